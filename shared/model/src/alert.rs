@@ -1,0 +1,64 @@
+//! What Tidegate tells people.
+
+mod render;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::{Instant, Name};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    Info,
+    Warning,
+    Critical,
+}
+
+/// Its JSON is what queues and functions receive.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Alert {
+    pub kind: String,
+    /// Absent where no pipeline can be named, as for an unreadable event.
+    pub pipeline: Option<Name>,
+    pub severity: Severity,
+    /// One line.
+    pub summary: String,
+    pub at: Instant,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<Name>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Name>,
+    /// Further prose, for people.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    /// What to type next.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    /// The keys that belong to this kind of alert.
+    #[serde(flatten)]
+    pub facts: Map<String, Value>,
+}
+
+impl Alert {
+    pub fn new(kind: &str, severity: Severity, at: Instant, summary: impl Into<String>) -> Self {
+        Self {
+            kind: kind.into(),
+            pipeline: None,
+            severity,
+            summary: summary.into(),
+            at,
+            namespace: None,
+            owner: None,
+            detail: None,
+            command: None,
+            facts: Map::new(),
+        }
+    }
+
+    #[must_use]
+    pub fn with(mut self, key: &str, value: impl Serialize) -> Self {
+        self.facts.insert(key.into(), serde_json::to_value(value).unwrap_or_default());
+        self
+    }
+}

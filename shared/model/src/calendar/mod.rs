@@ -1,0 +1,194 @@
+//! Schedules and the periods that they cut time into.
+//!
+//! A rule cuts the wall clock, a grid lays it over a zone, a [`Schedule`] leaves days out, and a
+//! [`Calendar`] joins the schedules that a pipeline has had.
+
+mod cron;
+mod grid;
+mod naming;
+mod rule;
+mod schedule;
+mod tiling;
+mod typed;
+mod zone;
+
+use std::iter;
+
+use serde::{Deserialize, Serialize};
+
+pub use naming::PeriodError;
+pub use schedule::{Schedule, ScheduleError, parse_weekday};
+pub use typed::parse_date;
+pub(crate) use typed::parse_instant;
+
+use crate::{Instant, Match, Millis};
+
+/// The half-open stretch of time whose data a run processes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Period {
+    pub start: Instant,
+    pub end: Instant,
+}
+
+/// A pipeline's periods: those of its schedule, after those of the schedules it had before.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Calendar {
+    schedule: Schedule,
+    /// Oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    eras: Vec<Era>,
+}
+
+/// An earlier schedule, and how it ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Era {
+    schedule: Schedule,
+    /// From this schedule's last cut to the next one's first.
+    last: Period,
+    /// Whether `last` is a period. It is not if both schedules leave that day out.
+    bridged: bool,
+}
+
+/// What lies at an instant.
+enum Place {
+    Period(Period),
+    Gap(Period),
+}
+
+impl Calendar {
+    pub fn new(schedule: Schedule) -> Self {
+        Self { schedule, eras: Vec::new() }
+    }
+
+    /// The current schedule.
+    pub fn schedule(&self) -> &Schedule {
+        &self.schedule
+    }
+
+    /// Changes schedule with no repeat, gap or overlap. Periods that ended by the later of `now`
+    /// and `keep_until` stay; the one in progress then lasts until the first cut of `to`.
+    #[must_use]
+    pub fn cut_over(&self, to: Schedule, keep_until: Option<Instant>, now: Instant) -> Self {
+        if to == self.schedule {
+            return self.clone();
+        }
+        let at = now.max(keep_until.unwrap_or(now)).clamp(grid::EARLIEST, grid::LATEST);
+        let era = self.era_at(at);
+        let schedule = self.schedule_of(era).clone();
+        let (start, bridged) = match (self.place(at), self.eras.get(era)) {
+            (Place::Period(period), _) => (period.start, true),
+            (Place::Gap(_), Some(era)) if era.last.start <= at => {
+                (era.last.start, to.gap(at).is_none())
+            }
+            (Place::Gap(_), _) => (schedule.grid().cell(at).start, to.gap(at).is_none()),
+        };
+        let last = Period { start, end: to.grid().cell(at).end };
+        let mut eras = self.eras[..era].to_vec();
+        eras.push(Era { schedule, last, bridged });
+        Self { schedule: to, eras }
+    }
+
+    /// The period that joins the last schedule to the current one.
+    pub fn bridge(&self) -> Option<Period> {
+        self.eras.last().filter(|era| era.bridged).map(|era| era.last)
+    }
+
+    /// The period that contains `at`, or else the next one.
+    pub fn first_ending_after(&self, at: Instant) -> Period {
+        // The margin leaves room to step over gaps.
+        let mut at = at.clamp(grid::EARLIEST, grid::LATEST - Millis::days(366));
+        loop {
+            match self.place(at) {
+                Place::Gap(gap) if gap.end > at => at = gap.end,
+                Place::Period(period) | Place::Gap(period) => return period,
+            }
+        }
+    }
+
+    /// The last period whose end is at or before `at`.
+    pub fn last_ended_by(&self, at: Instant) -> Period {
+        let at = at.clamp(grid::EARLIEST + Millis::days(366), grid::LATEST);
+        let (Place::Period(current) | Place::Gap(current)) = self.place(at);
+        let mut end = current.start;
+        loop {
+            match self.place(end - Millis(1)) {
+                Place::Gap(gap) if gap.start < end => end = gap.start,
+                Place::Period(period) | Place::Gap(period) => return period,
+            }
+        }
+    }
+
+    pub fn starting_at(&self, start: Instant) -> Option<Period> {
+        match self.place(start) {
+            Place::Period(period) if period.start == start => Some(period),
+            _ => None,
+        }
+    }
+
+    pub fn next(&self, period: Period) -> Period {
+        self.first_ending_after(period.end)
+    }
+
+    pub fn previous(&self, period: Period) -> Period {
+        self.last_ended_by(period.start)
+    }
+
+    /// The period `n` before `period`.
+    pub fn back(&self, period: Period, n: u16) -> Period {
+        (0..n).fold(period, |period, _| self.previous(period))
+    }
+
+    /// The periods that share some time with `from..to`, oldest first.
+    pub fn overlapping(&self, from: Instant, to: Instant) -> impl Iterator<Item = Period> + '_ {
+        let first = (from < to).then(|| self.first_ending_after(from)).filter(|p| p.end > from);
+        let next = move |&period: &Period| {
+            (period.end < to).then(|| self.next(period)).filter(|next| next.end > period.end)
+        };
+        iter::successors(first, next).take_while(move |period| period.start < to)
+    }
+
+    /// The periods of this upstream that a dependant's period needs, oldest first. Never empty.
+    pub fn inputs(&self, of: Period, matching: Match) -> Vec<Period> {
+        let wanted = |period: &Period| matching == Match::Covering || period.end <= of.end;
+        let mut inputs: Vec<_> = self.overlapping(of.start, of.end).filter(wanted).collect();
+        if inputs.is_empty() {
+            inputs.push(self.last_ended_by(of.start));
+        }
+        inputs
+    }
+
+    fn place(&self, at: Instant) -> Place {
+        let index = self.era_at(at);
+        let era = self.eras.get(index);
+        if let Some(era) = era.filter(|era| era.last.start <= at) {
+            return if era.bridged { Place::Period(era.last) } else { Place::Gap(era.last) };
+        }
+        let schedule = self.schedule_of(index);
+        let Some(mut day) = schedule.gap(at) else {
+            return Place::Period(schedule.grid().cell(at));
+        };
+        // A day that is left out only counts while its schedule is in force.
+        if let Some(earlier) = self.eras[..index].last() {
+            day.start = day.start.max(earlier.last.end);
+        }
+        day.end = era.map_or(day.end, |era| day.end.min(era.last.start));
+        Place::Gap(day)
+    }
+
+    /// An index into `eras`, or one past the end for the current schedule.
+    fn era_at(&self, at: Instant) -> usize {
+        self.eras.partition_point(|era| era.last.end <= at)
+    }
+
+    fn schedule_of(&self, era: usize) -> &Schedule {
+        self.eras.get(era).map_or(&self.schedule, |era| &era.schedule)
+    }
+
+    fn schedule_at(&self, at: Instant) -> &Schedule {
+        self.schedule_of(self.era_at(at))
+    }
+
+    fn schedules(&self) -> impl Iterator<Item = &Schedule> {
+        self.eras.iter().map(|era| &era.schedule).chain([&self.schedule])
+    }
+}

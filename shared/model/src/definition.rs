@@ -1,0 +1,265 @@
+//! A project as the engine sees it: checked, with `all` and shards expanded.
+//!
+//! These types are stored as JSON, so a new field needs a default. They hold no file positions,
+//! so moving a line does not make a new version.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Calendar, Instant, Millis, Name, Period, Schedule,
+    launch::{Binding, Launch},
+    limits,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Project {
+    /// Always holds the default pool.
+    pub pools: BTreeMap<Name, Pool>,
+    pub settings: Settings,
+    /// In file order, which breaks ties between jobs.
+    pub pipelines: Vec<Arc<Pipeline>>,
+}
+
+impl Project {
+    pub fn pipeline(&self, name: &str) -> Option<&Arc<Pipeline>> {
+        self.pipelines.iter().find(|pipeline| pipeline.name == name)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pool {
+    pub slots: u32,
+    /// At most this many starts in any one second.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub starts_per_second: Option<u32>,
+}
+
+/// What `tidegate.yaml` sets for every pipeline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    /// How long a run is kept after its last change.
+    pub retention: Millis,
+    /// After corrected data, runs opened within this time are redone; older ones stay stale.
+    pub redo_window: Millis,
+    /// How long a `run` job may stay unclaimed before the alert that no worker is listening.
+    pub unclaimed_after: Millis,
+    /// A key-path job is slow once it has run for `slow_after` and is `slow_by` over its mean.
+    pub slow_after: Millis,
+    pub slow_by: Millis,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            retention: Millis::days(400),
+            redo_window: Millis::days(14),
+            unclaimed_after: Millis::minutes(10),
+            slow_after: Millis::minutes(30),
+            slow_by: Millis::minutes(15),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pipeline {
+    pub name: Name,
+    pub schedule: Schedule,
+    /// From a period's end to its opening: `start_after` plus the stable offset of `spread`.
+    pub start_after: Millis,
+    /// The start of the first period that exists.
+    pub since: Option<Instant>,
+    pub overlap: bool,
+    pub catch_up: CatchUp,
+    pub manual: bool,
+    /// The team that alerts are routed to.
+    pub owner: Option<Name>,
+    /// In file order. The shards of one job are next to each other.
+    pub jobs: Vec<Job>,
+    pub baselines: Vec<Baseline>,
+}
+
+impl Pipeline {
+    pub fn job(&self, job: JobIx) -> &Job {
+        &self.jobs[job.index()]
+    }
+
+    pub fn job_indexes(&self) -> impl DoubleEndedIterator<Item = JobIx> + use<> {
+        (0..self.jobs.len()).map(JobIx::new)
+    }
+
+    pub fn opens(&self, period: Period) -> Instant {
+        period.end + self.start_after
+    }
+
+    /// When `moment` falls for a period of this pipeline.
+    pub fn when(&self, moment: Moment, calendar: &Calendar, period: Period) -> Instant {
+        match moment {
+            Moment::AfterEnd(delay) => period.end + delay,
+            Moment::LocalTime(time) => calendar.local_time_after(self.opens(period), time),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CatchUp {
+    #[default]
+    All,
+    Latest,
+    None,
+}
+
+/// A job's place in its pipeline's `jobs`; it means nothing in another version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct JobIx(pub u32);
+
+impl JobIx {
+    pub fn new(index: usize) -> Self {
+        Self(u32::try_from(index).unwrap_or(u32::MAX))
+    }
+
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    /// `score`, or `score[eu]` for a shard.
+    pub name: Name,
+    pub kind: Kind,
+    /// Required inputs in the same run, ascending and without repeats. They form no cycle.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub needs: Vec<JobIx>,
+    /// Every other input: of another pipeline, of an earlier period, or optional.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub links: Vec<Link>,
+    /// Slots per pool, by pool name. Empty for external jobs.
+    pub uses: Vec<(Name, u32)>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub estimate: Option<Millis>,
+    pub timeout: Millis,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retries: u32,
+    /// The wait before the first retry; it doubles with each further one.
+    pub retry_delay: Millis,
+    /// A clean-up job: it runs once its inputs have ended, however they ended.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub always: bool,
+    /// Two attempts may run at once, so one that hangs can be raced.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub safe_to_duplicate: bool,
+    /// A BI import: it needs `all`, refreshes a BI tool, or says `bi_import: true`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bi_import: bool,
+    /// Earlier names, whose history this job keeps.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub renamed_from: Vec<Name>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shard: Option<Shard>,
+}
+
+impl Job {
+    /// A job with every default and no inputs.
+    pub fn new(name: impl Into<Name>, kind: Kind) -> Self {
+        let takes_slot = !matches!(kind, Kind::External { .. });
+        Self {
+            name: name.into(),
+            kind,
+            needs: Vec::new(),
+            links: Vec::new(),
+            uses: Vec::from_iter(takes_slot.then(|| (limits::DEFAULT_POOL.into(), 1))),
+            estimate: None,
+            timeout: limits::DEFAULT_TIMEOUT,
+            retries: 0,
+            retry_delay: limits::DEFAULT_RETRY_DELAY,
+            always: false,
+            safe_to_duplicate: false,
+            bi_import: false,
+            renamed_from: Vec::new(),
+            shard: None,
+        }
+    }
+
+    /// The name that dependants use: for a shard, that of the whole job.
+    pub fn family(&self) -> &Name {
+        self.shard.as_ref().map_or(&self.name, |shard| &shard.of)
+    }
+
+    pub fn is_external(&self) -> bool {
+        matches!(self.kind, Kind::External { .. })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shard {
+    pub of: Name,
+    pub value: Name,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    /// A shell command for a worker.
+    Run(String),
+    /// Queued for the user's own consumer; `queue` is a queue name or URL.
+    Message { body: serde_json::Value, queue: Option<String> },
+    /// Runs elsewhere, and reports by its own event or by the bound native one.
+    External { binding: Option<Binding> },
+    /// Started and followed by the launcher.
+    Launch(Launch),
+}
+
+/// An input that is named, not indexed, because its run may hold another version.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Link {
+    pub pipeline: Name,
+    /// A job's family name, which stands for all its shards.
+    pub job: Name,
+    /// How many of the dependant's own periods to look back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub back: u16,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub matching: Match,
+    /// From this moment the dependant goes ahead without the input, marked degraded.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub optional_until: Option<Moment>,
+}
+
+/// Which upstream periods an edge needs. Periods that tile exactly use `Covering`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Match {
+    #[default]
+    Covering,
+    Latest,
+}
+
+/// A time that is stated once and falls anew for each period.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Moment {
+    /// A wall-clock time, counted from 00:00: the first such time after the period opens.
+    LocalTime(Millis),
+    AfterEnd(Millis),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Baseline {
+    pub name: Name,
+    pub jobs: Vec<JobIx>,
+    pub by: Moment,
+    pub margin: Millis,
+    /// 1 to 8; higher is served first.
+    pub priority: u8,
+    /// Overrides the pipeline's owner.
+    pub owner: Option<Name>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

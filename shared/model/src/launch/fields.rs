@@ -1,0 +1,261 @@
+//! Reads one mapping of settings and gathers its mistakes. A bad value reads as a default.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value};
+
+use super::{Arn, Json, SettingError, Template};
+use crate::name::suggest;
+
+/// Which texts name a resource.
+#[derive(Clone, Copy)]
+pub(super) struct Shape {
+    /// Allowed besides ASCII letters and digits.
+    pub marks: &'static str,
+    /// The service whose ARN may stand for the name.
+    pub arn_of: Option<&'static str>,
+}
+
+impl Shape {
+    pub const WORD: Self = Self::with("-_");
+
+    pub const fn with(marks: &'static str) -> Self {
+        Self { marks, arn_of: None }
+    }
+
+    pub const fn or_arn(self, service: &'static str) -> Self {
+        Self { arn_of: Some(service), ..self }
+    }
+
+    fn check(self, text: &str) -> Result<(), String> {
+        let marks = match (Arn::parse(text), self.arn_of) {
+            (Some(arn), Some(service)) if arn.service == service => "-_:/.$+=@!",
+            (Some(_), Some(service)) => return Err(format!("is not an ARN of {service}")),
+            (Some(_), None) => return Err("must be a name or id, not an ARN".into()),
+            (None, _) if text.starts_with("arn:") => return Err("is not a whole ARN".into()),
+            (None, _) => self.marks,
+        };
+        match text.chars().find(|c| !c.is_ascii_alphanumeric() && !marks.contains(*c)) {
+            Some('{') => Err("cannot hold a parameter, since permissions name it".into()),
+            Some(other) => Err(format!("cannot contain {other:?}")),
+            None if text.len() > 1024 => Err("is longer than any name of its kind".into()),
+            None => Ok(()),
+        }
+    }
+}
+
+pub(super) struct Fields {
+    what: String,
+    left: Map<String, Value>,
+    known: Vec<&'static str>,
+    /// The key that a bare text stood for; its mistakes have no key to point at.
+    shorthand: Option<&'static str>,
+    missing: Vec<&'static str>,
+    arn_region: Option<String>,
+    errors: Vec<SettingError>,
+}
+
+impl Fields {
+    pub fn new(
+        what: &str,
+        settings: Value,
+        shorthand: Option<&'static str>,
+    ) -> Result<Self, Vec<SettingError>> {
+        let (left, shorthand) = match (settings, shorthand) {
+            (Value::Object(map), _) => (map, None),
+            (Value::Null, _) => (Map::new(), None),
+            (text @ Value::String(_), Some(key)) => {
+                (Map::from_iter([(key.to_owned(), text)]), shorthand)
+            }
+            _ => {
+                let message = format!("`{what}` takes a mapping of settings");
+                return Err(vec![SettingError { path: Vec::new(), message, hint: None }]);
+            }
+        };
+        let (known, missing, errors) = Default::default();
+        Ok(Self { what: what.into(), left, known, shorthand, missing, arn_region: None, errors })
+    }
+
+    pub fn refuse(&mut self, path: &[&str], message: impl Into<String>, hint: Option<&str>) {
+        let path = if self.shorthand.is_some() { &[] } else { path };
+        self.errors.push(SettingError {
+            path: path.iter().map(|&key| key.into()).collect(),
+            message: message.into(),
+            hint: hint.map(Into::into),
+        });
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.left.get(key).is_some_and(|value| !value.is_null())
+    }
+
+    pub fn take(&mut self, key: &'static str) -> Option<Value> {
+        self.known.push(key);
+        self.left.remove(key).filter(|value| !value.is_null())
+    }
+
+    pub fn require(&mut self, key: &'static str) -> &mut Self {
+        if !self.has(key) {
+            self.missing.push(key);
+        }
+        self
+    }
+
+    /// The one of `keys` that is present.
+    pub fn one_of(&mut self, keys: &[&'static str]) -> Option<&'static str> {
+        self.known.extend(keys);
+        let present: Vec<_> = keys.iter().copied().filter(|key| self.has(key)).collect();
+        if present.len() != 1 {
+            let choice = keys.join("`, `");
+            self.refuse(&[], format!("`{}` needs exactly one of `{choice}`", self.what), None);
+        }
+        for key in present.iter().skip(1) {
+            self.left.remove(*key);
+        }
+        present.first().copied()
+    }
+
+    pub fn scalar(&mut self, path: &[&str], value: Value) -> Option<String> {
+        match value {
+            Value::String(text) => return Some(text),
+            Value::Number(_) | Value::Bool(_) => return Some(value.to_string()),
+            _ => {}
+        }
+        let hint = value.is_object().then_some("put quotes round a value that starts with `{`");
+        self.refuse(path, format!("`{}` must be text", path.join(".")), hint);
+        None
+    }
+
+    pub fn text(&mut self, key: &'static str) -> Option<String> {
+        let value = self.take(key)?;
+        let text = self.scalar(&[key], value)?;
+        if text.trim().is_empty() {
+            self.refuse(&[key], format!("`{key}` is empty"), None);
+            return None;
+        }
+        Some(text)
+    }
+
+    pub fn name(&mut self, key: &'static str, shape: Shape) -> Option<String> {
+        let text = self.text(key)?;
+        self.check(&[key], &text, shape);
+        Some(text)
+    }
+
+    pub fn required_name(&mut self, key: &'static str, shape: Shape) -> String {
+        self.require(key).name(key, shape).unwrap_or_default()
+    }
+
+    /// The resource that the job runs, whose ARN also says in which region.
+    pub fn resource(&mut self, key: &'static str, shape: Shape) -> String {
+        let name = self.required_name(key, shape);
+        if let Some(arn) = Arn::parse(&name) {
+            self.arn_region = Some(arn.region.into());
+        }
+        name
+    }
+
+    pub fn check(&mut self, path: &[&str], text: &str, shape: Shape) {
+        if let Err(why) = shape.check(text) {
+            self.refuse(path, format!("`{}` {why}", path.join(".")), None);
+        }
+    }
+
+    pub fn flag(&mut self, key: &'static str) -> bool {
+        let value = self.take(key).unwrap_or(Value::Bool(false));
+        if !value.is_boolean() {
+            self.refuse(&[key], format!("`{key}` must be true or false"), None);
+        }
+        value == true
+    }
+
+    pub fn count(&mut self, key: &'static str) -> u64 {
+        let count = self.take(key).map_or(Some(0), |value| value.as_u64());
+        if count.is_none() {
+            self.refuse(&[key], format!("`{key}` must be a whole number, 0 or more"), None);
+        }
+        count.unwrap_or_default()
+    }
+
+    /// A list, with each item's index. One item alone needs no brackets.
+    pub fn list(&mut self, key: &'static str) -> Vec<(String, Value)> {
+        let items = match self.take(key) {
+            Some(Value::Array(items)) => items,
+            other => Vec::from_iter(other),
+        };
+        items.into_iter().enumerate().map(|(index, item)| (index.to_string(), item)).collect()
+    }
+
+    pub fn names(&mut self, key: &'static str, shape: Shape) -> Vec<String> {
+        let items = self.list(key).into_iter();
+        let read = |(index, item): (String, Value)| {
+            let text = self.scalar(&[key, &index], item)?;
+            self.check(&[key, &index], &text, shape);
+            Some(text)
+        };
+        items.filter_map(read).collect()
+    }
+
+    pub fn mapping(&mut self, key: &'static str) -> Map<String, Value> {
+        match self.take(key) {
+            Some(Value::Object(map)) => return map,
+            Some(_) => self.refuse(&[key], format!("`{key}` must be a mapping"), None),
+            None => {}
+        }
+        Map::new()
+    }
+
+    pub fn template(&mut self, path: &[&str], value: Value) -> Template {
+        let template = Template(self.scalar(path, value).unwrap_or_default());
+        if let Err(mistake) = template.check() {
+            self.refuse(path, mistake.message, Some(&mistake.hint));
+        }
+        template
+    }
+
+    pub fn templates(&mut self, key: &'static str) -> BTreeMap<String, Template> {
+        let entries = self.mapping(key).into_iter();
+        entries.map(|(name, value)| (name.clone(), self.template(&[key, &name], value))).collect()
+    }
+
+    pub fn json(&mut self, key: &'static str) -> Option<Json> {
+        let json = Json(self.take(key)?);
+        for (below, mistake) in json.mistakes() {
+            let path: Vec<_> = [key].into_iter().chain(below.iter().map(String::as_str)).collect();
+            self.refuse(&path, mistake.message, Some(&mistake.hint));
+        }
+        Some(json)
+    }
+
+    pub fn region(&mut self) -> Option<String> {
+        let (stated, of_arn) = (self.name("region", Shape::with("-")), self.arn_region.take());
+        if let (Some(stated), Some(of_arn)) = (&stated, &of_arn)
+            && stated != of_arn
+        {
+            self.refuse(&["region"], format!("the ARN is in {of_arn}, not {stated}"), None);
+        }
+        stated.or(of_arn)
+    }
+
+    pub fn finish<T>(mut self, value: T) -> Result<T, Vec<SettingError>> {
+        self.known.sort_unstable();
+        self.known.dedup();
+        for key in std::mem::take(&mut self.left).keys() {
+            if self.known.contains(&key.as_str()) {
+                continue;
+            }
+            let meant = suggest(key, self.known.iter().copied());
+            // A misspelt key is one mistake, not two.
+            self.missing.retain(|missing| Some(*missing) != meant);
+            let hint = match meant {
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => format!("its settings are {}", self.known.join(", ")),
+            };
+            self.refuse(&[key], format!("`{}` has no setting `{key}`", self.what), Some(&hint));
+        }
+        for key in std::mem::take(&mut self.missing) {
+            self.refuse(&[], format!("`{}` needs `{key}`", self.what), None);
+        }
+        if self.errors.is_empty() { Ok(value) } else { Err(self.errors) }
+    }
+}

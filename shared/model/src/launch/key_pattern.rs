@@ -1,0 +1,147 @@
+//! Patterns of S3 keys, such as `sales/dt={date}/_SUCCESS`, that name a period.
+
+use std::collections::BTreeMap;
+
+use super::template::{Piece, pieces};
+use crate::Millis;
+
+/// Each field's shapes, longest first; `9` stands for a digit.
+const FIELDS: &[(&str, &[&str])] = &[
+    ("date", &["9999-99-99", "9999/99/99", "9999_99_99", "99999999"]),
+    ("period", &["9999-99-99T99:99+99:99", "9999-99-99T99:99-99:99", "9999-99-99"]),
+    ("year", &["9999"]),
+    ("month", &["99", "9"]),
+    ("day", &["99", "9"]),
+    ("hour", &["99", "9"]),
+    ("minute", &["99"]),
+];
+/// Keeps matching quick whatever the key.
+const MAX_STARS: usize = 2;
+const MAX_FIELDS: usize = 10;
+
+#[derive(Clone, Copy)]
+enum Part<'a> {
+    Text(&'a str),
+    /// Any text without a `/`.
+    Star,
+    Field(&'a str),
+}
+
+pub(super) struct KeyPattern<'a>(Vec<Part<'a>>);
+
+/// What a key says of its period.
+pub(super) struct Named {
+    pub text: String,
+    /// The longest stretch that such a key can stand for, if it names a day or less.
+    pub covers: Option<Millis>,
+}
+
+type Found<'a> = BTreeMap<&'a str, &'a str>;
+
+impl<'a> KeyPattern<'a> {
+    pub fn new(pattern: &'a str) -> Self {
+        let parts = pieces(pattern).into_iter().flat_map(|piece| match piece {
+            Piece::Parameter(name) => vec![Part::Field(name)],
+            Piece::Text(text) => {
+                text.split('*').flat_map(|text| [Part::Star, Part::Text(text)]).skip(1).collect()
+            }
+        });
+        Self(parts.collect())
+    }
+
+    fn fields(&self) -> impl Iterator<Item = &str> {
+        self.0
+            .iter()
+            .filter_map(|part| if let Part::Field(name) = part { Some(*name) } else { None })
+    }
+
+    pub fn names_period(&self) -> bool {
+        self.fields().next().is_some()
+    }
+
+    /// The text that every matching key starts with.
+    pub fn prefix(&self) -> &'a str {
+        if let Some(Part::Text(text)) = self.0.first() { text } else { "" }
+    }
+
+    pub fn check(&self) -> Result<(), String> {
+        if let Some(name) = self.fields().find(|name| shapes(name).is_empty()) {
+            let known: Vec<_> = FIELDS.iter().map(|(name, _)| *name).collect();
+            return Err(format!("a key has no `{{{name}}}`; it can have {}", known.join(", ")));
+        }
+        let stars = self.0.iter().filter(|part| matches!(part, Part::Star)).count();
+        if stars > MAX_STARS || self.fields().count() > MAX_FIELDS {
+            return Err(format!("a key can have {MAX_STARS} `*` and {MAX_FIELDS} fields at most"));
+        }
+        let has = |wanted| self.fields().any(|name| name == wanted);
+        let has_day = has("date") || has("day");
+        let lacks = [
+            ("minute", has("hour"), "{hour}"),
+            ("hour", has_day, "{date}"),
+            ("day", has("month") || has("date"), "{month}"),
+            ("month", has("year") || has("date"), "{year}"),
+        ];
+        match lacks.into_iter().find(|(field, is_met, _)| has(field) && !is_met) {
+            Some((field, _, needed)) => {
+                Err(format!("`{{{field}}}` names no period without `{needed}`"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// `None` if the key does not match, and `Some(None)` if the pattern names no period.
+    pub fn read(&self, key: &'a str) -> Option<Option<Named>> {
+        let mut found = Found::new();
+        matches(&self.0, key, &mut found).then(|| named(&found))
+    }
+}
+
+fn shapes(field: &str) -> &'static [&'static str] {
+    FIELDS.iter().find(|(name, _)| *name == field).map_or(&[], |(_, shapes)| shapes)
+}
+
+fn matches<'a>(parts: &[Part<'a>], key: &'a str, found: &mut Found<'a>) -> bool {
+    let Some((part, later)) = parts.split_first() else { return key.is_empty() };
+    match *part {
+        Part::Text(text) => key.strip_prefix(text).is_some_and(|rest| matches(later, rest, found)),
+        Part::Star => (0..=key.find('/').unwrap_or(key.len()))
+            .filter_map(|length| key.get(length..))
+            .any(|rest| matches(later, rest, found)),
+        Part::Field(name) => shapes(name).iter().any(|shape| {
+            let Some((text, rest)) = key.split_at_checked(shape.len()) else { return false };
+            let fits =
+                |(got, want): (u8, u8)| got == want || (want == b'9' && got.is_ascii_digit());
+            if !text.bytes().zip(shape.bytes()).all(fits) {
+                return false;
+            }
+            if let Some(earlier) = found.get(name) {
+                // A field that appears twice must agree with itself, however it is spelt.
+                return digits(earlier) == digits(text) && matches(later, rest, found);
+            }
+            found.insert(name, text);
+            matches(later, rest, found) || found.remove(name).is_none()
+        }),
+    }
+}
+
+fn digits(text: &str) -> String {
+    text.chars().filter(char::is_ascii_digit).collect()
+}
+
+fn named(found: &Found) -> Option<Named> {
+    if let Some(period) = found.get("period") {
+        return Some(Named { text: (*period).into(), covers: None });
+    }
+    let two =
+        |field, before| found.get(field).map_or(String::new(), |n| format!("{before}{n:0>2}"));
+    let date = match found.get("date") {
+        Some(date) => digits(date),
+        None => format!("{}{}{}", found.get("year")?, two("month", "-"), two("day", "-")),
+    };
+    let covers = match ["minute", "hour", "date", "day"].map(|field| found.contains_key(field)) {
+        [true, ..] | [false, false, false, false] => None,
+        [_, true, ..] => Some(Millis::hours(1)),
+        _ => Some(Millis::hours(25)),
+    };
+    Some(Named { text: format!("{date}{}{}", two("hour", "T"), two("minute", ":")), covers })
+}

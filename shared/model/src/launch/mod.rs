@@ -1,0 +1,192 @@
+//! Jobs that the launcher starts, and native events that report external jobs.
+
+mod bi;
+mod binding;
+mod compute;
+mod fields;
+mod http;
+mod key_pattern;
+mod native;
+mod secret;
+mod sql;
+mod template;
+#[cfg(test)]
+mod tests;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use self::{
+    bi::{PowerBi, Publish, QuickSight, Tableau, TableauContent},
+    binding::{Binding, Source},
+    compute::{Batch, Ecs, Glue, Lambda, StepFunction},
+    http::{Header, Http},
+    native::{Ignored, Native},
+    secret::{Secret, Vault},
+    sql::{Athena, Redshift, Warehouse},
+    template::{Json, Template},
+};
+use fields::Fields;
+
+/// The job keys that name a launched service.
+pub const SERVICES: &[&str] = &[
+    "lambda",
+    "ecs",
+    "glue",
+    "batch",
+    "step_function",
+    "athena",
+    "redshift",
+    "http",
+    "quicksight",
+    "power_bi",
+    "tableau",
+    "publish",
+];
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    /// Where it is not the launcher's own: stated, or read from an ARN.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub region: Option<String>,
+    pub target: Box<Target>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Target {
+    Lambda(Lambda),
+    Ecs(Ecs),
+    Glue(Glue),
+    Batch(Batch),
+    StepFunction(StepFunction),
+    Athena(Athena),
+    Redshift(Redshift),
+    Http(Http),
+    #[serde(rename = "quicksight")]
+    QuickSight(QuickSight),
+    PowerBi(PowerBi),
+    Tableau(Tableau),
+    Publish(Publish),
+}
+
+/// What is wrong with a job's settings, and under which keys.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SettingError {
+    /// Keys from the settings down; an item of a list is its index.
+    pub path: Vec<String>,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+impl Launch {
+    /// Reads the value under a job's `service` key, and reports every mistake in it.
+    pub fn parse(service: &str, settings: Value) -> Result<Self, Vec<SettingError>> {
+        type Read = fn(&mut Fields) -> Target;
+        let (shorthand, read): (_, Read) = match service {
+            "lambda" => (Some("function"), |f| Target::Lambda(Lambda::read(f))),
+            "ecs" => (None, |f| Target::Ecs(Ecs::read(f))),
+            "glue" => (Some("job"), |f| Target::Glue(Glue::read(f))),
+            "batch" => (None, |f| Target::Batch(Batch::read(f))),
+            "step_function" => {
+                (Some("state_machine"), |f| Target::StepFunction(StepFunction::read(f)))
+            }
+            "athena" => (Some("sql"), |f| Target::Athena(Athena::read(f))),
+            "redshift" => (None, |f| Target::Redshift(Redshift::read(f))),
+            "http" => (Some("url"), |f| Target::Http(Http::read(f))),
+            "quicksight" => (Some("dataset"), |f| Target::QuickSight(QuickSight::read(f))),
+            "power_bi" => (None, |f| Target::PowerBi(PowerBi::read(f))),
+            "tableau" => (None, |f| Target::Tableau(Tableau::read(f))),
+            "publish" => (Some("topic"), |f| Target::Publish(Publish::read(f))),
+            _ => {
+                let message = crate::name::unknown("service", service, SERVICES.iter().copied());
+                return Err(vec![SettingError { path: Vec::new(), message, hint: None }]);
+            }
+        };
+        let mut fields = Fields::new(service, settings, shorthand)?;
+        let target = Box::new(read(&mut fields));
+        let region = fields.region();
+        fields.finish(Self { region, target })
+    }
+
+    /// The job key, one of [`SERVICES`].
+    pub fn service(&self) -> &'static str {
+        match *self.target {
+            Target::Lambda(_) => "lambda",
+            Target::Ecs(_) => "ecs",
+            Target::Glue(_) => "glue",
+            Target::Batch(_) => "batch",
+            Target::StepFunction(_) => "step_function",
+            Target::Athena(_) => "athena",
+            Target::Redshift(_) => "redshift",
+            Target::Http(_) => "http",
+            Target::QuickSight(_) => "quicksight",
+            Target::PowerBi(_) => "power_bi",
+            Target::Tableau(_) => "tableau",
+            Target::Publish(_) => "publish",
+        }
+    }
+
+    /// Checks the parameters against the job. `is_input` is given a pipeline, unless it is the
+    /// job's own, and a job.
+    pub fn check_parameters(
+        &self,
+        has_shards: bool,
+        is_input: impl Fn(Option<&str>, &str) -> bool,
+    ) -> Result<(), SettingError> {
+        let settings = serde_json::to_value(&self.target).unwrap_or_default();
+        template::unfillable(&settings, has_shards, &is_input).map_or(Ok(()), |mistake| {
+            Err(SettingError {
+                path: Vec::new(),
+                message: mistake.message,
+                hint: Some(mistake.hint),
+            })
+        })
+    }
+
+    pub fn is_bi_import(&self) -> bool {
+        matches!(self.service(), "quicksight" | "power_bi" | "tableau" | "publish")
+    }
+}
+
+/// The service and what it runs, such as `glue nightly`.
+impl std::fmt::Display for Launch {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let what = match &*self.target {
+            Target::Lambda(lambda) => &lambda.function,
+            Target::Ecs(ecs) => &ecs.task_definition,
+            Target::Glue(glue) => &glue.job,
+            Target::Batch(batch) => &batch.definition,
+            Target::StepFunction(machine) => &machine.state_machine,
+            Target::Athena(athena) => &athena.workgroup,
+            Target::Redshift(redshift) => &redshift.database,
+            Target::Http(http) => http.origin(),
+            Target::QuickSight(quicksight) => &quicksight.dataset,
+            Target::PowerBi(power_bi) => &power_bi.dataset,
+            Target::Tableau(tableau) => &tableau.id,
+            Target::Publish(publish) => &publish.topic,
+        };
+        write!(f, "{} {what}", self.service())
+    }
+}
+
+/// The parts of an Amazon Resource Name that tell resources apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Arn<'a> {
+    pub service: &'a str,
+    pub region: &'a str,
+    pub account: &'a str,
+    pub resource: &'a str,
+}
+
+impl<'a> Arn<'a> {
+    pub fn parse(text: &'a str) -> Option<Self> {
+        let mut parts = text.strip_prefix("arn:")?.splitn(5, ':').skip(1);
+        Some(Self {
+            service: parts.next()?,
+            region: parts.next()?,
+            account: parts.next()?,
+            resource: parts.next()?,
+        })
+    }
+}

@@ -1,0 +1,61 @@
+//! Where a secret is kept. Definitions hold only this, never the value.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::fields::{Fields, Shape};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Secret {
+    pub vault: Vault,
+    /// A name or an ARN.
+    pub name: String,
+    /// The secret is a JSON object, and the value is under this key.
+    pub key: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Vault {
+    #[default]
+    Ssm,
+    SecretsManager,
+}
+
+pub(super) const HINT: &str =
+    "store it, and write `{ssm: /its/name}` or `{secrets_manager: its-name}`";
+
+impl Secret {
+    pub(super) fn required(fields: &mut Fields, key: &'static str) -> Self {
+        let value = fields.require(key).take(key);
+        value.map(|value| Self::read(fields, &[key], value)).unwrap_or_default()
+    }
+
+    /// No message repeats the value, which may be the secret itself.
+    pub(super) fn read(fields: &mut Fields, path: &[&str], value: Value) -> Self {
+        let what = path.join(".");
+        let Ok(mut inner) = Fields::new(&what, value, None) else {
+            fields.refuse(
+                path,
+                format!("`{what}` is a secret, so it cannot stand here"),
+                Some(HINT),
+            );
+            return Self::default();
+        };
+        let name = Shape::with("-_./+=@!");
+        let (vault, name) = match inner.one_of(&["ssm", "secrets_manager"]) {
+            Some(key @ "ssm") => (Vault::Ssm, inner.name(key, name.or_arn("ssm"))),
+            Some(key) => (Vault::SecretsManager, inner.name(key, name.or_arn("secretsmanager"))),
+            None => (Vault::Ssm, None),
+        };
+        let secret = Self { vault, name: name.unwrap_or_default(), key: inner.text("key") };
+        inner.finish(secret).unwrap_or_else(|errors| {
+            for error in errors {
+                let below = error.path.iter().map(String::as_str);
+                let path: Vec<_> = path.iter().copied().chain(below).collect();
+                fields.refuse(&path, error.message, error.hint.as_deref());
+            }
+            Self::default()
+        })
+    }
+}

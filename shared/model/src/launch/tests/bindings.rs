@@ -1,0 +1,191 @@
+use serde_json::{Value, json};
+
+use crate::{
+    Calendar, CatchUp, Instant, Millis, Pipeline, Report, Schedule, Status, Subject,
+    launch::{Binding, Native},
+};
+
+fn report(binding: Value, rule: &str, event: &Value) -> Option<Result<Report, String>> {
+    let schedule = Schedule::parse(rule, "Europe/Berlin").unwrap();
+    let pipeline = Pipeline {
+        name: "sales".into(),
+        schedule: schedule.clone(),
+        start_after: Millis::minutes(30),
+        since: None,
+        overlap: true,
+        catch_up: CatchUp::All,
+        manual: false,
+        owner: None,
+        jobs: Vec::new(),
+        baselines: Vec::new(),
+    };
+    let native = Native::read(event).unwrap();
+    let binding = Binding::parse(binding).unwrap();
+    binding.report(&native, &pipeline, &"feed".into(), &Calendar::new(schedule))
+}
+
+fn period(binding: Value, rule: &str, event: &Value) -> Option<Result<String, String>> {
+    Some(report(binding, rule, event)?.map(|report| match report.subject {
+        Subject::External { period, .. } => period,
+        Subject::Attempt { .. } => panic!("not an external report"),
+    }))
+}
+
+fn event(source: &str, kind: &str, time: &str, detail: Value) -> Value {
+    json!({"source": source, "detail-type": kind, "time": time, "detail": detail})
+}
+
+fn upload(key: &str, time: &str) -> Value {
+    let detail =
+        json!({"bucket": {"name": "lake"}, "object": {"key": key, "etag": "e", "sequencer": "0A"}});
+    event("aws.s3", "Object Created", time, detail)
+}
+
+fn destination(condition: &str, request: Value, reply: Value) -> Value {
+    let arn = "arn:aws:lambda:eu-west-1:111122223333:function:feed:$LATEST";
+    json!({
+        "timestamp": "2026-06-02T03:00:00.000Z", "requestPayload": request, "responsePayload": reply,
+        "requestContext": {"requestId": "r1", "functionArn": arn, "condition": condition},
+    })
+}
+
+#[test]
+fn a_key_names_its_period() {
+    let cases = [
+        ("s/dt={date}/_SUCCESS", "daily", "s/dt=2026-06-01/_SUCCESS", Some("2026-06-01")),
+        ("s/dt={date}/_SUCCESS", "daily", "s/dt=2026-06-01/_SUCCESS.crc", None),
+        ("s/dt={date}/_SUCCESS", "daily", "s/dt=2026-06-01/h=1/_SUCCESS", None),
+        ("s/{date}/s_{date}_*.csv", "daily", "s/2026/06/01/s_20260601_é.csv", Some("2026-06-01")),
+        ("s/{date}/s_{date}_*.csv", "daily", "s/2026/06/01/s_20260602_a.csv", None),
+        ("s/{date}/*.csv", "daily", "s/2026-06-01/_temporary/a.csv", None),
+        ("{year}/{month}/done", "monthly", "2026/5/done", Some("2026-05-01")),
+        ("{date}/{hour}/done", "hourly", "2026-06-01/7/done", Some("2026-06-01T07:00+02:00")),
+    ];
+    for (pattern, rule, key, expected) in cases {
+        let binding = json!({"s3": format!("s3://lake/{pattern}")});
+        let found = period(binding, rule, &upload(key, "2026-07-09T00:00:00Z"));
+        assert_eq!(found.map(Result::unwrap).as_deref(), expected, "{key}");
+    }
+}
+
+#[test]
+fn a_key_that_names_no_whole_period_is_an_error() {
+    let hourly_marker = json!({"s3": "s3://lake/{date}/{hour}/done"});
+    let first_hour = upload("2026-06-01/00/done", "2026-05-31T23:05:00Z");
+    assert!(
+        period(hourly_marker, "daily", &first_hour).unwrap().unwrap_err().contains("only part")
+    );
+    let no_such_day = upload("2026-02-30", "2026-06-01T00:00:00Z");
+    assert!(period(json!({"s3": "s3://lake/{date}"}), "daily", &no_such_day).unwrap().is_err());
+}
+
+#[test]
+fn a_notification_has_its_key_decoded_and_its_sequencer_as_revision() {
+    let object = json!({"key": "my+s/dt%3D2026-06-01/100%", "eTag": "e", "sequencer": "0B"});
+    let mut record = json!({
+        "eventSource": "aws:s3", "eventName": "ObjectCreated:Put", "eventTime": "2026-06-02T01:00:00Z",
+        "s3": {"bucket": {"name": "lake"}, "object": object},
+    });
+    let binding = json!({"s3": "s3://lake/my s/dt={date}/100%"});
+    let found = report(binding, "daily", &json!({"Records": [record]})).unwrap().unwrap();
+    assert_eq!((found.status, found.revision.as_deref()), (Status::Succeeded, Some("0B")));
+    record["eventName"] = json!("ObjectRemoved:Delete");
+    assert!(Native::read(&record).unwrap_err().to_string().contains("does not create"));
+}
+
+#[test]
+fn a_run_that_may_have_begun_before_the_period_opened_never_counts_for_it() {
+    let ended = |time| {
+        let detail = json!({"jobName": "feed", "state": "SUCCEEDED", "jobRunId": "jr_1"});
+        let event = event("aws.glue", "Glue Job State Change", time, detail);
+        period(json!({"glue": "feed", "takes_up_to": "1h"}), "daily", &event).unwrap()
+    };
+    // 1 June opens at 22:30 UTC.
+    assert_eq!(ended("2026-06-01T22:29:00Z").unwrap(), "2026-05-31");
+    assert!(ended("2026-06-01T23:29:00Z").unwrap_err().contains("2026-05-31 or 2026-06-01"));
+    assert_eq!(ended("2026-06-01T23:30:00Z").unwrap(), "2026-06-01");
+}
+
+#[test]
+fn an_execution_counts_for_its_input_or_else_for_when_it_began() {
+    let arn = "arn:aws:states:eu-west-1:111122223333:stateMachine:feed";
+    let detail = json!({
+        "stateMachineArn": arn, "name": "n", "status": "SUCCEEDED",
+        "startDate": "2026-06-01T21:00:00Z".parse::<Instant>().unwrap().0,
+        "input": r#"{"run": {"day": "2026-03-04"}, "password": "hunter2"}"#,
+    });
+    let event = event(
+        "aws.states",
+        "Step Functions Execution Status Change",
+        "2026-06-02T05:00:00Z",
+        detail,
+    );
+    let with = |binding| period(binding, "daily", &event);
+    assert_eq!(with(json!({"step_function": arn})).unwrap().unwrap(), "2026-05-31");
+    let named = json!({"step_function": "feed", "period_from": "run.day"});
+    assert_eq!(with(named).unwrap().unwrap(), "2026-03-04");
+    assert!(with(json!({"step_function": "feed", "period_from": "day"})).unwrap().is_err());
+    assert_eq!(with(json!({"step_function": arn.replace("1111", "9999")})), None);
+    assert_eq!(with(json!({"step_function": "feed2"})), None);
+    assert!(!format!("{:?}", Native::read(&event)).contains("hunter2"));
+}
+
+#[test]
+fn only_a_whole_batch_job_reports() {
+    let mut event = event(
+        "aws.batch",
+        "Batch Job State Change",
+        "2026-06-02T05:00:00Z",
+        json!({
+            "jobDefinition": "arn:aws:batch:eu-west-1:111122223333:job-definition/feed:4", "jobId": "j",
+            "status": "FAILED", "statusReason": "Essential container in task exited",
+            "container": {"environment": [{"name": "DAY", "value": "20260601"}]},
+        }),
+    );
+    let found = report(json!({"batch": "feed", "period_from": "DAY"}), "daily", &event);
+    let found = found.unwrap().unwrap();
+    assert_eq!((found.status, found.revision), (Status::Failed, None));
+    assert!(found.message.unwrap().contains("Essential container"));
+    assert!(report(json!({"batch": "feed:3"}), "daily", &event).is_none());
+    event["detail"]["arrayProperties"] = json!({"index": 0});
+    assert!(Native::read(&event).unwrap_err().to_string().contains("one part"));
+}
+
+#[test]
+fn a_destination_record_reports_a_bound_function_or_a_launched_one() {
+    let record = destination("Success", json!({"day": "2026-06-01"}), json!(null));
+    let binding = json!({"lambda": "feed", "period_from": "day"});
+    let on_bus = event("lambda", "Lambda Function Invocation Result - Success", "", record.clone());
+    for event in [&record, &on_bus] {
+        assert_eq!(period(binding.clone(), "daily", event).unwrap().unwrap(), "2026-06-01");
+        assert_eq!(Native::launched(event), None);
+    }
+    let request = json!({"tidegate": {"token": "t"}});
+    let done =
+        Native::launched(&destination("Success", request.clone(), json!({"rows": 3}))).unwrap();
+    assert_eq!((done.status, done.output), (Status::Succeeded, Some(json!({"rows": 3}))));
+    let failed = destination("RetriesExhausted", request, json!({"errorMessage": "boom"}));
+    let events = crate::event::parse(failed.to_string().as_bytes()).unwrap();
+    let [crate::event::Event::Report(failed)] = &events[..] else { panic!("{events:?}") };
+    assert_eq!((failed.status, &failed.output), (Status::Failed, &None));
+    assert_eq!(failed.message.as_ref().unwrap(), "RetriesExhausted: boom");
+}
+
+#[test]
+fn a_binding_that_could_misread_its_period_is_refused() {
+    let cases = [
+        (json!({"glue": "feed"}), "only when the job ended"),
+        (json!({"s3": "s3://lake/latest.csv"}), "only when the job ended"),
+        (json!({"s3": "s3://lake/{date}/*"}), "not all of its data"),
+        (json!({"s3": "s3://lake/{hour}/done"}), "without `{date}`"),
+        (json!({"s3": "s3://lake/{ds}/done"}), "has no `{ds}`"),
+        (json!({"s3": "lake/{date}"}), "a bucket and a key"),
+        (json!({"glue": "feed", "period_from": "day"}), "no input"),
+        (json!({"batch": "feed", "takes_up_to": "1h"}), "not used"),
+        (json!({}), "exactly one of"),
+    ];
+    for (settings, expected) in cases {
+        let errors = Binding::parse(settings).unwrap_err();
+        assert!(errors.len() == 1 && errors[0].message.contains(expected), "{errors:?}");
+    }
+}

@@ -1,0 +1,174 @@
+use serde_json::{Value, json};
+
+use crate::{
+    Release,
+    launch::{Json, Launch, SERVICES, Template},
+};
+
+const ID: &str = "3f2b8c1e-5a47-4d09-b6e3-7c1d92a0f458";
+
+fn valid(service: &str) -> Value {
+    let secret = json!({"ssm": "/bi/secret"});
+    match service {
+        "ecs" => json!({"task_definition": "load:3", "subnets": "subnet-1"}),
+        "batch" => json!({"queue": "q", "definition": "d", "command": ["load", "{date}", 3]}),
+        "athena" => json!({"sql": "select '?', ? -- why?", "parameters": ["{date}"]}),
+        "redshift" => json!({"sql": "call load(:d)", "database": "dev", "workgroup": "w"}),
+        "http" => json!({"url": "https://a.example/{date}", "headers": {"Authorization": secret}}),
+        "power_bi" => json!({
+            "workspace": ID, "dataset": ID, "tenant": ID, "client_id": ID, "client_secret": secret,
+        }),
+        "tableau" => json!({
+            "server": "https://t.example/", "workbook": ID, "token_name": "t", "token_secret": secret,
+        }),
+        _ => json!("name"),
+    }
+}
+
+fn mistakes(service: &str, settings: Value) -> Vec<String> {
+    let errors = Launch::parse(service, settings).unwrap_err().into_iter();
+    errors
+        .map(|e| format!("{}: {} [{}]", e.path.join("."), e.message, e.hint.unwrap_or_default()))
+        .collect()
+}
+
+fn release() -> Release {
+    let input = |job: &str, pipeline: &str, output| json!({"pipeline": pipeline, "job": job, "period": "2026-06-01", "output_id": "up", "output": output});
+    serde_json::from_value(json!({
+        "namespace": "default", "pipeline": "sales", "job": "load", "period": "2026-06-01T13:00+02:00",
+        "period_start": "2026-06-01T11:00:00Z", "period_end": "2026-06-01T12:00:00Z", "attempt": 2,
+        "version": 1, "priority_s": 1.0, "baseline_priority": 0, "timeout_s": 60.0, "run": "true",
+        "released_at": "2026-06-01T12:00:00Z", "output_id": "out", "token": "t",
+        "inputs": [
+            input("extract", "sales", json!({"path": "a\"b {date}", "rows": 7, "none": null})),
+            input("score[eu]", "sales", json!(1)),
+            input("score[us]", "sales", json!(2)),
+            input("extract", "fx", json!({"files": ["x"]})),
+        ],
+    }))
+    .unwrap()
+}
+
+#[test]
+fn every_service_parses_and_survives_storage() {
+    for service in SERVICES {
+        let launch = Launch::parse(service, valid(service)).unwrap();
+        assert_eq!(launch.service(), *service);
+        let stored = serde_json::to_string(&launch).unwrap();
+        assert_eq!(serde_json::from_str::<Launch>(&stored).unwrap(), launch);
+    }
+}
+
+#[test]
+fn any_value_under_any_key_is_read_or_refused_with_a_reason() {
+    let odd = [json!(null), json!(""), json!("é{"), json!(-1), json!([[]]), json!({"é": {}})];
+    for service in SERVICES {
+        let keys = valid(service).as_object().cloned().unwrap_or_default();
+        for value in &odd {
+            assert!(Launch::parse(service, json!({"nonsense": value})).is_err());
+            for key in keys.keys() {
+                let mut settings = valid(service);
+                settings[key] = value.clone();
+                let errors = Launch::parse(service, settings).err();
+                assert!(errors.is_none_or(|errors| errors.iter().all(|e| !e.message.is_empty())));
+            }
+        }
+    }
+}
+
+#[test]
+fn mistakes_name_their_key_and_the_way_out() {
+    let cases = [
+        ("glue", json!({"jbo": "x"}), "jbo: `glue` has no setting `jbo` [did you mean `job`?]"),
+        ("glue", json!({}), ": `glue` needs `job`"),
+        ("glue", json!({"job": "x", "arguments": {"d": "{dtae}"}}), "arguments.d: no parameter"),
+        (
+            "glue",
+            json!({"job": "x", "arguments": {"d": "{{ ds }}"}}),
+            "arguments.d: parameters take",
+        ),
+        ("glue", json!({"job": "x", "arguments": {"d": "${date}"}}), "arguments.d: `${date}` is"),
+        ("lambda", json!({"function": "f", "payload": {"d": {"date": null}}}), "payload.d: YAML"),
+        ("lambda", json!("f-{date}"), ": `function` cannot hold a parameter"),
+        ("lambda", json!("arn:aws:sns:r:1:t"), ": `function` is not an ARN of lambda"),
+        ("athena", json!("select '{date}'"), ": `{date}` is not filled in inside SQL"),
+        ("athena", json!("select '{{ ds }}'"), ": `{ds}` is not filled in inside SQL"),
+        ("athena", json!({"sql": "select '?'", "parameters": [1]}), "sql: the SQL has 0 `?`"),
+        ("http", json!("https://{job}.example/"), ": the host cannot hold a parameter"),
+        ("http", json!("file:///data"), ": `url` must start with https://"),
+        ("quicksight", json!({"dataset": "d", "account": 12_345}), "account: an AWS account"),
+        (
+            "batch",
+            json!({"queue": "q", "definition": "d", "command": ["sh", "-ec", "cp {inputs.a.output}"]}),
+            "command.2: an input's output would be run",
+        ),
+    ];
+    for (service, settings, expected) in cases {
+        let found = mistakes(service, settings);
+        assert!(found.len() == 1 && found[0].starts_with(expected), "{expected}: {found:?}");
+    }
+}
+
+#[test]
+fn a_secret_written_out_is_refused_and_not_repeated() {
+    let mut power_bi = valid("power_bi");
+    power_bi["client_secret"] = json!("hunter2");
+    let header = json!({"url": "https://a.example", "headers": {"X-Api-Key": "hunter2"}});
+    let in_url = json!("https://me:hunter2@a.example");
+    for (service, settings) in [("power_bi", power_bi), ("http", header), ("http", in_url)] {
+        let found = mistakes(service, settings).join("\n");
+        assert!(found.contains("{ssm: /its/name}") && !found.contains("hunter2"), "{found}");
+    }
+}
+
+#[test]
+fn a_parameter_that_the_job_could_never_fill_in_is_a_mistake() {
+    let payload = json!({"a": ["{inputs.fx.rates.output}", "{inputs.load.output_id}/{shard}"]});
+    let launch = Launch::parse("lambda", json!({"function": "f", "payload": payload})).unwrap();
+    let hint = |has_shards, lacks: &str| {
+        launch.check_parameters(has_shards, |_, job| job != lacks).err().and_then(|it| it.hint)
+    };
+    assert_eq!(hint(true, ""), None);
+    assert_eq!(hint(true, "rates").unwrap(), "add `fx.rates` to its `needs`");
+    assert_eq!(hint(false, "").unwrap(), "the job has no `shards`");
+}
+
+#[test]
+fn an_arn_gives_the_region() {
+    let arn = "arn:aws:lambda:eu-west-1:111122223333:function:f:live";
+    assert_eq!(Launch::parse("lambda", json!(arn)).unwrap().region.unwrap(), "eu-west-1");
+    assert_eq!(mistakes("lambda", json!({"function": arn, "region": "us-east-1"})).len(), 1);
+}
+
+#[test]
+fn parameters_are_filled_in_once_and_keep_their_type() {
+    let cases = [
+        ("{date} {year}/{month}/{day} {hour}", json!("2026-06-01 2026/06/01 13")),
+        ("{period_start}", json!("2026-06-01T11:00:00Z")),
+        ("{attempt}", json!(2)),
+        ("{inputs.extract.output.rows}", json!(7)),
+        ("<{inputs.extract.output.path}>", json!("<a\"b {date}>")),
+        ("{inputs.extract.output_id}/{output_id}", json!("up/out")),
+        ("{inputs.score.output}", json!([1, 2])),
+        ("{inputs.fx.extract.output.files.0}", json!("x")),
+        (
+            r#"{"a":{"b":"{job}"}} x{2} ${HOME} \{date}"#,
+            json!(r#"{"a":{"b":"load"}} x{2} ${HOME} {date}"#),
+        ),
+    ];
+    for (text, expected) in cases {
+        let json = Json(json!({"key": [text]}));
+        assert!(json.mistakes().is_empty(), "{text}");
+        assert_eq!(json.fill(&release()).unwrap(), json!({"key": [expected]}));
+    }
+}
+
+#[test]
+fn a_missing_value_is_an_error_and_never_an_empty_text() {
+    for name in
+        ["shard", "inputs.nope.output", "inputs.extract.output.x", "inputs.extract.output.none"]
+    {
+        let error = Template(format!("a/{{{name}}}")).fill(&release()).unwrap_err();
+        assert!(error.contains(name), "{error}");
+    }
+}

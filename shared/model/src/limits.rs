@@ -1,0 +1,49 @@
+//! Every stated limit, by name. Units come last.
+
+use crate::Millis;
+
+pub const MAX_NAME_CHARS: usize = 128;
+pub const MAX_JOBS_PER_PIPELINE: usize = 20_000;
+pub const MAX_EDGES_PER_PIPELINE: usize = 200_000;
+pub const MAX_PIPELINES: usize = 1_000;
+pub const MAX_FILE_BYTES: usize = 32 << 20;
+/// How deep lists and mappings may nest in a file.
+pub const MAX_NESTING_LEVELS: usize = 64;
+/// Keys and values in one file, counting what aliases repeat.
+pub const MAX_FILE_VALUES: usize = 2_000_000;
+/// The text in one file, counting what aliases repeat.
+pub const MAX_ALIASED_BYTES: usize = 64 << 20;
+/// The memory that one file's jobs and edges may take once shards and `all` are written out.
+pub const MAX_EXPANDED_BYTES: usize = 256 << 20;
+/// Further mistakes in a project are counted, not listed.
+pub const MAX_LISTED_PROBLEMS: usize = 1_000;
+pub const MAX_POOL_SLOTS: u32 = 1_000_000;
+pub const MAX_BASELINES_PER_PIPELINE: usize = 1_000;
+pub const MAX_BASELINE_PRIORITY: u8 = 8;
+pub const MAX_LOOK_BACK_PERIODS: u16 = 400;
+pub const MAX_RETRIES: u32 = 100;
+/// How many periods of one upstream an edge may need: a month of minutes.
+pub const MAX_INPUT_PERIODS: usize = 45_000;
+/// A job's command, message or service settings; keeps a released job within one queue message.
+pub const MAX_PAYLOAD_BYTES: usize = 64 << 10;
+
+pub const MAX_EVENT_BYTES: usize = 256 << 10;
+/// What an attempt may hand to its dependants, as JSON.
+pub const MAX_OUTPUT_BYTES: usize = 2 << 10;
+/// The outputs that one released job is given, together. Linux limits a variable to 128 KiB.
+pub const MAX_INPUTS_BYTES: usize = 120 << 10;
+/// Longer `message` texts in events are cut.
+pub const MAX_MESSAGE_BYTES: usize = 1 << 10;
+/// The end of a job's output that a worker reports.
+pub const MAX_LOG_TAIL_BYTES: usize = 16 << 10;
+pub const MAX_REVISION_BYTES: usize = 256;
+
+pub const DEFAULT_POOL: &str = "default";
+pub const DEFAULT_NAMESPACE: &str = "default";
+pub const DEFAULT_SLOTS: u32 = 4;
+pub const DEFAULT_TIMEOUT: Millis = Millis::hours(12);
+pub const DEFAULT_RETRY_DELAY: Millis = Millis::seconds(1);
+/// The cost of a job with no history and no estimate.
+pub const GUESSED_COST: Millis = Millis::minutes(1);
+/// How far back runtimes count towards a job's cost.
+pub const COST_WINDOW: Millis = Millis::days(30);

@@ -1,0 +1,136 @@
+//! What jobs report, and what they are given when released.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Instant, Name, launch::Launch};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Started,
+    Succeeded,
+    Failed,
+    /// A worker hands its attempt back unfinished. No retry is spent.
+    Returned,
+}
+
+/// Whom a report is about.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Subject {
+    Attempt {
+        token: String,
+        /// The proof from the latest claim or renewal, where the attempt was claimed.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        lease: Option<String>,
+    },
+    /// The period is text because only the pipeline's calendar can read it.
+    External { pipeline: Name, job: Name, period: String },
+}
+
+/// An event in its canonical form; its JSON is what users publish.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    #[serde(flatten)]
+    pub subject: Subject,
+    pub status: Status,
+    /// For external jobs outside the default namespace. A token names its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<Name>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started_at: Option<Instant>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finished_at: Option<Instant>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+    /// Handed to dependants if this result is accepted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Value>,
+    /// The last lines that the job printed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_tail: Option<String>,
+    /// Where the whole output is: a URL or a path.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_url: Option<String>,
+}
+
+impl Report {
+    pub fn new(subject: Subject, status: Status) -> Self {
+        Self {
+            subject,
+            status,
+            namespace: None,
+            started_at: None,
+            finished_at: None,
+            message: None,
+            revision: None,
+            output: None,
+            log_tail: None,
+            log_url: None,
+        }
+    }
+
+    pub fn for_token(token: impl Into<String>, status: Status) -> Self {
+        Self::new(Subject::Attempt { token: token.into(), lease: None }, status)
+    }
+}
+
+/// A released attempt, as its consumer receives it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Release {
+    pub namespace: Name,
+    pub pipeline: Name,
+    pub job: Name,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Name>,
+    pub period: String,
+    pub period_start: Instant,
+    pub period_end: Instant,
+    pub attempt: u32,
+    /// The version of the definitions that the attempt belongs to.
+    pub version: u32,
+    pub priority_s: f64,
+    /// 0 outside any baseline's scope.
+    pub baseline_priority: u8,
+    pub timeout_s: f64,
+    pub released_at: Instant,
+    pub output_id: String,
+    pub token: String,
+    /// What the accepted attempts of the job's inputs reported, where they reported anything.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<InputOutput>,
+    /// Optional inputs that the job goes without.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing_inputs: Vec<String>,
+    #[serde(flatten)]
+    pub work: Work,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Work {
+    Run(String),
+    Message(Value),
+    Launch(Launch),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct InputOutput {
+    pub pipeline: Name,
+    pub job: Name,
+    pub period: String,
+    pub output_id: String,
+    pub output: Value,
+}
+
+/// Cuts `text` to at most `max_bytes`, on a character boundary, marking the cut.
+pub fn cut(text: &str, max_bytes: usize) -> String {
+    if text.len() <= max_bytes {
+        return text.into();
+    }
+    let keep = text.floor_char_boundary(max_bytes.saturating_sub('…'.len_utf8()));
+    format!("{}…", &text[..keep])
+}

@@ -1,0 +1,158 @@
+//! Finds jobs that wait for each other in a circle, across the whole project.
+
+use super::{
+    file::Draft,
+    problem::{Mistake, Problems},
+    resolve::{Edge, Graph, JobId, PerJob},
+};
+use crate::{Calendar, Instant, Match, Millis, Period};
+
+/// Look-backs are tried on the periods of 2026, so that the answer does not depend on the day.
+const SAMPLED_FROM: Instant = Instant(1_767_225_600_000);
+/// Bounds that search over a whole project.
+const MAX_PERIOD_STEPS: usize = 500_000;
+/// A longer cycle is shown by its two ends.
+const MAX_SHOWN_JOBS: usize = 12;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mark {
+    New,
+    /// At this place on the path.
+    OnPath(usize),
+    Done,
+}
+
+/// A job, and the edge by which it needs the next on a cycle.
+type Step = (JobId, Edge);
+
+pub(super) fn check(draft: &Draft, graph: &Graph, problems: &mut Problems) {
+    for cycle in find(draft, graph, |_, edge| edge.back == 0) {
+        let message = format!("these jobs need each other: {}", path(draft, &cycle));
+        let hint = "remove one of these edges, or make it look back with `@-1`";
+        problems.error(Mistake::new(cycle[0].1.at, message).hint(hint));
+    }
+    if !problems.has_errors() {
+        check_short_look_backs(draft, graph, problems);
+    }
+}
+
+/// An hourly job that needs `daily.job@-1` looks back an hour, mostly into the same day. If the
+/// daily job needs the hourly one, both wait for ever.
+fn check_short_look_backs(draft: &Draft, graph: &Graph, problems: &mut Problems) {
+    let calendars = draft
+        .pipelines
+        .iter()
+        .map(|each| Some(Calendar::new(each.timing.as_ref()?.schedule.clone())));
+    let Some(calendars) = calendars.collect::<Option<Vec<_>>>() else { return };
+    let may_reach_present = |id: JobId, edge: &Edge| {
+        let [own, upstream] = [id, edge.upstream].map(|id| calendars[id.pipeline].schedule());
+        let is_short = || own.mean_period() * edge.back.into() < upstream.mean_period() * 3;
+        edge.optional_until.is_none() && (edge.back == 0 || (own != upstream && is_short()))
+    };
+    let mut steps_left = MAX_PERIOD_STEPS;
+    for mut cycle in find(draft, graph, may_reach_present) {
+        let slowest = (0..cycle.len())
+            .max_by_key(|step| calendars[cycle[*step].0.pipeline].schedule().mean_period());
+        cycle.rotate_left(slowest.unwrap_or_default());
+        let Some(period) = first_stuck_period(&cycle, &calendars, &mut steps_left) else {
+            continue;
+        };
+        let (_, edge) = cycle.iter().find(|(_, edge)| edge.back > 0).unwrap_or(&cycle[0]);
+        let (path, period) = (path(draft, &cycle), calendars[cycle[0].0.pipeline].name(period));
+        let message = format!(
+            "these jobs need each other despite the look-back, as in period {period}: {path}"
+        );
+        let hint = "`@-n` counts the job's own periods: look further back, or say `match: latest`";
+        problems.error(Mistake::new(edge.at, message).hint(hint));
+    }
+}
+
+/// Follows each edge to the latest period that it needs, and sees whether that leads back to the start.
+fn first_stuck_period(
+    cycle: &[Step],
+    calendars: &[Calendar],
+    steps_left: &mut usize,
+) -> Option<Period> {
+    let crossings: Vec<_> =
+        cycle.iter().filter(|(id, edge)| id.pipeline != edge.upstream.pipeline).collect();
+    let steps: usize = crossings.iter().map(|(_, edge)| usize::from(edge.back) + 1).sum();
+    let latest_input = |period, (id, edge): &&Step| {
+        let of = calendars[id.pipeline].back(period, edge.back);
+        let upstream = &calendars[edge.upstream.pipeline];
+        match upstream.first_ending_after(of.end - Millis(1)) {
+            last if edge.matching == Match::Covering && last.start < of.end => last,
+            _ => upstream.last_ended_by(of.end),
+        }
+    };
+    let calendar = &calendars[cycle[0].0.pipeline];
+    for period in calendar.overlapping(SAMPLED_FROM, SAMPLED_FROM + Millis::days(366)).take(366) {
+        *steps_left = steps_left.checked_sub(steps)?;
+        if crossings.iter().fold(period, latest_input).start >= period.start {
+            return Some(period);
+        }
+    }
+    None
+}
+
+/// Cycles that share no job, over the edges that `follow` accepts. The search keeps its own stack,
+/// since chains may be long.
+fn find(
+    draft: &Draft,
+    graph: &Graph,
+    mut follow: impl FnMut(JobId, &Edge) -> bool,
+) -> Vec<Vec<Step>> {
+    let mut marks = PerJob::filled(draft, Mark::New);
+    let mut cycles = Vec::new();
+    for root in draft.all_job_ids() {
+        if marks[root] != Mark::New {
+            continue;
+        }
+        marks[root] = Mark::OnPath(0);
+        // Each job on the path, with how many of its edges have been tried.
+        let mut path = vec![(root, 0)];
+        while let Some((id, tried)) = path.last_mut() {
+            let Some(edge) = graph[*id].get(*tried) else {
+                marks[*id] = Mark::Done;
+                path.pop();
+                continue;
+            };
+            *tried += 1;
+            match marks[edge.upstream] {
+                Mark::New if follow(*id, edge) => {
+                    marks[edge.upstream] = Mark::OnPath(path.len());
+                    path.push((edge.upstream, 0));
+                }
+                Mark::OnPath(start) if follow(*id, edge) => {
+                    let cycle: Vec<_> =
+                        path.drain(start..).map(|(id, tried)| (id, graph[id][tried - 1])).collect();
+                    cycle.iter().for_each(|(id, _)| marks[*id] = Mark::Done);
+                    cycles.push(cycle);
+                }
+                _ => {}
+            }
+        }
+    }
+    cycles
+}
+
+/// "a → b → a", with pipelines named where there is more than one.
+fn path(draft: &Draft, cycle: &[Step]) -> String {
+    let first = cycle[0].0;
+    let is_local = cycle.iter().all(|(id, _)| id.pipeline == first.pipeline);
+    let name = |id: JobId, back: u16| {
+        let pipeline = if is_local {
+            String::new()
+        } else {
+            format!("{}.", draft.pipelines[id.pipeline].name)
+        };
+        let back = if back == 0 { String::new() } else { format!("@-{back}") };
+        format!("{pipeline}{}{back}", draft.job(id).job.name)
+    };
+    let mut names = vec![name(first, 0)];
+    names.extend(cycle.iter().map(|(_, edge)| name(edge.upstream, edge.back)));
+    if names.len() > MAX_SHOWN_JOBS + 1 {
+        let hidden = MAX_SHOWN_JOBS / 2..names.len() - MAX_SHOWN_JOBS / 2;
+        names.splice(hidden.clone(), [format!("({} more)", hidden.len())]);
+    }
+    names.join(" → ")
+}

@@ -1,0 +1,306 @@
+//! What changes from one version of a project to the next.
+
+mod words;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use serde::Serialize;
+
+use crate::{Baseline, Job, Link, Match, Name, Pipeline, Project, message::cut};
+use words::{Values, job_values, listed, moment, pipeline_values, pool, settings, summary, text};
+
+const MAX_SHOWN_BYTES: usize = 120;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Added,
+    Removed,
+    Renamed,
+    Changed,
+}
+
+/// One difference. Its display is one line, which starts with `+`, `-` or `~`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Change {
+    pub action: Action,
+    /// `pipeline`, `job`, `edge`, `baseline`, `pool` or `setting`.
+    pub what: &'static str,
+    pub pipeline: Option<Name>,
+    /// The pipeline, job, baseline, pool or setting; for an edge, the job that needs.
+    pub name: Name,
+    /// The key of the file whose value changed.
+    pub key: Option<&'static str>,
+    pub from: Option<String>,
+    pub to: Option<String>,
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = match &self.pipeline {
+            Some(pipeline) if self.what != "pipeline" => format!("{pipeline}.{}", self.name),
+            _ => self.name.to_string(),
+        };
+        let show = |text: &String| cut(&text.trim_end().replace('\n', "\\n"), MAX_SHOWN_BYTES);
+        let [from, to] = [&self.from, &self.to].map(|text| text.as_ref().map(show));
+        let what = self.what;
+        let sign = if self.action == Action::Added { '+' } else { '-' };
+        match (self.action, from.as_ref().or(to.as_ref())) {
+            (Action::Renamed, Some(from)) => write!(f, "~ {what} {name}: renamed from {from}"),
+            (Action::Changed, _) => {
+                let key = self.key.map(|key| format!(" {key}")).unwrap_or_default();
+                let [from, to] = [from, to].map(|text| text.unwrap_or_else(|| "(none)".into()));
+                write!(f, "~ {what} {name}:{key} {from} → {to}")
+            }
+            (_, Some(input)) if what == "edge" => write!(f, "{sign} edge {name} needs {input}"),
+            (_, Some(detail)) => write!(f, "{sign} {what} {name}: {detail}"),
+            (_, None) => write!(f, "{sign} {what} {name}"),
+        }
+    }
+}
+
+/// Empty only if the two are equal.
+pub fn diff(old: &Project, new: &Project) -> Vec<Change> {
+    let mut changes = Changes::default();
+    for (name, old, new) in pairs(&old.pools, &new.pools) {
+        changes.value("pool", name, old.map(pool), new.map(pool));
+    }
+    for ((key, old), (_, new)) in settings(old.settings).into_iter().zip(settings(new.settings)) {
+        changes.value("setting", &key.into(), Some(old.to_string()), Some(new.to_string()));
+    }
+    let [before, after] = [old, new].map(|project| project.pipelines.iter().map(|each| &each.name));
+    if let Some([from, to]) = moved(before.collect(), after.collect()) {
+        changes.value("setting", &"order of pipelines".into(), Some(from), Some(to));
+    }
+    let renames: Renames<'_> = new
+        .pipelines
+        .iter()
+        .filter_map(|each| Some((&each.name, renames(old.pipeline(&each.name)?, each))))
+        .collect();
+    let [before, after] =
+        [old, new].map(|project| project.pipelines.iter().map(|each| (&each.name, &**each)));
+    for (name, old, new) in pairs(before, after) {
+        changes.pipeline = Some(name.clone());
+        match (old, new) {
+            (Some(old), Some(new)) => changes.within(old, new, &renames),
+            _ => changes.value("pipeline", name, old.map(summary), new.map(summary)),
+        }
+    }
+    changes.list
+}
+
+/// For each pipeline, the new name of each job or sharded job that was renamed.
+type Renames<'a> = BTreeMap<&'a Name, BTreeMap<&'a Name, &'a Name>>;
+
+#[derive(Default)]
+struct Changes {
+    pipeline: Option<Name>,
+    list: Vec<Change>,
+}
+
+impl Changes {
+    fn push(
+        &mut self,
+        action: Action,
+        what: &'static str,
+        name: &Name,
+        from: Option<String>,
+        to: Option<String>,
+    ) -> &mut Change {
+        let pipeline = self.pipeline.clone();
+        self.list.push_mut(Change {
+            action,
+            what,
+            pipeline,
+            name: name.clone(),
+            key: None,
+            from,
+            to,
+        })
+    }
+
+    fn value(&mut self, what: &'static str, name: &Name, from: Option<String>, to: Option<String>) {
+        let action = match (&from, &to) {
+            _ if from == to => return,
+            (None, _) => Action::Added,
+            (_, None) => Action::Removed,
+            _ => Action::Changed,
+        };
+        self.push(action, what, name, from, to);
+    }
+
+    fn values(&mut self, what: &'static str, name: &Name, old: Values, new: Values) {
+        for (key, from, to) in pairs(old, new) {
+            let (from, to) = (from.flatten(), to.flatten());
+            if from != to {
+                self.push(Action::Changed, what, name, from, to).key = Some(key);
+            }
+        }
+    }
+
+    fn within(&mut self, old: &Pipeline, new: &Pipeline, renames: &Renames<'_>) {
+        self.values("pipeline", &new.name, pipeline_values(old), pipeline_values(new));
+        let (old, new) = (
+            Version { pipeline: old, renames: Some(renames) },
+            Version { pipeline: new, renames: None },
+        );
+        let [before, after] = [old, new]
+            .map(|side| side.pipeline.jobs.iter().map(move |job| (side.own(&job.name), job)));
+        let orders = [
+            (
+                "order of jobs",
+                moved(
+                    before.clone().map(|(name, _)| name).collect(),
+                    after.clone().map(|(name, _)| name).collect(),
+                ),
+            ),
+            (
+                "order of baselines",
+                moved(
+                    old.baselines().map(|(name, _)| name).collect(),
+                    new.baselines().map(|(name, _)| name).collect(),
+                ),
+            ),
+        ];
+        for (key, [from, to]) in orders.into_iter().filter_map(|(key, moved)| Some((key, moved?))) {
+            self.push(Action::Changed, "pipeline", &new.pipeline.name, Some(from), Some(to)).key =
+                Some(key);
+        }
+        for (name, before, after) in pairs(before, after) {
+            self.job(name, before.map(|job| (old, job)), after.map(|job| (new, job)));
+        }
+        for (name, before, after) in pairs(old.baselines(), new.baselines()) {
+            match (before, after) {
+                (Some(before), Some(after)) => self.values(
+                    "baseline",
+                    name,
+                    old.baseline_values(before),
+                    new.baseline_values(after),
+                ),
+                _ => {
+                    let due = |baseline: &Baseline| format!("by {}", moment(baseline.by));
+                    self.value("baseline", name, before.map(due), after.map(due));
+                }
+            }
+        }
+    }
+
+    fn job(
+        &mut self,
+        name: &Name,
+        old: Option<(Version<'_>, &Job)>,
+        new: Option<(Version<'_>, &Job)>,
+    ) {
+        let [before, after] = [old, new]
+            .map(|side| side.map(|(version, job)| version.inputs(job)).unwrap_or_default());
+        match (old, new) {
+            (Some((_, old)), Some((_, new))) => {
+                let is_renamed = old.name != new.name;
+                if is_renamed {
+                    self.push(
+                        Action::Renamed,
+                        "job",
+                        name,
+                        Some(old.name.to_string()),
+                        Some(name.to_string()),
+                    );
+                }
+                self.values("job", name, job_values(old, is_renamed), job_values(new, is_renamed));
+            }
+            (Some(_), None) => {
+                self.push(Action::Removed, "job", name, None, None);
+                return;
+            }
+            (None, _) => _ = self.push(Action::Added, "job", name, None, None),
+        }
+        before
+            .difference(&after)
+            .for_each(|input| self.value("edge", name, Some(input.clone()), None));
+        after
+            .difference(&before)
+            .for_each(|input| self.value("edge", name, None, Some(input.clone())));
+    }
+}
+
+/// One side of the comparison. The old side's jobs go by their new names, so a rename is one change.
+#[derive(Clone, Copy)]
+struct Version<'a> {
+    pipeline: &'a Pipeline,
+    renames: Option<&'a Renames<'a>>,
+}
+
+impl<'a> Version<'a> {
+    fn current(self, pipeline: &Name, job: &'a Name) -> &'a Name {
+        self.renames.and_then(|renames| renames.get(pipeline)?.get(job).copied()).unwrap_or(job)
+    }
+
+    fn own(self, job: &'a Name) -> &'a Name {
+        self.current(&self.pipeline.name, job)
+    }
+
+    fn baselines(self) -> impl Iterator<Item = (&'a Name, &'a Baseline)> {
+        self.pipeline.baselines.iter().map(|baseline| (&baseline.name, baseline))
+    }
+
+    fn inputs(self, job: &'a Job) -> BTreeSet<String> {
+        let needs =
+            job.needs.iter().map(|need| self.own(&self.pipeline.job(*need).name).to_string());
+        needs.chain(job.links.iter().map(|link| self.link(link))).collect()
+    }
+
+    fn link(self, link: &'a Link) -> String {
+        let parts = [
+            (link.pipeline != self.pipeline.name).then(|| format!("{}.", link.pipeline)),
+            Some(self.current(&link.pipeline, &link.job).to_string()),
+            (link.back > 0).then(|| format!("@-{}", link.back)),
+            (link.matching == Match::Latest).then(|| " (latest)".into()),
+            link.optional_until.map(|until| format!(" (optional until {})", moment(until))),
+        ];
+        parts.into_iter().flatten().collect()
+    }
+
+    fn baseline_values(self, baseline: &Baseline) -> Values {
+        let jobs: BTreeSet<_> =
+            baseline.jobs.iter().map(|job| self.own(&self.pipeline.job(*job).name)).collect();
+        vec![
+            ("jobs", listed(jobs)),
+            ("by", Some(moment(baseline.by))),
+            ("margin", text(baseline.margin)),
+            ("priority", text(baseline.priority)),
+            ("owner", listed(&baseline.owner)),
+        ]
+    }
+}
+
+fn renames<'a>(old: &'a Pipeline, new: &'a Pipeline) -> BTreeMap<&'a Name, &'a Name> {
+    let before: BTreeMap<_, _> = old.jobs.iter().map(|job| (&job.name, job)).collect();
+    let fresh = new.jobs.iter().filter(|job| !before.contains_key(&job.name));
+    let renamed = fresh
+        .filter_map(|job| Some((*job.renamed_from.iter().find_map(|name| before.get(name))?, job)));
+    renamed.flat_map(|(old, new)| [(&old.name, &new.name), (old.family(), new.family())]).collect()
+}
+
+/// Every key of either side, in order, with what each side has for it.
+fn pairs<K: Ord, V>(
+    old: impl IntoIterator<Item = (K, V)>,
+    new: impl IntoIterator<Item = (K, V)>,
+) -> impl Iterator<Item = (K, Option<V>, Option<V>)> {
+    let mut pairs: BTreeMap<_, _> =
+        old.into_iter().map(|(key, value)| (key, (Some(value), None))).collect();
+    for (key, value) in new {
+        pairs.entry(key).or_insert((None, None)).1 = Some(value);
+    }
+    pairs.into_iter().map(|(key, (old, new))| (key, old, new))
+}
+
+/// The names that both sides have, from the first that stands elsewhere. Order breaks ties.
+fn moved(mut old: Vec<&Name>, mut new: Vec<&Name>) -> Option<[String; 2]> {
+    let [before, after] = [&old, &new].map(|names| names.iter().copied().collect::<BTreeSet<_>>());
+    old.retain(|name| after.contains(name));
+    new.retain(|name| before.contains(name));
+    let first = old.iter().zip(&new).position(|(old, new)| old != new)?;
+    Some([old, new].map(|names| listed(&names[first..]).unwrap_or_default()))
+}

@@ -1,0 +1,98 @@
+//! Definitions as text, so that two versions can be compared and shown.
+
+use std::fmt;
+
+use crate::{Calendar, Job, Kind, Millis, Moment, Pipeline, Pool, Settings};
+
+/// A definition's values, by the key that states them in a file.
+pub(super) type Values = Vec<(&'static str, Option<String>)>;
+
+pub(super) fn pipeline_values(pipeline: &Pipeline) -> Values {
+    let calendar = Calendar::new(pipeline.schedule.clone());
+    // A schedule's display only counts its holidays; its stored form lists them.
+    let stored = serde_json::to_value(&pipeline.schedule).unwrap_or_default();
+    let holidays =
+        stored["except_on"].as_array().into_iter().flatten().filter_map(|date| date.as_str());
+    vec![
+        ("schedule", text(&pipeline.schedule)),
+        ("holidays", listed(holidays)),
+        ("start_after", text(pipeline.start_after)),
+        ("since", pipeline.since.map(|since| calendar.local(since))),
+        ("overlap", text(pipeline.overlap)),
+        ("catch_up", Some(format!("{:?}", pipeline.catch_up).to_lowercase())),
+        ("manual", text(pipeline.manual)),
+        ("owner", listed(&pipeline.owner)),
+    ]
+}
+
+pub(super) fn job_values(job: &Job, is_renamed: bool) -> Values {
+    let mut values = match &job.kind {
+        Kind::Run(command) => vec![("run", text(command))],
+        Kind::Message { body, queue } => vec![("message", text(body)), ("queue", queue.clone())],
+        Kind::External { binding: None } => vec![("external", text(true))],
+        Kind::External { binding } => vec![("external", serde_json::to_string(binding).ok())],
+        Kind::Launch(launch) => vec![("service", serde_json::to_string(launch).ok())],
+    };
+    values.extend([
+        ("uses", listed(job.uses.iter().map(|(pool, slots)| format!("{pool}: {slots}")))),
+        ("estimate", listed(job.estimate)),
+        ("timeout", text(job.timeout)),
+        ("retries", text(job.retries)),
+        ("retry_delay", text(job.retry_delay)),
+        ("always", text(job.always)),
+        ("safe_to_duplicate", text(job.safe_to_duplicate)),
+        ("bi_import", text(job.bi_import)),
+        ("renamed_from", listed(&job.renamed_from).filter(|_| !is_renamed)),
+    ]);
+    values
+}
+
+pub(super) fn settings(settings: Settings) -> [(&'static str, Millis); 5] {
+    let Settings { retention, redo_window, unclaimed_after, slow_after, slow_by } = settings;
+    [
+        ("retention", retention),
+        ("redo_window", redo_window),
+        ("unclaimed_after", unclaimed_after),
+        ("slow_after", slow_after),
+        ("slow_by", slow_by),
+    ]
+}
+
+pub(super) fn summary(pipeline: &Pipeline) -> String {
+    format!("{}, {}", pipeline.schedule, counted(pipeline.jobs.len(), "job"))
+}
+
+pub(super) fn pool(pool: &Pool) -> String {
+    let rate = pool
+        .starts_per_second
+        .map(|rate| format!(", {} a second", counted(rate as usize, "start")));
+    counted(pool.slots as usize, "slot") + &rate.unwrap_or_default()
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub(super) fn moment(moment: Moment) -> String {
+    match moment {
+        Moment::AfterEnd(delay) => format!("{delay} after the period"),
+        Moment::LocalTime(Millis(time)) => {
+            let clock = format!(
+                "{:02}:{:02}:{:02}",
+                time / 3_600_000,
+                time / 60_000 % 60,
+                time / 1000 % 60
+            );
+            clock.strip_suffix(":00").unwrap_or(&clock).into()
+        }
+    }
+}
+
+pub(super) fn text(value: impl fmt::Display) -> Option<String> {
+    Some(value.to_string())
+}
+
+pub(super) fn listed(values: impl IntoIterator<Item = impl fmt::Display>) -> Option<String> {
+    let texts: Vec<_> = values.into_iter().map(|value| value.to_string()).collect();
+    (!texts.is_empty()).then(|| texts.join(", "))
+}

@@ -1,0 +1,243 @@
+//! Sorts a project's files into pipelines, shared settings and YAML that is meant for other tools.
+
+use std::collections::BTreeMap;
+
+use super::{
+    SHARED_FILE_NAMES, SourceFile,
+    pipeline::{self, PipelineDraft},
+    problem::{At, Mistake, Problems},
+    shared::{self, Shared},
+    values::is_extension,
+    yaml::{self, Node, Value},
+};
+use crate::{
+    Name,
+    limits::{MAX_FILE_BYTES, MAX_PIPELINES},
+    name,
+    text::{TextError, decode_text},
+};
+
+#[derive(Default)]
+pub(super) struct Draft {
+    pub shared: Shared,
+    pub pipelines: Vec<PipelineDraft>,
+    pub by_name: BTreeMap<Name, usize>,
+    /// Something could not be read, so an unknown pipeline or pool may be no further mistake.
+    pub has_gaps: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Pipeline,
+    Shared,
+    Foreign,
+}
+
+pub(super) fn read_all(files: &[SourceFile], problems: &mut Problems) -> Draft {
+    let mut draft = Draft::default();
+    let mut passed_over = Vec::new();
+    for (index, file) in (0..).zip(files) {
+        match text_of(file, index) {
+            Ok(text) => passed_over.extend(draft.read_file(file, &text, index, problems)),
+            Err(mistake) if is_foreign_in_other_encoding(file) => {
+                problems.warn(ignored(index, "it is not UTF-8 and has no `pipeline:`"));
+                passed_over.push(mistake);
+            }
+            Err(mistake) => {
+                problems.error(mistake);
+                draft.has_gaps = true;
+            }
+        }
+    }
+    if draft.pipelines.is_empty() && !problems.has_errors() {
+        // With no pipeline anywhere, a file that could not be read was probably meant as one.
+        problems.error(passed_over.into_iter().next().unwrap_or_else(|| no_pipeline(files)));
+    }
+    draft
+}
+
+fn no_pipeline(files: &[SourceFile]) -> Mistake {
+    let last = u32::try_from(files.len().saturating_sub(1)).unwrap_or_default();
+    let hint = if files.last().is_some_and(is_shared_file) {
+        "this file holds only what pipelines share; give the folder that holds them too"
+    } else {
+        "a pipeline file has `pipeline:`, `schedule:` and `jobs:`; `tidegate init` writes one"
+    };
+    Mistake::new(At::start_of(last), "the project has no pipeline").hint(hint)
+}
+
+fn is_shared_file(file: &SourceFile) -> bool {
+    SHARED_FILE_NAMES.contains(&file.path.rsplit(['/', '\\', ':']).next().unwrap_or_default())
+}
+
+fn is_foreign_in_other_encoding(file: &SourceFile) -> bool {
+    file.bytes.len() <= MAX_FILE_BYTES
+        && !is_shared_file(file)
+        && matches!(decode_text(&file.bytes), Err(TextError::Utf8 { .. }))
+        && !mentions_our_keys(&String::from_utf8_lossy(&file.bytes))
+}
+
+/// YAML reserves `@`, but `schedule: @daily` is how cron users write it. A line that is not
+/// indented cannot be part of a job's text.
+fn quote_schedule(text: String) -> String {
+    let quoted = |line: &str| {
+        let value = line.strip_prefix("schedule:")?.trim_start_matches(' ').strip_prefix('@')?;
+        let rest = value.trim_start_matches(|c: char| c.is_ascii_alphabetic());
+        let ends = rest.trim().is_empty() || rest.trim_start().starts_with('#');
+        let (before, word) =
+            (&line[..line.len() - value.len() - 1], &value[..value.len() - rest.len()]);
+        ends.then(|| format!("{before}'@{word}'{rest}"))
+    };
+    if !text.lines().any(|line| quoted(line).is_some()) {
+        return text;
+    }
+    text.split_inclusive('\n').map(|line| quoted(line).unwrap_or_else(|| line.into())).collect()
+}
+
+fn text_of(file: &SourceFile, index: u32) -> Result<String, Mistake> {
+    let at = At::start_of(index);
+    if file.bytes.len() > MAX_FILE_BYTES {
+        return Err(Mistake::new(
+            at,
+            format!("the file passes the limit of {} MiB", MAX_FILE_BYTES >> 20),
+        ));
+    }
+    let text = decode_text(&file.bytes).map_err(|error| match error {
+        TextError::Utf8 { line } => {
+            Mistake::new(At { line: line.try_into().unwrap_or(1), ..at }, error)
+        }
+        _ => Mistake::new(at, error),
+    })?;
+    // The YAML scanner would take a NUL for the end of the file, and drop what follows.
+    match text.split_once('\0') {
+        None => Ok(quote_schedule(text)),
+        Some((before, _)) => {
+            let (line, start) = (1..).zip(before.split('\n')).last().unwrap_or((1, ""));
+            let column = (1..).zip(start.chars()).last().map_or(1, |(column, _)| column + 1);
+            Err(Mistake::new(At { file: index, line, column }, "the file holds a NUL character"))
+        }
+    }
+}
+
+impl Draft {
+    /// Gives back what is wrong with a file that does not seem to be Tidegate's.
+    fn read_file(
+        &mut self,
+        file: &SourceFile,
+        text: &str,
+        index: u32,
+        problems: &mut Problems,
+    ) -> Option<Mistake> {
+        let is_shared_file = is_shared_file(file);
+        let tree = yaml::read(text, index);
+        let documents: Vec<_> = tree.documents.iter().filter(|each| !each.is_null()).collect();
+        let roles: Vec<_> = documents.iter().map(|document| role(document)).collect();
+        let is_ours = is_shared_file
+            || roles.iter().any(|role| *role != Role::Foreign)
+            || (!tree.complete && mentions_our_keys(text));
+        if !is_ours {
+            if let Some(doubt) = doubt(&documents, tree.complete, index) {
+                problems.warn(doubt);
+            }
+            return tree.mistakes.into_iter().next_back().filter(|_| !tree.complete);
+        }
+        self.has_gaps |= !tree.complete;
+        tree.mistakes.into_iter().for_each(|mistake| problems.error(mistake));
+        for (document, role) in documents.into_iter().zip(roles) {
+            match role {
+                Role::Shared => self.shared.read(document, problems),
+                Role::Foreign if is_shared_file => self.shared.read(document, problems),
+                Role::Foreign if has_only_extensions(document) => {}
+                Role::Pipeline | Role::Foreign => self.read_pipeline(document, problems),
+            }
+        }
+        None
+    }
+
+    fn read_pipeline(&mut self, document: &Node, problems: &mut Problems) {
+        if self.pipelines.len() >= MAX_PIPELINES {
+            if !std::mem::replace(&mut self.has_gaps, true) {
+                let message = format!("the project passes the limit of {MAX_PIPELINES} pipelines");
+                problems.error(Mistake::new(document.at, message));
+            }
+            return;
+        }
+        let Some(pipeline) = pipeline::read(document, &mut self.shared, problems) else {
+            self.has_gaps = true;
+            return;
+        };
+        if pipeline.name.is_empty() {
+            self.has_gaps = true;
+        } else if self.by_name.contains_key(&pipeline.name) {
+            let message = format!("the project already has a pipeline named `{}`", pipeline.name);
+            problems.error(
+                Mistake::new(pipeline.at, message)
+                    .hint("rename one, or move the copy out of the folder"),
+            );
+        } else {
+            self.by_name.insert(pipeline.name.clone(), self.pipelines.len());
+        }
+        self.pipelines.push(pipeline);
+    }
+}
+
+/// A pipeline with a misspelt or missing `pipeline:` still counts as one: to pass over it would
+/// retire it at the next `apply`.
+fn role(document: &Node) -> Role {
+    let Value::Map(entries) = &document.value else { return Role::Foreign };
+    let has = |key| document.entry(key).is_some();
+    let has_about = |key| entries.iter().any(|entry| name::suggest(&entry.key, [key]).is_some());
+    let is_named = document
+        .entry("pipeline")
+        .is_some_and(|entry| matches!(entry.value.value, Value::Scalar { .. }));
+    let mut keys =
+        entries.iter().map(|entry| &*entry.key).filter(|key| !is_extension(key)).peekable();
+    if is_named
+        || (has("jobs") && has("schedule"))
+        || ((has("jobs") || has("schedule")) && has_about("pipeline"))
+    {
+        Role::Pipeline
+    } else if keys.peek().is_some() && keys.all(|key| shared::KEYS.contains(&key)) {
+        Role::Shared
+    } else {
+        Role::Foreign
+    }
+}
+
+fn has_only_extensions(document: &Node) -> bool {
+    document.entries("").is_ok_and(|entries| entries.iter().all(|entry| is_extension(&entry.key)))
+}
+
+/// For a file that is not valid YAML: whether it has the keys of a pipeline.
+fn mentions_our_keys(text: &str) -> bool {
+    let has = |key: &str| {
+        text.match_indices(key).any(|(start, _)| {
+            let after = text[start + key.len()..].trim_start_matches([' ', '"', '\'']);
+            after.starts_with(':')
+                && !text[..start].ends_with(|c: char| c.is_alphanumeric() || c == '_' || c == '-')
+        })
+    };
+    has("pipeline") || has("pools") || (has("schedule") && has("jobs"))
+}
+
+/// A warning for a file that is passed over although it may have been meant for Tidegate.
+fn doubt(documents: &[&Node], is_yaml: bool, index: u32) -> Option<Mistake> {
+    let has = |key| documents.iter().any(|document| document.entry(key).is_some());
+    let why = if !is_yaml {
+        "it is not valid YAML and has no `pipeline:`"
+    } else if documents.is_empty() {
+        "it is empty"
+    } else if has("pools") {
+        "it has `pools:` among keys that are not Tidegate's"
+    } else if has("pipeline") || has("baselines") || (has("jobs") && !has("on") && !has("version"))
+    {
+        "it does not name a pipeline with `pipeline:`"
+    } else {
+        return None;
+    };
+    Some(ignored(index, why))
+}
+
+fn ignored(index: u32, why: &str) -> Mistake {
+    Mistake::new(At::start_of(index), format!("this file is ignored: {why}"))
+}

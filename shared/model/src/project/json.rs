@@ -1,0 +1,70 @@
+//! The parts of a file that are passed on as JSON: messages and service settings.
+
+use serde_json::{Number, Value as Json};
+
+use super::{
+    problem::{At, Mistake},
+    yaml::{Node, Value},
+};
+use crate::{launch::SettingError, limits::MAX_PAYLOAD_BYTES};
+
+/// The node as JSON, and the length of that JSON.
+pub(super) fn payload(node: &Node, key: &str) -> Result<(Json, usize), Mistake> {
+    // Measured first, so that a huge value is never built.
+    check_size(least_bytes(node), node.at, key)?;
+    let json = convert(node);
+    let bytes = json.to_string().len();
+    check_size(bytes, node.at, key)?;
+    Ok((json, bytes))
+}
+
+pub(super) fn check_size(bytes: usize, at: At, key: &str) -> Result<(), Mistake> {
+    if bytes <= MAX_PAYLOAD_BYTES {
+        return Ok(());
+    }
+    let message = format!("`{key}` passes the limit of {} KiB", MAX_PAYLOAD_BYTES >> 10);
+    Err(Mistake::new(at, message).hint("keep it in a file, and name that file here"))
+}
+
+fn least_bytes(node: &Node) -> usize {
+    1 + match &node.value {
+        Value::Scalar { text, .. } => text.len(),
+        Value::List(items) => items.iter().map(least_bytes).sum(),
+        Value::Map(entries) => entries.iter().map(|e| e.key.len() + least_bytes(&e.value)).sum(),
+    }
+}
+
+fn convert(node: &Node) -> Json {
+    match &node.value {
+        _ if node.is_null() => Json::Null,
+        Value::Scalar { text, plain: true } => match &**text {
+            "true" | "True" | "TRUE" => true.into(),
+            "false" | "False" | "FALSE" => false.into(),
+            text => number(text).map_or_else(|| text.into(), Json::Number),
+        },
+        Value::Scalar { text, .. } => (**text).into(),
+        Value::List(items) => items.iter().map(convert).collect(),
+        Value::Map(entries) => entries.iter().map(|e| (&*e.key, convert(&e.value))).collect(),
+    }
+}
+
+/// Only what JSON calls a number, so that `007` and very long ids keep their digits.
+fn number(text: &str) -> Option<Number> {
+    let number: Number = text.parse().ok()?;
+    (!number.is_f64() || text.contains(['.', 'e', 'E'])).then_some(number)
+}
+
+/// Places a mistake in settings at the deepest key on its path that the file has.
+pub(super) fn locate(error: SettingError, mut node: &Node, mut at: At) -> Mistake {
+    for step in &error.path {
+        let next = match &node.value {
+            Value::List(items) => {
+                step.parse().ok().and_then(|index: usize| items.get(index)).map(|n| (n, n.at))
+            }
+            _ => node.entry(step).map(|entry| (&entry.value, entry.at)),
+        };
+        let Some(next) = next else { break };
+        (node, at) = next;
+    }
+    Mistake::new(at, error.message).maybe_hint(error.hint)
+}

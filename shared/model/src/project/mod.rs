@@ -1,0 +1,65 @@
+//! Reads pipeline files into a checked [`Project`].
+//!
+//! Each file becomes a tree with positions (`yaml`), each document a draft (`file`, `pipeline`,
+//! `job`, `needs`, `shared`). The drafts are then joined by name (`resolve`), checked for `cycles`
+//! and written out as definitions (`expand`). A step goes on after a mistake, to report them all.
+
+mod cycles;
+mod diff;
+mod expand;
+mod file;
+mod job;
+mod json;
+mod needs;
+mod pipeline;
+mod places;
+mod problem;
+mod resolve;
+pub mod schema;
+mod shared;
+mod syntax;
+mod timing;
+mod values;
+mod yaml;
+
+pub use diff::{Action, Change, diff};
+pub use places::{Place, Places};
+pub use problem::Problem;
+
+use crate::Project;
+use problem::Problems;
+
+/// The names of the file that holds what pipelines share.
+pub const SHARED_FILE_NAMES: [&str; 2] = ["tidegate.yaml", "tidegate.yml"];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SourceFile {
+    /// As problems should name it.
+    pub path: String,
+    pub bytes: Vec<u8>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Parsed {
+    pub project: Project,
+    pub places: Places,
+    pub warnings: Vec<Problem>,
+}
+
+/// Reads a project's files, in the order given. YAML that is meant for other tools is passed over.
+pub fn parse(files: &[SourceFile]) -> Result<Parsed, Vec<Problem>> {
+    let paths: Vec<String> = files.iter().map(|file| file.path.clone()).collect();
+    let mut problems = Problems::default();
+    let draft = file::read_all(files, &mut problems);
+    let graph = resolve::resolve(&draft, &mut problems);
+    cycles::check(&draft, &graph, &mut problems);
+    let warnings = problems.finish(&paths)?;
+    let (project, places) = expand::expand(&draft, &graph, paths);
+    Ok(Parsed { project, places, warnings })
+}
+
+/// Reads a project from one text, in which `---` separates pipelines and shared settings.
+pub fn parse_str(yaml: &str) -> Result<Project, Vec<Problem>> {
+    let file = SourceFile { path: "project.yaml".into(), bytes: yaml.into() };
+    parse(&[file]).map(|parsed| parsed.project)
+}

@@ -1,0 +1,165 @@
+//! Mistakes in a project's files, and their collection.
+
+use std::{collections::BTreeSet, fmt};
+
+use serde::Serialize;
+
+use crate::{limits::MAX_LISTED_PROBLEMS, message::cut, name};
+
+/// Roughly the letter pairs that spelling suggestions may compare in one project.
+const SUGGESTION_STEPS: usize = 50_000_000;
+const MAX_MESSAGE_BYTES: usize = 2_000;
+const MAX_QUOTED_BYTES: usize = 160;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Problem {
+    pub file: String,
+    /// Counted from 1.
+    pub line: usize,
+    /// In characters, counted from 1.
+    pub column: usize,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}: {}", self.file, self.line, self.column, self.message)?;
+        self.hint.iter().try_for_each(|hint| write!(f, "\n  hint: {hint}"))
+    }
+}
+
+impl std::error::Error for Problem {}
+
+/// A position; `file` counts the project's files from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct At {
+    pub file: u32,
+    pub line: u32,
+    pub column: u32,
+}
+
+impl At {
+    pub fn start_of(file: u32) -> Self {
+        Self { file, line: 1, column: 1 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Mistake {
+    pub at: At,
+    message: String,
+    hint: Option<String>,
+}
+
+impl Mistake {
+    pub fn new(at: At, message: impl fmt::Display) -> Self {
+        Self { at, message: cut(&message.to_string(), MAX_MESSAGE_BYTES), hint: None }
+    }
+
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        self.maybe_hint(Some(hint.into()))
+    }
+
+    pub fn maybe_hint(self, hint: Option<String>) -> Self {
+        Self { hint: hint.or(self.hint), ..self }
+    }
+
+    pub fn or_hint(self, hint: Option<String>) -> Self {
+        Self { hint: self.hint.or(hint), ..self }
+    }
+
+    fn into_problem(self, paths: &[String]) -> Problem {
+        Problem {
+            file: paths.get(self.at.file as usize).cloned().unwrap_or_default(),
+            line: self.at.line as usize,
+            column: self.at.column as usize,
+            message: self.message,
+            hint: self.hint,
+        }
+    }
+}
+
+/// Sets, because a mistake under an anchor is met again at each alias.
+#[derive(Default)]
+pub(super) struct Problems {
+    errors: BTreeSet<Mistake>,
+    warnings: BTreeSet<Mistake>,
+    unlisted: usize,
+    suggestion_steps: usize,
+}
+
+impl Problems {
+    pub fn error(&mut self, mistake: Mistake) {
+        if !self.is_full() {
+            self.errors.insert(mistake);
+        } else if !self.errors.contains(&mistake) {
+            self.unlisted += 1;
+        }
+    }
+
+    pub fn warn(&mut self, mistake: Mistake) {
+        if self.warnings.len() < MAX_LISTED_PROBLEMS {
+            self.warnings.insert(mistake);
+        }
+    }
+
+    /// The value, or nothing once the mistake is noted.
+    pub fn ok<T>(&mut self, result: Result<T, Mistake>) -> Option<T> {
+        result.map_err(|mistake| self.error(mistake)).ok()
+    }
+
+    /// Whether further errors are only counted, and so need no hint.
+    pub fn is_full(&self) -> bool {
+        self.errors.len() >= MAX_LISTED_PROBLEMS
+    }
+
+    pub fn has_errors(&self) -> bool {
+        !self.errors.is_empty()
+    }
+
+    /// "did you mean …?". Suggestions stop before many mistakes among many names get slow.
+    pub fn suggest<'a>(
+        &mut self,
+        typed: &str,
+        known: impl ExactSizeIterator<Item = &'a str>,
+    ) -> Option<String> {
+        let steps = known.len().saturating_mul((typed.len() + 4).saturating_pow(2));
+        // Any one letter is close to any other.
+        if typed.len() < 2
+            || self.is_full()
+            || self.suggestion_steps.saturating_add(steps) > SUGGESTION_STEPS
+        {
+            return None;
+        }
+        self.suggestion_steps += steps;
+        name::suggest(typed, known).map(|name| format!("did you mean `{name}`?"))
+    }
+
+    /// The errors if there are any, and otherwise the warnings, in file order.
+    pub fn finish(self, paths: &[String]) -> Result<Vec<Problem>, Vec<Problem>> {
+        let Some(last) = self.errors.last().map(|mistake| mistake.at) else {
+            return Ok(self.warnings.into_iter().map(|each| each.into_problem(paths)).collect());
+        };
+        let rest = (self.unlisted > 0).then(|| {
+            let count = self.unlisted;
+            Mistake::new(
+                last,
+                format!("at least {count} more mistakes follow the {MAX_LISTED_PROBLEMS} listed"),
+            )
+        });
+        Err(self.errors.into_iter().chain(rest).map(|each| each.into_problem(paths)).collect())
+    }
+}
+
+/// Users' text for a message: in backticks, on one line, and cut short.
+pub(super) fn quoted(text: &str) -> String {
+    format!("`{}`", cut(text, MAX_QUOTED_BYTES).replace('\n', "\\n"))
+}
+
+/// "`a`, `b` or `c`".
+pub(super) fn one_of<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
+    let mut words: Vec<_> = words.into_iter().map(quoted).collect();
+    let last = words.pop().unwrap_or_default();
+    if words.is_empty() { last } else { format!("{} or {last}", words.join(", ")) }
+}

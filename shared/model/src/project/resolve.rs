@@ -1,0 +1,386 @@
+//! Joins drafts by name: finds what each edge and `uses` refers to, and what `all` stands for.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    file::Draft,
+    job::JobDraft,
+    needs::Need,
+    pipeline::PipelineDraft,
+    problem::{At, Mistake, Problems},
+};
+use crate::{Kind, Match, Moment, Name, Pool, Schedule, limits};
+
+/// Roughly what a job and an edge take in memory.
+const JOB_BYTES: usize = 512;
+const EDGE_BYTES: usize = 96;
+
+/// A job as written, whatever its shards.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct JobId {
+    pub pipeline: usize,
+    pub job: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Edge {
+    pub at: At,
+    pub upstream: JobId,
+    pub back: u16,
+    pub matching: Match,
+    pub optional_until: Option<Moment>,
+}
+
+impl Edge {
+    /// Whether this is a required input in the same run of `pipeline`.
+    pub fn is_in_run(&self, pipeline: usize) -> bool {
+        self.upstream.pipeline == pipeline && self.back == 0 && self.optional_until.is_none()
+    }
+}
+
+/// A value for each job of each pipeline.
+pub(super) struct PerJob<T>(pub Vec<Vec<T>>);
+
+impl<T: Clone> PerJob<T> {
+    pub fn filled(draft: &Draft, value: T) -> Self {
+        Self(draft.pipelines.iter().map(|each| vec![value.clone(); each.jobs.len()]).collect())
+    }
+}
+
+impl<T> std::ops::Index<JobId> for PerJob<T> {
+    type Output = T;
+
+    fn index(&self, id: JobId) -> &T {
+        &self.0[id.pipeline][id.job]
+    }
+}
+
+impl<T> std::ops::IndexMut<JobId> for PerJob<T> {
+    fn index_mut(&mut self, id: JobId) -> &mut T {
+        &mut self.0[id.pipeline][id.job]
+    }
+}
+
+/// Each job's inputs.
+pub(super) type Graph = PerJob<Vec<Edge>>;
+
+impl Draft {
+    pub fn job(&self, id: JobId) -> &JobDraft {
+        &self.pipelines[id.pipeline].jobs[id.job]
+    }
+
+    pub fn job_ids(&self, pipeline: usize) -> impl Iterator<Item = JobId> + use<> {
+        (0..self.pipelines[pipeline].jobs.len()).map(move |job| JobId { pipeline, job })
+    }
+
+    pub fn all_job_ids(&self) -> impl Iterator<Item = JobId> {
+        (0..self.pipelines.len()).flat_map(|pipeline| self.job_ids(pipeline))
+    }
+}
+
+pub(super) fn resolve(draft: &Draft, problems: &mut Problems) -> Graph {
+    let mut resolver = Resolver::new(draft, problems);
+    let mut graph = Graph::filled(draft, Vec::new());
+    let pools = draft.shared.pools();
+    for id in draft.all_job_ids() {
+        let job = draft.job(id);
+        graph[id] = job.needs.named.iter().filter_map(|need| resolver.edge(id, need)).collect();
+        resolver.check_uses(job, &pools);
+    }
+    let dependants = dependants(draft, &graph);
+    let mut expanded_bytes: BTreeMap<u32, usize> = BTreeMap::new();
+    for (index, pipeline) in draft.pipelines.iter().enumerate() {
+        let all = members_of_all(draft, index, &graph, &dependants);
+        let spent = expanded_bytes.entry(pipeline.at.file).or_default();
+        let fits = add_all(draft, index, &all, &mut graph, problems)
+            .and_then(|()| check_size(draft, index, &graph, spent));
+        if problems.ok(fits).is_none() {
+            graph.0[index].fill(Vec::new());
+        } else {
+            draft.job_ids(index).for_each(|id| check_parameters(draft, id, &graph[id], problems));
+        }
+    }
+    graph
+}
+
+/// A launched job's `{inputs.…}` must be among its inputs.
+fn check_parameters(draft: &Draft, id: JobId, edges: &[Edge], problems: &mut Problems) {
+    let written = draft.job(id);
+    let Kind::Launch(launch) = &written.job.kind else { return };
+    let is_input = |pipeline: Option<&str>, job: &str| {
+        let pipeline = pipeline.unwrap_or(&draft.pipelines[id.pipeline].name);
+        // An entry of `needs` that names no job has had its error already.
+        edges.len() < written.needs.named.len()
+            || edges.iter().any(|Edge { upstream, .. }| {
+                draft.job(*upstream).job.name == job
+                    && draft.pipelines[upstream.pipeline].name == pipeline
+            })
+    };
+    if let Err(error) = launch.check_parameters(!written.shards.is_empty(), is_input) {
+        problems.error(Mistake::new(written.at, error.message).or_hint(error.hint));
+    }
+}
+
+struct Resolver<'a> {
+    draft: &'a Draft,
+    problems: &'a mut Problems,
+    /// For each pipeline, the first that has the same schedule.
+    alike: Vec<usize>,
+    /// Whether a pipeline's periods are tiled by an upstream's, by their places in `alike`.
+    tiles: BTreeMap<(usize, usize), bool>,
+}
+
+impl<'a> Resolver<'a> {
+    fn new(draft: &'a Draft, problems: &'a mut Problems) -> Self {
+        let schedules =
+            draft.pipelines.iter().map(|each| each.timing.as_ref().map(|timing| &timing.schedule));
+        let first =
+            |schedule| schedules.clone().position(|other| other == schedule).unwrap_or_default();
+        Self {
+            draft,
+            problems,
+            alike: schedules.clone().map(first).collect(),
+            tiles: BTreeMap::new(),
+        }
+    }
+
+    fn edge(&mut self, id: JobId, need: &Need) -> Option<Edge> {
+        let upstream = self.find(id.pipeline, need)?;
+        if upstream == id && need.back == 0 {
+            let mistake = Mistake::new(need.at, format!("job `{}` needs itself", need.job));
+            self.problems
+                .error(mistake.hint(format!("for its previous period, write `{}@-1`", need.job)));
+            return None;
+        }
+        let mut matching = Match::Covering;
+        if upstream.pipeline != id.pipeline {
+            matching = need.matching.unwrap_or_default();
+            let checked = self.check_periods(id.pipeline, upstream.pipeline, need);
+            self.problems.ok(checked);
+        }
+        Some(Edge {
+            at: need.at,
+            upstream,
+            back: need.back,
+            matching,
+            optional_until: need.optional_until,
+        })
+    }
+
+    fn find(&mut self, own: usize, need: &Need) -> Option<JobId> {
+        let draft = self.draft;
+        let pipeline = match &need.pipeline {
+            Some(name) if *name != draft.pipelines[own].name => {
+                self.find_pipeline(name, need.at)?
+            }
+            _ => own,
+        };
+        let found = draft.pipelines[pipeline].find_job(&need.job, need.at, self.problems).map_err(
+            |mistake| {
+                let searched = if self.problems.is_full() { &[] } else { &draft.pipelines[..] };
+                let holder = searched.iter().find(|each| each.by_name.contains_key(&need.job));
+                mistake.or_hint(
+                    holder.map(|holder| format!("did you mean `{}.{}`?", holder.name, need.job)),
+                )
+            },
+        );
+        self.problems.ok(found).map(|job| JobId { pipeline, job })
+    }
+
+    fn find_pipeline(&mut self, name: &Name, at: At) -> Option<usize> {
+        let known = &self.draft.by_name;
+        if !known.contains_key(name) && !self.draft.has_gaps {
+            let mistake = Mistake::new(at, format!("no pipeline named `{name}`"))
+                .hint("its file must be part of this project: give the folder that holds both")
+                .maybe_hint(self.problems.suggest(name, known.keys().map(Name::as_str)));
+            self.problems.error(mistake);
+        }
+        known.get(name).copied()
+    }
+
+    fn check_periods(&mut self, own: usize, upstream: usize, need: &Need) -> Result<(), Mistake> {
+        let (own_draft, upstream_draft) =
+            (&self.draft.pipelines[own], &self.draft.pipelines[upstream]);
+        let (Some(ours), Some(theirs)) = (&own_draft.timing, &upstream_draft.timing) else {
+            return Ok(());
+        };
+        let (own_name, name) = (&own_draft.name, &upstream_draft.name);
+        let limit = limits::MAX_INPUT_PERIODS;
+        if ours.schedule.mean_period() > theirs.schedule.mean_period() * limit as i64 {
+            let message = format!(
+                "one period of `{own_name}` would need more periods of `{name}` than the limit of {limit}"
+            );
+            return Err(Mistake::new(need.at, message)
+                .hint("put a pipeline between them, such as a daily one"));
+        }
+        let tiles = || Schedule::is_tiled_by(&ours.schedule, &theirs.schedule);
+        if need.matching.is_some()
+            || self.problems.is_full()
+            || *self.tiles.entry((self.alike[own], self.alike[upstream])).or_insert_with(tiles)
+        {
+            return Ok(());
+        }
+        let back = if need.back == 0 { String::new() } else { format!("@-{}", need.back) };
+        let message = format!(
+            "the periods of `{name}` do not fit exactly into those of `{own_name}`, so this edge must say `match`"
+        );
+        Err(Mistake::new(need.at, message).hint(format!(
+            "write `{{job: {name}.{}{back}, match: covering}}` for every period that overlaps, or `match: latest` for the latest that have ended",
+            need.job
+        )))
+    }
+
+    fn check_uses(&mut self, job: &JobDraft, pools: &BTreeMap<Name, Pool>) {
+        for ((name, slots), at) in job.job.uses.iter().zip(&job.uses_at) {
+            match pools.get(name) {
+                Some(pool) if pool.slots < *slots => {
+                    let (job, size) = (&job.job.name, pool.slots);
+                    let mistake = Mistake::new(
+                        *at,
+                        format!("job `{job}` uses {slots} slots, but pool `{name}` has {size}"),
+                    );
+                    if *name == limits::DEFAULT_POOL {
+                        self.problems.warn(
+                            mistake
+                                .hint(format!("it can start only with `--slots {slots}` or more")),
+                        );
+                    } else {
+                        self.problems.error(
+                            mistake.hint("it could never start: enlarge the pool, or use fewer"),
+                        );
+                    }
+                }
+                None if !self.draft.has_gaps => {
+                    let mistake = Mistake::new(*at, format!("no pool named `{name}`"))
+                        .hint(format!("add `pools: {{{name}: {slots}}}` to tidegate.yaml"))
+                        .maybe_hint(self.problems.suggest(name, pools.keys().map(Name::as_str)));
+                    self.problems.error(mistake);
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+/// The jobs that name each job as an input, look-backs aside.
+fn dependants(draft: &Draft, graph: &Graph) -> PerJob<Vec<JobId>> {
+    let mut dependants = PerJob::filled(draft, Vec::new());
+    for id in draft.all_job_ids() {
+        for edge in graph[id].iter().filter(|edge| edge.back == 0) {
+            dependants[edge.upstream].push(id);
+        }
+    }
+    dependants
+}
+
+/// Every job but those that need `all` and whatever comes after them, even by way of another pipeline.
+fn members_of_all(
+    draft: &Draft,
+    pipeline: usize,
+    graph: &Graph,
+    dependants: &PerJob<Vec<JobId>>,
+) -> Vec<JobId> {
+    let can_return =
+        graph.0[pipeline].iter().flatten().any(|edge| edge.upstream.pipeline != pipeline);
+    let mut pending: Vec<_> =
+        draft.job_ids(pipeline).filter(|id| draft.job(*id).needs.all.is_some()).collect();
+    let mut after: BTreeSet<_> = pending.iter().copied().collect();
+    while let Some(id) = pending.pop() {
+        let next = dependants[id].iter().filter(|next| can_return || next.pipeline == pipeline);
+        pending.extend(next.filter(|next| after.insert(**next)));
+    }
+    draft.job_ids(pipeline).filter(|id| !after.contains(id)).collect()
+}
+
+fn add_all(
+    draft: &Draft,
+    pipeline: usize,
+    all: &[JobId],
+    graph: &mut Graph,
+    problems: &mut Problems,
+) -> Result<(), Mistake> {
+    let mut count = 0;
+    for id in draft.job_ids(pipeline) {
+        if let Some(at) = draft.job(id).needs.all {
+            let edge = |&upstream| Edge {
+                at,
+                upstream,
+                back: 0,
+                matching: Match::Covering,
+                optional_until: None,
+            };
+            graph[id].extend(all.iter().map(edge));
+        }
+        drop_repeats(&mut graph[id], draft, problems);
+        count += input_count(draft, id, graph) * draft.job(id).count();
+        if count > limits::MAX_EDGES_PER_PIPELINE {
+            let (name, limit) = (&draft.pipelines[pipeline].name, limits::MAX_EDGES_PER_PIPELINE);
+            let message = format!(
+                "pipeline `{name}` passes the limit of {limit} edges, counting shards and `all`"
+            );
+            return Err(Mistake::new(draft.job(id).at, message));
+        }
+    }
+    Ok(())
+}
+
+/// The inputs that each shard of a job gets. A link stands for all the shards that it names.
+fn input_count(draft: &Draft, id: JobId, graph: &Graph) -> usize {
+    let inputs = |edge: &Edge| {
+        if edge.is_in_run(id.pipeline) { draft.job(edge.upstream).count() } else { 1 }
+    };
+    graph[id].iter().map(inputs).sum()
+}
+
+/// An input that is both required and optional is required, which cannot release a job early.
+fn drop_repeats(edges: &mut Vec<Edge>, draft: &Draft, problems: &mut Problems) {
+    let input = |edge: &Edge| (edge.upstream, edge.back, edge.matching);
+    edges.sort_by_key(|edge| (input(edge), edge.optional_until.is_some()));
+    edges.dedup_by(|later, kept| {
+        let is_repeat = input(later) == input(kept);
+        if is_repeat && later.optional_until != kept.optional_until {
+            let name = &draft.job(kept.upstream).job.name;
+            if kept.optional_until.is_some() {
+                problems.error(Mistake::new(
+                    later.at,
+                    format!("`{name}` is optional until two different times"),
+                ));
+            } else {
+                let message = format!(
+                    "`optional_until` has no effect: line {} makes `{name}` required",
+                    kept.at.line
+                );
+                problems.warn(
+                    Mistake::new(later.at, message)
+                        .hint("list the required inputs by name, without this one"),
+                );
+            }
+        }
+        is_repeat
+    });
+}
+
+/// Shards and `all` let a small file stand for a huge project, so their growth is bounded too.
+fn check_size(
+    draft: &Draft,
+    pipeline: usize,
+    graph: &Graph,
+    spent: &mut usize,
+) -> Result<(), Mistake> {
+    for id in draft.job_ids(pipeline) {
+        let job = draft.job(id);
+        let listed = input_count(draft, id, graph) + job.uses_at.len() + job.renamed_at.len();
+        *spent +=
+            (JOB_BYTES + listed * EDGE_BYTES) * job.count() + job.copy_bytes * (job.count() - 1);
+    }
+    let PipelineDraft { at, baselines, .. } = &draft.pipelines[pipeline];
+    *spent += baselines.iter().map(|baseline| size_of_val(&baseline.jobs[..])).sum::<usize>();
+    if *spent <= limits::MAX_EXPANDED_BYTES {
+        return Ok(());
+    }
+    let limit = limits::MAX_EXPANDED_BYTES >> 20;
+    Err(Mistake::new(
+        *at,
+        format!("with shards and `all` written out, the file passes the limit of {limit} MiB"),
+    ))
+}

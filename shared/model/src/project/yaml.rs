@@ -1,0 +1,284 @@
+//! YAML as a tree with positions. Scalars keep their text, because only the key says what they mean.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
+
+use granit_parser::{Event, Parser, ScalarStyle, Span, Tag};
+
+use super::{
+    problem::{At, Mistake, quoted},
+    syntax::{position, syntax_mistake, too_deep},
+};
+use crate::limits::{MAX_ALIASED_BYTES, MAX_FILE_VALUES, MAX_LISTED_PROBLEMS, MAX_NESTING_LEVELS};
+
+/// Cheap to clone, so an alias shares what its anchor holds.
+#[derive(Clone, Debug)]
+pub(super) struct Node {
+    pub at: At,
+    pub value: Value,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Value {
+    /// `plain` is without quotes, so that `null` or `1` may be more than text.
+    Scalar {
+        text: Rc<str>,
+        plain: bool,
+    },
+    List(Rc<[Node]>),
+    /// Keys are distinct scalars, and merge keys have been applied.
+    Map(Rc<[Entry]>),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Entry {
+    pub key: Rc<str>,
+    pub at: At,
+    pub value: Node,
+}
+
+impl Node {
+    pub fn is_null(&self) -> bool {
+        matches!(self.plain_text(), Some("" | "~" | "null" | "Null" | "NULL"))
+    }
+
+    pub fn plain_text(&self) -> Option<&str> {
+        match &self.value {
+            Value::Scalar { text, plain: true } => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn entry(&self, key: &str) -> Option<&Entry> {
+        match &self.value {
+            Value::Map(entries) => entries.iter().find(|entry| &*entry.key == key),
+            _ => None,
+        }
+    }
+}
+
+/// A file's documents; none unless it could be read to its end.
+pub(super) struct Tree {
+    pub documents: Vec<Node>,
+    pub mistakes: Vec<Mistake>,
+    pub complete: bool,
+}
+
+pub(super) fn read(text: &str, file: u32) -> Tree {
+    let mut builder = Builder { file, ..Builder::default() };
+    let options = granit_parser::options! { emit_comments: false };
+    let outcome = Parser::new_from_str_with_options(text, options).try_for_each(|event| {
+        let (event, span) = event.map_err(|error| syntax_mistake(&error, text, file))?;
+        builder.take(event, span)
+    });
+    let complete = outcome.is_ok();
+    if let Err(mistake) = outcome {
+        // What came before may have been misread, and would only add noise.
+        builder.documents.clear();
+        builder.mistakes.push(mistake);
+    }
+    Tree { documents: builder.documents, mistakes: builder.mistakes, complete }
+}
+
+/// What a node amounts to with its aliases written out.
+#[derive(Clone, Copy, Default)]
+struct Size {
+    values: usize,
+    bytes: usize,
+}
+
+struct Anchored {
+    node: Node,
+    size: Size,
+    levels: usize,
+}
+
+/// A list or mapping whose end has not come yet.
+struct Open {
+    at: At,
+    anchor: usize,
+    size_before: Size,
+    levels_below: usize,
+    children: Vec<Node>,
+}
+
+#[derive(Default)]
+struct Builder {
+    file: u32,
+    open: Vec<Open>,
+    anchors: BTreeMap<usize, Anchored>,
+    size: Size,
+    documents: Vec<Node>,
+    mistakes: Vec<Mistake>,
+}
+
+impl Builder {
+    fn take(&mut self, event: Event<'_>, span: Span) -> Result<(), Mistake> {
+        let at = position(&span.start, self.file);
+        if let Some(tag) = event.tag().filter(|tag| !is_harmless(tag) && self.has_room()) {
+            let at = span.tag_start().map_or(at, |start| position(&start, self.file));
+            let message = format!(
+                "YAML reads {} as a tag, which has no meaning here",
+                quoted(&tag.original())
+            );
+            self.note(Mistake::new(at, message).hint("put the whole value in quotes"));
+        }
+        match event {
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
+                let is_text = tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+                let plain = matches!(style, ScalarStyle::Plain { .. }) && !is_text;
+                let text = match style {
+                    ScalarStyle::Plain { implicit: true, .. } => "",
+                    _ => &value,
+                };
+                let size = Size { values: 1, bytes: text.len() };
+                self.grow(size, 0, at)?;
+                let node = Node { at, value: Value::Scalar { text: text.into(), plain } };
+                self.add(Anchored { node, size, levels: 0 }, anchor_id);
+            }
+            Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
+                let size_before = self.size;
+                self.grow(Size { values: 1, bytes: 0 }, 1, at)?;
+                let children = Vec::new();
+                self.open.push(Open {
+                    at,
+                    anchor: anchor_id,
+                    size_before,
+                    levels_below: 0,
+                    children,
+                });
+            }
+            Event::SequenceEnd { .. } => self.close(|_, children| Value::List(children.into())),
+            Event::MappingEnd { .. } => self.close(Self::mapping),
+            Event::Alias { anchor_id, .. } => self.alias(anchor_id, at)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn has_room(&self) -> bool {
+        self.mistakes.len() < MAX_LISTED_PROBLEMS
+    }
+
+    fn note(&mut self, mistake: Mistake) {
+        if self.has_room() {
+            self.mistakes.push(mistake);
+        }
+    }
+
+    fn alias(&mut self, anchor: usize, at: At) -> Result<(), Mistake> {
+        let Some(Anchored { node, size, levels }) = self.anchors.get(&anchor) else {
+            return Err(Mistake::new(at, "this alias stands inside the value that it names"));
+        };
+        let copy = Anchored { node: node.clone(), size: *size, levels: *levels };
+        self.grow(copy.size, copy.levels, at)?;
+        self.add(copy, 0);
+        Ok(())
+    }
+
+    fn grow(&mut self, by: Size, levels: usize, at: At) -> Result<(), Mistake> {
+        self.size.values += by.values;
+        self.size.bytes += by.bytes;
+        let limit = if self.open.len() + levels > MAX_NESTING_LEVELS {
+            return Err(too_deep(at));
+        } else if self.size.values > MAX_FILE_VALUES {
+            format!("{MAX_FILE_VALUES} keys and values")
+        } else if self.size.bytes > MAX_ALIASED_BYTES {
+            format!("{} MiB of text", MAX_ALIASED_BYTES >> 20)
+        } else {
+            return Ok(());
+        };
+        Err(Mistake::new(
+            at,
+            format!("the file passes the limit of {limit}, counting what aliases repeat"),
+        ))
+    }
+
+    fn close(&mut self, build: fn(&mut Self, Vec<Node>) -> Value) {
+        let Some(open) = self.open.pop() else { return };
+        let size = Size {
+            values: self.size.values - open.size_before.values,
+            bytes: self.size.bytes - open.size_before.bytes,
+        };
+        let node = Node { at: open.at, value: build(self, open.children) };
+        self.add(Anchored { node, size, levels: open.levels_below + 1 }, open.anchor);
+    }
+
+    fn add(&mut self, done: Anchored, anchor: usize) {
+        match self.open.last_mut() {
+            Some(parent) => {
+                parent.levels_below = parent.levels_below.max(done.levels);
+                parent.children.push(done.node.clone());
+            }
+            None => self.documents.push(done.node.clone()),
+        }
+        if anchor != 0 {
+            self.anchors.insert(anchor, done);
+        }
+    }
+
+    /// A mapping's own keys win over merged ones, and an earlier merge over a later one.
+    fn mapping(&mut self, children: Vec<Node>) -> Value {
+        let own = self.distinct_entries(&children);
+        let mut taken: BTreeSet<Rc<str>> = BTreeSet::new();
+        if own.iter().any(|(_, is_merge)| *is_merge) {
+            taken.extend(own.iter().map(|(entry, _)| entry.key.clone()));
+        }
+        let mut entries = Vec::with_capacity(own.len());
+        for (entry, is_merge) in own {
+            if is_merge {
+                let merged = self.merged_entries(&entry.value).into_iter();
+                entries.extend(merged.filter(|entry| taken.insert(entry.key.clone())));
+            } else {
+                entries.push(entry);
+            }
+        }
+        Value::Map(entries.into())
+    }
+
+    /// Each entry, and whether its key is the merge key.
+    fn distinct_entries(&mut self, children: &[Node]) -> Vec<(Entry, bool)> {
+        let mut seen: BTreeMap<&str, At> = BTreeMap::new();
+        let mut entries = Vec::with_capacity(children.len() / 2);
+        for [key, value] in children.as_chunks().0 {
+            let Value::Scalar { text, plain } = &key.value else {
+                let mistake = Mistake::new(key.at, "a key must be text");
+                self.note(mistake.hint("put a value that starts with `{` in quotes"));
+                continue;
+            };
+            if let Some(first) = seen.insert(text, key.at) {
+                let mistake = Mistake::new(key.at, format!("duplicate key {}", quoted(text)));
+                self.note(mistake.hint(format!("it is also on line {}", first.line)));
+                continue;
+            }
+            // An absent value has no position of its own.
+            let at = if value.plain_text() == Some("") { key.at } else { value.at };
+            let value = Node { at, value: value.value.clone() };
+            entries
+                .push((Entry { key: text.clone(), at: key.at, value }, *plain && &**text == "<<"));
+        }
+        entries
+    }
+
+    fn merged_entries(&mut self, value: &Node) -> Vec<Entry> {
+        let sources = match &value.value {
+            Value::List(sources) => sources,
+            _ => std::slice::from_ref(value),
+        };
+        let mut merged = Vec::new();
+        for source in sources {
+            match &source.value {
+                Value::Map(entries) => merged.extend(entries.iter().cloned()),
+                _ => self.note(Mistake::new(source.at, "`<<` merges only mappings")),
+            }
+        }
+        merged
+    }
+}
+
+/// Any other tag would be dropped in silence, as the `!` of `run: ! grep -q error log` would.
+fn is_harmless(tag: &Tag) -> bool {
+    matches!(tag.core_suffix(), Some("str" | "int" | "float" | "bool" | "null" | "seq" | "map"))
+}

@@ -1,0 +1,88 @@
+use tidegate_model::{
+    Millis,
+    text::{TextError, decode_text},
+    time::parse_time_of_day,
+};
+
+use super::assert_says;
+
+#[test]
+fn usual_spellings_agree() {
+    let spellings = "1h30m|1h 30m|90 minutes|1.5h|PT1H30M|pt90m|P0DT1,5H|5400s| 90 Min |1H30M|\
+                     1 hour, 30 minutes|1 hr and 30 mins|1:30:00|0.0625d|5400000ms";
+    for text in spellings.split('|') {
+        assert_eq!(text.parse(), Ok(Millis::minutes(90)), "{text}");
+    }
+    assert_eq!("0s".parse(), Ok(Millis::ZERO));
+    assert_eq!("P1W".parse(), Ok(Millis::days(7)));
+}
+
+#[test]
+fn what_could_be_misread_is_refused() {
+    for (text, says) in [
+        ("90", "`90s`, `90m` or `90h`"),
+        ("1h30", "no unit"),
+        ("-5m", "negative"),
+        ("1 month", "vary in length"),
+        ("P1M", "vary in length"),
+        ("1M", "minutes or months"),
+        ("1:30", "hours or minutes"),
+        ("1,5h", "not a duration"),
+        ("1e3s", "not a duration"),
+        ("1m1m", "twice"),
+        ("99999999999999999999999d", "100 years"),
+        ("PT", "not a duration"),
+        ("", "not a duration"),
+    ] {
+        assert_says(text.parse::<Millis>().unwrap_err(), says);
+    }
+}
+
+#[test]
+fn what_is_displayed_reads_back() {
+    let mut rng = fastrand::Rng::with_seed(5);
+    for _ in 0..2000 {
+        let length = Millis(rng.i64(0..1 << 41) >> rng.u8(..41));
+        assert_eq!(length.to_string().parse(), Ok(length));
+    }
+}
+
+#[test]
+fn rounding_keeps_about_two_units() {
+    for (exact, rounded) in
+        [("1h30m12.345s", "1h30m"), ("59m59.6s", "1h"), ("1.26s", "1.3s"), ("2d3h40m", "2d4h")]
+    {
+        let exact: Millis = exact.parse().unwrap();
+        assert_eq!(exact.rounded().to_string(), rounded);
+        assert_eq!((exact * -1).rounded().to_string(), format!("-{rounded}"));
+    }
+}
+
+#[test]
+fn times_of_day() {
+    for (text, minutes) in [("06:00", 360), ("6:30:00", 390), ("12am", 0), ("6:15 PM", 1095)] {
+        assert_eq!(parse_time_of_day(text), Ok(Millis::minutes(minutes)));
+    }
+    for text in ["6", "24:00", "06:60", "6:5", "6h", "13pm", "06:00Z", ""] {
+        assert_says(parse_time_of_day(text).unwrap_err(), "not a time of day");
+    }
+}
+
+#[test]
+fn text_is_read_in_any_unicode_encoding() {
+    let text = "a: é😀\r\n";
+    for saved in [text.to_owned(), format!("\u{feff}{text}")] {
+        let encodings: [Vec<u8>; 5] = [
+            saved.bytes().collect(),
+            saved.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            saved.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            saved.chars().map(u32::from).flat_map(u32::to_le_bytes).collect(),
+            saved.chars().map(u32::from).flat_map(u32::to_be_bytes).collect(),
+        ];
+        for bytes in encodings {
+            assert_eq!(decode_text(&bytes).unwrap(), text);
+        }
+    }
+    assert_eq!(decode_text(b"a\ncaf\xe9"), Err(TextError::Utf8 { line: 2 }));
+    assert_eq!(decode_text(b"\xff\xfea\0b"), Err(TextError::Wide { bits: 16 }));
+}
