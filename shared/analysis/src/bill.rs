@@ -1,0 +1,245 @@
+//! What a project would cost on AWS in a month: requests from a model, at list prices.
+//!
+//! Prices are those of us-east-1 in US dollars, for x86_64. The allowances are the always-free
+//! ones, which the whole account shares.
+
+use std::ops::{Add, Mul};
+
+use serde::Serialize;
+use tidegate_model::{Job, Kind, Millis, Pipeline, Project};
+
+const MONTH: Millis = Millis::days(30);
+/// A third of the default lease.
+const RENEW_EVERY: Millis = Millis::seconds(20);
+/// Polls of a launched job back off to about this.
+const POLL_EVERY: Millis = Millis::seconds(60);
+/// One poller's empty receives of 20 seconds.
+const IDLE_RECEIVES: f64 = 129_600.0;
+/// Assumed, as nothing was timed on AWS: 30 ms at 128 MB, and for the scheduler 60 ms at 256 MB.
+const SMALL_CALL_GB_S: f64 = 0.03 * 0.125;
+const TURN_GB_S: f64 = 0.06 * 0.25;
+const LOG_GB_PER_INVOCATION: f64 = 400e-9;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Usage {
+    pub publishes: f64,
+    pub queue_requests: f64,
+    pub fifo_requests: f64,
+    pub invocations: f64,
+    pub gb_seconds: f64,
+    pub write_units: f64,
+    pub read_units: f64,
+    /// What is stored, in bytes.
+    pub stored: f64,
+}
+
+const NONE: Usage = Usage {
+    publishes: 0.0,
+    queue_requests: 0.0,
+    fifo_requests: 0.0,
+    invocations: 0.0,
+    gb_seconds: 0.0,
+    write_units: 0.0,
+    read_units: 0.0,
+    stored: 0.0,
+};
+/// Ingest, the inbox and a turn.
+const INPUT: Usage =
+    Usage { fifo_requests: 3.0, invocations: 2.0, gb_seconds: SMALL_CALL_GB_S + TURN_GB_S, ..NONE };
+/// A transaction of the head, a page and the attempt's record, which is read again for its runtime.
+const RESULT: Usage =
+    Usage { publishes: 1.0, write_units: 6.0, read_units: 1.0, stored: 600.0, ..INPUT };
+/// A send, a receive and a delete, and the note that it was sent.
+const RELEASE: Usage = Usage { queue_requests: 3.0, write_units: 1.0, ..NONE };
+const LEASE_CALL: Usage = Usage {
+    invocations: 1.0,
+    gb_seconds: SMALL_CALL_GB_S,
+    write_units: 1.0,
+    read_units: 2.0,
+    ..NONE
+};
+const LAUNCHER_CALL: Usage = Usage { queue_requests: 3.0, write_units: 0.0, ..LEASE_CALL };
+const LAUNCH: Usage = Usage { publishes: 1.0, write_units: 4.0, ..INPUT };
+/// Opening a run, and recording its runtimes.
+const RUN: Usage = Usage { write_units: 18.0, read_units: 4.0, stored: 600.0, ..NONE };
+const TICK: Usage = Usage { write_units: 0.1, read_units: 2.0, ..INPUT };
+
+impl Usage {
+    fn map(self, other: Self, each: impl Fn(f64, f64) -> f64) -> Self {
+        Self {
+            publishes: each(self.publishes, other.publishes),
+            queue_requests: each(self.queue_requests, other.queue_requests),
+            fifo_requests: each(self.fifo_requests, other.fifo_requests),
+            invocations: each(self.invocations, other.invocations),
+            gb_seconds: each(self.gb_seconds, other.gb_seconds),
+            write_units: each(self.write_units, other.write_units),
+            read_units: each(self.read_units, other.read_units),
+            stored: each(self.stored, other.stored),
+        }
+    }
+
+    /// One successful attempt that shares no turn with another.
+    pub fn of_attempt(job: &Job, runtime: Millis) -> Self {
+        let calls = |every: Millis| (1 + runtime.0.max(0) / every.0) as f64;
+        match job.kind {
+            Kind::External { .. } => RESULT,
+            Kind::Message { .. } => RESULT + RELEASE,
+            Kind::Run(_) => RESULT + RELEASE + LEASE_CALL * calls(RENEW_EVERY),
+            Kind::Launch(_) => {
+                RESULT + RELEASE + LAUNCH + LAUNCHER_CALL * (1.0 + calls(POLL_EVERY))
+            }
+        }
+    }
+}
+
+impl Add for Usage {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        self.map(other, Add::add)
+    }
+}
+
+impl Mul<f64> for Usage {
+    type Output = Self;
+
+    fn mul(self, times: f64) -> Self {
+        self.map(self, |value, _| value * times)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Deployment {
+    /// Workers and consumers that poll all month.
+    pub pollers: u32,
+    /// The table is billed per request. Otherwise it has the free 25 units, while those suffice.
+    pub on_demand: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Line {
+    pub service: &'static str,
+    pub item: &'static str,
+    pub quantity: f64,
+    pub free: f64,
+    pub dollars: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Bill {
+    pub jobs_per_day: f64,
+    pub dollars: f64,
+    pub lines: Vec<Line>,
+    /// How many times this project's work fits the allowances, and which ends first.
+    pub free_up_to_times: f64,
+    pub first_limit: &'static str,
+    /// Of a million more such jobs, with no allowance left and the table on demand.
+    pub dollars_per_million_jobs: f64,
+}
+
+/// Service, item, monthly allowance, and the quantity and its price with no allowance.
+fn meters(usage: Usage, months_kept: f64) -> [(&'static str, &'static str, f64, f64, f64); 8] {
+    let free_units = 25.0 * MONTH.as_seconds_f64();
+    let (standard, fifo) = (usage.queue_requests, usage.fifo_requests);
+    let (stored_gb, logs_gb) =
+        (usage.stored * months_kept / 1e9, usage.invocations * LOG_GB_PER_INVOCATION);
+    [
+        ("SQS", "queue requests", 1e6, standard + fifo, standard * 0.40e-6 + fifo * 0.50e-6),
+        ("SNS", "publishes", 1e6, usage.publishes, usage.publishes * 0.50e-6),
+        ("Lambda", "invocations", 1e6, usage.invocations, usage.invocations * 0.20e-6),
+        ("Lambda", "GB-seconds", 400e3, usage.gb_seconds, usage.gb_seconds * 16.6667e-6),
+        ("DynamoDB", "write units", free_units, usage.write_units, usage.write_units * 0.625e-6),
+        ("DynamoDB", "read units", free_units, usage.read_units, usage.read_units * 0.125e-6),
+        ("DynamoDB", "GB stored", 25.0, stored_gb, stored_gb * 0.25),
+        ("CloudWatch", "GB of logs", 5.0, logs_gb, logs_gb * 0.50),
+    ]
+}
+
+/// Manual pipelines count as if every period were started.
+pub fn estimate(
+    project: &Project,
+    cost: impl Fn(&Pipeline, &Job) -> Millis,
+    deployment: Deployment,
+) -> Bill {
+    let (mut work, mut jobs) = (NONE, 0.0);
+    for pipeline in &project.pipelines {
+        let runs = MONTH.0 as f64 / pipeline.schedule.mean_period().0.max(1) as f64;
+        let attempts = pipeline.jobs.iter().map(|job| Usage::of_attempt(job, cost(pipeline, job)));
+        // The pipeline's history is rewritten after each run, and read by the hourly drift check.
+        let history_kb = pipeline.jobs.len() as f64 * 0.2;
+        let history = Usage { write_units: history_kb * 2.0, ..NONE };
+        work = work
+            + attempts.fold(RUN + history, Add::add) * runs
+            + Usage { read_units: history_kb / 4.0 + 3.0, ..NONE } * 720.0;
+        jobs += runs * pipeline.jobs.len() as f64;
+    }
+    // Lambda keeps two pollers on each of the two queues that trigger functions.
+    let polling =
+        Usage { queue_requests: f64::from(2 + deployment.pollers), fifo_requests: 2.0, ..NONE }
+            * IDLE_RECEIVES;
+    let drift = Usage { invocations: 1.0, gb_seconds: 0.1, write_units: 2.0, ..NONE } * 720.0;
+    let idle = TICK * 43_200.0 + polling + drift;
+    let months_kept = project.settings.retention.0 as f64 / MONTH.0 as f64;
+    let line =
+        |(service, item, free, quantity, list): (&'static str, &'static str, f64, f64, f64)| {
+            // Provisioned capacity is free or not at all: past it, the table has to go on demand.
+            let per_request = item.ends_with("units") && (deployment.on_demand || quantity > free);
+            let free = if per_request { 0.0 } else { free };
+            let dollars = if quantity > free { list * (1.0 - free / quantity) } else { 0.0 };
+            Line { service, item, quantity, free, dollars }
+        };
+    let lines: Vec<_> = meters(idle + work, months_kept).into_iter().map(line).collect();
+    let room =
+        meters(idle, months_kept).into_iter().zip(meters(work, months_kept)).map(|(idle, work)| {
+            let free = if idle.1.ends_with("units") && deployment.on_demand { 0.0 } else { idle.2 };
+            ((free - idle.3).max(0.0) / work.3.max(f64::MIN_POSITIVE), idle.1)
+        });
+    let (free_up_to_times, first_limit) =
+        room.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default();
+    Bill {
+        jobs_per_day: jobs / 30.0,
+        dollars: lines.iter().map(|line| line.dollars).sum(),
+        lines,
+        free_up_to_times,
+        first_limit,
+        dollars_per_million_jobs: meters(work, 1.0).iter().map(|meter| meter.4).sum::<f64>()
+            / jobs.max(1.0)
+            * 1e6,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn bill(schedule: &str, jobs: usize, on_demand: bool) -> Bill {
+        let jobs: Vec<_> = (0..jobs).map(|n| format!("j{n}: {{run: x}}")).collect();
+        let yaml = format!("pipeline: p\nschedule: {schedule}\njobs: {{{}}}", jobs.join(", "));
+        let project = tidegate_model::project::parse_str(&yaml).unwrap();
+        estimate(&project, |_, _| Millis::seconds(5), Deployment { pollers: 1, on_demand })
+    }
+
+    #[test]
+    fn a_thousand_jobs_a_day_are_free_until_queue_requests_run_out() {
+        let bill = bill("daily", 1000, false);
+        assert_eq!(
+            (bill.jobs_per_day, bill.dollars, bill.first_limit),
+            (1000.0, 0.0, "queue requests")
+        );
+        assert_eq!(bill.lines[0].quantity, 5.0 * 129_600.0 + 3.0 * 43_200.0 + 6.0 * 30_000.0);
+        assert!((1.23..1.24).contains(&bill.free_up_to_times), "{bill:?}");
+    }
+
+    #[test]
+    fn a_million_short_jobs_cost_under_twelve_dollars() {
+        let bill = bill("hourly", 200, true);
+        assert!((10.0..12.0).contains(&bill.dollars_per_million_jobs), "{bill:?}");
+        assert_eq!((bill.free_up_to_times, bill.lines[4].free), (0.0, 0.0));
+    }
+
+    #[test]
+    fn a_long_job_pays_for_its_renewals() {
+        let hour = Usage::of_attempt(&Job::new("a", Kind::Run("x".into())), Millis::hours(1));
+        assert_eq!((hour.invocations, hour.write_units), (183.0, 188.0));
+    }
+}

@@ -1,0 +1,190 @@
+//! Everything that can make one job wait for another without bound.
+
+use tidegate_model::{Job, JobIx, Link, Match, Pipeline, Project};
+
+use super::{Dependency, DependencyKind, JobRef};
+use crate::graph::{Graph, Node};
+
+/// An edge, and what in the definitions made it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Wire {
+    pub from: u32,
+    pub to: u32,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cause {
+    #[default]
+    Need,
+    /// The place in the dependant's `links`.
+    Link(u32),
+    /// With `overlap: false`: from a last job to the run's end.
+    RunEnd,
+    /// With `overlap: false`: from the run's end to a first job of the next run.
+    NextRun,
+}
+
+/// What one line of a definition adds: the wires of all shards, or all those of `overlap: false`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Bundle {
+    from: u32,
+    to: u32,
+    cause: Cause,
+}
+
+/// The nodes are the project's jobs, and after them one for the end of each pipeline's run.
+pub struct Network {
+    pub graph: Graph,
+    pub wires: Vec<Wire>,
+    pipelines: Vec<u32>,
+    /// For each node, the first shard of its job; otherwise itself.
+    families: Vec<u32>,
+    /// External jobs that only wait for data from outside.
+    outside: Vec<bool>,
+}
+
+impl Network {
+    pub fn new(project: &Project) -> Self {
+        let graph = Graph::new(project);
+        let (mut pipelines, mut families, mut outside) = (Vec::new(), Vec::new(), Vec::new());
+        for (pipeline, place) in project.pipelines.iter().zip(0..) {
+            // Where every job is external, another scheduler runs them all, and they are the work.
+            let shadowed = pipeline.jobs.iter().all(Job::is_external);
+            for family in pipeline.jobs.chunk_by(|a, b| a.family() == b.family()) {
+                let first = families.len() as u32;
+                for job in family {
+                    pipelines.push(place);
+                    families.push(first);
+                    let free = job.needs.is_empty() && job.links.is_empty();
+                    outside.push(job.is_external() && free && !shadowed);
+                }
+            }
+        }
+        for place in 0..project.pipelines.len() as u32 {
+            pipelines.push(place);
+            families.push(families.len() as u32);
+        }
+        let mut network = Self { graph, wires: Vec::new(), pipelines, families, outside };
+        network.wire_inputs();
+        for (place, _) in project.pipelines.iter().enumerate().filter(|(_, each)| !each.overlap) {
+            network.wire_runs(place);
+        }
+        network
+    }
+
+    /// An optional input is left out: its dependant goes ahead at a set time, however late it is.
+    fn wire_inputs(&mut self) {
+        for node in self.graph.nodes() {
+            let links = &self.graph.job(node).links;
+            for input in self.graph.inputs(node) {
+                if input.link.is_none_or(|link| links[link as usize].optional_until.is_none()) {
+                    let cause = input.link.map_or(Cause::Need, Cause::Link);
+                    self.wires.push(Wire { from: input.from.0, to: node.0, cause });
+                }
+            }
+        }
+    }
+
+    /// Nothing holds outside data back until the previous run ends, so it is on no cycle.
+    fn wire_runs(&mut self, place: usize) {
+        let pipeline = &self.graph.pipelines[place];
+        let end = (self.graph.len() + place) as u32;
+        let outside = |job: JobIx| self.outside[self.graph.node(place, job).index()];
+        for job in pipeline.job_indexes().filter(|job| !outside(*job)) {
+            let node = self.graph.node(place, job).0;
+            if pipeline.job(job).needs.iter().all(|input| outside(*input)) {
+                self.wires.push(Wire { from: end, to: node, cause: Cause::NextRun });
+            }
+            if pipeline.dependants(job).is_empty() {
+                self.wires.push(Wire { from: node, to: end, cause: Cause::RunEnd });
+            }
+        }
+    }
+
+    pub fn nodes(&self) -> usize {
+        self.pipelines.len()
+    }
+
+    pub fn is_job(&self, node: u32) -> bool {
+        (node as usize) < self.graph.len()
+    }
+
+    pub fn is_outside_data(&self, node: u32) -> bool {
+        self.outside[node as usize]
+    }
+
+    pub fn family(&self, node: u32) -> u32 {
+        self.families[node as usize]
+    }
+
+    /// The place of the node's pipeline in the project.
+    pub fn place(&self, node: u32) -> usize {
+        self.pipelines[node as usize] as usize
+    }
+
+    pub fn pipeline(&self, node: u32) -> &Pipeline {
+        &self.graph.pipelines[self.place(node)]
+    }
+
+    pub fn jobs(&self, place: usize) -> impl Iterator<Item = (u32, &Job)> {
+        (self.graph.node(place, JobIx(0)).0..).zip(&self.graph.pipelines[place].jobs)
+    }
+
+    pub fn job(&self, node: u32) -> &Job {
+        self.graph.job(Node(node))
+    }
+
+    /// For a shard, the whole job.
+    pub fn name(&self, node: u32) -> JobRef {
+        JobRef { pipeline: self.pipeline(node).name.clone(), job: self.job(node).family().clone() }
+    }
+
+    pub fn link(&self, wire: Wire) -> Option<&Link> {
+        match wire.cause {
+            Cause::Link(link) => self.job(wire.to).links.get(link as usize),
+            _ => None,
+        }
+    }
+
+    /// In the dependant's own periods.
+    pub fn back(&self, wire: Wire) -> u16 {
+        self.link(wire).map_or(u16::from(wire.cause == Cause::NextRun), |link| link.back)
+    }
+
+    /// `match: latest` reaches earlier periods without saying `@-n`.
+    pub fn looks_back(&self, wire: Wire) -> bool {
+        self.back(wire) > 0 || self.link(wire).is_some_and(|link| link.matching == Match::Latest)
+    }
+
+    pub fn bundle(&self, Wire { from, to, cause }: Wire) -> Bundle {
+        let to = if cause == Cause::NextRun { from } else { to };
+        Bundle { from: self.family(from), to: self.family(to), cause }
+    }
+
+    /// `wire` leads to a job, not to the end of a run.
+    pub fn dependency(&self, wire: Wire) -> Dependency {
+        let (pipeline, back) = (self.pipeline(wire.to).name.clone(), self.back(wire));
+        if wire.cause == Cause::NextRun {
+            return Dependency {
+                kind: DependencyKind::NoOverlap,
+                pipeline,
+                job: None,
+                needs: None,
+                back,
+                place: None,
+            };
+        }
+        let kind = if self.place(wire.from) != self.place(wire.to) {
+            DependencyKind::OtherPipeline
+        } else if back == 0 {
+            DependencyKind::SameRun
+        } else if self.family(wire.from) == self.family(wire.to) {
+            DependencyKind::OwnPast
+        } else {
+            DependencyKind::EarlierRun
+        };
+        let job = Some(self.job(wire.to).family().clone());
+        Dependency { kind, pipeline, job, needs: Some(self.name(wire.from)), back, place: None }
+    }
+}

@@ -1,0 +1,156 @@
+//! What would lower λ: each look-back on the critical cycle removed, each of its jobs halved.
+//!
+//! No other change of these kinds can help, as the critical cycle would survive it.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use super::{
+    Action, Analysis, Change, DependencyKind, Verdict,
+    analysis::seconds,
+    network::{Bundle, Wire},
+    solver::Ratio,
+    system::{Critical, Criticals},
+};
+
+/// Each trial solves the system again, so a plan has about this many edges' worth of them...
+const EDGE_BUDGET: usize = 1_000_000;
+/// ...within these bounds.
+const TRIALS: (usize, usize) = (32, 200);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Trial {
+    Remove(Bundle),
+    /// All shards of the job that begins at this node.
+    Halve(u32),
+}
+
+pub struct Planner<'a> {
+    analysis: &'a Analysis,
+    /// Pipelines on one cycle share its trials.
+    tried: BTreeMap<Trial, Criticals>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(analysis: &'a Analysis) -> Self {
+        Self { analysis, tried: BTreeMap::new() }
+    }
+
+    /// The actions, best first, and how many more there would have been.
+    pub fn plan(&mut self, place: usize) -> (Vec<Action>, usize) {
+        let analysis = self.analysis;
+        let mut systems = analysis.systems_of(place);
+        let (Some(system), Some(critical)) = (systems.next(), analysis.critical(place)) else {
+            return (Vec::new(), 0);
+        };
+        let runner_up = systems.next().and_then(|system| system.criticals.get(&place));
+        let limit = (EDGE_BUDGET / system.layout.edges.len()).clamp(TRIALS.0, TRIALS.1);
+        let (candidates, untried) = candidates(analysis, critical, limit);
+        let (network, before) = (&analysis.network, bundles(analysis, critical));
+        let mut actions = Vec::new();
+        for (trial, wire) in candidates {
+            let criticals = self.tried.entry(trial).or_insert_with(|| match trial {
+                Trial::Remove(bundle) => system.without(network, bundle, &analysis.costs),
+                Trial::Halve(family) => system.with_costs(network, |node| {
+                    analysis.costs[node as usize]
+                        / if network.family(node) == family { 2 } else { 1 }
+                }),
+            });
+            let after = runner_up.into_iter().chain(criticals.get(&place)).max_by_key(|c| c.lambda);
+            let other = after.filter(|after| {
+                after.wires != critical.wires && bundles(analysis, after) != before
+            });
+            let lambda = after.map(|after| after.lambda);
+            actions.push((lambda, action(analysis, place, (trial, wire), lambda, other)));
+        }
+        actions.sort_by_key(|(lambda, _)| *lambda);
+        (actions.into_iter().map(|(_, action)| action).collect(), untried)
+    }
+}
+
+fn wires<'a>(analysis: &'a Analysis, cycle: &'a Critical) -> impl Iterator<Item = Wire> + 'a {
+    cycle.wires.iter().map(|&wire| analysis.network.wires[wire as usize])
+}
+
+/// A cycle as its author sees it: the same whichever shards or periods it passes through.
+fn bundles(analysis: &Analysis, cycle: &Critical) -> Vec<Bundle> {
+    let mut bundles: Vec<_> = wires(analysis, cycle).map(|w| analysis.network.bundle(w)).collect();
+    bundles.sort_unstable();
+    bundles.dedup();
+    bundles
+}
+
+/// At most `limit` trials, each with the wire that led to it, and how many were left out.
+fn candidates(analysis: &Analysis, cycle: &Critical, limit: usize) -> (Vec<(Trial, Wire)>, usize) {
+    let (network, cost) = (&analysis.network, |wire: &Wire| analysis.costs[wire.to as usize]);
+    let mut wires: Vec<_> = wires(analysis, cycle).collect();
+    wires.sort_by_key(|wire| (Reverse(cost(wire)), wire.to));
+    let (mut removals, mut halvings, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
+    for wire in wires {
+        let remove = Trial::Remove(network.bundle(wire));
+        if network.looks_back(wire) && seen.insert(remove) {
+            removals.push((remove, wire));
+        }
+        let halve = Trial::Halve(network.family(wire.to));
+        if cost(&wire) > 0 && seen.insert(halve) {
+            halvings.push((halve, wire));
+        }
+    }
+    removals.truncate(limit.saturating_sub(halvings.len()).max(limit / 2));
+    removals.extend(halvings);
+    removals.truncate(limit);
+    let untried = seen.len() - removals.len();
+    (removals, untried)
+}
+
+fn action(
+    analysis: &Analysis,
+    place: usize,
+    (trial, wire): (Trial, Wire),
+    lambda: Option<Ratio>,
+    other: Option<&Critical>,
+) -> Action {
+    let network = &analysis.network;
+    let (change, cure) = match trial {
+        Trial::Remove(_) => {
+            let edge = network.dependency(wire);
+            let cure = cure(edge.kind);
+            (Change::RemoveEdge { edge }, cure)
+        }
+        Trial::Halve(_) => {
+            let to_s = seconds(Ratio::whole(analysis.costs[wire.to as usize] / 2));
+            let external = network.job(wire.to).is_external();
+            let cure = if external { HALVE_EXTERNAL } else { HALVE };
+            (Change::HalveJob { job: network.name(wire.to), to_s }, cure)
+        }
+    };
+    Action {
+        change,
+        lambda_s: lambda.map(seconds),
+        sustainable: analysis.judge(place, lambda) != Verdict::Unstable,
+        takes_over: other.map(|other| analysis.names(place, &analysis.steps(place, other))),
+        cure,
+    }
+}
+
+const HALVE: &str = "Shard the job, or split off the part that does not need the earlier run.";
+const HALVE_EXTERNAL: &str = "It runs elsewhere: speed it up there, and see how much is waiting.";
+
+fn cure(kind: DependencyKind) -> &'static str {
+    match kind {
+        DependencyKind::OwnPast => {
+            "Compute each period into its own partition, and keep only a small merge in order."
+        }
+        DependencyKind::EarlierRun | DependencyKind::SameRun => {
+            "Give each period its own output, or look further back if older data will do."
+        }
+        DependencyKind::OtherPipeline => {
+            "If older data will do, look further back, or make the input optional."
+        }
+        DependencyKind::NoOverlap => {
+            "Let runs overlap, and have only the jobs that must go in order need their own past."
+        }
+    }
+}

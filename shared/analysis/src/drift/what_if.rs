@@ -1,0 +1,161 @@
+//! The user's own changes, tried on a copy of the project.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use tidegate_model::{Millis, Name, Project, name};
+
+use super::{Analysis, JobRef, Timing, Verdict};
+
+/// Jobs are named `job` or `pipeline.job`.
+#[derive(Clone, Debug, PartialEq)]
+pub enum WhatIf {
+    Duration {
+        job: String,
+        value: Millis,
+    },
+    Scale {
+        job: String,
+        factor: f64,
+    },
+    /// `to` no longer needs `from`: `back` periods earlier, or with `None` at all.
+    DropEdge {
+        from: String,
+        back: Option<u16>,
+        to: String,
+    },
+    AllowOverlap {
+        pipeline: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Scenario {
+    /// The pipelines that were edited or whose λ changes.
+    pub pipelines: Vec<Outcome>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Outcome {
+    pub pipeline: Name,
+    pub lambda_s: Option<f64>,
+    pub verdict: Verdict,
+    pub drift_per_run_s: f64,
+    pub critical_cycle: Vec<String>,
+    pub rests_on_guesses: bool,
+}
+
+impl Analysis {
+    /// Makes all the changes together. The error says which name or edge does not exist.
+    pub fn what_if(&self, changes: &[WhatIf]) -> Result<Scenario, String> {
+        let (mut project, mut timings) = (self.project.clone(), self.timings.clone());
+        let mut edited = Vec::new();
+        for change in changes {
+            edited.push(self.make(change, &mut project, &mut timings)?);
+        }
+        let mut timings = timings.into_iter();
+        let after = Self::new(&project, self.options, |_, job| {
+            timings.next().unwrap_or_else(|| Timing::stated(job, None))
+        });
+        let lambda = |analysis: &Self, place| analysis.critical(place).map(|found| found.lambda);
+        let changed = (0..project.pipelines.len()).filter(|place| {
+            edited.contains(place) || lambda(self, *place) != lambda(&after, *place)
+        });
+        let outcome = |place| {
+            let report = after.verdict(place);
+            Outcome {
+                pipeline: report.pipeline,
+                lambda_s: report.lambda_s,
+                verdict: report.verdict,
+                drift_per_run_s: report.drift_per_run_s,
+                critical_cycle: report.critical_cycle,
+                rests_on_guesses: report.rests_on_guesses,
+            }
+        };
+        Ok(Scenario { pipelines: changed.map(outcome).collect() })
+    }
+
+    /// Gives the place of the pipeline that it edited.
+    fn make(
+        &self,
+        change: &WhatIf,
+        project: &mut Project,
+        timings: &mut [Timing],
+    ) -> Result<usize, String> {
+        let mut retime = |job: &str, new: &dyn Fn(&mut Timing)| {
+            let nodes = self.resolve(job, None)?;
+            nodes.iter().for_each(|&node| new(&mut timings[node as usize]));
+            Ok(self.network.place(nodes[0]))
+        };
+        match change {
+            WhatIf::Duration { job, value } => retime(job, &|timing| {
+                (timing.value, timing.origin) = (*value, super::Origin::Assumed);
+            }),
+            WhatIf::Scale { job, factor } => retime(job, &|timing| {
+                timing.value = Millis::from_seconds_f64(timing.value.as_seconds_f64() * factor);
+            }),
+            WhatIf::DropEdge { from, back, to } => self.drop_edge(project, from, *back, to),
+            WhatIf::AllowOverlap { pipeline } => {
+                let names = || self.project.pipelines.iter().map(|each| each.name.as_str());
+                let place = names().position(|name| name == pipeline);
+                let place = place.ok_or_else(|| name::unknown("pipeline", pipeline, names()))?;
+                Arc::make_mut(&mut project.pipelines[place]).overlap = true;
+                Ok(place)
+            }
+        }
+    }
+
+    fn drop_edge(
+        &self,
+        project: &mut Project,
+        from: &str,
+        back: Option<u16>,
+        to: &str,
+    ) -> Result<usize, String> {
+        let graph = &self.network.graph;
+        let dependants = self.resolve(to, None)?;
+        let place = self.network.place(dependants[0]);
+        let inputs = self.resolve(from, Some(place))?;
+        let JobRef { pipeline, job: input } = self.network.name(inputs[0]);
+        let jobs = &mut Arc::make_mut(&mut project.pipelines[place]).jobs;
+        let mut dropped = 0;
+        for node in dependants {
+            let job = &mut jobs[graph.locate(crate::graph::Node(node)).1.index()];
+            let before = job.needs.len() + job.links.len();
+            let fits = |edge_back: u16| back.is_none_or(|back| back == edge_back);
+            job.needs.retain(|need| !(fits(0) && inputs.contains(&graph.node(place, *need).0)));
+            job.links.retain(|l| !(fits(l.back) && l.pipeline == pipeline && l.job == input));
+            dropped += before - job.needs.len() - job.links.len();
+        }
+        let back = back.map(|back| format!("@-{back}")).unwrap_or_default();
+        (dropped > 0).then_some(place).ok_or_else(|| format!("`{to}` does not need `{from}{back}`"))
+    }
+
+    /// The job's nodes: one, or all its shards. A bare name is looked for in `near` first.
+    fn resolve(&self, typed: &str, near: Option<usize>) -> Result<Vec<u32>, String> {
+        let graph = &self.network.graph;
+        let within = |place: usize, job: &str| -> Vec<u32> {
+            let jobs = graph.pipelines[place].find(job);
+            jobs.into_iter().map(|job| graph.node(place, job).0).collect()
+        };
+        if let Some(nodes) = near.map(|near| within(near, typed)).filter(|nodes| !nodes.is_empty())
+        {
+            return Ok(nodes);
+        }
+        let found = graph.pipelines.iter().enumerate().map(|(place, pipeline)| {
+            let bare = typed.strip_prefix(&*pipeline.name).and_then(|rest| rest.strip_prefix('.'));
+            within(place, bare.unwrap_or(typed))
+        });
+        let mut found: Vec<_> = found.filter(|nodes| !nodes.is_empty()).collect();
+        if let [one, other, ..] = &found[..] {
+            let [one, other] = [one, other].map(|nodes| &self.network.pipeline(nodes[0]).name);
+            return Err(format!(
+                "`{typed}` is ambiguous: say `{one}.{typed}` or `{other}.{typed}`"
+            ));
+        }
+        found.pop().ok_or_else(|| {
+            let jobs = graph.pipelines.iter().flat_map(|pipeline| pipeline.job_names());
+            name::unknown("job", typed.rsplit('.').next().unwrap_or(typed), jobs)
+        })
+    }
+}

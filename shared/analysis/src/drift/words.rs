@@ -1,0 +1,130 @@
+//! The sentences that reports, pull-request comments and alerts share.
+
+use tidegate_model::{Millis, Name};
+
+use super::{Action, Change, Dependency, Report, Verdict};
+
+/// A list of jobs in a sentence is cut to this many.
+const MAX_NAMES: usize = 12;
+
+/// `400 s (6m40s)`, or `45 s`.
+pub fn seconds(value: f64) -> String {
+    if value.abs() < 60.0 {
+        return plain_seconds(value);
+    }
+    format!("{} ({})", plain_seconds(value), Millis::seconds(value.round() as i64))
+}
+
+pub fn plain_seconds(value: f64) -> String {
+    let scale = if value.abs() < 10.0 { 1000.0 } else { 10.0 };
+    format!("{} s", (value * scale).round() / scale)
+}
+
+/// `1 run`, `2 runs`.
+pub fn count<N: TryInto<u64> + Copy + std::fmt::Display>(number: N, noun: &str) -> String {
+    format!("{number} {noun}{}", if number.try_into().is_ok_and(|n| n == 1) { "" } else { "s" })
+}
+
+pub fn list(names: &[String], separator: &str) -> String {
+    let shown = names[..names.len().min(MAX_NAMES)].join(separator);
+    match names.len().saturating_sub(MAX_NAMES) {
+        0 => shown,
+        more => format!("{shown}{separator}… ({more} more)"),
+    }
+}
+
+/// `build → train → build`.
+pub fn cycle(jobs: &[String]) -> String {
+    jobs.first().map(|first| format!("{} → {first}", list(jobs, " → "))).unwrap_or_default()
+}
+
+pub fn verdict(report: &Report) -> String {
+    let (pipeline, period) = (&report.pipeline, seconds(report.period_s));
+    let guess = if report.rests_on_guesses { ", on guessed durations" } else { "" };
+    let lambda = seconds(report.lambda_s.unwrap_or_default());
+    match report.verdict {
+        Verdict::NotApplicable => format!(
+            "{pipeline}: not applicable. No job lies on a cycle across runs, so λ sets no limit."
+        ),
+        Verdict::Stable => {
+            format!("{pipeline} is stable{guess}: λ = {lambda} is within the period of {period}.")
+        }
+        Verdict::Unstable => {
+            format!("{pipeline} is unstable{guess}: λ = {lambda} exceeds the period of {period}.")
+        }
+    }
+}
+
+/// What the verdict means for the runs: their growing delay, or the headroom.
+pub fn consequence(report: &Report) -> Option<String> {
+    if let Some(runs) = report.runs_to_an_hour_of_backlog {
+        return Some(format!(
+            "Each run starts {} later than the last: an hour of backlog after {}.",
+            seconds(report.drift_per_run_s),
+            count(runs, "run")
+        ));
+    }
+    let headroom = report.headroom?;
+    let fresher = seconds(headroom.fresher_by_s);
+    Some(match headroom.more_runs_per_day {
+        _ if headroom.fresher_by_s <= 0.0 => {
+            "There is no headroom: a delay, once there, never shrinks.".into()
+        }
+        None => "The cycle takes no time, so it would hold any period.".into(),
+        Some(0) => format!("Headroom: data up to {fresher} fresher, but not one more run a day."),
+        Some(runs) => format!(
+            "Headroom: {} a day, and data up to {fresher} fresher.",
+            count(runs, "more run")
+        ),
+    })
+}
+
+/// `build needs train@-1`, or `overlap: false`, as written in pipeline `within`.
+pub fn dependency(edge: &Dependency, within: &Name) -> String {
+    let elsewhere = edge.pipeline != *within;
+    let (Some(job), Some(needs)) = (&edge.job, &edge.needs) else {
+        let whose = if elsewhere { format!(" in {}", edge.pipeline) } else { String::new() };
+        return format!("overlap: false{whose}");
+    };
+    let job = if elsewhere { format!("{}.{job}", edge.pipeline) } else { job.to_string() };
+    let back = if edge.back > 0 { format!("@-{}", edge.back) } else { String::new() };
+    format!("{job} needs {}{back}", needs.seen_from(&edge.pipeline))
+}
+
+/// The edge in backticks, with its file and line where they are known.
+pub fn cited(edge: &Dependency, within: &Name) -> String {
+    let place = edge.place.as_ref().map(|place| format!(" ({place})")).unwrap_or_default();
+    format!("`{}`{place}", dependency(edge, within))
+}
+
+pub fn change(change: &Change, within: &Name) -> String {
+    match change {
+        Change::RemoveEdge { edge } => format!("Remove {}", cited(edge, within)),
+        Change::HalveJob { job, to_s } => {
+            format!("Halve {} to {}", job.seen_from(within), plain_seconds(*to_s))
+        }
+    }
+}
+
+/// `λ = 2000 s (33m20s)`, or `no cycle`.
+pub fn lambda(lambda_s: Option<f64>) -> String {
+    lambda_s.map_or("no cycle".into(), |lambda_s| format!("λ = {}", seconds(lambda_s)))
+}
+
+/// What an action does to the pipeline of `report`.
+pub fn effect(action: &Action, report: &Report) -> String {
+    let result = match (report.verdict, action.sustainable) {
+        _ if action.lambda_s == report.lambda_s => ", no gain by itself",
+        (Verdict::Unstable, true) => ", which makes the schedule sustainable",
+        (Verdict::Unstable, false) => ", still unstable",
+        _ => "",
+    };
+    format!("{}{result}", lambda(action.lambda_s))
+}
+
+/// The plan's first action, with its effect and the usual way to do it.
+pub fn best_cure(report: &Report) -> Option<String> {
+    let action = report.plan.first()?;
+    let change = change(&action.change, &report.pipeline);
+    Some(format!("{change}: {}. {}", effect(action, report), action.cure))
+}

@@ -1,0 +1,21 @@
+//! What will happen: the real dispatcher played forward over a flat [`Workload`].
+
+mod explain;
+mod incident;
+mod order;
+mod outlook;
+mod play;
+mod player;
+mod runtime;
+mod scope;
+mod workload;
+
+pub use explain::{Attempt, Holder, Part, Past, Split, Trace, split};
+pub use incident::{Change, Incident, Level, Status};
+pub use order::Order;
+pub use outlook::{Effort, Forecast, Outlook, Target};
+pub use play::{Play, Step, Timing, Wait};
+pub use player::Player;
+pub use runtime::{Retries, Runtime};
+pub use scope::{Latest, Scope};
+pub use workload::{Input, JobRun, Need, Phase, Task, TaskIx, Workload};

@@ -1,0 +1,284 @@
+//! Plays a workload forward. Which job gets a slot is left to the [`Dispatcher`].
+
+use std::{cmp::Reverse, collections::BinaryHeap};
+
+use fastrand::Rng;
+use tidegate_model::{Instant, Millis};
+
+use super::{JobRun, Need, Order, Phase, Play, TaskIx, Timing, Workload};
+use crate::dispatch::{Demand, Dispatcher, Rank};
+
+/// A workload, prepared for playing any number of times.
+pub struct Player<'a> {
+    pub(super) workload: &'a Workload,
+    order: Order,
+    ranks: Vec<Rank>,
+    /// With the pools' sizes and holds, and no job.
+    dispatcher: Dispatcher<TaskIx>,
+    demands: Vec<Option<Demand>>,
+    dependants: Vec<Vec<Edge>>,
+    edges: usize,
+    /// Each task's place in an order that has inputs first.
+    pub(super) depth: Vec<u32>,
+    seeds: Vec<u64>,
+}
+
+#[derive(Clone, Copy)]
+struct Edge {
+    number: usize,
+    to: TaskIx,
+    need: Need,
+}
+
+impl<'a> Player<'a> {
+    pub fn new(workload: &'a Workload) -> Self {
+        Self::ordered(workload, Order::Priority)
+    }
+
+    pub fn ordered(workload: &'a Workload, order: Order) -> Self {
+        let mut dispatcher = Dispatcher::new(&workload.pools);
+        workload.held_pools.iter().for_each(|pool| dispatcher.hold(pool, true));
+        workload.recent_starts.iter().for_each(|(pool, at)| dispatcher.recall_start(pool, *at));
+        let mut dependants = vec![Vec::new(); workload.len()];
+        let (mut demands, mut seeds, mut edges) = (Vec::new(), Vec::new(), 0);
+        for (to, task) in workload.tasks() {
+            demands.push((!task.uses.is_empty()).then(|| dispatcher.demand(&task.uses)));
+            seeds.push(task.job.as_ref().map_or(0, seed));
+            for input in &task.inputs {
+                dependants[input.task.index()].push(Edge { number: edges, to, need: input.need });
+                edges += 1;
+            }
+        }
+        let topological = topological(workload, &dependants);
+        let mut depth = vec![u32::MAX; workload.len()];
+        topological.iter().zip(0..).for_each(|(task, place)| depth[task.index()] = place);
+        let ranks = order.ranks(workload, &topological);
+        Self { workload, order, ranks, dispatcher, demands, dependants, edges, depth, seeds }
+    }
+
+    /// Every job takes its expected time, and none fails.
+    pub fn typical(&self) -> Play {
+        Game::new(self, None).play()
+    }
+
+    /// One possible future. A job's luck depends only on the job and `number`, so that successive
+    /// forecasts differ by what has happened and not by chance.
+    pub fn possible(&self, number: u64) -> Play {
+        Game::new(self, Some(number)).play()
+    }
+
+    /// The work of one play, in tasks. An edge costs about a tenth of one.
+    pub(super) fn size(&self) -> usize {
+        self.workload.len() + self.edges / 10
+    }
+}
+
+/// FNV-1a, which unlike the standard hasher is the same everywhere.
+fn seed(job: &JobRun) -> u64 {
+    let bytes = job.pipeline.bytes().chain([0]).chain(job.job.bytes());
+    bytes.chain(job.period.start.0.to_le_bytes()).fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    })
+}
+
+fn topological(workload: &Workload, dependants: &[Vec<Edge>]) -> Vec<TaskIx> {
+    let mut unmet: Vec<_> = workload.tasks().map(|(_, task)| task.inputs.len()).collect();
+    let roots = workload.tasks().filter(|(_, task)| task.inputs.is_empty());
+    let mut order: Vec<_> = roots.map(|(ix, _)| ix).collect();
+    let mut next = 0;
+    while let Some(&task) = order.get(next) {
+        next += 1;
+        for edge in &dependants[task.index()] {
+            unmet[edge.to.index()] -= 1;
+            order.extend((unmet[edge.to.index()] == 0).then_some(edge.to));
+        }
+    }
+    order
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Event {
+    Succeeded(TaskIx),
+    AttemptFailed(TaskIx),
+    /// It has failed for good, or one of its inputs has.
+    GaveUp(TaskIx),
+    Ready(TaskIx),
+    OptionalExpired(usize, TaskIx),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Inputs {
+    Good,
+    /// A clean-up job runs all the same, but does not open the way for its dependants.
+    Tainting,
+    Blocking,
+}
+
+/// One play in progress.
+struct Game<'a> {
+    player: &'a Player<'a>,
+    luck: Option<u64>,
+    now: Instant,
+    dispatcher: Dispatcher<TaskIx>,
+    events: BinaryHeap<Reverse<(Instant, Event)>>,
+    unmet: Vec<usize>,
+    met: Vec<bool>,
+    inputs: Vec<Inputs>,
+    failures: Vec<u32>,
+    play: Play,
+}
+
+impl<'a> Game<'a> {
+    fn new(player: &'a Player<'a>, luck: Option<u64>) -> Self {
+        let workload = player.workload;
+        Self {
+            player,
+            luck,
+            now: workload.now,
+            dispatcher: player.dispatcher.clone(),
+            events: BinaryHeap::new(),
+            unmet: workload.tasks().map(|(_, task)| task.inputs.len()).collect(),
+            met: vec![false; player.edges],
+            inputs: vec![Inputs::Good; workload.len()],
+            failures: vec![0; workload.len()],
+            play: Play { timings: vec![Timing::default(); workload.len()], ..Play::default() },
+        }
+    }
+
+    /// As in a turn, everything that happens at one instant is applied before a slot is filled.
+    fn play(mut self) -> Play {
+        self.player.workload.tasks().for_each(|(task, _)| self.set_up(task));
+        loop {
+            while let Some(&Reverse((_, event))) = self.events.peek().filter(|e| e.0.0 <= self.now)
+            {
+                self.events.pop();
+                self.apply(event);
+            }
+            while let Some(task) = self.dispatcher.release(self.now) {
+                self.start(task, self.now);
+            }
+            let event = self.events.peek().map(|event| event.0.0);
+            match event.into_iter().chain(self.dispatcher.next_start(self.now)).min() {
+                Some(next) => self.now = next,
+                None => return self.play,
+            }
+        }
+    }
+
+    fn at(&mut self, at: Instant, event: Event) {
+        self.events.push(Reverse((at.max(self.now), event)));
+    }
+
+    fn set_up(&mut self, task: TaskIx) {
+        for edge in &self.player.dependants[task.index()] {
+            if let Need::Until(at) = edge.need {
+                self.at(at, Event::OptionalExpired(edge.number, edge.to));
+            }
+        }
+        let since = match self.player.workload[task].phase {
+            Phase::Waiting if self.unmet[task.index()] == 0 => return self.unlock(task),
+            Phase::Waiting | Phase::Stalled => return,
+            Phase::Failed => return self.at(self.now, Event::GaveUp(task)),
+            Phase::Queued => self.now,
+            Phase::Running { since } | Phase::Awaited { since } => since,
+        };
+        if let Some(demand) = self.player.demands[task.index()] {
+            self.dispatcher.occupy(demand);
+        }
+        self.start(task, since);
+    }
+
+    fn unlock(&mut self, task: TaskIx) {
+        self.at(self.player.workload[task].not_before, Event::Ready(task));
+    }
+
+    fn apply(&mut self, event: Event) {
+        match event {
+            Event::Succeeded(task) => {
+                self.vacate(task);
+                self.play.timings[task.index()].end = Some(self.now);
+                self.play.ends.push(task);
+                match self.inputs[task.index()] {
+                    Inputs::Good => self.tell_dependants(task, true),
+                    _ => self.apply(Event::GaveUp(task)),
+                }
+            }
+            Event::AttemptFailed(task) => {
+                self.vacate(task);
+                let doublings = self.failures[task.index()].min(20);
+                self.failures[task.index()] += 1;
+                let delay = self.player.workload[task].retries.delay * (1 << doublings);
+                self.at(self.now + delay, Event::Ready(task));
+            }
+            Event::GaveUp(task) => {
+                self.play.timings[task.index()].given_up = Some(self.now);
+                self.tell_dependants(task, false);
+            }
+            Event::Ready(task) => self.offer(task),
+            Event::OptionalExpired(edge, task) => self.meet(edge, task, None),
+        }
+    }
+
+    fn offer(&mut self, task: TaskIx) {
+        self.play.timings[task.index()].ready.get_or_insert(self.now);
+        let rank = self.player.order.when_ready(self.player.ranks[task.index()], self.now);
+        match self.player.demands[task.index()] {
+            Some(demand) => self.dispatcher.offer(demand, rank, task),
+            None => self.start(task, self.now),
+        }
+    }
+
+    /// The last attempt always succeeds: the chance that it does not is counted apart.
+    fn start(&mut self, ix: TaskIx, since: Instant) {
+        let (task, failures) = (&self.player.workload[ix], self.failures[ix.index()]);
+        if failures == 0 {
+            self.play.timings[ix.index()].start = Some(since);
+            self.play.starts.push(ix);
+        }
+        let elapsed: Millis = self.now - since;
+        let Some(luck) = self.luck else {
+            return self.at(since + task.runtime.expected(elapsed), Event::Succeeded(ix));
+        };
+        let stream = Rng::with_seed(luck << 8 | u64::from(failures)).u64(..);
+        let mut rng = Rng::with_seed(self.player.seeds[ix.index()] ^ stream);
+        if failures < task.retries.left && rng.f64() < task.retries.failure_rate {
+            self.at(since + task.retries.lost, Event::AttemptFailed(ix));
+        } else {
+            self.at(since + task.runtime.draw(elapsed, &mut rng), Event::Succeeded(ix));
+        }
+    }
+
+    fn vacate(&mut self, task: TaskIx) {
+        if let Some(demand) = self.player.demands[task.index()] {
+            self.dispatcher.vacate(demand);
+        }
+    }
+
+    fn tell_dependants(&mut self, task: TaskIx, good: bool) {
+        for edge in &self.player.dependants[task.index()] {
+            let input = &mut self.inputs[edge.to.index()];
+            match edge.need {
+                _ if good => {}
+                Need::Until(_) => continue,
+                Need::Success => *input = Inputs::Blocking,
+                Need::End => *input = Inputs::Tainting.max(*input),
+                Need::Turn => {}
+            }
+            self.meet(edge.number, edge.to, Some(task));
+        }
+    }
+
+    fn meet(&mut self, edge: usize, task: TaskIx, by: Option<TaskIx>) {
+        if std::mem::replace(&mut self.met[edge], true) {
+            return;
+        }
+        self.unmet[task.index()] -= 1;
+        if self.unmet[task.index()] == 0 && self.player.workload[task].phase == Phase::Waiting {
+            self.play.timings[task.index()].last_input = by;
+            match self.inputs[task.index()] {
+                Inputs::Blocking => self.at(self.now, Event::GaveUp(task)),
+                _ => self.unlock(task),
+            }
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Unfinished work as one flat list, with no trace of where it came from.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::{Index, IndexMut},
+};
+
+use serde::{Deserialize, Serialize};
+use tidegate_model::{Instant, Millis, Name, Period, Pool};
+
+use super::{Retries, Runtime};
+use crate::dispatch::Rank;
+
+/// One job in one period.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct JobRun {
+    pub pipeline: Name,
+    pub job: Name,
+    pub period: Period,
+}
+
+impl JobRun {
+    /// The job as the file of `pipeline` would name it.
+    pub fn name_from(&self, pipeline: &str) -> String {
+        match self.pipeline == pipeline {
+            true => self.job.to_string(),
+            false => format!("{}.{}", self.pipeline, self.job),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TaskIx(pub(super) u32);
+
+impl TaskIx {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Input {
+    pub task: TaskIx,
+    pub need: Need,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    Success,
+    /// An optional input: its success, or this time.
+    Until(Instant),
+    /// A clean-up job's input: any end will do.
+    End,
+    /// `overlap: false`: any end will do, and the input is no ancestor.
+    Turn,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Waiting,
+    /// Holds its slots, but has not begun.
+    Queued,
+    Running {
+        since: Instant,
+    },
+    /// An external job: its runtime is how long after `since` it usually reports.
+    Awaited {
+        since: Instant,
+    },
+    /// Has ended without success, and no retry is left.
+    Failed,
+    /// Will not run until someone acts: it is paused, held, or its period does not open.
+    Stalled,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Task {
+    /// `None` for a gate, which takes no time and stands for all its inputs.
+    pub job: Option<JobRun>,
+    pub runtime: Runtime,
+    pub retries: Retries,
+    pub priority: Millis,
+    pub rank: Rank,
+    /// Slots per pool. A task that uses none starts as soon as it is ready.
+    pub uses: Vec<(Name, u32)>,
+    pub inputs: Vec<Input>,
+    /// Its period's opening, or the end of a wait before a retry.
+    pub not_before: Instant,
+    pub phase: Phase,
+}
+
+impl Task {
+    pub fn new(job: JobRun, runtime: Runtime) -> Self {
+        Self { job: Some(job), runtime, ..Self::gate(Vec::new()) }
+    }
+
+    pub fn gate(inputs: Vec<Input>) -> Self {
+        Self {
+            job: None,
+            runtime: Runtime::default(),
+            retries: Retries::default(),
+            priority: Millis::ZERO,
+            rank: Rank::default(),
+            uses: Vec::new(),
+            inputs,
+            not_before: Instant(i64::MIN),
+            phase: Phase::Waiting,
+        }
+    }
+
+    pub(super) fn shares_pool(&self, other: &Self) -> Option<&Name> {
+        let mut pools = self.uses.iter().map(|(pool, _)| pool);
+        pools.find(|pool| other.uses.iter().any(|(theirs, _)| theirs == *pool))
+    }
+}
+
+/// Everything that has yet to finish. What has succeeded is simply left out.
+#[derive(Clone, Debug, Default)]
+pub struct Workload {
+    pub now: Instant,
+    pub pools: BTreeMap<Name, Pool>,
+    pub held_pools: BTreeSet<Name>,
+    /// Starts that still count against a start rate.
+    pub recent_starts: Vec<(Name, Instant)>,
+    tasks: Vec<Task>,
+}
+
+impl Workload {
+    pub fn new(now: Instant, pools: BTreeMap<Name, Pool>) -> Self {
+        Self { now, pools, ..Self::default() }
+    }
+
+    pub fn add(&mut self, task: Task) -> TaskIx {
+        self.tasks.push(task);
+        TaskIx(u32::try_from(self.tasks.len() - 1).unwrap_or(u32::MAX))
+    }
+
+    pub fn len(&self) -> usize {
+        self.tasks.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.tasks.is_empty()
+    }
+
+    pub fn tasks(&self) -> impl Iterator<Item = (TaskIx, &Task)> {
+        (0..).map(TaskIx).zip(&self.tasks)
+    }
+
+    pub fn tasks_mut(&mut self) -> impl Iterator<Item = &mut Task> {
+        self.tasks.iter_mut()
+    }
+
+    /// The tasks that are jobs, not gates.
+    pub fn jobs(&self) -> impl Iterator<Item = (TaskIx, &JobRun)> {
+        self.tasks().filter_map(|(ix, task)| Some((ix, task.job.as_ref()?)))
+    }
+}
+
+impl Index<TaskIx> for Workload {
+    type Output = Task;
+
+    fn index(&self, task: TaskIx) -> &Task {
+        &self.tasks[task.index()]
+    }
+}
+
+impl IndexMut<TaskIx> for Workload {
+    fn index_mut(&mut self, task: TaskIx) -> &mut Task {
+        &mut self.tasks[task.index()]
+    }
+}

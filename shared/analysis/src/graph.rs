@@ -1,0 +1,229 @@
+//! Jobs as dense arrays: one pipeline's [`Outline`], and a whole project's [`Graph`].
+
+use std::{
+    collections::BTreeMap,
+    ops::{Deref, Range},
+    sync::Arc,
+};
+
+use tidegate_model::{Job, JobIx, Name, Pipeline, Project};
+
+/// Lists of values by index, in one allocation.
+#[derive(Clone, Debug)]
+struct Lists<T> {
+    starts: Vec<usize>,
+    values: Vec<T>,
+}
+
+impl<T> Lists<T> {
+    fn new(len: usize, mut pairs: Vec<(usize, T)>) -> Self {
+        pairs.sort_by_key(|(index, _)| *index);
+        let mut starts = vec![0; len + 1];
+        for (index, _) in &pairs {
+            starts[index + 1] += 1;
+        }
+        for index in 0..len {
+            starts[index + 1] += starts[index];
+        }
+        Self { starts, values: pairs.into_iter().map(|(_, value)| value).collect() }
+    }
+
+    fn get(&self, index: usize) -> &[T] {
+        &self.values[self.starts[index]..self.starts[index + 1]]
+    }
+}
+
+/// A pipeline with the look-ups that its definition lacks.
+#[derive(Debug)]
+pub struct Outline {
+    pub pipeline: Arc<Pipeline>,
+    /// Current names, family names and earlier names.
+    names: BTreeMap<Name, Range<u32>>,
+    dependants: Lists<JobIx>,
+    /// The jobs that link to each (pipeline, job).
+    linked: BTreeMap<Name, BTreeMap<Name, Vec<JobIx>>>,
+}
+
+impl Outline {
+    pub fn new(pipeline: Arc<Pipeline>) -> Self {
+        let mut names = BTreeMap::<Name, Range<u32>>::new();
+        let mut linked = BTreeMap::<Name, BTreeMap<Name, Vec<JobIx>>>::new();
+        let mut edges = Vec::new();
+        for (ix, job) in pipeline.job_indexes().zip(&pipeline.jobs) {
+            for name in [&job.name, job.family()].into_iter().chain(&job.renamed_from) {
+                names.entry(name.clone()).or_insert(ix.0..ix.0).end = ix.0 + 1;
+            }
+            edges.extend(job.needs.iter().map(|input| (input.index(), ix)));
+            for link in &job.links {
+                let jobs = linked.entry(link.pipeline.clone()).or_default();
+                jobs.entry(link.job.clone()).or_default().push(ix);
+            }
+        }
+        Self { names, dependants: Lists::new(pipeline.jobs.len(), edges), linked, pipeline }
+    }
+
+    /// The job of that name, or all its shards. Earlier names count. Empty if there is none.
+    pub fn find(&self, name: &str) -> Vec<JobIx> {
+        self.names.get(name).cloned().unwrap_or_default().map(JobIx).collect()
+    }
+
+    /// The same job in this version, given its definition in another.
+    pub fn counterpart(&self, job: &Job) -> Option<JobIx> {
+        let same = |name: &Name| {
+            let mut jobs = self.names.get(name)?.clone().map(JobIx);
+            let shard = |job: &'_ Job| job.shard.as_ref().map(|shard| shard.value.clone());
+            jobs.find(|ix| shard(self.job(*ix)) == shard(job))
+        };
+        same(&job.name)
+            .or_else(|| [job.family()].into_iter().chain(&job.renamed_from).find_map(same))
+    }
+
+    pub fn job_names(&self) -> impl Iterator<Item = &str> {
+        self.jobs.iter().map(|job| job.family().as_str())
+    }
+
+    /// The jobs of the same run that need `job`.
+    pub fn dependants(&self, job: JobIx) -> &[JobIx] {
+        self.dependants.get(job.index())
+    }
+
+    /// The jobs with a link to `pipeline`, by the name of the job that they link to.
+    pub fn linked_to(&self, pipeline: &str) -> Option<&BTreeMap<Name, Vec<JobIx>>> {
+        self.linked.get(pipeline)
+    }
+}
+
+impl Deref for Outline {
+    type Target = Pipeline;
+
+    fn deref(&self) -> &Pipeline {
+        &self.pipeline
+    }
+}
+
+/// A job's place among all of a project's jobs, in file order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Node(pub u32);
+
+impl Node {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// One input of a job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Edge {
+    pub from: Node,
+    /// In the dependant's own periods.
+    pub back: u16,
+    /// The place in the dependant's `links`; `None` for one of its `needs`.
+    pub link: Option<u32>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Graph {
+    pub pipelines: Vec<Arc<Outline>>,
+    firsts: Vec<u32>,
+    inputs: Lists<Edge>,
+    order: Vec<Node>,
+}
+
+impl Graph {
+    pub fn new(project: &Project) -> Self {
+        Self::of(
+            project.pipelines.iter().map(|each| Arc::new(Outline::new(each.clone()))).collect(),
+        )
+    }
+
+    /// Links to pipelines or jobs that are not among `pipelines` are left out.
+    pub fn of(pipelines: Vec<Arc<Outline>>) -> Self {
+        let mut firsts = vec![0];
+        for (place, pipeline) in pipelines.iter().enumerate() {
+            firsts.push(firsts[place] + JobIx::new(pipeline.jobs.len()).0);
+        }
+        let places: BTreeMap<_, _> = pipelines.iter().map(|each| &each.name).zip(0..).collect();
+        let node = |place: usize, job: JobIx| Node(firsts[place] + job.0);
+        let mut edges = Vec::new();
+        for (place, pipeline) in pipelines.iter().enumerate() {
+            for (ix, job) in pipeline.job_indexes().zip(&pipeline.jobs) {
+                let to = node(place, ix).index();
+                let need =
+                    |input: &JobIx| (to, Edge { from: node(place, *input), back: 0, link: None });
+                edges.extend(job.needs.iter().map(need));
+                for (link, number) in job.links.iter().zip(0..) {
+                    let Some(&upstream) = places.get(&link.pipeline) else { continue };
+                    let outline: &Outline = &pipelines[upstream];
+                    edges.extend(outline.find(&link.job).into_iter().map(|input| {
+                        (
+                            to,
+                            Edge {
+                                from: node(upstream, input),
+                                back: link.back,
+                                link: Some(number),
+                            },
+                        )
+                    }));
+                }
+            }
+        }
+        let inputs = Lists::new(firsts[pipelines.len()] as usize, edges);
+        Self { order: sinks_first(&inputs), pipelines, firsts, inputs }
+    }
+
+    pub fn len(&self) -> usize {
+        self.inputs.starts.len() - 1
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = Node> + use<> {
+        (0..self.firsts[self.pipelines.len()]).map(Node)
+    }
+
+    /// The node of a job, given its pipeline's place in `pipelines`.
+    pub fn node(&self, pipeline: usize, job: JobIx) -> Node {
+        Node(self.firsts[pipeline] + job.0)
+    }
+
+    pub fn locate(&self, node: Node) -> (usize, JobIx) {
+        let pipeline = self.firsts.partition_point(|first| *first <= node.0) - 1;
+        (pipeline, JobIx(node.0 - self.firsts[pipeline]))
+    }
+
+    pub fn job(&self, node: Node) -> &Job {
+        let (pipeline, job) = self.locate(node);
+        self.pipelines[pipeline].job(job)
+    }
+
+    pub fn inputs(&self, node: Node) -> &[Edge] {
+        self.inputs.get(node.index())
+    }
+
+    /// Every job comes after all that need it, look-backs aside.
+    pub fn sinks_first(&self) -> &[Node] {
+        &self.order
+    }
+}
+
+fn sinks_first(inputs: &Lists<Edge>) -> Vec<Node> {
+    let mut dependants = vec![0_u32; inputs.starts.len() - 1];
+    for edge in inputs.values.iter().filter(|edge| edge.back == 0) {
+        dependants[edge.from.index()] += 1;
+    }
+    let sinks = dependants.iter().zip(0..).filter(|(count, _)| **count == 0);
+    let mut order: Vec<_> = sinks.map(|(_, node)| Node(node)).collect();
+    let mut next = 0;
+    while let Some(&node) = order.get(next) {
+        next += 1;
+        for edge in inputs.get(node.index()).iter().filter(|edge| edge.back == 0) {
+            dependants[edge.from.index()] -= 1;
+            if dependants[edge.from.index()] == 0 {
+                order.push(edge.from);
+            }
+        }
+    }
+    order
+}

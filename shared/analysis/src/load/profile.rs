@@ -1,0 +1,139 @@
+//! What one run of each pipeline asks of the pools when it has them to itself.
+
+use std::collections::BTreeMap;
+
+use tidegate_model::{Calendar, Instant, Match, Millis, Name, Period, Project};
+
+use crate::{
+    dispatch::Rank,
+    forecast::{Input, JobRun, Need, Play, Player, Runtime, Task, TaskIx, Workload},
+    graph::{Edge, Graph, Node},
+    priority::standings,
+};
+
+/// All times count from the period's end.
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    /// By the pool's place in the project: how the slots in use change, in order of time.
+    pub changes: BTreeMap<usize, Vec<(Millis, i64)>>,
+    pub first_start: Millis,
+    /// How much later it could run. Nothing, if another pipeline needs it.
+    pub room: Millis,
+}
+
+/// Plays one run of every pipeline, each on pools of its own, as if their periods ended together.
+pub fn profiles(
+    project: &Project,
+    graph: &Graph,
+    cost: &dyn Fn(Node) -> Millis,
+    delays: &[Millis],
+    from: Instant,
+) -> Vec<Profile> {
+    let (workload, tasks) = workload(project, graph, cost, delays);
+    let play = Player::new(&workload).typical();
+    let pools: BTreeMap<_, _> = project.pools.keys().zip(0..).collect();
+    let mut profiles: Vec<_> = (0..graph.pipelines.len())
+        .map(|place| profile(graph, place, &pools, |node| span(&play, tasks[node.index()]), from))
+        .collect();
+    for node in graph.nodes() {
+        for edge in graph.inputs(node) {
+            let upstream = graph.locate(edge.from).0;
+            if upstream != graph.locate(node).0 {
+                profiles[upstream].room = Millis::ZERO;
+            }
+        }
+    }
+    profiles
+}
+
+fn span(play: &Play, task: TaskIx) -> Option<(Millis, Millis)> {
+    Some((play[task].start? - Instant(0), play[task].end? - Instant(0)))
+}
+
+fn workload(
+    project: &Project,
+    graph: &Graph,
+    cost: &dyn Fn(Node) -> Millis,
+    delays: &[Millis],
+) -> (Workload, Vec<TaskIx>) {
+    let mut workload = Workload::default();
+    let period = Period { start: Instant(0), end: Instant(0) };
+    let mut tasks = Vec::new();
+    for (node, standing) in graph.nodes().zip(standings(graph, cost)) {
+        let (place, job) = (graph.locate(node).0, graph.job(node));
+        let pipeline = graph.pipelines[place].name.clone();
+        let mut task = Task::new(
+            JobRun { pipeline, job: job.name.clone(), period },
+            Runtime::fixed(standing.cost),
+        );
+        task.not_before = Instant(0) + delays[place];
+        let latest_start = Instant(0) - standing.priority;
+        task.rank = Rank { latest_start, file_order: node.0, ..Rank::default() };
+        for (pool, slots) in &job.uses {
+            let own = Name::from(format!("{place} {pool}"));
+            workload.pools.extend(project.pools.get(pool).map(|size| (own.clone(), *size)));
+            task.uses.push((own, *slots));
+        }
+        tasks.push(workload.add(task));
+    }
+    let mut tiles = BTreeMap::new();
+    for node in graph.nodes() {
+        let edges =
+            graph.inputs(node).iter().filter(|edge| ends_together(graph, node, edge, &mut tiles));
+        let input = |edge: &Edge| Input { task: tasks[edge.from.index()], need: Need::Success };
+        workload[tasks[node.index()]].inputs = edges.map(input).collect();
+    }
+    (workload, tasks)
+}
+
+/// Whether the input's last period always ends when the job's does.
+fn ends_together(
+    graph: &Graph,
+    node: Node,
+    edge: &Edge,
+    tiles: &mut BTreeMap<(usize, usize), bool>,
+) -> bool {
+    let Some(link) = edge.link.map(|link| &graph.job(node).links[link as usize]) else {
+        return true;
+    };
+    let (own, upstream) = (graph.locate(node).0, graph.locate(edge.from).0);
+    let schedule = |place: usize| &graph.pipelines[place].schedule;
+    link.back == 0
+        && link.matching == Match::Covering
+        && *tiles
+            .entry((own, upstream))
+            .or_insert_with(|| schedule(own).is_tiled_by(schedule(upstream)))
+}
+
+fn profile(
+    graph: &Graph,
+    place: usize,
+    pools: &BTreeMap<&Name, usize>,
+    span: impl Fn(Node) -> Option<(Millis, Millis)>,
+    from: Instant,
+) -> Profile {
+    let pipeline = &graph.pipelines[place];
+    let span = |job| span(graph.node(place, job));
+    let mut changes = BTreeMap::<usize, Vec<_>>::new();
+    for job in pipeline.job_indexes() {
+        let Some((start, end)) = span(job).filter(|(start, end)| start < end) else { continue };
+        for (pool, slots) in &pipeline.job(job).uses {
+            let Some(pool) = pools.get(pool) else { continue };
+            let slots = i64::from(*slots);
+            changes.entry(*pool).or_default().extend([(start, slots), (end, -slots)]);
+        }
+    }
+    changes.values_mut().for_each(|changes| changes.sort_unstable());
+    let calendar = Calendar::new(pipeline.schedule.clone());
+    let period = calendar.first_ending_after(from);
+    let margins = pipeline.baselines.iter().flat_map(|baseline| {
+        let alert = pipeline.when(baseline.by, &calendar, period) - baseline.margin - period.end;
+        baseline.jobs.iter().map(move |job| span(*job).map_or(Millis::ZERO, |(_, end)| alert - end))
+    });
+    let starts = pipeline.job_indexes().filter_map(span).map(|(start, _)| start);
+    Profile {
+        changes,
+        first_start: starts.min().unwrap_or(pipeline.start_after),
+        room: margins.fold(pipeline.schedule.mean_period(), Millis::min).max(Millis::ZERO),
+    }
+}

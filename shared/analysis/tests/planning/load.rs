@@ -1,0 +1,77 @@
+use tidegate_analysis::load::{Load, load};
+use tidegate_model::Millis;
+
+use crate::{estimates, project};
+
+fn pipeline(name: &str, schedule: &str, estimate: &str, more: &str) -> String {
+    let job = format!("jobs: {{job: {{run: x, estimate: {estimate}}}}}");
+    format!("---\npipeline: {name}\nschedule: '{schedule}'\n{job}\n{more}\n")
+}
+
+fn load_of(pipelines: &[String]) -> Load {
+    let (project, graph) = project(&pipelines.concat());
+    load(&project, &graph, &estimates(&graph), "2026-03-02T00:00Z".parse().unwrap())
+}
+
+#[test]
+fn thirty_and_forty_five_minutes_collide_every_ninety_until_the_offset_is_applied() {
+    let both = |more: &str| {
+        load_of(&[pipeline("a", "every 30m", "5m", ""), pipeline("b", "every 45m", "5m", more)])
+    };
+    let before = both("");
+    let (pool, collision) = (&before.pools[0], &before.pools[0].collisions[0]);
+    assert_eq!((before.cycle, collision.every), (Millis::minutes(90), Some(Millis::minutes(90))));
+    assert_eq!(collision.pipelines, ["a", "b"]);
+    assert_eq!((pool.peak, pool.peak_with_offsets), (2, 1));
+    assert!((pool.mean - 25.0 / 90.0).abs() < 1e-9);
+
+    let [offset] = &before.offsets[..] else { panic!("{:?}", before.offsets) };
+    assert_eq!(offset.pipeline, "b");
+    let after = both(&format!("start_after: {}", offset.start_after));
+    assert_eq!(
+        (after.pools[0].peak, after.pools[0].collisions.len(), after.offsets.len()),
+        (1, 0, 0)
+    );
+}
+
+#[test]
+fn the_cycle_comes_from_when_schedules_fire() {
+    let cycle = |schedule: &str, more: &str| {
+        let load =
+            load_of(&[pipeline("a", "hourly", "1m", ""), pipeline("b", schedule, "1m", more)]);
+        load.repeats.then(|| load.cycle.to_string())
+    };
+    assert_eq!(cycle("0 9,17 * * *", "").as_deref(), Some("1d"));
+    assert_eq!(cycle("0 9 * * 1-5", "").as_deref(), Some("7d"));
+    assert_eq!(cycle("daily", "timezone: America/New_York").as_deref(), Some("1d"));
+    assert_eq!(cycle("weekly", "manual: true").as_deref(), Some("1h"));
+    assert_eq!(cycle("monthly", ""), None);
+}
+
+#[test]
+fn runs_that_outlast_their_period_pile_up() {
+    assert_eq!(load_of(&[pipeline("a", "hourly", "150m", "")]).pools[0].peak, 3);
+}
+
+#[test]
+fn no_offset_uses_more_than_a_baselines_margin() {
+    let due = |by: &str| format!("baselines: {{report: {{jobs: [job], by: {by}}}}}");
+    let offsets = |by: &str| {
+        let load = load_of(&[
+            pipeline("a", "daily", "1h", &due(by)),
+            pipeline("b", "daily", "1h", &due("1h")),
+        ]);
+        load.offsets
+            .iter()
+            .map(|each| format!("{} {}", each.pipeline, each.later_by))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(offsets("2h"), ["a 1h"]);
+    assert_eq!(offsets("119m"), [""; 0]);
+}
+
+#[test]
+fn a_pipeline_does_not_collide_with_the_one_it_waits_for() {
+    let after = "---\npipeline: b\nschedule: daily\njobs: {job: {run: x, needs: [a.job]}}\n";
+    assert_eq!(load_of(&[pipeline("a", "daily", "1h", ""), after.into()]).pools[0].peak, 1);
+}
