@@ -1,0 +1,122 @@
+//! The job at fault, in words, and what to type about it.
+
+use serde::Serialize;
+use tidegate_analysis::forecast::{JobRun, Outlook, Phase, Play, TaskIx, Wait};
+
+use super::survey::Survey;
+use crate::{RunId, state::Engine, view::naming::for_shell};
+
+/// Why a job will not succeed until someone acts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Trouble {
+    Failed,
+    /// An external job past its timeout.
+    Missing,
+    Cancelled,
+    Skipped,
+    Stale,
+    Paused,
+    Held,
+    NotOpened,
+    NotInVersion,
+}
+
+impl Trouble {
+    /// Whether clean-up jobs and later runs go ahead.
+    pub(super) fn is_an_end(self) -> bool {
+        matches!(self, Self::Failed | Self::Missing | Self::Cancelled | Self::Skipped | Self::Stale)
+    }
+
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Failed => "has failed",
+            Self::Missing => "has not reported within its timeout",
+            Self::Cancelled => "was cancelled",
+            Self::Skipped => "was skipped",
+            Self::Stale => "is stale, and is not being redone",
+            Self::Paused => "is paused",
+            Self::Held => "is held",
+            Self::NotOpened => "is in a period that does not open by itself",
+            Self::NotInVersion => "is not in the version that its run has",
+        }
+    }
+}
+
+/// The first job of a key path.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cause {
+    pub job: JobRun,
+    pub trouble: Option<Trouble>,
+    /// `sales.extract 2026-06-01 has failed`
+    pub text: String,
+    pub command: String,
+    pub(super) task: TaskIx,
+}
+
+impl From<&JobRun> for RunId {
+    fn from(job: &JobRun) -> Self {
+        Self::new(&job.pipeline, job.period.start)
+    }
+}
+
+impl Engine {
+    pub(super) fn at_fault(
+        &self,
+        survey: &Survey,
+        play: &Play,
+        outlook: &Outlook,
+    ) -> Option<Cause> {
+        let place = outlook.key_path.iter().position(|step| outlook.scope.contains(step.task))?;
+        let (step, workload) = (&outlook.key_path[place], &survey.workload);
+        let (task, trouble) = (&workload[step.task], survey.troubles.get(&step.task).copied());
+        let before = place
+            .checked_sub(1)
+            .and_then(|place| workload[outlook.key_path[place].task].job.as_ref());
+        let before = before.map(|job| self.name_of(job));
+        let (job, usual) = (task.job.clone()?, task.runtime.mean.rounded());
+        let state = match (trouble, task.phase, &step.wait, before) {
+            (Some(trouble), ..) => trouble.describe().into(),
+            (_, Phase::Running { since }, ..) => {
+                format!("has run for {}, and usually takes {usual}", (self.now - since).rounded())
+            }
+            (_, Phase::Queued, ..) => "has not started: no worker has taken it".into(),
+            (_, Phase::Awaited { .. }, ..) => "has not reported".into(),
+            (_, _, Wait::Slot(pool), _) if workload.held_pools.contains(pool) => {
+                format!("has not started: pool {pool} is held")
+            }
+            (_, _, Wait::Slot(pool), _) if play[step.task].start.is_none() => {
+                format!("cannot start: pool {pool} is too small")
+            }
+            (_, _, Wait::Slot(pool), Some(holder)) => {
+                format!("has not started: it waits for pool {pool}, behind {holder}")
+            }
+            (_, _, Wait::Input, Some(ahead)) => {
+                format!("has not started: it waits for {ahead}, of the previous run")
+            }
+            _ => "has not started".into(),
+        };
+        let text = format!("{} {state}", self.name_of(&job));
+        Some(Cause { command: self.remedy(&job, trouble), job, trouble, text, task: step.task })
+    }
+
+    /// `sales.extract 2026-06-01`
+    pub(super) fn name_of(&self, job: &JobRun) -> String {
+        self.describe(&job.into(), &job.job)
+    }
+
+    pub(super) fn remedy(&self, job: &JobRun, trouble: Option<Trouble>) -> String {
+        let (pipeline, period) = (&job.pipeline, self.period_name(&job.into()));
+        let target = for_shell(format!("{pipeline}.{}", job.job));
+        match (trouble, self.run(&job.into())) {
+            (Some(Trouble::Paused), _) => format!("tidegate resume {pipeline}"),
+            (Some(Trouble::NotOpened | Trouble::Skipped), None) => {
+                format!("tidegate start {pipeline} --period {period}")
+            }
+            (Some(Trouble::Failed | Trouble::Cancelled | Trouble::Skipped | Trouble::Stale), _) => {
+                format!("tidegate rerun {target} --period {period} --yes")
+            }
+            _ => format!("tidegate why {target} --period {period}"),
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! Connects tasks to their unfinished inputs, by the engine's own rules for links.
+
+use std::collections::{BTreeMap, btree_map::Entry};
+
+use tidegate_analysis::forecast::{Input, JobRun, Need, Phase, Runtime, Task, TaskIx};
+use tidegate_model::{JobIx, Link, Match, Name, Period};
+
+use super::{
+    Trouble,
+    survey::{MAX_COMING_TASKS, Prospect, Surveyor},
+};
+use crate::{
+    Origin, RunId,
+    decide::links::Found,
+    error::{Step, all},
+    state::{cell::Verdict, ledger::Listing},
+};
+
+/// A look-back can chain parked runs, so this many of them are read at once.
+const PARKED_READ_AHEAD: usize = 200;
+
+/// The tasks that each link of one run needs.
+type Linked = BTreeMap<(Name, Name, u16, Match), Vec<TaskIx>>;
+
+impl Surveyor<'_> {
+    pub(super) fn wire(&mut self, id: &RunId) -> Step<()> {
+        let mut linked = Linked::new();
+        let jobs = self.placed[id].outline.job_indexes();
+        all(jobs.map(|job| self.wire_job(id, job, &mut linked)))?;
+        // The run ahead may be parked, and so not among the active ones.
+        if self.engine.run(id).is_some_and(|run| run.opening.queued)
+            && !self.rehearsal
+            && let Some(start) = self.engine.run_ahead(id)
+        {
+            let ahead = RunId::new(&id.pipeline, start);
+            self.engine.load(&ahead)?;
+            self.place_open(&ahead);
+        }
+        Ok(())
+    }
+
+    fn wire_job(&mut self, id: &RunId, ix: JobIx, linked: &mut Linked) -> Step<()> {
+        let placed = &self.placed[id];
+        let Some(task) = placed.tasks[ix.index()] else { return Ok(()) };
+        let (outline, period) = (placed.outline.clone(), placed.period);
+        let job = outline.job(ix);
+        let cleans_up = job.always && self.survey.workload[task].job.is_some();
+        let need = if cleans_up { Need::End } else { Need::Success };
+        let needs = job.needs.iter().filter_map(|input| placed.tasks[input.index()]);
+        let mut inputs: Vec<_> = needs.map(|task| Input { task, need }).collect();
+        let follow_links = match self.engine.run(id) {
+            Some(run) => run.cell(ix).links != Default::default(),
+            // What will not open needs nothing yet, and its look-backs could go on for ever.
+            None => placed.prospect == Prospect::Coming,
+        };
+        for link in job.links.iter().filter(|_| follow_links) {
+            let calendar = &self.engine.tracks[&id.pipeline].ledger.calendar;
+            let until = link.optional_until.map(|moment| outline.when(moment, calendar, period));
+            let need = until.map_or(need, Need::Until);
+            let tasks = match linked.entry((
+                link.pipeline.clone(),
+                link.job.clone(),
+                link.back,
+                link.matching,
+            )) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(self.follow(&id.pipeline, period, link)?),
+            };
+            inputs.extend(tasks.iter().map(|&task| Input { task, need }));
+        }
+        self.survey.workload[task].inputs = inputs;
+        Ok(())
+    }
+
+    fn follow(&mut self, pipeline: &Name, period: Period, link: &Link) -> Step<Vec<TaskIx>> {
+        let look_back = link.back > 0 && link.pipeline == *pipeline;
+        let periods = self.engine.linked_periods(pipeline, period, link);
+        let found = all(periods.into_iter().map(|period| self.find(link, period, look_back)))?;
+        let (mut tasks, mut stuck) = (Vec::new(), false);
+        for (id, found) in found.into_iter().flatten() {
+            let trouble = match found {
+                Found::BeforeSince | Found::Excused => None,
+                Found::Job(job) => {
+                    tasks.extend(self.open_input(&id, job));
+                    None
+                }
+                Found::SkippedPeriod => Some(Trouble::Skipped),
+                Found::NoSuchJob => Some(Trouble::NotInVersion),
+                Found::Unopened => self.unopened_input(&id, link, &mut tasks)?,
+            };
+            // One input that never comes is enough to know.
+            if trouble.is_some() && !std::mem::replace(&mut stuck, true) {
+                let stand_in = self.stand_in(&id, link);
+                tasks.push(self.add_task(stand_in, trouble));
+            }
+        }
+        Ok(tasks)
+    }
+
+    fn find(&mut self, link: &Link, period: Period, look_back: bool) -> Step<Vec<(RunId, Found)>> {
+        let (engine, id) = (&mut *self.engine, RunId::new(&link.pipeline, period.start));
+        if !self.rehearsal
+            && engine.is_untouched(&id.pipeline, period)
+            && engine.prospect(&id.pipeline, period)? == Prospect::Coming
+        {
+            return Ok(vec![(id, Found::Unopened)]);
+        }
+        let listed = engine.tracks.get(&id.pipeline).map(|track| &track.ledger.runs);
+        if let Some(runs) = listed.filter(|runs| {
+            runs.get(&id.start) == Some(&Listing::Parked) && !engine.entries.contains_key(&id)
+        }) {
+            let earlier = runs.range(..=id.start).rev().take(PARKED_READ_AHEAD);
+            let earlier: Vec<_> =
+                earlier.map(|(start, _)| RunId::new(&id.pipeline, *start)).collect();
+            engine.load_all(&earlier)?;
+        }
+        engine.find(link, period, look_back)
+    }
+
+    fn open_input(&mut self, id: &RunId, job: JobIx) -> Option<TaskIx> {
+        self.engine.run(id).filter(|run| run.verdict(job) != Verdict::Good)?;
+        self.place_open(id);
+        self.placed.get(id)?.tasks[job.index()]
+    }
+
+    /// Adds the input to `tasks`, or returns why it will not come.
+    fn unopened_input(
+        &mut self,
+        id: &RunId,
+        link: &Link,
+        tasks: &mut Vec<TaskIx>,
+    ) -> Step<Option<Trouble>> {
+        let (stand_in, period) = (self.stand_in(id, link), self.period_at(id));
+        if self.rehearsal {
+            self.survey.assumed.extend(stand_in.job.clone());
+            tasks.push(self.add_task(Task { job: None, ..stand_in }, None));
+            return Ok(None);
+        }
+        if let Prospect::Stuck(trouble) = self.engine.prospect(&id.pipeline, period)? {
+            return Ok(Some(trouble));
+        }
+        if self.coming_tasks < MAX_COMING_TASKS {
+            self.place(&id.pipeline, period, Prospect::Coming);
+        }
+        match self.placed.get(id) {
+            Some(placed) => tasks.extend(
+                placed.outline.find(&link.job).iter().filter_map(|job| placed.tasks[job.index()]),
+            ),
+            None => tasks.push(self.add_task(stand_in, None)),
+        }
+        Ok(None)
+    }
+
+    fn period_at(&self, id: &RunId) -> Period {
+        let calendar = self.engine.tracks.get(&id.pipeline).map(|track| &track.ledger.calendar);
+        calendar.map_or(Period { start: id.start, end: id.start }, |calendar| {
+            calendar.first_ending_after(id.start)
+        })
+    }
+
+    /// An input whose run is not played: it is there when its period opens.
+    fn stand_in(&self, id: &RunId, link: &Link) -> Task {
+        let period = self.period_at(id);
+        let opens = self
+            .engine
+            .active(&id.pipeline)
+            .map_or(period.end, |active| active.outline.opens(period));
+        let job = JobRun { pipeline: id.pipeline.clone(), job: link.job.clone(), period };
+        Task { not_before: opens, ..Task::new(job, Runtime::default()) }
+    }
+
+    /// Under `overlap: false`, a run that has not been let through waits for the one before it.
+    pub(super) fn keep_runs_in_turn(&mut self) {
+        let (engine, workload) = (&*self.engine, &mut self.survey.workload);
+        let is_backfill = |id: &RunId| {
+            engine.run(id).is_some_and(|run| matches!(run.opening.origin, Origin::Backfill(_)))
+        };
+        let in_play = self.placed.iter().filter(|(id, placed)| match placed.prospect {
+            Prospect::Open => engine.run(id).is_some_and(|run| !run.has_ended()),
+            other => other == Prospect::Coming,
+        });
+        let runs: Vec<_> = in_play.collect();
+        for pair in runs.windows(2) {
+            let [(ahead_id, ahead), (id, run)] = *pair else { continue };
+            let queued =
+                !run.outline.overlap && engine.run(id).is_none_or(|run| run.opening.queued);
+            let binds =
+                is_backfill(id) || !is_backfill(ahead_id) || ahead.period.end == run.period.start;
+            if ahead_id.pipeline != id.pipeline || !queued || !binds {
+                continue;
+            }
+            let ends = ahead.tasks.iter().flatten().map(|&task| Input { task, need: Need::Turn });
+            let gate = workload.add(Task::gate(ends.collect()));
+            for (job, task) in run.outline.jobs.iter().zip(&run.tasks) {
+                if let Some(task) = task
+                    .filter(|task| !job.is_external() && workload[*task].phase == Phase::Waiting)
+                {
+                    workload[task].inputs.push(Input { task: gate, need: Need::Turn });
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! How an attempt ends, and what that does to its job.
+
+use tidegate_model::{Alert, Job, JobIx, Millis, Report, Severity, limits, message::cut};
+
+use crate::{
+    AttemptRecord, Outcome, RunId,
+    error::Step,
+    keys,
+    ports::Outgoing,
+    state::{
+        Engine,
+        cell::State,
+        live::{Attempt, AttemptId, Consumer, Phase, Race},
+        load::job_named,
+    },
+};
+
+/// Retries wait no longer than this, unless the job's own `retry_delay` does.
+const MAX_BACKOFF: Millis = Millis::minutes(30);
+/// Lambda's own loop detection is off, so hand-backs are bounded here.
+const MAX_ATTEMPTS: u32 = 1_000;
+/// Of a success only so much output is stored, as each kilobyte is billed.
+const SUCCESS_TAIL_BYTES: usize = 1_000;
+const ALERT_TAIL_BYTES: usize = 2_000;
+
+impl Engine {
+    /// Ends an attempt that is known not to be running any more.
+    pub(super) fn end_attempt(
+        &mut self,
+        id: &AttemptId,
+        outcome: Outcome,
+        report: Option<&Report>,
+    ) {
+        let Some(attempt) = self.live.get(id).cloned() else { return };
+        self.free_slots(id);
+        if !matches!(attempt.phase, Phase::Stopping(_)) {
+            self.conclude(&attempt, outcome, report);
+        }
+    }
+
+    /// Ends an attempt that may still be running. Its slots stay taken until it has stopped.
+    pub(super) fn stop(&mut self, id: &AttemptId, outcome: Outcome) {
+        let Some(attempt) =
+            self.live.get(id).filter(|each| !matches!(each.phase, Phase::Stopping(_))).cloned()
+        else {
+            return;
+        };
+        let now = self.now;
+        self.live.edit(id, |attempt| {
+            (attempt.phase, attempt.race) = (Phase::Stopping(now), Race::Never)
+        });
+        match attempt.consumer {
+            // There is no way to reach the user's own consumer.
+            Consumer::Queue => self.free_slots(id),
+            // The record below refuses the worker's next renewal.
+            Consumer::Worker if self.host.leases => drop(self.agenda.stopped.insert(id.clone())),
+            _ => {
+                if let Some((release, _)) = self.release_of(&attempt) {
+                    self.enqueue(Outgoing::Stop(release));
+                }
+            }
+        }
+        self.conclude(&attempt, outcome, None);
+    }
+
+    /// Lets an attempt finish, but for nothing.
+    pub(super) fn make_stale(&mut self, id: AttemptId) {
+        self.live.edit(&id, |attempt| attempt.phase = Phase::Stale);
+        if self.live.get(&id).is_some_and(|attempt| self.began(attempt).is_none()) {
+            self.agenda.stopped.insert(id);
+        }
+    }
+
+    /// A stale attempt that is still in the queue must not start, as its inputs are being rewritten.
+    pub(super) fn free_if_unclaimed(&mut self, id: &AttemptId) -> Step<()> {
+        if let Some(attempt) = self.live.get(id)
+            && self.lease_of(attempt)?.is_none()
+        {
+            self.end_attempt(id, Outcome::Stale, None);
+        }
+        Ok(())
+    }
+
+    pub(super) fn free_slots(&mut self, id: &AttemptId) {
+        let Some(attempt) = self.live.remove(id) else { return };
+        let demand = self.dispatcher.demand(&attempt.uses);
+        self.dispatcher.vacate(demand);
+        self.touch(&id.run);
+        if let Some(job) = self.job_of(id) {
+            self.reoffer(&id.run, job);
+        }
+    }
+
+    pub(crate) fn job_of(&self, id: &AttemptId) -> Option<JobIx> {
+        job_named(&self.run(&id.run)?.outline, &id.job)
+    }
+
+    /// Returns how many attempts were handed back.
+    pub(super) fn reclaim(&mut self) -> usize {
+        let attempts: Vec<_> =
+            self.live.iter().map(|each| (each.id.clone(), each.consumer, each.phase)).collect();
+        let mut returned = 0;
+        for (id, consumer, phase) in attempts {
+            match (consumer, phase) {
+                (Consumer::Queue, _) => {}
+                // The remote job is still going, and the same token finds it again.
+                (Consumer::Launcher, Phase::Valid | Phase::Stale) => {
+                    self.live.edit(&id, |attempt| attempt.sent = false);
+                    self.unsent.retain(|unsent| *unsent != id);
+                    self.unsent.push(id);
+                }
+                _ => {
+                    self.end_attempt(&id, Outcome::Returned, None);
+                    returned += 1;
+                }
+            }
+        }
+        returned
+    }
+
+    fn conclude(&mut self, attempt: &Attempt, outcome: Outcome, report: Option<&Report>) {
+        let record = self.record(attempt, outcome, report);
+        let id = &attempt.id;
+        self.write_record(&record);
+        let Some(job) = self.job_of(id).filter(|_| attempt.phase == Phase::Valid) else { return };
+        // The page may not yet show the attempt's number, which must never be used again.
+        self.persist_cell(&id.run, job);
+        let rivals = self.live.valid(&id.run, &id.job);
+        match outcome {
+            Outcome::Succeeded => {
+                rivals.iter().for_each(|rival| self.stop(rival, Outcome::Outraced));
+                self.change(&id.run, job, |cell| cell.succeed(id.number, record.output.is_some()));
+            }
+            Outcome::Cancelled | Outcome::Outraced | Outcome::Stale => {}
+            _ if !rivals.is_empty() => {}
+            Outcome::Returned if id.number < MAX_ATTEMPTS => {
+                self.change(&id.run, job, |cell| cell.state = State::Waiting);
+            }
+            _ => self.fail(&id.run, job, &record),
+        }
+    }
+
+    pub(super) fn write_record(&mut self, record: &AttemptRecord) {
+        self.rows.put_json(keys::attempt(&record.run, &record.job, record.attempt), record);
+        self.turn.ended.push(record.clone());
+    }
+
+    fn record(
+        &self,
+        attempt: &Attempt,
+        outcome: Outcome,
+        report: Option<&Report>,
+    ) -> AttemptRecord {
+        let succeeded = outcome == Outcome::Succeeded;
+        let tail_bytes = if succeeded { SUCCESS_TAIL_BYTES } else { limits::MAX_LOG_TAIL_BYTES };
+        let timeout =
+            (outcome == Outcome::TimedOut).then(|| format!("no result in {}", attempt.timeout));
+        AttemptRecord {
+            run: attempt.id.run.clone(),
+            job: attempt.id.job.clone(),
+            attempt: attempt.id.number,
+            generation: attempt.generation,
+            version: attempt.version,
+            outcome,
+            output_id: self.meta.signer.output_id(&self.token_of(attempt)),
+            ready_at: attempt.ready_at,
+            released_at: attempt.released_at,
+            started_at: report
+                .and_then(|report| report.started_at)
+                .or(attempt.started_at)
+                .or(Some(attempt.released_at)),
+            finished_at: report
+                .and_then(|report| report.finished_at)
+                .unwrap_or(self.agenda.cause_at.max(attempt.released_at)),
+            uses: attempt.uses.clone(),
+            missing_inputs: attempt.missing_inputs.clone(),
+            message: report
+                .and_then(|report| report.message.as_ref())
+                .map(|text| cut(text, limits::MAX_MESSAGE_BYTES))
+                .or(timeout),
+            revision: None,
+            output: report.and_then(|report| report.output.clone()).filter(|_| succeeded),
+            log_tail: report
+                .and_then(|report| report.log_tail.as_ref())
+                .map(|text| tail(text, tail_bytes).into()),
+            log_url: report.and_then(|report| report.log_url.clone()).or(attempt.log_url.clone()),
+            refused: None,
+        }
+    }
+
+    fn fail(&mut self, id: &RunId, ix: JobIx, record: &AttemptRecord) {
+        let Some(run) = self.run(id) else { return };
+        let (job, failures) = (run.outline.job(ix).clone(), run.cell(ix).failures + 1);
+        if failures > job.retries || record.attempt >= MAX_ATTEMPTS {
+            self.change(id, ix, |cell| (cell.state, cell.failures) = (State::Failed, failures));
+            return self.alert_failure(record);
+        }
+        let wait = backoff(&job, failures, &record.output_id);
+        let since = (self.now + wait - run.opening.opened_at).max(Millis::ZERO);
+        let state = if wait == Millis::ZERO { State::Waiting } else { State::Retrying };
+        self.change(id, ix, |cell| {
+            (cell.state, cell.failures, cell.since) = (state, failures, since)
+        });
+        if !job.links.is_empty() {
+            self.agenda.recount_jobs.entry((id.clone(), ix)).or_default();
+        }
+        if record.outcome == Outcome::Lost {
+            let summary =
+                format!("{} lost its worker, and will be retried", self.describe(id, &job.name));
+            let alert = Alert::new("lease", Severity::Warning, self.now, summary)
+                .with("attempt", record.attempt);
+            self.alert_job(id, &job.name, alert);
+        }
+    }
+
+    pub(super) fn alert_failure(&mut self, record: &AttemptRecord) {
+        let mut summary =
+            format!("{} {}", self.describe(&record.run, &record.job), record.outcome.describe());
+        if record.attempt > 1 {
+            summary += &format!(" on attempt {}", record.attempt);
+        }
+        if let Some(first_line) = record.message.as_ref().and_then(|message| message.lines().next())
+        {
+            summary += &format!(": {}", cut(first_line, 200));
+        }
+        let mut alert = Alert::new("failure", Severity::Critical, self.now, summary)
+            .with("attempt", record.attempt)
+            .with("outcome", record.outcome)
+            .with("message", &record.message)
+            .with("log_url", &record.log_url);
+        alert.detail = record
+            .log_tail
+            .as_ref()
+            .map(|text| format!("Its last output:\n{}", tail(text, ALERT_TAIL_BYTES)));
+        self.alert_job(&record.run, &record.job, alert);
+    }
+}
+
+/// Doubles with each failure. Up to a quarter is added, so jobs that failed together spread out.
+fn backoff(job: &Job, failures: u32, output_id: &str) -> Millis {
+    let doubled = job.retry_delay * (1 << (failures - 1).min(30));
+    let wait = doubled.min(MAX_BACKOFF.max(job.retry_delay));
+    let chance = output_id.get(..2).and_then(|hex| i64::from_str_radix(hex, 16).ok()).unwrap_or(0);
+    wait + Millis((wait * chance).0 / 1024)
+}
+
+fn tail(text: &str, max_bytes: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(max_bytes))..]
+}

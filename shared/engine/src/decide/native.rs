@@ -1,0 +1,49 @@
+//! AWS services' own events, which become ordinary reports of the jobs that are bound to them.
+
+use serde_json::Value;
+use tidegate_model::{Kind, Name, Report, launch::Native};
+
+use super::Work;
+use crate::{Envelope, LogEntry, state::Engine};
+
+impl Engine {
+    pub(super) fn take_native(&mut self, event: &Value) {
+        let sent_at = self.agenda.cause_at;
+        let report = |report: Report| Work::Input(Envelope::new(report.into(), sent_at));
+        let native = match Native::read(event) {
+            Ok(native) => native,
+            Err(reason) => return self.ignore(&reason.to_string()),
+        };
+        let reports = self.bound_reports(&native);
+        if reports.is_empty() {
+            let key = native.key.map(|key| format!("/{key}")).unwrap_or_default();
+            self.ignore(&format!("no job is bound to {}{key}", native.name));
+        }
+        for (pipeline, result) in reports {
+            match result {
+                Ok(result) => self.then([report(result)]),
+                Err(reason) => self.reject(&event.to_string(), &reason, Some(&pipeline)),
+            }
+        }
+    }
+
+    fn bound_reports(&self, native: &Native) -> Vec<(Name, Result<Report, String>)> {
+        let mut reports = Vec::new();
+        for pipeline in &self.project.pipelines {
+            let calendar = &self.tracks[&pipeline.name].ledger.calendar;
+            for job in &pipeline.jobs {
+                if let Kind::External { binding: Some(binding) } = &job.kind {
+                    let report = binding.report(native, pipeline, &job.name, calendar);
+                    reports.extend(report.map(|report| (pipeline.name.clone(), report)));
+                }
+            }
+        }
+        reports
+    }
+
+    /// A rule or a bucket sends more than its jobs care about, so this raises no alert.
+    fn ignore(&mut self, reason: &str) {
+        let text = format!("an AWS event was ignored: {reason}");
+        self.log_once(LogEntry::new("ignored", self.agenda.cause_at, None, text));
+    }
+}

@@ -1,0 +1,197 @@
+//! Reruns, and ending jobs by hand.
+
+use tidegate_analysis::graph::Outline;
+use tidegate_model::{JobIx, Name, name};
+
+use super::{Declined, Work};
+use crate::{
+    JobRef, Origin, Outcome, RunId, Selection,
+    definitions::Manifest,
+    error::Step,
+    state::{Engine, cell::State},
+};
+
+#[derive(Clone, Debug)]
+pub(super) struct Redo {
+    pub job: Option<Name>,
+    pub only_failed: bool,
+    pub origin: Origin,
+}
+
+fn select(outline: &Outline, job: Option<&Name>) -> Result<Vec<JobIx>, String> {
+    let Some(job) = job else { return Ok(outline.job_indexes().collect()) };
+    let found = outline.find(job);
+    if found.is_empty() { Err(name::unknown("job", job, outline.job_names())) } else { Ok(found) }
+}
+
+impl Engine {
+    fn open_outline(&mut self, id: &RunId) -> Result<std::sync::Arc<Outline>, Declined> {
+        if !self.tracks.contains_key(&id.pipeline) {
+            return Err(self.unknown_pipeline(&id.pipeline).into());
+        }
+        self.load(id)?;
+        let outline = self.run(id).map(|run| run.outline.clone());
+        Ok(outline.ok_or_else(|| {
+            let (pipeline, period) = (&id.pipeline, self.period_name(id));
+            format!("{pipeline} has no run for {period}; open it with `tidegate start {pipeline} --period {period}`")
+        })?)
+    }
+
+    fn describe_selection(&self, selection: &Selection) -> String {
+        match &selection.job {
+            Some(job) => self.describe(&selection.run, job),
+            None => format!("{} {}", selection.run.pipeline, self.period_name(&selection.run)),
+        }
+    }
+
+    pub(super) fn rerun(
+        &mut self,
+        selection: &Selection,
+        only_failed: bool,
+        exclude: &[JobRef],
+        version: Option<u32>,
+    ) -> Result<String, Declined> {
+        let id = &selection.run;
+        let mut outline = self.open_outline(id)?;
+        let mut parts = Vec::new();
+        if let Some(number) = version {
+            let manifest = self.stored::<Manifest>(&self.stored_version(number)?.manifest)?;
+            let found = manifest.pipelines.into_iter().find(|(name, _)| *name == id.pipeline);
+            let (_, digest) =
+                found.ok_or_else(|| format!("version {number} has no pipeline {}", id.pipeline))?;
+            outline = self.outline(&digest)?;
+            parts.push(Work::Move(id.clone(), number, digest));
+        }
+        select(&outline, selection.job.as_ref())?;
+        let in_this_run =
+            |excluded: &&JobRef| outline.jobs.iter().any(|job| excluded.names(&id.pipeline, job));
+        exclude
+            .iter()
+            .filter(|each| !in_this_run(each))
+            .try_for_each(|each| self.check_job_exists(each))?;
+        self.agenda.spread.exclude = exclude.to_vec();
+        parts.push(Work::Redo(
+            id.clone(),
+            Redo { job: selection.job.clone(), only_failed, origin: Origin::Request },
+        ));
+        self.then(parts);
+        Ok(format!("{} is due again", self.describe_selection(selection)))
+    }
+
+    /// Restarts jobs. What followed from them goes stale by the usual rule.
+    pub(super) fn redo(&mut self, id: &RunId, redo: &Redo) -> Step<()> {
+        self.load(id)?;
+        let Some(run) = self.run(id) else { return Ok(()) };
+        let (outline, since) = (run.outline.clone(), self.cause_offset(id));
+        let mut jobs = select(&outline, redo.job.as_ref()).unwrap_or_default();
+        if redo.only_failed && redo.job.is_some() {
+            jobs = with_descendants(&outline, jobs);
+        }
+        let excluded = |job: JobIx| {
+            self.agenda.spread.exclude.iter().any(|each| each.names(&id.pipeline, outline.job(job)))
+        };
+        jobs.retain(|&job| {
+            let named = redo.job.is_some() && !redo.only_failed;
+            let due = match run.cell(job).state {
+                State::Waiting | State::Ready | State::Blocked => false,
+                // A whole run is redone from the data that has arrived.
+                State::Running | State::Succeeded => {
+                    !redo.only_failed && (named || !outline.job(job).is_external())
+                }
+                State::Skipped => !redo.only_failed,
+                _ => true,
+            };
+            due && !excluded(job)
+        });
+        // Live work that is under way is not demoted.
+        if !jobs.is_empty() && (redo.origin.is_live() || run.tally.busy == 0) {
+            let origin = if run.opening.origin == Origin::Schedule && redo.origin.is_live() {
+                Origin::Schedule
+            } else {
+                redo.origin.clone()
+            };
+            self.edit_opening(id, |opening| (opening.origin, opening.alerts) = (origin, 0));
+            self.reoffer_run(id);
+        }
+        for job in jobs {
+            self.change(id, job, |cell| {
+                // An earlier restart in this loop may have reached it already.
+                if !matches!(cell.state, State::Waiting | State::Ready | State::Blocked) {
+                    cell.restart(since);
+                }
+            });
+        }
+        Ok(())
+    }
+
+    pub(super) fn skip(&mut self, selection: &Selection) -> Result<String, Declined> {
+        let id = &selection.run;
+        if let (None, Ok(period)) = (&selection.job, self.period_of(id)) {
+            self.load(id)?;
+            if self.run(id).is_none() {
+                self.skip_periods(&id.pipeline, period);
+                return Ok(format!("{} is skipped", self.describe_selection(selection)));
+            }
+        }
+        let message = self.end_jobs(selection, State::Skipped)?;
+        let (Some(run), Some(name)) = (self.run(id), &selection.job) else { return Ok(message) };
+        let dependants =
+            run.outline.find(name).into_iter().flat_map(|job| run.outline.dependants(job));
+        let waits = |job: &&JobIx| {
+            matches!(run.cell(**job).state, State::Waiting | State::Blocked)
+                && !run.outline.job(**job).always
+        };
+        if let Some(&blocked) = dependants.into_iter().find(waits) {
+            self.alert_skipped_input(id, blocked, &self.describe(id, name));
+        }
+        Ok(message)
+    }
+
+    /// Puts every selected job that has not succeeded into `state`, and stops its attempts.
+    pub(super) fn end_jobs(
+        &mut self,
+        selection: &Selection,
+        state: State,
+    ) -> Result<String, Declined> {
+        let id = &selection.run;
+        let outline = self.open_outline(id)?;
+        let mut jobs = select(&outline, selection.job.as_ref())?;
+        let changes = |old: State| match old {
+            State::Succeeded => false,
+            State::Failed | State::Skipped => state != State::Cancelled && old != state,
+            _ => old != state,
+        };
+        jobs.retain(|job| self.run(id).is_some_and(|run| changes(run.cell(*job).state)));
+        let (subject, done) = (
+            self.describe_selection(selection),
+            match state {
+                State::Succeeded => "marked done",
+                State::Skipped => "skipped",
+                _ => "cancelled",
+            },
+        );
+        if jobs.is_empty() {
+            return Err(format!("{subject} has already ended, so nothing was {done}").into());
+        }
+        for job in jobs {
+            let attempts: Vec<_> =
+                self.live.of_job(id, &outline.job(job).name).map(|each| each.id.clone()).collect();
+            attempts.iter().for_each(|attempt| self.stop(attempt, Outcome::Cancelled));
+            self.change(id, job, |cell| match state {
+                State::Succeeded => cell.succeed(0, false),
+                _ => cell.state = state,
+            });
+        }
+        Ok(format!("{subject} is {done}"))
+    }
+}
+
+fn with_descendants(outline: &Outline, mut jobs: Vec<JobIx>) -> Vec<JobIx> {
+    let mut seen: std::collections::BTreeSet<_> = jobs.iter().copied().collect();
+    let mut next = 0;
+    while let Some(&job) = jobs.get(next) {
+        jobs.extend(outline.dependants(job).iter().filter(|dependant| seen.insert(**dependant)));
+        next += 1;
+    }
+    jobs
+}

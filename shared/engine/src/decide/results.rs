@@ -1,0 +1,142 @@
+//! Reports that carry a token: which are accepted, and which are refused.
+
+use tidegate_model::{Instant, Report, Status};
+
+use super::Declined;
+use crate::{
+    AttemptRecord, LogEntry, Outcome, Refusal,
+    error::Step,
+    keys,
+    lease::{GRACE, Lease},
+    state::{
+        Engine,
+        live::{Attempt, Consumer, Phase},
+    },
+    token::Token,
+};
+
+impl Engine {
+    pub(super) fn take_result(
+        &mut self,
+        report: &Report,
+        token: &str,
+        proof: Option<&str>,
+    ) -> Result<(), Declined> {
+        let token = self.meta.signer.read(token).map_err(String::from)?;
+        let live = self.live.get(&token.attempt).filter(|attempt| self.token_of(attempt) == token);
+        let Some(attempt) = live.cloned() else {
+            return Ok(self.take_late_result(report, &token)?);
+        };
+        let outcome = match report.status {
+            Status::Started => {
+                self.note_start(&attempt, report);
+                return Ok(());
+            }
+            Status::Succeeded => Outcome::Succeeded,
+            Status::Failed => Outcome::Failed,
+            Status::Returned => Outcome::Returned,
+        };
+        if let Some(reason) = self.lease_fault(&attempt, &token, proof)? {
+            self.refuse(&token, report, reason);
+            return Ok(());
+        }
+        match attempt.phase {
+            Phase::Valid => self.end_attempt(&attempt.id, outcome, Some(report)),
+            Phase::Stale => {
+                self.end_attempt(&attempt.id, Outcome::Stale, Some(report));
+                self.take_late_result(report, &token)?;
+            }
+            Phase::Stopping(_) => {
+                self.take_late_result(report, &token)?;
+                self.free_slots(&attempt.id);
+            }
+        }
+        Ok(())
+    }
+
+    fn note_start(&mut self, attempt: &Attempt, report: &Report) {
+        let started_at = attempt.started_at.or(report.started_at).or(Some(self.agenda.cause_at));
+        let log_url = attempt.log_url.clone().or(report.log_url.clone());
+        if (started_at, &log_url) != (attempt.started_at, &attempt.log_url) {
+            self.live.edit(&attempt.id, |attempt| {
+                (attempt.started_at, attempt.log_url) = (started_at, log_url)
+            });
+            self.turn.runs.insert(attempt.id.run.clone());
+        }
+    }
+
+    /// Why the sender does not hold the attempt's lease. An attempt that nobody claimed is held
+    /// by whoever has its token.
+    fn lease_fault(
+        &self,
+        attempt: &Attempt,
+        token: &Token,
+        proof: Option<&str>,
+    ) -> Step<Option<&'static str>> {
+        if attempt.consumer != Consumer::Worker || !self.host.leases {
+            return Ok(None);
+        }
+        let in_time = |expires_at: Instant| self.agenda.cause_at <= expires_at + GRACE;
+        let proven = proof.and_then(|proof| self.meta.signer.read_proof(token, proof));
+        if proven.is_some_and(in_time) {
+            return Ok(None);
+        }
+        Ok(match (self.lease_of(attempt)?, proven) {
+            (None, None) => None,
+            (Some(_), None) => {
+                Some("a worker has claimed the attempt, and the result does not carry its lease")
+            }
+            // The proof may be from before the last renewal.
+            (Some(lease), Some(_)) if in_time(lease.expires_at) => None,
+            (_, Some(_)) => Some("its lease had run out"),
+        })
+    }
+
+    pub(crate) fn lease_of(&self, attempt: &Attempt) -> Step<Option<Lease>> {
+        self.rows.json(&self.meta.signer.lease_key(&self.token_of(attempt)))
+    }
+
+    /// A report for an attempt whose outcome is recorded: a repeat, or one to refuse.
+    fn take_late_result(&mut self, report: &Report, token: &Token) -> Step<()> {
+        let key = keys::attempt(&token.attempt.run, &token.attempt.job, token.attempt.number);
+        let record = self.rows.json::<AttemptRecord>(&key)?;
+        let Some(mut record) = record.filter(|record| record.released_at == token.released_at)
+        else {
+            if report.status != Status::Started {
+                self.refuse(token, report, "its run is no longer kept");
+            }
+            return Ok(());
+        };
+        let expected = match report.status {
+            Status::Started => true,
+            Status::Succeeded => record.outcome == Outcome::Succeeded,
+            Status::Failed | Status::Returned => {
+                !matches!(record.outcome, Outcome::Succeeded | Outcome::Lost)
+            }
+        };
+        if !expected && record.refused.is_none() {
+            let reason = format!("the attempt {}", record.outcome.describe());
+            self.refuse(token, report, &reason);
+            record.refused =
+                Some(Refusal { at: self.agenda.cause_at, status: report.status, reason });
+            self.rows.put_json(key, &record);
+        }
+        Ok(())
+    }
+
+    fn refuse(&mut self, token: &Token, report: &Report, reason: &str) {
+        let id = &token.attempt;
+        let text = format!(
+            "a result for {} attempt {} was refused: {reason}",
+            self.describe(&id.run, &id.job),
+            id.number
+        );
+        let body = serde_json::json!({
+            "job": id.job, "period": self.period_name(&id.run), "attempt": id.number, "status": report.status,
+        });
+        self.log_once(LogEntry {
+            body,
+            ..LogEntry::new("refused", self.agenda.cause_at, Some(&id.run.pipeline), text)
+        });
+    }
+}

@@ -1,0 +1,240 @@
+//! One job in one run: its state, its dependency counters, and their packed form.
+
+use tidegate_model::{Instant, Job, Millis};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum State {
+    /// An input has not ended.
+    #[default]
+    Waiting,
+    /// Wants a slot; or, for an external job, a report.
+    Ready,
+    Running,
+    /// Due again at `since`.
+    Retrying,
+    Succeeded,
+    Failed,
+    /// Every input has ended, and one of them badly.
+    Blocked,
+    /// An external job past its timeout. A late report still counts.
+    Overdue,
+    Cancelled,
+    Skipped,
+    /// Out of date, and left so until someone reruns it.
+    Stale,
+}
+
+/// The stored number of each state is its place here.
+const STATES: [State; 11] = {
+    use State::*;
+    [
+        Waiting, Ready, Running, Retrying, Succeeded, Failed, Blocked, Overdue, Cancelled, Skipped,
+        Stale,
+    ]
+};
+
+/// What a job is to those that need it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Pending,
+    Good,
+    Bad,
+}
+
+/// Unmet inputs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Counter {
+    pub pending: u32,
+    pub bad: u32,
+}
+
+impl Counter {
+    pub(crate) fn of(verdicts: impl IntoIterator<Item = Verdict>) -> Self {
+        let mut counter = Self::default();
+        verdicts.into_iter().for_each(|verdict| counter.shift(Verdict::Good, verdict));
+        counter
+    }
+
+    /// One input has changed its verdict.
+    pub(crate) fn shift(&mut self, from: Verdict, to: Verdict) {
+        for (count, counted) in
+            [(&mut self.pending, Verdict::Pending), (&mut self.bad, Verdict::Bad)]
+        {
+            *count = (*count + u32::from(to == counted)).saturating_sub(u32::from(from == counted));
+        }
+    }
+
+    fn verdict(self, other: Self) -> Verdict {
+        match (self.pending + other.pending, self.bad + other.bad) {
+            (0, 0) => Verdict::Good,
+            (0, _) => Verdict::Bad,
+            _ => Verdict::Pending,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Cell {
+    pub state: State,
+    /// When the wait began or, while retrying, when it ends. Counted from the run's opening.
+    pub since: Millis,
+    pub needs: Counter,
+    pub links: Counter,
+    /// The number of the latest attempt. It never goes back.
+    pub attempts: u32,
+    /// Failed attempts in this generation.
+    pub failures: u32,
+    pub generation: u32,
+    /// The attempt whose result stands; 0 with none, as after `mark-done`.
+    pub accepted: u32,
+    /// Attempts up to this one are in the pipeline's runtimes.
+    pub recorded: u32,
+    /// It had run, and has not succeeded since that went out of date.
+    pub stale: bool,
+    pub degraded: bool,
+    pub has_output: bool,
+}
+
+impl Cell {
+    pub(crate) fn inputs(&self) -> Verdict {
+        self.needs.verdict(self.links)
+    }
+
+    pub(crate) fn verdict(&self, job: &Job) -> Verdict {
+        match self.state {
+            State::Waiting | State::Ready | State::Running | State::Retrying => Verdict::Pending,
+            // These can succeed without good inputs, and must not open the way for partial data.
+            State::Succeeded if self.accepted > 0 && (job.always || job.is_external()) => {
+                self.inputs()
+            }
+            State::Succeeded => Verdict::Good,
+            _ => Verdict::Bad,
+        }
+    }
+
+    /// Whether it has used its inputs, so that a change in them makes it stale.
+    pub(crate) fn has_begun(&self) -> bool {
+        matches!(self.state, State::Running | State::Succeeded | State::Failed | State::Stale)
+    }
+
+    pub(crate) fn is_busy(&self, job: &Job) -> bool {
+        matches!(self.state, State::Ready | State::Running | State::Retrying) && !job.is_external()
+    }
+
+    /// Begins a new generation.
+    pub(crate) fn restart(&mut self, since: Millis) {
+        *self = Self {
+            state: State::Waiting,
+            since,
+            failures: 0,
+            generation: self.generation + 1,
+            accepted: 0,
+            stale: self.stale || matches!(self.state, State::Running | State::Succeeded),
+            degraded: false,
+            has_output: false,
+            ..*self
+        };
+    }
+
+    pub(crate) fn succeed(&mut self, attempt: u32, has_output: bool) {
+        let since = Millis::ZERO;
+        *self = Self {
+            state: State::Succeeded,
+            since,
+            accepted: attempt,
+            stale: false,
+            has_output,
+            ..*self
+        };
+    }
+
+    /// Lets a job that has not begun follow its counters.
+    pub(crate) fn settle(&mut self, job: &Job, since: Millis) {
+        let next = match (self.state, self.inputs()) {
+            (State::Retrying | State::Overdue, Verdict::Good) => return,
+            (State::Retrying, Verdict::Bad) if job.always => return,
+            (State::Waiting | State::Ready | State::Retrying | State::Blocked, inputs) => {
+                match inputs {
+                    Verdict::Pending => State::Waiting,
+                    Verdict::Bad if !job.always => State::Blocked,
+                    _ => State::Ready,
+                }
+            }
+            _ => return,
+        };
+        // A rerun external job keeps the time of the rerun, to tell new reports from old ones.
+        if next != self.state && !(job.is_external() && self.generation > 0) {
+            self.since = if next == State::Ready { since } else { Millis::ZERO };
+        }
+        self.state = next;
+    }
+
+    pub(crate) fn since_at(&self, opened_at: Instant) -> Instant {
+        opened_at + self.since
+    }
+
+    fn fields(&self) -> [u64; FIELDS] {
+        let state = STATES.iter().position(|state| *state == self.state).unwrap_or(0) as u64;
+        let flags =
+            u64::from(self.stale) | u64::from(self.degraded) << 1 | u64::from(self.has_output) << 2;
+        [
+            state | flags << 4,
+            self.since.0.max(0).unsigned_abs(),
+            self.needs.pending.into(),
+            self.links.pending.into(),
+            self.attempts.into(),
+            self.accepted.into(),
+            self.recorded.into(),
+            self.needs.bad.into(),
+            self.links.bad.into(),
+            self.failures.into(),
+            self.generation.into(),
+        ]
+    }
+
+    fn from_fields(fields: [u64; FIELDS]) -> Option<Self> {
+        let count =
+            |field: usize| u32::try_from(fields[field]).ok().filter(|count| *count < 1 << 30);
+        let flag = |bit: u32| fields[0] >> (4 + bit) & 1 == 1;
+        Some(Self {
+            state: *STATES.get((fields[0] & 0xf) as usize)?,
+            since: Millis(fields[1].try_into().ok()?),
+            needs: Counter { pending: count(2)?, bad: count(7)? },
+            links: Counter { pending: count(3)?, bad: count(8)? },
+            attempts: count(4)?,
+            accepted: count(5)?,
+            recorded: count(6)?,
+            failures: count(9)?,
+            generation: count(10)?,
+            stale: flag(0),
+            degraded: flag(1),
+            has_output: flag(2),
+        })
+    }
+}
+
+const FIELDS: usize = 11;
+/// At about seven bytes a job, a page costs one write unit.
+pub(crate) const CELLS_PER_PAGE: usize = 128;
+
+/// Per cell: a mask of its fields that are not zero, and then those fields.
+pub(crate) fn pack(cells: &[Cell]) -> Vec<u64> {
+    let mut numbers = Vec::with_capacity(cells.len() * 6);
+    for fields in cells.iter().map(Cell::fields) {
+        numbers.push(fields.iter().rev().fold(0, |mask, field| mask << 1 | u64::from(*field != 0)));
+        numbers.extend(fields.into_iter().filter(|field| *field != 0));
+    }
+    numbers
+}
+
+pub(crate) fn unpack(numbers: Vec<u64>) -> Option<Vec<Cell>> {
+    let (mut numbers, mut cells) = (numbers.into_iter(), Vec::new());
+    while let Some(mask) = numbers.next() {
+        let mut fields = [0; FIELDS];
+        for (_, field) in fields.iter_mut().enumerate().filter(|(bit, _)| mask >> bit & 1 == 1) {
+            *field = numbers.next()?;
+        }
+        cells.push(Cell::from_fields(fields)?);
+    }
+    Some(cells)
+}

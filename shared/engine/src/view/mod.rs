@@ -1,0 +1,290 @@
+//! Reading the state without changing it.
+
+mod audit;
+mod events;
+mod history;
+mod jobs;
+pub(crate) mod naming;
+mod overview;
+mod preview;
+mod why;
+
+use std::sync::Arc;
+
+use tidegate_analysis::cost::Runtimes;
+use tidegate_model::{Calendar, Instant, Name, Project};
+
+pub use self::{
+    events::LogFilter,
+    history::{AttemptRow, CostRow, CostSource},
+    jobs::{Blocker, JobState, JobView, LiveAttempt, RunView},
+    naming::{Label, starts_within},
+    overview::{BackfillRow, HoldRow, Holder, JobRow, Overview, PipelineRow, PoolRow, RunRow},
+    preview::{Affected, Effect, Preview},
+    why::{Cause, CauseKind, PastHolder, PeriodRange, Stretch, StretchKind, Why},
+};
+use crate::{
+    AttemptRecord, Command, Envelope, Error, Host, LogEntry, Releases, Reply, Request, RunId,
+    Version, codec,
+    definitions::{self, Manifest},
+    error::all,
+    keys,
+    ports::{Key, Scan, Store},
+    state::{Engine, run::Header},
+    table::{self, Table},
+    turn::Session,
+};
+
+/// A namespace as it stood when opened. Older runs are read on demand, and may be a little newer.
+#[derive(Clone)]
+pub struct Reader {
+    pub(crate) session: Session,
+}
+
+impl Reader {
+    /// `leases` is as for the scheduler's [`Host`]: true on a stack.
+    pub async fn open(
+        store: &impl Store,
+        namespace: &str,
+        leases: bool,
+        now: Instant,
+    ) -> Result<Self, Error> {
+        let host = Host { namespace: namespace.into(), leases, ..Host::passive([0; 32]) };
+        let mut tries = 1..5;
+        loop {
+            match Session::load(store, host.clone(), now, true).await {
+                Err(Error::Moved) if tries.next().is_some() => {}
+                loaded => return loaded.map(|session| Self { session }),
+            }
+        }
+    }
+
+    pub(crate) fn from_session(session: Session) -> Self {
+        Self { session }
+    }
+
+    pub(crate) fn engine(&self) -> &Engine {
+        &self.session.engine
+    }
+
+    pub fn now(&self) -> Instant {
+        self.engine().now
+    }
+
+    /// Changes with every commit; `None` for an empty namespace.
+    pub fn revision(&self) -> Option<u64> {
+        self.session.table.revision()
+    }
+
+    /// The active definitions. There are no pipelines before the first `apply`.
+    pub fn project(&self) -> &Arc<Project> {
+        &self.engine().project
+    }
+
+    pub fn version(&self) -> Option<&Version> {
+        Some(&self.engine().version).filter(|version| version.number > 0)
+    }
+
+    /// A pipeline's periods, across changes of schedule. Retired pipelines keep theirs.
+    pub fn calendar(&self, pipeline: &str) -> Result<&Calendar, String> {
+        let track = self.engine().tracks.get(pipeline);
+        track
+            .map(|track| &track.ledger.calendar)
+            .ok_or_else(|| self.engine().unknown_pipeline(pipeline))
+    }
+
+    /// Every run that has not fully succeeded.
+    pub fn unfinished_runs(&self) -> Vec<RunId> {
+        let engine = self.engine();
+        let listed = engine.tracks.keys().flat_map(|pipeline| engine.listed(pipeline));
+        listed
+            .filter(|id| engine.run(id).is_none_or(|run| !run.has_ended() || run.tally.bad > 0))
+            .collect()
+    }
+
+    /// A pipeline's open runs that start within `from..=to`: at most `limit`, newest first.
+    pub async fn runs(
+        &mut self,
+        store: &impl Store,
+        pipeline: &Name,
+        (from, mut to): (Option<Instant>, Option<Instant>),
+        limit: usize,
+    ) -> Result<Vec<RunId>, Error> {
+        let second = |at: Instant| Instant(at.0.div_euclid(1000) * 1000).to_string();
+        let mut runs = Vec::new();
+        // Periods that have only readers or early reports have a row too.
+        while runs.len() < limit && from.zip(to).is_none_or(|(from, to)| from <= to) {
+            let page = (limit - runs.len()).saturating_add(8).min(1000);
+            let bounds = Scan {
+                from: from.map(second),
+                to: to.map(second),
+                ..Scan::partition(keys::runs(pipeline))
+            };
+            let rows = self
+                .json_rows::<Header>(store, Scan { descending: true, limit: Some(page), ..bounds })
+                .await?;
+            for (key, header) in &rows {
+                let start = key.sort.parse().map_err(|_| table::damaged(key, "not an instant"))?;
+                runs.extend(header.opening.is_some().then(|| RunId::new(pipeline, start)));
+                to = Some(start - tidegate_model::Millis::seconds(1));
+            }
+            if rows.len() < page {
+                break;
+            }
+        }
+        runs.truncate(limit);
+        Ok(runs)
+    }
+
+    /// The ended attempts of one job, or of the whole run: by job, then by number.
+    pub async fn attempts(
+        &mut self,
+        store: &impl Store,
+        run: &RunId,
+        job: Option<&str>,
+    ) -> Result<Vec<AttemptRecord>, Error> {
+        let prefix =
+            format!("{}#{}", run.start, job.map(|job| format!("{job}#")).unwrap_or_default());
+        self.json_values(store, Scan::prefix(keys::attempts(&run.pipeline), &prefix)).await
+    }
+
+    /// The ended attempts of a pipeline's periods that start at or after `from`.
+    pub async fn attempts_from(
+        &mut self,
+        store: &impl Store,
+        pipeline: &str,
+        from: Option<Instant>,
+    ) -> Result<Vec<AttemptRecord>, Error> {
+        let from = from.map(|from| Instant(from.0.div_euclid(1000) * 1000).to_string());
+        self.json_values(store, Scan { from, ..Scan::partition(keys::attempts(pipeline)) }).await
+    }
+
+    /// A pipeline's last 30 days, with the attempts of runs that are still going.
+    pub async fn runtimes(
+        &mut self,
+        store: &impl Store,
+        pipeline: &Name,
+    ) -> Result<Runtimes, Error> {
+        self.session.drive(store, |engine| engine.runtimes(pipeline)).await
+    }
+
+    /// The log from `since` on: at most `limit` entries, newest first.
+    pub async fn log(
+        &mut self,
+        store: &impl Store,
+        since: Option<Instant>,
+        limit: usize,
+    ) -> Result<Vec<LogEntry>, Error> {
+        let from = since.map(|since| keys::log(since, "").sort);
+        self.json_values(
+            store,
+            Scan { from, descending: true, limit: Some(limit), ..Scan::partition(keys::LOG) },
+        )
+        .await
+    }
+
+    /// Every version, newest first.
+    pub async fn versions(&mut self, store: &impl Store) -> Result<Vec<Version>, Error> {
+        self.json_values(store, Scan { descending: true, ..Scan::partition(keys::VERSIONS) }).await
+    }
+
+    pub async fn project_of(
+        &mut self,
+        store: &impl Store,
+        version: &Version,
+    ) -> Result<Project, Error> {
+        let read = |engine: &mut Engine| {
+            let manifest = engine.stored::<Manifest>(&version.manifest)?;
+            let pipelines =
+                engine.outlines_of(&manifest)?.iter().map(|each| each.pipeline.clone()).collect();
+            Ok(Project { pools: manifest.pools, settings: manifest.settings, pipelines })
+        };
+        self.session.drive(store, read).await
+    }
+
+    /// Carries out a command in this reader only, to see what it would do. Nothing is stored or
+    /// released. Returns the reply, and the runs that changed.
+    pub async fn suppose(
+        &mut self,
+        store: &impl Store,
+        command: Command,
+    ) -> Result<(Reply, Vec<RunId>), Error> {
+        let engine = &mut self.session.engine;
+        let (id, now) = (format!("supposed {}", engine.next_sequence()), engine.now);
+        engine.host.releases = Releases::None;
+        engine.submit(
+            &[Envelope::new(
+                Request { id, actor: String::new(), reason: None, command }.into(),
+                now,
+            )],
+            now,
+        );
+        self.session.drive(store, Engine::decide).await?;
+        let turn = std::mem::take(&mut self.session.engine.turn);
+        let reply = turn
+            .replies
+            .into_iter()
+            .next()
+            .ok_or_else(|| Error::Damaged("a request went unanswered".into()))?;
+        Ok((reply, turn.runs.into_iter().collect()))
+    }
+
+    /// As [`Self::suppose`], for applying `project`. Afterwards the calendars show the cut-overs.
+    pub async fn suppose_applied(
+        &mut self,
+        store: &impl Store,
+        project: &Project,
+        open_periods: bool,
+    ) -> Result<Reply, Error> {
+        let (manifest, rows) = definitions::rows(project);
+        rows.into_iter().for_each(|(key, bytes)| self.session.engine.rows.supply(key, Some(bytes)));
+        Ok(self.suppose(store, Command::Apply { manifest, open_periods }).await?.0)
+    }
+
+    async fn json_rows<T: serde::de::DeserializeOwned>(
+        &mut self,
+        store: &impl Store,
+        scan: Scan,
+    ) -> Result<Vec<(Key, T)>, Error> {
+        let decode = |(key, bytes): (Key, Vec<u8>)| match codec::from_json(&bytes) {
+            Ok(value) => Ok((key, value)),
+            Err(why) => Err(table::damaged(&key, &why)),
+        };
+        self.session.table.scan(store, &scan).await?.into_iter().map(decode).collect()
+    }
+
+    pub(crate) async fn json_values<T: serde::de::DeserializeOwned>(
+        &mut self,
+        store: &impl Store,
+        scan: Scan,
+    ) -> Result<Vec<T>, Error> {
+        Ok(self.json_rows(store, scan).await?.into_iter().map(|(_, value)| value).collect())
+    }
+}
+
+impl Engine {
+    pub(crate) fn runtimes(&self, pipeline: &Name) -> crate::error::Step<Runtimes> {
+        let mut runs = self.listed(pipeline);
+        runs.retain(|id| self.run(id).is_some_and(|run| run.tally.unrecorded > 0));
+        let records = all(runs.iter().map(|id| self.unrecorded(id)))?;
+        let mut runtimes = self.rows.compact(&keys::runtimes(pipeline))?.unwrap_or_default();
+        runs.iter()
+            .zip(records)
+            .for_each(|(id, records)| self.add_runtimes(&mut runtimes, id, &records));
+        Ok(runtimes)
+    }
+}
+
+/// The scheduler's answer to a request, once there is one. It costs two reads.
+pub async fn reply(store: &impl Store, request: &str) -> Result<Option<Reply>, Error> {
+    let key = keys::reply(request);
+    let bytes = Table::open(store, Instant::default(), true).await?.get_one(store, &key).await?;
+    bytes
+        .map(|bytes| codec::from_json(&bytes).map_err(|why| table::damaged(&key, &why)))
+        .transpose()
+}
+
+/// The stored revision: a cheap way to learn whether anything has changed.
+pub async fn revision(store: &impl Store) -> Result<Option<u64>, Error> {
+    Ok(Table::peek(store).await?.revision())
+}

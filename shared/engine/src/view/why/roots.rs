@@ -1,0 +1,232 @@
+//! The walk up from a job, through the inputs that it lacks. It visits each job once.
+
+use std::collections::BTreeSet;
+
+use tidegate_model::{Instant, JobIx, Name};
+
+use super::CauseKind;
+use crate::{
+    Backfill, BackfillState, RunId,
+    decide::jobs::Restraint,
+    error::{Step, all},
+    state::{
+        Engine,
+        cell::{State, Verdict},
+        live::Phase,
+        load::job_named,
+    },
+    view::{Blocker, Label},
+};
+
+#[derive(Clone, Debug)]
+pub(super) struct Root {
+    pub kind: CauseKind,
+    pub run: RunId,
+    pub job: Name,
+    /// The job that needs this one will not wait beyond then.
+    pub optional_until: Option<Instant>,
+    /// The visit that led here.
+    parent: Option<usize>,
+}
+
+struct Visit {
+    run: RunId,
+    job: JobIx,
+    optional_until: Option<Instant>,
+    parent: Option<usize>,
+}
+
+#[derive(Default)]
+pub(super) struct Walk {
+    pub roots: Vec<Root>,
+    visits: Vec<Visit>,
+    /// Visits before this one have been looked at.
+    next: usize,
+    seen: BTreeSet<(RunId, JobIx)>,
+    runs_ahead: BTreeSet<RunId>,
+}
+
+/// A job is a root itself, or waits for others.
+enum Finding {
+    Root(CauseKind),
+    Inputs(Vec<Blocker>),
+}
+
+impl Walk {
+    pub(super) fn from_jobs(run: &RunId, jobs: &[JobIx]) -> Self {
+        let mut walk = Self::default();
+        jobs.iter().for_each(|job| walk.visit(run, *job, None, None));
+        walk
+    }
+
+    pub(super) fn from_unopened(engine: &Engine, run: &RunId, job: Name) -> Self {
+        let kind = engine.why_unopened(run);
+        let root = Root { kind, run: run.clone(), job, optional_until: None, parent: None };
+        Self { roots: vec![root], ..Self::default() }
+    }
+
+    fn visit(&mut self, run: &RunId, job: JobIx, until: Option<Instant>, parent: Option<usize>) {
+        if self.seen.insert((run.clone(), job)) {
+            self.visits.push(Visit { run: run.clone(), job, optional_until: until, parent });
+        }
+    }
+
+    /// Goes one level up, so that a level's rows are fetched together. False once at the end.
+    pub(super) fn step(&mut self, engine: &mut Engine) -> Step<bool> {
+        let level = self.next..self.visits.len();
+        let visits = &self.visits[level.clone()];
+        engine.load_all(&visits.iter().map(|visit| visit.run.clone()).collect::<Vec<_>>())?;
+        let findings = all(visits.iter().map(|visit| engine.examine(&visit.run, visit.job)))?;
+        self.next = level.end;
+        for (place, finding) in level.zip(findings) {
+            match finding {
+                Finding::Root(kind) => self.add_own_root(engine, place, kind),
+                Finding::Inputs(inputs) => {
+                    inputs.into_iter().for_each(|input| self.follow(engine, place, input))
+                }
+            }
+        }
+        Ok(self.next < self.visits.len())
+    }
+
+    fn add_own_root(&mut self, engine: &Engine, place: usize, kind: CauseKind) {
+        let Visit { run: id, job, optional_until, parent } = &self.visits[place];
+        let Some(run) = engine.run(id) else { return };
+        let job = run.outline.job(*job).name.clone();
+        let (optional_until, parent) = (*optional_until, *parent);
+        self.roots.push(Root { kind, run: id.clone(), job, optional_until, parent });
+        let ahead = (kind == CauseKind::PreviousRun).then(|| engine.run_ahead(id)).flatten();
+        let Some(ahead) = ahead.map(|start| RunId::new(&id.pipeline, start)) else { return };
+        if let Some(run) = engine.run(&ahead).filter(|_| self.runs_ahead.insert(ahead.clone())) {
+            let pending = |job: &JobIx| run.verdict(*job) == Verdict::Pending;
+            for job in run.outline.job_indexes().filter(pending) {
+                self.visit(&ahead, job, None, Some(place));
+            }
+        }
+    }
+
+    fn follow(&mut self, engine: &Engine, place: usize, input: Blocker) {
+        let (inherited, parent) = (self.visits[place].optional_until, Some(place));
+        let (kind, run, job, until) = match input {
+            Blocker::Input { run, job, optional_until } => {
+                if let Some(job) = engine.run(&run).and_then(|run| job_named(&run.outline, &job)) {
+                    self.visit(&run, job, optional_until.or(inherited), parent);
+                }
+                return;
+            }
+            Blocker::Unopened { run, job, optional_until } => {
+                (engine.why_unopened(&run), run, job, optional_until)
+            }
+            Blocker::SkippedPeriod { run, job } => (CauseKind::SkippedPeriod, run, job, None),
+            Blocker::NoSuchJob { run, job } => (CauseKind::NoSuchJob, run, job, None),
+            _ => return,
+        };
+        self.roots.push(Root { kind, run, job, optional_until: until.or(inherited), parent });
+    }
+
+    pub(super) fn path(&self, engine: &Engine, root: &Root) -> Vec<Label> {
+        let visit = |place: Option<usize>| Some(&self.visits[place?]);
+        let chain = std::iter::successors(visit(root.parent), |each| visit(each.parent));
+        let label = |each: &Visit| {
+            let job = &engine.run(&each.run)?.outline.job(each.job).name;
+            Some(engine.label(&each.run, Some(job)))
+        };
+        let mut path: Vec<_> =
+            chain.filter(|each| each.parent.is_some()).filter_map(label).collect();
+        path.reverse();
+        path
+    }
+}
+
+impl Engine {
+    fn examine(&mut self, id: &RunId, ix: JobIx) -> Step<Finding> {
+        let Some(run) = self.run(id) else { return Ok(Finding::Inputs(Vec::new())) };
+        let job = run.outline.job(ix);
+        Ok(Finding::Root(match run.cell(ix).state {
+            State::Waiting | State::Blocked | State::Succeeded => {
+                let waits = run.verdict(ix) != Verdict::Good;
+                match self.blockers(id, ix)? {
+                    // An optional input's time is up, and no tick has said so.
+                    inputs if inputs.is_empty() && waits => CauseKind::NoScheduler,
+                    inputs => return Ok(Finding::Inputs(inputs)),
+                }
+            }
+            State::Ready if job.is_external() => CauseKind::Report,
+            State::Ready => self.why_ready(id, ix),
+            State::Running => {
+                let mut attempts = self.live.of_job(id, &job.name);
+                match attempts.find(|attempt| attempt.phase == Phase::Valid) {
+                    Some(each) if self.began(each).is_none() && self.lease_of(each)?.is_none() => {
+                        CauseKind::NoWorker
+                    }
+                    _ => CauseKind::Running,
+                }
+            }
+            State::Retrying => CauseKind::Retry,
+            State::Failed => CauseKind::Failed,
+            State::Overdue => CauseKind::Missing,
+            State::Cancelled => CauseKind::Cancelled,
+            State::Skipped => CauseKind::Skipped,
+            State::Stale => CauseKind::Stale,
+        }))
+    }
+
+    /// Unlike [`Self::blockers`] it does not sort the line, as thousands of jobs may be in it.
+    fn why_ready(&self, id: &RunId, ix: JobIx) -> CauseKind {
+        match self.restraint(id, ix) {
+            Some(Restraint::Paused(_)) => CauseKind::Paused,
+            Some(Restraint::Held(_)) => CauseKind::Held,
+            Some(Restraint::BackfillPaused(_)) => CauseKind::BackfillPaused,
+            Some(Restraint::PreviousRun) => CauseKind::PreviousRun,
+            Some(Restraint::EarlierAttempt) => CauseKind::EarlierAttempt,
+            Some(Restraint::NotThisHost) => CauseKind::NoScheduler,
+            None => {
+                let Some(run) = self.run(id) else { return CauseKind::NoScheduler };
+                let offer = run.offers.get(&ix);
+                if run.outline.job(ix).uses.iter().any(|(pool, _)| self.pool_hold(pool).is_some()) {
+                    CauseKind::Held
+                } else if offer.is_some_and(|(demand, _)| {
+                    self.dispatcher.obstacle(*demand, self.now).is_some()
+                }) {
+                    CauseKind::Pool
+                } else {
+                    CauseKind::NoScheduler
+                }
+            }
+        }
+    }
+
+    pub(in crate::view) fn why_unopened(&self, id: &RunId) -> CauseKind {
+        let Some(track) = self.tracks.get(&id.pipeline) else { return CauseKind::NotOpened };
+        let (ledger, active) = (&track.ledger, track.active.as_ref());
+        let period = ledger.calendar.first_ending_after(id.start);
+        let scheduled = active.is_some() && ledger.cursor.is_some_and(|cursor| period.end > cursor);
+        let backfill = self.backfill_ahead_of(id);
+        if ledger.precedes_since(period) {
+            CauseKind::BeforeSince
+        } else if ledger.skipped.around(period.start).is_some() && backfill.is_none() {
+            CauseKind::SkippedPeriod
+        } else if active.is_some_and(|active| active.outline.opens(period) > self.now) {
+            CauseKind::NotDue
+        } else if !scheduled && backfill.is_none() && ledger.owed.around(period.start).is_none() {
+            CauseKind::NotOpened
+        } else if ledger.paused.is_some() {
+            CauseKind::Paused
+        } else if scheduled {
+            CauseKind::NoScheduler
+        } else if backfill.is_some_and(|backfill| backfill.state == BackfillState::Paused) {
+            CauseKind::BackfillPaused
+        } else {
+            CauseKind::Queued
+        }
+    }
+
+    /// The backfill that has yet to admit a period.
+    pub(super) fn backfill_ahead_of(&self, id: &RunId) -> Option<&Backfill> {
+        self.controls.backfills.iter().find(|each| {
+            !each.is_over()
+                && each.spec.pipeline == id.pipeline
+                && (each.cursor..each.spec.to).contains(&id.start)
+        })
+    }
+}
