@@ -1,0 +1,207 @@
+//! The state folder, and how the processes that share it keep out of each other's way.
+//!
+//! A *host* is the one process, `run` or `serve`, that starts a namespace's jobs. Any other process
+//! may change the store, and then rings the host's bell.
+
+use std::{
+    fs::{self, File, TryLockError},
+    io::{self, Read, Write},
+    os::{
+        fd::{AsFd, BorrowedFd},
+        unix::fs::{FileExt, FileTypeExt},
+    },
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    time::{Duration, Instant, SystemTime},
+};
+
+use rustix::fs::{Mode, OFlags};
+use serde::{Deserialize, Serialize};
+use tidegate_engine::ports::StoreError;
+
+use crate::{
+    SqliteStore,
+    runner::{Places, file_name, log_path, sweep_logs},
+};
+
+const LOGS: &str = "logs";
+/// A process that keeps the floor for longer is taken to be suspended.
+const LONGEST_TURN: Duration = Duration::from_secs(5);
+const TIDY_EVERY: Duration = Duration::from_secs(86_400);
+
+/// One namespace of a state folder. Making this value touches nothing.
+#[derive(Clone, Debug)]
+pub struct StateFolder {
+    path: PathBuf,
+    namespace: String,
+}
+
+impl StateFolder {
+    pub fn new(path: impl Into<PathBuf>, namespace: &str) -> Self {
+        Self { path: path.into(), namespace: namespace.into() }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// For a runner whose commands run in `work`.
+    pub fn places(&self, work: PathBuf) -> Places {
+        Places { work, logs: self.path.join(LOGS) }
+    }
+
+    /// Where the output of the namespace's attempts is kept.
+    pub fn logs(&self) -> PathBuf {
+        self.path.join(LOGS).join(file_name(&self.namespace))
+    }
+
+    /// The file of one attempt, running or ended. One that has printed nothing has none.
+    pub fn log(&self, pipeline: &str, period: &str, job: &str, attempt: u32) -> PathBuf {
+        log_path(&self.logs(), pipeline, period, job, attempt)
+    }
+
+    fn database(&self) -> PathBuf {
+        self.path.join("tidegate.db")
+    }
+
+    fn own(&self, extension: &str) -> PathBuf {
+        self.path.join(format!("{}.{extension}", file_name(&self.namespace)))
+    }
+
+    /// Opens the store, creating the folder if need be.
+    pub fn create(&self) -> Result<SqliteStore, StoreError> {
+        if !self.exists()? {
+            fs::create_dir_all(&self.path).map_err(|error| self.unusable(error))?;
+            // Only in a folder of our own making, and it is a convenience.
+            let _ = fs::write(self.path.join(".gitignore"), "*\n");
+        }
+        SqliteStore::open(&self.database(), &self.namespace)
+    }
+
+    /// Opens the store if there is one, and creates nothing.
+    pub fn open(&self) -> Result<Option<SqliteStore>, StoreError> {
+        let database = self.database();
+        let found = self.exists()? && database.try_exists().map_err(|e| self.unusable(e))?;
+        found.then(|| SqliteStore::open(&database, &self.namespace)).transpose()
+    }
+
+    fn exists(&self) -> Result<bool, StoreError> {
+        match fs::metadata(&self.path) {
+            Ok(found) if found.is_dir() => Ok(true),
+            Ok(_) => Err(self.unusable("it is a file")),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+            Err(error) => Err(self.unusable(error)),
+        }
+    }
+
+    fn unusable(&self, reason: impl std::fmt::Display) -> StoreError {
+        StoreError(format!("cannot use {} as the state folder: {reason}", self.path.display()))
+    }
+
+    /// Becomes the host, or says who is, if that is known. The folder must exist.
+    pub fn try_host(&self, command: &str) -> Result<Result<HostLock, Option<Holder>>, StoreError> {
+        let mut options = File::options();
+        options.read(true).write(true).create(true).truncate(false);
+        let file = options.open(self.own("lock")).map_err(|error| self.unusable(error))?;
+        match file.try_lock() {
+            Ok(()) => {
+                let holder = Holder { command: command.into(), pid: std::process::id() };
+                // The note only improves a message, so a full disk does not stop us here.
+                let _ = file.set_len(0);
+                let _ = file.write_all_at(&serde_json::to_vec(&holder).unwrap_or_default(), 0);
+                Ok(Ok(HostLock(file)))
+            }
+            Err(TryLockError::WouldBlock) => Ok(Err(serde_json::from_reader(&file).ok())),
+            Err(TryLockError::Error(error)) => Err(self.unusable(error)),
+        }
+    }
+
+    /// Makes other processes' turns wait until the result is dropped. This is only for fairness:
+    /// the store's guard keeps turns correct, so after a while, or with no lock, we go ahead.
+    pub fn take_floor(&self) -> Option<Floor> {
+        let floor = File::options().append(true).create(true).open(self.own("turn")).ok()?;
+        let started = Instant::now();
+        while matches!(floor.try_lock(), Err(TryLockError::WouldBlock))
+            && started.elapsed() < LONGEST_TURN
+        {
+            std::thread::sleep(Duration::from_micros(500));
+        }
+        Some(Floor(floor))
+    }
+
+    /// Drops expired items, and logs older than `retention`, unless that was done in the last day.
+    pub fn tidy(&self, store: &SqliteStore, retention: Duration) -> Result<(), StoreError> {
+        let (marker, now) = (self.own("tidied"), SystemTime::now());
+        let last = fs::metadata(&marker).and_then(|found| found.modified());
+        if last.is_ok_and(|last| last.elapsed().is_ok_and(|age| age < TIDY_EVERY)) {
+            return Ok(());
+        }
+        sweep_logs(&self.logs(), now.checked_sub(retention).unwrap_or(SystemTime::UNIX_EPOCH));
+        store.sweep(now.into())?;
+        fs::write(marker, "\n").map_err(|error| self.unusable(error))
+    }
+
+    /// The host's end of the bell. Some file systems cannot hold one; the host must then poll.
+    pub fn listen(&self, _host: &HostLock) -> Option<Bell> {
+        let path = self.own("bell");
+        if !path.exists() {
+            // The system call has no safe wrapper that also builds on macOS.
+            Command::new("mkfifo").arg("--").arg(&path).stderr(Stdio::null()).status().ok()?;
+        }
+        // Being a writer too keeps the pipe from reading as closed after each ring.
+        self.open_bell(OFlags::RDWR).map(Bell)
+    }
+
+    /// Tells the host that the store has changed. False if no host is listening.
+    pub fn ring(&self) -> bool {
+        // A full pipe has been rung already.
+        self.open_bell(OFlags::WRONLY).map(|mut bell| bell.write(&[0])).is_some()
+    }
+
+    /// Whether a `run` or `serve` is at work on this namespace.
+    pub fn has_host(&self) -> bool {
+        self.open_bell(OFlags::WRONLY).is_some()
+    }
+
+    fn open_bell(&self, access: OFlags) -> Option<File> {
+        let flags = access | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let bell = File::from(rustix::fs::open(self.own("bell"), flags, Mode::empty()).ok()?);
+        bell.metadata().ok()?.file_type().is_fifo().then_some(bell)
+    }
+}
+
+/// The right to start jobs. The kernel frees it when every process that holds it has ended.
+#[derive(Debug)]
+pub struct HostLock(pub(crate) File);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Holder {
+    pub command: String,
+    pub pid: u32,
+}
+
+/// One process's turn.
+pub struct Floor(File);
+
+impl Drop for Floor {
+    fn drop(&mut self) {
+        // Closing is not enough while a job that is just starting still has a copy.
+        let _ = self.0.unlock();
+    }
+}
+
+/// Readable once another process has changed the store.
+pub struct Bell(File);
+
+impl Bell {
+    /// Whether it has rung since the last call.
+    pub fn has_rung(&self) -> bool {
+        (&self.0).read(&mut [0; 4096]).is_ok_and(|count| count > 0)
+    }
+}
+
+impl AsFd for Bell {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}

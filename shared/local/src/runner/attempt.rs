@@ -1,0 +1,139 @@
+//! One attempt's life on this machine: running, perhaps being stopped, and ended.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+        mpsc::{Receiver, TryRecvError},
+    },
+    time::{Duration, Instant},
+};
+
+use rustix::process::Signal;
+use tidegate_model::{Millis, Release, Report, Status};
+
+use super::{Finished, STOP_GRACE, Stop, failure, shell::Shell};
+
+/// Only a parent hears of a process's end, so a stopped group's stragglers are looked for.
+const STRAGGLER_CHECK: Duration = Duration::from_millis(20);
+/// Stopping a launched job takes calls to its service, and giving up would leave it running.
+const REMOTE_GRACE: Duration = Duration::from_secs(30);
+
+pub enum Body {
+    Shell(Shell),
+    Thread { stop: Arc<AtomicBool>, report: Receiver<Report> },
+    Ended(Report),
+}
+
+pub struct Attempt {
+    pub release: Release,
+    pub body: Body,
+    started_at: tidegate_model::Instant,
+    times_out: Option<Instant>,
+    stopping: Option<Stopping>,
+}
+
+struct Stopping {
+    reason: Stop,
+    /// When patience ends; `None` once the job has been killed.
+    kill_at: Option<Instant>,
+}
+
+impl Attempt {
+    pub fn new(release: Release, start: impl FnOnce(&Release) -> Body) -> Self {
+        let timeout = Millis::from_seconds_f64(release.timeout_s).to_std();
+        let (started_at, times_out) = (crate::now(), Instant::now().checked_add(timeout));
+        Self { body: start(&release), release, started_at, times_out, stopping: None }
+    }
+
+    pub fn shell(&self) -> Option<&Shell> {
+        if let Body::Shell(shell) = &self.body { Some(shell) } else { None }
+    }
+
+    /// The first reason stands, and a later call can only shorten the grace.
+    pub fn stop(&mut self, reason: Stop, grace: Duration) {
+        let is_remote = matches!(self.body, Body::Thread { .. }) && !grace.is_zero();
+        let kill_at = Instant::now() + if is_remote { grace.max(REMOTE_GRACE) } else { grace };
+        if let Some(stopping) = &mut self.stopping {
+            stopping.kill_at = stopping.kill_at.map(|at| at.min(kill_at));
+            return;
+        }
+        match &mut self.body {
+            Body::Shell(shell) => {
+                shell.reap();
+                if shell.has_exited() {
+                    return;
+                }
+                shell.signal(Signal::TERM);
+                // A job that was suspended cannot act on the signal otherwise.
+                shell.signal(Signal::CONT);
+            }
+            Body::Thread { stop, .. } => stop.store(true, Ordering::Relaxed),
+            Body::Ended(_) => return,
+        }
+        self.stopping = Some(Stopping { reason, kill_at: Some(kill_at) });
+    }
+
+    /// When [`Self::advance`] next has something to do that no signal or pipe announces.
+    pub fn deadline(&self, now: Instant) -> Option<Instant> {
+        let has_exited = self.shell().is_some_and(Shell::has_exited);
+        match &self.stopping {
+            _ if matches!(self.body, Body::Ended(_)) => Some(now),
+            Some(_) if has_exited => Some(now + STRAGGLER_CHECK),
+            Some(stopping) => stopping.kill_at,
+            None if has_exited => Some(now),
+            None => self.times_out,
+        }
+    }
+
+    /// Acts on the time, and says whether the attempt has ended.
+    pub fn advance(&mut self, now: Instant) -> bool {
+        if self.stopping.is_none() && self.times_out.is_some_and(|at| at <= now) {
+            self.stop(Stop::TimedOut, STOP_GRACE);
+        }
+        let kill_at = self.stopping.as_mut().map(|stopping| &mut stopping.kill_at);
+        let must_kill = kill_at.and_then(|at| at.take_if(|at| *at <= now)).is_some();
+        let in_grace = self.stopping.as_ref().is_some_and(|stopping| stopping.kill_at.is_some());
+        let ended = match &self.body {
+            Body::Ended(_) => return true,
+            Body::Shell(shell) => {
+                if must_kill {
+                    shell.signal(Signal::KILL);
+                }
+                return shell.has_exited() && !(in_grace && shell.has_survivors());
+            }
+            Body::Thread { report, .. } => match report.try_recv() {
+                Ok(report) => report,
+                // A thread cannot be killed, so one that does not answer is left behind.
+                Err(TryRecvError::Empty) if !must_kill => return false,
+                Err(_) => failure(&self.release.token, "the launch ended without a result"),
+            },
+        };
+        self.body = Body::Ended(ended);
+        true
+    }
+
+    /// Only after [`Self::advance`] has said so.
+    pub fn finish(self, buffer: &mut [u8]) -> Finished {
+        let Self { release, body, started_at, stopping, .. } = self;
+        let mut report = match body {
+            Body::Shell(shell) => shell.finish(&release.token, buffer),
+            Body::Ended(report) => report,
+            Body::Thread { .. } => failure(&release.token, "the launch has not ended"),
+        };
+        let stopped = stopping.map(|stopping| stopping.reason);
+        // A job may well exit with 0 when told to stop, with half of its work done.
+        if let Some(reason) = stopped {
+            let timeout = Millis::from_seconds_f64(release.timeout_s);
+            let (status, message) = match reason {
+                Stop::TimedOut => (Status::Failed, format!("timed out after {timeout}")),
+                Stop::HandedBack => (Status::Returned, "interrupted and handed back".into()),
+                Stop::Withdrawn => (Status::Returned, "stopped: no longer wanted".into()),
+            };
+            report = Report { status, message: Some(message), output: None, ..report };
+        }
+        report.started_at = Some(started_at);
+        report.finished_at = Some(crate::now());
+        Finished { release, report, stopped }
+    }
+}

@@ -1,0 +1,295 @@
+//! Runs released jobs on this machine, for `run`, `serve` and `worker` alike.
+//!
+//! One thread sleeps in one `poll` for all jobs. Nothing wakes it while nothing happens.
+
+mod attempt;
+mod log;
+mod shell;
+mod watchdog;
+
+use std::{
+    fs,
+    io::{self, Read, Write},
+    os::{fd::BorrowedFd, unix::net::UnixStream},
+    path::PathBuf,
+    sync::{Arc, atomic::AtomicBool, mpsc},
+    time::{Duration, Instant},
+};
+
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    process::{Resource, Rlimit, getrlimit, setrlimit},
+};
+use signal_hook::{SigId, consts::SIGCHLD, low_level};
+use tidegate_model::{Release, Report, Status};
+
+pub(crate) use self::log::{file_name, log_path};
+use self::{
+    attempt::{Attempt, Body},
+    shell::Shell,
+    watchdog::Watchdog,
+};
+pub use self::{
+    log::{LOG_END_BYTES, LOG_START_BYTES, sweep_logs},
+    shell::parse_output,
+};
+use crate::HostLock;
+
+const SHELL: &str = "/bin/sh";
+/// The usual time from asking a job to stop to killing it.
+pub const STOP_GRACE: Duration = Duration::from_secs(5);
+/// Each running job takes up to two, and macOS starts with 256.
+const WANTED_OPEN_FILES: u64 = 10_000;
+
+#[derive(Clone, Debug)]
+pub struct Places {
+    /// Where commands run.
+    pub work: PathBuf,
+    /// Where their output is kept, in a folder per namespace.
+    pub logs: PathBuf,
+}
+
+/// Why an attempt was ended early.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    TimedOut,
+    /// This process is leaving, and the job should run again elsewhere or later.
+    HandedBack,
+    /// The attempt was cancelled, overtaken, or lost its lease.
+    Withdrawn,
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    pub release: Release,
+    pub report: Report,
+    pub stopped: Option<Stop>,
+}
+
+/// Ends a [`Runner::wait`] from another thread.
+#[derive(Clone)]
+pub struct Waker(Arc<UnixStream>);
+
+impl Waker {
+    pub fn wake(&self) {
+        // A full socket wakes the runner just as well.
+        let _ = (&*self.0).write(&[0]);
+    }
+}
+
+/// Dropping it kills the jobs that are still running.
+pub struct Runner {
+    places: Places,
+    attempts: Vec<Attempt>,
+    watchdog: Watchdog,
+    lock: Option<HostLock>,
+    /// The start of the name of each job's `TIDEGATE_OUTPUT`, which no other runner shares.
+    output_prefix: String,
+    started: u64,
+    woken: UnixStream,
+    waker: Waker,
+    signals: Vec<SigId>,
+    buffer: Vec<u8>,
+}
+
+impl Runner {
+    /// The `lock` stays held, even if this process is killed, until its jobs are dead.
+    pub fn new(places: Places, lock: Option<HostLock>) -> io::Result<Self> {
+        allow_many_open_files();
+        let places = Places { logs: std::path::absolute(places.logs)?, ..places };
+        fs::create_dir_all(&places.logs)?;
+        let (woken, waker) = UnixStream::pair()?;
+        woken.set_nonblocking(true)?;
+        waker.set_nonblocking(true)?;
+        let mut runner = Self {
+            places,
+            attempts: Vec::new(),
+            watchdog: Watchdog::start(lock.as_ref())?,
+            lock,
+            output_prefix: format!(".output-{:x}", getrandom::u64().map_err(no_randomness)?),
+            started: 0,
+            woken,
+            waker: Waker(Arc::new(waker)),
+            signals: Vec::new(),
+            buffer: vec![0; 64 << 10],
+        };
+        runner.wake_on(SIGCHLD)?;
+        Ok(runner)
+    }
+
+    pub fn waker(&self) -> Waker {
+        self.waker.clone()
+    }
+
+    /// Makes a signal end [`Self::wait`].
+    pub fn wake_on(&mut self, signal: i32) -> io::Result<()> {
+        self.signals.push(low_level::pipe::register(signal, self.waker.0.try_clone()?)?);
+        Ok(())
+    }
+
+    /// Starts a shell command. One that cannot start is reported as failed by the next wait.
+    pub fn start(&mut self, release: Release, command: &str) {
+        let attempt = Attempt::new(release, |release| match self.spawn(release, command) {
+            Ok(shell) => Body::Shell(shell),
+            Err(error) => {
+                let folder = self.places.work.display();
+                Body::Ended(failure(&release.token, format!("cannot start in {folder}: {error}")))
+            }
+        });
+        self.attempts.push(attempt);
+    }
+
+    fn spawn(&mut self, release: &Release, command: &str) -> io::Result<Shell> {
+        if !self.watchdog.is_alive() {
+            self.watchdog = Watchdog::start(self.lock.as_ref())?;
+            let shells = self.attempts.iter().filter_map(Attempt::shell);
+            shells.for_each(|shell| self.watchdog.watch(shell.group()));
+        }
+        self.started += 1;
+        let output_file = self.places.logs.join(format!("{}-{}", self.output_prefix, self.started));
+        Shell::start(release, command, &self.places, output_file, &self.watchdog)
+    }
+
+    /// Does a job's `work` on a thread. It should return soon after its flag is set.
+    pub fn start_thread(
+        &mut self,
+        release: Release,
+        work: impl FnOnce(&Release, &Arc<AtomicBool>) -> Report + Send + 'static,
+    ) {
+        let waker = self.waker();
+        self.attempts.push(Attempt::new(release, |release| {
+            let (sender, report) = mpsc::channel();
+            let stop = Arc::new(AtomicBool::new(false));
+            let (release, flag) = (release.clone(), stop.clone());
+            // If the thread panics or never starts, the closed channel fails the attempt.
+            let ending = Ending { sender, _wake: WakeOnDrop(waker) };
+            let _ = std::thread::Builder::new().spawn(move || ending.send(work(&release, &flag)));
+            Body::Thread { stop, report }
+        }));
+    }
+
+    /// Asks the chosen attempts to stop, and kills those that have not after `grace`.
+    pub fn stop(&mut self, reason: Stop, grace: Duration, chosen: impl Fn(&Release) -> bool) {
+        for attempt in self.attempts.iter_mut().filter(|attempt| chosen(&attempt.release)) {
+            attempt.stop(reason, grace);
+        }
+    }
+
+    /// The attempts that have not been reported yet, oldest first.
+    pub fn running(&self) -> impl ExactSizeIterator<Item = &Release> {
+        self.attempts.iter().map(|attempt| &attempt.release)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.attempts.is_empty()
+    }
+
+    /// Keeps jobs' output until one ends, the runner is woken, `also` is readable or `limit` has
+    /// passed. Gives the attempts that have ended, which may be none.
+    pub fn wait(&mut self, limit: Option<Duration>, also: Option<BorrowedFd>) -> Vec<Finished> {
+        let until = limit.and_then(|limit| Instant::now().checked_add(limit));
+        loop {
+            let now = Instant::now();
+            let deadlines = self.attempts.iter().filter_map(|attempt| attempt.deadline(now));
+            let timeout = deadlines.chain(until).min().map(|at| at.saturating_duration_since(now));
+            let woken = self.listen(timeout, also);
+            let now = Instant::now();
+            let finished = self.collect(now);
+            if woken || !finished.is_empty() || until.is_some_and(|until| until <= now) {
+                return finished;
+            }
+        }
+    }
+
+    /// Sleeps once and serves what is ready. True if that was more than jobs' output.
+    fn listen(&mut self, timeout: Option<Duration>, also: Option<BorrowedFd>) -> bool {
+        let pipes = self.attempts.iter().filter_map(|attempt| attempt.shell()?.pipe());
+        let mut watched = vec![PollFd::new(&self.woken, PollFlags::IN)];
+        watched.extend(pipes.chain(also).map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)));
+        // Some systems refuse a longer timeout.
+        let timeout = timeout.map(|timeout| timeout.min(Duration::from_secs(86_400)));
+        // A signal that interrupts this has also written to the socket, which the next call sees.
+        let _ = poll(&mut watched, timeout.and_then(|t| Timespec::try_from(t).ok()).as_ref());
+        let ready: Vec<_> = watched.iter().map(|fd| !fd.revents().is_empty()).collect();
+
+        let mut ready = ready.into_iter();
+        let woken = ready.next() == Some(true);
+        if woken {
+            // Before reaping, so that an exit from now on wakes the next sleep.
+            let _ = (&self.woken).read(&mut self.buffer);
+        }
+        for attempt in &mut self.attempts {
+            let Body::Shell(shell) = &mut attempt.body else { continue };
+            if shell.pipe().is_some() && ready.next() == Some(true) {
+                shell.read(&mut self.buffer);
+            }
+            if woken {
+                shell.reap();
+            }
+        }
+        woken || ready.next() == Some(true)
+    }
+
+    fn collect(&mut self, now: Instant) -> Vec<Finished> {
+        let finish = |attempt: Attempt| {
+            let group = attempt.shell().map(Shell::group);
+            let finished = attempt.finish(&mut self.buffer);
+            group.inspect(|group| self.watchdog.forget(*group));
+            finished
+        };
+        self.attempts.extract_if(.., |attempt| attempt.advance(now)).map(finish).collect()
+    }
+}
+
+impl Drop for Runner {
+    fn drop(&mut self) {
+        for signal in self.signals.drain(..) {
+            low_level::unregister(signal);
+        }
+    }
+}
+
+/// Fields drop in order, so the runner wakes to a channel that has a report or is closed.
+struct Ending {
+    sender: mpsc::Sender<Report>,
+    _wake: WakeOnDrop,
+}
+
+impl Ending {
+    fn send(self, report: Report) {
+        let _ = self.sender.send(report);
+    }
+}
+
+struct WakeOnDrop(Waker);
+
+impl Drop for WakeOnDrop {
+    fn drop(&mut self) {
+        self.0.wake();
+    }
+}
+
+/// `score`, or `score[eu]` for a shard, as the definitions and the attempt's record name it.
+pub fn job_name(release: &Release) -> String {
+    match &release.shard {
+        Some(shard) => format!("{}[{shard}]", release.job),
+        None => release.job.to_string(),
+    }
+}
+
+fn failure(token: &str, message: impl Into<String>) -> Report {
+    Report { message: Some(message.into()), ..Report::for_token(token, Status::Failed) }
+}
+
+fn no_randomness(error: getrandom::Error) -> io::Error {
+    io::Error::other(error.to_string())
+}
+
+fn allow_many_open_files() {
+    let limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.unwrap_or(u64::MAX).min(WANTED_OPEN_FILES);
+    if limit.current.is_some_and(|current| current < wanted) {
+        // Without it, only a very large pool fails, and says why.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
+    }
+}

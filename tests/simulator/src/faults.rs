@@ -1,0 +1,60 @@
+//! What can go wrong.
+
+use fastrand::Rng;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Fault {
+    /// A function or worker dies just before or after a call.
+    Crash,
+    /// A call hangs until the inbox has given the same batch to a second scheduler.
+    Stall,
+    TwoSchedulers,
+    LostCache,
+    Throttle,
+    /// A commit is applied, and its reply is lost or the client's own retry is refused.
+    LostReply,
+    /// A commit lands after its caller has given up.
+    LateCommit,
+    HalfVisible,
+    /// A queue refuses one message of a batch.
+    RefusedSend,
+    Repeat,
+    Delay,
+    Loss,
+    ClockSkew,
+    WorkerDeath,
+    WorkerPause,
+    /// A consumer that lost the claim reports all the same.
+    Impostor,
+    HandBack,
+    JobFailure,
+    JobHang,
+}
+
+/// The most that each fault happens, per thousand chances, in the order above.
+const WORST: [u32; 19] =
+    [20, 15, 200, 400, 60, 100, 80, 400, 200, 300, 150, 30, 800, 120, 120, 800, 100, 250, 150];
+
+/// Each seed leaves out some faults, since all at once would hide each other.
+pub(crate) struct Rates([u32; WORST.len()]);
+
+impl Rates {
+    pub(crate) fn new(random: &mut Rng) -> Self {
+        Self(WORST.map(|worst| if random.u8(..3) == 0 { 0 } else { random.u32(1..=worst) }))
+    }
+
+    pub(crate) fn strikes(&self, fault: Fault, random: &mut Rng) -> bool {
+        random.u32(..1000) < self.0[fault as usize]
+    }
+}
+
+/// A safeguard that is put out of action, to show that the simulator notices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sabotage {
+    /// The store applies a commit whatever the revision.
+    RevisionCheck,
+    /// The scheduler sees no lease when it judges a result.
+    LeaseCheck,
+    /// A message that a queue refused counts as sent.
+    Resend,
+}

@@ -1,0 +1,48 @@
+//! Counts are exact, so unlike times they can be guarded.
+
+use tidegate_engine::Input;
+use tidegate_simulator::meter::{Bench, layers, pipeline};
+
+#[test]
+fn a_hop_is_one_commit_and_one_send_whatever_the_size_of_the_graph() {
+    for jobs in [20, 5_000] {
+        let mut bench = Bench::new(&pipeline("p", layers(jobs)));
+        bench.open_next_day();
+        assert_eq!([(); 5].map(|()| bench.finish(1).calls_until_sent), [2; 5]);
+    }
+}
+
+#[test]
+fn a_job_costs_the_scheduler_under_nine_write_units() {
+    let mut bench = Bench::new(&pipeline("p", layers(200)));
+    let mut units = bench.open_next_day().write_units;
+    while !bench.out.is_empty() {
+        units += bench.finish(1).write_units;
+    }
+    assert!((6 * 200..9 * 200).contains(&units), "{units}");
+}
+
+#[test]
+fn a_finish_with_ten_thousand_dependants_costs_under_300_write_units() {
+    let mut bench =
+        Bench::new(&pipeline("p", (0..=10_000).map(|job| Vec::from_iter((job > 0).then_some(0)))));
+    bench.open_next_day();
+    bench.now = bench.now + tidegate_model::Millis::hours(5);
+    let used = bench.finish(1);
+    assert!(used.write_units <= 300 && bench.out.len() == 4, "{used:?}");
+}
+
+#[test]
+fn a_cold_start_does_not_read_history() {
+    let mut bench = Bench::new(&pipeline("p", layers(3)));
+    let mut read_after = |days| {
+        for _ in 0..days {
+            bench.open_next_day();
+            bench.finish(3);
+        }
+        bench.lose_cache();
+        bench.turn(vec![Input::Tick]).bytes_read
+    };
+    let (month, year) = (read_after(31), read_after(334));
+    assert!(year < month + 64, "{month} bytes after a month, {year} after a year");
+}
