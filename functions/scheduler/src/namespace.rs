@@ -1,0 +1,144 @@
+//! One namespace's engine, kept between invocations.
+
+use std::{
+    panic::AssertUnwindSafe,
+    time::{Duration, SystemTime},
+};
+
+use futures::FutureExt;
+use lambda_runtime::Error;
+use tidegate_aws::{Relaunch, Stack, StackOutbox, Wake, trigger::SqsRecord};
+use tidegate_engine::{Command, Envelope, Host, Input, Releases, Scheduler};
+use tidegate_model::{Instant, Millis};
+
+/// Later deadlines are left to the minute tick, which looks again.
+const WAKE_WITHIN: Millis = Millis::minutes(1);
+
+pub struct Namespace {
+    name: String,
+    stack: Stack,
+    scheduler: Scheduler,
+    registered: bool,
+    /// When the wake that was sent last is due.
+    wake_at: Option<Instant>,
+}
+
+fn now() -> Instant {
+    SystemTime::now().into()
+}
+
+impl Namespace {
+    pub fn new(stack: &Stack, name: &str) -> Result<Self, Error> {
+        let mut entropy = [0; 32];
+        getrandom::fill(&mut entropy).map_err(|error| format!("no randomness: {error}"))?;
+        let (namespace, releases) = (name.into(), Releases::All);
+        let host = Host { namespace, entropy, leases: true, messages: true, releases };
+        let (name, stack, scheduler) = (name.into(), stack.clone(), Scheduler::new(host));
+        Ok(Self { name, stack, scheduler, registered: false, wake_at: None })
+    }
+
+    /// After an error all of the records can safely be given again.
+    pub async fn take(
+        &mut self,
+        records: &[&SqsRecord],
+        outbox: &StackOutbox,
+    ) -> Result<(), Error> {
+        let mut inputs = Vec::new();
+        for record in records {
+            match serde_json::from_str(&record.body) {
+                Ok(Relaunch { relaunch }) => {
+                    self.stack.launch_queue().send_text(relaunch, Duration::ZERO).await?;
+                }
+                Err(_) => {
+                    inputs.push(Envelope::read(&record.body, record.sent_at().unwrap_or_else(now)));
+                }
+            }
+        }
+        // First, so that a namespace never has definitions without getting ticks and events.
+        if !self.registered && inputs.iter().any(is_apply) {
+            self.stack.namespaces().register(&self.name).await?;
+            self.registered = true;
+        }
+        if !self.turn(&inputs, outbox).await? {
+            self.isolate(inputs, outbox).await?;
+        }
+        Ok(())
+    }
+
+    /// Finds the input that makes the engine panic, and rejects it, so that it holds up nothing.
+    async fn isolate(&mut self, inputs: Vec<Envelope>, outbox: &StackOutbox) -> Result<(), Error> {
+        for input in inputs {
+            if self.turn(std::slice::from_ref(&input), outbox).await? {
+                continue;
+            }
+            let body = serde_json::to_string(&input)?;
+            let reason =
+                "the scheduler failed on it, which is a bug; see the function's log".into();
+            let rejection =
+                Envelope { input: Input::Rejected { body, reason, pipeline: None }, ..input };
+            if !self.turn(&[rejection], outbox).await? {
+                return Err("the scheduler fails whatever it is given".into());
+            }
+        }
+        Ok(())
+    }
+
+    /// False if the engine panicked. That drops its cache, so it can go on afterwards.
+    async fn turn(&mut self, inputs: &[Envelope], outbox: &StackOutbox) -> Result<bool, Error> {
+        let (store, started) = (self.stack.store(&self.name), now());
+        let turn = AssertUnwindSafe(self.scheduler.turn(&store, outbox, inputs, started));
+        let Ok(turn) = turn.catch_unwind().await else { return Ok(false) };
+        let (turn, namespace) = (turn?, &*self.name);
+        let (inputs, ended, turn_ms) = (inputs.len(), turn.ended.len(), (now() - started).0);
+        tracing::info!(namespace, inputs, ended, turn_ms, "turn");
+        for reason in &turn.rejected {
+            tracing::warn!(namespace, reason, "an event was rejected");
+        }
+        for trouble in &turn.troubles {
+            tracing::warn!(namespace, trouble, "a later turn will make up for this");
+        }
+        if let Some(delay) = wake_after(turn.next_deadline, self.wake_at, now()) {
+            self.wake(delay).await;
+        }
+        Ok(true)
+    }
+
+    async fn wake(&mut self, delay: Millis) {
+        let (wake, due) = (Wake { wake: self.name.clone() }, now() + delay);
+        match self.stack.launch_queue().send(&wake, delay.to_std()).await {
+            Ok(()) => self.wake_at = Some(due),
+            Err(error) => tracing::warn!(%error, "the next deadline waits for the minute tick"),
+        }
+    }
+}
+
+fn is_apply(envelope: &Envelope) -> bool {
+    matches!(&envelope.input, Input::Request(it) if matches!(it.command, Command::Apply { .. }))
+}
+
+/// The delay of the wake to send, if one is needed. At least a second, which is SQS's unit, and
+/// which keeps a deadline that stays in the past from spinning the functions.
+fn wake_after(deadline: Option<Instant>, sent: Option<Instant>, now: Instant) -> Option<Millis> {
+    let delay = (deadline? - now).max(Millis::seconds(1));
+    let on_its_way = sent.is_some_and(|due| now < due && due < now + delay + Millis::seconds(1));
+    (delay < WAKE_WITHIN && !on_its_way).then_some(delay)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wake_is_sent_once_for_a_near_deadline() {
+        let at = |seconds: i64| Instant(seconds * 1000);
+        let wake =
+            |deadline, sent: Option<i64>| wake_after(Some(at(deadline)), sent.map(at), at(100));
+        assert_eq!(wake(130, None), Some(Millis::seconds(30)));
+        assert_eq!(wake(50, None), Some(Millis::seconds(1)));
+        assert_eq!(wake(160, None), None, "the minute tick comes first");
+        assert_eq!(wake(130, Some(130)), None);
+        assert_eq!(wake(130, Some(110)), None, "that wake's turn looks again");
+        assert_eq!(wake(110, Some(130)), Some(Millis::seconds(10)));
+        assert_eq!(wake(130, Some(100)), Some(Millis::seconds(30)), "that wake has come");
+    }
+}

@@ -1,0 +1,59 @@
+//! One error type for every call, worded for the person who has to fix it.
+
+use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    /// The service's name for the error. Absent when the service gave no answer.
+    pub code: Option<String>,
+    pub message: String,
+}
+
+impl Error {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self { code: None, message: message.into() }
+    }
+
+    pub(crate) fn service(doing: &str, code: &str, detail: &str) -> Self {
+        let message = format!("cannot {doing}: {code}: {detail}");
+        Self { code: Some(code.into()), message: message.trim_end_matches([':', ' ']).into() }
+    }
+
+    pub(crate) fn caused(doing: &str, cause: &dyn std::error::Error) -> Self {
+        let causes = std::iter::successors(Some(cause), |cause| cause.source());
+        let causes: Vec<String> = causes.map(ToString::to_string).collect();
+        Self::new(format!("cannot {doing}: {}", causes.join(": ")))
+    }
+
+    pub(crate) fn sdk<E>(doing: &str, error: &SdkError<E>) -> Self
+    where
+        E: ProvideErrorMetadata + std::error::Error + 'static,
+    {
+        match error.code() {
+            Some(code) => Self::service(doing, code, error.message().unwrap_or_default()),
+            None => Self::caused(doing, error),
+        }
+    }
+
+    pub fn is(&self, code: &str) -> bool {
+        self.code.as_deref() == Some(code)
+    }
+
+    pub fn is_throttling(&self) -> bool {
+        let signs = ["Throttl", "ThroughputExceeded", "RequestLimitExceeded", "TooManyRequests"];
+        self.code.as_ref().is_some_and(|code| signs.iter().any(|sign| code.contains(sign)))
+    }
+}
+
+impl From<Error> for tidegate_engine::ports::StoreError {
+    fn from(error: Error) -> Self {
+        Self(error.message)
+    }
+}
+
+impl From<tidegate_engine::ports::StoreError> for Error {
+    fn from(error: tidegate_engine::ports::StoreError) -> Self {
+        Self::new(error.0)
+    }
+}

@@ -1,0 +1,120 @@
+//! The engine's outbox on SQS and SNS.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Mutex, PoisonError},
+};
+
+use futures::future::join_all;
+use serde_json::json;
+use tidegate_engine::ports::{Outbox, Outgoing};
+use tidegate_model::message::Work;
+
+use crate::{
+    Error, Stack,
+    queue::{Letter, Queue, wire_json},
+};
+
+/// Releases go out as their own JSON, and a stop as `{"stop": <release>}` on the launch queue.
+pub struct StackOutbox {
+    stack: Stack,
+    /// The URLs of queues that jobs name.
+    urls: Mutex<BTreeMap<String, String>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Destination<'a> {
+    /// A URL, an ARN or a name.
+    Queue(&'a str),
+    Alerts,
+}
+
+impl StackOutbox {
+    pub(crate) fn new(stack: Stack) -> Self {
+        Self { stack, urls: Mutex::default() }
+    }
+
+    fn destination<'a>(&'a self, message: &'a Outgoing) -> Destination<'a> {
+        let outputs = self.stack.outputs();
+        Destination::Queue(match message {
+            Outgoing::Alert(_) => return Destination::Alerts,
+            Outgoing::Stop(_) => &outputs.launch_queue_url,
+            Outgoing::Release { release, queue } => match release.work {
+                Work::Run(_) => queue.as_ref().unwrap_or(&outputs.work_queue_url),
+                Work::Message(_) => queue.as_ref().unwrap_or(&outputs.message_queue_url),
+                Work::Launch(_) => &outputs.launch_queue_url,
+            },
+        })
+    }
+
+    async fn queue(&self, named: &str) -> Result<Queue, Error> {
+        if named.contains("://") {
+            return Ok(self.stack.queue(named));
+        }
+        let urls = || self.urls.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(url) = urls().get(named) {
+            return Ok(self.stack.queue(url));
+        }
+        let queue = self.stack.find_queue(named).await?;
+        urls().insert(named.into(), queue.url().into());
+        Ok(queue)
+    }
+
+    async fn enqueue(&self, named: &str, messages: &[&Outgoing]) -> Vec<Result<(), Error>> {
+        let sent = async {
+            let queue = self.queue(named).await?;
+            let letters = messages.iter().map(|it| letter(it, queue.url().ends_with(".fifo")));
+            Ok::<_, Error>(queue.send_all(&letters.collect::<Result<Vec<_>, _>>()?).await)
+        };
+        sent.await.unwrap_or_else(|error| vec![Err(error); messages.len()])
+    }
+
+    async fn publish(&self, messages: &[&Outgoing]) -> Vec<Result<(), Error>> {
+        let (alerts, mut answers) = (self.stack.alerts(), Vec::new());
+        for message in messages {
+            if let Outgoing::Alert(alert) = message {
+                answers.push(alerts.publish(alert).await);
+            }
+        }
+        answers
+    }
+}
+
+fn letter(message: &Outgoing, fifo: bool) -> Result<Letter, Error> {
+    let (body, fifo) = match message {
+        // A group per attempt, or one running job would hold back every other.
+        Outgoing::Release { release, .. } => {
+            let id = &release.output_id;
+            (wire_json(release)?, fifo.then(|| (id.clone(), id.clone())))
+        }
+        Outgoing::Stop(release) => (wire_json(&json!({"stop": release}))?, None),
+        Outgoing::Alert(alert) => (wire_json(alert)?, None),
+    };
+    Ok(Letter { body, fifo, ..Letter::default() })
+}
+
+impl Outbox for StackOutbox {
+    /// Order holds within each destination; between two there is none to keep.
+    async fn send(&self, messages: &[Outgoing]) -> Vec<Result<(), String>> {
+        let mut groups = BTreeMap::<_, Vec<usize>>::new();
+        for (at, message) in messages.iter().enumerate() {
+            groups.entry(self.destination(message)).or_default().push(at);
+        }
+        let sent = join_all(groups.iter().map(async |(destination, places)| {
+            let group: Vec<&Outgoing> = places.iter().map(|at| &messages[*at]).collect();
+            match destination {
+                Destination::Queue(named) => self.enqueue(named, &group).await,
+                Destination::Alerts => self.publish(&group).await,
+            }
+        }))
+        .await;
+        let mut answers = vec![Err("not sent".to_string()); messages.len()];
+        for (at, answer) in groups.values().flatten().zip(sent.into_iter().flatten()) {
+            if let Err(error) = &answer {
+                tracing::warn!(%error, "a message stays in the outbox");
+            }
+            answers[*at] = answer.map_err(|error| error.message);
+        }
+        answers
+    }
+}

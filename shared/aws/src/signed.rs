@@ -1,0 +1,264 @@
+//! Signed calls to services whose SDK crates would cost minutes of build time for a call or two.
+
+use std::{
+    sync::{Arc, OnceLock},
+    time::{Duration, SystemTime},
+};
+
+use aws_config::SdkConfig;
+use aws_credential_types::{Credentials, provider::ProvideCredentials};
+use aws_sigv4::{
+    http_request::{SignableBody, SignableRequest, SigningSettings, sign},
+    sign::v4,
+};
+pub use reqwest::Method;
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+use tokio::sync::Mutex;
+
+use crate::{Error, backoff::Backoff};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
+/// Credentials are fetched again this long before they expire.
+const EXPIRY_MARGIN: Duration = Duration::from_secs(120);
+
+/// A service's three names, as in botocore's `metadata`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Service {
+    /// `serviceId`, such as `Redshift Data`. It names the `AWS_ENDPOINT_URL_…` variable.
+    pub id: &'static str,
+    pub endpoint_prefix: &'static str,
+    pub signing_name: &'static str,
+}
+
+impl Service {
+    pub const LAMBDA: Self = Self::new("Lambda", "lambda");
+    pub const SSM: Self = Self::new("SSM", "ssm");
+
+    /// A service that signs with its endpoint prefix, as nearly all do.
+    pub const fn new(id: &'static str, endpoint_prefix: &'static str) -> Self {
+        Self { id, endpoint_prefix, signing_name: endpoint_prefix }
+    }
+}
+
+#[derive(Clone)]
+pub struct Request {
+    pub service: Service,
+    pub method: Method,
+    /// Path and query, already percent-encoded.
+    pub path: String,
+    pub headers: Vec<(String, String)>,
+    pub body: Vec<u8>,
+    pub timeout: Duration,
+}
+
+impl Request {
+    pub fn new(service: Service, method: Method, path: impl Into<String>) -> Self {
+        let (headers, body) = (Vec::new(), Vec::new());
+        Self { service, method, path: path.into(), headers, body, timeout: DEFAULT_TIMEOUT }
+    }
+
+    /// A call in the JSON 1.1 protocol; `target` is like `AmazonSSM.GetParameter`.
+    pub fn target(service: Service, target: &str, body: &Value) -> Self {
+        Self::new(service, Method::POST, "/")
+            .json(body)
+            .header("content-type", "application/x-amz-json-1.1")
+            .header("x-amz-target", target)
+    }
+
+    /// Replaces any header of the same name.
+    #[must_use]
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        self.headers.retain(|(other, _)| !other.eq_ignore_ascii_case(name));
+        self.headers.push((name.into(), value.into()));
+        self
+    }
+
+    #[must_use]
+    pub fn json(mut self, body: &Value) -> Self {
+        self.body = body.to_string().into_bytes();
+        self.header("content-type", "application/json")
+    }
+}
+
+/// Has no `Debug`: the body can be a secret.
+#[derive(Clone)]
+pub struct Response {
+    pub status: u16,
+    headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+impl Response {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    /// `Null` for a body that is empty or not JSON.
+    pub fn json(&self) -> Value {
+        serde_json::from_slice(&self.body).unwrap_or_default()
+    }
+
+    /// The service's error, unless the status is 2xx. `doing` completes "cannot …".
+    pub fn success(self, doing: &str) -> Result<Self, Error> {
+        if (200..300).contains(&self.status) {
+            return Ok(self);
+        }
+        let body = self.json();
+        let field = |names: &[&str]| names.iter().find_map(|name| body[name].as_str());
+        let status = format!("HTTP {}", self.status);
+        let code = self.header("x-amzn-errortype").or_else(|| field(&["__type", "code", "Code"]));
+        // Codes come as `namespace#Code` and as `Code:address`.
+        let code = code.and_then(|code| code.split(':').next()?.rsplit('#').next());
+        let detail = field(&["message", "Message"]).unwrap_or_default();
+        Err(Error::service(doing, code.unwrap_or(&status), detail))
+    }
+}
+
+/// Uses the region, credentials and endpoint of an SDK configuration. Cheap to make and to clone.
+#[derive(Clone)]
+pub struct SignedClient(Arc<Inner>);
+
+struct Inner {
+    config: SdkConfig,
+    /// Made on first use, since it reads the system's certificates.
+    http: OnceLock<Result<reqwest::Client, Error>>,
+    credentials: Mutex<Option<Credentials>>,
+}
+
+impl SignedClient {
+    pub fn new(config: &SdkConfig) -> Self {
+        let (http, credentials) = Default::default();
+        Self(Arc::new(Inner { config: config.clone(), http, credentials }))
+    }
+
+    pub fn region(&self) -> Result<&str, Error> {
+        let region = self.0.config.region().map(AsRef::as_ref);
+        region.ok_or_else(|| Error::new("no AWS region is set; set AWS_REGION or use a profile"))
+    }
+
+    /// Sends once, and returns any status. After an error the call may have taken effect.
+    pub async fn send(&self, request: &Request) -> Result<Response, Error> {
+        let doing = format!("call {}", request.service.id);
+        let failed = |error: reqwest::Error| Error::caused(&doing, &error);
+        let url = format!("{}{}", self.endpoint(request.service)?, request.path);
+        let url = url::Url::parse(&url).map_err(|error| Error::caused(&doing, &error))?;
+        let signature = self.signature(request, url.as_str()).await?;
+        let mut call = self.http()?.request(request.method.clone(), url);
+        for (name, value) in request.headers.iter().chain(&signature) {
+            call = call.header(name, value);
+        }
+        let call = call.body(request.body.clone()).timeout(request.timeout);
+        let response = call.send().await.map_err(failed)?;
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        Ok(Response { status, headers, body: response.bytes().await.map_err(failed)?.into() })
+    }
+
+    /// For calls that are safe to repeat: tries again after throttling, a 5xx or a lost reply.
+    pub async fn send_retrying(&self, request: &Request, doing: &str) -> Result<Response, Error> {
+        self.region()?;
+        self.credentials().await?;
+        let attempts = self.0.config.retry_config().map_or(3, |retry| retry.max_attempts());
+        let mut backoff = Backoff::new(attempts.clamp(1, 10) - 1);
+        loop {
+            let response = self.send(request).await;
+            let transient = !response.as_ref().is_ok_and(|it| it.status < 500 && it.status != 429);
+            match response.and_then(|response| response.success(doing)) {
+                Err(error) if (transient || error.is_throttling()) && backoff.wait().await => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn endpoint(&self, service: Service) -> Result<String, Error> {
+        let config = &self.0.config;
+        let ignored = std::env::var("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS")
+            .is_ok_and(|value| value.eq_ignore_ascii_case("true"));
+        let variable = format!("AWS_ENDPOINT_URL_{}", service.id.to_uppercase().replace(' ', "_"));
+        let own = std::env::var(variable).ok().filter(|url| {
+            !url.is_empty() && !ignored && !config.get_origin("endpoint_url").is_client_config()
+        });
+        if let Some(url) = own.as_deref().or(config.endpoint_url()) {
+            return Ok(url.trim_end_matches('/').into());
+        }
+        let region = self.region()?;
+        let fips = if config.use_fips() == Some(true) { "-fips" } else { "" };
+        let domain = match region {
+            _ if region.starts_with("cn-") => "amazonaws.com.cn",
+            _ if region.starts_with("eusc-") => "amazonaws.eu",
+            _ => "amazonaws.com",
+        };
+        Ok(format!("https://{}{fips}.{region}.{domain}", service.endpoint_prefix))
+    }
+
+    fn http(&self) -> Result<&reqwest::Client, Error> {
+        let client = self.0.http.get_or_init(|| {
+            reqwest::Client::builder()
+                .connect_timeout(CONNECT_TIMEOUT)
+                .redirect(reqwest::redirect::Policy::none())
+                .build()
+                .map_err(|error| Error::caused("set up HTTPS", &error))
+        });
+        client.as_ref().map_err(Clone::clone)
+    }
+
+    async fn credentials(&self) -> Result<Credentials, Error> {
+        let mut cached = self.0.credentials.lock().await;
+        let soon = SystemTime::now() + EXPIRY_MARGIN;
+        if let Some(fresh) = cached.as_ref().filter(|it| it.expiry().is_none_or(|at| at > soon)) {
+            return Ok(fresh.clone());
+        }
+        let provider = self.0.config.credentials_provider();
+        let provider = provider.ok_or_else(|| Error::new("no AWS credentials are set"))?;
+        let found = provider.provide_credentials().await;
+        let found = found.map_err(|error| Error::caused("find AWS credentials", &error))?;
+        Ok(cached.insert(found).clone())
+    }
+
+    async fn signature(
+        &self,
+        request: &Request,
+        url: &str,
+    ) -> Result<Vec<(String, String)>, Error> {
+        let identity = self.credentials().await?.into();
+        let params = v4::SigningParams::builder()
+            .identity(&identity)
+            .region(self.region()?)
+            .name(request.service.signing_name)
+            .time(SystemTime::now())
+            .settings(SigningSettings::default())
+            .build()
+            .map_err(|error| Error::caused("sign a request", &error))?;
+        let headers = request.headers.iter().map(|(name, value)| (&**name, &**value));
+        let body = SignableBody::Bytes(&request.body);
+        let signed = SignableRequest::new(request.method.as_str(), url, headers, body)
+            .and_then(|signable| sign(signable, &params.into()))
+            .map_err(|error| Error::caused("sign a request", &error))?;
+        Ok(signed.output().headers().map(|(name, value)| (name.into(), value.into())).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn error_of(header: Option<&str>, body: &str) -> Error {
+        let mut headers = HeaderMap::new();
+        if let Some(header) = header {
+            headers.insert("x-amzn-errortype", header.parse().unwrap());
+        }
+        Response { status: 400, headers, body: body.into() }.success("start").err().unwrap()
+    }
+
+    #[test]
+    fn every_protocol_gives_a_bare_error_code() {
+        let json =
+            error_of(None, r#"{"__type":"com.amazon#ThrottlingException","message":"slow"}"#);
+        assert_eq!(json.message, "cannot start: ThrottlingException: slow");
+        assert!(json.is_throttling());
+        let rest = error_of(Some("ResourceNotFoundException:http://internal/"), "{}");
+        assert!(rest.is("ResourceNotFoundException") && !rest.is_throttling());
+        assert_eq!(error_of(None, "<html>").message, "cannot start: HTTP 400");
+    }
+}

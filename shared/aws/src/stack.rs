@@ -1,0 +1,208 @@
+//! A deployed stack: how it is found, and the way to each of its parts.
+
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use aws_config::{BehaviorVersion, SdkConfig, timeout::TimeoutConfig};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use crate::{
+    Alerts, DeadLetters, DynamoStore, Error, Events, Inbox, Namespaces, Queue, Route, StackOutbox,
+    signed::{Method, Request, Service, SignedClient},
+};
+
+/// Longer than SQS's longest poll.
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(25);
+/// Short, so that a worker has time to ask again before its lease runs out.
+const INVOKE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The SDK's usual profile, region, credential, retry and endpoint settings, with a time limit.
+pub async fn load_config() -> SdkConfig {
+    let timeouts = TimeoutConfig::builder().operation_attempt_timeout(ATTEMPT_TIMEOUT).build();
+    aws_config::defaults(BehaviorVersion::latest()).timeout_config(timeouts).load().await
+}
+
+/// The JSON that the template and the Terraform module both keep in the SSM parameter
+/// `/tidegate/<stack>`, and give to every function as `TIDEGATE_OUTPUTS`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Outputs {
+    pub table_name: String,
+    pub events_topic_arn: String,
+    pub alerts_topic_arn: String,
+    pub inbox_queue_url: String,
+    pub work_queue_url: String,
+    pub message_queue_url: String,
+    pub launch_queue_url: String,
+    pub events_dead_letter_queue_url: String,
+    pub inbox_dead_letter_queue_url: String,
+    pub launch_dead_letter_queue_url: String,
+    pub lease_function_name: String,
+    pub drift_function_name: String,
+    /// `json` or `amazon-q`.
+    pub https_alert_format: String,
+}
+
+/// Cheap to clone. Each client is made when it is first needed.
+#[derive(Clone)]
+pub struct Stack(Arc<Inner>);
+
+struct Inner {
+    config: SdkConfig,
+    outputs: Outputs,
+    signed: SignedClient,
+    dynamodb: OnceLock<aws_sdk_dynamodb::Client>,
+    sns: OnceLock<aws_sdk_sns::Client>,
+    sqs: OnceLock<aws_sdk_sqs::Client>,
+}
+
+impl Stack {
+    fn new(config: SdkConfig, signed: SignedClient, outputs: &str) -> Result<Self, Error> {
+        let outputs = serde_json::from_str(outputs).map_err(|error| {
+            Error::new(format!("cannot read the stack's outputs ({error}); deploy this version"))
+        })?;
+        let (dynamodb, sns, sqs) = Default::default();
+        Ok(Self(Arc::new(Inner { config, outputs, signed, dynamodb, sns, sqs })))
+    }
+
+    /// The stack that `--stack NAME` means.
+    pub async fn find(name: &str) -> Result<Self, Error> {
+        Self::find_with(load_config().await, name).await
+    }
+
+    pub async fn find_with(config: SdkConfig, name: &str) -> Result<Self, Error> {
+        let signed = SignedClient::new(&config);
+        let parameter = json!({"Name": format!("/tidegate/{name}")});
+        let request = Request::target(Service::SSM, "AmazonSSM.GetParameter", &parameter);
+        let reply = match signed.send_retrying(&request, &format!("find the stack `{name}`")).await
+        {
+            Ok(reply) => reply.json(),
+            Err(error) if error.is("ParameterNotFound") => {
+                let region = signed.region()?;
+                let message = format!(
+                    "no stack named `{name}` in {region}; check the name, the region and the profile"
+                );
+                return Err(Error { message, ..error });
+            }
+            Err(error) => return Err(error),
+        };
+        Self::new(config, signed, reply["Parameter"]["Value"].as_str().unwrap_or_default())
+    }
+
+    /// The stack that this Lambda function belongs to. Makes no call.
+    pub async fn of_function() -> Result<Self, Error> {
+        let outputs = std::env::var("TIDEGATE_OUTPUTS")
+            .map_err(|error| Error::caused("read TIDEGATE_OUTPUTS", &error))?;
+        let config = load_config().await;
+        let signed = SignedClient::new(&config);
+        Self::new(config, signed, &outputs)
+    }
+
+    pub fn outputs(&self) -> &Outputs {
+        &self.0.outputs
+    }
+
+    pub fn config(&self) -> &SdkConfig {
+        &self.0.config
+    }
+
+    pub fn signed(&self) -> &SignedClient {
+        &self.0.signed
+    }
+
+    fn sns(&self) -> aws_sdk_sns::Client {
+        self.0.sns.get_or_init(|| aws_sdk_sns::Client::new(self.config())).clone()
+    }
+
+    fn sqs(&self) -> aws_sdk_sqs::Client {
+        self.0.sqs.get_or_init(|| aws_sdk_sqs::Client::new(self.config())).clone()
+    }
+
+    /// The namespace must be a valid name, so that it cannot reach into another's keys.
+    pub fn store(&self, namespace: &str) -> DynamoStore {
+        let client = self.0.dynamodb.get_or_init(|| aws_sdk_dynamodb::Client::new(self.config()));
+        DynamoStore::new(client.clone(), &self.outputs().table_name, namespace)
+    }
+
+    pub fn namespaces(&self) -> Namespaces {
+        Namespaces(self.store(""))
+    }
+
+    pub fn outbox(&self) -> StackOutbox {
+        StackOutbox::new(self.clone())
+    }
+
+    pub fn events(&self) -> Events {
+        Events { client: self.sns(), arn: self.outputs().events_topic_arn.clone() }
+    }
+
+    pub fn alerts(&self) -> Alerts {
+        let chat = self.outputs().https_alert_format == "amazon-q";
+        Alerts { client: self.sns(), arn: self.outputs().alerts_topic_arn.clone(), chat }
+    }
+
+    pub fn inbox(&self) -> Inbox {
+        Inbox(self.queue(&self.outputs().inbox_queue_url))
+    }
+
+    pub fn work_queue(&self) -> Queue {
+        self.queue(&self.outputs().work_queue_url)
+    }
+
+    pub fn message_queue(&self) -> Queue {
+        self.queue(&self.outputs().message_queue_url)
+    }
+
+    pub fn launch_queue(&self) -> Queue {
+        self.queue(&self.outputs().launch_queue_url)
+    }
+
+    pub fn queue(&self, url: &str) -> Queue {
+        Queue::new(self.sqs(), url)
+    }
+
+    /// A queue of this region by its ARN, or of this account by its name.
+    pub async fn find_queue(&self, named: &str) -> Result<Queue, Error> {
+        let mut parts = named.rsplit(':').map(String::from);
+        let call = self.sqs().get_queue_url().set_queue_name(parts.next());
+        let reply = call.set_queue_owner_aws_account_id(parts.next()).send().await;
+        let reply =
+            reply.map_err(|error| Error::sdk(&format!("find the queue {named}"), &error))?;
+        Ok(self.queue(reply.queue_url().unwrap_or_default()))
+    }
+
+    pub fn dead_letters(&self, route: Route) -> DeadLetters {
+        let url = match route {
+            Route::Events => &self.outputs().events_dead_letter_queue_url,
+            Route::Inbox => &self.outputs().inbox_dead_letter_queue_url,
+            Route::Launch => &self.outputs().launch_dead_letter_queue_url,
+        };
+        DeadLetters { stack: self.clone(), route, queue: self.queue(url) }
+    }
+
+    /// Asks the lease function. The request may reach it more than once.
+    pub async fn lease<T: DeserializeOwned>(&self, request: &impl Serialize) -> Result<T, Error> {
+        let payload = serde_json::to_value(request);
+        let payload = payload.map_err(|error| Error::caused("encode a lease request", &error))?;
+        let reply = self.invoke(&self.outputs().lease_function_name, &payload).await?;
+        serde_json::from_value(reply).map_err(|error| Error::caused("read a lease", &error))
+    }
+
+    /// Runs one of the stack's functions by its name, and waits for the answer.
+    pub async fn invoke(&self, function: &str, payload: &Value) -> Result<Value, Error> {
+        let doing = format!("invoke {function}");
+        let path = format!("/2015-03-31/functions/{function}/invocations");
+        let request = Request::new(Service::LAMBDA, Method::POST, path).json(payload);
+        let request = Request { timeout: INVOKE_TIMEOUT, ..request };
+        let reply = self.signed().send_retrying(&request, &doing).await?;
+        let answer = reply.json();
+        if reply.header("x-amz-function-error").is_some() {
+            let detail = answer["errorMessage"].as_str().unwrap_or_default();
+            return Err(Error::service(&doing, "FunctionError", detail));
+        }
+        Ok(answer)
+    }
+}

@@ -1,0 +1,168 @@
+//! Calls to AWS. Each is sent once: only the launcher knows whether it is safe to repeat.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+use tidegate_aws::{
+    Error,
+    signed::{Method, Request, Response, Service, SignedClient},
+};
+
+use crate::{attempt::Attempt, service::Fault};
+
+/// Bounds a search through a listing that comes newest first.
+pub(crate) const MAX_PAGES: usize = 50;
+
+/// Errors by which a service says that it is full for now.
+const FULL: &[&str] = &[
+    "ConcurrentRunsExceededException",
+    "ResourceNumberLimitExceededException",
+    "ExecutionLimitExceeded",
+    "ActiveStatementsExceededException",
+    "ActiveSessionsExceededException",
+    "ActiveWaitingRequestsExceededException",
+    "ResourceNotReadyException",
+    "ResourceConflictException",
+];
+/// The service's own troubles that come with a 4xx status.
+const TROUBLES: &[&str] =
+    &["InternalServiceException", "InternalServerException", "OperationTimeoutException"];
+
+/// A failed call: the service's name for the error, and what it means for the attempt.
+pub(crate) struct Failure {
+    code: Option<String>,
+    fault: Fault,
+}
+
+impl Failure {
+    fn new(error: Error, status: Option<u16>) -> Self {
+        let is_any = |codes: &[&str]| codes.iter().any(|code| error.is(code));
+        let why = error.message.clone();
+        let fault = match status {
+            _ if error.is_throttling() || is_any(FULL) => Fault::Busy(why, None),
+            Some(429) => Fault::Busy(why, None),
+            None | Some(408 | 500..) => Fault::Unsure(why),
+            _ if is_any(TROUBLES) => Fault::Unsure(why),
+            _ if why.contains("AccessDenied") || why.contains("AuthorizationError") => {
+                Fault::Refused(format!("{why} (`tidegate policy` prints what to allow)"))
+            }
+            _ => Fault::Refused(why),
+        };
+        Self { code: error.code, fault }
+    }
+
+    pub fn is(&self, code: &str) -> bool {
+        self.code.as_deref() == Some(code)
+    }
+}
+
+impl From<Failure> for Fault {
+    fn from(failure: Failure) -> Self {
+        failure.fault
+    }
+}
+
+/// `doing` completes "cannot …".
+pub(crate) async fn answer(
+    client: &SignedClient,
+    request: &Request,
+    doing: &str,
+) -> Result<Response, Failure> {
+    client.region().map_err(|error| Failure::new(error, Some(400)))?;
+    let response = client.send(request).await.map_err(|error| {
+        // Without credentials nothing was sent, and waiting will not bring them.
+        let status = error.message.contains("AWS credentials").then_some(400);
+        Failure::new(error, status)
+    })?;
+    let status = Some(response.status);
+    let in_xml = element(&response.body, "Code").map(|code| {
+        let detail = element(&response.body, "Message").unwrap_or_default();
+        Error { message: format!("cannot {doing}: {code}: {detail}"), code: Some(code) }
+    });
+    response.success(doing).map_err(|error| Failure::new(in_xml.unwrap_or(error), status))
+}
+
+/// The text of the first XML element with this name.
+pub(crate) fn element(xml: &[u8], name: &str) -> Option<String> {
+    let document = roxmltree::Document::parse(std::str::from_utf8(xml).ok()?).ok()?;
+    Some(document.descendants().find(|node| node.has_tag_name(name))?.text()?.into())
+}
+
+/// A call in the query protocol.
+pub(crate) fn form(service: Service, pairs: &[(&str, &str)]) -> Request {
+    let body = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+    let request = Request { body: body.into(), ..Request::new(service, Method::POST, "/") };
+    request.header("content-type", "application/x-www-form-urlencoded; charset=utf-8")
+}
+
+/// Fit for any one part of a URL.
+pub(crate) fn encoded(text: &str) -> String {
+    const RESERVED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+    utf8_percent_encode(text, RESERVED).to_string()
+}
+
+pub(crate) fn partition(region: &str) -> &'static str {
+    match region {
+        _ if region.starts_with("cn-") => "aws-cn",
+        _ if region.starts_with("us-gov-") => "aws-us-gov",
+        _ if region.starts_with("eusc-") => "aws-eusc",
+        _ => "aws",
+    }
+}
+
+impl Attempt<'_> {
+    fn client(&self) -> SignedClient {
+        self.context.client(self.launch.region.as_deref())
+    }
+
+    pub async fn send(&self, request: &Request, doing: &str) -> Result<Response, Failure> {
+        answer(&self.client(), request, doing).await
+    }
+
+    /// A call in the JSON protocol; `target` is like `AWSGlue.GetJobRun`.
+    pub async fn call(
+        &self,
+        service: Service,
+        target: &str,
+        body: Value,
+    ) -> Result<Value, Failure> {
+        let doing = format!("call {}", target.rsplit('.').next().unwrap_or(target));
+        Ok(self.send(&Request::target(service, target, &body), &doing).await?.json())
+    }
+
+    pub fn region(&self) -> Result<String, Fault> {
+        self.client().region().map(Into::into).map_err(|error| error.message.into())
+    }
+
+    pub async fn account(&self) -> Result<String, Fault> {
+        let ask = async || {
+            let pairs = [("Action", "GetCallerIdentity"), ("Version", "2011-06-15")];
+            let request = form(Service::new("STS", "sts"), &pairs);
+            let reply = self.send(&request, "find the AWS account").await?;
+            element(&reply.body, "Account").ok_or(Fault::Unsure("STS named no account".into()))
+        };
+        self.context.account.get_or_try_init(ask).await.cloned()
+    }
+
+    /// `name` if it is an ARN, and otherwise the ARN of `kind` and `name` in the launcher's account.
+    pub async fn arn(&self, service: &str, kind: &str, name: &str) -> Result<String, Fault> {
+        if name.starts_with("arn:") {
+            return Ok(name.into());
+        }
+        let (region, account) = (self.region()?, self.account().await?);
+        Ok(format!("arn:{}:{service}:{region}:{account}:{kind}{name}", partition(&region)))
+    }
+
+    /// A page of the AWS console.
+    pub fn console(&self, page: &str, fragment: &str) -> Option<String> {
+        let region = self.region().ok()?;
+        let domain = match partition(&region) {
+            "aws-cn" => "amazonaws.cn",
+            "aws-us-gov" => "amazonaws-us-gov.com",
+            "aws" => "aws.amazon.com",
+            _ => return None,
+        };
+        let link = format!("https://{region}.console.{domain}/{page}?region={region}#{fragment}");
+        Some(link.trim_end_matches('#').into())
+    }
+}

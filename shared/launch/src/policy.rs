@@ -1,0 +1,328 @@
+//! What a deployment must allow for a project: IAM actions, hosts and events.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+use tidegate_model::{
+    Kind, Project,
+    launch::{
+        Arn, Athena, Ecs, Header, Launch, Redshift, Secret, Source, Target, Vault, Warehouse,
+    },
+};
+
+use crate::aws::partition;
+
+/// The stack's own region and account, or `*` where they are not known.
+#[derive(Clone, Copy)]
+pub struct Home<'a> {
+    pub region: &'a str,
+    pub account: &'a str,
+}
+
+#[derive(Default)]
+pub struct Needs {
+    /// Resources, by the actions and the condition that they share.
+    grants: BTreeMap<(Vec<String>, Option<String>), BTreeSet<String>>,
+    /// For the stack's `AllowedHosts`.
+    pub hosts: BTreeSet<String>,
+    /// What the definitions cannot tell, so that the policy leaves it out.
+    pub notes: BTreeSet<String>,
+}
+
+impl Needs {
+    pub fn of(project: &Project, home: Home) -> Self {
+        let mut needs = Self::default();
+        for job in project.pipelines.iter().flat_map(|pipeline| &pipeline.jobs) {
+            if let Kind::Launch(launch) = &job.kind {
+                let region = launch.region.as_deref().unwrap_or(home.region);
+                Grants { needs: &mut needs, home: Home { region, ..home } }.launch(launch);
+            }
+        }
+        needs
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.grants.is_empty()
+    }
+
+    /// The IAM policy for the launcher's role.
+    pub fn policy(&self) -> Value {
+        let statements = self.grants.iter().map(|((actions, condition), resources)| {
+            let condition = condition.as_ref().and_then(|it| serde_json::from_str::<Value>(it).ok());
+            let statement = json!({"Effect": "Allow", "Action": actions, "Resource": resources, "Condition": condition});
+            crate::service::pruned(statement)
+        });
+        json!({"Version": "2012-10-17", "Statement": statements.collect::<Vec<_>>()})
+    }
+}
+
+struct Grants<'a> {
+    needs: &'a mut Needs,
+    home: Home<'a>,
+}
+
+impl Grants<'_> {
+    fn allow_if(
+        &mut self,
+        service: &str,
+        actions: &[&str],
+        resources: &[&str],
+        condition: Option<Value>,
+    ) {
+        let actions = actions.iter().map(|action| format!("{service}:{action}")).collect();
+        let granted = self.needs.grants.entry((actions, condition.map(|it| it.to_string())));
+        granted.or_default().extend(resources.iter().map(|&resource| resource.into()));
+    }
+
+    fn allow(&mut self, service: &str, actions: &[&str], resources: &[&str]) {
+        self.allow_if(service, actions, resources, None);
+    }
+
+    fn arn(&self, service: &str, kind: &str, name: &str) -> String {
+        let Home { region, account } = self.home;
+        let (region, account) = match service {
+            "s3" => ("", ""),
+            "iam" => ("", account),
+            _ => (region, account),
+        };
+        match Arn::parse(name) {
+            Some(_) => name.into(),
+            None => format!(
+                "arn:{}:{service}:{region}:{account}:{kind}{name}",
+                partition(self.home.region)
+            ),
+        }
+    }
+
+    /// A definition without a revision runs as its latest one.
+    fn revisions(&self, service: &str, kind: &str, name: &str) -> String {
+        let has_revision = name.rsplit('/').next().is_some_and(|last| last.contains(':'));
+        self.arn(service, kind, name) + if has_revision { "" } else { ":*" }
+    }
+
+    fn launch(&mut self, launch: &Launch) {
+        match &*launch.target {
+            Target::Lambda(lambda) => {
+                let actions =
+                    ["GetFunctionConfiguration", "GetFunctionEventInvokeConfig", "InvokeFunction"];
+                let function = self.arn("lambda", "function:", &lambda.function);
+                self.allow("lambda", &actions, &[&function]);
+                // Lambda can check a request for an unqualified name against its `$LATEST`.
+                if function.split(':').count() == 7 {
+                    self.allow("lambda", &actions, &[&format!("{function}:$LATEST")]);
+                }
+            }
+            Target::Ecs(ecs) => self.ecs(ecs),
+            Target::Glue(glue) => {
+                let actions = ["BatchStopJobRun", "GetJobRun", "GetJobRuns", "StartJobRun"];
+                self.allow("glue", &actions, &[&self.arn("glue", "job/", &glue.job)]);
+            }
+            Target::Batch(batch) => {
+                let definition = self.revisions("batch", "job-definition/", &batch.definition);
+                let queue = self.arn("batch", "job-queue/", &batch.queue);
+                self.allow(
+                    "batch",
+                    &["SubmitJob"],
+                    &[&definition, definition.trim_end_matches(":*"), &queue],
+                );
+                self.allow("batch", &["TerminateJob"], &[&self.arn("batch", "job/", "*")]);
+                self.allow("batch", &["DescribeJobs", "ListJobs"], &["*"]);
+            }
+            Target::StepFunction(machine) => {
+                let arn = self.arn("states", "stateMachine:", &machine.state_machine);
+                let bare = arn.split(':').take(7).collect::<Vec<_>>().join(":");
+                let executions = bare.replacen(":stateMachine:", ":execution:", 1) + ":tidegate-*";
+                self.allow("states", &["StartExecution"], &[&arn]);
+                self.allow("states", &["DescribeExecution", "StopExecution"], &[&executions]);
+            }
+            Target::Athena(athena) => self.athena(athena),
+            Target::Redshift(redshift) => self.redshift(redshift),
+            Target::Http(http) => {
+                self.host(http.origin());
+                for header in http.headers.values() {
+                    if let Header::Secret { secret, .. } = header {
+                        self.secret(secret);
+                    }
+                }
+            }
+            Target::QuickSight(quicksight) => {
+                let mut dataset = self.arn("quicksight", "dataset/", &quicksight.dataset);
+                if let Some(account) = &quicksight.account {
+                    let own = format!(":{}:dataset/", self.home.account);
+                    dataset = dataset.replacen(&own, &format!(":{account}:dataset/"), 1);
+                }
+                let ingestions = format!("{dataset}/ingestion/*");
+                let actions = ["CancelIngestion", "CreateIngestion", "DescribeIngestion"];
+                self.allow("quicksight", &actions, &[&format!("{dataset}/ingestion/tidegate-*")]);
+                self.allow("quicksight", &["ListIngestions"], &[&dataset, &ingestions]);
+            }
+            Target::PowerBi(power_bi) => self.secret(&power_bi.client_secret),
+            Target::Tableau(tableau) => {
+                self.host(&tableau.server);
+                self.secret(&tableau.token_secret);
+            }
+            Target::Publish(publish) => {
+                self.allow("sns", &["Publish"], &[&self.arn("sns", "", &publish.topic)])
+            }
+        }
+    }
+
+    fn host(&mut self, url: &str) {
+        if let Ok(url) = url::Url::parse(url) {
+            let origin = url.origin().ascii_serialization();
+            self.needs.hosts.insert(origin.trim_start_matches("https://").into());
+        }
+    }
+
+    fn secret(&mut self, secret: &Secret) {
+        let name = &secret.name;
+        match secret.vault {
+            Vault::Ssm => {
+                let arn = self.arn("ssm", "parameter/", name.trim_start_matches('/'));
+                self.allow("ssm", &["GetParameter"], &[&arn]);
+            }
+            Vault::SecretsManager => {
+                // Secrets Manager ends each ARN with six random characters.
+                let ending = if name.starts_with("arn:") { "" } else { "-??????" };
+                let arn = self.arn("secretsmanager", "secret:", name) + ending;
+                self.allow("secretsmanager", &["GetSecretValue"], &[&arn]);
+            }
+        }
+    }
+
+    fn ecs(&mut self, ecs: &Ecs) {
+        let cluster = self.arn("ecs", "cluster/", &ecs.cluster);
+        let in_cluster = || Some(json!({"ArnLike": {"ecs:cluster": cluster}}));
+        let definition = self.revisions("ecs", "task-definition/", &ecs.task_definition);
+        let tasks = cluster.replacen(":cluster/", ":task/", 1) + "/*";
+        self.allow_if("ecs", &["RunTask"], &[&definition], in_cluster());
+        self.allow_if("ecs", &["ListTasks"], &["*"], in_cluster());
+        self.allow("ecs", &["DescribeTasks", "StopTask"], &[&tasks]);
+        for role in &ecs.roles {
+            let to_tasks =
+                json!({"StringEquals": {"iam:PassedToService": "ecs-tasks.amazonaws.com"}});
+            self.allow_if("iam", &["PassRole"], &[&self.arn("iam", "role/", role)], Some(to_tasks));
+        }
+        if ecs.roles.is_empty() {
+            let task = &ecs.task_definition;
+            self.needs.notes.insert(format!(
+                "if the task definition {task} has roles, list them under `roles`"
+            ));
+        }
+    }
+
+    fn athena(&mut self, athena: &Athena) {
+        let actions = ["GetQueryExecution", "StartQueryExecution", "StopQueryExecution"];
+        self.allow("athena", &actions, &[&self.arn("athena", "workgroup/", &athena.workgroup)]);
+        if let Some(catalog) = &athena.catalog {
+            self.allow(
+                "athena",
+                &["GetDataCatalog"],
+                &[&self.arn("athena", "datacatalog/", catalog)],
+            );
+        }
+        if let Some(database) = &athena.database {
+            let catalog = self.arn("glue", "catalog", "");
+            let tables = self.arn("glue", "table/", &format!("{database}/*"));
+            let actions =
+                ["BatchGetPartition", "GetDatabase", "GetPartition", "GetPartitions", "GetTable"];
+            self.allow(
+                "glue",
+                &actions,
+                &[&catalog, &self.arn("glue", "database/", database), &tables],
+            );
+        }
+        if let Some(folder) =
+            athena.output.as_deref().and_then(|output| output.strip_prefix("s3://"))
+        {
+            let bucket = self.arn("s3", "", folder.split('/').next().unwrap_or_default());
+            let objects = self.arn("s3", "", &format!("{}/*", folder.trim_end_matches('/')));
+            self.allow("s3", &["GetBucketLocation", "ListBucket"], &[&bucket]);
+            let actions =
+                ["AbortMultipartUpload", "GetObject", "ListMultipartUploadParts", "PutObject"];
+            self.allow("s3", &actions, &[&objects]);
+        }
+        let note = "Athena queries run as the launcher: also allow the data that they read and write, \
+                    and the workgroup's results folder where a job states no `output`";
+        self.needs.notes.insert(note.into());
+    }
+
+    fn redshift(&mut self, redshift: &Redshift) {
+        let warehouse = match &redshift.warehouse {
+            Warehouse::Cluster(name) => self.arn("redshift", "cluster:", name),
+            Warehouse::Workgroup(arn) if arn.starts_with("arn:") => arn.clone(),
+            Warehouse::Workgroup(name) => {
+                let note =
+                    format!("give the workgroup {name} by its ARN to allow no other workgroup");
+                self.needs.notes.insert(note);
+                self.arn("redshift-serverless", "workgroup/", "*")
+            }
+        };
+        self.allow("redshift-data", &["ExecuteStatement"], &[&warehouse]);
+        let own =
+            json!({"StringEquals": {"redshift-data:statement-owner-iam-userid": "${aws:userid}"}});
+        let actions = ["CancelStatement", "DescribeStatement", "ListStatements"];
+        self.allow_if("redshift-data", &actions, &["*"], Some(own));
+        match (&redshift.secret_arn, &redshift.warehouse) {
+            (Some(arn), _) => self.allow("secretsmanager", &["GetSecretValue"], &[arn]),
+            (None, Warehouse::Workgroup(_)) => {
+                self.allow("redshift-serverless", &["GetCredentials"], &[&warehouse])
+            }
+            (None, Warehouse::Cluster(cluster)) => {
+                let database =
+                    self.arn("redshift", "dbname:", &format!("{cluster}/{}", redshift.database));
+                match &redshift.db_user {
+                    Some(user) => {
+                        let user = self.arn("redshift", "dbuser:", &format!("{cluster}/{user}"));
+                        self.allow("redshift", &["GetClusterCredentials"], &[&database, &user]);
+                    }
+                    None => self.allow("redshift", &["GetClusterCredentialsWithIAM"], &[&database]),
+                }
+            }
+        }
+    }
+}
+
+/// The EventBridge pattern for the project's bound jobs, if any of them needs a rule.
+pub fn event_pattern(project: &Project) -> Option<Value> {
+    let mut choices = Vec::new();
+    for job in project.pipelines.iter().flat_map(|pipeline| &pipeline.jobs) {
+        let Kind::External { binding: Some(binding) } = &job.kind else { continue };
+        let last = Arn::parse(&binding.name).and_then(|arn| arn.resource.split_once([':', '/']));
+        let name =
+            last.map_or(&*binding.name, |(_, name)| name).split(':').next().unwrap_or_default();
+        let (kinds, detail) = match binding.source {
+            Source::Glue => (json!(["Glue Job State Change"]), json!({"jobName": [binding.name]})),
+            Source::Batch => {
+                let definition = json!([{"wildcard": format!("*/{name}:*")}]);
+                (json!(["Batch Job State Change"]), json!({"jobDefinition": definition}))
+            }
+            Source::StepFunction => {
+                let machine = json!([{"suffix": format!(":stateMachine:{name}")}]);
+                (
+                    json!(["Step Functions Execution Status Change"]),
+                    json!({"stateMachineArn": machine}),
+                )
+            }
+            Source::S3 => {
+                let key = Some(binding.key_prefix())
+                    .filter(|it| !it.is_empty())
+                    .map(|it| json!([{"prefix": it}]));
+                (
+                    json!(["Object Created"]),
+                    json!({"bucket": {"name": [binding.name]}, "object": {"key": key}}),
+                )
+            }
+            // Its destination is the events topic itself.
+            Source::Lambda => continue,
+        };
+        let choice = crate::service::pruned(json!({"detail-type": kinds, "detail": detail}));
+        if !choices.contains(&choice) {
+            choices.push(choice);
+        }
+    }
+    // `$or` needs two choices or more.
+    let mut pattern = if choices.len() > 1 { json!({"$or": choices}) } else { choices.pop()? };
+    pattern["source"] = json!(["aws.batch", "aws.glue", "aws.s3", "aws.states"]);
+    Some(pattern)
+}

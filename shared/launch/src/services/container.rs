@@ -1,0 +1,28 @@
+//! What ECS and Batch hand to a container.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use tidegate_model::launch::Template;
+
+use crate::{attempt::Attempt, service::pruned};
+
+/// The command, and the variables that a worker would set with the job's own on top.
+pub(super) fn overrides(
+    attempt: &Attempt,
+    command: &[Template],
+    environment: &BTreeMap<String, Template>,
+) -> Result<Value, String> {
+    let command = command.iter().map(|argument| argument.fill(attempt.release));
+    let mut variables = BTreeMap::new();
+    for (key, value) in attempt.identity().as_object().into_iter().flatten() {
+        let value = value.as_str().map_or_else(|| value.to_string(), Into::into);
+        variables.insert(format!("TIDEGATE_{}", key.to_uppercase()), value);
+    }
+    variables.extend(attempt.fill(environment)?);
+    let variables = variables.iter().map(|(name, value)| json!({"name": name, "value": value}));
+    Ok(pruned(json!({
+        "command": command.collect::<Result<Vec<_>, _>>()?,
+        "environment": variables.collect::<Vec<_>>(),
+    })))
+}

@@ -1,0 +1,104 @@
+//! ECS on Fargate. `clientToken` makes a start safe to repeat.
+
+use serde_json::{Value, json};
+use tidegate_aws::signed;
+use tidegate_model::launch::Ecs;
+
+use super::{LISTING_DELAY, STOP_REASON, container};
+use crate::{
+    attempt::Attempt,
+    service::{Fault, Outcome, Run, Service, Started, failure, items, pruned, text},
+};
+
+async fn call(
+    ecs: &Ecs,
+    attempt: &Attempt<'_>,
+    name: &str,
+    mut body: Value,
+) -> Result<Value, Fault> {
+    body["cluster"] = ecs.cluster.as_str().into();
+    let target = format!("AmazonEC2ContainerServiceV20141113.{name}");
+    Ok(attempt.call(signed::Service::new("ECS", "ecs"), &target, pruned(body)).await?)
+}
+
+impl Service for Ecs {
+    const SENDS_EVENTS: bool = true;
+
+    async fn start(&self, attempt: &Attempt<'_>) -> Result<Started, Fault> {
+        let mut overrides = container::overrides(attempt, &self.command, &self.environment)?;
+        overrides["name"] = json!(self.container);
+        let body = json!({
+            "taskDefinition": self.task_definition,
+            "launchType": "FARGATE",
+            "clientToken": attempt.name(),
+            "startedBy": attempt.name(),
+            "overrides": {"containerOverrides": self.container.as_ref().map(|_| [overrides])},
+            "networkConfiguration": {"awsvpcConfiguration": {
+                "subnets": self.subnets,
+                "securityGroups": self.security_groups,
+                "assignPublicIp": if self.public_ip { "ENABLED" } else { "DISABLED" },
+            }},
+        });
+        let reply = call(self, attempt, "RunTask", body).await?;
+        // The token would replay this reply, so only a new attempt can do better.
+        if let ([], [refusal, ..]) = (items(&reply["tasks"]), items(&reply["failures"]))
+            && let Some(outcome) =
+                failure("ECS placed no task", &[&refusal["reason"], &refusal["detail"]])
+        {
+            return Ok(Started::Ended(outcome));
+        }
+        attempt.started(&reply["tasks"][0]["taskArn"])
+    }
+
+    /// Lists running tasks only; for one that has ended, the token gives the answer.
+    async fn find(&self, attempt: &Attempt<'_>) -> Result<Option<Run>, Fault> {
+        let reply = call(self, attempt, "ListTasks", json!({"startedBy": attempt.name()})).await?;
+        Ok(attempt.run(&reply["taskArns"][0]))
+    }
+
+    async fn poll(&self, attempt: &Attempt<'_>, run: &Run) -> Result<Option<Outcome>, Fault> {
+        let reply = call(self, attempt, "DescribeTasks", json!({"tasks": [run.id]})).await?;
+        Ok(match items(&reply["tasks"]) {
+            [task, ..] if matches!(text(&task["lastStatus"]), "STOPPED" | "DELETED") => {
+                outcome(self, task)
+            }
+            [] if attempt.now > run.since + LISTING_DELAY => {
+                failure("ECS no longer knows the task, so its exit code is unknown", &[])
+            }
+            _ => None,
+        })
+    }
+
+    async fn stop(&self, attempt: &Attempt<'_>, run: &Run) -> Result<(), Fault> {
+        let body = json!({"task": run.id, "reason": STOP_REASON});
+        call(self, attempt, "StopTask", body).await.map(drop)
+    }
+
+    fn log_link(&self, attempt: &Attempt, run: Option<&Run>) -> Option<String> {
+        let (cluster, task) = (self.cluster.rsplit('/').next()?, run?.id.rsplit('/').next()?);
+        attempt.console(&format!("ecs/v2/clusters/{cluster}/tasks/{task}/logs"), "")
+    }
+}
+
+fn outcome(ecs: &Ecs, task: &Value) -> Option<Outcome> {
+    let reason = &task["stoppedReason"];
+    // A program that is told to stop often exits with 0, halfway through its work.
+    if let Some(code) = task["stopCode"].as_str().filter(|code| *code != "EssentialContainerExited")
+    {
+        return failure(code, &[reason]);
+    }
+    let decides = |it: &&Value| ecs.container.as_ref().is_none_or(|name| it["name"] == **name);
+    let deciding: Vec<_> = items(&task["containers"]).iter().filter(decides).collect();
+    if deciding.is_empty() {
+        return failure("the task has no such container", &[reason]);
+    }
+    match deciding.iter().find(|container| container["exitCode"] != 0) {
+        None => Some(Ok(json!({"task_arn": task["taskArn"]}))),
+        Some(container) => {
+            let code = container["exitCode"].as_i64();
+            let code = code.map_or("no exit code".into(), |code| format!("exit code {code}"));
+            let state = format!("{} stopped with {code}", text(&container["name"]));
+            failure(&state, &[&container["reason"], reason])
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Glue. It has no token, so each run carries the attempt's name as an argument.
+
+use serde_json::{Value, json};
+use tidegate_aws::signed;
+use tidegate_model::launch::Glue;
+
+use super::LISTING_DELAY;
+use crate::{
+    attempt::Attempt,
+    aws::{MAX_PAGES, encoded},
+    service::{Fault, Outcome, Run, Service, Started, failure, items, pruned, text},
+};
+
+const MARK: &str = "--tidegate_attempt";
+
+async fn call(
+    glue: &Glue,
+    attempt: &Attempt<'_>,
+    name: &str,
+    mut body: Value,
+) -> Result<Value, Fault> {
+    body["JobName"] = glue.job.as_str().into();
+    let service = signed::Service::new("Glue", "glue");
+    Ok(attempt.call(service, &format!("AWSGlue.{name}"), pruned(body)).await?)
+}
+
+impl Service for Glue {
+    const SENDS_EVENTS: bool = true;
+
+    async fn start(&self, attempt: &Attempt<'_>) -> Result<Started, Fault> {
+        let mut arguments = attempt.fill(&self.arguments)?;
+        arguments.insert(MARK.into(), attempt.name());
+        let reply = call(self, attempt, "StartJobRun", json!({"Arguments": arguments})).await?;
+        attempt.started(&reply["JobRunId"])
+    }
+
+    async fn find(&self, attempt: &Attempt<'_>) -> Result<Option<Run>, Fault> {
+        let earliest_s = (attempt.release.released_at - LISTING_DELAY).0 as f64 / 1000.0;
+        let (name, mut next) = (attempt.name(), Value::Null);
+        for _ in 0..MAX_PAGES {
+            let body = json!({"MaxResults": 200, "NextToken": next});
+            let mut page = call(self, attempt, "GetJobRuns", body).await?;
+            next = page["NextToken"].take();
+            let runs = items(&page["JobRuns"]);
+            if let Some(run) = runs.iter().find(|run| run["Arguments"][MARK] == name) {
+                return Ok(attempt.run(&run["Id"]));
+            }
+            let is_older =
+                |run: &Value| run["StartedOn"].as_f64().is_some_and(|at| at < earliest_s);
+            if next.is_null() || runs.last().is_some_and(is_older) {
+                return Ok(None);
+            }
+        }
+        Err(format!("{} has too many new runs to tell whether this one started", self.job).into())
+    }
+
+    async fn poll(&self, attempt: &Attempt<'_>, run: &Run) -> Result<Option<Outcome>, Fault> {
+        let reply = call(self, attempt, "GetJobRun", json!({"RunId": run.id})).await?;
+        Ok(match text(&reply["JobRun"]["JobRunState"]) {
+            "SUCCEEDED" => Some(Ok(json!({"job_run_id": run.id}))),
+            state @ ("FAILED" | "STOPPED" | "TIMEOUT" | "ERROR" | "EXPIRED") => {
+                failure(state, &[&reply["JobRun"]["ErrorMessage"]])
+            }
+            _ => None,
+        })
+    }
+
+    async fn stop(&self, attempt: &Attempt<'_>, run: &Run) -> Result<(), Fault> {
+        let reply = call(self, attempt, "BatchStopJobRun", json!({"JobRunIds": [run.id]})).await?;
+        match items(&reply["Errors"]) {
+            [] => Ok(()),
+            [error, ..] => {
+                Err(Fault::Unsure(format!("Glue did not stop the run: {}", error["ErrorDetail"])))
+            }
+        }
+    }
+
+    fn log_link(&self, attempt: &Attempt, run: Option<&Run>) -> Option<String> {
+        attempt.console("gluestudio/home", &format!("/job/{}/run/{}", encoded(&self.job), run?.id))
+    }
+}

@@ -1,0 +1,52 @@
+//! Announces on an SNS topic that a period's data is ready.
+
+use serde_json::json;
+use tidegate_aws::signed;
+use tidegate_model::launch::Publish;
+
+use crate::{
+    attempt::Attempt,
+    aws::{element, form},
+    service::{Fault, Service, Started, pruned},
+};
+
+const MAX_SUBJECT_CHARS: usize = 99;
+
+impl Service for Publish {
+    async fn start(&self, attempt: &Attempt<'_>) -> Result<Started, Fault> {
+        let release = attempt.release;
+        let message = self.message.as_ref().map(|it| it.fill(release)).transpose()?;
+        let message = message.unwrap_or_else(|| {
+            let mut message = attempt.identity();
+            message["event"] = "data_ready".into();
+            message
+        });
+        let message = message.as_str().map_or_else(|| message.to_string(), Into::into);
+        let subject = match &self.subject {
+            Some(subject) => subject.fill(release)?,
+            None => format!("Data ready: {} {}", release.pipeline, release.period),
+        };
+        let subject: String =
+            subject.trim().chars().filter(|c| !c.is_control()).take(MAX_SUBJECT_CHARS).collect();
+        let (topic, name) = (attempt.arn("sns", "", &self.topic).await?, attempt.name());
+        let mut pairs = vec![
+            ("Action", "Publish"),
+            ("Version", "2010-03-31"),
+            ("TopicArn", &topic),
+            ("Message", &message),
+            ("MessageAttributes.entry.1.Name", "pipeline"),
+            ("MessageAttributes.entry.1.Value.DataType", "String"),
+            ("MessageAttributes.entry.1.Value.StringValue", &release.pipeline),
+        ];
+        pairs.extend((!subject.is_empty()).then_some(("Subject", subject.as_str())));
+        if topic.ends_with(".fifo") {
+            pairs.extend([
+                ("MessageGroupId", &*release.pipeline),
+                ("MessageDeduplicationId", &name),
+            ]);
+        }
+        let request = form(signed::Service::new("SNS", "sns"), &pairs);
+        let reply = attempt.send(&request, &format!("publish to {topic}")).await?;
+        Ok(Started::Ended(Ok(pruned(json!({"message_id": element(&reply.body, "MessageId")})))))
+    }
+}

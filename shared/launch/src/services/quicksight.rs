@@ -1,0 +1,134 @@
+//! A SPICE ingestion. The caller picks its id, which serves as the token.
+
+use serde_json::{Value, json};
+use tidegate_aws::signed::{self, Method, Request};
+use tidegate_model::launch::QuickSight;
+
+use crate::{
+    attempt::Attempt,
+    aws::{Failure, MAX_PAGES, encoded},
+    service::{Fault, Outcome, Run, Service, Started, failure, items, pruned, text},
+};
+
+/// QuickSight ends an ingestion by itself well within this time.
+const LONGEST_INGESTION_S: f64 = 48.0 * 3600.0;
+
+struct Dataset<'a> {
+    attempt: &'a Attempt<'a>,
+    path: String,
+}
+
+impl<'a> Dataset<'a> {
+    async fn new(settings: &QuickSight, attempt: &'a Attempt<'a>) -> Result<Self, Fault> {
+        let account = match &settings.account {
+            Some(account) => account.clone(),
+            None => attempt.account().await?,
+        };
+        let path = format!("/accounts/{account}/data-sets/{}/ingestions", settings.dataset);
+        Ok(Self { attempt, path })
+    }
+
+    fn request(&self, method: Method, rest: &str) -> Request {
+        let service = signed::Service::new("QuickSight", "quicksight");
+        Request::new(service, method, format!("{}{rest}", self.path))
+    }
+
+    async fn describe(&self, id: &str) -> Result<Value, Failure> {
+        let request = self.request(Method::GET, &format!("/{id}"));
+        Ok(self.attempt.send(&request, "call DescribeIngestion").await?.json()["Ingestion"].clone())
+    }
+
+    /// The id of an ingestion that has not ended.
+    async fn unfinished(&self) -> Result<Option<String>, Fault> {
+        let earliest_s = self.attempt.now.0 as f64 / 1000.0 - LONGEST_INGESTION_S;
+        let is_recent = |it: &Value| it["CreatedTime"].as_f64().is_none_or(|at| at > earliest_s);
+        let mut query = String::from("?max-results=100");
+        for _ in 0..MAX_PAGES {
+            let request = self.request(Method::GET, &query);
+            let page = self.attempt.send(&request, "call ListIngestions").await?.json();
+            let listed = items(&page["Ingestions"]);
+            let is_open = |it: &&Value| {
+                is_recent(it)
+                    && matches!(text(&it["IngestionStatus"]), "INITIALIZED" | "QUEUED" | "RUNNING")
+            };
+            if let Some(open) = listed.iter().find(is_open) {
+                return Ok(Some(text(&open["IngestionId"]).into()));
+            }
+            match page["NextToken"].as_str().filter(|_| listed.last().is_none_or(is_recent)) {
+                Some(next) => query = format!("?max-results=100&next-token={}", encoded(next)),
+                None => break,
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Service for QuickSight {
+    async fn start(&self, attempt: &Attempt<'_>) -> Result<Started, Fault> {
+        let (dataset, name) = (Dataset::new(self, attempt).await?, attempt.name());
+        match dataset.unfinished().await? {
+            Some(id) if id == name => return attempt.started(&id.into()),
+            // It may have read its data before the inputs were complete, so it is not followed.
+            Some(id) => {
+                return Err(Fault::Busy(format!("the ingestion {id} is still running"), None));
+            }
+            None => {}
+        }
+        let kind = if self.incremental { "INCREMENTAL_REFRESH" } else { "FULL_REFRESH" };
+        let request = dataset.request(Method::PUT, &format!("/{name}"));
+        match attempt
+            .send(&request.json(&json!({"IngestionType": kind})), "call CreateIngestion")
+            .await
+        {
+            Err(failure) if failure.is("LimitExceededException") => Err(Fault::Refused(format!(
+                "the dataset's refreshes for 24 hours are used up; rerun the job later: {}",
+                Fault::from(failure).why()
+            ))),
+            Err(failure) if !failure.is("ResourceExistsException") => Err(failure.into()),
+            _ => attempt.started(&name.into()),
+        }
+    }
+
+    async fn find(&self, attempt: &Attempt<'_>) -> Result<Option<Run>, Fault> {
+        match Dataset::new(self, attempt).await?.describe(&attempt.name()).await {
+            Ok(_) => Ok(attempt.run(&attempt.name().into())),
+            Err(failure) if failure.is("ResourceNotFoundException") => Ok(None),
+            Err(failure) => Err(failure.into()),
+        }
+    }
+
+    async fn poll(&self, attempt: &Attempt<'_>, run: &Run) -> Result<Option<Outcome>, Fault> {
+        let ingestion = Dataset::new(self, attempt).await?.describe(&run.id).await?;
+        let (rows, error) = (&ingestion["RowInfo"], &ingestion["ErrorInfo"]);
+        let dropped = rows["RowsDropped"].as_u64().unwrap_or(0);
+        Ok(match text(&ingestion["IngestionStatus"]) {
+            "COMPLETED" if dropped > self.max_dropped_rows => Some(Err(format!(
+                "the dataset was refreshed without {dropped} of its rows; \
+                 if that is expected, raise `max_dropped_rows`"
+            ))),
+            "COMPLETED" => Some(Ok(pruned(json!({
+                "ingestion_id": run.id,
+                "rows": rows["RowsIngested"],
+                "rows_dropped": rows["RowsDropped"],
+            })))),
+            state @ ("FAILED" | "CANCELLED") => {
+                failure(state, &[&error["Type"], &error["Message"]])
+            }
+            _ => None,
+        })
+    }
+
+    async fn stop(&self, attempt: &Attempt<'_>, run: &Run) -> Result<(), Fault> {
+        let dataset = Dataset::new(self, attempt).await?;
+        let request = dataset.request(Method::DELETE, &format!("/{}", run.id));
+        Ok(attempt.send(&request, "call CancelIngestion").await.map(drop)?)
+    }
+
+    fn log_link(&self, attempt: &Attempt, _run: Option<&Run>) -> Option<String> {
+        let region = attempt.region().ok()?;
+        Some(format!(
+            "https://{region}.quicksight.aws.amazon.com/sn/data-sets/{}/view",
+            self.dataset
+        ))
+    }
+}

@@ -1,0 +1,83 @@
+//! Step Functions. An execution's name can be used once, so it serves as the token.
+
+use serde_json::{Value, json};
+use tidegate_aws::signed::{self, Request};
+use tidegate_model::launch::StepFunction;
+
+use super::{LISTING_DELAY, STOP_REASON};
+use crate::{
+    attempt::Attempt,
+    aws::Failure,
+    service::{Fault, Outcome, Run, Service, Started, failure, text},
+};
+
+async fn call(attempt: &Attempt<'_>, name: &str, body: Value) -> Result<Value, Failure> {
+    let service = signed::Service::new("SFN", "states");
+    let request = Request::target(service, &format!("AWSStepFunctions.{name}"), &body)
+        .header("content-type", "application/x-amz-json-1.0");
+    Ok(attempt.send(&request, &format!("call {name}")).await?.json())
+}
+
+/// An execution's ARN leaves out its machine's version or alias.
+fn execution_arn(machine_arn: &str, name: &str) -> Value {
+    let (start, machine) = machine_arn.split_once(":stateMachine:").unwrap_or_default();
+    format!("{start}:execution:{}:{name}", machine.split(':').next().unwrap_or_default()).into()
+}
+
+impl Service for StepFunction {
+    const SENDS_EVENTS: bool = true;
+
+    async fn start(&self, attempt: &Attempt<'_>) -> Result<Started, Fault> {
+        let input = self.input.as_ref().map(|input| input.fill(attempt.release)).transpose()?;
+        let input = input.unwrap_or_else(|| attempt.identity()).to_string();
+        let machine = attempt.arn("states", "stateMachine:", &self.state_machine).await?;
+        let body = json!({"stateMachineArn": machine, "name": attempt.name(), "input": input});
+        match call(attempt, "StartExecution", body).await {
+            Ok(reply) if text(&reply["executionArn"]).contains(":express:") => Err(Fault::Refused(
+                "the execution began, but an Express one cannot be followed; use a Standard state machine".into(),
+            )),
+            Ok(reply) => attempt.started(&reply["executionArn"]),
+            Err(failure) if failure.is("ExecutionAlreadyExists") => {
+                attempt.started(&execution_arn(&machine, &attempt.name()))
+            }
+            Err(failure) => Err(failure.into()),
+        }
+    }
+
+    async fn find(&self, attempt: &Attempt<'_>) -> Result<Option<Run>, Fault> {
+        let machine = attempt.arn("states", "stateMachine:", &self.state_machine).await?;
+        let arn = execution_arn(&machine, &attempt.name());
+        match call(attempt, "DescribeExecution", json!({"executionArn": arn})).await {
+            Ok(_) => Ok(attempt.run(&arn)),
+            Err(failure) if failure.is("ExecutionDoesNotExist") => Ok(None),
+            Err(failure) => Err(failure.into()),
+        }
+    }
+
+    async fn poll(&self, attempt: &Attempt<'_>, run: &Run) -> Result<Option<Outcome>, Fault> {
+        let is_new = attempt.now < run.since + LISTING_DELAY;
+        let reply = match call(attempt, "DescribeExecution", json!({"executionArn": run.id})).await
+        {
+            Err(failure) if failure.is("ExecutionDoesNotExist") && is_new => return Ok(None),
+            reply => reply?,
+        };
+        Ok(match text(&reply["status"]) {
+            "SUCCEEDED" => {
+                Some(Ok(serde_json::from_str(text(&reply["output"])).unwrap_or_default()))
+            }
+            state @ ("FAILED" | "TIMED_OUT" | "ABORTED") => {
+                failure(state, &[&reply["error"], &reply["cause"]])
+            }
+            _ => None,
+        })
+    }
+
+    async fn stop(&self, attempt: &Attempt<'_>, run: &Run) -> Result<(), Fault> {
+        let body = json!({"executionArn": run.id, "cause": STOP_REASON});
+        Ok(call(attempt, "StopExecution", body).await.map(drop)?)
+    }
+
+    fn log_link(&self, attempt: &Attempt, run: Option<&Run>) -> Option<String> {
+        attempt.console("states/home", &format!("/v2/executions/details/{}", run?.id))
+    }
+}

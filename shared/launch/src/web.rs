@@ -1,0 +1,145 @@
+//! Requests to servers outside AWS, and the sign-ins that they need.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use reqwest::{RequestBuilder, header::HeaderMap};
+use serde_json::Value;
+use tidegate_model::{Instant, Millis};
+use tokio::sync::Mutex;
+
+use crate::{attempt::Attempt, service::Fault};
+
+const MAX_REPLY_BYTES: usize = 1 << 20;
+const API_TIMEOUT: Duration = Duration::from_secs(20);
+/// Well within the hour that the shortest-lived token lasts.
+const SESSION_LIFE: Millis = Millis::minutes(20);
+
+/// Has no `Debug`: the body can be a secret.
+pub(crate) struct Reply {
+    pub status: u16,
+    headers: HeaderMap,
+    pub body: String,
+}
+
+/// No reply came. The reason never holds the URL, whose path or query can be a secret.
+pub(crate) struct Silence {
+    pub was_sent: bool,
+    pub why: String,
+}
+
+impl From<reqwest::Error> for Silence {
+    fn from(error: reqwest::Error) -> Self {
+        let was_sent = !error.is_connect() && !error.is_builder();
+        let origin = error.url().map(|url| url.origin().ascii_serialization());
+        let error = error.without_url();
+        let causes =
+            std::iter::successors(Some(&error as &dyn std::error::Error), |it| it.source());
+        let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+        Self {
+            was_sent,
+            why: format!("no reply from {}: {cause}", origin.as_deref().unwrap_or("the server")),
+        }
+    }
+}
+
+impl From<Silence> for Fault {
+    fn from(silence: Silence) -> Self {
+        Self::Unsure(silence.why)
+    }
+}
+
+pub(crate) async fn fetch(request: RequestBuilder, timeout: Duration) -> Result<Reply, Silence> {
+    let mut response = request.timeout(timeout).send().await?;
+    let (status, headers) = (response.status().as_u16(), response.headers().clone());
+    let mut body = Vec::new();
+    while body.len() < MAX_REPLY_BYTES
+        && let Some(chunk) = response.chunk().await?
+    {
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Reply { status, headers, body: String::from_utf8_lossy(&body).into_owned() })
+}
+
+/// A call to a vendor's JSON API.
+pub(crate) async fn call(request: RequestBuilder) -> Result<Reply, Fault> {
+    Ok(fetch(request.header("accept", "application/json"), API_TIMEOUT).await?)
+}
+
+impl Reply {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    /// `Null` for a body that is not JSON.
+    pub fn json(&self) -> Value {
+        serde_json::from_str(self.body.trim_start_matches('\u{feff}')).unwrap_or_default()
+    }
+
+    pub fn describe(&self) -> String {
+        format!("HTTP {} {}", self.status, self.body.trim()).trim_end().into()
+    }
+
+    /// What a status other than 2xx means. `doing` completes "cannot …".
+    pub fn fault(&self, doing: &str) -> Fault {
+        let why = format!("cannot {doing}: {}", self.describe());
+        let wait = self.header("retry-after").and_then(|it| it.trim().parse().ok());
+        match (self.status, wait.map(Millis::seconds)) {
+            (429, wait) | (503, wait @ Some(_)) => Fault::Busy(why, wait),
+            (408 | 500.., _) => Fault::Unsure(why),
+            _ => Fault::Refused(why),
+        }
+    }
+
+    pub fn success(self, doing: &str) -> Result<Self, Fault> {
+        if (200..300).contains(&self.status) { Ok(self) } else { Err(self.fault(doing)) }
+    }
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Session {
+    pub token: String,
+    /// Where the paths of this session's calls start.
+    pub base: String,
+}
+
+/// Held in memory only. Attempts share one, since Tableau ends a session when its token signs in again.
+#[derive(Default)]
+pub(crate) struct Sessions(Mutex<BTreeMap<String, (Session, Instant)>>);
+
+impl Attempt<'_> {
+    /// Makes a call as `who`, and once more on a new session if the server has ended the old one.
+    pub async fn signed_in(
+        &self,
+        who: String,
+        sign_in: impl AsyncFn() -> Result<Session, Fault>,
+        request: impl Fn(&Session) -> RequestBuilder,
+    ) -> Result<Reply, Fault> {
+        let session = self.session(&who, None, &sign_in).await?;
+        let reply = call(request(&session)).await?;
+        if reply.status != 401 && !(reply.status == 403 && reply.body.contains("TokenExpired")) {
+            return Ok(reply);
+        }
+        call(request(&self.session(&who, Some(&session), &sign_in).await?)).await
+    }
+
+    async fn session(
+        &self,
+        who: &str,
+        ended: Option<&Session>,
+        sign_in: &impl AsyncFn() -> Result<Session, Fault>,
+    ) -> Result<Session, Fault> {
+        let mut sessions = self.context.sessions.0.lock().await;
+        let session = match sessions.get(who) {
+            Some((session, until)) if self.now < *until && Some(session) != ended => {
+                session.clone()
+            }
+            _ => {
+                let session = sign_in().await?;
+                sessions.insert(who.into(), (session.clone(), self.now + SESSION_LIFE));
+                session
+            }
+        };
+        self.hide(&session.token);
+        Ok(session)
+    }
+}
