@@ -1,0 +1,27 @@
+//! `.airflowignore`, whose lines are regular expressions in Airflow 2 and globs in Airflow 3.
+
+use std::path::Path;
+
+use regex_lite::{Regex, escape};
+
+use crate::files::SourceFile;
+
+const MAX_FILE_BYTES: usize = 1 << 20;
+const MAX_PATTERNS: usize = 1_000;
+
+/// The patterns of the file in `folder`, for paths relative to it.
+pub fn patterns(folder: &Path) -> Vec<Regex> {
+    let file = SourceFile::alone(&folder.join(".airflowignore"));
+    let text = file.bytes(MAX_FILE_BYTES).and_then(|bytes| file.decode(&bytes)).unwrap_or_default();
+    let lines = text.lines().filter_map(|line| line.split('#').next()).map(str::trim);
+    lines.filter(|line| !line.is_empty()).take(MAX_PATTERNS).filter_map(pattern).collect()
+}
+
+/// A line is a glob unless it has something that only a regular expression would.
+fn pattern(line: &str) -> Option<Regex> {
+    if line.contains(".*") || line.contains(['\\', '^', '$', '|', '(', '[', '+']) {
+        return Regex::new(line).ok();
+    }
+    let glob = escape(line.trim_matches('/')).replace(r"\*\*/", "(?:.+/)?").replace(r"\*", "[^/]*");
+    Regex::new(&format!("(?:^|/){}(?:/|$|\\.py$)", glob.replace(r"\?", "[^/]"))).ok()
+}

@@ -1,0 +1,118 @@
+//! Airflow. Each reader (`python`, `serialized`, `rest`, `database`) gives the same `dag::Dag`,
+//! and `translate` alone decides what that means in Tidegate.
+
+mod command;
+mod dag;
+mod database;
+mod ignore;
+mod python;
+mod rest;
+mod schedule;
+mod sensor;
+mod serialized;
+mod task;
+mod translate;
+
+use std::path::Path;
+
+pub use database::SQLITE_MAGIC;
+pub use python::may_define_dags;
+
+use crate::{
+    Options, draft,
+    files::{self, SourceFile},
+    json::Json,
+    place::{Place, Result},
+};
+use dag::{Deployment, History};
+
+pub fn import(location: &Path, options: &Options) -> Result<draft::Project> {
+    let mut deployment = match Service::at(location) {
+        Some(Service::Rest) => rest::Server::connect(location, &options.airflow.login)?.read()?,
+        Some(Service::Database) => database::read(location)?,
+        None => read_files(location)?,
+    };
+    if let Some(history) = &options.airflow.history {
+        deployment.history = read_history(history, options)?;
+    }
+    translate::project(deployment, options)
+}
+
+enum Service {
+    Rest,
+    Database,
+}
+
+impl Service {
+    fn at(location: &Path) -> Option<Self> {
+        let text = location.to_string_lossy().to_lowercase();
+        if text.starts_with("http://") || text.starts_with("https://") {
+            return Some(Self::Rest);
+        }
+        let head = || SourceFile::alone(location).head(SQLITE_MAGIC.len());
+        let is_sqlite =
+            location.is_file() && head().is_ok_and(|head| head == SQLITE_MAGIC.as_bytes());
+        (is_url(location) || is_sqlite).then_some(Self::Database)
+    }
+}
+
+pub fn is_url(location: &Path) -> bool {
+    let is_scheme = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || c == '+');
+    location.to_string_lossy().split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme))
+}
+
+/// A location as it may be shown: a URL loses its login and its query.
+pub fn address(location: &Path) -> Place {
+    let text = location.to_string_lossy();
+    match text.split_once("://").filter(|_| is_url(location)) {
+        Some((scheme, rest)) => {
+            let rest = rest.rsplit('@').next().and_then(|rest| rest.split('?').next());
+            Place::whole(&format!("{scheme}://{}", rest.unwrap_or_default().trim_end_matches('/')))
+        }
+        None => Place::whole(&text),
+    }
+}
+
+fn read_history(location: &Path, options: &Options) -> Result<History> {
+    match Service::at(location) {
+        Some(Service::Rest) => {
+            rest::Server::connect(location, &options.airflow.login)?.read_history()
+        }
+        Some(Service::Database) => database::read_history(location),
+        None => {
+            Err(address(location)
+                .error("is neither a SQLite file nor the URL of a server or database"))
+        }
+    }
+}
+
+fn read_files(location: &Path) -> Result<Deployment> {
+    let files = files::list(location, &["py", "json", "zip"])?;
+    let is_folder = location.is_dir();
+    let root = if is_folder { location } else { location.parent().unwrap_or(location) };
+    let mut notes = Vec::new();
+    let ignored = if is_folder { ignore::patterns(location) } else { Vec::new() };
+    let dags = files::read_each(&files, &mut notes, |file, notes| {
+        if ignored.iter().any(|pattern| pattern.is_match(&file.place.file)) {
+            notes.push(file.place.note("the file was left out, as `.airflowignore` says"));
+            return Ok(Vec::new());
+        }
+        if file.has_extension("zip") {
+            return Err(file.place.error("is an archive; unpack it to import the DAGs in it"));
+        }
+        if !file.has_extension("json") && (file.has_extension("py") || !starts_as_json(file)) {
+            return python::read_file(file, root, notes);
+        }
+        // Folders of DAGs hold other JSON too, such as settings and schemas.
+        if is_folder && crate::detect(&file.path) != Some(crate::Source::Airflow) {
+            return Ok(Vec::new());
+        }
+        serialized::read(&Json::read(file)?, file)
+    })?;
+    Ok(Deployment { dags, history: History::default(), notes })
+}
+
+fn starts_as_json(file: &SourceFile) -> bool {
+    let head = file.head(64).unwrap_or_default();
+    matches!(head.into_iter().find(u8::is_ascii_graphic), Some(b'{' | b'['))
+}

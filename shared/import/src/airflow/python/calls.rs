@@ -1,0 +1,279 @@
+//! The source's own functions and classes, and calls of every kind.
+
+use std::rc::Rc;
+
+use ruff_python_ast::{self as ast, Expr, Stmt};
+use ruff_text_size::Ranged;
+
+use super::{
+    library,
+    reader::{Frame, RECORD_STEPS, Reader},
+    statements::Flow,
+    value::{Arguments, OperatorClass, Value},
+};
+use crate::{airflow::dag, limits::MAX_CALL_DEPTH};
+
+#[derive(Clone)]
+pub struct Function {
+    pub name: Rc<str>,
+    parameters: Rc<ast::Parameters>,
+    /// For each parameter that is not starred, in order.
+    defaults: Rc<[Option<Value>]>,
+    body: Rc<Body>,
+    frame: Frame,
+}
+
+impl Function {
+    /// Whether it does nothing but return a value.
+    pub fn only_returns(&self) -> bool {
+        let Body::Block(body) = &*self.body else { return true };
+        let is_docstring = |statement: &Stmt| matches!(statement, Stmt::Expr(node) if node.value.is_string_literal_expr());
+        matches!(&body[..], [before @ .., Stmt::Return(_)] if before.iter().all(is_docstring))
+    }
+}
+
+enum Body {
+    Block(Vec<Stmt>),
+    Expression(Expr),
+}
+
+impl Reader {
+    pub fn define_function(&mut self, node: &ast::StmtFunctionDef) {
+        self.spend(node.range().len().to_usize() / RECORD_STEPS);
+        let mut value = self.new_function(
+            &node.name,
+            (*node.parameters).clone(),
+            Body::Block(node.body.to_vec()),
+        );
+        for (at, decorator) in node.decorator_list.iter().enumerate().rev() {
+            let callee = self.evaluate(&decorator.expression);
+            let decorated =
+                self.call(&callee, Arguments::new(vec![value.clone()], self.place(decorator)));
+            // Under `@task`, an unknown decorator changes only what the task does.
+            if decorated.is_some() || at == 0 {
+                value = decorated.into();
+            }
+        }
+        self.bind(&node.name, value);
+    }
+
+    pub fn define_lambda(&mut self, node: &ast::ExprLambda) -> Value {
+        self.spend(node.range().len().to_usize() / RECORD_STEPS);
+        let parameters = node.parameters.as_deref().cloned().unwrap_or_default();
+        self.new_function("lambda", parameters, Body::Expression((*node.body).clone()))
+    }
+
+    fn new_function(&mut self, name: &str, parameters: ast::Parameters, body: Body) -> Value {
+        self.spend(RECORD_STEPS);
+        let defaults = parameters
+            .iter_non_variadic_params()
+            .map(|parameter| parameter.default().map(|default| self.evaluate(default)))
+            .collect();
+        let frame = self.frame.clone();
+        self.functions.push(Function {
+            name: name.into(),
+            parameters: parameters.into(),
+            defaults,
+            body: body.into(),
+            frame,
+        });
+        Value::Function(self.functions.len() - 1)
+    }
+
+    /// An operator of the source's own, or a plain class, whose constants can be read.
+    pub fn define_class(&mut self, node: &ast::StmtClassDef) {
+        let bases: Vec<_> = node.bases().iter().map(|base| self.evaluate(base)).collect();
+        let is_sensor = bases.iter().find_map(|base| match base {
+            Value::Imported(path) if library::is_operator(path) => Some(dag::is_sensor(path)),
+            Value::Operator(class) => Some(class.is_sensor),
+            _ => None,
+        });
+        if is_sensor.is_some() && self.spend_on_text(node.range().len().to_usize()) {
+            let text = self.frame.lines.text(node.range());
+            if let Some(key) = ["depends_on_past", "wait_for_downstream"]
+                .into_iter()
+                .find(|key| text.contains(key))
+            {
+                let message =
+                    format!("what the class `{}` does with `{key}` was not followed", node.name);
+                self.gap(None, &self.place(node), &message);
+            }
+        }
+        let value = match is_sensor {
+            Some(is_sensor) => {
+                Value::Operator(OperatorClass { name: node.name.to_string(), is_sensor }.into())
+            }
+            None if bases.is_empty() => {
+                let frame = self.inside(&self.frame.clone());
+                let scope = frame.scope;
+                self.within(frame, |reader| reader.block(&node.body));
+                Value::Namespace(scope)
+            }
+            None => Value::Unknown,
+        };
+        self.bind(&node.name, value);
+    }
+
+    pub fn call_expression(&mut self, node: &ast::ExprCall) -> Value {
+        let is_statement = self.statement == node.range();
+        let (owner, method) = match &*node.func {
+            Expr::Attribute(attribute) => {
+                (self.evaluate(&attribute.value), Some(attribute.attr.as_str()))
+            }
+            callee => (self.evaluate(callee), None),
+        };
+        let arguments = self.arguments(node);
+        let (callee, result) = match (method, &owner) {
+            (Some(name), Value::Imported(_) | Value::Namespace(_)) => {
+                let callee = self.attribute(&owner, name);
+                let result = self.call(&callee, arguments.clone());
+                (callee, result)
+            }
+            (Some(name), _) => (owner.clone(), self.method(&owner, name, arguments.clone())),
+            (None, _) => (owner.clone(), self.call(&owner, arguments.clone())),
+        };
+        if result.is_none() {
+            let name = method.or(node.func.as_name_expr().map(|name| name.id.as_str()));
+            self.note_unfollowed(&callee, name.unwrap_or("this"), &arguments, is_statement);
+        }
+        result.into()
+    }
+
+    fn arguments(&mut self, node: &ast::ExprCall) -> Arguments {
+        let positional = self.sequence(&node.arguments.args);
+        let positional = self.known_items(&positional);
+        let mut arguments = Arguments {
+            is_open: positional.is_open,
+            ..Arguments::new(positional.items, self.place(node))
+        };
+        for keyword in &node.arguments.keywords {
+            let value = self.evaluate(&keyword.value);
+            match &keyword.arg {
+                Some(name) => {
+                    arguments.named.push((name.as_str().into(), value, self.place(keyword)))
+                }
+                None => self.spread(&value, &mut arguments),
+            }
+        }
+        arguments
+    }
+
+    /// `**dict`
+    pub fn spread(&mut self, dict: &Value, arguments: &mut Arguments) {
+        let (entries, is_open) = self.entries(dict);
+        arguments.is_open |= is_open;
+        let named = entries
+            .into_iter()
+            .filter_map(|entry| Some((entry.key.text()?.into(), entry.value, entry.place)));
+        arguments.named.extend(named);
+    }
+
+    /// The call's result, or `None` where the reader cannot follow it.
+    pub fn call(&mut self, callee: &Value, arguments: Arguments) -> Option<Value> {
+        match callee {
+            Value::Function(function) => self.call_function(*function, &arguments),
+            Value::Imported(path) => self.call_imported(path, arguments),
+            Value::Operator(class) => Some(self.new_task(class, arguments)),
+            Value::Recipe(recipe) => self.call_recipe(*recipe, arguments),
+            _ => None,
+        }
+    }
+
+    fn method(&mut self, owner: &Value, name: &str, arguments: Arguments) -> Option<Value> {
+        match owner {
+            Value::Text(text) => Some(self.text_method(text, name, &arguments).into()),
+            Value::List(list) => Some(self.list_method(*list, name, &arguments).into()),
+            Value::Dict(dict) => Some(self.dict_method(*dict, name, &arguments).into()),
+            Value::Operator(class) if name == "partial" => {
+                Some(self.partial_operator(class.clone(), arguments))
+            }
+            Value::Recipe(recipe) => self.recipe_method(*recipe, name, arguments),
+            _ => self.graph_method(owner, name, arguments),
+        }
+    }
+
+    pub fn call_function(&mut self, function: usize, arguments: &Arguments) -> Option<Value> {
+        if self.calls >= MAX_CALL_DEPTH {
+            self.refuse(format!("has calls nested past the limit of {MAX_CALL_DEPTH}"));
+            return None;
+        }
+        let function = self.functions[function].clone();
+        let (frame, height) = (self.inside(&function.frame), self.doubts.len());
+        self.calls += 1;
+        let result = self.within(frame, |reader| {
+            reader.bind_parameters(&function, arguments);
+            match &*function.body {
+                Body::Expression(body) => reader.evaluate(body),
+                Body::Block(body) => match reader.block(body) {
+                    Flow::Return(value) => value,
+                    Flow::Raise => Value::Unknown,
+                    _ => Value::None,
+                },
+            }
+        });
+        self.calls -= 1;
+        Some(if self.end_doubts(height).is_some() { Value::Unknown } else { result })
+    }
+
+    fn bind_parameters(&mut self, function: &Function, arguments: &Arguments) {
+        let parameters = &function.parameters;
+        let by_position = parameters.posonlyargs.len() + parameters.args.len();
+        let mut rest = arguments.clone();
+        self.spend(parameters.len().saturating_mul(1 + arguments.named.len() / RECORD_STEPS));
+        for (at, (parameter, default)) in
+            parameters.iter_non_variadic_params().zip(&*function.defaults).enumerate()
+        {
+            let name = parameter.name().as_str();
+            let named = rest
+                .named
+                .extract_if(.., |(key, ..)| **key == *name)
+                .last()
+                .map(|(_, value, _)| value);
+            let given =
+                arguments.positional.get(at).filter(|_| at < by_position).cloned().or(named);
+            self.bind(name, given.or(default.clone().filter(|_| !arguments.is_open)).into());
+        }
+        if let Some(parameter) = &parameters.vararg {
+            let items = arguments.positional.iter().skip(by_position).cloned().collect();
+            let list = self.store_list(super::value::List { items, is_open: arguments.is_open });
+            self.bind(&parameter.name, list);
+        }
+        if let Some(parameter) = &parameters.kwarg {
+            let dict = self.new_dict();
+            self.insert_named(dict, &rest);
+            self.bind(&parameter.name, Value::Dict(dict));
+        }
+    }
+
+    /// Notes a call that could not be followed, if it looks as if it could shape a DAG.
+    fn note_unfollowed(
+        &mut self,
+        callee: &Value,
+        name: &str,
+        arguments: &Arguments,
+        is_statement: bool,
+    ) {
+        if matches!(callee, Value::Imported(path) if library::is_harmless(path)) {
+            return;
+        }
+        let mut given = Vec::new();
+        arguments.values().chain([callee]).for_each(|value| self.flatten(value, &mut given));
+        let part = given.iter().find(|value| value.is_part_of_a_dag());
+        let names_a_part =
+            ["task_id", "group_id", "dag_id"].iter().any(|key| arguments.named(key).is_some());
+        let is_maker = !matches!(callee, Value::Object(..) | Value::Time(..) | Value::Span(_))
+            && !library::is_logging(name);
+        let lower_case = name.to_lowercase();
+        let sounds_like_one =
+            ["dag", "task", "stream"].iter().any(|word| lower_case.contains(word));
+        let is_suspect =
+            is_statement && is_maker && (self.graph.context.dag.is_some() || sounds_like_one);
+        if part.is_some() || names_a_part || is_suspect {
+            let dag = part.and_then(|part| self.dag_of(part));
+            let message = format!(
+                "the call of `{name}` could not be followed; any DAGs, tasks or edges that it makes are missing"
+            );
+            self.gap(dag, &arguments.place, &message);
+        }
+    }
+}

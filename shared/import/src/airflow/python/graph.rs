@@ -1,0 +1,320 @@
+//! The DAGs, groups and tasks that a file makes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    reader::{RECORD_STEPS, Reader},
+    value::{Arguments, OperatorClass, Value},
+};
+use crate::place::{Note, Place};
+
+#[derive(Default)]
+pub struct Graph {
+    pub dags: Vec<Dag>,
+    pub groups: Vec<Group>,
+    pub tasks: Vec<Task>,
+    pub context: Context,
+}
+
+/// What the `with` statements around the reader have entered.
+#[derive(Clone, Copy, Default)]
+pub struct Context {
+    pub dag: Option<usize>,
+    pub group: Option<usize>,
+}
+
+pub struct Dag {
+    pub id: String,
+    pub settings: Arguments,
+    /// A copy of `default_args`.
+    pub defaults: Arguments,
+    pub tasks: Vec<usize>,
+    /// Tasks and groups by id.
+    pub members: BTreeMap<String, Value>,
+    /// The last number that was added to an id to tell it apart.
+    suffixes: BTreeMap<String, usize>,
+    pub notes: BTreeSet<Note>,
+}
+
+pub struct Group {
+    pub id: String,
+    pub dag: usize,
+    pub parent: Option<usize>,
+    prefixes_ids: bool,
+    /// Its own `default_args` over those of the groups around it.
+    pub defaults: Arguments,
+    /// Those of inner groups too.
+    pub tasks: Vec<usize>,
+}
+
+pub struct Task {
+    pub id: String,
+    pub operator: String,
+    pub is_sensor: bool,
+    /// A task that is made outside any DAG joins that of the first task it is linked to.
+    pub dag: Option<usize>,
+    pub group: Option<usize>,
+    pub settings: Arguments,
+    pub upstream: BTreeMap<usize, Place>,
+    pub downstream: BTreeSet<usize>,
+}
+
+impl Reader {
+    /// Notes a gap in `dag`, or else in the DAG that the reader is in or last made.
+    pub fn gap(&mut self, dag: Option<usize>, place: &Place, message: &str) {
+        self.spend(RECORD_STEPS);
+        match dag.or(self.graph.context.dag).or(self.graph.dags.len().checked_sub(1)) {
+            Some(dag) => self.graph.dags[dag].notes.insert(place.gap(message)),
+            None => self.notes.insert(place.gap(message)),
+        };
+    }
+
+    pub fn new_dag(&mut self, settings: Arguments) -> Value {
+        let Some(id) = settings.get(0, "dag_id").and_then(Value::text).map(String::from) else {
+            self.notes.insert(
+                settings.place.gap("a DAG was left out, because its id could not be resolved"),
+            );
+            return Value::Unknown;
+        };
+        self.spend(RECORD_STEPS * 4 + settings.named.len());
+        let mut notes = BTreeSet::new();
+        let defaults = self.default_args(&settings);
+        if settings.is_open || defaults.is_open {
+            notes.insert(
+                settings
+                    .place
+                    .gap("some of the DAG's arguments or `default_args` could not be resolved"),
+            );
+        }
+        if let Some(doubt) = self.doubts.last() {
+            notes.insert(
+                doubt.place.gap(format!("whether the DAG `{id}` exists could not be resolved")),
+            );
+        }
+        let (tasks, members, suffixes) = Default::default();
+        self.graph.dags.push(Dag { id, settings, defaults, tasks, members, suffixes, notes });
+        Value::Dag(self.graph.dags.len() - 1)
+    }
+
+    fn default_args(&mut self, settings: &Arguments) -> Arguments {
+        let mut defaults = Arguments::new(Vec::new(), settings.place.clone());
+        if let Some(dict) = settings.named("default_args") {
+            self.spread(dict, &mut defaults);
+        }
+        defaults
+    }
+
+    /// The DAG and group that a new task or group goes in.
+    fn home(&self, settings: &Arguments) -> Context {
+        let context = self.graph.context;
+        let group = match settings.named("task_group").or(settings.named("parent_group")) {
+            Some(Value::Group(group)) => Some(*group),
+            _ => context.group,
+        };
+        let dag = match settings.named("dag") {
+            Some(named) => self.dag_of(named),
+            None => group.map(|group| self.graph.groups[group].dag).or(context.dag),
+        };
+        Context { dag, group: group.filter(|group| Some(self.graph.groups[*group].dag) == dag) }
+    }
+
+    fn full_id(&self, label: &str, group: Option<usize>) -> String {
+        match group.map(|group| &self.graph.groups[group]).filter(|group| group.prefixes_ids) {
+            Some(group) => format!("{}.{label}", group.id),
+            None => label.into(),
+        }
+    }
+
+    /// `label`, or `label__1`, `label__2` and so on for a decorated function that is called again.
+    pub fn unused_id(&mut self, label: Value, settings: &Arguments) -> Value {
+        let home = self.home(settings);
+        let (Some(text), Some(dag)) = (label.text(), home.dag) else { return label };
+        let id = self.full_id(text, home.group);
+        let dag = &mut self.graph.dags[dag];
+        if !dag.members.contains_key(&id) {
+            return label;
+        }
+        let number = dag.suffixes.entry(id).or_default();
+        *number += 1;
+        format!("{text}__{number}").as_str().into()
+    }
+
+    /// The full id of a new member, unless it has to be left out, which is then noted.
+    fn admit(
+        &mut self,
+        what: &str,
+        label: Option<&Value>,
+        home: Context,
+        place: &Place,
+    ) -> Option<String> {
+        if self.is_in_doubt(home.dag) {
+            return None;
+        }
+        let id = label.and_then(Value::text).map(|label| self.full_id(label, home.group));
+        let is_taken =
+            |id: &String| home.dag.is_some_and(|dag| self.graph.dags[dag].members.contains_key(id));
+        let cause = match id {
+            Some(id) if !is_taken(&id) => {
+                return self.spend(RECORD_STEPS * 4 + id.len() / RECORD_STEPS).then_some(id);
+            }
+            Some(id) => format!("the id `{id}` is taken"),
+            None => "its id could not be resolved".into(),
+        };
+        self.gap(home.dag, place, &format!("a {what} was left out, because {cause}"));
+        None
+    }
+
+    pub fn new_group(&mut self, settings: &Arguments) -> Value {
+        let home = self.home(settings);
+        let (Some(id), Some(dag)) = (
+            self.admit("task group", settings.get(0, "group_id"), home, &settings.place),
+            home.dag,
+        ) else {
+            return Value::Unknown;
+        };
+        let mut defaults = self.default_args(settings);
+        if defaults.is_open {
+            self.gap(home.dag, &settings.place, "the group's `default_args` could not be resolved");
+        }
+        if settings.named("is_mapped").is_some() {
+            defaults.set("is_mapped", true.into());
+        }
+        if let Some(parent) = home.group {
+            defaults = self.graph.groups[parent].defaults.updated(&defaults);
+        }
+        self.spend(defaults.named.len());
+        let prefixes_ids = settings.named("prefix_group_id") != Some(&false.into());
+        let group = Value::Group(self.graph.groups.len());
+        self.graph.dags[dag].members.insert(id.clone(), group.clone());
+        self.graph.groups.push(Group {
+            id,
+            dag,
+            parent: home.group,
+            prefixes_ids,
+            defaults,
+            tasks: Vec::new(),
+        });
+        group
+    }
+
+    pub fn new_task(&mut self, class: &OperatorClass, settings: Arguments) -> Value {
+        let (home, place) = (self.home(&settings), settings.place.clone());
+        let Some(id) = self.admit("task", settings.named("task_id"), home, &place) else {
+            return Value::Unknown;
+        };
+        let own_defaults = self.default_args(&settings);
+        let settings = Arguments {
+            positional: settings.positional.clone(),
+            ..own_defaults.updated(&settings)
+        };
+        if settings.is_open {
+            self.gap(home.dag, &place, &format!("some arguments of `{id}` could not be resolved"));
+        }
+        let mut given = Vec::new();
+        settings.values().for_each(|value| self.flatten(value, &mut given));
+        let task = self.graph.tasks.len();
+        let (upstream, downstream) = Default::default();
+        let (operator, is_sensor) = (class.name.clone(), class.is_sensor);
+        self.graph.tasks.push(Task {
+            id,
+            operator,
+            is_sensor,
+            dag: None,
+            group: home.group,
+            settings,
+            upstream,
+            downstream,
+        });
+        if let Some(dag) = home.dag {
+            self.adopt(task, dag);
+        }
+        for group in self.groups_around(home.group) {
+            self.graph.groups[group].tasks.push(task);
+        }
+        for output in given.iter().filter(|value| matches!(value, Value::Output(_))) {
+            self.link(output, &Value::Task(task), &place);
+        }
+        Value::Task(task)
+    }
+
+    pub fn groups_around(&mut self, innermost: Option<usize>) -> Vec<usize> {
+        let groups: Vec<_> =
+            std::iter::successors(innermost, |group| self.graph.groups[*group].parent).collect();
+        self.spend(groups.len());
+        groups
+    }
+
+    /// Puts a task that has no DAG into one.
+    pub fn adopt(&mut self, task: usize, dag: usize) {
+        let member = &mut self.graph.tasks[task];
+        let home = &mut self.graph.dags[dag];
+        if member.dag.is_none() && !home.members.contains_key(&member.id) {
+            member.dag = Some(dag);
+            home.members.insert(member.id.clone(), Value::Task(task));
+            home.tasks.push(task);
+        }
+    }
+
+    pub fn enter(&mut self, value: &Value, place: &Place) {
+        match value {
+            Value::Dag(dag) => self.graph.context = Context { dag: Some(*dag), group: None },
+            Value::Group(group) => {
+                self.graph.context = Context { dag: self.dag_of(value), group: Some(*group) }
+            }
+            Value::Task(_) | Value::Output(_) | Value::List(_) => {
+                self.gap(
+                    self.dag_of(value),
+                    place,
+                    "the edges that this setup and teardown block implies were left out",
+                );
+            }
+            _ => {}
+        }
+    }
+
+    pub fn dag_of(&self, value: &Value) -> Option<usize> {
+        match value {
+            Value::Dag(dag) => Some(*dag),
+            Value::Group(group) => Some(self.graph.groups[*group].dag),
+            Value::Task(task) | Value::Output(task) => self.graph.tasks[*task].dag,
+            _ => None,
+        }
+    }
+
+    pub fn graph_attribute(&mut self, owner: &Value, name: &str) -> Value {
+        let id = match (owner, name) {
+            (Value::Task(task), "output") => return Value::Output(*task),
+            (Value::Output(task), "operator") => return Value::Task(*task),
+            (Value::Task(_) | Value::Group(_), "dag") => {
+                return self.dag_of(owner).map(Value::Dag).into();
+            }
+            (Value::Dag(dag), "tasks") => {
+                return self.new_list(
+                    self.graph.dags[*dag].tasks.iter().copied().map(Value::Task).collect(),
+                );
+            }
+            (Value::Dag(dag), "dag_id") => &self.graph.dags[*dag].id,
+            (Value::Group(group), "group_id") => &self.graph.groups[*group].id,
+            (Value::Task(task), "task_id") => &self.graph.tasks[*task].id,
+            _ => return Value::Unknown,
+        };
+        self.new_text(Some(id.clone()))
+    }
+
+    pub fn set_attribute(&mut self, owner: &Value, name: &str, value: Value, place: Place) {
+        let value = if self.doubts.is_empty() { value } else { Value::Unknown };
+        match (owner, &value) {
+            (Value::Task(task), Value::Dag(dag)) if name == "dag" => self.adopt(*task, *dag),
+            (Value::Task(task), _) => {
+                self.graph.tasks[*task].settings.named.push((name.into(), value, place))
+            }
+            (Value::Dag(dag), _) => {
+                self.graph.dags[*dag].settings.named.push((name.into(), value, place))
+            }
+            (Value::Namespace(scope), _) => {
+                drop(self.scopes[*scope].names.insert(name.into(), value))
+            }
+            _ => {}
+        }
+    }
+}

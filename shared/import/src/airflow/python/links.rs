@@ -1,0 +1,180 @@
+//! Edges: `>>`, `<<`, `chain`, `set_upstream` and their kin.
+
+use std::collections::BTreeSet;
+
+use super::{
+    reader::Reader,
+    value::{Arguments, Value},
+};
+use crate::place::Place;
+
+const UNRESOLVED: &str = "an edge was left out, because one of its ends could not be resolved";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    Upstream,
+    Downstream,
+}
+
+impl Reader {
+    /// Adds to `found` whatever is in a value that is neither a list nor a dict. The unknown rest
+    /// of a list is one `Unknown`.
+    pub fn flatten(&mut self, value: &Value, found: &mut Vec<Value>) {
+        let (mut pending, mut seen) = (vec![value.clone()], BTreeSet::new());
+        while let Some(value) = pending.pop() {
+            match value {
+                Value::List(list) if seen.insert((true, list)) => {
+                    let list = self.known_items(&value);
+                    pending.extend(list.is_open.then_some(Value::Unknown));
+                    pending.extend(list.items.into_iter().rev());
+                }
+                Value::Dict(dict) if seen.insert((false, dict)) => {
+                    pending.extend(self.entries(&value).0.into_iter().map(|entry| entry.value));
+                }
+                Value::List(_) | Value::Dict(_) => {}
+                _ => found.push(value),
+            }
+        }
+    }
+
+    pub fn link(&mut self, from: &Value, to: &Value, place: &Place) {
+        let (upstream, knows_upstream) = self.ends(from, Side::Upstream);
+        let (downstream, knows_downstream) = self.ends(to, Side::Downstream);
+        let dag = upstream.iter().chain(&downstream).find_map(|task| self.graph.tasks[*task].dag);
+        if self.is_in_doubt(dag.or(self.graph.context.dag)) {
+            return;
+        }
+        if !knows_upstream || !knows_downstream {
+            self.gap(dag, place, UNRESOLVED);
+        }
+        if !self.spend(upstream.len().saturating_mul(downstream.len()).saturating_mul(4)) {
+            return;
+        }
+        for (&from, &to) in
+            upstream.iter().flat_map(|from| downstream.iter().map(move |to| (from, to)))
+        {
+            self.graph.tasks[to].upstream.entry(from).or_insert_with(|| place.clone());
+            self.graph.tasks[from].downstream.insert(to);
+        }
+        if let Some(dag) = dag {
+            upstream.into_iter().chain(downstream).for_each(|task| self.adopt(task, dag));
+        }
+    }
+
+    /// The tasks that one side of an edge stands for, and whether those are all.
+    fn ends(&mut self, value: &Value, side: Side) -> (Vec<usize>, bool) {
+        let (mut parts, mut tasks, mut is_known) = (Vec::new(), Vec::new(), true);
+        self.flatten(value, &mut parts);
+        for part in parts {
+            match part {
+                Value::Task(task) | Value::Output(task) => tasks.push(task),
+                Value::Group(group) => {
+                    // Airflow passes edges through an empty group, which the reader does not.
+                    is_known &= !self.graph.groups[group].tasks.is_empty();
+                    tasks.extend(self.group_ends(group, side));
+                }
+                Value::Label => {}
+                _ => is_known = false,
+            }
+        }
+        (tasks, is_known)
+    }
+
+    /// A group's first tasks, or its last. What follows a group does not wait for its teardown.
+    fn group_ends(&mut self, group: usize, side: Side) -> Vec<usize> {
+        let (members, tasks) = (&self.graph.groups[group].tasks, &self.graph.tasks);
+        let counts = |task: &usize| {
+            side == Side::Downstream
+                || tasks[*task].settings.named("is_teardown") != Some(&true.into())
+        };
+        let is_member = |task: &usize| members.binary_search(task).is_ok() && counts(task);
+        let is_end = |task: &usize| match side {
+            Side::Upstream => !tasks[*task].downstream.iter().any(is_member),
+            Side::Downstream => !tasks[*task].upstream.keys().any(is_member),
+        };
+        let ends = members.iter().copied().filter(counts).filter(is_end).collect();
+        let steps = members
+            .iter()
+            .map(|task| 1 + tasks[*task].upstream.len() + tasks[*task].downstream.len())
+            .sum();
+        self.spend(steps);
+        ends
+    }
+
+    /// Links each argument to the next. `chain` pairs two lists off, and `chain_linear` does not.
+    pub fn chain(&mut self, arguments: &Arguments, pairs_lists: bool) {
+        let mut steps = Vec::new();
+        for step in arguments.positional.iter().chain(arguments.is_open.then_some(&Value::Unknown))
+        {
+            let mut parts = Vec::new();
+            self.flatten(step, &mut parts);
+            if parts.is_empty() || parts.iter().any(|part| *part != Value::Label) {
+                steps.push(step);
+            }
+        }
+        for pair in steps.windows(2) {
+            if !(pairs_lists && matches!(pair, [Value::List(_), Value::List(_)])) {
+                self.link(pair[0], pair[1], &arguments.place);
+                continue;
+            }
+            match (self.items(pair[0]), self.items(pair[1])) {
+                (Some(from), Some(to)) if from.len() == to.len() => {
+                    from.iter()
+                        .zip(&to)
+                        .for_each(|(from, to)| self.link(from, to, &arguments.place));
+                }
+                _ => self.gap(
+                    None,
+                    &arguments.place,
+                    "`chain` has two lists that could not be paired off",
+                ),
+            }
+        }
+    }
+
+    pub fn graph_method(
+        &mut self,
+        owner: &Value,
+        name: &str,
+        mut arguments: Arguments,
+    ) -> Option<Value> {
+        let (first, place) =
+            (arguments.get(0, "task_or_task_list").cloned(), arguments.place.clone());
+        match (owner, name) {
+            (_, "set_downstream") => self.link(owner, &first?, &place),
+            (_, "set_upstream") => self.link(&first?, owner, &place),
+            (Value::Task(_) | Value::Output(_), "as_setup") | (Value::Output(_), "map") => {
+                return Some(owner.clone());
+            }
+            (Value::Task(task) | Value::Output(task), "as_teardown") => {
+                self.set_attribute(&Value::Task(*task), "is_teardown", true.into(), place.clone());
+                if let Some(setups) = arguments.named("setups") {
+                    self.link(setups, owner, &place);
+                }
+                return Some(owner.clone());
+            }
+            (Value::Output(_), "zip" | "concat") => {
+                return Some(
+                    self.new_list([std::slice::from_ref(owner), &arguments.positional].concat()),
+                );
+            }
+            (Value::Dag(_), "task") => {
+                arguments.set("dag", owner.clone());
+                return self.call_decorator("task", &arguments);
+            }
+            (Value::Dag(dag), "get_task") => {
+                return self.graph.dags[*dag]
+                    .members
+                    .get(arguments.get(0, "task_id")?.text()?)
+                    .cloned();
+            }
+            (Value::Dag(dag), "add_task") => match arguments.get(0, "task")? {
+                Value::Task(task) if !self.is_in_doubt(Some(*dag)) => self.adopt(*task, *dag),
+                _ => return None,
+            },
+            (Value::Dag(_), "test" | "cli") => {}
+            _ => return None,
+        }
+        Some(Value::None)
+    }
+}

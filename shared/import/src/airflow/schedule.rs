@@ -1,0 +1,184 @@
+//! A DAG's timetable as a schedule.
+
+use jiff::{civil::DateTime, tz::TimeZoneDatabase};
+use tidegate_model::{Calendar, Instant, Millis, Period, Schedule};
+
+use super::dag::{Dag, Datum, Form};
+use crate::{AirflowVersion, draft::Pipeline, interval, shell::Bound};
+
+/// How a DAG's runs line up with periods.
+pub struct Timing {
+    pub calendar: Calendar,
+    /// The end of a period that Airflow calls the run's logical date.
+    pub logical: Bound,
+    /// Whether `logical` rests on a version of Airflow that nothing states.
+    pub is_assumed: bool,
+}
+
+impl Timing {
+    pub fn logical_date(&self, period: Period) -> Instant {
+        if self.logical == Bound::Start { period.start } else { period.end }
+    }
+
+    pub fn period_dated(&self, date: Instant) -> Option<Period> {
+        let period = self.first_dated_from(date);
+        (self.logical_date(period) == date).then_some(period)
+    }
+
+    fn first_dated_from(&self, date: Instant) -> Period {
+        let period = self.calendar.first_ending_after(date - Millis(1));
+        if self.logical_date(period) < date { self.calendar.next(period) } else { period }
+    }
+}
+
+struct Timetable {
+    rule: String,
+    zone: Option<String>,
+    /// Absent where the version of Airflow decides.
+    logical: Option<Bound>,
+}
+
+/// Sets the pipeline's schedule. One that Tidegate has no equal of leaves it `daily` and `manual`.
+pub fn apply(dag: &Dag, stated: Option<AirflowVersion>, pipeline: &mut Pipeline) -> Timing {
+    let version = stated.or(dag.version);
+    let daily = Schedule::parse("daily", "UTC").expect("a fixed schedule");
+    let mut timing =
+        Timing { calendar: Calendar::new(daily), logical: Bound::Start, is_assumed: false };
+    let Some(setting) = dag.settings.get("schedule") else { return timing };
+    let read = timetable(&setting.value, dag).and_then(|timetable| {
+        let Some(timetable) = timetable else { return Ok(None) };
+        let zone = timetable.zone.as_deref().or(dag.timezone.as_deref()).unwrap_or("UTC");
+        let schedule = Schedule::parse(&timetable.rule, zone).map_err(|error| error.to_string())?;
+        Ok(Some((timetable, schedule)))
+    });
+    match read {
+        Ok(Some((timetable, schedule))) => {
+            pipeline.schedule = timetable.rule;
+            pipeline.timezone = Some(schedule.zone_name().into()).filter(|zone| zone != "UTC");
+            pipeline.manual = false;
+            let by_version =
+                if version == Some(AirflowVersion::Three) { Bound::End } else { Bound::Start };
+            timing = Timing {
+                calendar: Calendar::new(schedule),
+                logical: timetable.logical.unwrap_or(by_version),
+                is_assumed: timetable.logical.is_none() && version.is_none(),
+            };
+            apply_range(dag, version, &timing, pipeline);
+        }
+        Ok(None) => {}
+        Err(cause) => pipeline.notes.push(setting.place.note(format!(
+            "`{}` is `daily` and `manual`, because its schedule was not translated: {cause}",
+            pipeline.name
+        ))),
+    }
+    if setting.value.field("timetable").is_some() {
+        pipeline.notes.push(
+            setting.place.note("runs that assets trigger were left out; the timetable was kept"),
+        );
+    }
+    timing
+}
+
+/// Which periods exist, and which are caught up.
+fn apply_range(
+    dag: &Dag,
+    version: Option<AirflowVersion>,
+    timing: &Timing,
+    pipeline: &mut Pipeline,
+) {
+    // Serialized DAGs carry the year 1 for "no start".
+    let plausible = Instant(0)..Instant(0) + Millis::days(365 * 300);
+    let start = dag.start.filter(|start| plausible.contains(start));
+    pipeline.since = start.map(|start| timing.calendar.name(timing.first_dated_from(start)));
+    let catches_up = dag.settings.get("catchup").and_then(|setting| setting.value.truth());
+    pipeline.catch_up_latest = !catches_up.unwrap_or(version != Some(AirflowVersion::Three));
+    if let Some(place) = dag.settings.when_true("is_paused") {
+        pipeline.manual = true;
+        pipeline.notes.push(
+            place.note(format!("`{}` is `manual`, because the DAG is paused", pipeline.name)),
+        );
+    }
+    if let Some(end) = dag.settings.get("end_date") {
+        pipeline.notes.push(
+            end.place.note("`end_date` was left out; the pipeline goes on until it is paused"),
+        );
+    }
+}
+
+fn timetable(schedule: &Datum, dag: &Dag) -> Result<Option<Timetable>, String> {
+    let rule = match schedule {
+        Datum::Text(text) if ["@once", "@continuous"].contains(&text.as_str()) => {
+            return Err(format!("`{text}` has no periods"));
+        }
+        Datum::Text(text) => cron(text),
+        Datum::Span(_) | Datum::Number(_) => every(schedule, dag)?,
+        Datum::Object(class, _) => return object(class, schedule, dag),
+        Datum::List(assets) if assets.is_empty() => return Ok(None),
+        Datum::List(_) => return Err(BY_ASSETS.into()),
+        _ if dag.form == Form::Python => return Err("only running the file would tell it".into()),
+        _ => return Err("it is in an unknown form".into()),
+    };
+    Ok(Some(Timetable { rule, zone: None, logical: None }))
+}
+
+const BY_ASSETS: &str =
+    "assets trigger it; give it a schedule, and `needs` on the jobs that make them";
+
+fn object(class: &str, timetable: &Datum, dag: &Dag) -> Result<Option<Timetable>, String> {
+    let first =
+        |keys: &[&str]| keys.iter().find_map(|key| timetable.field(key)).unwrap_or(&Datum::Unknown);
+    let rule = match class {
+        "NullTimetable" => return Ok(None),
+        "OnceTimetable" => return Err("`@once` has no periods".into()),
+        "AssetOrTimeSchedule" | "DatasetOrTimeSchedule" => {
+            return self::timetable(first(&["timetable"]), dag);
+        }
+        "CronDataIntervalTimetable" | "CronTriggerTimetable" => {
+            cron(first(&["expression", "cron", "0"]).text().ok_or("its cron text is not known")?)
+        }
+        "DeltaDataIntervalTimetable" | "DeltaTriggerTimetable" => {
+            every(first(&["delta", "0"]), dag)?
+        }
+        _ if class.starts_with("Asset") || class.starts_with("Dataset") => {
+            return Err(BY_ASSETS.into());
+        }
+        _ => return Err(format!("Tidegate has no equal of `{class}`")),
+    };
+    let zone = match timetable.field("timezone").or(timetable.field("1")) {
+        Some(zone) => Some(zone.text().ok_or("its time zone is not known")?.into()),
+        None => None,
+    };
+    let has_interval = first(&["interval"]).truth() == Some(true) || !class.contains("Trigger");
+    Ok(Some(Timetable {
+        rule,
+        zone,
+        logical: Some(if has_interval { Bound::Start } else { Bound::End }),
+    }))
+}
+
+fn cron(text: &str) -> String {
+    let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let rule = match text.as_str() {
+        "@hourly" | "0 * * * *" => "hourly",
+        "@daily" | "@midnight" | "0 0 * * *" => "daily",
+        // Airflow's week starts on Sunday, and Tidegate's on Monday.
+        "@weekly" => "0 0 * * 0",
+        "0 0 * * 1" => "weekly",
+        "@monthly" | "0 0 1 * *" => "monthly",
+        "@quarterly" => "0 0 1 */3 *",
+        "@yearly" | "@annually" => "0 0 1 1 *",
+        other => other,
+    };
+    rule.into()
+}
+
+fn every(delta: &Datum, dag: &Dag) -> Result<String, String> {
+    let length = delta.span().ok_or("its length is not known")?;
+    interval::schedule(length, local_start(dag))
+        .ok_or_else(|| format!("no schedule repeats every {length} from its start date"))
+}
+
+fn local_start(dag: &Dag) -> Option<DateTime> {
+    let zone = TimeZoneDatabase::bundled().get(dag.timezone.as_deref().unwrap_or("UTC")).ok()?;
+    Some(zone.to_datetime(dag.start?.timestamp()))
+}

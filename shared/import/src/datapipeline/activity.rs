@@ -1,0 +1,112 @@
+//! An activity as a job.
+
+use super::{
+    definition::{Definition, Object},
+    expression::Expander,
+    schedule::{self, setting},
+};
+use crate::{
+    draft::{Job, Pipeline, Work},
+    shell::{self, Piece, Scrubber},
+};
+
+const LEFT_OUT: &[(&str, &str)] = &[
+    ("runsOn", "jobs run on Tidegate's workers, and no instance or cluster is started"),
+    ("workerGroup", "jobs run on Tidegate's workers"),
+    ("onFail", "subscribe to the alerts topic"),
+    ("onLateAction", "subscribe to the alerts topic"),
+    ("onSuccess", "add a job after it"),
+    ("reportProgressTimeout", "a worker's lease takes its place"),
+    ("stdout", "the worker keeps a job's output"),
+    ("stderr", "the worker keeps a job's output"),
+];
+
+/// The job, without its edges.
+pub fn job(definition: &Definition, activity: &Object, name: &str, pipeline: &Pipeline) -> Job {
+    let kind = definition.kind(activity);
+    let message = Work::Message(vec![("activity", activity.id.into()), ("type", kind.into())]);
+    let mut job = Job::new(name.into(), activity.place.clone(), message);
+    let mut scrubber = Scrubber::new(&pipeline.name, name, &definition.secrets);
+    let command = match kind {
+        "ShellCommandActivity" => command(definition, activity, &mut scrubber)
+            .map_err(|cause| format!("its command was not translated: {cause}")),
+        _ => Err(format!("`{kind}` has no command")),
+    };
+    match command {
+        Ok(command) => {
+            job.work = Work::Run(command);
+            scrubber.report(&mut job, &activity.place);
+        }
+        Err(cause) => job.note(
+            &activity.place,
+            format!("{cause}; replace `message` with `run`, or consume the message"),
+        ),
+    }
+    let source = Source { definition, activity };
+    let retries = source.read("maximumRetries", |text| text.trim().parse().ok(), &mut job);
+    job.set_retries(retries.unwrap_or(0), &activity.place);
+    job.retry_delay = source.read("retryDelay", schedule::length, &mut job);
+    job.timeout = source.read("attemptTimeout", schedule::length, &mut job);
+    job.due = source.read("lateAfterTimeout", schedule::length, &mut job);
+    for (key, advice) in LEFT_OUT {
+        if let Some(field) = definition.field(activity, key).first() {
+            job.notes.push(field.place.note(format!("`{key}` was left out; {advice}")));
+        }
+    }
+    job
+}
+
+struct Source<'a> {
+    definition: &'a Definition<'a>,
+    activity: &'a Object<'a>,
+}
+
+impl Source<'_> {
+    /// A field's value, with a note if it is set but cannot be read.
+    fn read<T>(&self, key: &str, parse: fn(&str) -> Option<T>, job: &mut Job) -> Option<T> {
+        let (text, place) = setting(self.definition, self.activity, key)?;
+        let value = text.as_deref().and_then(parse);
+        if value.is_none() {
+            job.note(&place, format!("`{key}` could not be resolved, and was left out"));
+        }
+        value
+    }
+}
+
+fn command(
+    definition: &Definition,
+    activity: &Object,
+    scrubber: &mut Scrubber,
+) -> Result<String, String> {
+    if setting(definition, activity, "stage")
+        .is_some_and(|(text, _)| text.is_none_or(|text| text.eq_ignore_ascii_case("true")))
+    {
+        return Err("`stage` copies its data to and from the machine".into());
+    }
+    let mut expander = Expander::new(definition, schedule::scheduled_start(definition, activity));
+    let mut values = |key| -> Result<Vec<Vec<Piece>>, String> {
+        let expanded: Vec<_> = definition
+            .field(activity, key)
+            .iter()
+            .map(|field| expander.field(activity, field))
+            .collect::<Result<_, _>>()?;
+        expander.variables.drain(..).for_each(|variable| drop(scrubber.require(variable)));
+        Ok(scrubber.scrub_arguments(&expanded))
+    };
+    let (script, location, arguments) =
+        (values("command")?, values("scriptUri")?, values("scriptArgument")?);
+    let arguments: String =
+        arguments.iter().map(|argument| format!(" {}", shell::word(argument))).collect();
+    let command = match (&script[..], &location[..]) {
+        ([script], _) if arguments.is_empty() => shell::bash(script),
+        ([script], _) => {
+            format!("bash -c {} bash{arguments}", shell::word(&shell::embedded(script)))
+        }
+        ([], [location]) => format!(
+            "script=$(aws s3 cp {} -) && bash -c \"$script\" bash{arguments}",
+            shell::word(location)
+        ),
+        _ => return Err("it has no single `command` or `scriptUri`".into()),
+    };
+    if command.contains('\0') { Err("it is not text".into()) } else { Ok(command) }
+}

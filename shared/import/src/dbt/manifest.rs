@@ -1,0 +1,268 @@
+//! The parts of `manifest.json` that matter here, alike for every version.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::LazyLock,
+};
+
+use regex_lite::Regex;
+use tidegate_model::limits::MAX_EDGES_PER_PIPELINE;
+
+use crate::{
+    json::Json,
+    place::{Note, Place, Result},
+};
+
+const NEWEST_VERSION: u32 = 12;
+const SECTIONS: &[&str] =
+    &["nodes", "sources", "exposures", "functions", "metrics", "semantic_models", "saved_queries"];
+/// Inputs of all nodes together, tests and ephemeral models among them.
+const MAX_INPUTS: usize = 10 * MAX_EDGES_PER_PIPELINE;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Source,
+    /// A model, seed, snapshot or function.
+    Built,
+    Test,
+    Exposure,
+    /// An ephemeral model, a metric or the like: what needs it needs its inputs.
+    PassedThrough,
+}
+
+pub struct Node<'a> {
+    pub id: &'a str,
+    pub json: &'a Json,
+    pub kind: Kind,
+    pub name: &'a str,
+    /// What its job should be called.
+    pub label: String,
+    pub group: Option<&'a str>,
+    /// In the dbt project, where the manifest names the file.
+    pub place: Place,
+    /// None of them is passed through.
+    pub inputs: BTreeSet<usize>,
+    /// Where it calls `is_incremental()`.
+    pub own_past: Option<Place>,
+}
+
+pub struct Manifest<'a> {
+    pub project: &'a str,
+    pub place: Place,
+    pub nodes: Vec<Node<'a>>,
+}
+
+impl<'a> Manifest<'a> {
+    pub fn read(json: &'a Json, place: &Place, notes: &mut Vec<Note>) -> Result<Self> {
+        check_version(json, place, notes)?;
+        let incremental = macros_that_ask(json.get("macros"));
+        let entries = SECTIONS
+            .iter()
+            .flat_map(|section| json.get(section).entries().map(move |entry| (*section, entry)));
+        let nodes: Vec<_> = entries
+            .filter(|(_, (_, node))| {
+                node.get("config").get("enabled").scalar().as_deref() != Some("false")
+            })
+            .map(|(section, (id, node))| Node::read(section, id, node, place, &incremental))
+            .collect();
+        for hook in
+            nodes.iter().filter(|node| node.json.get("resource_type").text() == Some("operation"))
+        {
+            notes.push(
+                hook.place.note(format!(
+                    "the hook `{}` now runs with every job, not once a run",
+                    hook.name
+                )),
+            );
+        }
+        let project =
+            json.get("metadata").get("project_name").text().or_else(|| likely_project(&nodes));
+        let mut manifest = Self { project: project.unwrap_or("dbt"), place: place.clone(), nodes };
+        let parents = manifest.parents(json.get("parent_map"), notes);
+        manifest.connect(&parents)?;
+        Ok(manifest)
+    }
+
+    fn parents(&self, parent_map: &Json, notes: &mut Vec<Note>) -> Vec<BTreeSet<usize>> {
+        let index: BTreeMap<_, _> =
+            self.nodes.iter().enumerate().map(|(at, node)| (node.id, at)).collect();
+        let mapped: BTreeMap<_, _> = parent_map.entries().collect();
+        let of_node = |node: &Node| {
+            let stated = node.json.get("depends_on").get("nodes").texts();
+            let ids = stated.chain(mapped.get(node.id).into_iter().flat_map(|ids| ids.texts()));
+            let find = |id| {
+                if !index.contains_key(id) && node.kind != Kind::Test {
+                    notes.push(node.place.gap(format!(
+                        "`{}` needs `{id}`, which is disabled or missing",
+                        node.name
+                    )));
+                }
+                index.get(id).copied()
+            };
+            ids.filter_map(find).collect()
+        };
+        self.nodes.iter().map(of_node).collect()
+    }
+
+    /// Works out inputs, parents before children.
+    fn connect(&mut self, parents: &[BTreeSet<usize>]) -> Result<()> {
+        let mut children = vec![Vec::new(); parents.len()];
+        parents
+            .iter()
+            .enumerate()
+            .for_each(|(at, parents)| parents.iter().for_each(|parent| children[*parent].push(at)));
+        let mut waiting: Vec<_> = parents.iter().map(BTreeSet::len).collect();
+        let mut ready: Vec<_> = (0..parents.len()).filter(|at| waiting[*at] == 0).collect();
+        let mut count = 0;
+        while let Some(at) = ready.pop() {
+            for &child in &children[at] {
+                let node = &self.nodes[at];
+                let inputs = if node.kind == Kind::PassedThrough {
+                    node.inputs.clone()
+                } else {
+                    [at].into()
+                };
+                count += inputs.len();
+                if count > MAX_INPUTS {
+                    return Err(self
+                        .place
+                        .error(format!("has more than the limit of {MAX_INPUTS} edges")));
+                }
+                self.nodes[child].inputs.extend(inputs);
+                waiting[child] -= 1;
+                ready.extend((waiting[child] == 0).then_some(child));
+            }
+        }
+        match waiting.iter().position(|count| *count > 0).map(|at| &self.nodes[at]) {
+            Some(node) => {
+                Err(node.place.error(format!("`{}` lies on or after a cycle", node.name)))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+impl<'a> Node<'a> {
+    fn read(
+        section: &str,
+        id: &'a str,
+        json: &'a Json,
+        manifest: &Place,
+        asking: &BTreeSet<&str>,
+    ) -> Self {
+        let name = json.get("name").text().unwrap_or(id);
+        let materialized = json.get("config").get("materialized").text();
+        let kind = match (section, json.get("resource_type").text().or(id.split('.').next())) {
+            ("sources", _) => Kind::Source,
+            ("exposures", _) => Kind::Exposure,
+            (_, Some("test")) => Kind::Test,
+            (_, Some("model" | "seed" | "snapshot" | "function"))
+                if materialized != Some("ephemeral") =>
+            {
+                Kind::Built
+            }
+            _ => Kind::PassedThrough,
+        };
+        let path = json.get("original_file_path").text();
+        // A model of another project has no file, and is built there.
+        let kind = if kind == Kind::Built && path == Some("") { Kind::Source } else { kind };
+        let place =
+            path.filter(|path| !path.is_empty()).map_or(manifest.on_line(json.line), Place::whole);
+        let label = match (json.get("source_name").text(), json.get("version").scalar()) {
+            (Some(source), _) => format!("{source}_{name}"),
+            (_, Some(version)) => format!("{name}_v{version}"),
+            _ => name.into(),
+        };
+        let own_past =
+            (materialized == Some("incremental")).then(|| own_past(json, &place, asking)).flatten();
+        let group = json.get("group").or(json.get("config").get("group")).text();
+        Self { id, json, kind, name, label, group, place, inputs: BTreeSet::new(), own_past }
+    }
+}
+
+fn check_version(json: &Json, place: &Place, notes: &mut Vec<Note>) -> Result<()> {
+    if !json.get("nodes").is_map() {
+        let hint =
+            if json.get("results").is_list() { "; it looks like run_results.json" } else { "" };
+        return Err(place.error(format!("is not a dbt manifest: it has no `nodes`{hint}")));
+    }
+    let schema = json.get("metadata").get("dbt_schema_version");
+    let url = schema.text().unwrap_or_default();
+    if url.contains("/catalog/") {
+        return Err(place.error("is dbt's catalog, not its manifest"));
+    }
+    let version = url
+        .rsplit_once("/v")
+        .and_then(|(_, file)| file.trim_end_matches(".json").parse::<u32>().ok());
+    match version {
+        Some(version) if version > NEWEST_VERSION => Err(place
+            .on_line(schema.line)
+            .error(format!("is a manifest of v{version}; the newest known is v{NEWEST_VERSION}"))),
+        // dbt 1.4, the first with `--indirect-selection buildable`, wrote v8.
+        Some(..8) => {
+            notes.push(place.note("the manifest is from before dbt 1.4, which the commands need"));
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Old manifests do not name their project; the package with the last models is most likely it.
+fn likely_project<'a>(nodes: &[Node<'a>]) -> Option<&'a str> {
+    let package = |node: &Node<'a>| node.json.get("package_name").text();
+    let packages: BTreeMap<_, _> = nodes.iter().map(|node| (node.id, package(node))).collect();
+    let built = || nodes.iter().filter(|node| node.kind == Kind::Built);
+    let used_by_others: BTreeSet<_> = built()
+        .flat_map(|node| {
+            let parents = node.json.get("depends_on").get("nodes").texts();
+            parents
+                .filter_map(|id| *packages.get(id)?)
+                .filter(move |other| Some(*other) != package(node))
+        })
+        .collect();
+    built().filter_map(package).find(|name| !used_by_others.contains(name))
+}
+
+/// The ids of `is_incremental`, and of every macro that calls it, however indirectly.
+fn macros_that_ask(macros: &Json) -> BTreeSet<&str> {
+    let mut callers = BTreeMap::<_, Vec<_>>::new();
+    for (id, json) in macros.entries() {
+        json.get("depends_on")
+            .get("macros")
+            .texts()
+            .for_each(|called| callers.entry(called).or_default().push(id));
+    }
+    let mut pending: Vec<_> =
+        callers.keys().copied().filter(|id| id.ends_with(".is_incremental")).collect();
+    let mut asking = BTreeSet::new();
+    while let Some(id) = pending.pop() {
+        if asking.insert(id) {
+            pending.extend(callers.get(id).into_iter().flatten());
+        }
+    }
+    asking
+}
+
+static COMMENT_OR_CALL: LazyLock<Regex> = LazyLock::new(|| {
+    let jinja_call = r"\{[{%][^{}]*?\bis_incremental\s*\(";
+    Regex::new(&format!(r"(?s)\{{#.*?(?:#\}}|$)|{jinja_call}|\bdbt\.is_incremental\b"))
+        .expect("a fixed pattern")
+});
+
+fn own_past(json: &Json, place: &Place, asking: &BTreeSet<&str>) -> Option<Place> {
+    let code = json.get("raw_code").or(json.get("raw_sql")).text().unwrap_or_default();
+    let mut found = code
+        .contains("is_incremental")
+        .then(|| COMMENT_OR_CALL.find_iter(code))
+        .into_iter()
+        .flatten();
+    if let Some(call) = found.find(|found| !found.as_str().starts_with("{#")) {
+        return Some(if place.line.is_some() {
+            place.clone()
+        } else {
+            place.on_line(code[..call.end()].lines().count())
+        });
+    }
+    let mut macros = json.get("depends_on").get("macros").texts();
+    macros.any(|id| asking.contains(id) || id.ends_with(".is_incremental")).then(|| place.clone())
+}

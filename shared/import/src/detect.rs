@@ -1,0 +1,63 @@
+//! Tells what kind of source a path is.
+
+use std::path::Path;
+
+use crate::{
+    Source, airflow, dbt,
+    files::{self, SourceFile},
+};
+
+/// Enough of a file to hold the words that give its kind away.
+const HEAD_BYTES: usize = 256 << 10;
+
+/// The kind of source at `path`. `None` for a Tidegate project, even one that lies beside
+/// DAG files or a dbt project, and for anything unknown.
+pub fn detect(path: &Path) -> Option<Source> {
+    if airflow::is_url(path) {
+        return Some(Source::Airflow);
+    }
+    let files = files::list(path, &["py", "json", "yaml", "yml"]).ok()?;
+    let is_yaml = |file: &&SourceFile| file.has_extension("yaml") || file.has_extension("yml");
+    if files.iter().filter(is_yaml).any(holds_a_pipeline) {
+        return None;
+    }
+    if path.is_dir() && (dbt::manifest_in(path).is_some() || path.join(dbt::PROJECT_FILE).is_file())
+    {
+        return Some(Source::Dbt);
+    }
+    let kinds: Vec<_> = files.iter().filter(|file| !is_yaml(file)).filter_map(kind).collect();
+    // A folder of DAGs often carries the manifest of a dbt project that one of them runs.
+    kinds.iter().find(|kind| **kind == Source::Airflow).or(kinds.first()).copied()
+}
+
+fn holds_a_pipeline(file: &SourceFile) -> bool {
+    let text = head(file);
+    let has_key =
+        |key| text.lines().any(|line| line.trim_start_matches(['"', '\'']).starts_with(key));
+    has_key("pipeline") && has_key("jobs")
+}
+
+fn kind(file: &SourceFile) -> Option<Source> {
+    let text = head(file);
+    let has = |words: &[&str]| words.iter().all(|word| text.contains(word));
+    if file.has_extension("py") {
+        airflow::may_define_dags(&text).then_some(Source::Airflow)
+    } else if has(&["schemas.getdbt.com", "manifest"]) {
+        Some(Source::Dbt)
+    } else if text.starts_with(airflow::SQLITE_MAGIC)
+        || has(&["\"task_id\"", "\"tasks\""])
+        || has(&["\"__version\"", "\"dag\""])
+    {
+        Some(Source::Airflow)
+    } else if has(&["\"objects\"", "\"id\""]) || has(&["\"pipelineObjects\""]) {
+        Some(Source::DataPipeline)
+    } else {
+        None
+    }
+}
+
+/// The ASCII of a file's beginning, which reads the same in UTF-8 and UTF-16.
+fn head(file: &SourceFile) -> String {
+    let bytes = file.head(HEAD_BYTES).unwrap_or_default();
+    bytes.into_iter().filter(|byte| (1..128).contains(byte)).map(char::from).collect()
+}

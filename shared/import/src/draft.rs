@@ -1,0 +1,182 @@
+//! What every importer makes: pipelines that are about to be written, with their origins.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tidegate_model::Millis;
+
+use crate::place::{Note, Place};
+
+#[derive(Default)]
+pub struct Project {
+    pub pools: BTreeMap<String, u32>,
+    pub pipelines: Vec<Pipeline>,
+    /// Those that concern no single pipeline.
+    pub notes: Vec<Note>,
+}
+
+pub struct Pipeline {
+    pub name: String,
+    pub place: Place,
+    pub description: Option<String>,
+    pub schedule: String,
+    pub timezone: Option<String>,
+    pub since: Option<String>,
+    pub manual: bool,
+    pub catch_up_latest: bool,
+    /// Where the source forbids runs to overlap.
+    pub serial: Option<Place>,
+    pub jobs: Vec<Job>,
+    pub notes: Vec<Note>,
+}
+
+impl Pipeline {
+    /// A pipeline with no schedule of its own.
+    pub fn new(name: String, place: Place) -> Self {
+        Self {
+            name,
+            place,
+            description: None,
+            schedule: "daily".into(),
+            timezone: None,
+            since: None,
+            manual: true,
+            catch_up_latest: false,
+            serial: None,
+            jobs: Vec::new(),
+            notes: Vec::new(),
+        }
+    }
+
+    pub fn all_notes(&self) -> impl Iterator<Item = &Note> {
+        self.notes.iter().chain(self.jobs.iter().flat_map(|job| &job.notes))
+    }
+
+    /// Drops repeated edges and notes, and puts the jobs in dependency order.
+    pub fn tidy(&mut self) {
+        self.notes.sort();
+        self.notes.dedup();
+        for job in &mut self.jobs {
+            let mut seen = BTreeSet::new();
+            job.needs.retain(|need| seen.insert(need.reference()));
+        }
+        let mut jobs: Vec<_> = self.ranks().into_iter().zip(self.jobs.drain(..)).collect();
+        jobs.sort_by_key(|(rank, _)| *rank);
+        self.jobs = jobs.into_iter().map(|(_, job)| job).collect();
+    }
+
+    /// Each job's place when it follows what it needs, and otherwise keeps the source's order.
+    /// Jobs on a cycle come last, for the parser to refuse.
+    fn ranks(&self) -> Vec<usize> {
+        let count = self.jobs.len();
+        let index: BTreeMap<_, _> = self.jobs.iter().map(|job| &job.name).zip(0..count).collect();
+        let (mut waiting, mut dependants) = (vec![0; count], vec![Vec::new(); count]);
+        for (at, job) in self.jobs.iter().enumerate() {
+            let in_run = job.needs.iter().filter(|need| need.pipeline.is_none() && need.back == 0);
+            for upstream in in_run.filter_map(|need| index.get(&need.job).copied()) {
+                waiting[at] += 1;
+                dependants[upstream].push(at);
+            }
+        }
+        let mut ready: BTreeSet<_> = (0..count).filter(|at| waiting[*at] == 0).collect();
+        let mut ranks = vec![count; count];
+        for rank in 0..count {
+            let Some(at) = ready.pop_first() else { break };
+            ranks[at] = rank;
+            for &dependant in &dependants[at] {
+                waiting[dependant] -= 1;
+                ready.extend((waiting[dependant] == 0).then_some(dependant));
+            }
+        }
+        ranks
+    }
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Work {
+    Run(String),
+    /// Work that has no command yet; the keys say what it was in the source.
+    Message(Vec<(&'static str, String)>),
+    External,
+}
+
+impl Work {
+    /// A job that only joins edges.
+    pub fn nothing() -> Self {
+        Self::Run("true".into())
+    }
+}
+
+pub struct Job {
+    pub name: String,
+    pub place: Place,
+    pub work: Work,
+    pub needs: Vec<Need>,
+    pub uses: Option<(String, u32)>,
+    pub estimate: Option<Millis>,
+    pub retries: u32,
+    pub retry_delay: Option<Millis>,
+    pub timeout: Option<Millis>,
+    pub always: bool,
+    pub bi_import: bool,
+    /// Becomes a baseline: how long after the period's end the job is due.
+    pub due: Option<Millis>,
+    pub notes: Vec<Note>,
+}
+
+impl Job {
+    pub fn new(name: String, place: Place, work: Work) -> Self {
+        Self {
+            name,
+            place,
+            work,
+            needs: Vec::new(),
+            uses: None,
+            estimate: None,
+            retries: 0,
+            retry_delay: None,
+            timeout: None,
+            always: false,
+            bi_import: false,
+            due: None,
+            notes: Vec::new(),
+        }
+    }
+
+    pub fn note(&mut self, place: &Place, message: impl AsRef<str>) {
+        self.notes.push(place.note(format!("`{}`: {}", self.name, message.as_ref())));
+    }
+
+    pub fn gap(&mut self, place: &Place, message: impl AsRef<str>) {
+        self.notes.push(place.gap(format!("`{}`: {}", self.name, message.as_ref())));
+    }
+
+    pub fn set_retries(&mut self, retries: u32, place: &Place) {
+        let most = tidegate_model::limits::MAX_RETRIES;
+        if retries > most {
+            self.note(place, format!("{retries} retries were cut to the limit of {most}"));
+        }
+        self.retries = retries.min(most);
+    }
+}
+
+pub struct Need {
+    /// Absent within the pipeline.
+    pub pipeline: Option<String>,
+    pub job: String,
+    pub back: u16,
+    /// `covering` or `latest`, where the schedules make the edge choose.
+    pub matching: Option<&'static str>,
+    pub place: Place,
+}
+
+impl Need {
+    pub fn new(job: &str, back: u16, place: &Place) -> Self {
+        Self { pipeline: None, job: job.into(), back, matching: None, place: place.clone() }
+    }
+
+    pub fn reference(&self) -> String {
+        let pipeline = self.pipeline.as_ref().map(|name| format!("{name}.")).unwrap_or_default();
+        let back = if self.back > 0 { format!("@-{}", self.back) } else { String::new() };
+        format!("{pipeline}{}{back}", self.job)
+    }
+}

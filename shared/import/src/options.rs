@@ -1,0 +1,53 @@
+//! What the user can tell an import beyond its source.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use tidegate_model::Millis;
+
+#[derive(Clone, Default)]
+pub struct Options {
+    /// The estimate of every job whose duration the source does not give.
+    pub assume_duration: Option<Millis>,
+    /// Makes every job external, for a source that goes on running them.
+    pub shadow: bool,
+    /// Makes a pipeline `manual` if it may lack jobs or edges, so that it cannot run unreviewed.
+    pub hold_incomplete: bool,
+    pub airflow: AirflowOptions,
+    pub dbt: DbtOptions,
+    /// Values for Data Pipeline parameters, which win over those in the file.
+    pub parameters: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Default)]
+pub struct AirflowOptions {
+    /// A server or metadata database to take durations and pool sizes from.
+    pub history: Option<PathBuf>,
+    pub login: Login,
+    /// For DAG files that do not show which version they are written for.
+    pub version: Option<AirflowVersion>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AirflowVersion {
+    Two,
+    Three,
+}
+
+#[derive(Clone, Default)]
+pub struct Login {
+    pub token: Option<String>,
+    pub user: Option<String>,
+    pub password: Option<String>,
+}
+
+#[derive(Clone, Default)]
+pub struct DbtOptions {
+    /// By default, the `run_results.json` beside the manifest.
+    pub run_results: Option<PathBuf>,
+    /// One job for each dbt group, instead of one for each of its models.
+    pub per_group: bool,
+    /// By default the pipeline is `daily` and `manual`.
+    pub schedule: Option<String>,
+    /// The folder that commands will run in, from which they find the dbt project.
+    pub working_folder: Option<PathBuf>,
+}

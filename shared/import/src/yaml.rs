@@ -1,0 +1,216 @@
+//! Writes drafts as YAML that a person would keep.
+
+use std::collections::BTreeMap;
+
+use tidegate_model::{Millis, limits::MAX_PAYLOAD_BYTES, message::cut};
+
+use crate::{
+    draft::{Job, Need, Pipeline, Work},
+    place::Note,
+    secrets,
+};
+
+const WIDTH: usize = 100;
+const MAX_DESCRIPTION_BYTES: usize = 500;
+
+#[derive(Default)]
+pub struct Document {
+    pub text: String,
+    lines: usize,
+    /// The line on which each job starts.
+    pub job_lines: Vec<usize>,
+}
+
+impl Document {
+    pub fn of_pools(pools: &BTreeMap<String, u32>) -> Self {
+        let mut document = Self::default();
+        document.line(0, "pools:");
+        for (pool, slots) in pools {
+            document.pair(1, &scalar(pool), &slots.to_string());
+        }
+        document
+    }
+
+    pub fn of_pipeline(pipeline: &Pipeline) -> Self {
+        let mut document = Self::default();
+        document.comment(0, &format!("Imported from {}", pipeline.place.file));
+        document.todos(0, &pipeline.notes);
+        document.header(pipeline);
+        document.line(0, "");
+        document.line(0, "jobs:");
+        pipeline.jobs.iter().for_each(|job| document.job(job));
+        document.baselines(&pipeline.jobs);
+        document
+    }
+
+    fn header(&mut self, pipeline: &Pipeline) {
+        let description = (pipeline.description.as_deref())
+            .map(|text| {
+                cut(secrets::redact(&cut(text, MAX_PAYLOAD_BYTES)).trim(), MAX_DESCRIPTION_BYTES)
+            })
+            .filter(|text| !text.is_empty());
+        self.text(0, "pipeline", Some(&pipeline.name));
+        self.text(0, "description", description.as_deref());
+        self.text(0, "schedule", Some(&pipeline.schedule));
+        self.text(0, "timezone", pipeline.timezone.as_deref());
+        self.text(0, "since", pipeline.since.as_deref());
+        self.text(0, "catch_up", pipeline.catch_up_latest.then_some("latest"));
+        if pipeline.serial.is_some() {
+            self.pair(0, "overlap", "false");
+        }
+        self.flag(0, "manual", pipeline.manual);
+    }
+
+    fn job(&mut self, job: &Job) {
+        self.todos(1, &job.notes);
+        self.job_lines.push(self.lines + 1);
+        self.line(1, &format!("{}:", scalar(&job.name)));
+        match &job.work {
+            Work::Run(command) => self.text(2, "run", Some(command)),
+            Work::Message(keys) => {
+                self.line(2, "message:");
+                keys.iter().for_each(|(key, value)| self.text(3, key, Some(value)));
+            }
+            Work::External => self.flag(2, "external", true),
+        }
+        self.list(2, "needs", &job.needs.iter().map(need).collect::<Vec<_>>());
+        self.duration("estimate", job.estimate);
+        if job.work != Work::External {
+            self.execution(job);
+        }
+        self.flag(2, "bi_import", job.bi_import);
+    }
+
+    fn execution(&mut self, job: &Job) {
+        if let Some((pool, slots)) = &job.uses {
+            self.pair(2, "uses", &format!("{{{}: {slots}}}", scalar(pool)));
+        }
+        if job.retries > 0 {
+            self.pair(2, "retries", &job.retries.to_string());
+            self.duration("retry_delay", job.retry_delay);
+        }
+        self.duration("timeout", job.timeout);
+        self.flag(2, "always", job.always);
+    }
+
+    fn baselines(&mut self, jobs: &[Job]) {
+        let mut by_time = BTreeMap::<_, Vec<_>>::new();
+        for job in jobs {
+            if let Some(due) = job.due {
+                by_time.entry(due).or_default().push(scalar(&job.name));
+            }
+        }
+        if !by_time.is_empty() {
+            self.line(0, "");
+            self.line(0, "baselines:");
+        }
+        for (due, jobs) in by_time {
+            self.line(1, &format!("{}:", crate::names::name(&format!("within_{due}"))));
+            self.list(2, "jobs", &jobs);
+            self.duration("by", Some(due));
+        }
+    }
+
+    fn line(&mut self, depth: usize, text: &str) {
+        if !text.is_empty() {
+            self.text += &"  ".repeat(depth);
+            self.text += text;
+        }
+        self.text.push('\n');
+        self.lines += 1;
+    }
+
+    fn pair(&mut self, depth: usize, key: &str, value: &str) {
+        self.line(depth, &format!("{key}: {value}"));
+    }
+
+    fn flag(&mut self, depth: usize, key: &str, set: bool) {
+        if set {
+            self.pair(depth, key, "true");
+        }
+    }
+
+    fn duration(&mut self, key: &str, value: Option<Millis>) {
+        if let Some(value) = value {
+            self.pair(2, key, &value.to_string());
+        }
+    }
+
+    fn text(&mut self, depth: usize, key: &str, value: Option<&str>) {
+        let Some(value) = value else { return };
+        let fits_a_block = value.contains('\n')
+            && value.trim() == value
+            && value.chars().all(|c| c == '\n' || c == '\t' || is_printable(c));
+        if fits_a_block {
+            self.pair(depth, key, "|-");
+            value.lines().for_each(|line| self.line(depth + 1, line));
+        } else {
+            self.pair(depth, key, &scalar(value));
+        }
+    }
+
+    fn list(&mut self, depth: usize, key: &str, items: &[String]) {
+        let inline = format!("[{}]", items.join(", "));
+        if depth * 2 + key.len() + 2 + inline.len() > WIDTH {
+            self.line(depth, &format!("{key}:"));
+            items.iter().for_each(|item| self.line(depth + 1, &format!("- {item}")));
+        } else if !items.is_empty() {
+            self.pair(depth, key, &inline);
+        }
+    }
+
+    fn todos(&mut self, depth: usize, notes: &[Note]) {
+        notes.iter().for_each(|note| self.comment(depth, &format!("TODO {note}")));
+    }
+
+    fn comment(&mut self, depth: usize, text: &str) {
+        let mut line = String::from("#");
+        for word in text.split(|c| c == ' ' || !is_printable(c)).filter(|word| !word.is_empty()) {
+            if line.len() > 8 && depth * 2 + line.len() + 1 + word.len() > WIDTH {
+                self.line(depth, &line);
+                line = "#  ".into();
+            }
+            line = line + " " + word;
+        }
+        self.line(depth, &line);
+    }
+}
+
+fn need(need: &Need) -> String {
+    let reference = scalar(&need.reference());
+    match need.matching {
+        Some(matching) => format!("{{job: {reference}, match: {matching}}}"),
+        None => reference,
+    }
+}
+
+fn is_printable(c: char) -> bool {
+    !c.is_control()
+        && !matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}')
+        && !matches!(c, '\u{fffe}' | '\u{ffff}')
+}
+
+/// `text` as every YAML reader takes it for that text. Names are safe inside brackets too.
+fn scalar(text: &str) -> String {
+    const KEYWORDS: &[&str] = &["true", "false", "null", "yes", "no", "on", "off", "y", "n"];
+    let is_plain = (text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_' || c == '/')
+        || text.starts_with("./"))
+        && text.chars().all(is_printable)
+        && !text.ends_with([' ', ':'])
+        && !text.contains(": ")
+        && !text.contains(" #")
+        && !KEYWORDS.iter().any(|word| word.eq_ignore_ascii_case(text));
+    if is_plain {
+        return text.into();
+    }
+    if text.contains(['"', '\\']) && text.chars().all(is_printable) {
+        return format!("'{}'", text.replace('\'', "''"));
+    }
+    let escape = |c: char| match c {
+        '"' | '\\' => format!("\\{c}"),
+        '\n' => "\\n".into(),
+        c if is_printable(c) => c.into(),
+        c => format!("\\u{:04x}", c as u32),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}
