@@ -1,0 +1,146 @@
+//! States as a sign, a word and a colour, so that none rests on colour alone.
+
+use maud::{Markup, Render, html};
+use tidegate_engine::view::{JobRow, JobState, JobView};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tone {
+    Good,
+    Warn,
+    Bad,
+    Busy,
+    Idle,
+}
+
+impl Tone {
+    pub fn class(self) -> &'static str {
+        match self {
+            Self::Good => "good",
+            Self::Warn => "warn",
+            Self::Bad => "bad",
+            Self::Busy => "busy",
+            Self::Idle => "idle",
+        }
+    }
+
+    pub fn badge(self, word: &str) -> Markup {
+        let sign = match self {
+            Self::Good => "✓",
+            Self::Warn => "!",
+            Self::Bad => "✕",
+            Self::Busy => "▸",
+            Self::Idle => "·",
+        };
+        badge(self, sign, word)
+    }
+}
+
+fn badge(tone: Tone, sign: &str, word: &str) -> Markup {
+    html! { span class={ "badge " (tone.class()) } { b aria-hidden="true" { (sign) } " " (word) } }
+}
+
+/// How a job stands in one period, worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mark {
+    Failed,
+    Missing,
+    Stale,
+    Redoing,
+    Retrying,
+    Cancelled,
+    Skipped,
+    Blocked,
+    Running,
+    Ready,
+    Waiting,
+    /// It has succeeded, and its inputs have not.
+    Unfounded,
+    Degraded,
+    Succeeded,
+}
+
+impl Mark {
+    pub fn of(job: &JobRow) -> Self {
+        Self::new(job.state, [job.valid, job.blocked, job.stale, job.degraded])
+    }
+
+    pub fn of_view(job: &JobView) -> Self {
+        Self::new(job.state, [job.valid, job.blocked, job.stale, job.degraded])
+    }
+
+    fn new(state: JobState, [valid, blocked, stale, degraded]: [bool; 4]) -> Self {
+        match state {
+            JobState::Failed => Self::Failed,
+            JobState::Missing => Self::Missing,
+            JobState::Cancelled => Self::Cancelled,
+            JobState::Skipped => Self::Skipped,
+            JobState::Stale => Self::Stale,
+            _ if stale && blocked => Self::Stale,
+            _ if stale => Self::Redoing,
+            JobState::Retrying => Self::Retrying,
+            JobState::Waiting if blocked => Self::Blocked,
+            JobState::Waiting => Self::Waiting,
+            JobState::Ready => Self::Ready,
+            JobState::Running => Self::Running,
+            JobState::Succeeded if !valid => Self::Unfounded,
+            JobState::Succeeded if degraded => Self::Degraded,
+            JobState::Succeeded => Self::Succeeded,
+        }
+    }
+
+    pub fn needs_a_person(self) -> bool {
+        self <= Self::Stale
+    }
+
+    pub fn is_trouble(self) -> bool {
+        self <= Self::Blocked
+    }
+
+    pub fn look(self) -> (Tone, &'static str, &'static str) {
+        match self {
+            Self::Failed => (Tone::Bad, "✕", "failed"),
+            Self::Missing => (Tone::Bad, "?", "missing"),
+            Self::Stale => (Tone::Warn, "!", "stale"),
+            Self::Redoing => (Tone::Warn, "↺", "stale, being redone"),
+            Self::Retrying => (Tone::Warn, "↻", "retrying"),
+            Self::Cancelled => (Tone::Idle, "–", "cancelled"),
+            Self::Skipped => (Tone::Idle, "»", "skipped"),
+            Self::Blocked => (Tone::Warn, "⊘", "blocked"),
+            Self::Running => (Tone::Busy, "▸", "running"),
+            Self::Ready => (Tone::Busy, "○", "ready"),
+            Self::Waiting => (Tone::Idle, "·", "waiting"),
+            Self::Unfounded => (Tone::Warn, "◐", "succeeded, but its inputs have not"),
+            Self::Degraded => (Tone::Warn, "≈", "degraded"),
+            Self::Succeeded => (Tone::Good, "✓", "succeeded"),
+        }
+    }
+
+    /// A small square. Most cells are passed over by the tab key, as a grid has thousands.
+    pub fn cell(self, href: Option<String>, period: &str) -> Markup {
+        let (tone, sign, word) = self.look();
+        let (label, skip) = (format!("{period}: {word}"), (!self.needs_a_person()).then_some(-1));
+        html! {
+            a class={ "cell " (tone.class()) } href=[href] title=(label) aria-label=(label)
+                tabindex=[skip] { (sign) }
+        }
+    }
+}
+
+impl Render for Mark {
+    fn render(&self) -> Markup {
+        let (tone, sign, word) = self.look();
+        badge(tone, sign, word)
+    }
+}
+
+/// A badge with a count for each mark, worst first.
+pub fn tally(marks: impl Iterator<Item = Mark>) -> Markup {
+    let mut marks: Vec<_> = marks.collect();
+    marks.sort();
+    html! {
+        @for same in marks.chunk_by(|a, b| a == b) {
+            @let (tone, sign, word) = same[0].look();
+            (badge(tone, sign, &format!("{} {word}", same.len()))) " "
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! What holds a job or a run up, and what to type about it.
+
+use maud::{Markup, html};
+use tidegate_engine::{
+    Selection,
+    ports::Store,
+    view::{Cause, Why},
+};
+
+use crate::{Error, Page, Site, words::count};
+
+const HOLDERS_NAMED: usize = 5;
+const TAIL_LINES: usize = 12;
+
+impl<S: Store> Site<'_, S> {
+    pub(super) async fn why(&mut self, selection: &Selection) -> Result<Why, Error> {
+        self.reader.why(self.store, selection).await?.map_err(Error::NotFound)
+    }
+
+    pub(super) fn causes(&self, why: &Why) -> Markup {
+        let more: usize = why.more.values().sum();
+        html! {
+            @if !why.missing_inputs.is_empty() {
+                p.banner.warn { "It went without " (why.missing_inputs.join(", ")) "." }
+            }
+            @if !why.causes.is_empty() {
+                h2 { "Why it is not done" }
+                ul.card.causes { @for cause in &why.causes { li { (self.cause(cause)) } } }
+                @if more > 0 { p.note { "And " (count(more, "more cause")) " of the same kinds." } }
+            }
+        }
+    }
+
+    fn cause(&self, cause: &Cause) -> Markup {
+        let period = cause.periods.first().map(|range| range.from.clone());
+        let page = Page { period, ..Page::job(&cause.pipeline, &cause.job) };
+        html! {
+            p { bdi { (self.link(&page, &cause.text)) } }
+            @if !cause.holders.is_empty() {
+                p.detail {
+                    "In the pool: "
+                    @for (place, holder) in cause.holders.iter().take(HOLDERS_NAMED).enumerate() {
+                        @if place > 0 { ", " }
+                        (self.link(&(&holder.label).into(), &holder.label))
+                    }
+                    @if cause.holders.len() > HOLDERS_NAMED {
+                        " and " (cause.holders.len() - HOLDERS_NAMED) " more"
+                    }
+                }
+            }
+            @if let Some(tail) = &cause.log_tail {
+                @let lines: Vec<_> = tail.lines().collect();
+                pre { (lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n")) }
+            }
+            @if let Some(command) = &cause.command { p { (self.command(command)) } }
+        }
+    }
+}

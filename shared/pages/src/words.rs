@@ -1,0 +1,60 @@
+//! Small pieces of text and markup that the views share.
+
+use maud::{Markup, html};
+pub use tidegate_analysis::drift::words::count;
+use tidegate_engine::Signature;
+use tidegate_model::{Instant, Millis, message::cut};
+
+const MAX_SAID_BYTES: usize = 300;
+const MAX_ROWS: usize = 100;
+
+pub fn seconds(seconds: f64) -> Millis {
+    Millis::from_seconds_f64(seconds).rounded()
+}
+
+/// `12m ago` or `in 3h`
+pub fn relative(at: Instant, now: Instant) -> String {
+    let length = (at - now).max(now - at);
+    let unit = if length < Millis::minutes(2) { 1000 } else { 60_000 };
+    let length = Millis(length.0 / unit * unit).rounded();
+    if at > now { format!("in {length}") } else { format!("{length} ago") }
+}
+
+/// Users' text, short, and set off so that it cannot reorder ours.
+pub fn said(text: &str) -> Markup {
+    html! { bdi.said { (cut(text, MAX_SAID_BYTES)) } }
+}
+
+pub fn signed(by: &Signature, now: Instant) -> Markup {
+    html! {
+        "by " (said(&by.actor)) " " (relative(by.at, now))
+        @if let Some(reason) = &by.reason { ": " (said(reason)) }
+    }
+}
+
+/// At most `width` characters. Generated names differ at their ends, so the end is kept.
+pub fn shortened(name: &str, width: usize) -> String {
+    match name.chars().count().checked_sub(width) {
+        None | Some(0) => name.into(),
+        Some(over) => std::iter::once('…').chain(name.chars().skip(over + 1)).collect(),
+    }
+}
+
+/// A titled table of `rows`, each a row's cells. Nothing if there are none.
+pub fn table(title: &str, columns: &[&str], rows: impl Iterator<Item = Markup>) -> Markup {
+    let rows: Vec<_> = rows.collect();
+    html! {
+        @if !rows.is_empty() {
+            h2 { (title) }
+            div.card {
+                table aria-label=(title) {
+                    thead { tr { @for column in columns { th scope="col" { (column) } } } }
+                    tbody { @for row in rows.iter().take(MAX_ROWS) { tr { (row) } } }
+                }
+            }
+            @if rows.len() > MAX_ROWS {
+                p.note { "Showing the first " (MAX_ROWS) " of " (rows.len()) " rows." }
+            }
+        }
+    }
+}

@@ -1,0 +1,49 @@
+use crate::{
+    attributes, says,
+    world::{World, at},
+};
+
+/// 2,000 jobs and a BI import, ten minutes after they opened. `part_1500` fails.
+fn world(needs: fn(usize) -> String) -> World {
+    let job = |n| format!("  part_{n}: {{message: {{}}, estimate: 1m, needs: [{}]}}\n", needs(n));
+    let jobs: String = (0..2000).map(job).collect();
+    let yaml = format!(
+        "pools: {{default: 500}}\n---\npipeline: big\nschedule: daily\njobs:\n{jobs}  \
+         bi_import: {{message: {{}}, estimate: 1m, needs: all}}"
+    );
+    let mut world = World::new("2026-06-01T23:00:00Z", &yaml, |release, usual| {
+        (usual, (release.job == "part_1500").then_some("no such table"))
+    });
+    world.run_until(at("2026-06-02T00:10:00Z"));
+    world
+}
+
+fn boxes(html: &str) -> usize {
+    attributes(html, "class").iter().filter(|class| class.starts_with("node")).count()
+}
+
+#[test]
+fn a_wide_pipeline_shows_its_failure_and_says_what_is_left_out() {
+    let world = world(|_| String::new());
+    let page = |address| world.page(address).unwrap();
+    says(
+        &page("/grid?pipeline=big"),
+        &["Showing 150 of 2001 jobs", "Worst of all ✕ bi_import", "part_1500 ✕ part_0"],
+    );
+    says(&page("/grid?pipeline=big&find=PART_1999"), &["part_1999 ✓"]);
+    says(&page("/run?pipeline=big"), &["of 2001 jobs: those in trouble", "part_1500: failed"]);
+    let graph = page("/graph?pipeline=big");
+    says(&graph, &["part_1500: failed", "part ×1998", "1998 jobs share boxes"]);
+    assert_eq!(boxes(&graph), 4);
+    let report = world.report();
+    assert!(report.contains("id=\"job/big/part_1500/2026-06-01\""));
+    says(&report, &["60 job pages"]);
+}
+
+#[test]
+fn a_long_chain_is_drawn_in_few_layers() {
+    let world = world(|n| n.checked_sub(1).map(|n| format!("part_{n}")).unwrap_or_default());
+    let graph = world.page("/graph?pipeline=big").unwrap();
+    says(&graph, &["through 2001 jobs", "2001 jobs share boxes"]);
+    assert!((2..=60).contains(&boxes(&graph)));
+}

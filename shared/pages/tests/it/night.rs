@@ -1,0 +1,164 @@
+use std::collections::BTreeSet;
+
+use tidegate_engine::{Command, HoldTarget, JobRef, RunId, Selection};
+use tidegate_model::{Millis, Release};
+use tidegate_pages::Error;
+
+use crate::{
+    attributes, says,
+    world::{World, at},
+};
+
+const START: &str = "2026-06-01T12:00:00Z";
+
+fn script(release: &Release, estimate: Millis) -> (Millis, Option<&'static str>) {
+    let day = (release.released_at - at(START)).0 / Millis::days(1).0;
+    let usual = Millis(estimate.0 / 100 * (92 + (day * 7 + release.job.len() as i64) % 17));
+    match (&*release.job, &*release.period) {
+        ("fx_rates", "2026-06-14") => (usual, Some("403 Forbidden: the API key has expired")),
+        ("extract_orders", "2026-06-14" | "2026-06-05") => (Millis::minutes(215), None),
+        ("train", _) => (usual + Millis::minutes(9) * day, None),
+        _ => (usual, None),
+    }
+}
+
+/// After two weeks, at 04:50 in Berlin: sales is late, finance has failed, marketing is stale
+/// for one day, and churn drifts.
+fn night() -> World {
+    let mut world = World::new(START, include_str!("shop.yaml"), script);
+    for day in 1..=13 {
+        world.run_until(at(START) + Millis::days(day));
+        world.check_drift();
+    }
+    let run = RunId::new(&"marketing".into(), at("2026-06-10T22:00:00Z"));
+    let selection = Selection { run, job: Some("ad_spend".into()) };
+    let exclude = vec![JobRef { pipeline: "marketing".into(), job: "bi_import".into() }];
+    world.order(Command::Rerun { selection, only_failed: false, exclude, version: None }, None);
+    world.run_until(at("2026-06-15T02:50:00Z"));
+    world
+}
+
+/// With `TIDEGATE_SAVE_REPORT=FILE` this keeps the report that the manual's picture shows.
+#[test]
+fn every_view_tells_its_part_of_a_bad_night() {
+    let world = night();
+    if let Some(path) = std::env::var_os("TIDEGATE_SAVE_REPORT") {
+        std::fs::write(path, world.report()).unwrap();
+    }
+    let shows = |address, phrases: &[&str]| says(&world.page(address).unwrap(), phrases);
+    shows(
+        "/",
+        &["BI imports", "marketing.bi_import", "2026-06-11", "finance.bi_import", "blocked"],
+    );
+    shows(
+        "/",
+        &[
+            "BI imports",
+            "Baselines",
+            "sales.morning_report",
+            "breach predicted",
+            "late",
+            "12 of 13",
+        ],
+    );
+    shows(
+        "/",
+        &["Needs attention", "finance.fx_rates", "failed", "the API key has expired", "stale"],
+    );
+    shows(
+        "/grid?pipeline=finance",
+        &["2026-06-01", "2026-06-14", "bi_import", "⊘ invoices", "✕ ledger"],
+    );
+    shows(
+        "/graph?pipeline=sales",
+        &[
+            "Critical path",
+            "extract_orders",
+            "clean_orders",
+            "join_sales",
+            "by_region",
+            "bi_import",
+        ],
+    );
+    shows("/graph?pipeline=churn", &["Critical cycle: features → train → features", "@-1"]);
+    shows(
+        "/run?pipeline=sales",
+        &[
+            "extract_orders: succeeded, on the key path",
+            "extract_customers: succeeded ✓",
+            "clean_orders: running, on the key path",
+            "will run",
+            "now 04:50",
+            "alert time 05:30",
+            "morning_report due 06:00",
+        ],
+    );
+    shows(
+        "/run?pipeline=sales&period=2026-06-05",
+        &[
+            "breached",
+            "late",
+            "extract_orders: succeeded, on the key path",
+            "by_region: succeeded ✓",
+            "waited: 24m",
+        ],
+    );
+    shows(
+        "/job?pipeline=finance&job=bi_import",
+        &["blocked", "tidegate rerun finance.fx_rates --period 2026-06-14", "--stack shop"],
+    );
+    shows("/job?pipeline=churn&job=train", &["measured", "slower than the days before"]);
+    shows("/drift", &["churn is unstable", "period 6h", "λ 6h", "sales is stable"]);
+    shows(
+        "/pools",
+        &["sales.clean_orders 2026-06-14", "Load on default At most 4 in use and 5 wanted"],
+    );
+}
+
+#[test]
+fn every_link_of_the_site_and_of_the_report_leads_somewhere() {
+    let mut world = World::new(START, include_str!("shop.yaml"), script);
+    world.run_until(at("2026-06-02T00:30:00Z"));
+    let (mut seen, mut queue) = (BTreeSet::new(), vec!["/".to_owned()]);
+    while let Some(address) = queue.pop() {
+        let html = world.page(&address).unwrap_or_else(|error| panic!("{address}: {error}"));
+        // The links to the next and the previous period never end.
+        let near = |link: &String| !link.contains("2026-05-30") && !link.contains("2026-06-03");
+        let links = attributes(&html, "href").into_iter().filter(near);
+        queue.extend(links.filter(|link| {
+            !link.starts_with('#') && link != "/style.css" && seen.insert(link.clone())
+        }));
+    }
+    assert!(seen.len() > 50, "{seen:?}");
+
+    let report = world.report();
+    let ids = attributes(&report, "id");
+    assert_eq!(BTreeSet::from_iter(&ids).len(), ids.len());
+    for link in attributes(&report, "href") {
+        assert!(ids.iter().any(|id| link == format!("#{id}")), "{link}");
+    }
+}
+
+#[test]
+fn users_text_stays_text_and_unknown_names_get_a_suggestion() {
+    const MARKUP: &str = "\"><script>alert(1)</script>";
+    let mut world = World::new(START, include_str!("shop.yaml"), |_, usual| (usual, Some(MARKUP)));
+    let target = HoldTarget::Pool("gpu".into());
+    world.order(Command::Hold { target, until: None }, Some(MARKUP));
+    world.run_until(at("2026-06-02T00:30:00Z"));
+    let searched = world.page(&format!("/grid?pipeline=sales&find={MARKUP}")).unwrap();
+    for html in [world.report(), searched, tidegate_pages::error_page("No", MARKUP)] {
+        assert!(html.contains("&quot;&gt;&lt;script&gt;") && !html.contains("<script"));
+    }
+    for (address, hint) in [
+        ("/grid?pipeline=sale", "`sales`"),
+        ("/job?pipeline=sales&job=join_sale", "`join_sales`"),
+        ("/run?pipeline=sales&period=someday", "someday"),
+    ] {
+        let refusal = world.page(address);
+        assert!(
+            matches!(&refusal, Err(Error::NotFound(text)) if text.contains(hint)),
+            "{refusal:?}"
+        );
+    }
+}
