@@ -1,0 +1,191 @@
+//! Where the state is, a stack or a folder, and how commands read and change it.
+//!
+//! ```ignore
+//! let backend = args.target.open()?;
+//! let mut reader = backend.reader()?;
+//! let runs = backend.block_on(reader.view(backend.store(), &ids))?;
+//! let reply = backend.submit(Command::Pause(pipeline), args.reason)?;
+//! ```
+
+mod store;
+mod submit;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, bail};
+use tidegate_aws::Stack;
+use tidegate_engine::Reader;
+use tidegate_local::{SqliteStore, StateFolder, now};
+use tidegate_model::{
+    Name,
+    limits::{DEFAULT_NAMESPACE, MAX_NAME_CHARS},
+};
+use tokio::runtime::Runtime;
+
+pub use self::{store::AnyStore, submit::request};
+
+pub const DEFAULT_STATE: &str = ".tidegate";
+
+/// For commands that work on a stack and on the embedded store alike.
+#[derive(Clone, Debug, clap::Args)]
+pub struct Target {
+    /// The AWS stack that holds the state [env: TIDEGATE_STACK, unless --state is given]
+    #[arg(long, value_name = "NAME", conflicts_with = "state")]
+    stack: Option<String>,
+    #[command(flatten)]
+    embedded: Embedded,
+}
+
+/// For commands that only work on this machine.
+#[derive(Clone, Debug, clap::Args)]
+pub struct Embedded {
+    /// The folder of the embedded store [default: .tidegate]
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+    /// One of several independent projects in the same stack or folder
+    #[arg(long, value_name = "NAME", env = "TIDEGATE_NAMESPACE", default_value = DEFAULT_NAMESPACE)]
+    #[arg(value_parser = namespace)]
+    pub namespace: Name,
+}
+
+fn namespace(text: &str) -> Result<Name, String> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    if (1..=MAX_NAME_CHARS).contains(&text.len()) && text.chars().all(allowed) {
+        return Ok(text.into());
+    }
+    Err(format!("a name is 1 to {MAX_NAME_CHARS} letters, digits, `_` and `-`"))
+}
+
+impl Embedded {
+    pub fn folder(&self) -> StateFolder {
+        StateFolder::new(self.state.clone().unwrap_or(DEFAULT_STATE.into()), &self.namespace)
+    }
+}
+
+impl Target {
+    /// The stack that is meant, if one is.
+    pub fn stack_name(&self) -> Option<String> {
+        let inherited = || std::env::var("TIDEGATE_STACK").ok().filter(|name| !name.is_empty());
+        self.stack.clone().or_else(|| inherited().filter(|_| self.embedded.state.is_none()))
+    }
+
+    /// Creates nothing: a state folder that does not exist reads as empty.
+    pub fn open(&self) -> Result<Backend> {
+        self.connect(false)
+    }
+
+    /// As [`Self::open`], for the commands that may be the first in a state folder.
+    pub fn create(&self) -> Result<Backend> {
+        self.connect(true)
+    }
+
+    fn connect(&self, create: bool) -> Result<Backend> {
+        let namespace = self.embedded.namespace.clone();
+        if let Some(name) = self.stack_name() {
+            let runtime = runtime()?;
+            let stack = runtime
+                .block_on(Stack::find(&name))
+                .with_context(|| format!("cannot use the stack `{name}`"))?;
+            let store = AnyStore::Dynamo(stack.store(&namespace));
+            return Ok(Backend { store, side: Side::Stack { name, stack, runtime }, namespace });
+        }
+        let folder = self.embedded.folder();
+        let store = if create { Some(folder.create()?) } else { folder.open()? };
+        let side = Side::Embedded { folder, exists: store.is_some() };
+        let store = store.map_or_else(|| SqliteStore::in_memory(&namespace), Ok)?;
+        Ok(Backend { store: AnyStore::Sqlite(store), side, namespace })
+    }
+}
+
+/// One namespace's state. Its display names it for people: "the stack prod".
+pub struct Backend {
+    store: AnyStore,
+    side: Side,
+    namespace: Name,
+}
+
+enum Side {
+    Stack { name: String, stack: Stack, runtime: Runtime },
+    Embedded { folder: StateFolder, exists: bool },
+}
+
+impl Backend {
+    pub fn store(&self) -> &AnyStore {
+        &self.store
+    }
+
+    pub fn namespace(&self) -> &Name {
+        &self.namespace
+    }
+
+    pub fn stack(&self) -> Option<&Stack> {
+        if let Side::Stack { stack, .. } = &self.side { Some(stack) } else { None }
+    }
+
+    pub fn folder(&self) -> Option<&StateFolder> {
+        if let Side::Embedded { folder, .. } = &self.side { Some(folder) } else { None }
+    }
+
+    /// False for a state folder that nothing has created yet.
+    pub fn exists(&self) -> bool {
+        !matches!(self.side, Side::Embedded { exists: false, .. })
+    }
+
+    /// Runs anything that uses the store or the stack. Calls do not nest.
+    pub fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
+        match &self.side {
+            Side::Stack { runtime, .. } => runtime.block_on(future),
+            Side::Embedded { .. } => futures::executor::block_on(future),
+        }
+    }
+
+    /// The state as it is now, which may be empty.
+    pub fn reader(&self) -> Result<Reader> {
+        let leases = self.stack().is_some();
+        Ok(self.block_on(Reader::open(&self.store, &self.namespace, leases, now()))?)
+    }
+
+    /// As [`Self::reader`], for commands that make no sense before the first `apply` or `run`.
+    pub fn applied_reader(&self) -> Result<Reader> {
+        let reader = self.reader()?;
+        if reader.version().is_none() {
+            bail!(self.nothing_applied());
+        }
+        Ok(reader)
+    }
+
+    fn nothing_applied(&self) -> String {
+        let elsewhere = if self.stack().is_some() { "" } else { ", or give --state or --stack" };
+        format!("{self} has no pipelines yet; begin with `tidegate apply PATH`{elsewhere}")
+    }
+}
+
+impl std::fmt::Display for Backend {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if self.namespace != DEFAULT_NAMESPACE {
+            write!(f, "the namespace {} of ", self.namespace)?;
+        }
+        match &self.side {
+            Side::Stack { name, .. } => write!(f, "the stack {name}"),
+            Side::Embedded { folder, .. } => {
+                write!(f, "the state folder {}", folder.path().display())
+            }
+        }
+    }
+}
+
+/// For AWS calls. The embedded store needs none.
+pub fn runtime() -> Result<Runtime> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.context("cannot start the network runtime")
+}
+
+pub fn entropy() -> Result<[u8; 32]> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes).map_err(|error| anyhow!("cannot get random bytes: {error}"))?;
+    Ok(bytes)
+}
+
+pub fn random_id() -> Result<String> {
+    Ok(hex::encode(&entropy()?[..16]))
+}

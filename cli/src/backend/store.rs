@@ -1,0 +1,48 @@
+//! Either store behind one type.
+
+use tidegate_aws::DynamoStore;
+use tidegate_engine::ports::{
+    Capacity, Commit, Item, Key, Scan, Store, StoreError, Transaction, Write,
+};
+use tidegate_local::SqliteStore;
+
+pub enum AnyStore {
+    Dynamo(DynamoStore),
+    Sqlite(SqliteStore),
+}
+
+macro_rules! either {
+    ($self:ident, $store:ident => $call:expr) => {
+        match $self {
+            Self::Dynamo($store) => $call,
+            Self::Sqlite($store) => $call,
+        }
+    };
+}
+
+impl Store for AnyStore {
+    fn capacity(&self) -> Capacity {
+        either!(self, store => store.capacity())
+    }
+
+    // The SDK's futures are large, and unboxed would be part of every future that reads.
+    async fn get(&self, keys: &[Key]) -> Result<Vec<Option<Item>>, StoreError> {
+        either!(self, store => Box::pin(store.get(keys)).await)
+    }
+
+    async fn scan(&self, scan: &Scan) -> Result<Vec<Item>, StoreError> {
+        either!(self, store => Box::pin(store.scan(scan)).await)
+    }
+
+    async fn dump(&self) -> Result<Vec<Item>, StoreError> {
+        either!(self, store => Box::pin(store.dump()).await)
+    }
+
+    async fn commit(&self, transaction: &Transaction) -> Commit {
+        either!(self, store => Box::pin(store.commit(transaction)).await)
+    }
+
+    async fn write(&self, writes: &[Write]) -> Result<(), StoreError> {
+        either!(self, store => Box::pin(store.write(writes)).await)
+    }
+}

@@ -1,0 +1,192 @@
+//! `tidegate doctor`: checks the state against its attempts, and the stack around it.
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+use tidegate_aws::{Route, Stack};
+use tidegate_engine::{Command, Finding, Reader, RunId, view};
+use tidegate_model::{Millis, message::cut};
+
+use crate::{
+    backend::{Backend, Target},
+    output::{Exit, Output, printable},
+};
+
+/// A mix of two revisions does not look the same so many times.
+const READS: usize = 4;
+const RUNS_PER_REPAIR: usize = 200;
+const UNSENT_AFTER: Millis = Millis::minutes(2);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// How many of each pipeline's latest runs to check, besides all unfinished ones
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    runs: usize,
+    /// Set counters, states and slots to what the attempts say
+    #[arg(long)]
+    repair: bool,
+    /// Send dead letters back to where they were going
+    #[arg(long)]
+    redrive: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Serialize)]
+struct Problem {
+    /// `state`, `tick`, `unsent` or `dead_letters`.
+    check: &'static str,
+    problem: String,
+    advice: &'static str,
+}
+
+#[derive(Default, Serialize)]
+struct Diagnosis {
+    runs_checked: usize,
+    repaired: usize,
+    redriven: u64,
+    /// What is still wrong.
+    problems: Vec<Problem>,
+}
+
+pub fn run(args: Args, output: Output) -> Result<Exit> {
+    let backend = args.target.open()?;
+    let mut diagnosis = Diagnosis::default();
+    let (mut reader, mut findings) = audit(&backend, args.runs, &mut diagnosis)?;
+    if args.repair && !findings.is_empty() {
+        findings.iter().for_each(|finding| {
+            output.progress(format_args!("repairing {}", printable(&describe(&reader, finding))))
+        });
+        diagnosis.repaired = findings.len();
+        let mut runs: Vec<_> = findings.into_iter().map(|finding| finding.run).collect();
+        runs.dedup();
+        for part in runs.chunks(RUNS_PER_REPAIR) {
+            backend.submit(Command::Repair(part.to_vec()), None)?;
+        }
+        (reader, findings) = audit(&backend, args.runs, &mut diagnosis)?;
+    }
+    let problem = |finding| Problem {
+        check: "state",
+        problem: describe(&reader, finding),
+        advice: "tidegate doctor --repair",
+    };
+    diagnosis.problems.extend(findings.iter().map(problem));
+    if let Some(stack) = backend.stack() {
+        diagnosis.problems.extend(check_scheduler(&reader));
+        backend.block_on(check_dead_letters(stack, args.redrive, &mut diagnosis))?;
+    }
+    output.result(&diagnosis, || prose(&backend, &diagnosis))?;
+    Ok(if diagnosis.problems.is_empty() { Exit::Done } else { Exit::Refused })
+}
+
+/// Reads until the findings are certain: from one revision, or the same every time.
+fn audit(
+    backend: &Backend,
+    latest: usize,
+    diagnosis: &mut Diagnosis,
+) -> Result<(Reader, Vec<Finding>)> {
+    let (store, mut lasting) = (backend.store(), None::<Vec<Finding>>);
+    for read in 1..=READS {
+        let mut reader = backend.applied_reader()?;
+        let runs = backend.block_on(runs_to_check(&mut reader, backend, latest))?;
+        diagnosis.runs_checked = runs.len();
+        let mut findings = backend.block_on(reader.audit(store, &runs))?;
+        if backend.block_on(view::revision(store))? == reader.revision() {
+            return Ok((reader, findings));
+        }
+        findings.retain(|finding| lasting.as_ref().is_none_or(|lasting| lasting.contains(finding)));
+        if findings.is_empty() || read == READS {
+            return Ok((reader, findings));
+        }
+        lasting = Some(findings);
+    }
+    bail!("the state was not read")
+}
+
+async fn runs_to_check(
+    reader: &mut Reader,
+    backend: &Backend,
+    latest: usize,
+) -> Result<Vec<RunId>> {
+    let mut runs = reader.unfinished_runs();
+    for pipeline in &reader.project().clone().pipelines {
+        runs.extend(reader.runs(backend.store(), &pipeline.name, (None, None), latest).await?);
+    }
+    runs.sort();
+    runs.dedup();
+    Ok(runs)
+}
+
+fn describe(reader: &Reader, finding: &Finding) -> String {
+    let job = finding.job.as_ref().map(|job| format!(".{job}")).unwrap_or_default();
+    format!(
+        "{}{job} {}: {}",
+        finding.run.pipeline,
+        reader.period_name(&finding.run),
+        finding.problem
+    )
+}
+
+fn check_scheduler(reader: &Reader) -> impl Iterator<Item = Problem> {
+    let tick = reader.ticks_missing_since().map(|since| Problem {
+        check: "tick",
+        problem: format!("no tick has arrived for {}", (reader.now() - since).rounded()),
+        advice: "look at the stack's schedule, and at the scheduler function's log",
+    });
+    let unsent =
+        reader.oldest_unsent().filter(|at| reader.now() - *at > UNSENT_AFTER).map(|at| Problem {
+            check: "unsent",
+            problem: format!(
+                "a job was released {} ago, and its queue has not taken it",
+                (reader.now() - at).rounded()
+            ),
+            advice: "the scheduler function's log has the queue's answer",
+        });
+    tick.into_iter().chain(unsent)
+}
+
+async fn check_dead_letters(stack: &Stack, redrive: bool, diagnosis: &mut Diagnosis) -> Result<()> {
+    for route in Route::ALL {
+        let queue = stack.dead_letters(route);
+        let mut count = queue.count().await?;
+        if redrive && count > 0 {
+            let moved = queue.redrive().await?;
+            diagnosis.redriven += moved;
+            count = count.saturating_sub(moved);
+        }
+        if count > 0 {
+            let sample =
+                queue.peek().await?.first().map(|body| format!(", such as {}", cut(body, 200)));
+            diagnosis.problems.push(Problem {
+                check: "dead_letters",
+                problem: format!(
+                    "dead letters for the {}: {count}{}",
+                    route.name(),
+                    sample.unwrap_or_default()
+                ),
+                advice: "tidegate doctor --redrive",
+            });
+        }
+    }
+    Ok(())
+}
+
+fn prose(backend: &Backend, diagnosis: &Diagnosis) -> String {
+    let around = if backend.stack().is_some() { ", the tick and the dead letters" } else { "" };
+    let mut lines = vec![format!(
+        "Checked the slots{around} of {backend}. Runs checked: {}.",
+        diagnosis.runs_checked
+    )];
+    lines.extend(
+        (diagnosis.repaired > 0).then(|| format!("Faults repaired: {}.", diagnosis.repaired)),
+    );
+    lines.extend(
+        (diagnosis.redriven > 0)
+            .then(|| format!("Dead letters sent back: {}.", diagnosis.redriven)),
+    );
+    for group in diagnosis.problems.chunk_by(|a, b| a.check == b.check) {
+        lines.extend(group.iter().map(|each| printable(&each.problem).into_owned()));
+        lines.push(format!("  Next: {}", group[0].advice));
+    }
+    lines.extend(diagnosis.problems.is_empty().then(|| "Nothing is wrong.".into()));
+    lines.join("\n")
+}

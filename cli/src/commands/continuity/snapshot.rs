@@ -1,0 +1,74 @@
+//! `tidegate snapshot`: writes the state to one file.
+
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail};
+use tidegate_engine::{Command, Error, Snapshot};
+use tidegate_local::now;
+use tidegate_model::Millis;
+
+use crate::{
+    backend::{Backend, Target},
+    output::{Exit, Output},
+};
+
+/// The scheduler stops copying its commits by itself, should this command be killed.
+const RECORD_FOR: Millis = Millis::hours(6);
+
+#[derive(clap::Args)]
+pub struct Args {
+    file: PathBuf,
+    /// Replace FILE if it exists
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub fn run(args: Args, output: Output) -> Result<Exit> {
+    let file = args.file.display();
+    if args.file.exists() && !args.force {
+        bail!("{file} exists; give --force to replace it");
+    }
+    let backend = args.target.open()?;
+    backend.applied_reader()?;
+    let snapshot = take(&backend)?;
+    let bytes = snapshot.to_bytes();
+    write_whole(&args.file, &bytes).with_context(|| format!("cannot write {file}"))?;
+    let result = serde_json::json!({ "file": file.to_string(), "bytes": bytes.len(), "taken_at": snapshot.taken_at });
+    output.result(&result, || format!("Wrote {backend} to {file} ({} bytes).", bytes.len()))?;
+    Ok(Exit::Done)
+}
+
+fn take(backend: &Backend) -> Result<Snapshot> {
+    let attempt = || backend.block_on(Snapshot::take(backend.store(), backend.namespace(), now()));
+    // A quiet or broken scheduler need not be asked for anything.
+    match attempt() {
+        Err(Error::Moved) => {}
+        taken => return Ok(taken?),
+    }
+    backend.submit(Command::Record { until: Some(now() + RECORD_FOR) }, None)?;
+    let taken =
+        attempt().or_else(|error| if error == Error::Moved { attempt() } else { Err(error) });
+    let stopped = backend.submit(Command::Record { until: None }, None);
+    let snapshot = taken.context("cannot take a consistent snapshot; is another being taken?")?;
+    if let Err(error) = stopped {
+        crate::output::note(format_args!(
+            "warning: the scheduler may copy its commits for {RECORD_FOR}: {error}"
+        ));
+    }
+    Ok(snapshot)
+}
+
+/// Never leaves half a file in place of a good one.
+fn write_whole(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+    let mut file = tempfile::NamedTempFile::new_in(folder.unwrap_or(Path::new(".")))?;
+    file.write_all(bytes)?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    Ok(())
+}

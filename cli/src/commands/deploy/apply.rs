@@ -1,0 +1,156 @@
+//! `tidegate apply`: shows what a version changes, and activates it in one step.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+use tidegate_engine::{Command, Reader, upload};
+use tidegate_model::{
+    Name, Project,
+    project::{Change, diff},
+};
+
+use crate::{
+    backend::{Backend, Target},
+    output::{Exit, Output, printable, table},
+};
+
+const MAX_CHANGES_SHOWN: usize = 200;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("what").required(true))]
+pub struct Args {
+    /// A pipeline file, or a folder of them: the whole project
+    #[arg(group = "what")]
+    path: Option<PathBuf>,
+    /// Activate an earlier version's definitions again [default: the one before the active one]
+    #[arg(long, value_name = "VERSION", group = "what")]
+    rollback: Option<Option<u32>>,
+    /// List the versions, and change nothing
+    #[arg(long, group = "what")]
+    list: bool,
+    /// Show the changes, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// The size of the default pool
+    #[arg(long, value_name = "N", conflicts_with_all = ["rollback", "list"])]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    slots: Option<u32>,
+    /// Why, for the record
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Serialize)]
+struct Applied {
+    /// The version that is active afterwards, or would be.
+    version: u32,
+    dry_run: bool,
+    message: String,
+    changes: Vec<Change>,
+    cut_overs: Vec<CutOver>,
+}
+
+/// The period that joins a pipeline's old schedule to its new one.
+#[derive(Serialize)]
+struct CutOver {
+    pipeline: Name,
+    period: String,
+    start: String,
+    end: String,
+}
+
+pub fn run(args: Args, output: Output) -> Result<Exit> {
+    // First, so that a project with a mistake touches nothing.
+    let project = args.path.map(|path| super::load(&path, args.slots)).transpose()?;
+    let project = project.map(|loaded| loaded.project);
+    let creates = project.is_some() && !args.dry_run;
+    let backend = if creates { args.target.create()? } else { args.target.open()? };
+    if args.list {
+        return list(&backend, output);
+    }
+    let rollback = Command::Rollback { version: args.rollback.flatten() };
+    let mut applied = preview(&backend, project.as_ref(), &rollback)?;
+    if !args.dry_run {
+        let command = match &project {
+            Some(project) => Command::Apply {
+                manifest: backend.block_on(upload(backend.store(), project))?,
+                open_periods: true,
+            },
+            None => rollback,
+        };
+        let reply = backend.submit(command, args.reason)?;
+        applied =
+            Applied { version: reply.version, dry_run: false, message: reply.message, ..applied };
+    }
+    output.result(&applied, || applied.prose(&backend))?;
+    Ok(Exit::Done)
+}
+
+/// Lets the engine carry the command out on a copy, so that what is shown is what will happen.
+fn preview(backend: &Backend, project: Option<&Project>, rollback: &Command) -> Result<Applied> {
+    let mut reader = backend.reader()?;
+    let before = reader.project().clone();
+    let reply = match project {
+        Some(project) => {
+            backend.block_on(reader.suppose_applied(backend.store(), project, true))?
+        }
+        None => backend.block_on(reader.suppose(backend.store(), rollback.clone()))?.0,
+    };
+    if !reply.accepted {
+        bail!(reply.message);
+    }
+    Ok(Applied {
+        version: reply.version,
+        dry_run: true,
+        message: "nothing was changed".into(),
+        changes: diff(&before, reader.project()),
+        cut_overs: cut_overs(&before, &reader),
+    })
+}
+
+fn cut_overs(before: &Project, after: &Reader) -> Vec<CutOver> {
+    let moved = after.project().pipelines.iter().filter(|pipeline| {
+        before.pipeline(&pipeline.name).is_some_and(|old| old.schedule != pipeline.schedule)
+    });
+    let cut_over = |name: &Name| {
+        let calendar = after.calendar(name).ok()?;
+        let bridge = calendar.bridge()?;
+        let (start, end) = (calendar.local(bridge.start), calendar.local(bridge.end));
+        Some(CutOver { pipeline: name.clone(), period: calendar.name(bridge), start, end })
+    };
+    moved.filter_map(|pipeline| cut_over(&pipeline.name)).collect()
+}
+
+impl Applied {
+    fn prose(&self, backend: &Backend) -> String {
+        let shown = self.changes.iter().take(MAX_CHANGES_SHOWN);
+        let mut text: String = shown.map(|change| format!("{change}\n")).collect();
+        let more = self.changes.len().saturating_sub(MAX_CHANGES_SHOWN);
+        text.extend((more > 0).then(|| format!("and {more} more; --json lists them all\n")));
+        text.extend(self.changes.is_empty().then_some("No changes.\n"));
+        for CutOver { pipeline, period, start, end } in &self.cut_overs {
+            text += &format!(
+                "Cut-over of {pipeline}: the period {period} lasts from {start} to {end}; earlier \
+                 ones keep the old schedule, and later ones have the new.\n"
+            );
+        }
+        text += &format!("In {backend}, {}.", self.message);
+        text.extend((!self.dry_run).then(|| super::idle_hint(backend)));
+        printable(&text).into()
+    }
+}
+
+fn list(backend: &Backend, output: Output) -> Result<Exit> {
+    let versions = backend.block_on(backend.applied_reader()?.versions(backend.store()))?;
+    let mut rows = vec![["VERSION", "APPLIED", "BY", "REASON"].map(String::from).to_vec()];
+    rows.extend(versions.iter().map(|version| {
+        let reason = version.reason.as_deref().unwrap_or_default();
+        let [actor, reason] = [&version.actor, reason].map(|text| printable(text).into_owned());
+        vec![version.number.to_string(), version.applied_at.to_string(), actor, reason]
+    }));
+    output.result(&serde_json::json!({ "versions": versions }), || table(&rows))?;
+    Ok(Exit::Done)
+}

@@ -1,0 +1,110 @@
+//! `tidegate analyze`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow, bail};
+use serde::Serialize;
+use tidegate_analysis::drift::{Analysis, Options, Report, Scenario, Statistic, Verdict, WhatIf};
+use tidegate_model::{Millis, name};
+
+use super::{definitions::Definitions, durations, foreign, prose, what_if};
+use crate::{
+    commands::deploy::size_default_pool,
+    output::{Exit, Output, printable},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A project, or an Airflow, dbt or AWS Data Pipeline source
+    #[arg(default_value = ".")]
+    path: PathBuf,
+    /// Report on this pipeline only
+    #[arg(long, value_name = "NAME")]
+    pipeline: Option<String>,
+    /// Judge against a period of this length instead of the schedule's
+    #[arg(long, value_name = "DURATION", value_parser = period)]
+    period: Option<Millis>,
+    /// Try a change: JOB=20m, JOB=50%, 'drop-edge=UPSTREAM->JOB' or allow-overlap=PIPELINE.
+    /// May be repeated
+    #[arg(long, value_name = "CHANGE", value_parser = what_if::parse)]
+    what_if: Vec<what_if::Typed>,
+    /// The seed of the bad week's samples
+    #[arg(long, default_value_t = 0, value_name = "N")]
+    seed: u64,
+    /// The size of the default pool
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    slots: Option<u32>,
+    #[command(flatten)]
+    durations: durations::Args,
+    #[command(flatten)]
+    foreign: foreign::Args,
+}
+
+fn period(text: &str) -> Result<Millis, String> {
+    match text.parse::<Millis>() {
+        Ok(period) if period > Millis::ZERO => Ok(period),
+        Ok(_) => Err("a period must be longer than zero".into()),
+        Err(error) => Err(error.to_string()),
+    }
+}
+
+#[derive(Serialize)]
+struct Document {
+    pipelines: Vec<Report>,
+    statistic: Statistic,
+    what_if: Vec<Tried>,
+    notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Tried {
+    changes: Vec<String>,
+    #[serde(flatten)]
+    scenario: Scenario,
+}
+
+pub fn run(args: Args, output: Output) -> Result<Exit> {
+    let mut definitions =
+        Definitions::load(&args.path, args.foreign.importer(args.durations.assume_duration))?;
+    size_default_pool(&mut definitions.project, args.slots)?;
+    let project = &definitions.project;
+    if let Some(wanted) = args.pipeline.as_ref().filter(|name| project.pipeline(name).is_none()) {
+        bail!(name::unknown("pipeline", wanted, project.pipelines.iter().map(|p| p.name.as_str())));
+    }
+    let options = Options { period: args.period, seed: args.seed };
+    let mut durations = args.durations.open()?;
+    let analysis = durations.analyze(project, options)?;
+    let what_if = try_changes(&analysis, &args.what_if)?;
+    let mut pipelines = analysis.report();
+    pipelines.retain(|report| args.pipeline.as_deref().is_none_or(|name| report.pipeline == name));
+    definitions.cite(pipelines.iter_mut().flat_map(Report::edges_mut));
+    // A delay per run means nothing against a period that the runs did not have.
+    if args.period.is_none() {
+        durations.observe(project, &mut pipelines)?;
+    }
+    let notes = definitions.notes.into_iter().chain(durations.note(pipelines.iter())).collect();
+    let document = Document { pipelines, statistic: durations.statistic, what_if, notes };
+    output.result(&document, || printable(&document.prose()).into_owned())?;
+    Ok(Exit::Done)
+}
+
+/// Each change alone, and then, if there are several, all of them together.
+fn try_changes(analysis: &Analysis, typed: &[what_if::Typed]) -> Result<Vec<Tried>> {
+    let attempt = |typed: &[what_if::Typed]| {
+        let changes: Vec<WhatIf> = typed.iter().map(|one| one.change.clone()).collect();
+        let scenario = analysis.what_if(&changes).map_err(|error| anyhow!("--what-if: {error}"))?;
+        Ok(Tried { changes: typed.iter().map(|one| one.text.clone()).collect(), scenario })
+    };
+    typed.chunks(1).chain((typed.len() > 1).then_some(typed)).map(attempt).collect()
+}
+
+impl Document {
+    fn prose(&self) -> String {
+        let mut reports: Vec<_> = self.pipelines.iter().collect();
+        reports.sort_by_key(|r| (r.verdict != Verdict::Unstable, r.verdict != Verdict::Stable));
+        let reports = reports.into_iter().map(|report| prose::report(report, self.statistic));
+        let tried = self.what_if.iter().map(|one| prose::scenario(&one.changes, &one.scenario));
+        let notes = (!self.notes.is_empty()).then(|| self.notes.join("\n"));
+        reports.chain(tried).chain(notes).collect::<Vec<_>>().join("\n\n")
+    }
+}

@@ -1,0 +1,115 @@
+//! How a change moves baselines: both versions are played as `tidegate simulate` would.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use tidegate_analysis::forecast::{Order, Status};
+use tidegate_engine::simulate::{PlayedBaseline, Rehearsal};
+use tidegate_model::{Calendar, Instant, Millis, Name, Pipeline, Project};
+
+use super::durations::Durations;
+use crate::span::Span;
+
+/// A baseline whose finish or status changes, or that is new or gone.
+#[derive(Serialize)]
+pub struct Moved {
+    pub pipeline: Name,
+    pub baseline: Name,
+    pub before: Option<Predicted>,
+    pub after: Option<Predicted>,
+    pub refused: bool,
+}
+
+/// The worst of a baseline's periods.
+#[derive(Serialize)]
+pub struct Predicted {
+    pub status: Status,
+    /// For people: `05:20`.
+    pub finish: String,
+    /// Both are `None` if it never finishes.
+    pub finish_after_period_s: Option<f64>,
+    pub margin_s: Option<f64>,
+    pub key_path: Vec<Name>,
+}
+
+pub fn compare(
+    before: &Project,
+    after: &Project,
+    durations: &mut Durations,
+    now: Instant,
+) -> Result<Vec<Moved>> {
+    let mut earlier = predict(before, durations, now).context("cannot play the earlier version")?;
+    let later = predict(after, durations, now).context("cannot play the baselines")?;
+    let mut pairs: Vec<_> =
+        later.into_iter().map(|(key, after)| (earlier.remove(&key), Some(after), key)).collect();
+    pairs.extend(earlier.into_iter().map(|(key, before)| (Some(before), None, key)));
+    let figures = |one: &Option<Predicted>| {
+        one.as_ref().map(|one| (one.status, one.finish_after_period_s, one.margin_s))
+    };
+    let status = |one: &Option<Predicted>| one.as_ref().map_or(Status::Safe, |one| one.status);
+    pairs.retain(|(before, after, _)| figures(before) != figures(after));
+    let moved = |(before, after, (pipeline, baseline))| Moved {
+        pipeline,
+        baseline,
+        refused: status(&after) > status(&before),
+        before,
+        after,
+    };
+    Ok(pairs.into_iter().map(moved).collect())
+}
+
+/// By pipeline and baseline.
+fn predict(
+    project: &Project,
+    durations: &mut Durations,
+    now: Instant,
+) -> Result<BTreeMap<(Name, Name), Predicted>> {
+    if project.pipelines.iter().all(|pipeline| pipeline.baselines.is_empty()) {
+        return Ok(BTreeMap::new());
+    }
+    let (mut project, history) = durations.costs(project)?;
+    // A pipeline that begins next month is to be judged today.
+    project
+        .pipelines
+        .iter_mut()
+        .for_each(|pipeline| std::sync::Arc::make_mut(pipeline).since = None);
+    let calendars: Vec<_> =
+        project.pipelines.iter().map(|p| Calendar::new(p.schedule.clone())).collect();
+    let pipelines: Vec<_> = project.pipelines.iter().map(|p| &**p).zip(&calendars).collect();
+    // The slowest pipeline's period can hold too many of the fastest one's.
+    let one_day = Span { period: Some("yesterday".into()), ..Span::default() };
+    let runs =
+        Span::default().runs_of(&pipelines, now).or_else(|_| one_day.runs_of(&pipelines, now))?;
+    let mut played =
+        Rehearsal::new(&project, &runs, &history, now)?.play(Order::Priority).baselines;
+    played.sort_by_key(|one| (one.status, std::cmp::Reverse(one.margin())));
+    let predicted = |one: &PlayedBaseline| {
+        let (pipeline, calendar) =
+            pipelines.iter().find(|(p, _)| p.name == one.instance.pipeline)?;
+        let key = (pipeline.name.clone(), one.instance.baseline.clone());
+        Some((key, describe(one, pipeline, calendar)))
+    };
+    let mut worst = BTreeMap::new();
+    worst.extend(played.iter().filter_map(predicted));
+    Ok(worst)
+}
+
+fn describe(played: &PlayedBaseline, pipeline: &Pipeline, calendar: &Calendar) -> Predicted {
+    let period = played.instance.period;
+    let day = Millis::days(1);
+    let finish = match played.finish {
+        None => "never".into(),
+        Some(at) if pipeline.schedule.mean_period() >= day && at - pipeline.opens(period) < day => {
+            calendar.clock(at)
+        }
+        Some(at) => format!("{} after its period", at - period.end),
+    };
+    Predicted {
+        status: played.status,
+        finish,
+        finish_after_period_s: played.finish.map(|at| (at - period.end).as_seconds_f64()),
+        margin_s: played.margin().map(Millis::as_seconds_f64),
+        key_path: played.key_path.iter().map(|step| step.job.clone()).collect(),
+    }
+}

@@ -1,0 +1,128 @@
+//! The definitions to analyze, and where each of their edges is written.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Result, bail};
+use tidegate_analysis::drift::{Dependency, Place};
+use tidegate_import::{Import, Note, Origins, Source};
+use tidegate_model::{
+    Job, JobIx, Name, Project,
+    project::{Places, Problem, SHARED_FILE_NAMES, SourceFile, parse},
+};
+
+use super::{
+    foreign::{self, Importer},
+    git::Commit,
+};
+use crate::project;
+
+pub struct Definitions {
+    pub project: Project,
+    /// What could not be read, and may hide jobs or edges.
+    pub notes: Vec<String>,
+    written: Written,
+}
+
+enum Written {
+    Yaml(Places),
+    Foreign { source: Source, importer: Importer, origins: Origins, root: PathBuf },
+}
+
+/// What a path held in another commit.
+pub enum Earlier {
+    Found(Project),
+    Invalid(String),
+    Missing,
+}
+
+impl Definitions {
+    pub fn load(path: &Path, importer: Importer) -> Result<Self> {
+        let Some(source) = tidegate_import::detect(path) else {
+            let project::Loaded { project, places, .. } = project::load(path)?;
+            if importer.durations.is_some() {
+                bail!("--durations is for Airflow and dbt sources; use --state or --stack");
+            }
+            return Ok(Self { project, notes: Vec::new(), written: Written::Yaml(places) });
+        };
+        let Import { project, origins, notes, .. } = importer.convert(source, path)?;
+        let root = foreign::root(path);
+        let gap = |note: &Note| {
+            let place = foreign::place(&root, &note.place);
+            format!("λ may be too low: {place}: {}", note.message.replace('\n', " "))
+        };
+        let notes = notes.iter().filter(|note| note.incomplete).map(gap).collect();
+        Ok(Self { project, notes, written: Written::Foreign { source, importer, origins, root } })
+    }
+
+    /// `path` is the one that these definitions were loaded from.
+    pub fn earlier(&self, path: &Path, commit: &Commit) -> Result<Earlier> {
+        let Written::Foreign { source, importer, .. } = &self.written else {
+            return yaml_at(path, commit);
+        };
+        Ok(match importer.convert_at(*source, path, commit)? {
+            Some(Ok(import)) => Earlier::Found(import.project),
+            Some(Err(error)) => Earlier::Invalid(error.message),
+            None => Earlier::Missing,
+        })
+    }
+
+    /// Gives each edge its file and line.
+    pub fn cite<'a>(&self, edges: impl Iterator<Item = &'a mut Dependency>) {
+        let mut jobs = Jobs::new();
+        for pipeline in &self.project.pipelines {
+            for (ix, job) in pipeline.job_indexes().zip(&pipeline.jobs) {
+                jobs.entry((&pipeline.name, job.family())).or_insert((ix, job));
+            }
+        }
+        for edge in edges {
+            edge.place = match &self.written {
+                Written::Yaml(places) => in_yaml(places, &jobs, edge),
+                Written::Foreign { origins, root, .. } => {
+                    foreign::origin(origins, edge).map(|place| foreign::place(root, place))
+                }
+            };
+        }
+    }
+}
+
+/// By pipeline and name; for a sharded job, its first shard.
+type Jobs<'a> = BTreeMap<(&'a Name, &'a Name), (JobIx, &'a Job)>;
+
+fn in_yaml(places: &Places, jobs: &Jobs, edge: &Dependency) -> Option<Place> {
+    let place = if let (Some(job), Some(needs)) = (&edge.job, &edge.needs) {
+        let (ix, job) = *jobs.get(&(&edge.pipeline, job))?;
+        let link = job.links.iter().position(|link| {
+            (&link.pipeline, &link.job, link.back) == (&needs.pipeline, &needs.job, edge.back)
+                && link.optional_until.is_none()
+        });
+        match link {
+            Some(link) => places.link(&edge.pipeline, ix, link),
+            None => places.edge(&edge.pipeline, ix, jobs.get(&(&needs.pipeline, &needs.job))?.0),
+        }
+    } else {
+        places.overlap(&edge.pipeline)
+    };
+    place.map(|place| Place { file: place.file, line: Some(place.line) })
+}
+
+fn yaml_at(path: &Path, commit: &Commit) -> Result<Earlier> {
+    let is_shared = |file: &Path| SHARED_FILE_NAMES.iter().any(|name| file == Path::new(name));
+    let wanted = |file: &Path| match path.file_name().filter(|_| !path.is_dir()) {
+        Some(own) => file == own || is_shared(file),
+        None => project::is_project_file(&file.to_string_lossy()),
+    };
+    let files = commit.files(false, wanted)?;
+    if files.iter().all(|(file, _)| is_shared(file)) {
+        return Ok(Earlier::Missing);
+    }
+    let source = |(file, bytes): (PathBuf, _)| SourceFile { path: commit.name(&file), bytes };
+    Ok(match parse(&files.into_iter().map(source).collect::<Vec<_>>()) {
+        Ok(parsed) => Earlier::Found(parsed.project),
+        Err(problems) => {
+            Earlier::Invalid(problems.first().map(Problem::to_string).unwrap_or_default())
+        }
+    })
+}

@@ -1,0 +1,131 @@
+//! Where durations come from: the state's history, if there is one, and the user's assumption.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use anyhow::Result;
+use clap::ValueEnum;
+use tidegate_analysis::{
+    cost::Runtimes,
+    drift::{Analysis, Options, Report, Statistic},
+};
+use tidegate_engine::{
+    Reader,
+    drift::{Measured, observe},
+};
+use tidegate_local::now;
+use tidegate_model::{Calendar, Instant, Millis, Name, Project, Schedule, limits::COST_WINDOW};
+
+use crate::backend::{Backend, Target};
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// The duration of each job that has neither history nor an estimate
+    #[arg(long, value_name = "DURATION")]
+    pub assume_duration: Option<Millis>,
+    /// The figure that stands for a job's measured runs
+    #[arg(long, default_value = "mean", ignore_case = true)]
+    statistic: Figure,
+    /// Count the runs since a date, an instant or a time ago, such as 7d [default: 30d]
+    #[arg(long, value_name = "WHEN", value_parser = since)]
+    since: Option<Instant>,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Figure {
+    Mean,
+    P50,
+    P95,
+}
+
+fn since(text: &str) -> Result<Instant, String> {
+    let days = Calendar::new(Schedule::parse("daily", "UTC").map_err(|error| error.to_string())?);
+    let ago = text.parse::<Millis>().ok().map(|ago| now() - ago);
+    let day = || days.parse_span(text, now()).ok().map(|(start, _)| start);
+    let since = ago.or_else(|| text.parse().ok()).or_else(day);
+    since.ok_or_else(|| "write a time ago like 7d, or a date like 2026-06-01".into())
+}
+
+pub struct Durations {
+    pub statistic: Statistic,
+    assumed: Option<Millis>,
+    since: Option<Instant>,
+    state: Option<(Backend, Reader)>,
+}
+
+impl Args {
+    /// Creates no state, and does without one.
+    pub fn open(&self) -> Result<Durations> {
+        let backend = self.target.open()?;
+        let reader = backend.exists().then(|| backend.reader()).transpose()?;
+        let statistic = match self.statistic {
+            Figure::Mean => Statistic::Mean,
+            Figure::P50 => Statistic::P50,
+            Figure::P95 => Statistic::P95,
+        };
+        let state = reader.map(|reader| (backend, reader));
+        Ok(Durations { statistic, assumed: self.assume_duration, since: self.since, state })
+    }
+}
+
+impl Durations {
+    /// The scheduler's own costs answer the usual question from one row. Others take every attempt.
+    fn reads_attempts(&self) -> bool {
+        self.since.is_some() || self.statistic != Statistic::Mean
+    }
+
+    pub fn analyze(&mut self, project: &Project, options: Options) -> Result<Analysis> {
+        let (since, statistic) = (self.since.unwrap_or(now() - COST_WINDOW), self.statistic);
+        let measured = match (self.reads_attempts(), &mut self.state) {
+            (_, None) => Measured::default(),
+            (false, Some((backend, reader))) => {
+                backend.block_on(Measured::recent(reader, backend.store(), project))?
+            }
+            (true, Some((backend, reader))) => backend.block_on(Measured::since(
+                reader,
+                backend.store(),
+                project,
+                since,
+                statistic,
+            ))?,
+        };
+        Ok(Analysis::new(project, options, |pipeline, job| {
+            measured.timing(pipeline, job, self.assumed)
+        }))
+    }
+
+    /// What a simulation needs: the project with assumed durations filled in, and its history.
+    pub fn costs(&mut self, project: &Project) -> Result<(Project, BTreeMap<Name, Runtimes>)> {
+        let (mut project, mut history) = (project.clone(), BTreeMap::new());
+        for pipeline in project.pipelines.iter_mut().map(Arc::make_mut) {
+            pipeline.jobs.iter_mut().for_each(|job| job.estimate = job.estimate.or(self.assumed));
+            if let Some((backend, reader)) = &mut self.state {
+                let runtimes =
+                    backend.block_on(reader.runtimes(backend.store(), &pipeline.name))?;
+                history.insert(pipeline.name.clone(), runtimes);
+            }
+        }
+        Ok((project, history))
+    }
+
+    /// Adds the start delays that runs really had.
+    pub fn observe(&mut self, project: &Project, reports: &mut [Report]) -> Result<()> {
+        let Some((backend, reader)) = &mut self.state else { return Ok(()) };
+        for report in reports {
+            if let Some(pipeline) = project.pipeline(&report.pipeline) {
+                backend.block_on(observe(reader, backend.store(), pipeline, report))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Says so if options about measured runs found none to work on.
+    pub fn note<'a>(&self, mut reports: impl Iterator<Item = &'a Report>) -> Option<String> {
+        let unused = self.reads_attempts() && reports.all(|report| report.durations.measured == 0);
+        unused.then(|| {
+            "--statistic and --since found no measured run; see --state and --stack.".into()
+        })
+    }
+}

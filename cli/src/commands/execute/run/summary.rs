@@ -1,0 +1,204 @@
+//! How a `run` ended: what failed, with its last lines, and what still waits and why.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use console::style;
+use futures::executor::block_on;
+use serde::Serialize;
+use tidegate_engine::{
+    Reader, RunId,
+    view::{Blocker, JobState, JobView, RunView},
+};
+use tidegate_model::{Millis, Name, message::cut};
+
+use super::waits;
+use crate::{
+    commands::{execute::host::Host, inspect::words::count},
+    output::printable,
+};
+
+const MAX_FAILURES_SHOWN: usize = 10;
+const MAX_WAITING_SHOWN: usize = 20;
+/// A month of days.
+const MAX_WAITS_SHOWN: usize = 31;
+const LAST_LINES: usize = 15;
+const MAX_LINE_BYTES: usize = 400;
+
+#[derive(Serialize)]
+pub struct Summary {
+    /// Every job of every period has a valid success.
+    pub succeeded: bool,
+    interrupted: bool,
+    elapsed_s: f64,
+    jobs: Vec<Job>,
+    #[serde(skip)]
+    done_now: usize,
+}
+
+#[derive(Serialize)]
+struct Job {
+    pipeline: Name,
+    job: Name,
+    period: String,
+    state: JobState,
+    attempts: u32,
+    degraded: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_lines: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    log: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    waits_for: Vec<String>,
+    #[serde(skip)]
+    bi_import: bool,
+    /// It only waits for other jobs of this summary, so it explains nothing.
+    #[serde(skip)]
+    follows: bool,
+}
+
+impl Summary {
+    pub fn read(host: &Host, runs: &[RunId], elapsed: Millis, interrupted: bool) -> Result<Self> {
+        let mut reader = host.reader()?;
+        let views = block_on(reader.view(&host.store, runs))?;
+        let ours: BTreeSet<_> = runs.iter().collect();
+        let mut jobs = Vec::new();
+        for view in &views {
+            for job in &view.jobs {
+                jobs.push(block_on(Job::read(host, &mut reader, &ours, view, job))?);
+            }
+        }
+        Ok(Self {
+            succeeded: views.len() == runs.len() && views.iter().all(|view| view.succeeded),
+            interrupted,
+            elapsed_s: elapsed.as_seconds_f64(),
+            jobs,
+            done_now: host.progress.succeeded as usize,
+        })
+    }
+
+    pub fn prose(&self) -> String {
+        let failed: Vec<_> = self.jobs.iter().filter(|job| job.state == JobState::Failed).collect();
+        let mut parts: Vec<_> =
+            failed.iter().take(MAX_FAILURES_SHOWN).map(|job| job.failure()).collect();
+        let rest = failed.get(MAX_FAILURES_SHOWN..).unwrap_or_default();
+        parts.extend((!rest.is_empty()).then(|| {
+            format!("Also failed: {}\n", some(rest.iter().map(|job| job.name()), MAX_WAITING_SHOWN))
+        }));
+        parts.extend(self.waiting());
+        parts.push(self.verdict());
+        format!("\n{}", parts.join("\n"))
+    }
+
+    /// Causes and BI imports first, as the list may be cut.
+    fn waiting(&self) -> Option<String> {
+        let is_left = |job: &&Job| !matches!(job.state, JobState::Succeeded | JobState::Failed);
+        let mut left: Vec<_> = self.jobs.iter().filter(is_left).collect();
+        left.sort_by_key(|job| (job.follows, !job.bi_import));
+        let mut text: String = left.iter().take(MAX_WAITING_SHOWN).map(|job| job.wait()).collect();
+        let more = left.len().saturating_sub(MAX_WAITING_SHOWN);
+        text.extend((more > 0).then(|| format!("  and {more} more; --json lists them all\n")));
+        (!left.is_empty()).then(|| format!("{}\n{}", style("Not done:").bold(), printable(&text)))
+    }
+
+    fn verdict(&self) -> String {
+        let with = |state| self.jobs.iter().filter(|job| job.state == state).count();
+        let (succeeded, failed) = (with(JobState::Succeeded), with(JobState::Failed));
+        let mut text = format!("{succeeded} of {} succeeded", count(self.jobs.len(), "job"));
+        let degraded = self.jobs.iter().filter(|job| job.degraded).count();
+        for (number, what) in [
+            (succeeded.saturating_sub(self.done_now), "of them earlier"),
+            (degraded, "degraded"),
+            (failed, "failed"),
+            (self.jobs.len() - succeeded - failed, "not done"),
+        ] {
+            text.extend((number > 0).then(|| format!(", {number} {what}")));
+        }
+        let elapsed = Millis::from_seconds_f64(self.elapsed_s).rounded();
+        if self.succeeded {
+            return format!("{} {text}, in {elapsed}.", style("Done:").green().bold());
+        }
+        let word =
+            style(if self.interrupted { "Interrupted:" } else { "Unfinished:" }).red().bold();
+        format!("{word} {text}, in {elapsed}. The same command again does only what is left.")
+    }
+}
+
+impl Job {
+    async fn read(
+        host: &Host,
+        reader: &mut Reader,
+        ours: &BTreeSet<&RunId>,
+        view: &RunView,
+        job: &JobView,
+    ) -> Result<Self> {
+        let definition = view.pipeline.job(job.index);
+        let (mut blockers, mut last) = (Vec::new(), None);
+        if job.state == JobState::Failed {
+            last = reader.attempts(&host.store, &view.id, Some(&job.name)).await?.pop();
+        } else if !job.valid {
+            blockers = reader.blockers(&host.store, &view.id, job.index).await?;
+        }
+        let is_ours = |it: &Blocker| matches!(it, Blocker::Input { run, .. } if ours.contains(run));
+        Ok(Self {
+            pipeline: view.id.pipeline.clone(),
+            job: job.name.clone(),
+            period: view.period_name.clone(),
+            state: job.state,
+            attempts: job.attempts,
+            degraded: job.degraded,
+            message: last
+                .as_ref()
+                .map(|it| it.message.clone().unwrap_or(it.outcome.describe().into())),
+            last_lines: last.as_ref().and_then(|it| it.log_tail.as_deref()).map(last_lines),
+            log: last.and_then(|it| it.log_url),
+            waits_for: blockers
+                .iter()
+                .map(|it| waits::describe(reader, view, definition, it))
+                .collect(),
+            bi_import: definition.bi_import,
+            follows: !blockers.is_empty() && blockers.iter().all(is_ours),
+        })
+    }
+
+    fn name(&self) -> String {
+        format!("{}.{} {}", self.pipeline, self.job, self.period)
+    }
+
+    fn failure(&self) -> String {
+        let mut text = self.name();
+        text.extend((self.attempts > 1).then(|| format!(" on attempt {}", self.attempts)));
+        text += &format!(": {}\n", self.message.as_deref().unwrap_or("failed"));
+        text.extend(
+            self.last_lines.iter().flat_map(|it| it.lines()).map(|it| format!("  | {it}\n")),
+        );
+        text.extend(self.log.iter().map(|log| format!("  All of its output: {log}\n")));
+        format!("{} {}", style("Failed:").red().bold(), printable(&text))
+    }
+
+    fn wait(&self) -> String {
+        let shown = if self.follows { 3 } else { MAX_WAITS_SHOWN };
+        let waits = some(self.waits_for.iter().cloned(), shown);
+        match (self.waits_for.is_empty(), self.bi_import) {
+            (true, _) => format!("  {} is {}\n", self.name(), self.state),
+            (false, true) => format!("  {} stays shut, and waits for {waits}\n", self.name()),
+            (false, false) => format!("  {} waits for {waits}\n", self.name()),
+        }
+    }
+}
+
+fn some(items: impl ExactSizeIterator<Item = String>, most: usize) -> String {
+    let more = items.len().saturating_sub(most);
+    let shown = items.take(most).collect::<Vec<_>>().join(", ");
+    if more > 0 { format!("{shown} and {more} more") } else { shown }
+}
+
+/// As a terminal would have left them: without colours, and with progress bars at their end.
+fn last_lines(tail: &str) -> String {
+    let plain = console::strip_ansi_codes(tail);
+    let lines: Vec<_> = plain.trim_end().lines().collect();
+    let shown = |line: &&str| cut(line.rsplit('\r').next().unwrap_or_default(), MAX_LINE_BYTES);
+    lines[lines.len().saturating_sub(LAST_LINES)..].iter().map(shown).collect::<Vec<_>>().join("\n")
+}

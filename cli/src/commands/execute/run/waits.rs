@@ -1,0 +1,41 @@
+//! What a job that `run` could not do is waiting for, in words.
+
+use tidegate_engine::{
+    Reader, RunId,
+    view::{Blocker, RunView},
+};
+use tidegate_model::{Job, Kind};
+
+pub fn describe(reader: &Reader, view: &RunView, job: &Job, blocker: &Blocker) -> String {
+    let input = |run: &RunId, job| format!("{}.{job} {}", run.pipeline, reader.period_name(run));
+    let this = || format!("{}.{} --period {}", view.id.pipeline, job.family(), view.period_name);
+    let until = |at: &Option<_>| at.map(|at| format!(" (optional from {at})")).unwrap_or_default();
+    match blocker {
+        Blocker::Input { run, job, optional_until } => input(run, job) + &until(optional_until),
+        Blocker::Unopened { run, job, optional_until } => {
+            format!("{} (not run yet){}", input(run, job), until(optional_until))
+        }
+        Blocker::SkippedPeriod { run, job } => format!("{} (skipped)", input(run, job)),
+        Blocker::NoSuchJob { run, job } => {
+            format!("{} (that run's version has no such job)", input(run, job))
+        }
+        Blocker::Report => format!("its report: `tidegate post {} --status succeeded`", this()),
+        Blocker::Retry { at } => format!("its retry at {at}"),
+        Blocker::Paused(by) => {
+            format!("`tidegate resume {}`, as {} paused it", view.id.pipeline, by.actor)
+        }
+        Blocker::Held(hold) => format!("the end of a hold by {}", hold.by.actor),
+        Blocker::BackfillPaused(name) => format!("the paused backfill {name}"),
+        Blocker::PreviousRun(run) => {
+            format!("the end of the run of {} (`overlap: false`)", reader.period_name(run))
+        }
+        Blocker::EarlierAttempt => "the end of an earlier attempt".into(),
+        Blocker::NoConsumer if matches!(job.kind, Kind::Message { .. }) => {
+            format!("a consumer: run with --messages FILE, or `tidegate mark-done {}`", this())
+        }
+        Blocker::NoConsumer | Blocker::Pool { obstacle: None, .. } => {
+            "the next `tidegate run`".into()
+        }
+        Blocker::Pool { pool, .. } => format!("a slot in the pool {pool}, which is full or held"),
+    }
+}

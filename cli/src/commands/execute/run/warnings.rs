@@ -1,0 +1,38 @@
+//! What a `run` does that its user may not expect.
+
+use tidegate_engine::{Reader, RunId};
+use tidegate_model::{Calendar, Period, Project};
+
+use crate::commands::inspect::words::some_of;
+
+const NAMED: usize = 3;
+
+/// `before` is the project that was active, and `reader` has the new one.
+pub fn of(before: &Project, reader: &Reader, runs: &[RunId]) -> impl Iterator<Item = String> {
+    let gone = before.pipelines.iter().filter(|old| reader.project().pipeline(&old.name).is_none());
+    let retired: Vec<_> = gone.map(|old| old.name.to_string()).collect();
+    let those = |is: &dyn Fn(&RunId, Period) -> bool| {
+        let period =
+            |run: &RunId| Some(reader.calendar(&run.pipeline).ok()?.first_ending_after(run.start));
+        let runs = runs.iter().filter(|run| period(run).is_some_and(|period| is(run, period)));
+        runs.map(|run| format!("{} {}", run.pipeline, reader.period_name(run))).collect::<Vec<_>>()
+    };
+    let unfinished = those(&|_, period| period.end > reader.now());
+    let superseded = those(&|run, period| {
+        let schedule =
+            reader.project().pipeline(&run.pipeline).map(|pipeline| pipeline.schedule.clone());
+        schedule.is_some_and(|schedule| {
+            Calendar::new(schedule).starting_at(period.start) != Some(period)
+        })
+    });
+    let warnings = [
+        (retired, "these pipelines are not in the files, and are retired in this state folder"),
+        (unfinished, "these periods have not ended, so their data may be partial"),
+        (
+            superseded,
+            "these periods keep an earlier schedule or zone; a new --state folder has only the present one",
+        ),
+    ];
+    let given = warnings.into_iter().filter(|(names, _)| !names.is_empty());
+    given.map(|(names, warning)| format!("{warning}: {}", some_of(names.into_iter(), NAMED)))
+}

@@ -1,0 +1,95 @@
+//! The job runner on a thread of its own, so that neither it nor the network waits for the other.
+
+use std::{
+    collections::HashMap,
+    path::Path,
+    sync::mpsc::{self, TryRecvError},
+    time::{Duration, Instant, SystemTime},
+};
+
+use anyhow::{Context, Result};
+use tidegate_local::runner::{Finished, Places, Runner, STOP_GRACE, Stop, Waker, sweep_logs};
+use tidegate_model::Release;
+use tokio::sync::oneshot;
+
+const LOGS_KEPT_FOR: Duration = Duration::from_secs(14 * 86_400);
+const SWEEP_EVERY: Duration = Duration::from_secs(3600);
+
+enum Order {
+    Start { release: Box<Release>, command: String, done: oneshot::Sender<Finished> },
+    Withdraw { token: String, grace: Duration },
+    HandBack,
+}
+
+#[derive(Clone)]
+pub struct Jobs {
+    orders: mpsc::Sender<Order>,
+    waker: Waker,
+}
+
+impl Jobs {
+    pub fn start(places: Places) -> Result<Self> {
+        let logs = places.logs.clone();
+        let runner = Runner::new(places, None).with_context(|| {
+            format!("cannot keep jobs' output in {}; choose a folder with --state", logs.display())
+        })?;
+        let (orders, inbox) = mpsc::channel();
+        let waker = runner.waker();
+        std::thread::Builder::new().spawn(move || obey(runner, &inbox, &logs))?;
+        Ok(Self { orders, waker })
+    }
+
+    pub fn run(&self, release: Release, command: String) -> oneshot::Receiver<Finished> {
+        let (done, finished) = oneshot::channel();
+        self.order(Order::Start { release: Box::new(release), command, done });
+        finished
+    }
+
+    pub fn withdraw(&self, token: &str, grace: Duration) {
+        self.order(Order::Withdraw { token: token.into(), grace });
+    }
+
+    /// Stops every job, also those whose claim is still under way.
+    pub fn hand_back(&self) {
+        self.order(Order::HandBack);
+    }
+
+    fn order(&self, order: Order) {
+        // If the thread has gone, so have its jobs, and their channels say so.
+        let _ = self.orders.send(order);
+        self.waker.wake();
+    }
+}
+
+fn obey(mut runner: Runner, orders: &mpsc::Receiver<Order>, logs: &Path) {
+    let mut waiting = HashMap::new();
+    let (mut leaving, mut next_sweep) = (false, Instant::now());
+    loop {
+        match orders.try_recv() {
+            Ok(Order::Start { release, command, done }) => {
+                waiting.insert(release.token.clone(), done);
+                runner.start(*release, &command);
+            }
+            Ok(Order::Withdraw { token, grace }) => {
+                runner.stop(Stop::Withdrawn, grace, |release| release.token == token);
+            }
+            Ok(Order::HandBack) => leaving = true,
+            Err(TryRecvError::Disconnected) => return,
+            Err(TryRecvError::Empty) => {
+                if next_sweep <= Instant::now() {
+                    next_sweep = Instant::now() + SWEEP_EVERY;
+                    let logs = logs.to_owned();
+                    // Not here, where a slow disk could delay a stop past its lease.
+                    let sweep = move || sweep_logs(&logs, SystemTime::now() - LOGS_KEPT_FOR);
+                    let _ = std::thread::Builder::new().spawn(sweep);
+                }
+                for finished in runner.wait(None, None) {
+                    if let Some(done) = waiting.remove(&finished.release.token) {
+                        let _ = done.send(finished);
+                    }
+                }
+            }
+        }
+        runner.stop(Stop::HandedBack, STOP_GRACE, |_| leaving);
+    }
+}

@@ -1,0 +1,187 @@
+//! `tidegate import`
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::{Args, Subcommand, ValueEnum};
+use serde_json::json;
+use tidegate_import::{AirflowOptions, AirflowVersion, DbtOptions, Import, Login, Options};
+use tidegate_model::Millis;
+
+use crate::output::{Exit, Output, printable};
+
+#[derive(Subcommand)]
+pub enum Source {
+    /// From DAG files, serialized DAGs, a server's URL or a metadata database
+    Airflow(Airflow),
+    /// From manifest.json, or the folder of a dbt project
+    Dbt(Dbt),
+    /// From AWS Data Pipeline definitions in JSON
+    Datapipeline(DataPipeline),
+}
+
+#[derive(Args)]
+struct Common {
+    /// The file, folder or URL to read
+    source: PathBuf,
+    /// The folder to write the project in
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Replace files of the same names in that folder
+    #[arg(long)]
+    force: bool,
+    /// The estimate for jobs whose duration is not known, such as 5m
+    #[arg(long, value_name = "DURATION", value_parser = str::parse::<Millis>)]
+    assume_duration: Option<Millis>,
+    /// Make every job external, to watch jobs that still run where they did
+    #[arg(long)]
+    shadow: bool,
+}
+
+#[derive(Args)]
+pub struct Airflow {
+    #[command(flatten)]
+    common: Common,
+    /// Take durations and pool sizes from a server's URL, a PostgreSQL URL or a SQLite file
+    #[arg(long, value_name = "URL|FILE")]
+    durations: Option<PathBuf>,
+    /// The major version, for DAG files that do not show it
+    #[arg(long, value_name = "VERSION")]
+    airflow_version: Option<Major>,
+    /// A token for the REST API
+    #[arg(long, env = "AIRFLOW_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// A user of the REST API
+    #[arg(long, env = "AIRFLOW_USERNAME")]
+    user: Option<String>,
+    /// That user's password
+    #[arg(long, env = "AIRFLOW_PASSWORD", hide_env_values = true)]
+    password: Option<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Major {
+    #[value(name = "2")]
+    Two,
+    #[value(name = "3")]
+    Three,
+}
+
+#[derive(Args)]
+pub struct Dbt {
+    #[command(flatten)]
+    common: Common,
+    /// Take durations from this file [default: the run_results.json beside the manifest]
+    #[arg(long, value_name = "FILE")]
+    run_results: Option<PathBuf>,
+    /// What one job builds; a model without a group is always a job of its own
+    #[arg(long, default_value = "model")]
+    per: Per,
+    /// The pipeline's schedule [default: daily, opened only on request]
+    #[arg(long)]
+    schedule: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Per {
+    Model,
+    Group,
+}
+
+#[derive(Args)]
+pub struct DataPipeline {
+    #[command(flatten)]
+    common: Common,
+    /// A parameter's value; may be repeated
+    #[arg(long, value_name = "ID=VALUE", value_parser = id_and_value)]
+    parameter: Vec<(String, String)>,
+}
+
+fn id_and_value(text: &str) -> Result<(String, String), &'static str> {
+    let (id, value) = text.split_once('=').ok_or("write it as ID=VALUE")?;
+    Ok((id.into(), value.into()))
+}
+
+impl Source {
+    pub fn run(self, output: Output) -> Result<Exit> {
+        let mut options = Options { hold_incomplete: true, ..Options::default() };
+        let (source, common) = match self {
+            Self::Airflow(Airflow {
+                common,
+                durations,
+                airflow_version,
+                token,
+                user,
+                password,
+            }) => {
+                let version = airflow_version.map(|major| match major {
+                    Major::Two => AirflowVersion::Two,
+                    Major::Three => AirflowVersion::Three,
+                });
+                let login =
+                    Login { token: token.filter(|token| !token.is_empty()), user, password };
+                options.airflow = AirflowOptions { history: durations, login, version };
+                (tidegate_import::Source::Airflow, common)
+            }
+            Self::Dbt(Dbt { common, run_results, per, schedule }) => {
+                let working_folder = Some(common.out.clone()).filter(|_| !common.shadow);
+                options.dbt = DbtOptions {
+                    run_results,
+                    per_group: per == Per::Group,
+                    schedule,
+                    working_folder,
+                };
+                (tidegate_import::Source::Dbt, common)
+            }
+            Self::Datapipeline(DataPipeline { common, parameter }) => {
+                options.parameters = parameter.into_iter().collect();
+                (tidegate_import::Source::DataPipeline, common)
+            }
+        };
+        options.assume_duration = common.assume_duration;
+        options.shadow = common.shadow;
+        let import = tidegate_import::convert(source, &common.source, &options)?;
+        super::write::write(&import.files, &common.out, common.force)?;
+        output.result(&summary(&import, &common.out), || prose(&import, &common.out))?;
+        Ok(Exit::Done)
+    }
+}
+
+fn summary(import: &Import, folder: &Path) -> serde_json::Value {
+    let pipelines = import.project.pipelines.iter().map(|pipeline| {
+        let edges: usize = pipeline.jobs.iter().map(|job| job.needs.len() + job.links.len()).sum();
+        json!({ "pipeline": pipeline.name, "jobs": pipeline.jobs.len(), "edges": edges, "manual": pipeline.manual })
+    });
+    let files = import.files.iter().map(|file| folder.join(&file.name).display().to_string());
+    json!({
+        "files": files.collect::<Vec<_>>(),
+        "pipelines": pipelines.collect::<Vec<_>>(),
+        "not_translated": import.notes,
+    })
+}
+
+fn prose(import: &Import, folder: &Path) -> String {
+    let count =
+        |count: usize, what: &str| format!("{count} {what}{}", if count == 1 { "" } else { "s" });
+    let mut text = String::new();
+    if !import.notes.is_empty() {
+        text += "Not translated, or not exactly:\n";
+        text.extend(
+            import.notes.iter().map(|note| format!("  {}\n", note.to_string().replace('\n', " "))),
+        );
+        text += "\n";
+    }
+    let pipelines = &import.project.pipelines;
+    let jobs = pipelines.iter().map(|pipeline| pipeline.jobs.len()).sum();
+    let folder = folder.display();
+    text += &format!(
+        "Wrote {} with {} to {folder}",
+        count(pipelines.len(), "pipeline"),
+        count(jobs, "job")
+    );
+    if !import.notes.is_empty() {
+        text += &format!(", with {} to review", count(import.notes.len(), "note"));
+    }
+    text += &format!(".\nNext: tidegate analyze {folder}");
+    printable(&text).into()
+}

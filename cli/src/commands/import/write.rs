@@ -1,0 +1,47 @@
+//! Puts an imported project on disk.
+
+use std::{fs, io::Write, path::Path};
+
+use anyhow::{Context, Result, bail};
+use tidegate_import::File;
+
+const LISTED_FILES: usize = 5;
+
+/// Every file is written in full before any takes its name, so a full disk replaces nothing.
+pub fn write(files: &[File], folder: &Path, replace: bool) -> Result<()> {
+    if !replace {
+        refuse_existing(files, folder)?;
+    }
+    let cannot_write = || format!("cannot write in {}", folder.display());
+    fs::create_dir_all(folder).with_context(cannot_write)?;
+    let staging =
+        tempfile::Builder::new().prefix(".import").tempdir_in(folder).with_context(cannot_write)?;
+    for file in files {
+        fs::File::create(staging.path().join(&file.name))
+            .and_then(|mut staged| staged.write_all(file.text.as_bytes()))
+            .with_context(cannot_write)?;
+    }
+    for file in files {
+        let path = folder.join(&file.name);
+        fs::rename(staging.path().join(&file.name), &path)
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(())
+}
+
+fn refuse_existing(files: &[File], folder: &Path) -> Result<()> {
+    let names = files.iter().map(|file| file.name.as_str());
+    let existing: Vec<_> =
+        names.filter(|name| folder.join(name).symlink_metadata().is_ok()).collect();
+    if existing.is_empty() {
+        return Ok(());
+    }
+    let mut listed = existing[..existing.len().min(LISTED_FILES)].join(", ");
+    if existing.len() > LISTED_FILES {
+        listed += &format!(" and {} more", existing.len() - LISTED_FILES);
+    }
+    bail!(
+        "{} already has {listed}, so nothing was written; choose another --out, or pass --force",
+        folder.display()
+    )
+}

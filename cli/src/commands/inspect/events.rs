@@ -1,0 +1,94 @@
+//! `tidegate events`
+
+use anyhow::{Result, bail};
+use serde_json::{Value, json};
+use tidegate_engine::{LogEntry, view::LogFilter};
+use tidegate_model::{Instant, Millis, name::suggest};
+
+use super::{
+    place::{self, Place},
+    words::{one_line, quoted},
+};
+use crate::{
+    backend::Target,
+    output::{Exit, Output, printable},
+};
+
+/// For suggestions only: a newer stack may log more.
+const KINDS: [&str; 15] = [
+    "command",
+    "alert",
+    "rejected",
+    "refused",
+    "skipped",
+    "failure",
+    "missing",
+    "blocked",
+    "lease",
+    "no_worker",
+    "undeliverable",
+    "stale",
+    "baseline",
+    "slow",
+    "drift",
+];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// command, alert, rejected, refused, skipped, or a kind of alert such as failure
+    #[arg(long, value_name = "KIND", value_delimiter = ',')]
+    kind: Vec<String>,
+    /// Only this pipeline
+    #[arg(long, value_name = "NAME")]
+    pipeline: Option<String>,
+    /// Only those of the last while, such as 12h
+    #[arg(long, value_name = "DURATION")]
+    since: Option<Millis>,
+    /// At most this many of the newest
+    #[arg(long, value_name = "N", default_value_t = 50)]
+    limit: usize,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub fn run(args: &Args, output: Output) -> Result<Exit> {
+    let place = Place::open(&args.target)?;
+    let mut reader = place.reader()?;
+    let filter = LogFilter {
+        kinds: args.kind.clone(),
+        pipeline: args.pipeline.as_deref().map(Into::into),
+        since: args.since.map(|since| reader.now() - since),
+        until: None,
+    };
+    let mut events = place.block_on(reader.search_log(place.store(), &filter, args.limit))?;
+    events.reverse();
+    // Only now, since a rejected event may name a pipeline that does not exist.
+    if events.is_empty() {
+        args.pipeline.as_deref().map(|typed| place::pipeline(&reader, typed)).transpose()?;
+        args.kind.iter().try_for_each(|kind| check_spelling(kind))?;
+    }
+    output.result(&json!({ "events": events }), || match events.is_empty() {
+        true => "There are no such events.".into(),
+        false => events.iter().map(describe).collect(),
+    })?;
+    Ok(Exit::Done)
+}
+
+fn check_spelling(kind: &str) -> Result<()> {
+    match suggest(kind, KINDS).filter(|near| *near != kind) {
+        Some(near) => bail!("no kind of event named `{kind}`; did you mean `{near}`?"),
+        None => Ok(()),
+    }
+}
+
+fn describe(entry: &LogEntry) -> String {
+    let at = Instant(entry.at.0 / 1000 * 1000);
+    let field = |key| entry.body.get(key).and_then(Value::as_str);
+    let kind = field("kind").filter(|_| entry.kind == "alert").map(|kind| format!("{kind}: "));
+    let actor = entry.actor.as_deref().map(|actor| format!(", by {}", one_line(actor)));
+    let reason = entry.reason.as_deref().map(|reason| format!(": {}", one_line(reason)));
+    let text = format!("{}{}", kind.unwrap_or_default(), entry.text.replace('\n', " "));
+    let body = entry.body.as_str().map(quoted);
+    let rest: String = [actor, reason, Some("\n".into()), body].into_iter().flatten().collect();
+    format!("{at}  {:8}  {}{rest}", printable(&entry.kind), printable(&text))
+}

@@ -1,0 +1,115 @@
+//! `tidegate history`
+
+use anyhow::{Context, Result, bail};
+use serde::Serialize;
+use tidegate_engine::view::{AttemptRow, CostRow, CostSource};
+use tidegate_model::name;
+
+use super::{
+    place::{self, Place},
+    words::{one_line, seconds, section, word},
+};
+use crate::{
+    backend::Target,
+    output::{Exit, Output},
+};
+
+const JOB_ROWS: usize = 50;
+const BAR_WIDTH: f64 = 20.0;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A pipeline for its jobs' costs, or a job for its attempts too
+    #[arg(value_name = "PIPELINE[.JOB]")]
+    job: String,
+    /// List the attempts of this many of the newest periods
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    limit: usize,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Serialize)]
+struct History {
+    jobs: Vec<CostRow>,
+    attempts: Vec<AttemptRow>,
+}
+
+pub fn run(args: &Args, output: Output) -> Result<Exit> {
+    let place = Place::open(&args.target)?;
+    let mut reader = place.applied_reader()?;
+    let (name, typed) = place::split(&reader, &args.job)?;
+    let pipeline = reader.project().pipeline(&name).cloned();
+    let pipeline = pipeline
+        .with_context(|| format!("{name} is retired; `tidegate why` still shows its runs"))?;
+    let mut jobs = place.block_on(reader.costs(place.store(), &name))?;
+    let mut attempts = Vec::new();
+    if let Some(typed) = typed {
+        let named = pipeline.jobs.iter().zip(jobs);
+        let (named, costs): (Vec<_>, _) =
+            named.filter(|(job, _)| job.name == typed || *job.family() == typed).unzip();
+        jobs = costs;
+        match named[..] {
+            [] => bail!(name::unknown(
+                "job",
+                &typed,
+                pipeline.jobs.iter().map(|job| job.family().as_str())
+            )),
+            [job] => {
+                attempts = place.block_on(reader.history(place.store(), &name, job, args.limit))?
+            }
+            // Shards are compared by their costs, and asked about one at a time.
+            _ => {}
+        }
+    }
+    let history = History { jobs, attempts };
+    output.result(&history, || {
+        let attempts = attempt_rows(&history.attempts, |at| reader.when(&name, at));
+        let costs = section("The last 30 days", cost_rows(&history.jobs), JOB_ROWS + 1);
+        (costs + &section("Attempts", attempts, usize::MAX)).trim_end().into()
+    })?;
+    Ok(Exit::Done)
+}
+
+fn cost_rows(jobs: &[CostRow]) -> Vec<Vec<String>> {
+    let mut jobs: Vec<_> = jobs.iter().collect();
+    jobs.sort_by(|a, b| b.cost_s.total_cmp(&a.cost_s));
+    jobs.sort_by_key(|job| job.source == CostSource::Guess);
+    let row = |job: &CostRow| {
+        let source = match job.source {
+            CostSource::Measured => String::new(),
+            stated => format!(" ({})", word(stated)),
+        };
+        vec![
+            job.job.to_string(),
+            seconds(job.cost_s) + &source,
+            job.successes.to_string(),
+            job.failures.to_string(),
+            job.trend.map_or("-".into(), |trend| format!("{:+.0}%", trend * 100.0)),
+        ]
+    };
+    let heading = ["job", "cost", "successes", "failures", "this week"].map(String::from).to_vec();
+    [heading].into_iter().chain(jobs.into_iter().map(row)).collect()
+}
+
+fn attempt_rows(
+    attempts: &[AttemptRow],
+    when: impl Fn(tidegate_model::Instant) -> String,
+) -> Vec<Vec<String>> {
+    let longest = attempts.iter().filter_map(|each| each.runtime_s).fold(0.001, f64::max);
+    let row = |each: &AttemptRow| {
+        vec![
+            each.label.period.clone(),
+            each.attempt.to_string(),
+            word(each.outcome),
+            when(each.finished_at),
+            each.waited_s.map_or("-".into(), seconds),
+            each.runtime_s.map_or("-".into(), seconds),
+            "#".repeat((each.runtime_s.unwrap_or(0.0) / longest * BAR_WIDTH).ceil() as usize),
+            each.message.as_deref().map(one_line).unwrap_or_default(),
+        ]
+    };
+    let heading =
+        ["period", "attempt", "outcome", "ended", "waited", "ran"].map(String::from).to_vec();
+    (!attempts.is_empty()).then_some(heading).into_iter().chain(attempts.iter().map(row)).collect()
+}

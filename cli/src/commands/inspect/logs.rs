@@ -1,0 +1,128 @@
+//! `tidegate logs`
+
+use std::{fs, io::ErrorKind, path::PathBuf};
+
+use anyhow::{Context, Result, bail};
+use serde::Serialize;
+use tidegate_engine::{Outcome, Reader, RunId, view::Label};
+use tidegate_model::Name;
+
+use super::{
+    place::Place,
+    words::{one_line, some_of},
+};
+use crate::{
+    backend::Target,
+    output::{Exit, Output, note, printable},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(value_name = "PIPELINE.JOB")]
+    job: String,
+    /// [default: the newest in which the job is still owed, or else the latest]
+    #[arg(long, value_name = "P")]
+    period: Option<String>,
+    /// [default: the latest]
+    #[arg(long, value_name = "N")]
+    attempt: Option<u32>,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Serialize)]
+struct Logs {
+    #[serde(flatten)]
+    label: Label,
+    attempt: u32,
+    /// `None` while it runs.
+    outcome: Option<Outcome>,
+    message: Option<String>,
+    /// All that `path` holds or, with no path, the end that the attempt reported.
+    text: String,
+    path: Option<PathBuf>,
+    log_url: Option<String>,
+}
+
+pub fn run(args: &Args, output: Output) -> Result<Exit> {
+    let place = Place::open(&args.target)?;
+    let mut reader = place.applied_reader()?;
+    let selection = place.select(&mut reader, &args.job, args.period.as_deref())?;
+    let job = match &place.jobs(&mut reader, &selection)?[..] {
+        [job] => job.clone(),
+        jobs => {
+            let names = jobs.iter().map(|job| format!("`{}.{job}`", selection.run.pipeline));
+            bail!("name one job, such as {}", some_of(names, 3))
+        }
+    };
+    let mut logs = find(&place, &mut reader, &selection.run, &job, args.attempt)?;
+    read_file(&place, &mut logs, &job)?;
+    if !output.json {
+        note(heading(&logs));
+    }
+    // Colours are dropped, and whatever else could drive the terminal is spelled out.
+    let line = |line| format!("{}\n", printable(&console::strip_ansi_codes(line)));
+    output.result(&logs, || logs.text.lines().map(line).collect())?;
+    Ok(Exit::Done)
+}
+
+fn find(
+    place: &Place,
+    reader: &mut Reader,
+    run: &RunId,
+    job: &Name,
+    number: Option<u32>,
+) -> Result<Logs> {
+    let label = reader.label(run, Some(job));
+    let logs = |attempt, log_url| {
+        let (label, text) = (label.clone(), String::new());
+        Logs { label, attempt, outcome: None, message: None, text, path: None, log_url }
+    };
+    let live = place.block_on(reader.live_attempts(place.store()))?.into_iter();
+    let live = live
+        .filter(|each| each.run == *run && each.job == *job)
+        .map(|each| logs(each.attempt, each.log_url));
+    let ended =
+        place.block_on(reader.attempts(place.store(), run, Some(job)))?.into_iter().map(|each| {
+            Logs {
+                outcome: Some(each.outcome),
+                message: each.message,
+                text: each.log_tail.unwrap_or_default(),
+                ..logs(each.attempt, each.log_url)
+            }
+        });
+    // Of an attempt that is being stopped there is both; its record comes last, and wins.
+    let attempts: Vec<_> = live.chain(ended).collect();
+    let Some(latest) = attempts.iter().map(|each| each.attempt).max() else {
+        bail!("{label} has had no attempt; `{}` says why", place.aim(&label.command("why")));
+    };
+    let number = number.unwrap_or(latest);
+    let found = attempts.into_iter().rfind(|each| each.attempt == number);
+    found.with_context(|| format!("{label} has no attempt {number}; its latest is {latest}"))
+}
+
+fn read_file(place: &Place, logs: &mut Logs, job: &Name) -> Result<()> {
+    let Some(folder) = place.folder() else { return Ok(()) };
+    let path = folder.log(&logs.label.pipeline, &logs.label.period, job, logs.attempt);
+    match fs::read(&path) {
+        Ok(bytes) => (logs.text, logs.path) = (String::from_utf8_lossy(&bytes).into(), Some(path)),
+        Err(error) if error.kind() == ErrorKind::NotFound => {}
+        Err(error) => return Err(error).with_context(|| format!("cannot read {}", path.display())),
+    }
+    Ok(())
+}
+
+fn heading(logs: &Logs) -> String {
+    let outcome = logs.outcome.map_or("is running", Outcome::describe);
+    let message = logs.message.as_deref().map(|message| format!(": {}", one_line(message)));
+    let extent = match (&logs.path, logs.text.is_empty(), logs.outcome) {
+        (Some(_), ..) => "",
+        (None, true, None) => "\nNo output has been reported yet.",
+        (None, true, Some(_)) => "\nIt reported no output.",
+        (None, false, _) => "\nThis is the end of its output, as it was reported.",
+    };
+    let link = logs.log_url.as_deref().filter(|_| logs.path.is_none());
+    let link = link.map(|url| format!("\nAll of it: {}", printable(&url.replace('\n', " "))));
+    let (message, link) = (message.unwrap_or_default(), link.unwrap_or_default());
+    format!("{}, attempt {}, {outcome}{message}{extent}{link}", logs.label, logs.attempt)
+}

@@ -1,0 +1,152 @@
+//! `tidegate wait`
+
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use serde::Serialize;
+use tidegate_engine::{
+    Error, Reader, Selection,
+    view::{self, CauseKind, JobState, JobView, Why},
+};
+use tidegate_model::{Millis, Name};
+
+use super::{place::Place, why};
+use crate::{
+    backend::Target,
+    output::{Exit, Output},
+};
+
+const TIMED_OUT: u8 = 4;
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_FOLDER_PAUSE: Duration = Duration::from_millis(500);
+/// Each look at a stack is billed.
+const LONGEST_STACK_PAUSE: Duration = Duration::from_secs(10);
+/// A store that cannot be reached for this long ends the wait.
+const OUTAGE_BORNE: Duration = Duration::from_secs(300);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The job, or a pipeline for its whole run
+    #[arg(value_name = "PIPELINE[.JOB]")]
+    job: String,
+    #[arg(long, value_name = "P")]
+    period: String,
+    /// Give up after this long; `0s` looks once [default: never]
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<Millis>,
+    /// Do not stop at a failure, as someone may repair it
+    #[arg(long)]
+    through_failures: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Verdict {
+    Succeeded,
+    NeedsRepair,
+    TimedOut,
+}
+
+#[derive(Serialize)]
+struct Waited {
+    outcome: Verdict,
+    #[serde(flatten)]
+    why: Why,
+}
+
+pub fn run(args: &Args, output: Output) -> Result<Exit> {
+    let place = Place::open(&args.target)?;
+    let mut reader = place.applied_reader()?;
+    let selection = place.select(&mut reader, &args.job, Some(&args.period))?;
+    let outcome = wait(args, &place, &mut reader, &selection)?;
+    let waited = Waited { outcome, why: why::ask(&place, &mut reader, &selection)? };
+    output.result(&waited, || {
+        let lead = if outcome == Verdict::TimedOut { "The time is up. " } else { "" };
+        let present = why::present(&waited.why, reader.now());
+        format!("{lead}{present}{}", why::advice(&waited.why, &place)).trim_end().into()
+    })?;
+    Ok(match outcome {
+        Verdict::Succeeded => Exit::Done,
+        Verdict::NeedsRepair => Exit::Refused,
+        Verdict::TimedOut => Exit::Other(TIMED_OUT),
+    })
+}
+
+/// Leaves `reader` at the state that decided.
+fn wait(args: &Args, place: &Place, reader: &mut Reader, selection: &Selection) -> Result<Verdict> {
+    let longest = if place.stack().is_some() { LONGEST_STACK_PAUSE } else { LONGEST_FOLDER_PAUSE };
+    let (started, mut pause) = (Instant::now(), FIRST_PAUSE);
+    let (mut reached, mut judged) = (started, None);
+    loop {
+        match look(place, reader, selection, &mut judged) {
+            Ok(Some(Verdict::NeedsRepair)) if args.through_failures => reached = Instant::now(),
+            Ok(Some(verdict)) => return Ok(verdict),
+            Ok(None) => reached = Instant::now(),
+            Err(error) if is_passing(&error) && reached.elapsed() < OUTAGE_BORNE => {}
+            Err(error) => return Err(error),
+        }
+        let left =
+            args.timeout.map_or(longest, |all| all.to_std().saturating_sub(started.elapsed()));
+        if left.is_zero() {
+            *reader = place.reader()?;
+            let last = judge(place, reader, selection)?;
+            return Ok(last
+                .filter(|last| *last == Verdict::Succeeded)
+                .unwrap_or(Verdict::TimedOut));
+        }
+        std::thread::sleep(pause.min(left));
+        pause = longest.min(pause * 5 / 4);
+    }
+}
+
+fn is_passing(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(Error::Moved | Error::Store(_)))
+}
+
+/// Reads the state again only if it has changed since the revision last `judged`.
+fn look(
+    place: &Place,
+    reader: &mut Reader,
+    selection: &Selection,
+    judged: &mut Option<u64>,
+) -> Result<Option<Verdict>> {
+    let revision = place.block_on(view::revision(place.store()))?;
+    if revision == *judged {
+        return Ok(None);
+    }
+    if revision != reader.revision() {
+        *reader = place.reader()?;
+    }
+    let verdict = judge(place, reader, selection)?;
+    *judged = reader.revision();
+    Ok(verdict)
+}
+
+fn judge(place: &Place, reader: &mut Reader, selection: &Selection) -> Result<Option<Verdict>> {
+    let names: BTreeSet<Name> = place.jobs(reader, selection)?.into_iter().collect();
+    let runs = place.block_on(reader.view(place.store(), std::slice::from_ref(&selection.run)))?;
+    let Some(run) = runs.first() else {
+        let never = [CauseKind::SkippedPeriod, CauseKind::BeforeSince];
+        let causes = why::ask(place, reader, selection)?.causes;
+        return Ok(causes
+            .iter()
+            .any(|cause| never.contains(&cause.kind))
+            .then_some(Verdict::NeedsRepair));
+    };
+    let jobs = || run.jobs.iter().filter(|job| names.contains(&job.name));
+    let stuck = |job: &JobView| match job.state {
+        JobState::Waiting => job.blocked,
+        JobState::Ready | JobState::Running | JobState::Retrying => false,
+        JobState::Succeeded => !job.valid && run.ended,
+        _ => true,
+    };
+    Ok(match jobs().all(|job| job.valid) {
+        true => Some(Verdict::Succeeded),
+        false => jobs().any(stuck).then_some(Verdict::NeedsRepair),
+    })
+}

@@ -1,0 +1,88 @@
+//! Small pieces of prose that the commands share.
+
+use tidegate_engine::{Signature, view::BackfillRow};
+use tidegate_model::{Instant, Millis, message::cut};
+
+use crate::output::{printable, table};
+
+const MAX_LINE_BYTES: usize = 200;
+
+/// Users' text as one short, harmless line.
+pub fn one_line(text: &str) -> String {
+    let words: Vec<_> = text.split_whitespace().collect();
+    printable(&cut(&words.join(" "), MAX_LINE_BYTES)).into_owned()
+}
+
+/// Users' text, set off so that none of its lines can pass for ours.
+pub fn quoted(text: &str) -> String {
+    text.lines().map(|line| format!("    | {}\n", printable(line))).collect()
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn seconds(seconds: f64) -> String {
+    Millis::from_seconds_f64(seconds).rounded().to_string()
+}
+
+/// `12m ago` or `in 3h`
+pub fn relative(at: Instant, now: Instant) -> String {
+    let coarse = |time: Millis| match time.0 {
+        ..120_000 => Millis(time.0 / 1000 * 1000),
+        _ => Millis(time.0 / 60_000 * 60_000).rounded(),
+    };
+    if at > now { format!("in {}", coarse(at - now)) } else { format!("{} ago", coarse(now - at)) }
+}
+
+/// `by ana 12m ago: vacuuming`
+pub fn signed(by: &Signature, now: Instant) -> String {
+    let reason = by.reason.as_deref().map(|reason| format!(": {}", one_line(reason)));
+    format!("by {} {}{}", one_line(&by.actor), relative(by.at, now), reason.unwrap_or_default())
+}
+
+/// The name that a value has in JSON.
+pub fn word(value: impl serde::Serialize) -> String {
+    serde_json::to_value(value)
+        .ok()
+        .and_then(|word| word.as_str().map(Into::into))
+        .unwrap_or_default()
+}
+
+/// The first few of `names`, and how many more there are.
+pub fn some_of(names: impl ExactSizeIterator<Item = String>, shown: usize) -> String {
+    let more = names.len().saturating_sub(shown);
+    let names = names.take(shown).collect::<Vec<_>>().join(", ");
+    if more == 0 { names } else { format!("{names} and {more} more") }
+}
+
+/// A heading over an indented table of at most `shown` rows. Nothing if there are no rows.
+pub fn section(heading: &str, mut rows: Vec<Vec<String>>, shown: usize) -> String {
+    if rows.is_empty() {
+        return String::new();
+    }
+    let more = rows.len().saturating_sub(shown);
+    rows.truncate(shown);
+    let lines: String = table(&rows).lines().map(|line| format!("  {line}\n")).collect();
+    let more =
+        if more > 0 { format!("  and {more} more; --json has them all\n") } else { String::new() };
+    format!("{}\n{lines}{more}\n", console::style(heading).bold())
+}
+
+pub fn backfill_line(backfill: &BackfillRow, now: Instant) -> Vec<String> {
+    let done = backfill.succeeded + backfill.failed + backfill.left_alone;
+    let parts = [
+        (backfill.failed as usize, "failed"),
+        (backfill.left_alone as usize, "left alone"),
+        (backfill.under_way, "under way"),
+    ];
+    let parts = parts.iter().filter(|(count, _)| *count > 0);
+    let parts: String = parts.map(|(count, what)| format!(", {count} {what}")).collect();
+    vec![
+        one_line(&backfill.name),
+        format!("{} {} to {}", backfill.pipeline, backfill.from, backfill.to),
+        word(backfill.state),
+        format!("{done} of {} done{parts}", backfill.periods),
+        signed(&backfill.by, now),
+    ]
+}

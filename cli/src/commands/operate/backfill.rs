@@ -1,0 +1,148 @@
+//! `tidegate backfill`
+
+use anyhow::{Context, Result, anyhow};
+use clap::{Subcommand, ValueEnum};
+use serde_json::json;
+use tidegate_engine::{BackfillMode, BackfillSpec, Command as Order, view::starts_within};
+use tidegate_model::{Calendar, Instant, Name, limits::MAX_NAME_CHARS};
+
+use super::{Common, Place};
+use crate::{
+    backend::Target,
+    commands::inspect::{place, words::backfill_line},
+    output::{Exit, Output, table},
+};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Begin a backfill; its periods are let in oldest first, a few at a time
+    Start(Start),
+    /// Show each backfill's progress
+    List {
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Release no more of its jobs; what is running finishes
+    Pause(Named),
+    /// Let a paused backfill go on
+    Resume(Named),
+    /// End it, and stop its jobs
+    Cancel(Named),
+}
+
+#[derive(clap::Args)]
+pub struct Start {
+    pipeline: String,
+    /// The first period, day or month
+    #[arg(long, value_name = "P")]
+    from: String,
+    /// The last one, which is included
+    #[arg(long, value_name = "P")]
+    to: String,
+    /// [default: the pipeline and the first date]
+    #[arg(long, value_parser = name)]
+    name: Option<Name>,
+    #[arg(long, value_enum, default_value = "missing")]
+    mode: Mode,
+    /// How many of its runs may be under way at once
+    #[arg(long, value_name = "N", default_value_t = 8)]
+    max_runs: u32,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Mode {
+    /// Periods that never ran
+    Missing,
+    /// Those, and whatever has not succeeded in the others
+    Failed,
+    /// Everything, successes too
+    All,
+}
+
+#[derive(clap::Args)]
+pub struct Named {
+    name: String,
+    #[command(flatten)]
+    common: Common,
+}
+
+fn name(text: &str) -> Result<Name, String> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
+    let fits = (1..=MAX_NAME_CHARS).contains(&text.len()) && text.chars().all(allowed);
+    fits.then(|| text.into())
+        .ok_or(format!("a name is 1 to {MAX_NAME_CHARS} letters, digits, `_` and `-`"))
+}
+
+impl Command {
+    pub fn run(self, output: Output) -> Result<Exit> {
+        let (args, order): (_, fn(Name) -> Order) = match self {
+            Self::Start(args) => return start(&args, output),
+            Self::List { target } => return list(&target, output),
+            Self::Pause(args) => (args, Order::PauseBackfill),
+            Self::Resume(args) => (args, Order::ResumeBackfill),
+            Self::Cancel(args) => (args, Order::CancelBackfill),
+        };
+        let place = Place::open(&args.common.target)?;
+        let done = args.common.submit(&place, order(args.name.as_str().into()))?;
+        output.result(&done, || done.describe("`tidegate serve`"))?;
+        Ok(Exit::Done)
+    }
+}
+
+fn start(args: &Start, output: Output) -> Result<Exit> {
+    let place = Place::open(&args.common.target)?;
+    let reader = place.applied_reader()?;
+    let pipeline = place::pipeline(&reader, &args.pipeline)?;
+    let calendar = reader.calendar(&pipeline).map_err(|unknown| anyhow!(unknown))?;
+    let (from, to) = span(calendar, args, reader.now())?;
+    let name = args
+        .name
+        .clone()
+        .unwrap_or_else(|| format!("{pipeline}-{}", calendar.local_date(from)).into());
+    let mode = match args.mode {
+        Mode::Missing => BackfillMode::Missing,
+        Mode::Failed => BackfillMode::Failed,
+        Mode::All => BackfillMode::All,
+    };
+    let spec =
+        BackfillSpec { name: name.clone(), pipeline, from, to, mode, max_runs: args.max_runs };
+    let done = args.common.submit(&place, Order::Backfill(spec))?;
+    let mut value = serde_json::to_value(&done)?;
+    value["name"] = json!(name);
+    output.result(&value, || {
+        format!(
+            "{}Progress: {}",
+            done.describe("`tidegate serve`"),
+            place.aim("tidegate backfill list")
+        )
+    })?;
+    Ok(Exit::Done)
+}
+
+fn span(calendar: &Calendar, args: &Start, now: Instant) -> Result<(Instant, Instant)> {
+    let (from, mut to) =
+        (calendar.parse_span(&args.from, now)?.0, calendar.parse_span(&args.to, now)?.1);
+    // A week is named by its Monday, and `--to` that name includes all of it.
+    if let Ok(last) = calendar.parse_period(&args.to, now) {
+        to = to.max(last.end);
+    }
+    let (first, last) =
+        (from < to).then(|| starts_within(calendar, from, to)).flatten().with_context(|| {
+            format!("no period of {} starts from {} to {}", args.pipeline, args.from, args.to)
+        })?;
+    Ok((first.start, last.end))
+}
+
+fn list(target: &Target, output: Output) -> Result<Exit> {
+    let reader = target.open()?.applied_reader()?;
+    let backfills = reader.backfills();
+    output.result(&json!({ "backfills": backfills }), || match backfills.is_empty() {
+        true => "There are no backfills.".into(),
+        false => table(
+            &backfills.iter().map(|each| backfill_line(each, reader.now())).collect::<Vec<_>>(),
+        ),
+    })?;
+    Ok(Exit::Done)
+}

@@ -1,0 +1,70 @@
+//! `tidegate hold` and `unhold`
+
+use anyhow::{Result, bail, ensure};
+use tidegate_engine::{Command, HoldTarget, JobRef, Reader};
+use tidegate_model::{Instant, Millis};
+
+use super::{Common, Place};
+use crate::{
+    commands::inspect::place::split,
+    output::{Exit, Output},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The job, in every period
+    #[arg(value_name = "PIPELINE.JOB", required_unless_present = "pool", conflicts_with = "pool")]
+    job: Option<String>,
+    /// A pool instead of a job
+    #[arg(long, value_name = "NAME")]
+    pool: Option<String>,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(clap::Args)]
+pub struct HoldArgs {
+    /// Lift it after this long, such as 2h [default: never]
+    #[arg(long = "for", value_name = "DURATION")]
+    length: Option<Millis>,
+    /// Lift it at this time, such as 2026-06-01T06:00Z
+    #[arg(long, value_name = "INSTANT", conflicts_with = "length")]
+    until: Option<Instant>,
+    #[command(flatten)]
+    held: Args,
+}
+
+pub fn hold(args: &HoldArgs, output: Output) -> Result<Exit> {
+    let place = Place::open(&args.held.common.target)?;
+    let reader = place.applied_reader()?;
+    let (target, now) = (args.held.hold_target(&reader)?, reader.now());
+    let until = args.until.or(args.length.map(|length| now + length));
+    ensure!(until.is_none_or(|until| until > now), "that hold would already have ended");
+    args.held.common.carry_out(&place, Command::Hold { target, until }, output)
+}
+
+pub fn unhold(args: &Args, output: Output) -> Result<Exit> {
+    let place = Place::open(&args.common.target)?;
+    let target = args.hold_target(&place.applied_reader()?)?;
+    args.common.carry_out(&place, Command::Unhold(target), output)
+}
+
+impl Args {
+    fn hold_target(&self, reader: &Reader) -> Result<HoldTarget> {
+        if let Some(pool) = &self.pool {
+            return Ok(HoldTarget::Pool(pool.as_str().into()));
+        }
+        let typed = self.job.as_deref().unwrap_or_default();
+        if reader.project().pools.contains_key(typed) && reader.calendar(typed).is_err() {
+            bail!("`{typed}` is a pool; write `--pool {typed}`");
+        }
+        match split(reader, typed)? {
+            (pipeline, Some(job)) => Ok(HoldTarget::Job(JobRef { pipeline, job })),
+            (pipeline, None) => {
+                bail!(
+                    "a hold is on a job or a pool; a pipeline has `tidegate pause {pipeline}` and `resume`"
+                )
+            }
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Commands with which an operator repairs, holds back and catches up.
+
+mod backfill;
+mod end;
+mod hold;
+mod pause;
+mod rerun;
+
+use anyhow::Result;
+use clap::Subcommand;
+use serde::Serialize;
+use tidegate_engine::Command as Order;
+
+use super::inspect::place::Place;
+use crate::{
+    backend::Target,
+    output::{Exit, Output, printable},
+};
+
+/// Each reason is stored with the state that every turn reads.
+const MAX_REASON_CHARS: usize = 1_000;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Make a job, and all that follows from it, due again
+    ///
+    /// It shows what would be redone, and asks. With no terminal and no --yes it only shows, and
+    /// exits 1.
+    Rerun(rerun::Args),
+    /// Run a range of past periods, below live work
+    #[command(subcommand)]
+    Backfill(backfill::Command),
+    /// Stop opening a pipeline's periods and releasing its jobs; what is running finishes
+    Pause(pause::Args),
+    /// Let a paused pipeline go on
+    Resume(pause::Args),
+    /// Keep a job, or all that uses a pool, from starting
+    Hold(hold::HoldArgs),
+    /// Lift a hold
+    Unhold(hold::Args),
+    /// Stop a job or a run; what needs it stays shut
+    Cancel(end::Args),
+    /// Give up on a job or a period; look-backs step over it, and anything else stays shut
+    Skip(end::Args),
+    /// Count a job as succeeded without running it; what needs it goes on
+    MarkDone(end::Args),
+}
+
+impl Command {
+    pub fn run(self, output: Output) -> Result<Exit> {
+        match self {
+            Self::Rerun(args) => rerun::run(&args, output),
+            Self::Backfill(command) => command.run(output),
+            Self::Pause(args) => pause::run(&args, Order::Pause, output),
+            Self::Resume(args) => pause::run(&args, Order::Resume, output),
+            Self::Hold(args) => hold::hold(&args, output),
+            Self::Unhold(args) => hold::unhold(&args, output),
+            Self::Cancel(args) => end::run(&args, Order::Cancel, output),
+            Self::Skip(args) => end::run(&args, Order::Skip, output),
+            Self::MarkDone(args) => end::run(&args, Order::MarkDone, output),
+        }
+    }
+}
+
+/// What every command of this group takes.
+#[derive(clap::Args)]
+struct Common {
+    /// Why; it is recorded with your name and the time
+    #[arg(long, value_name = "TEXT", value_parser = reason)]
+    reason: Option<String>,
+    #[command(flatten)]
+    target: Target,
+}
+
+fn reason(text: &str) -> Result<String, String> {
+    match text.chars().count() {
+        ..=MAX_REASON_CHARS => Ok(text.into()),
+        _ => Err(format!("a reason has at most {MAX_REASON_CHARS} characters")),
+    }
+}
+
+/// The scheduler's answer to a command that it carried out.
+#[derive(Serialize)]
+struct Done {
+    done: bool,
+    message: String,
+    /// It made work due, and no `run` or `serve` is there to do it.
+    unattended: bool,
+}
+
+impl Common {
+    fn submit(&self, place: &Place, order: Order) -> Result<Done> {
+        let makes_work = matches!(
+            order,
+            Order::Rerun { .. }
+                | Order::MarkDone(_)
+                | Order::Resume(_)
+                | Order::Unhold(_)
+                | Order::Backfill(_)
+                | Order::ResumeBackfill(_)
+        );
+        let message = place.submit(order, self.reason.clone())?.message;
+        Ok(Done { done: true, message, unattended: makes_work && place.is_unattended() })
+    }
+
+    fn carry_out(&self, place: &Place, order: Order, output: Output) -> Result<Exit> {
+        let done = self.submit(place, order)?;
+        output.result(&done, || done.describe("`tidegate run` or `tidegate serve`"))?;
+        Ok(Exit::Done)
+    }
+}
+
+impl Done {
+    fn describe(&self, hosts: &str) -> String {
+        let note =
+            format!("Nothing is at work on this state now; the next {hosts} will do the work.\n");
+        format!("{}.\n{}", printable(&self.message), if self.unattended { &note } else { "" })
+    }
+}

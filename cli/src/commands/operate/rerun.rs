@@ -1,0 +1,192 @@
+//! `tidegate rerun`
+
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::{Result, anyhow, bail};
+use serde::Serialize;
+use tidegate_engine::{
+    Command, JobRef, Reader, Selection,
+    view::{Affected, Effect, Label, PeriodRange, Preview},
+};
+
+use super::{Common, Place};
+use crate::{
+    commands::inspect::{
+        place::split,
+        words::{count, seconds, section},
+    },
+    output::{Exit, Output},
+};
+
+const ROWS: usize = 30;
+
+#[derive(clap::Args)]
+#[command(disable_version_flag = true)]
+pub struct Args {
+    /// The job, or a pipeline for its whole run
+    #[arg(value_name = "PIPELINE[.JOB]")]
+    job: String,
+    #[arg(long, value_name = "P")]
+    period: String,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+    /// Leave this job stale instead of redoing it; JOB or PIPELINE.JOB, and may be repeated
+    #[arg(long, value_name = "JOB", value_delimiter = ',')]
+    exclude: Vec<String>,
+    /// Redo only what has not succeeded, from the job on
+    #[arg(long)]
+    only_failed: bool,
+    /// Move the run to this version of the definitions first [default: the one that it has]
+    #[arg(long, value_name = "N|latest", value_parser = version)]
+    version: Option<Version>,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Clone, Copy)]
+enum Version {
+    Latest,
+    Number(u32),
+}
+
+fn version(text: &str) -> Result<Version, &'static str> {
+    match text {
+        "latest" => Ok(Version::Latest),
+        _ => text.parse().map(Version::Number).map_err(|_| "write a version's number, or `latest`"),
+    }
+}
+
+#[derive(Serialize)]
+struct Plan {
+    #[serde(flatten)]
+    label: Label,
+    /// The version that the run will have.
+    version: u32,
+    active_version: u32,
+    /// The active version defines the pipeline differently.
+    outdated: bool,
+    #[serde(flatten)]
+    preview: Preview,
+    done: bool,
+    unattended: bool,
+}
+
+pub fn run(args: &Args, output: Output) -> Result<Exit> {
+    let place = Place::open(&args.common.target)?;
+    let mut reader = place.applied_reader()?;
+    let selection = place.select(&mut reader, &args.job, Some(&args.period))?;
+    let (command, mut plan) = prepare(args, &place, &mut reader, selection)?;
+    let preview = describe(&plan, args.version.is_some());
+    output.progress(preview.trim_end());
+    if !args.yes && !agreed()? {
+        output.result(&plan, || "Nothing was changed. --yes does it without asking.".into())?;
+        return Ok(Exit::Unfinished);
+    }
+    let done = args.common.submit(&place, command)?;
+    (plan.done, plan.unattended) = (true, done.unattended);
+    output.result(&plan, || match plan.preview.jobs.is_empty() {
+        true => String::new(),
+        false => done.describe("`tidegate run` or `tidegate serve`"),
+    })?;
+    Ok(Exit::Done)
+}
+
+fn prepare(
+    args: &Args,
+    place: &Place,
+    reader: &mut Reader,
+    selection: Selection,
+) -> Result<(Command, Plan)> {
+    let active_version = reader.version().map_or(0, |version| version.number);
+    let version = args.version.map(|version| match version {
+        Version::Latest => active_version,
+        Version::Number(number) => number,
+    });
+    let exclude = args.exclude.iter().map(|typed| excluded(reader, &selection, typed));
+    let (id, label) = (selection.run.clone(), reader.label(&selection.run, selection.job.as_ref()));
+    let command = Command::Rerun {
+        exclude: exclude.collect::<Result<_>>()?,
+        selection,
+        only_failed: args.only_failed,
+        version,
+    };
+    let preview = place.block_on(reader.preview(place.store(), command.clone()))?;
+    let preview = preview.map_err(|refusal| anyhow!(refusal))?;
+    let run = place.block_on(reader.view(place.store(), std::slice::from_ref(&id)))?.pop();
+    let active = reader.project().pipeline(&id.pipeline);
+    let outdated = match version {
+        Some(version) => version != active_version,
+        None => run.as_ref().zip(active).is_some_and(|(run, active)| run.pipeline != *active),
+    };
+    let version = version.or(run.map(|run| run.version)).unwrap_or(active_version);
+    let plan =
+        Plan { label, version, active_version, outdated, preview, done: false, unattended: false };
+    Ok((command, plan))
+}
+
+fn excluded(reader: &Reader, selection: &Selection, typed: &str) -> Result<JobRef> {
+    let own = (selection.run.pipeline.clone(), Some(typed.into()));
+    let (pipeline, job) = if typed.contains('.') { split(reader, typed)? } else { own };
+    if pipeline == selection.run.pipeline && job == selection.job {
+        bail!("`{typed}` is the job to rerun, so it cannot be excluded");
+    }
+    Ok(JobRef { pipeline, job: job.unwrap_or_default() })
+}
+
+fn describe(plan: &Plan, chosen: bool) -> String {
+    let with = |effect| plan.preview.jobs.iter().filter(move |job| job.effect == effect);
+    let part = |effect, heading: &str| {
+        let mut jobs: Vec<_> = with(effect).collect();
+        // A BI import is never among those left out.
+        if jobs.len() > ROWS {
+            jobs.sort_by_key(|job| !job.bi_import);
+        }
+        section(heading, jobs.into_iter().map(row).collect(), ROWS)
+    };
+    let runs = with(Effect::Runs).flat_map(|job| &job.periods).map(|range| range.count).sum();
+    let heading =
+        format!("To run: {}, in about {}", count(runs, "job"), seconds(plan.preview.expected_s));
+    let mut text = [
+        part(Effect::Runs, &heading),
+        part(Effect::MustReport, "To report again"),
+        part(Effect::LeftStale, "To be left stale"),
+        part(Effect::Blocked, "To stay shut, as an input has not succeeded"),
+    ]
+    .concat();
+    if text.is_empty() {
+        text = format!(
+            "{} has nothing to redo: it is due already, or --only-failed found no failure.\n",
+            plan.label
+        );
+    }
+    if plan.outdated {
+        let hint = if chosen { "" } else { "; --version latest takes the active one" };
+        text += &format!(
+            "The run uses version {}, and version {} is active{hint}.\n",
+            plan.version, plan.active_version
+        );
+    }
+    text
+}
+
+fn row(job: &Affected) -> Vec<String> {
+    let cost = if job.effect == Effect::Runs { seconds(job.cost_s) } else { String::new() };
+    let note = if job.bi_import { "BI import" } else { "" };
+    vec![
+        format!("{}.{}", job.pipeline, job.job),
+        PeriodRange::describe(&job.periods),
+        cost,
+        note.into(),
+    ]
+}
+
+fn agreed() -> Result<bool> {
+    if !io::stdin().is_terminal() {
+        return Ok(false);
+    }
+    write!(io::stderr(), "Go ahead? [y/N] ")?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+}

@@ -1,0 +1,128 @@
+//! Commands about time: what will happen, what did, and whether baselines are met.
+
+mod baselines;
+mod cost;
+mod explain;
+mod forecast;
+mod gantt;
+mod load;
+mod outlook;
+mod simulate;
+mod what_if;
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+use clap::Subcommand;
+use tidegate_analysis::cost::Runtimes;
+use tidegate_engine::{Reader, baselines::Instance};
+use tidegate_model::{Name, Project, name};
+
+use crate::{
+    backend::Target,
+    output::{Exit, Output},
+};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Play a project's periods on its costs, without running anything
+    Simulate(simulate::Args),
+    /// Show the demand on each pool, the pipelines that collide, and offsets that help
+    Load(load::Args),
+    /// Estimate the monthly AWS bill, and how far it is from leaving the free tier
+    Cost(cost::Args),
+    /// List baselines with their margins, events and on-time record, or acknowledge an incident
+    Baselines(baselines::Args),
+    /// Draw how unfinished work will go from here
+    Forecast(forecast::Args),
+    /// Split a run's time into waiting for input, waiting for slots, retries and slow jobs
+    Explain(explain::Args),
+}
+
+impl Command {
+    pub fn run(self, output: Output) -> Result<Exit> {
+        match self {
+            Self::Simulate(args) => simulate::run(&args, output),
+            Self::Load(args) => load::run(&args, output),
+            Self::Cost(args) => cost::run(args, output),
+            Self::Baselines(args) => baselines::run(&args, output),
+            Self::Forecast(args) => forecast::run(&args, output),
+            Self::Explain(args) => explain::run(&args, output),
+        }
+    }
+}
+
+/// The measured runtimes of a project's pipelines. With no state there are none.
+fn history(target: &Target, project: &Project) -> Result<BTreeMap<Name, Runtimes>> {
+    let (backend, mut history) = (target.open()?, BTreeMap::new());
+    let mut reader = backend.reader()?;
+    for pipeline in &project.pipelines {
+        if reader.calendar(&pipeline.name).is_ok() {
+            let runtimes = backend.block_on(reader.runtimes(backend.store(), &pipeline.name))?;
+            history.insert(pipeline.name.clone(), runtimes);
+        }
+    }
+    Ok(history)
+}
+
+/// What `PIPELINE`, `PIPELINE.BASELINE` or a bare `BASELINE` names. The default is everything.
+#[derive(Clone, Default)]
+struct Chosen {
+    pipeline: Option<Name>,
+    baseline: Option<Name>,
+}
+
+impl Chosen {
+    fn read(reader: &Reader, typed: Option<&str>) -> Result<Self> {
+        let Some(typed) = typed else { return Ok(Self::default()) };
+        if reader.calendar(typed).is_ok() {
+            return Ok(Self { pipeline: Some(typed.into()), baseline: None });
+        }
+        let pipelines = &reader.project().pipelines;
+        let all: Vec<_> = (pipelines.iter())
+            .flat_map(|each| each.baselines.iter().map(|it| (&each.name, &it.name)))
+            .map(|(pipeline, baseline)| (pipeline, baseline, format!("{pipeline}.{baseline}")))
+            .collect();
+        let named: Vec<_> =
+            all.iter().filter(|(_, short, full)| *short == typed || full == typed).collect();
+        match named[..] {
+            [(pipeline, baseline, _)] => Ok(Self {
+                pipeline: Some((*pipeline).clone()),
+                baseline: Some((*baseline).clone()),
+            }),
+            [] => {
+                let baselines =
+                    all.iter().flat_map(|(_, short, full)| [short.as_str(), full.as_str()]);
+                let known = baselines.chain(pipelines.iter().map(|each| each.name.as_str()));
+                bail!(name::unknown("pipeline or baseline", typed, known))
+            }
+            _ => bail!(
+                "several baselines are named `{typed}`: {}",
+                list(named.iter().map(|each| each.2.clone()))
+            ),
+        }
+    }
+
+    fn has_pipeline(&self, pipeline: &Name) -> bool {
+        self.pipeline.as_ref().is_none_or(|chosen| chosen == pipeline)
+    }
+
+    fn has(&self, instance: &Instance) -> bool {
+        self.has_pipeline(&instance.pipeline)
+            && self.baseline.as_ref().is_none_or(|chosen| *chosen == instance.baseline)
+    }
+}
+
+/// `a, b and c`
+fn list(names: impl Iterator<Item = String>) -> String {
+    const SHOWN: usize = 8;
+    let mut names: Vec<_> = names.collect();
+    if names.len() > SHOWN {
+        let more = names.split_off(SHOWN - 1).len();
+        names.push(format!("{more} more"));
+    }
+    match names.split_last() {
+        Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
+        _ => names.concat(),
+    }
+}

@@ -1,0 +1,267 @@
+//! `tidegate simulate`
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use anyhow::Result;
+use clap::ValueEnum;
+use serde::Serialize;
+use tidegate_analysis::{
+    cost::{Cost, Origin, Runtimes},
+    forecast::{JobRun, Order, Status},
+};
+use tidegate_engine::simulate::{PlayedBaseline, PlayedJob, Rehearsal, Simulation};
+use tidegate_model::{Calendar, Instant, Millis, Name, Project};
+
+use super::{
+    gantt::{Chart, Row},
+    history, list,
+    outlook::{arrows, margin},
+};
+use crate::{
+    backend::Target,
+    commands::{
+        deploy,
+        inspect::words::{count, section},
+    },
+    output::{Exit, Output},
+    span::Span,
+};
+
+const BASELINES_SHOWN: usize = 30;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A pipeline file, or a folder of them
+    #[arg(default_value = ".")]
+    path: PathBuf,
+    #[command(flatten)]
+    span: Span,
+    /// The size of the default pool
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    slots: Option<u32>,
+    /// Give slots in this order, and compare all three
+    #[arg(long, value_name = "ORDER", num_args = 0..=1, default_missing_value = "priority")]
+    order: Option<Rule>,
+    /// Draw every job
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum, Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum Rule {
+    /// Tidegate's own: baselines, then the longest path that remains
+    #[value(alias = "longest-path")]
+    Priority,
+    /// First ready, first served
+    #[value(alias = "fifo")]
+    FirstReady,
+    /// Airflow's default: most descendants first
+    #[value(alias = "airflow")]
+    MostDescendants,
+}
+
+impl From<Rule> for Order {
+    fn from(rule: Rule) -> Self {
+        match rule {
+            Rule::Priority => Self::Priority,
+            Rule::FirstReady => Self::FirstReady,
+            Rule::MostDescendants => Self::MostDescendants,
+        }
+    }
+}
+
+/// Times are in seconds from `start`.
+#[derive(Serialize)]
+struct Report {
+    start: Instant,
+    makespan_s: f64,
+    jobs: Vec<JobRow>,
+    baselines: Vec<BaselineRow>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    orders: Vec<OrderRow>,
+    assumed_inputs: Vec<String>,
+    unfinished: Vec<String>,
+    guessed_jobs: usize,
+}
+
+#[derive(Serialize)]
+struct JobRow {
+    pipeline: Name,
+    job: Name,
+    period: String,
+    priority_s: f64,
+    ready_s: f64,
+    start_s: f64,
+    end_s: f64,
+}
+
+#[derive(Serialize)]
+struct BaselineRow {
+    pipeline: Name,
+    baseline: Name,
+    period: String,
+    status: Status,
+    finish: Option<Instant>,
+    alert_at: Instant,
+    due: Instant,
+    margin_s: Option<f64>,
+    key_path: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct OrderRow {
+    order: Rule,
+    makespan_s: f64,
+}
+
+struct Calendars<'a>(BTreeMap<&'a Name, Calendar>);
+
+pub fn run(args: &Args, output: Output) -> Result<Exit> {
+    let project = deploy::load(&args.path, args.slots)?.project;
+    let (history, now) = (history(&args.target, &project)?, tidegate_local::now());
+    let calendars =
+        project.pipelines.iter().map(|each| (&each.name, Calendar::new(each.schedule.clone())));
+    let calendars = Calendars(calendars.collect());
+    let pipelines: Vec<_> =
+        project.pipelines.iter().map(|each| (&**each, &calendars.0[&each.name])).collect();
+    let runs = args.span.runs_of(&pipelines, now)?;
+    let rehearsal = Rehearsal::new(&project, &runs, &history, now)?;
+    let simulation = rehearsal.play(args.order.map_or(Order::Priority, Order::from));
+
+    let compare = |order: &Rule| OrderRow {
+        order: *order,
+        makespan_s: rehearsal.play((*order).into()).makespan.as_seconds_f64(),
+    };
+    let report = Report {
+        start: simulation.start,
+        makespan_s: simulation.makespan.as_seconds_f64(),
+        jobs: simulation.jobs.iter().map(|job| calendars.job_row(job, simulation.start)).collect(),
+        baselines: simulation.baselines.iter().map(|each| calendars.baseline_row(each)).collect(),
+        orders: Rule::value_variants()
+            .iter()
+            .filter(|_| args.order.is_some())
+            .map(compare)
+            .collect(),
+        assumed_inputs: rehearsal.assumed.iter().map(|job| calendars.name(job)).collect(),
+        unfinished: simulation.unfinished.iter().map(|job| calendars.name(job)).collect(),
+        guessed_jobs: guessed_jobs(&project, &history, now),
+    };
+    output.result(&report, || {
+        let chart = calendars.chart(&simulation, runs.len() > 1, args.all);
+        format!("{chart}\n{}{}", calendars.baselines(&simulation), summary(&report, runs.len()))
+    })?;
+    Ok(if report.unfinished.is_empty() { Exit::Done } else { Exit::Unfinished })
+}
+
+fn guessed_jobs(project: &Project, history: &BTreeMap<Name, Runtimes>, now: Instant) -> usize {
+    let costs = project.pipelines.iter().flat_map(|pipeline| {
+        let runtimes = history.get(&pipeline.name);
+        pipeline
+            .jobs
+            .iter()
+            .map(move |job| runtimes.map_or(Cost::stated(job), |it| it.cost(job, now)))
+    });
+    costs.filter(|cost| cost.origin == Origin::Guess).count()
+}
+
+impl Calendars<'_> {
+    fn name(&self, job: &JobRun) -> String {
+        format!("{}.{} {}", job.pipeline, job.job, self.0[&job.pipeline].name(job.period))
+    }
+
+    fn job_row(&self, played: &PlayedJob, start: Instant) -> JobRow {
+        let JobRun { pipeline, job, period } = played.job.clone();
+        let [ready_s, start_s, end_s] =
+            [played.ready, played.start, played.end].map(|at| (at - start).as_seconds_f64());
+        let (period, priority_s) =
+            (self.0[&pipeline].name(period), played.priority.as_seconds_f64());
+        JobRow { pipeline, job, period, priority_s, ready_s, start_s, end_s }
+    }
+
+    fn baseline_row(&self, played: &PlayedBaseline) -> BaselineRow {
+        let instance = &played.instance;
+        BaselineRow {
+            pipeline: instance.pipeline.clone(),
+            baseline: instance.baseline.clone(),
+            period: self.0[&instance.pipeline].name(instance.period),
+            status: played.status,
+            finish: played.finish,
+            alert_at: instance.alert_at,
+            due: instance.due,
+            margin_s: played.margin().map(Millis::as_seconds_f64),
+            key_path: played.key_path.iter().map(|job| job.name_from(&instance.pipeline)).collect(),
+        }
+    }
+
+    fn chart(&self, simulation: &Simulation, several_runs: bool, all_rows: bool) -> String {
+        let from = simulation.start;
+        let row = |played: &PlayedJob| Row {
+            label: if several_runs { self.name(&played.job) } else { played.job.job.to_string() },
+            key: played.on_key_path,
+            times: Some([played.ready, played.start, played.end]),
+            notes: [played.start - from, played.end - from, played.priority]
+                .map(|time| time.rounded().to_string())
+                .into(),
+        };
+        let headings = &["START", "END", "PRIORITY"];
+        let chart = Chart { from, to: from + simulation.makespan, rule: None, headings, all_rows };
+        chart.draw(&simulation.jobs.iter().map(row).collect::<Vec<_>>())
+    }
+
+    /// The tightest first.
+    fn baselines(&self, simulation: &Simulation) -> String {
+        let row = |played: &PlayedBaseline| {
+            let (instance, calendar) = (&played.instance, &self.0[&played.instance.pipeline]);
+            vec![
+                format!(
+                    "{}.{} {}",
+                    instance.pipeline,
+                    instance.baseline,
+                    calendar.name(instance.period)
+                ),
+                played.status.as_str().into(),
+                played
+                    .finish
+                    .map_or("never done".into(), |at| format!("done at {}", calendar.clock(at))),
+                format!("due at {}", calendar.clock(instance.due)),
+                format!("margin {}", margin(played.margin())),
+                arrows(&played.key_path, &instance.pipeline),
+            ]
+        };
+        let mut baselines: Vec<_> = simulation.baselines.iter().collect();
+        baselines.sort_by_key(|played| played.margin());
+        section("Baselines", baselines.into_iter().map(row).collect(), BASELINES_SHOWN)
+    }
+}
+
+fn summary(report: &Report, runs: usize) -> String {
+    let length = |seconds| Millis::from_seconds_f64(seconds).rounded();
+    let order = |row: &OrderRow| {
+        let name = row.order.to_possible_value().map(|value| value.get_name().to_owned());
+        vec![name.unwrap_or_default(), length(row.makespan_s).to_string()]
+    };
+    let mut text =
+        section("Makespan by order", report.orders.iter().map(order).collect(), usize::MAX);
+    let (jobs, runs) = (count(report.jobs.len(), "job"), count(runs, "run"));
+    text += &format!(
+        "Makespan {}: {jobs} in {runs}, from {}.\n",
+        length(report.makespan_s),
+        report.start
+    );
+    if report.guessed_jobs > 0 {
+        let jobs = count(report.guessed_jobs, "job");
+        text +=
+            &format!("One minute was guessed for {jobs} with neither history nor an estimate.\n");
+    }
+    for (what, names) in
+        [("Taken to be there", &report.assumed_inputs), ("Never started", &report.unfinished)]
+    {
+        if !names.is_empty() {
+            text += &format!("{what}: {}.\n", list(names.iter().cloned()));
+        }
+    }
+    text
+}

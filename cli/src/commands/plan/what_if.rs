@@ -1,0 +1,97 @@
+//! Reads the changes that `forecast` is to try.
+
+use anyhow::{Result, bail, ensure};
+use tidegate_engine::{
+    JobRef,
+    baselines::{Pace, WhatIf},
+};
+use tidegate_model::{Millis, Name, Project, limits::DEFAULT_POOL, name};
+
+use super::list;
+
+const FORMS: &str = "write JOB=45m, JOB=+20m, JOB=150% or pool:NAME=8";
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// Try this size for the default pool
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    slots: Option<u32>,
+    /// Try a change: JOB=45m, JOB=+20m, JOB=150% or pool:NAME=8; may be repeated
+    #[arg(long, value_name = "CHANGE", value_parser = parse)]
+    what_if: Vec<Typed>,
+}
+
+#[derive(Clone)]
+enum Typed {
+    Pool(Name, u32),
+    Job(String, Pace),
+}
+
+fn parse(text: &str) -> Result<Typed, String> {
+    let (name, value) = text.split_once('=').ok_or(FORMS)?;
+    let (name, value) = (name.trim(), value.trim());
+    if let Some(pool) = name.strip_prefix("pool:") {
+        let slots = value.parse().ok().filter(|slots| *slots > 0);
+        return Ok(Typed::Pool(pool.into(), slots.ok_or("a pool has one slot or more")?));
+    }
+    let length = |text: &str| text.parse::<Millis>().map_err(|error| format!("{error}; {FORMS}"));
+    let pace = match (value.strip_prefix('+'), value.strip_suffix('%')) {
+        (plus, Some(percent)) => {
+            let share = percent.trim().parse::<f64>().ok().filter(|it| (0.0..=1e6).contains(it));
+            let share = share.ok_or("a percentage is a number from 0 to 1000000")? / 100.0;
+            Pace::Times(share + if plus.is_some() { 1.0 } else { 0.0 })
+        }
+        (Some(more), None) => Pace::LongerBy(length(more)?),
+        (None, None) => Pace::Takes(length(value)?),
+    };
+    Ok(Typed::Job(name.into(), pace))
+}
+
+impl Args {
+    /// `None` if nothing is to be tried.
+    pub fn read(&self, project: &Project) -> Result<Option<WhatIf>> {
+        let mut what_if = WhatIf::default();
+        what_if.slots.extend(self.slots.map(|slots| (DEFAULT_POOL.into(), slots)));
+        for typed in &self.what_if {
+            match typed {
+                Typed::Pool(pool, slots) => {
+                    let known = project.pools.keys().map(Name::as_str);
+                    ensure!(project.pools.contains_key(pool), name::unknown("pool", pool, known));
+                    what_if.slots.push((pool.clone(), *slots));
+                }
+                Typed::Job(job, pace) => what_if.runtimes.push((find_job(project, job)?, *pace)),
+            }
+        }
+        Ok((self.slots.is_some() || !self.what_if.is_empty()).then_some(what_if))
+    }
+}
+
+/// Reads `PIPELINE.JOB`, or a bare job that only one pipeline has.
+fn find_job(project: &Project, typed: &str) -> Result<JobRef> {
+    let (pipeline, job) = typed.split_once('.').map_or((None, typed), |(a, b)| (Some(a), b));
+    let pipelines =
+        || project.pipelines.iter().filter(|each| pipeline.is_none_or(|name| each.name == name));
+    let found: Vec<_> = pipelines()
+        .filter(|each| each.jobs.iter().any(|it| it.name == job || *it.family() == job))
+        .collect();
+    match (&found[..], pipeline) {
+        ([only], _) => Ok(JobRef { pipeline: only.name.clone(), job: job.into() }),
+        ([], Some(name)) if pipelines().next().is_none() => {
+            bail!(name::unknown(
+                "pipeline",
+                name,
+                project.pipelines.iter().map(|each| each.name.as_str())
+            ))
+        }
+        ([], _) => bail!(name::unknown(
+            "job",
+            job,
+            pipelines().flat_map(|each| &each.jobs).map(|it| it.family().as_str())
+        )),
+        _ => bail!(
+            "several jobs are named `{job}`: {}",
+            list(found.iter().map(|each| format!("{}.{job}", each.name)))
+        ),
+    }
+}

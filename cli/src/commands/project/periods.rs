@@ -1,0 +1,96 @@
+//! `tidegate periods`
+
+use std::{iter, time::SystemTime};
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use tidegate_model::{Calendar, Instant, Name, Period, Pipeline};
+
+use super::Selection;
+use crate::{
+    output::{Exit, Output, table},
+    project,
+};
+
+const MAX_LISTED_PERIODS: usize = 500_000;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    selection: Selection,
+    /// List periods that end after this; without an offset it is read in each pipeline's zone
+    /// [default: now]
+    #[arg(long, value_name = "INSTANT")]
+    from: Option<String>,
+    /// How many periods of each pipeline
+    #[arg(long, value_name = "N", default_value_t = 5)]
+    count: usize,
+}
+
+#[derive(Serialize)]
+struct Listing {
+    periods: Vec<Row>,
+}
+
+#[derive(Serialize)]
+struct Row {
+    pipeline: Name,
+    period: String,
+    start: String,
+    end: String,
+    opens: String,
+}
+
+pub fn run(args: &Args, output: Output) -> Result<Exit> {
+    let project = project::load(&args.selection.path)?.project;
+    let pipelines = args.selection.of(&project)?;
+    ensure!(
+        args.count.saturating_mul(pipelines.len()) <= MAX_LISTED_PERIODS,
+        "that passes the limit of {MAX_LISTED_PERIODS} periods in one list; lower --count"
+    );
+    let now = Instant::from(SystemTime::now());
+    let mut periods = Vec::new();
+    for pipeline in pipelines {
+        periods.extend(rows(pipeline, args, now)?);
+    }
+    let listing = Listing { periods };
+    output.result(&listing, || prose(&listing.periods))?;
+    Ok(Exit::Done)
+}
+
+fn rows(pipeline: &Pipeline, args: &Args, now: Instant) -> Result<Vec<Row>> {
+    let calendar = Calendar::new(pipeline.schedule.clone());
+    let from = match &args.from {
+        Some(text) if !text.eq_ignore_ascii_case("now") => match text.parse() {
+            Ok(instant) => instant,
+            Err(_) => calendar.parse_span(text, now).context("cannot read --from")?.0,
+        },
+        _ => now,
+    };
+    let first = calendar.first_ending_after(from.max(pipeline.since.unwrap_or(from)));
+    // The calendar stands still at the end of the years that it covers.
+    let next = |period: &Period| Some(calendar.next(*period)).filter(|next| next.end > period.end);
+    let row = |period: Period| Row {
+        pipeline: pipeline.name.clone(),
+        period: calendar.name(period),
+        start: calendar.local(period.start),
+        end: calendar.local(period.end),
+        opens: calendar.local(pipeline.opens(period)),
+    };
+    Ok(iter::successors((first.end > from).then_some(first), next)
+        .take(args.count)
+        .map(row)
+        .collect())
+}
+
+fn prose(rows: &[Row]) -> String {
+    let header = ["PIPELINE", "PERIOD", "START", "END", "OPENS"];
+    let cells =
+        rows.iter().map(|row| [&*row.pipeline, &row.period, &row.start, &row.end, &row.opens]);
+    table(
+        &iter::once(header)
+            .chain(cells)
+            .map(|row| row.map(String::from).into())
+            .collect::<Vec<_>>(),
+    )
+}

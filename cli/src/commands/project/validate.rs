@@ -1,0 +1,61 @@
+//! `tidegate validate`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::json;
+use tidegate_model::{Pipeline, project::parse};
+
+use crate::{
+    commands::inspect::words::count,
+    output::{Exit, Output, note, table},
+    project,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A pipeline file, or a folder of them
+    #[arg(default_value = ".")]
+    path: PathBuf,
+}
+
+pub fn run(args: &Args, output: Output) -> Result<Exit> {
+    let files = project::read_files(&args.path)?;
+    let outcome = parse(&files);
+    project::show(&outcome, &files);
+    let parsed = match outcome {
+        Ok(parsed) => parsed,
+        Err(problems) => {
+            note(format_args!("Found {}.", count(problems.len(), "mistake")));
+            let report =
+                json!({ "valid": false, "problems": problems, "warnings": [], "pipelines": [] });
+            output.result(&report, String::new)?;
+            return Ok(Exit::Unfinished);
+        }
+    };
+    let pipelines = &parsed.project.pipelines;
+    let summaries: Vec<_> = pipelines
+        .iter()
+        .map(|each| json!({ "pipeline": each.name, "schedule": each.schedule.to_string(), "jobs": each.jobs.len(), "edges": edges(each) }))
+        .collect();
+    let report = json!({ "valid": true, "problems": [], "warnings": parsed.warnings, "pipelines": summaries });
+    output.result(&report, || {
+        let rows: Vec<_> = pipelines.iter().map(|pipeline| row(pipeline)).collect();
+        format!("{}Valid: {}.", table(&rows), count(rows.len(), "pipeline"))
+    })?;
+    Ok(Exit::Done)
+}
+
+fn row(pipeline: &Pipeline) -> Vec<String> {
+    let manual = if pipeline.manual { ", manual" } else { "" };
+    vec![
+        pipeline.name.to_string(),
+        format!("{}{manual}", pipeline.schedule),
+        count(pipeline.jobs.len(), "job"),
+        count(edges(pipeline), "edge"),
+    ]
+}
+
+fn edges(pipeline: &Pipeline) -> usize {
+    pipeline.jobs.iter().map(|job| job.needs.len() + job.links.len()).sum()
+}

@@ -1,0 +1,185 @@
+//! `tidegate exec`. The command ran before Tidegate knew of it, so it runs whatever goes wrong here.
+
+use std::{
+    ffi::OsString,
+    io,
+    os::unix::process::ExitStatusExt,
+    path::PathBuf,
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+use signal_hook::{
+    consts::{SIGCHLD, SIGINT, SIGTERM},
+    iterator::Signals,
+};
+use tidegate_local::now;
+use tidegate_model::{
+    Calendar, Instant, Name, Pipeline, Project, Report, Status, Subject, limits::DEFAULT_NAMESPACE,
+    name::unknown,
+};
+
+use crate::{
+    backend::{Backend, Target},
+    output::{Exit, Output, note, printable},
+    project,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The external job
+    #[arg(value_name = "PIPELINE.JOB", value_parser = job)]
+    job: (Name, Name),
+    /// The period whose data the command makes [default: the latest that has opened]
+    #[arg(long, value_name = "P")]
+    period: Option<String>,
+    /// Read the schedule from these files, for someone who may post but not read the state
+    #[arg(long, value_name = "PATH")]
+    project: Option<PathBuf>,
+    #[command(flatten)]
+    target: Target,
+    /// The program and its arguments; no shell reads them
+    #[arg(last = true, required = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+fn job(text: &str) -> Result<(Name, Name), &'static str> {
+    let (pipeline, job) = text.split_once('.').ok_or("write the job as PIPELINE.JOB")?;
+    Ok((pipeline.into(), job.into()))
+}
+
+pub fn run(args: &Args, output: Output) -> Result<Exit> {
+    let mut poster = Poster { args, began: now(), backend: None, period: None };
+    if let Err(error) = poster.post(Status::Started, None) {
+        complain("warning: the start was not posted", &error);
+    }
+    let (code, failure) = execute(args, poster.period.as_deref(), output).unwrap_or_else(|error| {
+        let why = format!("cannot run {}: {error}", args.command[0].to_string_lossy());
+        note(format_args!("error: {}", printable(&why)));
+        (if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }, Some(why))
+    });
+    let status = if failure.is_some() { Status::Failed } else { Status::Succeeded };
+    let posted = poster.post(status, failure);
+    if let Err(error) = &posted {
+        complain("error: the result was not posted", error);
+    }
+    let (pipeline, job) = &args.job;
+    let result = json!({
+        "pipeline": pipeline, "job": job, "period": poster.period,
+        "status": status, "exit_code": code, "posted": posted.is_ok(),
+    });
+    output.result(&result, String::new)?;
+    Ok(match code {
+        0 if posted.is_ok() && status == Status::Succeeded => Exit::Done,
+        0 => Exit::Unfinished,
+        code => Exit::Other(code),
+    })
+}
+
+fn complain(what: &str, error: &anyhow::Error) {
+    note(format_args!("{what}: {}", printable(&format!("{error:#}"))));
+}
+
+/// The status that a shell would give, and the reason if the command did not succeed.
+fn execute(args: &Args, period: Option<&str>, output: Output) -> io::Result<(u8, Option<String>)> {
+    let mut signals = Signals::new([SIGCHLD, SIGINT, SIGTERM])?;
+    let mut child = Command::new(&args.command[0])
+        .args(&args.command[1..])
+        .envs([("TIDEGATE_PIPELINE", &*args.job.0), ("TIDEGATE_JOB", &*args.job.1)])
+        .envs(period.map(|period| ("TIDEGATE_PERIOD", period)))
+        .stdout(if output.json { io::stderr().into() } else { Stdio::inherit() })
+        .spawn()?;
+    let mut was_interrupted = false;
+    let status = loop {
+        for signal in signals.wait().filter(|signal| *signal != SIGCHLD) {
+            was_interrupted = true;
+            let signal = if signal == SIGINT { Signal::INT } else { Signal::TERM };
+            // It fails only if the child has already ended.
+            let _ = kill_process(Pid::from_child(&child), signal);
+        }
+        if let Some(status) = child.try_wait()? {
+            break status;
+        }
+    };
+    let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1);
+    let failure = match status.success() {
+        // A program that is told to stop often exits with 0, halfway through its work.
+        true => was_interrupted.then(|| "it was interrupted".into()),
+        false => Some(format!("it ended with {status}")),
+    };
+    Ok((u8::try_from(code).unwrap_or(1), failure))
+}
+
+/// Keeps what it has found out, and asks again for what it has not.
+struct Poster<'a> {
+    args: &'a Args,
+    began: Instant,
+    backend: Option<Backend>,
+    /// Settled for the moment that the command began, since it may run past midnight.
+    period: Option<String>,
+}
+
+impl Poster<'_> {
+    fn post(&mut self, status: Status, message: Option<String>) -> Result<()> {
+        let finished_at = (status != Status::Started).then(now);
+        let backend = match &mut self.backend {
+            Some(backend) => backend,
+            unopened => unopened.insert(self.args.target.open()?),
+        };
+        let period = match &mut self.period {
+            Some(period) => period,
+            unknown => unknown.insert(period(self.args, backend, self.began)?),
+        };
+        let (pipeline, job) = self.args.job.clone();
+        let report = Report {
+            namespace: Some(backend.namespace().clone()).filter(|it| *it != DEFAULT_NAMESPACE),
+            started_at: Some(self.began),
+            finished_at,
+            message,
+            // Running the command again for a period replaces that period's data.
+            revision: (status == Status::Succeeded).then(|| self.began.to_string()),
+            ..Report::new(Subject::External { pipeline, job, period: period.clone() }, status)
+        };
+        if let Some(stack) = backend.stack() {
+            return Ok(backend.block_on(stack.events().publish(&report))?);
+        }
+        backend.take_turn(report.into())?.rejected.pop().map_or(Ok(()), |reason| bail!(reason))
+    }
+}
+
+fn period(args: &Args, backend: &Backend, began: Instant) -> Result<String> {
+    let named = |pipeline: &Pipeline, calendar: &Calendar| {
+        Ok(calendar.name(match &args.period {
+            Some(text) => calendar.parse_period(text, began)?,
+            None => calendar.last_ended_by(began - pipeline.start_after),
+        }))
+    };
+    if let Some(path) = &args.project {
+        let project = project::load(path)?.project;
+        let pipeline = pipeline_of(&project, args)?;
+        return named(pipeline, &Calendar::new(pipeline.schedule.clone()));
+    }
+    // A date means the same whenever the scheduler reads it, and a poster may not read the state.
+    let is_date = |text: &&String| text.starts_with(|c: char| c.is_ascii_digit());
+    if let Some(date) = args.period.as_ref().filter(is_date).filter(|_| backend.stack().is_some()) {
+        return Ok(date.clone());
+    }
+    let reader = backend.applied_reader();
+    let reader =
+        reader.context("cannot read the schedule; give --project, or a date in --period")?;
+    let pipeline = pipeline_of(reader.project(), args)?;
+    named(pipeline, reader.calendar(&pipeline.name).map_err(|why| anyhow!(why))?)
+}
+
+fn pipeline_of<'a>(project: &'a Project, args: &Args) -> Result<&'a Pipeline> {
+    let (name, job) = &args.job;
+    let pipelines = project.pipelines.iter().map(|pipeline| pipeline.name.as_str());
+    let pipeline = project.pipeline(name).with_context(|| unknown("pipeline", name, pipelines))?;
+    let jobs = pipeline.jobs.iter().map(|job| job.name.as_str());
+    let found = pipeline.jobs.iter().find(|it| it.name == *job);
+    let found = found.with_context(|| unknown("job", job, jobs))?;
+    ensure!(found.is_external(), "`{job}` is not an external job, so Tidegate starts it itself");
+    Ok(pipeline)
+}

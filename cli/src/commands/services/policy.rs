@@ -1,0 +1,60 @@
+//! `tidegate policy`
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use tidegate_launch::policy::{Home, Needs, event_pattern};
+
+use crate::{
+    output::{Exit, Output, note},
+    project,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The project: a file or a folder
+    #[arg(default_value = ".")]
+    path: PathBuf,
+    /// The stack's region, for resources that are named without one
+    #[arg(long, default_value = "*")]
+    region: String,
+    /// The stack's account id, for resources that are named without one
+    #[arg(long, default_value = "*")]
+    account: String,
+    /// Print the EventBridge pattern that carries the events of bound external jobs instead
+    #[arg(long, conflicts_with_all = ["region", "account"])]
+    events: bool,
+}
+
+pub fn run(args: &Args, output: Output) -> Result<Exit> {
+    let Args { region, account, .. } = args;
+    let is_account = account.len() == 12 && account.bytes().all(|byte| byte.is_ascii_digit());
+    ensure!(is_account || account == "*", "an AWS account id has 12 digits");
+    let is_region =
+        region.contains('-') && region.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    ensure!(is_region || region == "*", "a region looks like eu-west-1");
+    let project = project::load(&args.path)?.project;
+    let document = if args.events {
+        event_pattern(&project).context("no job is bound to Glue, Batch, Step Functions or S3")?
+    } else {
+        policy(&Needs::of(&project, Home { region, account }))
+    };
+    output.result(&document, || format!("{document:#}"))?;
+    Ok(Exit::Done)
+}
+
+/// Notes go to standard error, so that standard output can go straight to IAM.
+fn policy(needs: &Needs) -> Value {
+    if needs.is_empty() {
+        note("note: the launcher needs no permissions for this project");
+    }
+    if !needs.hosts.is_empty() {
+        let hosts: Vec<_> = needs.hosts.iter().map(String::as_str).collect();
+        note(format_args!("note: the stack's AllowedHosts must include {}", hosts.join(",")));
+    }
+    for line in &needs.notes {
+        note(format_args!("note: {line}"));
+    }
+    needs.policy()
+}

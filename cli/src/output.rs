@@ -1,0 +1,117 @@
+//! What commands print, and how they end.
+
+use std::{
+    borrow::Cow,
+    fmt::Display,
+    io::{self, Write},
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Done,
+    /// Bad input or unfinished work.
+    Unfinished,
+    /// A check that says no.
+    Refused,
+    /// A status that one command defines, or passes on from a child.
+    Other(u8),
+}
+
+impl Exit {
+    pub fn code(self) -> u8 {
+        match self {
+            Self::Done => 0,
+            Self::Unfinished => 1,
+            Self::Refused => 3,
+            Self::Other(code) => code,
+        }
+    }
+}
+
+/// Keeps the promise of exactly one JSON document when a command fails after printing it.
+static PRINTED_JSON: AtomicBool = AtomicBool::new(false);
+
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub json: bool,
+}
+
+impl Output {
+    /// Prints a command's result: `value` with `--json`, otherwise the prose.
+    pub fn result(self, value: &impl Serialize, prose: impl FnOnce() -> String) -> Result<()> {
+        if self.json {
+            PRINTED_JSON.store(true, Ordering::Relaxed);
+            print(&serde_json::to_string_pretty(value)?)
+        } else {
+            print(&prose())
+        }
+    }
+
+    /// Prints a line for people along the way. With `--json` it goes to standard error.
+    pub fn progress(self, line: impl Display) {
+        // Work goes on when nobody is reading.
+        let _ = if self.json {
+            writeln!(io::stderr(), "{line}")
+        } else {
+            writeln!(io::stdout(), "{line}")
+        };
+    }
+
+    pub fn fail(self, error: &anyhow::Error) -> Exit {
+        let message = format!("{error:#}");
+        note(format_args!("error: {}", printable(&message)));
+        if self.json && !PRINTED_JSON.load(Ordering::Relaxed) {
+            let _ = self.result(&serde_json::json!({ "error": message }), String::new);
+        }
+        Exit::Unfinished
+    }
+}
+
+/// Prints a line on standard error.
+pub fn note(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
+/// Prints on standard output. A reader that has gone, such as `head`, is not an error.
+pub fn print(text: &str) -> Result<()> {
+    let end = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+    match write!(io::stdout(), "{text}{end}") {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to standard output"),
+    }
+}
+
+/// Users' text with control characters spelled out, so that it cannot drive the terminal.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let harmful = |c: char| {
+        (c.is_control() && c != '\n' && c != '\t')
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(harmful) {
+        return text.into();
+    }
+    let spell = |c: char| if harmful(c) { c.escape_default().collect() } else { String::from(c) };
+    text.chars().map(spell).collect()
+}
+
+/// Lines up columns, two spaces apart.
+pub fn table(rows: &[Vec<String>]) -> String {
+    let mut widths = vec![0; rows.iter().map(Vec::len).max().unwrap_or(0)];
+    for row in rows {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = console::measure_text_width(cell).max(*width);
+        }
+    }
+    let line = |row: &Vec<String>| {
+        let pad = |(cell, width): (&String, &usize)| {
+            console::pad_str(cell, *width, console::Alignment::Left, None).into_owned()
+        };
+        let cells: Vec<_> = row.iter().zip(&widths).map(pad).collect();
+        format!("{}\n", cells.join("  ").trim_end())
+    };
+    rows.iter().map(line).collect()
+}

@@ -1,0 +1,156 @@
+//! Loads a project from a path, and shows what is wrong with it.
+
+use std::{
+    fs::{self, File},
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
+use anyhow::{Context, Result, bail};
+use tidegate_model::{
+    Project,
+    limits::MAX_FILE_BYTES,
+    project::{self, Parsed, Places, Problem, SHARED_FILE_NAMES, SourceFile},
+    text::decode_text,
+};
+
+use crate::output::{note, printable};
+
+/// Further problems take one line each.
+const MAX_SNIPPETS: usize = 50;
+/// How much of a long line is shown on each side of a problem.
+const CONTEXT_CHARS: usize = 100;
+
+pub struct Loaded {
+    pub project: Project,
+    pub places: Places,
+    /// Absolute. Commands run here.
+    pub folder: PathBuf,
+}
+
+/// Prints every problem and warning on standard error, and fails if there is a problem.
+pub fn load(path: &Path) -> Result<Loaded> {
+    let Parsed { project, places, .. } = parse(&read_files(path)?)?;
+    let folder = if path.is_dir() { path } else { parent(path) };
+    let folder = std::path::absolute(folder).context("cannot find the project's folder")?;
+    Ok(Loaded { project, places, folder })
+}
+
+/// As [`load`], for files that come from elsewhere.
+pub fn parse(files: &[SourceFile]) -> Result<Parsed> {
+    let outcome = project::parse(files);
+    show(&outcome, files);
+    match outcome {
+        Ok(parsed) => Ok(parsed),
+        Err(problems) if problems.len() == 1 => bail!("the project has a mistake"),
+        Err(problems) => bail!("the project has {} mistakes", problems.len()),
+    }
+}
+
+/// A folder's YAML files in name order, or one file and the `tidegate.yaml` beside it.
+pub fn read_files(path: &Path) -> Result<Vec<SourceFile>> {
+    let paths = if path.is_dir() { files_in(path)? } else { file_and_shared(path) };
+    if paths.is_empty() {
+        bail!("{} holds no *.yaml or *.yml file; `tidegate init` writes a project", path.display());
+    }
+    paths.iter().map(|path| read_file(path)).collect()
+}
+
+/// Whether a file of this name, in a project's folder, is read.
+pub fn is_project_file(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    !name.starts_with('.') && (name.ends_with(".yaml") || name.ends_with(".yml"))
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let unreadable = || format!("cannot read the folder {}", folder.display());
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(folder).with_context(unreadable)? {
+        let entry = entry.with_context(unreadable)?;
+        // A broken link stays in, to be reported: it may be a pipeline.
+        let is_other_kind = fs::metadata(entry.path()).is_ok_and(|target| !target.is_file());
+        if is_project_file(&entry.file_name().to_string_lossy()) && !is_other_kind {
+            paths.push(entry.path());
+        }
+    }
+    paths.sort();
+    Ok(paths)
+}
+
+fn file_and_shared(path: &Path) -> Vec<PathBuf> {
+    let beside = SHARED_FILE_NAMES.iter().map(|name| path.with_file_name(name));
+    beside.filter(|shared| shared != path && shared.is_file()).chain([path.into()]).collect()
+}
+
+fn read_file(path: &Path) -> Result<SourceFile> {
+    let shown = path.strip_prefix(".").unwrap_or(path).display().to_string();
+    let mut bytes = Vec::new();
+    // One byte past the limit is enough for the parser to refuse the file.
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read {shown}"))?;
+    Ok(SourceFile { path: shown, bytes })
+}
+
+/// Prints the problems, or else the warnings, on standard error.
+pub fn show(outcome: &Result<Parsed, Vec<Problem>>, files: &[SourceFile]) {
+    let (level, word, problems) = match outcome {
+        Ok(parsed) => (Level::WARNING, "warning", &parsed.warnings),
+        Err(problems) => (Level::ERROR, "error", problems),
+    };
+    let with_snippets = &problems[..problems.len().min(MAX_SNIPPETS)];
+    for problems in with_snippets.chunk_by(|a, b| a.file == b.file) {
+        let file = files.iter().find(|file| file.path == problems[0].file);
+        let text = file.map(text_to_show).unwrap_or_default();
+        // Problems come in order, so one pass finds all their lines.
+        let mut lines = (1..).zip(text.lines()).peekable();
+        for problem in problems {
+            while lines.next_if(|(number, _)| *number < problem.line).is_some() {}
+            let line = lines.peek().map_or("", |(_, line)| line);
+            note(format_args!("{}\n", render(level.clone(), problem, line)));
+        }
+    }
+    for problem in problems.iter().skip(MAX_SNIPPETS) {
+        note(format_args!("{word}: {}", printable(&problem.to_string())));
+    }
+}
+
+/// With the line ends that YAML counts.
+fn text_to_show(file: &SourceFile) -> String {
+    let text =
+        decode_text(&file.bytes).unwrap_or_else(|_| String::from_utf8_lossy(&file.bytes).into());
+    text.replace("\r\n", "\n").replace('\r', "\n")
+}
+
+fn render(level: Level<'_>, problem: &Problem, line: &str) -> String {
+    let column = problem.column.saturating_sub(1);
+    let skipped = column.saturating_sub(CONTEXT_CHARS);
+    // Each character stays one character, so that the mark lands under the right one.
+    let safe =
+        |c: char| if printable(c.encode_utf8(&mut [0; 4])).starts_with(c) { c } else { '\u{fffd}' };
+    let mut chars = line.chars().skip(skipped).map(safe);
+    let before: String = chars.by_ref().take(column - skipped).collect();
+    let rest: String = chars.take(CONTEXT_CHARS).collect();
+    let word = rest.find([' ', ',', ':', ']', '}']).unwrap_or(rest.len());
+    let mark = AnnotationKind::Primary.span(before.len()..before.len() + word);
+    let snippet = Snippet::source(before + &rest + "\n").line_start(problem.line).annotation(mark);
+    let (title, file) =
+        (level.primary_title(printable(&problem.message)), printable(&problem.file));
+    // The renderer takes the column from the snippet, which is right only if that starts the line.
+    let report = match skipped {
+        0 => title.element(snippet.path(file)),
+        _ => title
+            .element(Origin::path(file).line(problem.line).char_column(problem.column))
+            .element(snippet),
+    };
+    let hint = |hint| Level::HELP.with_name("hint").message(printable(hint));
+    let report = report.elements(problem.hint.as_deref().map(hint));
+    let renderer =
+        if console::colors_enabled_stderr() { Renderer::styled() } else { Renderer::plain() };
+    renderer.render(&[report])
+}

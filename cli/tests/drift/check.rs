@@ -1,0 +1,140 @@
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::{FEATURES, common::Sandbox, stable, without_estimates};
+
+const FILE: &str = "my flows/features.yaml";
+const CHECK: [&str; 4] = ["check", "my flows", "--against", "HEAD"];
+
+fn git(sandbox: &Sandbox, args: &[&str]) -> String {
+    let mut command = Command::new("git");
+    command.args(["-c", "user.name=test", "-c", "user.email=test@example.com"]).args(args);
+    command.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+    let output = command.current_dir(sandbox.path()).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+pub fn commit(sandbox: &Sandbox) {
+    for args in [&["init", "-q"][..], &["add", "."], &["commit", "-qm", "Base"]] {
+        git(sandbox, args);
+    }
+}
+
+/// A repository in which `before` is committed and `after` is in the working tree.
+fn change(before: &str, after: &str) -> Sandbox {
+    let sandbox = Sandbox::with(&[(FILE, before)]);
+    commit(&sandbox);
+    sandbox.write(FILE, after);
+    sandbox
+}
+
+#[test]
+fn a_change_that_makes_a_pipeline_unstable_is_refused_and_the_tree_is_untouched() {
+    let sandbox = change(&stable(), FEATURES);
+    let state = || {
+        [&["status", "--porcelain"][..], &["stash", "list"], &["worktree", "list"]]
+            .map(|args| git(&sandbox, args))
+    };
+    let before = state();
+    insta::assert_snapshot!(sandbox.run(&CHECK).exits(3));
+    assert_eq!((state(), sandbox.read(FILE)), (before, FEATURES.into()));
+
+    let args = [&CHECK[..], &["--json", "--comment-file", "comment.md"]].concat();
+    let found = sandbox.run(&args).exits(3).json();
+    assert_eq!(found["pipelines"][0]["reasons"], json!(["becomes_unstable"]));
+    let cited = "- New, and on a cycle: `build needs train@-1` (my flows/features.yaml:9).\n";
+    assert!(sandbox.read("comment.md").contains(cited), "{}", sandbox.read("comment.md"));
+}
+
+#[test]
+fn a_cure_and_no_change_pass() {
+    change(FEATURES, &stable()).run(&CHECK).success().says("changes, and passes");
+    change(FEATURES, FEATURES).run(&CHECK).success().says("No change").says("is unstable");
+}
+
+#[test]
+fn without_durations_a_new_hourly_cycle_is_refused() {
+    let sandbox = change(&without_estimates(&stable()), &without_estimates(FEATURES));
+    sandbox.run(&CHECK).exits(3).says("cycle of unknown length");
+    sandbox.run(&[&CHECK[..], &["--assume-duration", "1m"]].concat()).success();
+}
+
+#[test]
+fn stricter_options_refuse_more() {
+    let daily = |yaml: &str| yaml.replace("hourly", "daily");
+    let sandbox = change(&daily(&stable()), &daily(FEATURES));
+    let with = |flags: &[&str]| sandbox.run(&[&CHECK[..], flags].concat());
+    with(&[]).success();
+    with(&["--fail-on-new-edge"]).exits(3);
+    with(&["--max-increase", "99%"]).exits(3);
+    with(&["--max-increase", "100"]).success();
+}
+
+#[test]
+fn one_file_a_link_and_another_working_folder_read_the_same_commit() {
+    let sandbox =
+        Sandbox::with(&[(FILE, FEATURES), ("linked/tidegate.yaml", "pools: {default: 2}")]);
+    std::os::unix::fs::symlink(format!("../{FILE}"), sandbox.path().join("linked/f.yaml")).unwrap();
+    commit(&sandbox);
+    for path in [FILE, "linked", "linked/f.yaml"] {
+        sandbox.run(&["check", path, "--against", "HEAD"]).success().says("No change");
+    }
+    let mut inside = sandbox.command(&["check", "features.yaml", "--against", "HEAD"]);
+    assert!(inside.current_dir(sandbox.path().join("my flows")).output().unwrap().status.success());
+}
+
+#[test]
+fn a_project_that_was_missing_or_broken_counts_as_new() {
+    change("pipeline: [", FEATURES).run(&CHECK).exits(3).says("not valid");
+    let sandbox = change(FEATURES, FEATURES);
+    sandbox.write("new/features.yaml", stable());
+    sandbox.run(&["check", "new", "--against", "HEAD"]).success().says("counts as new");
+}
+
+#[test]
+fn an_unknown_reference_is_an_error_and_no_verdict() {
+    let sandbox = change(FEATURES, FEATURES);
+    for reference in ["--against=mian", "--against=--all"] {
+        sandbox.run(&["check", FILE, reference]).exits(1).says("git knows no commit");
+    }
+    change(FEATURES, "pipeline: [").run(&CHECK).exits(1);
+}
+
+#[test]
+fn a_file_name_stays_text_in_the_comment() {
+    let sandbox = change(FEATURES, FEATURES);
+    sandbox.write("my flows/<b>*x*.yaml", FEATURES.replace("features", "other"));
+    sandbox.run(&[&CHECK[..], &["--comment-file", "comment.md"]].concat()).exits(3);
+    assert!(sandbox.read("comment.md").contains(r"my flows/\<b\>\*x\*.yaml:9"));
+}
+
+const NIGHTLY: &str = "\
+pipeline: sales
+schedule: daily
+since: 2999-01-01
+jobs:
+  load: {run: x, estimate: 5h}
+  report: {run: x, estimate: 20m, needs: load}
+baselines:
+  morning: {jobs: [report], by: \"06:00\", margin: 15m}
+";
+
+#[test]
+fn a_baseline_that_moves_is_reported_and_one_that_stops_being_safe_is_refused() {
+    let slower = |estimate| NIGHTLY.replace("5h", estimate);
+    insta::assert_snapshot!(change(NIGHTLY, &slower("5h50m")).run(&CHECK).exits(3));
+    change(NIGHTLY, &slower("5h10m")).run(&CHECK).success().says("from 05:20 to 05:30");
+    change(&slower("7h"), &slower("6h")).run(&CHECK).success().says("from 07:20 to 06:20");
+    change(NIGHTLY, &NIGHTLY.replace("06:00", "05:30")).run(&CHECK).exits(3).says("After: warning");
+    assert_eq!(change(NIGHTLY, NIGHTLY).json(&CHECK)["baselines"], json!([]));
+}
+
+#[test]
+fn a_smaller_pool_can_make_a_baseline_unsafe() {
+    let two = NIGHTLY.replace(", needs: load}", ", needs: all}\n  other: {run: x, estimate: 1h}");
+    let sandbox = change(&two, &two);
+    sandbox.write("my flows/tidegate.yaml", "pools: {default: 1}");
+    sandbox.run(&CHECK).exits(3).says("from 05:20 to 06:20");
+}

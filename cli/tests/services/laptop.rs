@@ -1,0 +1,54 @@
+use std::{sync::mpsc, thread};
+
+use tiny_http::{Response, Server};
+
+use crate::common::Sandbox;
+
+/// A project whose jobs call a loopback server, and the paths that the server is asked for.
+fn project() -> (Sandbox, mpsc::Receiver<String>) {
+    let server = Server::http("127.0.0.1:0").unwrap();
+    let pipeline = format!(
+        "
+pipeline: sales
+schedule: daily
+jobs:
+  export: {{http: 'http://{0}/export/{{date}}'}}
+  load: {{http: 'http://{0}/load/{{inputs.export.output.file}}', needs: [export]}}
+",
+        server.server_addr()
+    );
+    let (sender, paths) = mpsc::channel();
+    thread::spawn(move || {
+        for request in server.incoming_requests() {
+            let _ = sender.send(request.url().to_owned());
+            let _ = request.respond(Response::from_string(r#"{"file": "a b"}"#));
+        }
+    });
+    (Sandbox::with(&[("sales.yaml", &pipeline)]), paths)
+}
+
+const RUN: [&str; 4] = ["run", "sales.yaml", "--period", "2026-06-01"];
+
+#[test]
+fn run_starts_launched_jobs_and_hands_their_outputs_on() {
+    let (sandbox, paths) = project();
+    sandbox.run(&RUN).success();
+    assert_eq!(Vec::from_iter(paths.try_iter()), ["/export/2026-06-01", "/load/a%20b"]);
+}
+
+#[test]
+fn a_rehearsal_calls_nothing() {
+    let (sandbox, paths) = project();
+    sandbox.run(&[&RUN[..], &["--rehearse"]].concat()).success();
+    assert_eq!(paths.try_iter().count(), 0);
+}
+
+#[test]
+fn a_list_of_hosts_holds_on_a_laptop_too() {
+    let (sandbox, paths) = project();
+    let other = Server::http("127.0.0.1:0").unwrap();
+    let mut command = sandbox.command(&RUN);
+    command.env("TIDEGATE_ALLOWED_HOSTS", format!("http://{}", other.server_addr()));
+    crate::common::Outcome::from(command.output().unwrap()).exits(1).says("not an allowed host");
+    assert_eq!(paths.try_iter().count(), 0);
+}

@@ -1,0 +1,900 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: Tidegate, a serverless scheduler for data pipelines
+
+# infra/terraform is the same stack. A test deploys both and compares them, so change both.
+
+Parameters:
+  Architecture:
+    Type: String
+    AllowedValues: [x86_64, arm64]
+    Default: x86_64
+    Description: What the functions were built for.
+  BillingMode:
+    Type: String
+    AllowedValues: [PROVISIONED, PAY_PER_REQUEST]
+    Default: PROVISIONED
+    Description: Only provisioned capacity has a free allowance. Throttling slows the scheduler and loses nothing.
+  ReadCapacity:
+    Type: Number
+    MinValue: 1
+    Default: 25
+    Description: Read units, when provisioned.
+  WriteCapacity:
+    Type: Number
+    MinValue: 1
+    Default: 25
+    Description: Write units, when provisioned.
+  PointInTimeRecovery:
+    Type: String
+    AllowedValues: ["true", "false"]
+    Default: "false"
+    Description: Continuous backups of the table, which have no free allowance.
+  ExistingTable:
+    Type: String
+    Default: ""
+    Description: The name of a table to use in place of a new one, such as the one that a deleted stack left.
+  AlertEmail:
+    Type: String
+    Default: ""
+    Description: An address to subscribe to the alerts topic.
+  HttpsAlertFormat:
+    Type: String
+    AllowedValues: [json, amazon-q]
+    Default: json
+    Description: What HTTPS subscribers of the alerts topic get. Choose amazon-q for Slack or Teams through Amazon Q.
+  LeaseSeconds:
+    Type: Number
+    MinValue: 2
+    MaxValue: 3600
+    Default: 60
+    Description: How long a worker's claim lasts without a renewal.
+  PosterAccounts:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: Other AWS accounts that may publish to the events topic.
+  JobQueueArns:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: Your own queues that message jobs name.
+  LauncherPolicyArns:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: Managed policies that let the launcher start your jobs. Without one it can start nothing.
+  AllowedHosts:
+    Type: CommaDelimitedList
+    Default: ""
+    Description: The hosts that launched jobs may reach over HTTP.
+  SchedulerMemoryMb:
+    Type: Number
+    MinValue: 128
+    MaxValue: 10240
+    Default: 256
+    Description: The scheduler's memory. Lambda gives it CPU in proportion.
+  LogRetentionDays:
+    Type: Number
+    AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 180, 365]
+    Default: 14
+    Description: How long the functions' logs are kept.
+
+Conditions:
+  OwnTable: !Equals [!Ref ExistingTable, ""]
+  Provisioned: !Equals [!Ref BillingMode, PROVISIONED]
+  HasAlertEmail: !Not [!Equals [!Ref AlertEmail, ""]]
+  HasPosterAccounts: !Not [!Equals [!Select [0, !Ref PosterAccounts], ""]]
+  HasJobQueues: !Not [!Equals [!Select [0, !Ref JobQueueArns], ""]]
+  HasLauncherPolicies: !Not [!Equals [!Select [0, !Ref LauncherPolicyArns], ""]]
+
+Globals:
+  Function:
+    Runtime: provided.al2023
+    Handler: bootstrap
+    Architectures: [!Ref Architecture]
+    MemorySize: 128
+    Timeout: 60
+    # A deep pipeline is a loop through SNS and SQS, which Lambda would stop after about 16 passes.
+    RecursiveLoop: Allow
+    Environment:
+      Variables:
+        TIDEGATE_OUTPUTS: !GetAtt OutputsParameter.Value
+
+Resources:
+  # --- State
+
+  Table:
+    Type: AWS::DynamoDB::Table
+    Condition: OwnTable
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: !Ref BillingMode
+      ProvisionedThroughput: !If
+        - Provisioned
+        - {ReadCapacityUnits: !Ref ReadCapacity, WriteCapacityUnits: !Ref WriteCapacity}
+        - !Ref AWS::NoValue
+      AttributeDefinitions:
+        - {AttributeName: pk, AttributeType: S}
+        - {AttributeName: sk, AttributeType: S}
+      KeySchema:
+        - {AttributeName: pk, KeyType: HASH}
+        - {AttributeName: sk, KeyType: RANGE}
+      TimeToLiveSpecification: {AttributeName: exp, Enabled: true}
+      PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: !Ref PointInTimeRecovery}
+
+  # How `--stack NAME` and the functions find everything else.
+  OutputsParameter:
+    Type: AWS::SSM::Parameter
+    Properties:
+      Name: !Sub /tidegate/${AWS::StackName}
+      Type: String
+      Value: !Sub
+        - >-
+          {"TableName": "${TableName}",
+          "EventsTopicArn": "${EventsTopic}",
+          "AlertsTopicArn": "${AlertsTopic}",
+          "InboxQueueUrl": "${InboxQueue}",
+          "WorkQueueUrl": "${WorkQueue}",
+          "MessageQueueUrl": "${MessageQueue}",
+          "LaunchQueueUrl": "${LaunchQueue}",
+          "EventsDeadLetterQueueUrl": "${EventsDeadLetterQueue}",
+          "InboxDeadLetterQueueUrl": "${InboxDeadLetterQueue}",
+          "LaunchDeadLetterQueueUrl": "${LaunchDeadLetterQueue}",
+          "LeaseFunctionName": "${AWS::StackName}-lease",
+          "DriftFunctionName": "${AWS::StackName}-drift",
+          "HttpsAlertFormat": "${HttpsAlertFormat}"}
+        - TableName: !If [OwnTable, !Ref Table, !Ref ExistingTable]
+
+  # --- Topics. Neither has a KMS key: AWS services cannot publish through the free one.
+
+  EventsTopic:
+    Type: AWS::SNS::Topic
+    Properties:
+      TopicName: !Sub ${AWS::StackName}-events
+
+  EventsTopicPolicy:
+    Type: AWS::SNS::TopicPolicy
+    Properties:
+      Topics: [!Ref EventsTopic]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: Services
+            Effect: Allow
+            Principal: {Service: [events.amazonaws.com, s3.amazonaws.com]}
+            Action: sns:Publish
+            Resource: !Ref EventsTopic
+            Condition:
+              StringEquals: {aws:SourceAccount: !Ref AWS::AccountId}
+          - !If
+            - HasPosterAccounts
+            - Sid: OtherAccounts
+              Effect: Allow
+              Principal: {AWS: !Ref PosterAccounts}
+              Action: sns:Publish
+              Resource: !Ref EventsTopic
+            - !Ref AWS::NoValue
+          - !If
+            - HasPosterAccounts
+            - Sid: ServicesOfOtherAccounts
+              Effect: Allow
+              Principal: {Service: [events.amazonaws.com, s3.amazonaws.com]}
+              Action: sns:Publish
+              Resource: !Ref EventsTopic
+              Condition:
+                StringEquals: {aws:SourceAccount: !Ref PosterAccounts}
+            - !Ref AWS::NoValue
+
+  AlertsTopic:
+    Type: AWS::SNS::Topic
+    Properties:
+      TopicName: !Sub ${AWS::StackName}-alerts
+
+  AlertsTopicPolicy:
+    Type: AWS::SNS::TopicPolicy
+    Properties:
+      Topics: [!Ref AlertsTopic]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: Alarms
+            Effect: Allow
+            Principal: {Service: cloudwatch.amazonaws.com}
+            Action: sns:Publish
+            Resource: !Ref AlertsTopic
+            Condition:
+              StringEquals: {aws:SourceAccount: !Ref AWS::AccountId}
+
+  AlertEmailSubscription:
+    Type: AWS::SNS::Subscription
+    Condition: HasAlertEmail
+    Properties:
+      TopicArn: !Ref AlertsTopic
+      Protocol: email
+      Endpoint: !Ref AlertEmail
+
+  # --- Queues
+
+  InboxQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-inbox.fifo
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 1209600
+      FifoQueue: true
+      DeduplicationScope: messageGroup
+      FifoThroughputLimit: perMessageGroupId
+      # Just over the function's timeout: a lost batch holds up its whole namespace for this long.
+      VisibilityTimeout: 75
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt InboxDeadLetterQueue.Arn, maxReceiveCount: 30}
+
+  # The work and message queues need no dead letters: an attempt that nobody ends times out.
+  WorkQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-work
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 1209600
+      # It only has to cover the claim, after which the lease guards the attempt.
+      VisibilityTimeout: 15
+
+  MessageQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-messages
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 1209600
+      VisibilityTimeout: 900
+
+  LaunchQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-launch
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 1209600
+      VisibilityTimeout: 180
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt LaunchDeadLetterQueue.Arn, maxReceiveCount: 10}
+
+  EventsDeadLetterQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-events-dead
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 1209600
+
+  InboxDeadLetterQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-inbox-dead.fifo
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 1209600
+      FifoQueue: true
+
+  LaunchDeadLetterQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-launch-dead
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 1209600
+
+  # A message on one of these three queues runs a job, so no other identity policy may open them.
+  WorkQueuePolicy:
+    Type: AWS::SQS::QueuePolicy
+    Properties:
+      Queues: [!Ref WorkQueue]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Deny
+            Principal: "*"
+            Action: sqs:SendMessage
+            Resource: !GetAtt WorkQueue.Arn
+            Condition:
+              ArnNotEquals:
+                aws:PrincipalArn: [!GetAtt SchedulerRole.Arn]
+
+  MessageQueuePolicy:
+    Type: AWS::SQS::QueuePolicy
+    Properties:
+      Queues: [!Ref MessageQueue]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Deny
+            Principal: "*"
+            Action: sqs:SendMessage
+            Resource: !GetAtt MessageQueue.Arn
+            Condition:
+              ArnNotEquals:
+                aws:PrincipalArn: [!GetAtt SchedulerRole.Arn]
+
+  LaunchQueuePolicy:
+    Type: AWS::SQS::QueuePolicy
+    Properties:
+      Queues: [!Ref LaunchQueue]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Deny
+            Principal: "*"
+            Action: sqs:SendMessage
+            Resource: !GetAtt LaunchQueue.Arn
+            Condition:
+              ArnNotEquals:
+                aws:PrincipalArn: [!GetAtt SchedulerRole.Arn, !GetAtt LauncherRole.Arn]
+                aws:SourceArn: !GetAtt JobEndedRule.Arn
+          - Effect: Allow
+            Principal: {Service: events.amazonaws.com}
+            Action: sqs:SendMessage
+            Resource: !GetAtt LaunchQueue.Arn
+            Condition:
+              ArnEquals: {aws:SourceArn: !GetAtt JobEndedRule.Arn}
+
+  EventsDeadLetterQueuePolicy:
+    Type: AWS::SQS::QueuePolicy
+    Properties:
+      Queues: [!Ref EventsDeadLetterQueue]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: sns.amazonaws.com}
+            Action: sqs:SendMessage
+            Resource: !GetAtt EventsDeadLetterQueue.Arn
+            Condition:
+              ArnEquals: {aws:SourceArn: !Ref EventsTopic}
+
+  # --- Ingest
+
+  IngestLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${AWS::StackName}-ingest
+      RetentionInDays: !Ref LogRetentionDays
+
+  IngestRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}
+      Policies:
+        - PolicyName: ingest
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt IngestLogs.Arn
+              - Effect: Allow
+                Action: sqs:SendMessage
+                Resource: [!GetAtt InboxQueue.Arn, !GetAtt EventsDeadLetterQueue.Arn]
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:Query]
+                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+                Condition:
+                  ForAllValues:StringLike: {dynamodb:LeadingKeys: ["#namespaces"]}
+
+  IngestFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-ingest
+      Description: Moves events and the minute tick into the scheduler's inbox
+      CodeUri: ../target/lambda/tidegate-ingest/
+      Role: !GetAtt IngestRole.Arn
+      LoggingConfig: {LogFormat: JSON, LogGroup: !Ref IngestLogs}
+      Events:
+        Events:
+          Type: SNS
+          Properties:
+            Topic: !Ref EventsTopic
+            RedrivePolicy: {deadLetterTargetArn: !GetAtt EventsDeadLetterQueue.Arn}
+        Tick:
+          Type: Schedule
+          Properties:
+            Name: !Sub ${AWS::StackName}-tick
+            Schedule: rate(1 minute)
+            Input: '{"tick":{}}'
+
+  # Not the function's own EventInvokeConfig, which CDK cannot include without an OnSuccess.
+  IngestFailures:
+    Type: AWS::Lambda::EventInvokeConfig
+    Properties:
+      FunctionName: !Ref IngestFunction
+      Qualifier: $LATEST
+      MaximumRetryAttempts: 2
+      DestinationConfig:
+        OnFailure: {Destination: !GetAtt EventsDeadLetterQueue.Arn}
+
+  # --- Scheduler
+
+  SchedulerLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${AWS::StackName}-scheduler
+      RetentionInDays: !Ref LogRetentionDays
+
+  SchedulerRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}
+      Policies:
+        - PolicyName: scheduler
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt SchedulerLogs.Arn
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query]
+                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+              - Effect: Allow
+                Action: [dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
+                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+              - Effect: Allow
+                Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:ChangeMessageVisibility, sqs:GetQueueAttributes]
+                Resource: !GetAtt InboxQueue.Arn
+              - Effect: Allow
+                Action: sqs:SendMessage
+                Resource:
+                  - !GetAtt WorkQueue.Arn
+                  - !GetAtt MessageQueue.Arn
+                  - !GetAtt LaunchQueue.Arn
+              - Effect: Allow
+                Action: sns:Publish
+                Resource: !Ref AlertsTopic
+              - !If
+                - HasJobQueues
+                - Effect: Allow
+                  Action: [sqs:SendMessage, sqs:GetQueueUrl]
+                  Resource: !Ref JobQueueArns
+                - !Ref AWS::NoValue
+
+  SchedulerFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-scheduler
+      Description: Applies inputs, commits, and releases ready jobs
+      CodeUri: ../target/lambda/tidegate-scheduler/
+      Role: !GetAtt SchedulerRole.Arn
+      LoggingConfig: {LogFormat: JSON, LogGroup: !Ref SchedulerLogs}
+      MemorySize: !Ref SchedulerMemoryMb
+      Events:
+        Inbox:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt InboxQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+
+  # --- Lease
+
+  LeaseLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${AWS::StackName}-lease
+      RetentionInDays: !Ref LogRetentionDays
+
+  LeaseRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}
+      Policies:
+        - PolicyName: lease
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt LeaseLogs.Arn
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query]
+                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+              - Effect: Allow
+                Action: [dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
+                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+                Condition:
+                  ForAllValues:StringLike: {dynamodb:LeadingKeys: ["*#lease"]}
+                  # Or `<namespace>#run#lease`, of a pipeline named lease, would match too.
+                  ForAllValues:StringNotLike: {dynamodb:LeadingKeys: ["*#*#*"]}
+
+  LeaseFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-lease
+      Description: Grants and renews workers' leases
+      CodeUri: ../target/lambda/tidegate-lease/
+      Role: !GetAtt LeaseRole.Arn
+      LoggingConfig: {LogFormat: JSON, LogGroup: !Ref LeaseLogs}
+      Timeout: 10
+      Environment:
+        Variables:
+          TIDEGATE_LEASE_SECONDS: !Ref LeaseSeconds
+
+  # --- Drift
+
+  DriftLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${AWS::StackName}-drift
+      RetentionInDays: !Ref LogRetentionDays
+
+  DriftRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}
+      Policies:
+        - PolicyName: drift
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt DriftLogs.Arn
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query]
+                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+              - Effect: Allow
+                Action: [dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
+                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+                Condition:
+                  ForAllValues:StringLike: {dynamodb:LeadingKeys: ["*#drift"]}
+                  ForAllValues:StringNotLike: {dynamodb:LeadingKeys: ["*#*#*"]}
+              - Effect: Allow
+                Action: sns:Publish
+                Resource: !Ref AlertsTopic
+
+  DriftFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-drift
+      Description: Alerts when a pipeline cannot keep up with its schedule
+      CodeUri: ../target/lambda/tidegate-drift/
+      Role: !GetAtt DriftRole.Arn
+      LoggingConfig: {LogFormat: JSON, LogGroup: !Ref DriftLogs}
+      MemorySize: 256
+      Timeout: 300
+      Events:
+        Hourly:
+          Type: Schedule
+          Properties:
+            Name: !Sub ${AWS::StackName}-drift
+            Schedule: rate(1 hour)
+            Input: "{}"
+
+  # --- Launcher
+
+  LauncherLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${AWS::StackName}-launcher
+      RetentionInDays: !Ref LogRetentionDays
+
+  LauncherRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}
+      ManagedPolicyArns: !If [HasLauncherPolicies, !Ref LauncherPolicyArns, !Ref AWS::NoValue]
+      Policies:
+        - PolicyName: launcher
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt LauncherLogs.Arn
+              - Effect: Allow
+                Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:ChangeMessageVisibility, sqs:GetQueueAttributes]
+                Resource: !GetAtt LaunchQueue.Arn
+              - Effect: Allow
+                Action: sqs:SendMessage
+                Resource: [!GetAtt LaunchQueue.Arn, !GetAtt InboxQueue.Arn]
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:PutItem, dynamodb:BatchWriteItem]
+                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+                Condition:
+                  ForAllValues:StringLike: {dynamodb:LeadingKeys: ["default#launch"]}
+              - Effect: Allow
+                Action: sns:Publish
+                Resource: !Ref EventsTopic
+
+  LauncherFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-launcher
+      Description: Starts and follows jobs on other services
+      CodeUri: ../target/lambda/tidegate-launcher/
+      Role: !GetAtt LauncherRole.Arn
+      LoggingConfig: {LogFormat: JSON, LogGroup: !Ref LauncherLogs}
+      Timeout: 120
+      Environment:
+        Variables:
+          TIDEGATE_ALLOWED_HOSTS: !Join [",", !Ref AllowedHosts]
+      Events:
+        Launches:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt LaunchQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+
+  # Only a hint to poll now. It matches other people's runs too, so it is off until there is a use for it.
+  JobEndedRule:
+    Type: AWS::Events::Rule
+    Properties:
+      Name: !Sub ${AWS::StackName}-job-ended
+      State: !If [HasLauncherPolicies, ENABLED, DISABLED]
+      Targets: [{Id: launcher, Arn: !GetAtt LaunchQueue.Arn}]
+      EventPattern:
+        source: [aws.glue, aws.batch, aws.ecs, aws.states, aws.athena, aws.redshift-data]
+        detail:
+          $or:
+            - {jobRunId: [{exists: true}], state: [SUCCEEDED, FAILED, TIMEOUT, STOPPED]}
+            - {jobName: [{prefix: tidegate-}], status: [SUCCEEDED, FAILED]}
+            - {startedBy: [{prefix: tidegate-}], lastStatus: [STOPPED]}
+            - {name: [{prefix: tidegate-}], status: [SUCCEEDED, FAILED, TIMED_OUT, ABORTED]}
+            - {currentState: [SUCCEEDED, FAILED, CANCELLED]}
+            - {statementName: [{prefix: tidegate-}]}
+
+  # --- Policies to attach to your own roles
+
+  PosterPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Reports external jobs to Tidegate
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: ssm:GetParameter
+            Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${OutputsParameter}
+          - Effect: Allow
+            Action: sns:Publish
+            Resource: !Ref EventsTopic
+
+  ConsumerPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Takes Tidegate's message jobs and reports them
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: ssm:GetParameter
+            Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${OutputsParameter}
+          - Effect: Allow
+            Action: sns:Publish
+            Resource: !Ref EventsTopic
+          - Effect: Allow
+            Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:ChangeMessageVisibility, sqs:GetQueueAttributes]
+            Resource: !GetAtt MessageQueue.Arn
+
+  WorkerPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Runs tidegate worker
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: ssm:GetParameter
+            Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${OutputsParameter}
+          - Effect: Allow
+            Action: sns:Publish
+            Resource: !Ref EventsTopic
+          - Effect: Allow
+            Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:ChangeMessageVisibility, sqs:GetQueueAttributes]
+            Resource: !GetAtt WorkQueue.Arn
+          - Effect: Allow
+            Action: lambda:InvokeFunction
+            Resource: !GetAtt LeaseFunction.Arn
+
+  OperatorPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Reads Tidegate's state, applies definitions and sends commands
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: ssm:GetParameter
+            Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${OutputsParameter}
+          - Effect: Allow
+            Action: sns:Publish
+            Resource: !Ref EventsTopic
+          - Effect: Allow
+            Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query, dynamodb:Scan]
+            Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+          - Effect: Allow
+            Action: [dynamodb:PutItem, dynamodb:BatchWriteItem]
+            Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+            Condition:
+              ForAllValues:StringLike: {dynamodb:LeadingKeys: ["*#definitions"]}
+              ForAllValues:StringNotLike: {dynamodb:LeadingKeys: ["*#*#*"]}
+          - Effect: Allow
+            Action: [sqs:SendMessage, sqs:GetQueueAttributes]
+            Resource: !GetAtt InboxQueue.Arn
+          - Effect: Allow
+            Action: [sqs:GetQueueAttributes, sqs:ReceiveMessage, sqs:ChangeMessageVisibility]
+            Resource:
+              - !GetAtt EventsDeadLetterQueue.Arn
+              - !GetAtt InboxDeadLetterQueue.Arn
+              - !GetAtt LaunchDeadLetterQueue.Arn
+          - Effect: Allow
+            Action: lambda:InvokeFunction
+            Resource: !GetAtt DriftFunction.Arn
+
+  AdminPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Restores, repairs and redrives, together with the operator's policy
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: ssm:GetParameter
+            Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${OutputsParameter}
+          - Effect: Allow
+            Action: [dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
+            Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+          - Effect: Allow
+            Action: sqs:DeleteMessage
+            Resource:
+              - !GetAtt EventsDeadLetterQueue.Arn
+              - !GetAtt InboxDeadLetterQueue.Arn
+              - !GetAtt LaunchDeadLetterQueue.Arn
+
+  # --- Alarms
+
+  TickAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-tick-stopped
+      AlarmDescription: The scheduler has not run for ten minutes. Run tidegate doctor.
+      Namespace: AWS/Lambda
+      MetricName: Invocations
+      Dimensions: [{Name: FunctionName, Value: !Ref SchedulerFunction}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 2
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+      AlarmActions: [!Ref AlertsTopic]
+
+  InboxAgeAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-inbox-behind
+      AlarmDescription: The scheduler is ten minutes behind. Look at its log and at the table's throttling.
+      Namespace: AWS/SQS
+      MetricName: ApproximateAgeOfOldestMessage
+      Dimensions: [{Name: QueueName, Value: !GetAtt InboxQueue.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 600
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlertsTopic]
+
+  DriftErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-drift-failing
+      AlarmDescription: The drift check failed. Look at its log.
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref DriftFunction}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlertsTopic]
+
+  EventsDeadLetterAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-events-dead-letters
+      AlarmDescription: Messages could not be handled. Run tidegate doctor.
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: !GetAtt EventsDeadLetterQueue.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlertsTopic]
+
+  InboxDeadLetterAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-inbox-dead-letters
+      AlarmDescription: Messages could not be handled. Run tidegate doctor.
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: !GetAtt InboxDeadLetterQueue.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlertsTopic]
+
+  LaunchDeadLetterAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-launch-dead-letters
+      AlarmDescription: Messages could not be handled. Run tidegate doctor.
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: !GetAtt LaunchDeadLetterQueue.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlertsTopic]
+
+Outputs:
+  EventsTopicArn:
+    Description: Jobs report here.
+    Value: !Ref EventsTopic
+  AlertsTopicArn:
+    Description: Subscribe to this for alerts.
+    Value: !Ref AlertsTopic
+  WorkQueueUrl:
+    Description: Released run jobs.
+    Value: !Ref WorkQueue
+  MessageQueueUrl:
+    Description: Released message jobs.
+    Value: !Ref MessageQueue
+  TableName:
+    Description: The state. It outlives the stack.
+    Value: !If [OwnTable, !Ref Table, !Ref ExistingTable]
+  DriftFunctionName:
+    Description: Invoke it with {} to check for drift now.
+    Value: !Ref DriftFunction
+  SchedulerRoleArn:
+    Description: For the policy of a job queue in another account.
+    Value: !GetAtt SchedulerRole.Arn
+  LauncherRoleArn:
+    Description: The role that launched jobs are started with.
+    Value: !GetAtt LauncherRole.Arn
+  LauncherRoleName:
+    Description: That role's name, for attaching policies.
+    Value: !Ref LauncherRole
+  PosterPolicyArn:
+    Description: For whatever reports external jobs.
+    Value: !Ref PosterPolicy
+  ConsumerPolicyArn:
+    Description: For consumers of message jobs.
+    Value: !Ref ConsumerPolicy
+  WorkerPolicyArn:
+    Description: For tidegate worker.
+    Value: !Ref WorkerPolicy
+  OperatorPolicyArn:
+    Description: For people and for the deploy job.
+    Value: !Ref OperatorPolicy
+  AdminPolicyArn:
+    Description: For restore, repair and redrive, beside the operator's policy.
+    Value: !Ref AdminPolicy

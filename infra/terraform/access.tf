@@ -1,0 +1,145 @@
+# Who may do what: a role for each function, and policies to attach to your own roles.
+
+locals {
+  read    = ["dynamodb:GetItem", "dynamodb:BatchGetItem", "dynamodb:Query"]
+  write   = ["dynamodb:PutItem", "dynamodb:DeleteItem", "dynamodb:BatchWriteItem"]
+  consume = ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:ChangeMessageVisibility", "sqs:GetQueueAttributes"]
+
+  queue       = { for name, queue in aws_sqs_queue.live : name => queue.arn }
+  dead_queues = [for queue in aws_sqs_queue.dead : queue.arn]
+  post        = { Action = "sns:Publish", Resource = aws_sns_topic.events.arn }
+  alert       = { Action = "sns:Publish", Resource = aws_sns_topic.alerts.arn }
+
+  only = merge(
+    {
+      for key in ["#namespaces", "default#launch"] :
+      key => { "ForAllValues:StringLike" = { "dynamodb:LeadingKeys" = [key] } }
+    },
+    {
+      for keys in ["*#lease", "*#drift", "*#definitions"] : keys => {
+        "ForAllValues:StringLike" = { "dynamodb:LeadingKeys" = [keys] }
+        # Or `<namespace>#run#lease`, of a pipeline named lease, would match too.
+        "ForAllValues:StringNotLike" = { "dynamodb:LeadingKeys" = ["*#*#*"] }
+      }
+    },
+  )
+
+  function_grants = {
+    ingest = [
+      { Action = "sqs:SendMessage", Resource = [local.queue.inbox, aws_sqs_queue.dead["events"].arn] },
+      { Action = ["dynamodb:GetItem", "dynamodb:Query"], Resource = local.table_arn, Condition = local.only["#namespaces"] },
+    ]
+    scheduler = concat(
+      [
+        { Action = local.read, Resource = local.table_arn },
+        { Action = local.write, Resource = local.table_arn },
+        { Action = local.consume, Resource = local.queue.inbox },
+        { Action = "sqs:SendMessage", Resource = [local.queue.work, local.queue.messages, local.queue.launch] },
+        local.alert,
+      ],
+      [
+        for arns in [var.job_queue_arns] : { Action = ["sqs:SendMessage", "sqs:GetQueueUrl"], Resource = arns }
+        if length(arns) > 0
+      ],
+    )
+    lease = [
+      { Action = local.read, Resource = local.table_arn },
+      { Action = local.write, Resource = local.table_arn, Condition = local.only["*#lease"] },
+    ]
+    drift = [
+      { Action = local.read, Resource = local.table_arn },
+      { Action = local.write, Resource = local.table_arn, Condition = local.only["*#drift"] },
+      local.alert,
+    ]
+    launcher = [
+      { Action = local.consume, Resource = local.queue.launch },
+      { Action = "sqs:SendMessage", Resource = [local.queue.launch, local.queue.inbox] },
+      {
+        Action    = ["dynamodb:GetItem", "dynamodb:BatchGetItem", "dynamodb:PutItem", "dynamodb:BatchWriteItem"]
+        Resource  = local.table_arn
+        Condition = local.only["default#launch"]
+      },
+      local.post,
+    ]
+  }
+
+  policies = {
+    poster   = "Reports external jobs to Tidegate"
+    consumer = "Takes Tidegate's message jobs and reports them"
+    worker   = "Runs tidegate worker"
+    operator = "Reads Tidegate's state, applies definitions and sends commands"
+    admin    = "Restores, repairs and redrives, together with the operator's policy"
+  }
+
+  policy_grants = {
+    poster   = [local.post]
+    consumer = [local.post, { Action = local.consume, Resource = local.queue.messages }]
+    worker = [
+      local.post,
+      { Action = local.consume, Resource = local.queue.work },
+      { Action = "lambda:InvokeFunction", Resource = aws_lambda_function.this["lease"].arn },
+    ]
+    operator = [
+      local.post,
+      { Action = concat(local.read, ["dynamodb:Scan"]), Resource = local.table_arn },
+      { Action = ["dynamodb:PutItem", "dynamodb:BatchWriteItem"], Resource = local.table_arn, Condition = local.only["*#definitions"] },
+      { Action = ["sqs:SendMessage", "sqs:GetQueueAttributes"], Resource = local.queue.inbox },
+      { Action = ["sqs:GetQueueAttributes", "sqs:ReceiveMessage", "sqs:ChangeMessageVisibility"], Resource = local.dead_queues },
+      { Action = "lambda:InvokeFunction", Resource = aws_lambda_function.this["drift"].arn },
+    ]
+    admin = [
+      { Action = local.write, Resource = local.table_arn },
+      { Action = "sqs:DeleteMessage", Resource = local.dead_queues },
+    ]
+  }
+}
+
+resource "aws_iam_role" "function" {
+  for_each = local.functions
+
+  # IAM names are global, and a stack's name is only unique within its region.
+  name_prefix = "${substr(var.name, 0, 27)}-${each.key}-"
+  assume_role_policy = jsonencode({
+    Version   = "2012-10-17"
+    Statement = [{ Effect = "Allow", Action = "sts:AssumeRole", Principal = { Service = "lambda.amazonaws.com" } }]
+  })
+}
+
+resource "aws_iam_role_policy" "function" {
+  for_each = local.functions
+
+  name = each.key
+  role = aws_iam_role.function[each.key].id
+  policy = jsonencode({
+    Version = "2012-10-17"
+    Statement = [
+      for grant in concat(
+        [{ Action = ["logs:CreateLogStream", "logs:PutLogEvents"], Resource = "${aws_cloudwatch_log_group.function[each.key].arn}:*" }],
+        local.function_grants[each.key],
+      ) : merge({ Effect = "Allow" }, grant)
+    ]
+  })
+}
+
+resource "aws_iam_role_policy_attachment" "launcher" {
+  count = length(var.launcher_policy_arns)
+
+  role       = aws_iam_role.function["launcher"].name
+  policy_arn = var.launcher_policy_arns[count.index]
+}
+
+resource "aws_iam_policy" "this" {
+  for_each = local.policies
+
+  name_prefix = "${var.name}-${each.key}-"
+  description = each.value
+  policy = jsonencode({
+    Version = "2012-10-17"
+    Statement = [
+      for grant in concat(
+        [{ Action = "ssm:GetParameter", Resource = aws_ssm_parameter.outputs.arn }],
+        local.policy_grants[each.key],
+      ) : merge({ Effect = "Allow" }, grant)
+    ]
+  })
+}

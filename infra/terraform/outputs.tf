@@ -1,0 +1,69 @@
+output "events_topic_arn" {
+  description = "Jobs report here."
+  value       = aws_sns_topic.events.arn
+}
+
+output "alerts_topic_arn" {
+  description = "Subscribe to this for alerts."
+  value       = aws_sns_topic.alerts.arn
+}
+
+output "work_queue_url" {
+  description = "Released run jobs."
+  value       = aws_sqs_queue.live["work"].url
+}
+
+output "message_queue_url" {
+  description = "Released message jobs."
+  value       = aws_sqs_queue.live["messages"].url
+}
+
+output "table_name" {
+  description = "The state. It outlives the stack."
+  value       = local.table_name
+}
+
+output "drift_function_name" {
+  description = "Invoke it with {} to check for drift now."
+  value       = aws_lambda_function.this["drift"].function_name
+}
+
+output "scheduler_role_arn" {
+  description = "For the policy of a job queue in another account."
+  value       = aws_iam_role.function["scheduler"].arn
+}
+
+output "launcher_role_arn" {
+  description = "The role that launched jobs are started with."
+  value       = aws_iam_role.function["launcher"].arn
+}
+
+output "launcher_role_name" {
+  description = "That role's name, for attaching policies."
+  value       = aws_iam_role.function["launcher"].name
+}
+
+output "poster_policy_arn" {
+  description = "For whatever reports external jobs."
+  value       = aws_iam_policy.this["poster"].arn
+}
+
+output "consumer_policy_arn" {
+  description = "For consumers of message jobs."
+  value       = aws_iam_policy.this["consumer"].arn
+}
+
+output "worker_policy_arn" {
+  description = "For tidegate worker."
+  value       = aws_iam_policy.this["worker"].arn
+}
+
+output "operator_policy_arn" {
+  description = "For people and for the deploy job."
+  value       = aws_iam_policy.this["operator"].arn
+}
+
+output "admin_policy_arn" {
+  description = "For restore, repair and redrive, beside the operator's policy."
+  value       = aws_iam_policy.this["admin"].arn
+}

@@ -1,0 +1,71 @@
+data "aws_caller_identity" "this" {}
+data "aws_partition" "this" {}
+data "aws_region" "this" {}
+
+locals {
+  account     = data.aws_caller_identity.this.account_id
+  provisioned = var.billing_mode == "PROVISIONED"
+  table_name  = var.existing_table == "" ? aws_dynamodb_table.this[0].name : var.existing_table
+  table_arn   = "arn:${data.aws_partition.this.partition}:dynamodb:${data.aws_region.this.region}:${local.account}:table/${local.table_name}"
+
+  outputs = jsonencode({
+    TableName                = local.table_name
+    EventsTopicArn           = aws_sns_topic.events.arn
+    AlertsTopicArn           = aws_sns_topic.alerts.arn
+    InboxQueueUrl            = aws_sqs_queue.live["inbox"].url
+    WorkQueueUrl             = aws_sqs_queue.live["work"].url
+    MessageQueueUrl          = aws_sqs_queue.live["messages"].url
+    LaunchQueueUrl           = aws_sqs_queue.live["launch"].url
+    EventsDeadLetterQueueUrl = aws_sqs_queue.dead["events"].url
+    InboxDeadLetterQueueUrl  = aws_sqs_queue.dead["inbox"].url
+    LaunchDeadLetterQueueUrl = aws_sqs_queue.dead["launch"].url
+    LeaseFunctionName        = "${var.name}-lease"
+    DriftFunctionName        = "${var.name}-drift"
+    HttpsAlertFormat         = var.https_alert_format
+  })
+}
+
+resource "aws_dynamodb_table" "this" {
+  # checkov:skip=CKV_AWS_28:Backups have no free allowance; point_in_time_recovery turns them on.
+  # checkov:skip=CKV_AWS_119:It is encrypted with AWS's own key. A customer key is billed monthly.
+  # checkov:skip=CKV2_AWS_16:Auto scaling would leave the free allowance; use billing_mode instead.
+  count = var.existing_table == "" ? 1 : 0
+
+  name           = "${var.name}-table"
+  billing_mode   = var.billing_mode
+  read_capacity  = local.provisioned ? var.read_capacity : null
+  write_capacity = local.provisioned ? var.write_capacity : null
+  hash_key       = "pk"
+  range_key      = "sk"
+
+  # Terraform has no "retain": this makes `destroy` leave the table, with an error.
+  deletion_protection_enabled = true
+
+  attribute {
+    name = "pk"
+    type = "S"
+  }
+
+  attribute {
+    name = "sk"
+    type = "S"
+  }
+
+  ttl {
+    attribute_name = "exp"
+    enabled        = true
+  }
+
+  point_in_time_recovery {
+    enabled = var.point_in_time_recovery
+  }
+}
+
+# How `--stack NAME` finds everything else.
+resource "aws_ssm_parameter" "outputs" {
+  # checkov:skip=CKV_AWS_337:It holds names and addresses, and no secret.
+  # checkov:skip=CKV2_AWS_34:It holds names and addresses, and no secret.
+  name           = "/tidegate/${var.name}"
+  type           = "String"
+  insecure_value = local.outputs
+}

@@ -1,0 +1,64 @@
+resource "aws_sns_topic" "events" {
+  # checkov:skip=CKV_AWS_26:S3 and EventBridge cannot publish through the free KMS key.
+  name = "${var.name}-events"
+}
+
+resource "aws_sns_topic" "alerts" {
+  # checkov:skip=CKV_AWS_26:CloudWatch alarms cannot publish through the free KMS key.
+  name = "${var.name}-alerts"
+}
+
+locals {
+  posting_services = { Service = ["events.amazonaws.com", "s3.amazonaws.com"] }
+  publish_events   = { Effect = "Allow", Action = "sns:Publish", Resource = aws_sns_topic.events.arn }
+
+  other_accounts = [
+    merge(local.publish_events, {
+      Sid       = "OtherAccounts"
+      Principal = { AWS = var.poster_accounts }
+    }),
+    merge(local.publish_events, {
+      Sid       = "ServicesOfOtherAccounts"
+      Principal = local.posting_services
+      Condition = { StringEquals = { "aws:SourceAccount" = var.poster_accounts } }
+    }),
+  ]
+}
+
+resource "aws_sns_topic_policy" "events" {
+  arn = aws_sns_topic.events.arn
+  policy = jsonencode({
+    Version = "2012-10-17"
+    Statement = concat(
+      [merge(local.publish_events, {
+        Sid       = "Services"
+        Principal = local.posting_services
+        Condition = { StringEquals = { "aws:SourceAccount" = local.account } }
+      })],
+      [for statement in local.other_accounts : statement if length(var.poster_accounts) > 0],
+    )
+  })
+}
+
+resource "aws_sns_topic_policy" "alerts" {
+  arn = aws_sns_topic.alerts.arn
+  policy = jsonencode({
+    Version = "2012-10-17"
+    Statement = [{
+      Sid       = "Alarms"
+      Effect    = "Allow"
+      Principal = { Service = "cloudwatch.amazonaws.com" }
+      Action    = "sns:Publish"
+      Resource  = aws_sns_topic.alerts.arn
+      Condition = { StringEquals = { "aws:SourceAccount" = local.account } }
+    }]
+  })
+}
+
+resource "aws_sns_topic_subscription" "alert_email" {
+  count = var.alert_email == "" ? 0 : 1
+
+  topic_arn = aws_sns_topic.alerts.arn
+  protocol  = "email"
+  endpoint  = var.alert_email
+}
