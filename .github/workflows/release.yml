@@ -1,0 +1,72 @@
+name: Release
+
+on:
+  push:
+    tags: ["v*"]
+
+permissions:
+  contents: read
+
+jobs:
+  cli:
+    strategy:
+      matrix:
+        include:
+          - {runner: ubuntu-22.04, platform: linux-x86_64}
+          - {runner: ubuntu-22.04-arm, platform: linux-arm64}
+          - {runner: macos-14, platform: macos-arm64}
+    runs-on: ${{ matrix.runner }}
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - run: cargo build --release --locked
+      - name: Check and pack
+        env:
+          PLATFORM: ${{ matrix.platform }}
+        run: |
+          version=${GITHUB_REF_NAME#v}
+          test "$(target/release/tidegate --version)" = "tidegate $version"
+          target/release/tidegate init "$RUNNER_TEMP/hello"
+          target/release/tidegate run "$RUNNER_TEMP/hello" --state "$RUNNER_TEMP/state"
+          tar czf "tidegate-$version-$PLATFORM.tar.gz" LICENSE-* -C target/release tidegate
+      - uses: actions/upload-artifact@v4
+        with:
+          name: cli-${{ matrix.platform }}
+          path: tidegate-*.tar.gz
+
+  stack:
+    strategy:
+      matrix:
+        include:
+          - {runner: ubuntu-24.04, architecture: x86_64}
+          - {runner: ubuntu-24.04-arm, architecture: arm64}
+    runs-on: ${{ matrix.runner }}
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - name: Build the function zips, and pack them with the templates
+        env:
+          ARCHITECTURE: ${{ matrix.architecture }}
+        run: |
+          infra/build-functions "$ARCHITECTURE"
+          tar czf "tidegate-stack-${GITHUB_REF_NAME#v}-$ARCHITECTURE.tar.gz" \
+            LICENSE-* docs infra/template.yaml infra/terraform target/lambda
+      - uses: actions/upload-artifact@v4
+        with:
+          name: stack-${{ matrix.architecture }}
+          path: tidegate-*.tar.gz
+
+  publish:
+    needs: [cli, stack]
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          merge-multiple: true
+      - env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          sha256sum tidegate-*.tar.gz >SHA256SUMS
+          gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --draft tidegate-*.tar.gz SHA256SUMS

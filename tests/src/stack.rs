@@ -1,0 +1,176 @@
+//! One deployed stack, used through the CLI and the policies that the stack itself offers.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    path::Path,
+    process::Command,
+    sync::OnceLock,
+};
+
+use serde_json::Value;
+use tempfile::TempDir;
+use tidegate_aws::{Stack, signed::Service};
+
+use crate::{
+    Background, Consumer, Emulator, Identity, Subscription, bin_dir, block_on, emulator::elements,
+    eventually, succeed,
+};
+
+const CLOUDFORMATION: Service = Service::new("CloudFormation", "cloudformation");
+
+/// Someone who has that managed policy. An administrator has the operator's too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Poster,
+    Consumer,
+    Worker,
+    Operator,
+    Admin,
+}
+
+pub struct TestStack {
+    pub name: String,
+    /// The stack as root sees it.
+    pub aws: Stack,
+    outputs: BTreeMap<String, String>,
+    /// Where commands run.
+    folder: TempDir,
+    users: [OnceLock<Identity>; 5],
+    deployed: bool,
+}
+
+impl TestStack {
+    /// The name must be unique within the test binary.
+    pub fn deploy(name: &str) -> Self {
+        Self::deploy_with(name, "")
+    }
+
+    /// `parameters` are like `LeaseSeconds=5 AllowedHosts=127.0.0.1`.
+    pub fn deploy_with(name: &str, parameters: &str) -> Self {
+        let emulator = Emulator::get();
+        let mut up = emulator.local_stack();
+        up.env("TIDEGATE_LOCAL_STACK_NAME", name).env("TIDEGATE_STACK_PARAMETERS", parameters);
+        succeed(up.arg("up"));
+        let xml =
+            emulator.query(CLOUDFORMATION, &[("Action", "DescribeStacks"), ("StackName", name)]);
+        let outputs = elements(&xml, "OutputKey").into_iter().zip(elements(&xml, "OutputValue"));
+        let mut stack = Self::attach(name, outputs.collect());
+        stack.deployed = true;
+        stack
+    }
+
+    /// A stack that was made some other way. The outputs are named as in the template.
+    pub fn attach(name: &str, outputs: BTreeMap<String, String>) -> Self {
+        let config = Emulator::get().root.config();
+        let aws = block_on(Stack::find_with(config, name)).expect("find the stack");
+        let folder = tempfile::tempdir().expect("make a folder");
+        Self { name: name.into(), aws, outputs, folder, users: Default::default(), deployed: false }
+    }
+
+    pub fn output(&self, key: &str) -> &str {
+        self.outputs.get(key).unwrap_or_else(|| panic!("the stack has no output {key}"))
+    }
+
+    pub fn identity(&self, role: Role) -> &Identity {
+        self.users[role as usize].get_or_init(|| {
+            let mut policies = vec![self.output(&format!("{role:?}PolicyArn"))];
+            policies.extend((role == Role::Admin).then(|| self.output("OperatorPolicyArn")));
+            Emulator::get().user(&policies)
+        })
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn write(&self, file: &str, text: &str) {
+        let path = self.folder().join(file);
+        fs::create_dir_all(path.parent().expect("a file")).expect("make a folder");
+        fs::write(path, text).expect("write a file");
+    }
+
+    /// Empty if there is no such file yet.
+    pub fn read(&self, file: &str) -> String {
+        fs::read_to_string(self.folder().join(file)).unwrap_or_default()
+    }
+
+    /// The CLI, pointed at this stack. The arguments are split as a shell would.
+    pub fn cli(&self, role: Role, arguments: &str) -> Command {
+        let mut command = self.identity(role).command(bin_dir().join("tidegate"));
+        command.args(shlex::split(arguments).expect("balanced quotes"));
+        command.env("TIDEGATE_STACK", &self.name).current_dir(self.folder());
+        command
+    }
+
+    /// Runs an operator's command that must succeed.
+    #[track_caller]
+    pub fn run(&self, arguments: &str) -> String {
+        succeed(&mut self.cli(Role::Operator, arguments))
+    }
+
+    #[track_caller]
+    pub fn json(&self, arguments: &str) -> Value {
+        serde_json::from_str(&self.run(&format!("{arguments} --json"))).expect("one JSON document")
+    }
+
+    /// Writes these files, as (name, text), to the folder `project`, and applies it.
+    #[track_caller]
+    pub fn apply(&self, files: &[(&str, &str)]) {
+        for (name, text) in files {
+            self.write(&format!("project/{name}"), text);
+        }
+        self.run("apply project");
+    }
+
+    /// Starts `tidegate worker`, which prints to `workers.log`.
+    pub fn worker(&self, arguments: &str) -> Background {
+        let log = File::options().create(true).append(true).open(self.folder().join("workers.log"));
+        let log = log.expect("open the workers' log");
+        let mut command = self.cli(Role::Worker, &format!("worker {arguments}"));
+        Background::spawn(command.stdout(log.try_clone().expect("share the log")).stderr(log))
+    }
+
+    pub fn consumer(&self) -> Consumer {
+        let (queue, topic) = (self.output("MessageQueueUrl"), self.output("EventsTopicArn"));
+        Consumer::new(self.identity(Role::Consumer), queue, topic)
+    }
+
+    /// A new queue that gets whatever is published from now on to the topic of that output.
+    pub fn subscribe(&self, output: &str) -> Subscription {
+        Subscription::new(self.output(output))
+    }
+
+    /// The `jobs` of `status ARGUMENTS --json`.
+    #[track_caller]
+    pub fn jobs(&self, arguments: &str) -> Vec<Value> {
+        let jobs = self.json(&format!("status {arguments}"))["jobs"].take();
+        serde_json::from_value(jobs).expect("a list of jobs")
+    }
+
+    /// Waits until `status ARGUMENTS` shows the job in that state, and returns all the jobs.
+    #[track_caller]
+    pub fn wait_for(&self, arguments: &str, job: &str, state: &str) -> Vec<Value> {
+        eventually(&format!("{job} to be {state}"), || {
+            let jobs = self.jobs(arguments);
+            if jobs.iter().any(|it| it["job"] == job && it["state"] == state) {
+                return Ok(jobs);
+            }
+            let open = jobs.iter().filter(|it| it["state"] != "succeeded").take(10);
+            Err(open.map(|it| format!("\n{it}")).collect())
+        })
+    }
+}
+
+impl Drop for TestStack {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = Emulator::get().log();
+            eprintln!("{}the emulator's log is {}", self.read("workers.log"), log.display());
+        } else if self.deployed {
+            // Its ticks would otherwise go on taking CPU from the other tests.
+            let form = [("Action", "DeleteStack"), ("StackName", &self.name)];
+            Emulator::get().query(CLOUDFORMATION, &form);
+        }
+    }
+}

@@ -1,0 +1,159 @@
+"""What the template must say, in matters that no emulator enforces."""
+
+import re
+import unittest
+from pathlib import Path
+
+import yaml
+
+INFRA = Path(__file__).resolve().parents[2] / "infra"
+
+
+class Loader(yaml.SafeLoader):
+    """Reads `!Ref X` as the text "Ref X", and a function of a list as {"If": [...]}."""
+
+
+Loader.add_multi_constructor(
+    "!",
+    lambda loader, name, node: f"{name} {node.value}"
+    if isinstance(node, yaml.ScalarNode)
+    else {name: loader.construct_sequence(node, deep=True)},
+)
+TEXT = (INFRA / "template.yaml").read_text()
+TEMPLATE = yaml.load(TEXT, Loader)
+RESOURCES = TEMPLATE["Resources"]
+
+
+def of_type(kind):
+    found = {name: it["Properties"] for name, it in RESOURCES.items() if it["Type"] == kind}
+    assert found, kind
+    return found
+
+
+def functions():
+    shared = TEMPLATE["Globals"]["Function"]
+    return {name: shared | it for name, it in of_type("AWS::Serverless::Function").items()}
+
+
+def listed(value):
+    return value if isinstance(value, list) else [value]
+
+
+def statements(name):
+    """A role's or a policy's statements, the optional ones included."""
+    properties = RESOURCES[name]["Properties"]
+    holders = properties.get("Policies", [properties])
+    found = [it for holder in holders for it in holder["PolicyDocument"]["Statement"]]
+    return [it["If"][1] if "If" in it else it for it in found]
+
+
+def actions(name):
+    return {action for it in statements(name) for action in listed(it["Action"])}
+
+
+IDENTITIES = [*of_type("AWS::IAM::Role"), *of_type("AWS::IAM::ManagedPolicy")]
+
+
+class Safety(unittest.TestCase):
+    def test_no_function_is_stopped_as_a_loop(self):
+        self.assertEqual([it["RecursiveLoop"] for it in functions().values()], ["Allow"] * 5)
+
+    def test_the_table_outlives_the_stack(self):
+        table = RESOURCES["Table"]
+        self.assertEqual((table["DeletionPolicy"], table["UpdateReplacePolicy"]), ("Retain",) * 2)
+
+    def test_the_table_expires_items_and_can_be_backed_up(self):
+        table = RESOURCES["Table"]["Properties"]
+        self.assertEqual(table["TimeToLiveSpecification"], {"AttributeName": "exp", "Enabled": True})
+        self.assertIn("Ref PointInTimeRecovery", table["PointInTimeRecoverySpecification"].values())
+
+    def test_a_message_that_fails_is_kept(self):
+        ingest = functions()["IngestFunction"]
+        failures = RESOURCES["IngestFailures"]["Properties"]
+        self.assertEqual(failures["FunctionName"], "Ref IngestFunction")
+        self.assertIn("OnFailure", failures["DestinationConfig"])
+        self.assertIn("RedrivePolicy", ingest["Events"]["Events"]["Properties"])
+        for name, queue in (("Scheduler", "Inbox"), ("Launcher", "Launch")):
+            function = functions()[f"{name}Function"]
+            (trigger,) = (it["Properties"] for it in function["Events"].values())
+            self.assertEqual(trigger["FunctionResponseTypes"], ["ReportBatchItemFailures"])
+            self.assertEqual(trigger["Queue"], f"GetAtt {queue}Queue.Arn")
+            properties = RESOURCES[f"{queue}Queue"]["Properties"]
+            self.assertIn("RedrivePolicy", properties)
+            self.assertGreater(properties["VisibilityTimeout"], function["Timeout"])
+
+    def test_every_dead_letter_queue_has_an_alarm(self):
+        watched = [it["Dimensions"][0]["Value"] for it in of_type("AWS::CloudWatch::Alarm").values()]
+        for name in of_type("AWS::SQS::Queue"):
+            if "DeadLetter" in name:
+                self.assertIn(f"GetAtt {name}.QueueName", watched)
+
+
+class Cost(unittest.TestCase):
+    def test_the_defaults_stay_within_the_free_allowances(self):
+        defaults = {name: it["Default"] for name, it in TEMPLATE["Parameters"].items()}
+        self.assertEqual(defaults["BillingMode"], "PROVISIONED")
+        self.assertLessEqual(max(defaults["ReadCapacity"], defaults["WriteCapacity"]), 25)
+        self.assertEqual(defaults["PointInTimeRecovery"], "false")
+        self.assertLessEqual(len(of_type("AWS::CloudWatch::Alarm")), 10)
+        triggers = [it for each in functions().values() for it in each.get("Events", {}).values()]
+        self.assertLessEqual(sum(it["Type"] == "SQS" for it in triggers), 2)
+        self.assertNotRegex(TEXT, "Kms|ReservedConcurren|MaximumConcurrency|BatchingWindow")
+
+    def test_every_log_expires(self):
+        for function in functions().values():
+            group = function["LoggingConfig"]["LogGroup"].removeprefix("Ref ")
+            self.assertIn("RetentionInDays", RESOURCES[group]["Properties"])
+
+
+class Access(unittest.TestCase):
+    def test_nothing_is_granted_by_wildcard(self):
+        for name in IDENTITIES:
+            for it in statements(name):
+                self.assertNotIn("*", f"{it['Action']} {it['Resource']}", name)
+
+    def test_services_are_let_in_only_for_a_named_source(self):
+        for name in [*of_type("AWS::SNS::TopicPolicy"), *of_type("AWS::SQS::QueuePolicy")]:
+            for it in statements(name):
+                if it["Effect"] == "Allow" and it["Principal"] != {"AWS": "Ref PosterAccounts"}:
+                    self.assertEqual(list(it["Principal"]), ["Service"], name)
+                    self.assertRegex(str(it["Condition"]), "aws:Source(Account|Arn)", name)
+
+    def test_only_the_scheduler_and_administrators_write_the_whole_table(self):
+        free = {
+            name
+            for name in IDENTITIES
+            for it in statements(name)
+            if re.search("dynamodb:(Put|Delete|Update|BatchWrite)", str(it["Action"]))
+            and "dynamodb:LeadingKeys" not in str(it.get("Condition"))
+        }
+        self.assertEqual(free, {"SchedulerRole", "AdminPolicy"})
+
+    def test_those_who_run_jobs_cannot_reach_the_table_or_send_to_a_queue(self):
+        for name in ("WorkerPolicy", "ConsumerPolicy", "PosterPolicy"):
+            self.assertNotRegex(str(actions(name)), "dynamodb|SendMessage", name)
+
+    def test_the_launcher_can_start_nothing_by_default(self):
+        services = {action.split(":")[0] for action in actions("LauncherRole")}
+        self.assertEqual(services, {"dynamodb", "logs", "sns", "sqs"})
+
+
+class Terraform(unittest.TestCase):
+    """The stack tests compare the deployed resources. These are the parts that they cannot see."""
+
+    def blocks(self, file):
+        text = (INFRA / "terraform" / file).read_text()
+        found = re.findall(r'^\w+ "(\w+)" \{\n(.*?)^\}', text, re.MULTILINE | re.DOTALL)
+        return {name.title().replace("_", ""): body for name, body in found}
+
+    def test_every_parameter_is_a_variable_with_the_same_default(self):
+        defaults = {
+            name: found[1].strip('"').replace("[]", "")
+            for name, body in self.blocks("variables.tf").items()
+            if (found := re.search(r"default += (.*)", body))
+        }
+        expected = {name: str(it["Default"]) for name, it in TEMPLATE["Parameters"].items()}
+        self.assertEqual(defaults, expected)
+
+    def test_the_outputs_are_the_same(self):
+        self.assertEqual(set(self.blocks("outputs.tf")), set(TEMPLATE["Outputs"]))

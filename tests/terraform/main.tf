@@ -1,0 +1,58 @@
+# What the stack tests apply to the emulator: the example, and a stack with no default left.
+
+variable "functions_dir" {
+  type = string
+}
+
+variable "endpoint" {
+  type = string
+}
+
+variable "launcher_policy_arn" {
+  type = string
+}
+
+provider "aws" {
+  skip_metadata_api_check = true
+  max_retries             = 3
+
+  endpoints {
+    cloudwatch     = var.endpoint
+    cloudwatchlogs = var.endpoint
+    dynamodb       = var.endpoint
+    events         = var.endpoint
+    iam            = var.endpoint
+    lambda         = var.endpoint
+    sns            = var.endpoint
+    sqs            = var.endpoint
+    ssm            = var.endpoint
+    sts            = var.endpoint
+  }
+}
+
+module "example" {
+  source        = "../../infra/terraform/example"
+  functions_dir = var.functions_dir
+}
+
+module "custom" {
+  source        = "../../infra/terraform"
+  name          = "custom-tf"
+  functions_dir = var.functions_dir
+
+  billing_mode           = "PAY_PER_REQUEST"
+  point_in_time_recovery = true
+  alert_email            = "data@example.com"
+  https_alert_format     = "amazon-q"
+  lease_seconds          = 30
+  poster_accounts        = ["111111111111", "222222222222"]
+  job_queue_arns         = ["arn:aws:sqs:us-east-1:000000000000:scoring"]
+  launcher_policy_arns   = [var.launcher_policy_arn]
+  allowed_hosts          = ["a.example.com", "b.example.com"]
+  scheduler_memory_mb    = 512
+  log_retention_days     = 30
+}
+
+output "example" {
+  value = module.example.tidegate
+}

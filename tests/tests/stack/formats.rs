@@ -1,0 +1,102 @@
+//! What each format version stored opens whole, and work goes on from it.
+
+use std::{fs, path::PathBuf};
+
+use serde_json::{Value, json};
+use tidegate_aws::signed::{Request, Service};
+use tidegate_engine::{Envelope, FORMAT_VERSION, Input};
+use tidegate_model::{Instant, Release};
+use tidegate_tests::{Role, TestStack, block_on, root, succeed};
+
+fn formats() -> impl Iterator<Item = PathBuf> {
+    (1..=FORMAT_VERSION).map(|version| root().join(format!("tests/formats/{version}")))
+}
+
+fn read<T: serde::de::DeserializeOwned>(file: PathBuf) -> T {
+    serde_json::from_slice(&fs::read(file).unwrap()).unwrap()
+}
+
+/// `place` is the flag that names the state. `out` is the attempt that was out when it was stored.
+fn assert_goes_on(stack: &TestStack, place: &str, out: Option<Release>) {
+    let states = |day: u8| {
+        let jobs = stack.jobs(&format!("--period 2026-06-0{day} {place}"));
+        jobs.iter().map(|job| job["state"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    assert_eq!(states(1), ["succeeded"; 3]);
+    assert_eq!(stack.json(&format!("doctor {place}"))["runs_checked"], 2);
+    match out {
+        Some(out) => {
+            assert_eq!(
+                (states(2)[1].as_str(), &out.inputs[0].output),
+                ("running", &json!("file-2"))
+            );
+            stack.run(&format!("post --token {} --status succeeded {place}", out.token));
+        }
+        None => drop(stack.run(&format!("mark-done sales.load --period 2026-06-02 {place}"))),
+    }
+    stack.run(&format!("wait sales.load --period 2026-06-02 --timeout 4m {place}"));
+    assert!(
+        stack.run(&format!("why sales.bi_import --period 2026-06-02 {place}")).contains("sample"),
+        "the hold stands"
+    );
+    stack.run(&format!("start sales --period 2026-06-03 {place}"));
+    assert_eq!(states(3)[0], "succeeded", "the early report counts");
+}
+
+#[test]
+fn a_table_a_state_folder_and_a_snapshot_of_each_format_open() {
+    for (format, number) in formats().zip(1..) {
+        let stack = TestStack::deploy(&format!("format-{number}"));
+        let mut items: Vec<Value> = read(format.join("table.json"));
+        // With the head last, a tick in between finds an empty namespace.
+        items.sort_by_key(|item| {
+            (
+                item["sk"]["S"] == "head",
+                item["pk"]["S"].as_str().is_some_and(|key| !key.starts_with("default#")),
+            )
+        });
+        for item in items {
+            let put = json!({"TableName": stack.output("TableName"), "Item": item});
+            let request = Request::target(
+                Service::new("DynamoDB", "dynamodb"),
+                "DynamoDB_20120810.PutItem",
+                &put,
+            );
+            block_on(stack.aws.signed().send_retrying(&request, "load the sample")).unwrap();
+        }
+        block_on(stack.aws.inbox().tick("default")).unwrap();
+        stack.run("resume sales");
+        assert_goes_on(&stack, "", Some(read(format.join("table-job.json"))));
+
+        fs::create_dir(stack.folder().join("state")).unwrap();
+        fs::write(
+            stack.folder().join("state/tidegate.db"),
+            fs::read(format.join("tidegate.db")).unwrap(),
+        )
+        .unwrap();
+        assert_goes_on(&stack, "--state state", Some(read(format.join("state-job.json"))));
+
+        succeed(stack.cli(Role::Operator, "restore --state restored").arg(format.join("snapshot")));
+        assert_goes_on(&stack, "--state restored", None);
+    }
+}
+
+#[test]
+fn messages_of_each_format_are_read_and_a_newer_one_is_kept() {
+    for format in formats() {
+        let files =
+            |folder| fs::read_dir(format.join(folder)).unwrap().map(|entry| entry.unwrap().path());
+        for file in files("inbox") {
+            assert!(read::<Envelope>(file).format <= FORMAT_VERSION);
+        }
+        for file in files("reports") {
+            assert_eq!(tidegate_model::event::parse(&fs::read(file).unwrap()).unwrap().len(), 1);
+        }
+    }
+    let newer =
+        json!({"format": FORMAT_VERSION + 1, "sent_at": "2026-06-01T00:00:00Z", "input": "tick"});
+    let kept = Envelope::read(&newer.to_string(), Instant(0)).input;
+    assert!(
+        matches!(kept, Input::Rejected { reason, .. } if reason.ends_with("needs a newer stack"))
+    );
+}

@@ -1,0 +1,62 @@
+//! The Terraform module makes the same stack as the template, and that stack works.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::json;
+use tidegate_tests::{Emulator, TestStack, bin_dir, root, succeed};
+
+/// The emulator's CloudFormation drops these settings, so the template's tests check them as text.
+/// Each comes with the line that Terraform must give for it.
+const DROPPED: [(&str, &str); 3] = [
+    ("RecursiveLoop", "recursion RecursiveLoop = \"Allow\""),
+    ("TimeToLiveStatus", "TimeToLiveStatus = \"ENABLED\""),
+    ("TimeToLiveDescription", "AttributeName = \"exp\""),
+];
+
+fn describe(stack: &str) -> BTreeSet<String> {
+    let mut describe = Emulator::get().root.command(root().join("tests/terraform/describe"));
+    succeed(describe.arg(stack)).lines().map(String::from).collect()
+}
+
+fn assert_same(template: &str, terraform: &str, backups: &str) {
+    let (mut expected, mut found) = (describe(template), describe(terraform));
+    assert!(expected.len() > 300, "{expected:#?}");
+    for (setting, wanted) in DROPPED.into_iter().chain([("table backups", backups)]) {
+        let lines: Vec<_> = found.extract_if(.., |line| line.contains(setting)).collect();
+        assert!(!lines.is_empty() && lines.iter().all(|it| it.ends_with(wanted)), "{lines:?}");
+        expected.retain(|line| !line.contains(setting));
+    }
+    let (lacks, adds) = (Vec::from_iter(&expected - &found), Vec::from_iter(&found - &expected));
+    assert!(lacks.is_empty() && adds.is_empty(), "Terraform lacks {lacks:#?} and adds {adds:#?}");
+}
+
+fn pascal_case(name: &str) -> String {
+    name.split('_').map(|word| word[..1].to_uppercase() + &word[1..]).collect()
+}
+
+#[test]
+fn the_module_equals_the_template_and_passes_the_main_test() {
+    let (emulator, scratch) = (Emulator::get(), tempfile::tempdir().unwrap());
+    let allow = json!({"Effect": "Allow", "Action": "glue:GetJobRun", "Resource": "*"});
+    let policy = json!({"Version": "2012-10-17", "Statement": [allow]});
+    let policy = emulator.create_policy("follow-glue", &policy);
+    let mut apply = emulator.root.command(root().join("tests/terraform/apply"));
+    let outputs = succeed(apply.arg(scratch.path()).arg(bin_dir()).arg(&policy));
+    let outputs: BTreeMap<String, String> = serde_json::from_str(&outputs).unwrap();
+
+    let plain = TestStack::deploy("plain-template");
+    assert_same(&plain.name, "analytics", "\"DISABLED\"");
+    // The same values as in tests/terraform/main.tf.
+    let parameters = format!(
+        "BillingMode=PAY_PER_REQUEST PointInTimeRecovery=true AlertEmail=data@example.com \
+         HttpsAlertFormat=amazon-q LeaseSeconds=30 PosterAccounts=111111111111,222222222222 \
+         JobQueueArns=arn:aws:sqs:us-east-1:000000000000:scoring LauncherPolicyArns={policy} \
+         AllowedHosts=a.example.com,b.example.com SchedulerMemoryMb=512 LogRetentionDays=30"
+    );
+    let custom = TestStack::deploy_with("custom-template", &parameters);
+    assert_same(&custom.name, "custom-tf", "\"ENABLED\"");
+
+    let outputs = outputs.into_iter().map(|(name, value)| (pascal_case(&name), value));
+    let stack = TestStack::attach("analytics", outputs.collect());
+    crate::pipelines::an_sdk_consumer_finishes_with_every_event_twice(&stack);
+}
