@@ -92,6 +92,13 @@ impl Emulator {
         command
     }
 
+    /// Its process, whose group also holds the functions.
+    pub fn id(&self) -> u32 {
+        let record = std::fs::read(self.folder.join("emulator.json")).expect("read its record");
+        let record: serde_json::Value = serde_json::from_slice(&record).expect("JSON");
+        record["pid"].as_u64().and_then(|id| id.try_into().ok()).expect("a process id")
+    }
+
     /// Has the output of functions that queues invoke.
     pub fn log(&self) -> PathBuf {
         self.folder.join("emulator.log")

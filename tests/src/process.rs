@@ -23,6 +23,10 @@ impl Background {
         Self(command.stdin(Stdio::null()).spawn().expect("start a process"))
     }
 
+    pub fn id(&self) -> u32 {
+        self.0.id()
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.0), signal).expect("signal a child");
     }

@@ -135,6 +135,28 @@ impl Bench {
         bench
     }
 
+    /// A day of 1,000 pipelines has just opened, with 200 slots.
+    pub fn with_100_000_open_jobs(now: Instant) -> Self {
+        let pipelines: String =
+            (0..1_000).map(|n| pipeline(&format!("team_pipeline_{n}"), layers(100))).collect();
+        let mut bench = Self::new(&format!("pools: {{default: 200}}\n{pipelines}"));
+        bench.now = now - Millis::days(2);
+        // The day before gives every job a measured cost.
+        bench.open_next_day();
+        while !bench.out.is_empty() {
+            bench.finish(10);
+        }
+        bench.open_next_day();
+        bench
+    }
+
+    /// What a cold start can come to read, which leaves out ended attempts.
+    pub fn items(&self) -> Vec<Item> {
+        let mut items = at_once(self.store.dump()).expect("memory does not fail");
+        items.retain(|item| !item.key.partition.starts_with("attempt#"));
+        items
+    }
+
     pub fn turn(&mut self, inputs: Vec<Input>) -> Used {
         let (meter, outbox) = (Meter::default(), MemoryOutbox::default());
         let inputs: Vec<_> =

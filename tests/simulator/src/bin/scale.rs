@@ -14,6 +14,7 @@ const CORE_SHARE: f64 = 256.0 / 1769.0;
 fn main() {
     open_jobs();
     history();
+    wide_finish();
     namespaces();
 }
 
@@ -22,51 +23,48 @@ fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
     (work(), start.elapsed())
 }
 
-fn resident_mb() -> f64 {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let kb =
-        status.split("VmRSS:").nth(1).and_then(|rest| rest.split_whitespace().next()?.parse().ok());
-    kb.unwrap_or(f64::NAN) / 1000.0
-}
-
 fn open_jobs() {
-    let pipelines: String =
-        (0..1_000).map(|n| pipeline(&format!("team_pipeline_{n}"), layers(100))).collect();
-    let mut bench = Bench::new(&format!("pools: {{default: 200}}\n{pipelines}"));
-    let (_, first_day) = timed(|| {
-        bench.open_next_day();
-        while !bench.out.is_empty() {
-            bench.finish(1);
-        }
-    });
-    bench.open_next_day();
-    let mut events: Vec<_> = (0..5_000).map(|_| timed(|| bench.finish(1)).1).collect();
+    let mut bench = Bench::with_100_000_open_jobs(std::time::SystemTime::now().into());
+    let mut events: Vec<_> = (0..50_000).map(|_| timed(|| bench.finish(1)).1).collect();
     events.sort();
     println!(
-        "100,000 jobs open in 1,000 pipelines: an event takes {:.0?} (median), {:.0?} (p99), {:.0?} (mean of a whole day)",
-        events[2_500],
-        events[4_950],
-        first_day / 100_000
+        "100,000 jobs open in 1,000 pipelines: an event takes {:.0?} (median), {:.0?} (p99)",
+        events[25_000], events[49_500],
     );
+    println!("a tick takes {:.1?}", timed(|| bench.turn(vec![Input::Tick])).1);
     bench.lose_cache();
     let (used, took) = timed(|| bench.turn(vec![Input::Tick]));
-    let mb = used.bytes_read as f64 / 1e6;
-    println!(
-        "a cold start reads {mb:.1} MB in {took:.0?}; this process, its table included, holds {:.0} MB",
-        resident_mb()
-    );
+    println!("a cold start reads {:.1} MB in {took:.0?}", used.bytes_read as f64 / 1e6);
 }
 
+/// The two take turns, so that the machine's noise falls on both alike.
 fn history() {
-    let mut bench = Bench::new(&pipeline("p", layers(100)));
-    for days in [30, 335] {
-        let mut last_day = Duration::ZERO;
-        for _ in 0..days {
-            bench.open_next_day();
-            last_day = timed(|| std::iter::repeat_with(|| bench.finish(1)).take(100).count()).1;
-        }
-        println!("after {days} more days of history an event takes {:.0?}", last_day / 100);
+    let mut benches = [30, 365].map(|days| {
+        let mut bench = Bench::new(&pipeline("p", layers(100)));
+        (0..days).for_each(|_| _ = run_a_day(&mut bench));
+        (days, bench, Vec::new())
+    });
+    for _ in 0..5 {
+        benches.iter_mut().for_each(|(_, bench, times)| times.push(run_a_day(bench)));
     }
+    for (days, _, mut times) in benches {
+        times.sort();
+        println!("after {days} days of history an event takes {:.0?}", times[2] / 100);
+    }
+}
+
+fn run_a_day(bench: &mut Bench) -> Duration {
+    bench.open_next_day();
+    timed(|| (0..100).for_each(|_| _ = bench.finish(1))).1
+}
+
+fn wide_finish() {
+    let jobs = (0..=10_000).map(|job| Vec::from_iter((job > 0).then_some(0)));
+    let mut bench = Bench::new(&pipeline("p", jobs));
+    bench.open_next_day();
+    bench.now = bench.now + Millis::hours(5);
+    let (used, took) = timed(|| bench.finish(1));
+    println!("a finish with 10,000 dependants: {} write units, {took:.0?}", used.write_units);
 }
 
 /// The inbox is always full, so every turn takes ten results.
