@@ -15,12 +15,12 @@ Parameters:
     AllowedValues: [PROVISIONED, PAY_PER_REQUEST]
     Default: PROVISIONED
     Description: Only provisioned capacity has a free allowance. Throttling slows the scheduler and loses nothing.
-  ReadCapacity:
+  ReadCapacityUnits:
     Type: Number
     MinValue: 1
     Default: 25
     Description: Read units, when provisioned.
-  WriteCapacity:
+  WriteCapacityUnits:
     Type: Number
     MinValue: 1
     Default: 25
@@ -30,7 +30,7 @@ Parameters:
     AllowedValues: ["true", "false"]
     Default: "false"
     Description: Continuous backups of the table, which have no free allowance.
-  ExistingTable:
+  ExistingTableName:
     Type: String
     Default: ""
     Description: The name of a table to use in place of a new one, such as the one that a deleted stack left.
@@ -49,11 +49,11 @@ Parameters:
     MaxValue: 3600
     Default: 60
     Description: How long a worker's claim lasts without a renewal.
-  PosterAccounts:
+  PosterAccountIds:
     Type: CommaDelimitedList
     Default: ""
     Description: Other AWS accounts that may publish to the events topic.
-  JobQueueArns:
+  MessageQueueArns:
     Type: CommaDelimitedList
     Default: ""
     Description: Your own queues that message jobs name.
@@ -65,6 +65,14 @@ Parameters:
     Type: CommaDelimitedList
     Default: ""
     Description: The hosts that launched jobs may reach over HTTP.
+  PowerBiApiUrl:
+    Type: String
+    Default: ""
+    Description: Power BI's API in a national cloud.
+  PowerBiLoginUrl:
+    Type: String
+    Default: ""
+    Description: The sign-in address of that cloud.
   SchedulerMemoryMb:
     Type: Number
     MinValue: 128
@@ -78,11 +86,11 @@ Parameters:
     Description: How long the functions' logs are kept.
 
 Conditions:
-  OwnTable: !Equals [!Ref ExistingTable, ""]
+  OwnTable: !Equals [!Ref ExistingTableName, ""]
   Provisioned: !Equals [!Ref BillingMode, PROVISIONED]
   HasAlertEmail: !Not [!Equals [!Ref AlertEmail, ""]]
-  HasPosterAccounts: !Not [!Equals [!Select [0, !Ref PosterAccounts], ""]]
-  HasJobQueues: !Not [!Equals [!Select [0, !Ref JobQueueArns], ""]]
+  HasPosterAccounts: !Not [!Equals [!Select [0, !Ref PosterAccountIds], ""]]
+  HasMessageQueues: !Not [!Equals [!Select [0, !Ref MessageQueueArns], ""]]
   HasLauncherPolicies: !Not [!Equals [!Select [0, !Ref LauncherPolicyArns], ""]]
 
 Globals:
@@ -96,7 +104,23 @@ Globals:
     RecursiveLoop: Allow
     Environment:
       Variables:
-        TIDEGATE_OUTPUTS: !GetAtt OutputsParameter.Value
+        # The same as OutputsParameter. Reading that back fails now and then on a new stack.
+        TIDEGATE_OUTPUTS: !Sub
+          - >-
+            {"TableName": "${TableName}",
+            "EventsTopicArn": "${EventsTopic}",
+            "AlertsTopicArn": "${AlertsTopic}",
+            "InboxQueueUrl": "${InboxQueue}",
+            "WorkQueueUrl": "${WorkQueue}",
+            "MessageQueueUrl": "${MessageQueue}",
+            "LaunchQueueUrl": "${LaunchQueue}",
+            "EventsDeadLetterQueueUrl": "${EventsDeadLetterQueue}",
+            "InboxDeadLetterQueueUrl": "${InboxDeadLetterQueue}",
+            "LaunchDeadLetterQueueUrl": "${LaunchDeadLetterQueue}",
+            "LeaseFunctionName": "${AWS::StackName}-lease",
+            "DriftFunctionName": "${AWS::StackName}-drift",
+            "HttpsAlertFormat": "${HttpsAlertFormat}", "Version": "0.1.0"}
+          - TableName: !If [OwnTable, !Ref Table, !Ref ExistingTableName]
 
 Resources:
   # --- State
@@ -104,13 +128,13 @@ Resources:
   Table:
     Type: AWS::DynamoDB::Table
     Condition: OwnTable
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       BillingMode: !Ref BillingMode
       ProvisionedThroughput: !If
         - Provisioned
-        - {ReadCapacityUnits: !Ref ReadCapacity, WriteCapacityUnits: !Ref WriteCapacity}
+        - {ReadCapacityUnits: !Ref ReadCapacityUnits, WriteCapacityUnits: !Ref WriteCapacityUnits}
         - !Ref AWS::NoValue
       AttributeDefinitions:
         - {AttributeName: pk, AttributeType: S}
@@ -141,8 +165,8 @@ Resources:
           "LaunchDeadLetterQueueUrl": "${LaunchDeadLetterQueue}",
           "LeaseFunctionName": "${AWS::StackName}-lease",
           "DriftFunctionName": "${AWS::StackName}-drift",
-          "HttpsAlertFormat": "${HttpsAlertFormat}"}
-        - TableName: !If [OwnTable, !Ref Table, !Ref ExistingTable]
+          "HttpsAlertFormat": "${HttpsAlertFormat}", "Version": "0.1.0"}
+        - TableName: !If [OwnTable, !Ref Table, !Ref ExistingTableName]
 
   # --- Topics. Neither has a KMS key: AWS services cannot publish through the free one.
 
@@ -160,7 +184,7 @@ Resources:
         Statement:
           - Sid: Services
             Effect: Allow
-            Principal: {Service: [events.amazonaws.com, s3.amazonaws.com]}
+            Principal: {Service: s3.amazonaws.com}
             Action: sns:Publish
             Resource: !Ref EventsTopic
             Condition:
@@ -169,7 +193,7 @@ Resources:
             - HasPosterAccounts
             - Sid: OtherAccounts
               Effect: Allow
-              Principal: {AWS: !Ref PosterAccounts}
+              Principal: {AWS: !Ref PosterAccountIds}
               Action: sns:Publish
               Resource: !Ref EventsTopic
             - !Ref AWS::NoValue
@@ -177,12 +201,33 @@ Resources:
             - HasPosterAccounts
             - Sid: ServicesOfOtherAccounts
               Effect: Allow
-              Principal: {Service: [events.amazonaws.com, s3.amazonaws.com]}
+              Principal: {Service: s3.amazonaws.com}
               Action: sns:Publish
               Resource: !Ref EventsTopic
               Condition:
-                StringEquals: {aws:SourceAccount: !Ref PosterAccounts}
+                StringEquals: {aws:SourceAccount: !Ref PosterAccountIds}
             - !Ref AWS::NoValue
+
+  # EventBridge cannot meet the topic's account condition, so a rule's target names this role.
+  EventsRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: sts:AssumeRole
+            Principal: {Service: events.amazonaws.com}
+            Condition:
+              StringEquals: {aws:SourceAccount: !Ref AWS::AccountId}
+      Policies:
+        - PolicyName: post
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: sns:Publish
+                Resource: !Ref EventsTopic
 
   AlertsTopic:
     Type: AWS::SNS::Topic
@@ -371,7 +416,7 @@ Resources:
                 Resource: [!GetAtt InboxQueue.Arn, !GetAtt EventsDeadLetterQueue.Arn]
               - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:Query]
-                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTableName}"]
                 Condition:
                   ForAllValues:StringLike: {dynamodb:LeadingKeys: ["#namespaces"]}
 
@@ -431,10 +476,10 @@ Resources:
                 Resource: !GetAtt SchedulerLogs.Arn
               - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query]
-                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTableName}"]
               - Effect: Allow
                 Action: [dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
-                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTableName}"]
               - Effect: Allow
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:ChangeMessageVisibility, sqs:GetQueueAttributes]
                 Resource: !GetAtt InboxQueue.Arn
@@ -448,10 +493,10 @@ Resources:
                 Action: sns:Publish
                 Resource: !Ref AlertsTopic
               - !If
-                - HasJobQueues
+                - HasMessageQueues
                 - Effect: Allow
                   Action: [sqs:SendMessage, sqs:GetQueueUrl]
-                  Resource: !Ref JobQueueArns
+                  Resource: !Ref MessageQueueArns
                 - !Ref AWS::NoValue
 
   SchedulerFunction:
@@ -496,10 +541,10 @@ Resources:
                 Resource: !GetAtt LeaseLogs.Arn
               - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query]
-                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTableName}"]
               - Effect: Allow
                 Action: [dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
-                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTableName}"]
                 Condition:
                   ForAllValues:StringLike: {dynamodb:LeadingKeys: ["*#lease"]}
                   # Or `<namespace>#run#lease`, of a pipeline named lease, would match too.
@@ -543,10 +588,10 @@ Resources:
                 Resource: !GetAtt DriftLogs.Arn
               - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query]
-                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTableName}"]
               - Effect: Allow
                 Action: [dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
-                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTableName}"]
                 Condition:
                   ForAllValues:StringLike: {dynamodb:LeadingKeys: ["*#drift"]}
                   ForAllValues:StringNotLike: {dynamodb:LeadingKeys: ["*#*#*"]}
@@ -562,7 +607,7 @@ Resources:
       CodeUri: ../target/lambda/tidegate-drift/
       Role: !GetAtt DriftRole.Arn
       LoggingConfig: {LogFormat: JSON, LogGroup: !Ref DriftLogs}
-      MemorySize: 256
+      MemorySize: 512
       Timeout: 300
       Events:
         Hourly:
@@ -604,7 +649,7 @@ Resources:
                 Resource: [!GetAtt LaunchQueue.Arn, !GetAtt InboxQueue.Arn]
               - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:PutItem, dynamodb:BatchWriteItem]
-                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+                Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTableName}"]
                 Condition:
                   ForAllValues:StringLike: {dynamodb:LeadingKeys: ["default#launch"]}
               - Effect: Allow
@@ -623,6 +668,8 @@ Resources:
       Environment:
         Variables:
           TIDEGATE_ALLOWED_HOSTS: !Join [",", !Ref AllowedHosts]
+          TIDEGATE_POWER_BI_API: !Ref PowerBiApiUrl
+          TIDEGATE_POWER_BI_LOGIN: !Ref PowerBiLoginUrl
       Events:
         Launches:
           Type: SQS
@@ -717,10 +764,10 @@ Resources:
             Resource: !Ref EventsTopic
           - Effect: Allow
             Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query, dynamodb:Scan]
-            Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+            Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTableName}"]
           - Effect: Allow
             Action: [dynamodb:PutItem, dynamodb:BatchWriteItem]
-            Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+            Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTableName}"]
             Condition:
               ForAllValues:StringLike: {dynamodb:LeadingKeys: ["*#definitions"]}
               ForAllValues:StringNotLike: {dynamodb:LeadingKeys: ["*#*#*"]}
@@ -749,7 +796,7 @@ Resources:
             Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${OutputsParameter}
           - Effect: Allow
             Action: [dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
-            Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTable}"]
+            Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTableName}"]
           - Effect: Allow
             Action: sqs:DeleteMessage
             Resource:
@@ -870,10 +917,13 @@ Outputs:
     Value: !Ref MessageQueue
   TableName:
     Description: The state. It outlives the stack.
-    Value: !If [OwnTable, !Ref Table, !Ref ExistingTable]
+    Value: !If [OwnTable, !Ref Table, !Ref ExistingTableName]
   DriftFunctionName:
     Description: Invoke it with {} to check for drift now.
     Value: !Ref DriftFunction
+  EventsRoleArn:
+    Description: For an EventBridge rule whose target is the events topic.
+    Value: !GetAtt EventsRole.Arn
   SchedulerRoleArn:
     Description: For the policy of a job queue in another account.
     Value: !GetAtt SchedulerRole.Arn
@@ -881,7 +931,7 @@ Outputs:
     Description: The role that launched jobs are started with.
     Value: !GetAtt LauncherRole.Arn
   LauncherRoleName:
-    Description: That role's name, for attaching policies.
+    Description: That role's name. Only LauncherPolicyArns turns on the rule that tells it of ended jobs.
     Value: !Ref LauncherRole
   PosterPolicyArn:
     Description: For whatever reports external jobs.

@@ -38,7 +38,7 @@ locals {
         local.alert,
       ],
       [
-        for arns in [var.job_queue_arns] : { Action = ["sqs:SendMessage", "sqs:GetQueueUrl"], Resource = arns }
+        for arns in [var.message_queue_arns] : { Action = ["sqs:SendMessage", "sqs:GetQueueUrl"], Resource = arns }
         if length(arns) > 0
       ],
     )

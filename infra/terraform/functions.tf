@@ -3,13 +3,17 @@ locals {
     ingest    = { memory_mb = 128, timeout_s = 60, description = "Moves events and the minute tick into the scheduler's inbox" }
     scheduler = { memory_mb = var.scheduler_memory_mb, timeout_s = 60, description = "Applies inputs, commits, and releases ready jobs" }
     lease     = { memory_mb = 128, timeout_s = 10, description = "Grants and renews workers' leases" }
-    drift     = { memory_mb = 256, timeout_s = 300, description = "Alerts when a pipeline cannot keep up with its schedule" }
+    drift     = { memory_mb = 512, timeout_s = 300, description = "Alerts when a pipeline cannot keep up with its schedule" }
     launcher  = { memory_mb = 128, timeout_s = 120, description = "Starts and follows jobs on other services" }
   }
 
   settings = {
-    lease    = { TIDEGATE_LEASE_SECONDS = tostring(var.lease_seconds) }
-    launcher = { TIDEGATE_ALLOWED_HOSTS = join(",", var.allowed_hosts) }
+    lease = { TIDEGATE_LEASE_SECONDS = tostring(var.lease_seconds) }
+    launcher = {
+      TIDEGATE_ALLOWED_HOSTS  = join(",", var.allowed_hosts)
+      TIDEGATE_POWER_BI_API   = var.power_bi_api_url
+      TIDEGATE_POWER_BI_LOGIN = var.power_bi_login_url
+    }
   }
 
   schedules = {

@@ -28,6 +28,11 @@ output "drift_function_name" {
   value       = aws_lambda_function.this["drift"].function_name
 }
 
+output "events_role_arn" {
+  description = "For an EventBridge rule whose target is the events topic."
+  value       = aws_iam_role.events.arn
+}
+
 output "scheduler_role_arn" {
   description = "For the policy of a job queue in another account."
   value       = aws_iam_role.function["scheduler"].arn
@@ -39,7 +44,7 @@ output "launcher_role_arn" {
 }
 
 output "launcher_role_name" {
-  description = "That role's name, for attaching policies."
+  description = "That role's name. Only launcher_policy_arns turns on the rule that tells it of ended jobs."
   value       = aws_iam_role.function["launcher"].name
 }
 

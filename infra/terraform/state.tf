@@ -5,7 +5,7 @@ data "aws_region" "this" {}
 locals {
   account     = data.aws_caller_identity.this.account_id
   provisioned = var.billing_mode == "PROVISIONED"
-  table_name  = var.existing_table == "" ? aws_dynamodb_table.this[0].name : var.existing_table
+  table_name  = var.existing_table_name == "" ? aws_dynamodb_table.this[0].name : var.existing_table_name
   table_arn   = "arn:${data.aws_partition.this.partition}:dynamodb:${data.aws_region.this.region}:${local.account}:table/${local.table_name}"
 
   outputs = jsonencode({
@@ -22,6 +22,7 @@ locals {
     LeaseFunctionName        = "${var.name}-lease"
     DriftFunctionName        = "${var.name}-drift"
     HttpsAlertFormat         = var.https_alert_format
+    Version                  = "0.1.0"
   })
 }
 
@@ -29,12 +30,12 @@ resource "aws_dynamodb_table" "this" {
   # checkov:skip=CKV_AWS_28:Backups have no free allowance; point_in_time_recovery turns them on.
   # checkov:skip=CKV_AWS_119:It is encrypted with AWS's own key. A customer key is billed monthly.
   # checkov:skip=CKV2_AWS_16:Auto scaling would leave the free allowance; use billing_mode instead.
-  count = var.existing_table == "" ? 1 : 0
+  count = var.existing_table_name == "" ? 1 : 0
 
   name           = "${var.name}-table"
   billing_mode   = var.billing_mode
-  read_capacity  = local.provisioned ? var.read_capacity : null
-  write_capacity = local.provisioned ? var.write_capacity : null
+  read_capacity  = local.provisioned ? var.read_capacity_units : null
+  write_capacity = local.provisioned ? var.write_capacity_units : null
   hash_key       = "pk"
   range_key      = "sk"
 

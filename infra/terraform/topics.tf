@@ -9,18 +9,18 @@ resource "aws_sns_topic" "alerts" {
 }
 
 locals {
-  posting_services = { Service = ["events.amazonaws.com", "s3.amazonaws.com"] }
+  posting_services = { Service = "s3.amazonaws.com" }
   publish_events   = { Effect = "Allow", Action = "sns:Publish", Resource = aws_sns_topic.events.arn }
 
   other_accounts = [
     merge(local.publish_events, {
       Sid       = "OtherAccounts"
-      Principal = { AWS = var.poster_accounts }
+      Principal = { AWS = var.poster_account_ids }
     }),
     merge(local.publish_events, {
       Sid       = "ServicesOfOtherAccounts"
       Principal = local.posting_services
-      Condition = { StringEquals = { "aws:SourceAccount" = var.poster_accounts } }
+      Condition = { StringEquals = { "aws:SourceAccount" = var.poster_account_ids } }
     }),
   ]
 }
@@ -35,9 +35,29 @@ resource "aws_sns_topic_policy" "events" {
         Principal = local.posting_services
         Condition = { StringEquals = { "aws:SourceAccount" = local.account } }
       })],
-      [for statement in local.other_accounts : statement if length(var.poster_accounts) > 0],
+      [for statement in local.other_accounts : statement if length(var.poster_account_ids) > 0],
     )
   })
+}
+
+# EventBridge cannot meet the topic's account condition, so a rule's target names this role.
+resource "aws_iam_role" "events" {
+  name_prefix = "${substr(var.name, 0, 27)}-events-"
+  assume_role_policy = jsonencode({
+    Version = "2012-10-17"
+    Statement = [{
+      Effect    = "Allow"
+      Action    = "sts:AssumeRole"
+      Principal = { Service = "events.amazonaws.com" }
+      Condition = { StringEquals = { "aws:SourceAccount" = local.account } }
+    }]
+  })
+}
+
+resource "aws_iam_role_policy" "events" {
+  name   = "post"
+  role   = aws_iam_role.events.id
+  policy = jsonencode({ Version = "2012-10-17", Statement = [local.publish_events] })
 }
 
 resource "aws_sns_topic_policy" "alerts" {

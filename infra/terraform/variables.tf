@@ -35,13 +35,13 @@ variable "billing_mode" {
   }
 }
 
-variable "read_capacity" {
+variable "read_capacity_units" {
   description = "Read units, when provisioned."
   type        = number
   default     = 25
 }
 
-variable "write_capacity" {
+variable "write_capacity_units" {
   description = "Write units, when provisioned."
   type        = number
   default     = 25
@@ -53,7 +53,7 @@ variable "point_in_time_recovery" {
   default     = false
 }
 
-variable "existing_table" {
+variable "existing_table_name" {
   description = "The name of a table to use in place of a new one, such as the one that a deleted stack left."
   type        = string
   default     = ""
@@ -87,13 +87,13 @@ variable "lease_seconds" {
   }
 }
 
-variable "poster_accounts" {
+variable "poster_account_ids" {
   description = "Other AWS accounts that may publish to the events topic."
   type        = list(string)
   default     = []
 }
 
-variable "job_queue_arns" {
+variable "message_queue_arns" {
   description = "Your own queues that message jobs name."
   type        = list(string)
   default     = []
@@ -109,6 +109,18 @@ variable "allowed_hosts" {
   description = "The hosts that launched jobs may reach over HTTP."
   type        = list(string)
   default     = []
+}
+
+variable "power_bi_api_url" {
+  description = "Power BI's API in a national cloud."
+  type        = string
+  default     = ""
+}
+
+variable "power_bi_login_url" {
+  description = "The sign-in address of that cloud."
+  type        = string
+  default     = ""
 }
 
 variable "scheduler_memory_mb" {

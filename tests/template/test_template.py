@@ -60,7 +60,12 @@ class Safety(unittest.TestCase):
 
     def test_the_table_outlives_the_stack(self):
         table = RESOURCES["Table"]
-        self.assertEqual((table["DeletionPolicy"], table["UpdateReplacePolicy"]), ("Retain",) * 2)
+        policies = (table["DeletionPolicy"], table["UpdateReplacePolicy"])
+        self.assertEqual(policies, ("RetainExceptOnCreate", "Retain"))
+
+    def test_the_functions_and_the_cli_are_told_the_same(self):
+        variables = TEMPLATE["Globals"]["Function"]["Environment"]["Variables"]
+        self.assertEqual(variables["TIDEGATE_OUTPUTS"], RESOURCES["OutputsParameter"]["Properties"]["Value"])
 
     def test_the_table_expires_items_and_can_be_backed_up(self):
         table = RESOURCES["Table"]["Properties"]
@@ -93,7 +98,7 @@ class Cost(unittest.TestCase):
     def test_the_defaults_stay_within_the_free_allowances(self):
         defaults = {name: it["Default"] for name, it in TEMPLATE["Parameters"].items()}
         self.assertEqual(defaults["BillingMode"], "PROVISIONED")
-        self.assertLessEqual(max(defaults["ReadCapacity"], defaults["WriteCapacity"]), 25)
+        self.assertLessEqual(max(defaults["ReadCapacityUnits"], defaults["WriteCapacityUnits"]), 25)
         self.assertEqual(defaults["PointInTimeRecovery"], "false")
         self.assertLessEqual(len(of_type("AWS::CloudWatch::Alarm")), 10)
         triggers = [it for each in functions().values() for it in each.get("Events", {}).values()]
@@ -115,7 +120,7 @@ class Access(unittest.TestCase):
     def test_services_are_let_in_only_for_a_named_source(self):
         for name in [*of_type("AWS::SNS::TopicPolicy"), *of_type("AWS::SQS::QueuePolicy")]:
             for it in statements(name):
-                if it["Effect"] == "Allow" and it["Principal"] != {"AWS": "Ref PosterAccounts"}:
+                if it["Effect"] == "Allow" and it["Principal"] != {"AWS": "Ref PosterAccountIds"}:
                     self.assertEqual(list(it["Principal"]), ["Service"], name)
                     self.assertRegex(str(it["Condition"]), "aws:Source(Account|Arn)", name)
 

@@ -45,8 +45,8 @@ module "custom" {
   alert_email            = "data@example.com"
   https_alert_format     = "amazon-q"
   lease_seconds          = 30
-  poster_accounts        = ["111111111111", "222222222222"]
-  job_queue_arns         = ["arn:aws:sqs:us-east-1:000000000000:scoring"]
+  poster_account_ids     = ["111111111111", "222222222222"]
+  message_queue_arns     = ["arn:aws:sqs:us-east-1:000000000000:scoring"]
   launcher_policy_arns   = [var.launcher_policy_arn]
   allowed_hosts          = ["a.example.com", "b.example.com"]
   scheduler_memory_mb    = 512

@@ -154,7 +154,7 @@ fn a_fan_out_to_a_thousand_jobs_completes() {
 #[test]
 fn a_job_goes_to_the_queue_that_it_names() {
     let arn = "arn:aws:sqs:us-east-1:000000000000:scoring.fifo";
-    let stack = TestStack::deploy_with("named", &format!("JobQueueArns={arn}"));
+    let stack = TestStack::deploy_with("named", &format!("MessageQueueArns={arn}"));
     let create = aws_sdk_sqs::Client::new(stack.aws.config()).create_queue();
     let create = create.queue_name("scoring.fifo").attributes("FifoQueue".into(), "true");
     let url = block_on(create.send()).unwrap().queue_url.unwrap();

@@ -49,8 +49,8 @@ fn the_module_equals_the_template_and_passes_the_main_test() {
     // The same values as in tests/terraform/main.tf.
     let parameters = format!(
         "BillingMode=PAY_PER_REQUEST PointInTimeRecovery=true AlertEmail=data@example.com \
-         HttpsAlertFormat=amazon-q LeaseSeconds=30 PosterAccounts=111111111111,222222222222 \
-         JobQueueArns=arn:aws:sqs:us-east-1:000000000000:scoring LauncherPolicyArns={policy} \
+         HttpsAlertFormat=amazon-q LeaseSeconds=30 PosterAccountIds=111111111111,222222222222 \
+         MessageQueueArns=arn:aws:sqs:us-east-1:000000000000:scoring LauncherPolicyArns={policy} \
          AllowedHosts=a.example.com,b.example.com SchedulerMemoryMb=512 LogRetentionDays=30"
     );
     let custom = TestStack::deploy_with("custom-template", &parameters);
