@@ -7,6 +7,8 @@
 //! let reply = backend.submit(Command::Pause(pipeline), args.reason)?;
 //! ```
 
+mod aim;
+pub mod select;
 mod store;
 mod submit;
 
@@ -16,14 +18,13 @@ use anyhow::{Context, Result, anyhow, bail};
 use tidegate_aws::Stack;
 use tidegate_engine::Reader;
 use tidegate_local::{SqliteStore, StateFolder, now};
-use tidegate_model::{
-    Name,
-    limits::{DEFAULT_NAMESPACE, MAX_NAME_CHARS},
-};
+use tidegate_model::{Name, limits::DEFAULT_NAMESPACE, name};
 use tokio::runtime::Runtime;
 
-pub use self::{store::AnyStore, submit::request};
+pub use self::{aim::Aim, store::AnyStore, submit::request};
+use crate::output::{note, printable};
 
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const DEFAULT_STATE: &str = ".tidegate";
 
 /// For commands that work on a stack and on the embedded store alike.
@@ -44,28 +45,24 @@ pub struct Embedded {
     state: Option<PathBuf>,
     /// One of several independent projects in the same stack or folder
     #[arg(long, value_name = "NAME", env = "TIDEGATE_NAMESPACE", default_value = DEFAULT_NAMESPACE)]
-    #[arg(value_parser = namespace)]
+    #[arg(value_parser = name::parse)]
     pub namespace: Name,
-}
-
-fn namespace(text: &str) -> Result<Name, String> {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-    if (1..=MAX_NAME_CHARS).contains(&text.len()) && text.chars().all(allowed) {
-        return Ok(text.into());
-    }
-    Err(format!("a name is 1 to {MAX_NAME_CHARS} letters, digits, `_` and `-`"))
 }
 
 impl Embedded {
     pub fn folder(&self) -> StateFolder {
         StateFolder::new(self.state.clone().unwrap_or(DEFAULT_STATE.into()), &self.namespace)
     }
+
+    pub fn aim(&self) -> Aim {
+        Aim::new(None, Some(self.folder().path()), &self.namespace)
+    }
 }
 
 impl Target {
     /// The stack that is meant, if one is.
     pub fn stack_name(&self) -> Option<String> {
-        let inherited = || std::env::var("TIDEGATE_STACK").ok().filter(|name| !name.is_empty());
+        let inherited = || aim::variable("TIDEGATE_STACK");
         self.stack.clone().or_else(|| inherited().filter(|_| self.embedded.state.is_none()))
     }
 
@@ -83,9 +80,7 @@ impl Target {
         let namespace = self.embedded.namespace.clone();
         if let Some(name) = self.stack_name() {
             let runtime = runtime()?;
-            let stack = runtime
-                .block_on(Stack::find(&name))
-                .with_context(|| format!("cannot use the stack `{name}`"))?;
+            let stack = runtime.block_on(find_stack(&name))?;
             let store = AnyStore::Dynamo(stack.store(&namespace));
             return Ok(Backend { store, side: Side::Stack { name, stack, runtime }, namespace });
         }
@@ -124,6 +119,20 @@ impl Backend {
 
     pub fn folder(&self) -> Option<&StateFolder> {
         if let Side::Embedded { folder, .. } = &self.side { Some(folder) } else { None }
+    }
+
+    /// A command to suggest, aimed at this state.
+    pub fn aim(&self, command: &str) -> String {
+        let aim = match &self.side {
+            Side::Stack { name, .. } => Aim::new(Some(name), None, &self.namespace),
+            Side::Embedded { folder, .. } => Aim::new(None, Some(folder.path()), &self.namespace),
+        };
+        aim.at(command)
+    }
+
+    /// Whether this is a state folder in which nothing starts jobs.
+    pub fn is_unattended(&self) -> bool {
+        self.folder().is_some_and(|folder| !folder.has_host())
     }
 
     /// False for a state folder that nothing has created yet.
@@ -172,6 +181,19 @@ impl std::fmt::Display for Backend {
             }
         }
     }
+}
+
+/// Warns if the stack is of another release.
+pub async fn find_stack(name: &str) -> Result<Stack> {
+    let stack =
+        Stack::find(name).await.with_context(|| format!("cannot use the stack `{name}`"))?;
+    let theirs = printable(&stack.outputs().version);
+    if theirs != VERSION {
+        note(format_args!(
+            "warning: the stack {name} runs Tidegate {theirs}, and this is {VERSION}"
+        ));
+    }
+    Ok(stack)
 }
 
 /// For AWS calls. The embedded store needs none.

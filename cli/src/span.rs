@@ -18,7 +18,7 @@ pub struct Span {
     /// Every period from this one
     #[arg(long, value_name = "P", requires = "to")]
     pub from: Option<String>,
-    /// Up to and including this one
+    /// Up to the end of this day, month or time
     #[arg(long, value_name = "P", requires = "from")]
     pub to: Option<String>,
 }

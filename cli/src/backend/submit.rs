@@ -10,20 +10,19 @@ use tidegate_engine::{
     view,
 };
 use tidegate_local::now;
+use tidegate_model::{Report, limits::DEFAULT_NAMESPACE};
 
-use super::{Backend, entropy, random_id};
-use crate::output::{note, printable};
+use super::{Backend, aim::variable, entropy, random_id};
+use crate::output::note;
 
 const PATIENCE: Duration = Duration::from_secs(120);
 const SAY_WAITING_AFTER: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// A new request in the user's name.
 pub fn request(command: Command, reason: Option<String>) -> Result<Request> {
-    let named = |key| std::env::var(key).ok().filter(|name| !name.is_empty());
-    let actor = named("TIDEGATE_ACTOR").unwrap_or_else(|| {
-        let user = named("USER").or_else(|| named("LOGNAME"));
+    let actor = variable("TIDEGATE_ACTOR").unwrap_or_else(|| {
+        let user = variable("USER").or_else(|| variable("LOGNAME"));
         let user = user.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
         format!("{user}@{}", rustix::system::uname().nodename().to_string_lossy())
     });
@@ -45,12 +44,7 @@ impl Backend {
         let Some(stack) = self.stack() else {
             return self.take_turn(request.into())?.replies.pop().context("there was no reply");
         };
-        let reply = self.block_on(self.ask_stack(stack, request))?;
-        if reply.scheduler != VERSION {
-            let theirs = printable(&reply.scheduler);
-            note(format_args!("warning: {self} runs Tidegate {theirs}, and this is {VERSION}"));
-        }
-        Ok(reply)
+        self.block_on(self.ask_stack(stack, request))
     }
 
     async fn ask_stack(&self, stack: &Stack, request: Request) -> Result<Reply> {
@@ -78,8 +72,20 @@ impl Backend {
         )
     }
 
+    /// A poster may not read a stack's state, so there only an alert can tell of a rejection.
+    pub fn post(&self, report: Report) -> Result<Report> {
+        let namespace = Some(self.namespace.clone()).filter(|it| *it != DEFAULT_NAMESPACE);
+        let report = Report { namespace, ..report };
+        if let Some(stack) = self.stack() {
+            self.block_on(stack.events().publish(&report))?;
+        } else if let Some(reason) = self.take_turn(report.clone().into())?.rejected.pop() {
+            bail!("the event was rejected: {reason}");
+        }
+        Ok(report)
+    }
+
     /// Applies an input to the embedded store, and leaves starting jobs to its `run` or `serve`.
-    pub fn take_turn(&self, input: Input) -> Result<Turn> {
+    fn take_turn(&self, input: Input) -> Result<Turn> {
         let folder = self.folder().context("only the stack's own scheduler takes its turns")?;
         if !self.exists() {
             bail!(self.nothing_applied());

@@ -55,16 +55,23 @@ impl Sandbox {
         self.path().join(path).exists()
     }
 
-    /// `tidegate` with these arguments, cut off from the caller's stack and AWS account.
+    /// `tidegate` with these arguments.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_tidegate"));
+        let mut command = self.program(env!("CARGO_BIN_EXE_tidegate"));
+        command.args(args);
+        command
+    }
+
+    /// A program that is cut off from the caller's stack and AWS account.
+    pub fn program(&self, name: &str) -> Command {
+        let mut command = Command::new(name);
         for (key, _) in std::env::vars_os() {
             let name = key.to_string_lossy();
             if ["AWS_", "TIDEGATE_", "CLICOLOR"].iter().any(|prefix| name.starts_with(prefix)) {
                 command.env_remove(&key);
             }
         }
-        command.args(args).current_dir(self.path()).stdin(Stdio::null()).envs([
+        command.current_dir(self.path()).stdin(Stdio::null()).envs([
             ("NO_COLOR", "1"),
             ("AWS_ENDPOINT_URL", "http://127.0.0.1:0"),
             ("AWS_REGION", "us-east-1"),

@@ -72,6 +72,8 @@ fn what_ifs_are_tried_alone_and_together() {
     let lambdas: Vec<_> =
         tried.map(|one| one["pipelines"][0]["lambda_s"].as_f64().unwrap()).collect();
     assert_eq!(lambdas, [2500.0, 2500.0, 2000.0, 500.0]);
+    let longer = sandbox.json(&["analyze", ".", "--what-if", "train=+500s"]);
+    assert_eq!(longer["what_if"][0]["pipelines"][0]["lambda_s"], 4500.0);
     sandbox.run(&args).says("What if train=500s\n  features: λ = 2500 s (41m40s), stable");
 }
 
@@ -80,7 +82,7 @@ fn bad_arguments_name_their_cause() {
     let sandbox = project(FEATURES);
     for (flag, value, code, cause) in [
         ("--what-if", "trian=1m", 1, "did you mean `train`"),
-        ("--what-if", "train", 2, "JOB=20m"),
+        ("--what-if", "train", 2, "JOB=45m"),
         ("--what-if", "train=NaN%", 2, "percentage"),
         ("--what-if", "drop-edge=train-", 2, "in quotes"),
         ("--what-if", "allow-overlap=nope", 1, "no pipeline named `nope`"),

@@ -24,7 +24,7 @@ fn a_dag_file_is_analyzed_and_cited_at_its_own_lines() {
         let report =
             &sandbox.json(&["analyze", path, "--assume-duration", "2000s"])["pipelines"][0];
         assert_eq!(
-            (&report["lambda_s"], &report["cycle"][0]["origin"]),
+            (&report["lambda_s"], &report["cycle"][0]["source"]),
             (&json!(4000.0), &json!("assumed"))
         );
         let cited = [0, 1].map(|step| &report["cycle"][step]["edge"]);

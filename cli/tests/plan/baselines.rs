@@ -64,14 +64,14 @@ fn a_failure_is_listed_acknowledged_repaired_and_explained() {
         .says("tidegate rerun sales.east");
     sandbox.run(&["baselines", "--events"]).success().says("failed on attempt 1");
     sandbox.run(&["baselines", "sales.morning", "--ack"]).success();
-    assert_eq!(sandbox.json(&["baselines"])["instances"][0]["incident"], "acknowledged");
+    assert_eq!(sandbox.json(&["baselines"])["baselines"][0]["incident_state"], "acknowledged");
 
     std::fs::remove_file(sandbox.path().join("broken")).unwrap();
     sandbox.run(&["run", "sales.yaml"]).success();
     let listing = sandbox.json(&["baselines"]);
-    let past = &listing["instances"][0];
+    let past = &listing["baselines"][0];
     assert_eq!(
-        [&past["status"], &past["predicted"], &past["incident"]],
+        [&past["status"], &past["predicted"], &past["incident_state"]],
         [&json!("safe"), &json!(false), &json!("closed")]
     );
     assert_eq!(

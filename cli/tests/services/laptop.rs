@@ -44,6 +44,18 @@ fn a_rehearsal_calls_nothing() {
 }
 
 #[test]
+fn a_rehearsal_is_no_measurement_and_does_not_outlast_a_real_run_of_any_period() {
+    let (sandbox, paths) = project();
+    sandbox.run(&[&RUN[..], &["--rehearse"]].concat()).success();
+    assert_eq!(sandbox.json(&["history", "sales"])["jobs"][0]["source"], "guess");
+    sandbox.run(&["run", "sales.yaml", "--period", "2026-06-02"]).success();
+    sandbox.run(&["wait", "sales", "--period", "2026-06-01", "--timeout", "0s"]).exits(4);
+    sandbox.run(&RUN).success();
+    let exports = paths.try_iter().filter(|path| path.starts_with("/export"));
+    assert_eq!(Vec::from_iter(exports), ["/export/2026-06-02", "/export/2026-06-01"]);
+}
+
+#[test]
 fn a_list_of_hosts_holds_on_a_laptop_too() {
     let (sandbox, paths) = project();
     let other = Server::http("127.0.0.1:0").unwrap();

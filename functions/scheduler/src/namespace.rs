@@ -43,12 +43,10 @@ impl Namespace {
         records: &[&SqsRecord],
         outbox: &StackOutbox,
     ) -> Result<(), Error> {
-        let mut inputs = Vec::new();
+        let (mut inputs, mut relaunches) = (Vec::new(), Vec::new());
         for record in records {
             match serde_json::from_str(&record.body) {
-                Ok(Relaunch { relaunch }) => {
-                    self.stack.launch_queue().send_text(relaunch, Duration::ZERO).await?;
-                }
+                Ok(Relaunch { relaunch }) => relaunches.push(relaunch),
                 Err(_) => {
                     inputs.push(Envelope::read(&record.body, record.sent_at().unwrap_or_else(now)));
                 }
@@ -61,6 +59,10 @@ impl Namespace {
         }
         if !self.turn(&inputs, outbox).await? {
             self.isolate(inputs, outbox).await?;
+        }
+        // Last, or each failed turn would send them once more.
+        for message in relaunches {
+            self.stack.launch_queue().send_text(message, Duration::ZERO).await?;
         }
         Ok(())
     }

@@ -11,6 +11,9 @@ pub struct Error {
 }
 
 impl Error {
+    /// The code of a call that was never sent.
+    pub const NO_CREDENTIALS: &str = "NoCredentials";
+
     pub(crate) fn new(message: impl Into<String>) -> Self {
         Self { code: None, message: message.into() }
     }

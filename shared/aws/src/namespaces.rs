@@ -29,7 +29,7 @@ impl Namespaces {
         Ok(self.0.get(&[Key::new(PARTITION, name)]).await?.iter().any(Option::is_some))
     }
 
-    /// The scheduler does this at a namespace's first command. Only it and administrators may.
+    /// The scheduler does this at a namespace's first `apply`. Only it and administrators may.
     pub async fn register(&self, name: &str) -> Result<(), Error> {
         if self.contains(name).await? {
             return Ok(());

@@ -24,7 +24,7 @@ pub struct StackOutbox {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Destination<'a> {
-    /// A URL, an ARN or a name.
+    /// A URL or a name.
     Queue(&'a str),
     Alerts,
 }
@@ -40,7 +40,7 @@ impl StackOutbox {
             Outgoing::Alert(_) => return Destination::Alerts,
             Outgoing::Stop(_) => &outputs.launch_queue_url,
             Outgoing::Release { release, queue } => match release.work {
-                Work::Run(_) => queue.as_ref().unwrap_or(&outputs.work_queue_url),
+                Work::Run(_) => &outputs.work_queue_url,
                 Work::Message(_) => queue.as_ref().unwrap_or(&outputs.message_queue_url),
                 Work::Launch(_) => &outputs.launch_queue_url,
             },

@@ -209,10 +209,11 @@ impl SignedClient {
         if let Some(fresh) = cached.as_ref().filter(|it| it.expiry().is_none_or(|at| at > soon)) {
             return Ok(fresh.clone());
         }
+        let unsent = |error| Error { code: Some(Error::NO_CREDENTIALS.into()), ..error };
         let provider = self.0.config.credentials_provider();
-        let provider = provider.ok_or_else(|| Error::new("no AWS credentials are set"))?;
+        let provider = provider.ok_or_else(|| unsent(Error::new("no AWS credentials are set")))?;
         let found = provider.provide_credentials().await;
-        let found = found.map_err(|error| Error::caused("find AWS credentials", &error))?;
+        let found = found.map_err(|error| unsent(Error::caused("find AWS credentials", &error)))?;
         Ok(cached.insert(found).clone())
     }
 

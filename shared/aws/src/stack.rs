@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use aws_config::{BehaviorVersion, SdkConfig, timeout::TimeoutConfig};
+use aws_config::{BehaviorVersion, Region, SdkConfig, timeout::TimeoutConfig};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
@@ -16,12 +16,18 @@ use crate::{
 
 /// Longer than SQS's longest poll.
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(25);
+/// Functions make no long polls, and must have time to try again after a hung connection.
+const FUNCTION_ATTEMPT_TIMEOUT: Duration = Duration::from_secs(8);
 /// Short, so that a worker has time to ask again before its lease runs out.
 const INVOKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The SDK's usual profile, region, credential, retry and endpoint settings, with a time limit.
 pub async fn load_config() -> SdkConfig {
-    let timeouts = TimeoutConfig::builder().operation_attempt_timeout(ATTEMPT_TIMEOUT).build();
+    config_with(ATTEMPT_TIMEOUT).await
+}
+
+async fn config_with(attempt_timeout: Duration) -> SdkConfig {
+    let timeouts = TimeoutConfig::builder().operation_attempt_timeout(attempt_timeout).build();
     aws_config::defaults(BehaviorVersion::latest()).timeout_config(timeouts).load().await
 }
 
@@ -30,6 +36,8 @@ pub async fn load_config() -> SdkConfig {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Outputs {
+    /// The release of Tidegate that is deployed.
+    pub version: String,
     pub table_name: String,
     pub events_topic_arn: String,
     pub alerts_topic_arn: String,
@@ -96,7 +104,7 @@ impl Stack {
     pub async fn of_function() -> Result<Self, Error> {
         let outputs = std::env::var("TIDEGATE_OUTPUTS")
             .map_err(|error| Error::caused("read TIDEGATE_OUTPUTS", &error))?;
-        let config = load_config().await;
+        let config = config_with(FUNCTION_ATTEMPT_TIMEOUT).await;
         let signed = SignedClient::new(&config);
         Self::new(config, signed, &outputs)
     }
@@ -140,8 +148,8 @@ impl Stack {
     }
 
     pub fn alerts(&self) -> Alerts {
-        let chat = self.outputs().https_alert_format == "amazon-q";
-        Alerts { client: self.sns(), arn: self.outputs().alerts_topic_arn.clone(), chat }
+        let amazon_q = self.outputs().https_alert_format == "amazon-q";
+        Alerts { client: self.sns(), arn: self.outputs().alerts_topic_arn.clone(), amazon_q }
     }
 
     pub fn inbox(&self) -> Inbox {
@@ -160,15 +168,22 @@ impl Stack {
         self.queue(&self.outputs().launch_queue_url)
     }
 
+    /// A client goes to its own region, whatever the URL says, so another region needs another.
     pub fn queue(&self, url: &str) -> Queue {
-        Queue::new(self.sqs(), url)
+        let own = self.config().region().map(AsRef::as_ref);
+        let client = match region_of(url).filter(|region| Some(*region) != own) {
+            Some(region) => {
+                let config = self.config().to_builder().region(Region::new(region.to_owned()));
+                aws_sdk_sqs::Client::new(&config.build())
+            }
+            None => self.sqs(),
+        };
+        Queue::new(client, url)
     }
 
-    /// A queue of this region by its ARN, or of this account by its name.
+    /// A queue of this account and region.
     pub async fn find_queue(&self, named: &str) -> Result<Queue, Error> {
-        let mut parts = named.rsplit(':').map(String::from);
-        let call = self.sqs().get_queue_url().set_queue_name(parts.next());
-        let reply = call.set_queue_owner_aws_account_id(parts.next()).send().await;
+        let reply = self.sqs().get_queue_url().queue_name(named).send().await;
         let reply =
             reply.map_err(|error| Error::sdk(&format!("find the queue {named}"), &error))?;
         Ok(self.queue(reply.queue_url().unwrap_or_default()))
@@ -204,5 +219,19 @@ impl Stack {
             return Err(Error::service(&doing, "FunctionError", detail));
         }
         Ok(answer)
+    }
+}
+
+fn region_of(queue_url: &str) -> Option<&str> {
+    Some(queue_url.strip_prefix("https://sqs.")?.split_once(".amazonaws.")?.0)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_queues_url_names_its_region() {
+        let urls =
+            ["https://sqs.eu-west-1.amazonaws.com/111122223333/q", "http://127.0.0.1:4566/0/q"];
+        assert_eq!(urls.map(super::region_of), [Some("eu-west-1"), None]);
     }
 }

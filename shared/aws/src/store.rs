@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use aws_sdk_dynamodb::{
     Client,
-    error::BuildError,
+    error::{BuildError, ProvideErrorMetadata, SdkError},
     operation::transact_write_items::TransactWriteItemsError,
     types::{
         AttributeValue, CancellationReason, Delete, DeleteRequest, KeysAndAttributes, Put,
@@ -47,8 +47,8 @@ impl DynamoStore {
 
     async fn get_one(&self, key: &Key) -> Result<Option<Item>, Error> {
         let call = self.client.get_item().table_name(&self.table).consistent_read(true);
-        let reply = call.set_key(Some(self.layout.key(key))).send().await;
-        let reply = reply.map_err(|error| Error::sdk("read the table", &error))?;
+        let call = call.set_key(Some(self.layout.key(key)));
+        let reply = read_through_throttling(|| call.clone().send()).await?;
         reply.item.map(|row| self.layout.item(row)).transpose()
     }
 
@@ -150,6 +150,21 @@ fn read_cancellation(reasons: &[CancellationReason]) -> Result<Commit, Error> {
     Err(Error::service("commit", code, cause.and_then(|it| it.message()).unwrap_or_default()))
 }
 
+/// Giving up would waste the pages that were read before.
+async fn read_through_throttling<T, E, F>(call: impl Fn() -> F) -> Result<T, Error>
+where
+    F: Future<Output = Result<T, SdkError<E>>>,
+    E: ProvideErrorMetadata + std::error::Error + 'static,
+{
+    let mut backoff = Backoff::new(MAX_WAITS);
+    loop {
+        match call().await.map_err(|error| Error::sdk("read the table", &error)) {
+            Err(error) if error.is_throttling() && backoff.wait().await => {}
+            reply => return reply,
+        }
+    }
+}
+
 /// Repeats a batch call on what it left unprocessed, for as long as it makes progress.
 async fn until_processed<T: Clone>(
     doing: &str,
@@ -209,8 +224,8 @@ impl Store for DynamoStore {
         let (mut items, mut after) = (Vec::new(), None);
         while scan.limit.is_none_or(|limit| items.len() < limit) {
             let room = scan.limit.and_then(|limit| i32::try_from(limit - items.len()).ok());
-            let page = query.clone().set_limit(room).set_exclusive_start_key(after).send().await;
-            let page = page.map_err(|error| Error::sdk("read the table", &error))?;
+            let call = query.clone().set_limit(room).set_exclusive_start_key(after);
+            let page = read_through_throttling(|| call.clone().send()).await?;
             items.extend(self.items(page.items.unwrap_or_default())?);
             after = page.last_evaluated_key.filter(|key| !key.is_empty());
             if after.is_none() {
@@ -225,14 +240,10 @@ impl Store for DynamoStore {
         let scan = scan.filter_expression(Layout::IN_NAMESPACE);
         let prefix = AttributeValue::S(self.layout.prefix().into());
         let scan = scan.expression_attribute_values(":prefix", prefix);
-        let (mut items, mut after, mut backoff) = (Vec::new(), None, Backoff::new(MAX_WAITS));
+        let (mut items, mut after) = (Vec::new(), None);
         loop {
-            let page = scan.clone().set_exclusive_start_key(after.clone()).send().await;
-            let page = match page.map_err(|error| Error::sdk("read the table", &error)) {
-                Err(error) if error.is_throttling() && backoff.wait().await => continue,
-                page => page?,
-            };
-            backoff.reset();
+            let call = scan.clone().set_exclusive_start_key(after);
+            let page = read_through_throttling(|| call.clone().send()).await?;
             items.extend(self.items(page.items.unwrap_or_default())?);
             after = page.last_evaluated_key.filter(|key| !key.is_empty());
             if after.is_none() {

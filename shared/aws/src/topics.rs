@@ -28,13 +28,14 @@ pub struct Alerts {
     pub(crate) client: Client,
     pub(crate) arn: String,
     /// HTTPS subscribers, which is what Amazon Q is, get its format in place of plain JSON.
-    pub(crate) chat: bool,
+    pub(crate) amazon_q: bool,
 }
 
 impl Alerts {
     pub async fn publish(&self, alert: &Alert) -> Result<(), Error> {
         let mut call = self.client.publish().topic_arn(&self.arn).subject(alert.subject());
-        call = call.message_structure("json").message(by_protocol(alert, self.chat).to_string());
+        call =
+            call.message_structure("json").message(by_protocol(alert, self.amazon_q).to_string());
         for (name, value) in alert.attributes() {
             let value = MessageAttributeValue::builder().data_type("String").string_value(value);
             call = call.message_attributes(name, value.build()?);
@@ -44,10 +45,10 @@ impl Alerts {
 }
 
 /// One publish serves every kind of subscriber, so none gets an alert twice for another's sake.
-fn by_protocol(alert: &Alert, chat: bool) -> Value {
+fn by_protocol(alert: &Alert, amazon_q: bool) -> Value {
     let mut message = json!({"default": alert.json(), "email": alert.prose(), "sms": alert.sms()});
-    if chat {
-        message["https"] = alert.slack().into();
+    if amazon_q {
+        message["https"] = alert.amazon_q().into();
     }
     message
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tidegate_model::{Instant, Millis, Name, Status};
+use tidegate_model::{Instant, Millis, Name, Status, message::REHEARSED};
 
 use crate::RunId;
 
@@ -83,7 +83,13 @@ pub struct AttemptRecord {
 
 impl AttemptRecord {
     pub fn runtime(&self) -> Option<Millis> {
-        self.started_at.map(|start| self.finished_at - start).filter(|runtime| runtime.0 >= 0)
+        let start = self.started_at.filter(|_| !self.is_rehearsed())?;
+        Some(self.finished_at - start).filter(|runtime| runtime.0 >= 0)
+    }
+
+    /// It did none of its work, so it says nothing of the job's cost.
+    pub fn is_rehearsed(&self) -> bool {
+        self.message.as_ref().is_some_and(|message| message.starts_with(REHEARSED))
     }
 }
 

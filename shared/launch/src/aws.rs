@@ -42,7 +42,7 @@ impl Failure {
             Some(429) => Fault::Busy(why, None),
             None | Some(408 | 500..) => Fault::Unsure(why),
             _ if is_any(TROUBLES) => Fault::Unsure(why),
-            _ if why.contains("AccessDenied") || why.contains("AuthorizationError") => {
+            _ if is_any(&["AccessDenied", "AccessDeniedException", "AuthorizationError"]) => {
                 Fault::Refused(format!("{why} (`tidegate policy` prints what to allow)"))
             }
             _ => Fault::Refused(why),
@@ -70,7 +70,7 @@ pub(crate) async fn answer(
     client.region().map_err(|error| Failure::new(error, Some(400)))?;
     let response = client.send(request).await.map_err(|error| {
         // Without credentials nothing was sent, and waiting will not bring them.
-        let status = error.message.contains("AWS credentials").then_some(400);
+        let status = error.is(Error::NO_CREDENTIALS).then_some(400);
         Failure::new(error, status)
     })?;
     let status = Some(response.status);

@@ -5,7 +5,9 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use tidegate_model::{Instant, Millis, Release, Report, Status, launch::Target, message::Work};
+use tidegate_model::{
+    Instant, Millis, Release, Report, Status, launch::Target, message::REHEARSED, message::Work,
+};
 
 use crate::{
     Context, Hosts, Options,
@@ -27,7 +29,7 @@ pub fn run_to_end(release: &Release, rehearse: bool, stop: &AtomicBool) -> Repor
         return plain(release, Status::Failed, "it is not a launched job".into());
     };
     if rehearse {
-        return plain(release, Status::Succeeded, format!("rehearsed: {launch} was not started"));
+        return plain(release, Status::Succeeded, format!("{REHEARSED} {launch} was not started"));
     }
     let mut options = Options::from_env();
     if options.hosts.is_empty() {
@@ -103,7 +105,12 @@ impl Watch<'_> {
                 Ok(Some(outcome)) => return Some(outcome.clone()),
                 Err(Fault::Refused(why)) => return Some(Err(why.clone())),
                 Err(fault) if self.run.is_none() && self.unsure >= MAX_UNSURE_STARTS => {
-                    return Some(Err(fault.why().into()));
+                    // The last start may have taken effect too.
+                    self.run = self.attempt.find().await.ok().flatten();
+                    if self.run.is_none() {
+                        return Some(Err(format!("{}; it may have started", fault.why())));
+                    }
+                    pause
                 }
                 Err(Fault::Busy(_, Some(asked))) => pause.max(*asked),
                 Err(Fault::Unsure(_)) if self.run.is_none() => pause * i64::from(self.unsure),

@@ -131,7 +131,14 @@ impl<S: Store, O: Outlet> Step<'_, S, O> {
             Fault::Unsure(_) if unsure + 1 < MAX_UNSURE_STARTS => {
                 (SETTLE_TIME * i64::from(unsure + 1), unsure + 1)
             }
-            _ => return self.end_unstarted(Err(fault.why().into())).await,
+            // The last start may have taken effect too, and a retry must not run beside it.
+            Fault::Unsure(why) => {
+                return match self.attempt.find().await {
+                    Ok(Some(run)) => self.keep(run).await,
+                    _ => self.end_unstarted(Err(format!("{why}; it may have started"))).await,
+                };
+            }
+            Fault::Refused(why) => return self.end_unstarted(Err(why.clone())).await,
         };
         let until = self.outlet.now() + wait;
         if until >= self.attempt.deadline() && unsure == 0 {

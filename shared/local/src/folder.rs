@@ -60,6 +60,11 @@ impl StateFolder {
         log_path(&self.logs(), pipeline, period, job, attempt)
     }
 
+    /// Exists while the state may hold successes of jobs that were only rehearsed.
+    pub fn rehearsal_marker(&self) -> PathBuf {
+        self.own("rehearsed")
+    }
+
     fn database(&self) -> PathBuf {
         self.path.join("tidegate.db")
     }

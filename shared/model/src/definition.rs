@@ -6,6 +6,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{
     Calendar, Instant, Millis, Name, Period, Schedule,
@@ -82,6 +83,10 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
+    pub fn edge_count(&self) -> usize {
+        self.jobs.iter().map(|job| job.needs.len() + job.links.len()).sum()
+    }
+
     pub fn job(&self, job: JobIx) -> &Job {
         &self.jobs[job.index()]
     }
@@ -207,11 +212,35 @@ pub enum Kind {
     /// A shell command for a worker.
     Run(String),
     /// Queued for the user's own consumer; `queue` is a queue name or URL.
-    Message { body: serde_json::Value, queue: Option<String> },
+    Message { body: Body, queue: Option<String> },
     /// Runs elsewhere, and reports by its own event or by the bound native one.
     External { binding: Option<Binding> },
     /// Started and followed by the launcher.
     Launch(Launch),
+}
+
+/// A `message` job's JSON. It is kept as text: a tree takes over 600 bytes for each object.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Value", into = "Value")]
+pub struct Body(Box<str>);
+
+impl Body {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<Value> for Body {
+    fn from(value: Value) -> Self {
+        Self(value.to_string().as_str().into())
+    }
+}
+
+impl From<Body> for Value {
+    fn from(body: Body) -> Self {
+        serde_json::from_str(&body.0)
+            .expect("a body was written from a value within the nesting limit")
+    }
 }
 
 /// An input that is named, not indexed, because its run may hold another version.

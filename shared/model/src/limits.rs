@@ -37,6 +37,8 @@ pub const MAX_MESSAGE_BYTES: usize = 1 << 10;
 /// The end of a job's output that a worker reports.
 pub const MAX_LOG_TAIL_BYTES: usize = 16 << 10;
 pub const MAX_REVISION_BYTES: usize = 256;
+/// SNS refuses a longer one.
+pub const MAX_SUBJECT_CHARS: usize = 99;
 
 pub const DEFAULT_POOL: &str = "default";
 pub const DEFAULT_NAMESPACE: &str = "default";

@@ -5,6 +5,9 @@ use serde_json::Value;
 
 use crate::{Instant, Name, launch::Launch};
 
+/// Begins the message of a launched job that succeeded without being started.
+pub const REHEARSED: &str = "rehearsed:";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {

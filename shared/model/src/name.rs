@@ -4,6 +4,8 @@ use std::{borrow::Borrow, fmt, ops::Deref, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
+use crate::limits::MAX_NAME_CHARS;
+
 /// A name that is cheap to clone. Files are checked when they are read, so any text fits here.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -65,9 +67,26 @@ impl fmt::Debug for Name {
     }
 }
 
+pub(crate) fn allows(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_' || c == '-'
+}
+
+/// Reads a name that comes from anywhere but a pipeline file.
+pub fn parse(text: &str) -> Result<Name, String> {
+    match (1..=MAX_NAME_CHARS).contains(&text.len()) && text.chars().all(allows) {
+        true => Ok(text.into()),
+        false => Err(format!("a name is 1 to {MAX_NAME_CHARS} letters, digits, `_` and `-`")),
+    }
+}
+
+/// `score`, for the shard `score[eu]` and for `score` itself.
+pub fn family(job: &str) -> &str {
+    job.split_once('[').map_or(job, |(family, _)| family)
+}
+
 /// The known name that `typed` was most likely meant to be, if any is close.
 pub fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    if typed.len() > crate::limits::MAX_NAME_CHARS * 2 {
+    if typed.len() > MAX_NAME_CHARS * 2 {
         return None;
     }
     let typed = typed.to_lowercase();

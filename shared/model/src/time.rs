@@ -86,6 +86,11 @@ impl fmt::Display for Millis {
 pub struct Instant(pub i64);
 
 impl Instant {
+    #[must_use]
+    pub fn whole_second(self) -> Self {
+        Self(self.0.div_euclid(1000) * 1000)
+    }
+
     /// The same moment for `jiff`, clamped to the range that it supports.
     pub fn timestamp(self) -> jiff::Timestamp {
         jiff::Timestamp::from_millisecond(self.0).unwrap_or(if self.0 < 0 {

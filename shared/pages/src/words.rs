@@ -1,8 +1,8 @@
 //! Small pieces of text and markup that the views share.
 
 use maud::{Markup, html};
-pub use tidegate_analysis::drift::words::count;
 use tidegate_engine::Signature;
+pub use tidegate_model::words::{count, relative};
 use tidegate_model::{Instant, Millis, message::cut};
 
 const MAX_SAID_BYTES: usize = 300;
@@ -10,14 +10,6 @@ const MAX_ROWS: usize = 100;
 
 pub fn seconds(seconds: f64) -> Millis {
     Millis::from_seconds_f64(seconds).rounded()
-}
-
-/// `12m ago` or `in 3h`
-pub fn relative(at: Instant, now: Instant) -> String {
-    let length = (at - now).max(now - at);
-    let unit = if length < Millis::minutes(2) { 1000 } else { 60_000 };
-    let length = Millis(length.0 / unit * unit).rounded();
-    if at > now { format!("in {length}") } else { format!("{length} ago") }
 }
 
 /// Users' text, short, and set off so that it cannot reorder ours.

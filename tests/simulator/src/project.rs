@@ -77,7 +77,7 @@ impl Plan {
     }
 
     pub(crate) fn job(&self, name: &str) -> &JobPlan {
-        let family = name.split('[').next().unwrap_or(name);
+        let family = tidegate_model::name::family(name);
         self.jobs.iter().find(|job| job.name == family).expect("every job comes from the plan")
     }
 

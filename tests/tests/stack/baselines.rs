@@ -33,7 +33,7 @@ baselines:
     let facts = ["status", "change", "job", "period", "owner"].map(|key| warning[key].as_str());
     assert_eq!(facts, ["warning", "opened", "extract", "2026-06-01", "finance"].map(Some));
     stack.run("baselines sales.morning --ack");
-    assert_eq!(stack.json("forecast")["baselines"][0]["incident"], "acknowledged");
+    assert_eq!(stack.json("forecast")["baselines"][0]["incident_state"], "acknowledged");
 
     consumer.report(&extract, "succeeded");
     consumer.report(&consumer.take(), "succeeded");

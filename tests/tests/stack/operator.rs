@@ -46,6 +46,9 @@ fn an_operator_finds_the_cause_and_repairs_it() {
     assert_eq!(stack.json("history sales.extract")["attempts"][1]["outcome"], "succeeded");
     assert!(stack.run("events --kind command").contains("is cancelled, by "));
 
+    stack.run("report --out night.html");
+    assert!(stack.read("night.html").contains("bi_import"));
+
     stack.consumer().publish("<b>not JSON</b>");
     eventually("the rejected event, with its body", || {
         let events = stack.run("events --kind rejected");

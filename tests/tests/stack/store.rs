@@ -4,8 +4,11 @@ use std::time::Duration;
 
 use aws_sdk_sqs::types::QueueAttributeName;
 use serde_json::json;
-use tidegate_aws::Stack;
-use tidegate_tests::{Emulator, TestStack, block_on};
+use tidegate_aws::{
+    Outputs, Stack,
+    signed::{Request, Service},
+};
+use tidegate_tests::{Emulator, TestStack, bin_dir, block_on};
 
 #[test]
 fn dynamodb_keeps_the_store_contract() {
@@ -20,13 +23,33 @@ fn a_stack_that_is_not_there_is_named_with_its_region() {
 }
 
 #[test]
+fn the_cli_warns_of_a_stack_of_another_release_and_of_no_other() {
+    let stack = TestStack::deploy("versions");
+    let warnings = |arguments| {
+        let mut status = Emulator::get().root.command(bin_dir().join("tidegate"));
+        let output = status.args(["status", "--stack", arguments]).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stderr).unwrap()
+    };
+    assert_eq!(warnings("versions"), "");
+    let outputs = Outputs { version: "0.0.9".into(), ..stack.aws.outputs().clone() };
+    let older =
+        json!({"Name": "/tidegate/older", "Type": "String", "Value": json!(outputs).to_string()});
+    let put = Request::target(Service::SSM, "AmazonSSM.PutParameter", &older);
+    block_on(stack.aws.signed().send_retrying(&put, "name an older stack")).unwrap();
+    let ours = env!("CARGO_PKG_VERSION");
+    let expected = format!("warning: the stack older runs Tidegate 0.0.9, and this is {ours}\n");
+    assert_eq!(warnings("older"), expected);
+}
+
+#[test]
 fn a_message_that_is_handed_back_comes_again_and_a_deleted_one_does_not() {
     let stack = TestStack::deploy("queue");
     let create = aws_sdk_sqs::Client::new(stack.aws.config()).create_queue().queue_name("own");
     let create = create.attributes(QueueAttributeName::VisibilityTimeout, "600");
     block_on(async {
         create.send().await.unwrap();
-        let queue = stack.aws.find_queue("arn:aws:sqs:us-east-1:000000000000:own").await.unwrap();
+        let queue = stack.aws.find_queue("own").await.unwrap();
         queue.send(&json!("é\u{ffff}"), Duration::ZERO).await.unwrap();
         let first = queue.receive(10, Duration::from_secs(20)).await.unwrap().remove(0);
         assert_eq!(queue.receive(10, Duration::ZERO).await, Ok(vec![]));

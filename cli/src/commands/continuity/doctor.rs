@@ -13,14 +13,15 @@ use crate::{
 
 /// A mix of two revisions does not look the same so many times.
 const READS: usize = 4;
+const LAST_RUNS: usize = 10;
 const RUNS_PER_REPAIR: usize = 200;
 const UNSENT_AFTER: Millis = Millis::minutes(2);
 
 #[derive(clap::Args)]
 pub struct Args {
     /// How many of each pipeline's latest runs to check, besides all unfinished ones
-    #[arg(long, value_name = "N", default_value_t = 10)]
-    runs: usize,
+    #[arg(long, value_name = "N", default_value_t = LAST_RUNS)]
+    last: usize,
     /// Set counters, states and slots to what the attempts say
     #[arg(long)]
     repair: bool,
@@ -36,7 +37,7 @@ struct Problem {
     /// `state`, `tick`, `unsent` or `dead_letters`.
     check: &'static str,
     problem: String,
-    advice: &'static str,
+    advice: String,
 }
 
 #[derive(Default, Serialize)]
@@ -51,7 +52,7 @@ struct Diagnosis {
 pub fn run(args: Args, output: Output) -> Result<Exit> {
     let backend = args.target.open()?;
     let mut diagnosis = Diagnosis::default();
-    let (mut reader, mut findings) = audit(&backend, args.runs, &mut diagnosis)?;
+    let (mut reader, mut findings) = audit(&backend, args.last, &mut diagnosis)?;
     if args.repair && !findings.is_empty() {
         findings.iter().for_each(|finding| {
             output.progress(format_args!("repairing {}", printable(&describe(&reader, finding))))
@@ -62,17 +63,21 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         for part in runs.chunks(RUNS_PER_REPAIR) {
             backend.submit(Command::Repair(part.to_vec()), None)?;
         }
-        (reader, findings) = audit(&backend, args.runs, &mut diagnosis)?;
+        (reader, findings) = audit(&backend, args.last, &mut diagnosis)?;
     }
+    let repair = match args.last {
+        LAST_RUNS => "tidegate doctor --repair".into(),
+        last => format!("tidegate doctor --repair --last {last}"),
+    };
     let problem = |finding| Problem {
         check: "state",
         problem: describe(&reader, finding),
-        advice: "tidegate doctor --repair",
+        advice: backend.aim(&repair),
     };
     diagnosis.problems.extend(findings.iter().map(problem));
     if let Some(stack) = backend.stack() {
         diagnosis.problems.extend(check_scheduler(&reader));
-        backend.block_on(check_dead_letters(stack, args.redrive, &mut diagnosis))?;
+        backend.block_on(check_dead_letters(&backend, stack, args.redrive, &mut diagnosis))?;
     }
     output.result(&diagnosis, || prose(&backend, &diagnosis))?;
     Ok(if diagnosis.problems.is_empty() { Exit::Done } else { Exit::Refused })
@@ -130,7 +135,7 @@ fn check_scheduler(reader: &Reader) -> impl Iterator<Item = Problem> {
     let tick = reader.ticks_missing_since().map(|since| Problem {
         check: "tick",
         problem: format!("no tick has arrived for {}", (reader.now() - since).rounded()),
-        advice: "look at the stack's schedule, and at the scheduler function's log",
+        advice: "look at the stack's schedule, and at the scheduler function's log".into(),
     });
     let unsent =
         reader.oldest_unsent().filter(|at| reader.now() - *at > UNSENT_AFTER).map(|at| Problem {
@@ -139,12 +144,17 @@ fn check_scheduler(reader: &Reader) -> impl Iterator<Item = Problem> {
                 "a job was released {} ago, and its queue has not taken it",
                 (reader.now() - at).rounded()
             ),
-            advice: "the scheduler function's log has the queue's answer",
+            advice: "the scheduler function's log has the queue's answer".into(),
         });
     tick.into_iter().chain(unsent)
 }
 
-async fn check_dead_letters(stack: &Stack, redrive: bool, diagnosis: &mut Diagnosis) -> Result<()> {
+async fn check_dead_letters(
+    backend: &Backend,
+    stack: &Stack,
+    redrive: bool,
+    diagnosis: &mut Diagnosis,
+) -> Result<()> {
     for route in Route::ALL {
         let queue = stack.dead_letters(route);
         let mut count = queue.count().await?;
@@ -163,7 +173,7 @@ async fn check_dead_letters(stack: &Stack, redrive: bool, diagnosis: &mut Diagno
                     route.name(),
                     sample.unwrap_or_default()
                 ),
-                advice: "tidegate doctor --redrive",
+                advice: backend.aim("tidegate doctor --redrive"),
             });
         }
     }

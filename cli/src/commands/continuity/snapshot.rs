@@ -38,7 +38,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let snapshot = take(&backend)?;
     let bytes = snapshot.to_bytes();
     write_whole(&args.file, &bytes).with_context(|| format!("cannot write {file}"))?;
-    let result = serde_json::json!({ "file": file.to_string(), "bytes": bytes.len(), "taken_at": snapshot.taken_at });
+    let result = serde_json::json!({ "path": file.to_string(), "bytes": bytes.len(), "taken_at": snapshot.taken_at });
     output.result(&result, || format!("Wrote {backend} to {file} ({} bytes).", bytes.len()))?;
     Ok(Exit::Done)
 }

@@ -12,6 +12,7 @@ use tidegate_model::{
 
 use crate::{
     backend::{Backend, Target},
+    flags::Slots,
     output::{Exit, Output, printable, table},
 };
 
@@ -24,20 +25,18 @@ pub struct Args {
     #[arg(group = "what")]
     path: Option<PathBuf>,
     /// Activate an earlier version's definitions again [default: the one before the active one]
-    #[arg(long, value_name = "VERSION", group = "what")]
+    #[arg(long, value_name = "VERSION", group = "what", conflicts_with = "slots")]
     rollback: Option<Option<u32>>,
     /// List the versions, and change nothing
-    #[arg(long, group = "what")]
+    #[arg(long, group = "what", conflicts_with = "slots")]
     list: bool,
     /// Show the changes, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// The size of the default pool
-    #[arg(long, value_name = "N", conflicts_with_all = ["rollback", "list"])]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
-    slots: Option<u32>,
+    #[command(flatten)]
+    slots: Slots,
     /// Why, for the record
-    #[arg(long, value_name = "TEXT")]
+    #[arg(long, value_name = "TEXT", value_parser = crate::flags::reason)]
     reason: Option<String>,
     #[command(flatten)]
     target: Target,
@@ -64,7 +63,7 @@ struct CutOver {
 
 pub fn run(args: Args, output: Output) -> Result<Exit> {
     // First, so that a project with a mistake touches nothing.
-    let project = args.path.map(|path| super::load(&path, args.slots)).transpose()?;
+    let project = args.path.map(|path| args.slots.load(&path)).transpose()?;
     let project = project.map(|loaded| loaded.project);
     let creates = project.is_some() && !args.dry_run;
     let backend = if creates { args.target.create()? } else { args.target.open()? };

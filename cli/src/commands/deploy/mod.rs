@@ -5,16 +5,10 @@ mod post;
 mod stack;
 mod start;
 
-use std::path::Path;
-
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::Subcommand;
-use tidegate_model::{Project, limits::DEFAULT_POOL};
 
-use crate::{
-    output::{Exit, Output},
-    project::{self, Loaded},
-};
+use crate::output::{Exit, Output};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -39,38 +33,11 @@ impl Command {
     }
 }
 
-/// Loads a project, with its default pool sized by `--slots`.
-pub fn load(path: &Path, slots: Option<u32>) -> Result<Loaded> {
-    let mut loaded = project::load(path)?;
-    size_default_pool(&mut loaded.project, slots)?;
-    Ok(loaded)
-}
-
-pub fn size_default_pool(project: &mut Project, slots: Option<u32>) -> Result<()> {
-    let Some(slots) = slots else { return Ok(()) };
-    for pipeline in &project.pipelines {
-        for job in &pipeline.jobs {
-            let too_wide =
-                job.uses.iter().find(|(pool, used)| *pool == DEFAULT_POOL && *used > slots);
-            if let Some((_, used)) = too_wide {
-                bail!(
-                    "{}.{} uses {used} slots, so --slots {slots} is too few",
-                    pipeline.name,
-                    job.name
-                );
-            }
-        }
-    }
-    project.pools.entry(DEFAULT_POOL.into()).and_modify(|pool| pool.slots = slots);
-    Ok(())
-}
-
 /// Says so where nothing is there to run what a command has made due.
 fn idle_hint(backend: &crate::backend::Backend) -> &'static str {
-    match backend.folder() {
-        Some(folder) if !folder.has_host() => {
-            "\nJobs run here under `tidegate serve` or `tidegate run`."
-        }
-        _ => "",
+    if backend.is_unattended() {
+        "\nJobs run here under `tidegate serve` or `tidegate run`."
+    } else {
+        ""
     }
 }

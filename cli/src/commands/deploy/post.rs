@@ -6,7 +6,6 @@ use tidegate_local::runner::parse_output;
 use tidegate_model::{
     Report,
     event::{self, Event},
-    limits::DEFAULT_NAMESPACE,
 };
 
 use crate::{
@@ -51,22 +50,18 @@ pub struct Args {
 }
 
 pub fn run(args: Args, output: Output) -> Result<Exit> {
-    let mut report = report(&args)?;
+    let report = report(&args)?;
     let backend = args.target.open()?;
-    report.namespace = Some(backend.namespace().clone()).filter(|it| *it != DEFAULT_NAMESPACE);
+    let report = backend.post(report)?;
     let subject = match args.job.zip(args.period) {
         Some((job, period)) => printable(&format!("{job} {period}")).into_owned(),
         None => "the attempt".into(),
     };
-    let prose = if let Some(stack) = backend.stack() {
-        // A poster may not read the state, so only the scheduler can check the names.
-        backend.block_on(stack.events().publish(&report))?;
-        format!("Posted {subject} to {backend}. If it is rejected, an alert will say why.")
-    } else {
-        if let Some(reason) = backend.take_turn(report.clone().into())?.rejected.pop() {
-            bail!("the event was rejected: {reason}");
+    let prose = match backend.stack() {
+        Some(_) => {
+            format!("Posted {subject} to {backend}. If it is rejected, an alert will say why.")
         }
-        format!("Recorded the report for {subject}.{}", super::idle_hint(&backend))
+        None => format!("Recorded the report for {subject}.{}", super::idle_hint(&backend)),
     };
     output.result(&report, || prose)?;
     Ok(Exit::Done)
@@ -96,7 +91,7 @@ fn report(args: &Args) -> Result<Report> {
         ("--finished-at", &args.finished_at, report.finished_at),
     ] {
         if let (Some(typed), None) = (typed, read) {
-            bail!("cannot read {flag} `{typed}`; write it like 2026-06-02T03:15:00Z");
+            bail!("cannot read {flag} `{typed}`; write it with its offset, like 2026-06-02T03:15Z");
         }
     }
     Ok(report)

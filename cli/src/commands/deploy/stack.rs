@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 
-use crate::output::{Exit, Output};
-
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+use crate::{
+    backend::VERSION,
+    output::{Exit, Output},
+};
 
 pub fn run(output: Output) -> Result<Exit> {
     let archive = format!("tidegate-stack-{VERSION}-x86_64.tar.gz");

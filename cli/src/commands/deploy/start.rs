@@ -15,7 +15,7 @@ pub struct Args {
     #[arg(long, value_name = "P")]
     period: String,
     /// Why, for the record
-    #[arg(long, value_name = "TEXT")]
+    #[arg(long, value_name = "TEXT", value_parser = crate::flags::reason)]
     reason: Option<String>,
     #[command(flatten)]
     target: Target,

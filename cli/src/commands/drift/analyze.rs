@@ -9,7 +9,7 @@ use tidegate_model::{Millis, name};
 
 use super::{definitions::Definitions, durations, foreign, prose, what_if};
 use crate::{
-    commands::deploy::size_default_pool,
+    flags::Slots,
     output::{Exit, Output, printable},
 };
 
@@ -24,16 +24,15 @@ pub struct Args {
     /// Judge against a period of this length instead of the schedule's
     #[arg(long, value_name = "DURATION", value_parser = period)]
     period: Option<Millis>,
-    /// Try a change: JOB=20m, JOB=50%, 'drop-edge=UPSTREAM->JOB' or allow-overlap=PIPELINE.
+    /// Try a change: JOB=45m, JOB=+20m, JOB=50%, 'drop-edge=UPSTREAM->JOB' or allow-overlap=PIPELINE.
     /// May be repeated
     #[arg(long, value_name = "CHANGE", value_parser = what_if::parse)]
     what_if: Vec<what_if::Typed>,
     /// The seed of the bad week's samples
     #[arg(long, default_value_t = 0, value_name = "N")]
     seed: u64,
-    /// The size of the default pool
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    slots: Option<u32>,
+    #[command(flatten)]
+    slots: Slots,
     #[command(flatten)]
     durations: durations::Args,
     #[command(flatten)]
@@ -66,7 +65,7 @@ struct Tried {
 pub fn run(args: Args, output: Output) -> Result<Exit> {
     let mut definitions =
         Definitions::load(&args.path, args.foreign.importer(args.durations.assume_duration))?;
-    size_default_pool(&mut definitions.project, args.slots)?;
+    args.slots.resize(&mut definitions.project)?;
     let project = &definitions.project;
     if let Some(wanted) = args.pipeline.as_ref().filter(|name| project.pipeline(name).is_none()) {
         bail!(name::unknown("pipeline", wanted, project.pipelines.iter().map(|p| p.name.as_str())));

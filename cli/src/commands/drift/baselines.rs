@@ -26,11 +26,12 @@ pub struct Moved {
 pub struct Predicted {
     pub status: Status,
     /// For people: `05:20`.
+    #[serde(skip)]
     pub finish: String,
     /// Both are `None` if it never finishes.
     pub finish_after_period_s: Option<f64>,
     pub margin_s: Option<f64>,
-    pub key_path: Vec<Name>,
+    pub key_path: Vec<String>,
 }
 
 pub fn compare(
@@ -110,6 +111,6 @@ fn describe(played: &PlayedBaseline, pipeline: &Pipeline, calendar: &Calendar) -
         finish,
         finish_after_period_s: played.finish.map(|at| (at - period.end).as_seconds_f64()),
         margin_s: played.margin().map(Millis::as_seconds_f64),
-        key_path: played.key_path.iter().map(|step| step.job.clone()).collect(),
+        key_path: played.key_path.iter().map(|step| step.name_from(&pipeline.name)).collect(),
     }
 }

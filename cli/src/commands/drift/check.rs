@@ -17,7 +17,7 @@ use super::{
     what_if,
 };
 use crate::{
-    commands::deploy::size_default_pool,
+    flags::Slots,
     output::{Exit, Output, printable},
 };
 
@@ -38,9 +38,8 @@ pub struct Args {
     /// Write the result as Markdown, for a pull request. Nothing is posted
     #[arg(long, value_name = "FILE")]
     comment_file: Option<PathBuf>,
-    /// The size of the default pool
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    slots: Option<u32>,
+    #[command(flatten)]
+    slots: Slots,
     #[command(flatten)]
     durations: durations::Args,
     #[command(flatten)]
@@ -60,10 +59,10 @@ pub struct Findings {
 pub fn run(args: Args, output: Output) -> Result<Exit> {
     let mut definitions =
         Definitions::load(&args.path, args.foreign.importer(args.durations.assume_duration))?;
-    size_default_pool(&mut definitions.project, args.slots)?;
+    args.slots.resize(&mut definitions.project)?;
     let mut notes = definitions.notes.clone();
     let mut earlier = earlier(&args, &definitions, &mut notes)?;
-    size_default_pool(&mut earlier, args.slots)?;
+    args.slots.resize(&mut earlier)?;
     let mut durations = args.durations.open()?;
     let before = durations.analyze(&earlier, Options::default())?;
     let after = durations.analyze(&definitions.project, Options::default())?;

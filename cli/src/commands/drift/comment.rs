@@ -12,6 +12,7 @@ use super::{
     prose,
 };
 use crate::output::printable;
+use crate::words::count;
 
 /// Keeps a comment within GitHub's 65,536 characters.
 const MAX_COMMENT_BYTES: usize = 60_000;
@@ -87,7 +88,7 @@ fn sections(findings: &Findings) -> Vec<Section> {
     let mut sections: Vec<_> = sections.into_iter().map(|(_, section)| section).collect();
     let same = findings.pipelines.len() - changed.len();
     if same > 0 {
-        let headline = format!("No change to λ in {}.", words::count(same, "pipeline"));
+        let headline = format!("No change to λ in {}.", count(same, "pipeline"));
         let others = findings.pipelines.iter().filter(|one| !has_changed(one));
         let unstable = others.filter(|one| one.after.drift_per_run_s > 0.0);
         let points = unstable.map(|one| words::verdict(&one.after)).collect();
@@ -173,18 +174,18 @@ fn baseline(moved: &Moved, findings: &Findings) -> Section {
     };
     let standing = |(when, one): (&str, &Option<Predicted>)| {
         let one = one.as_ref()?;
-        let status = format!("{:?}", one.status).to_lowercase();
+        let status = one.status.as_str();
         let margin =
             one.margin_s.map(|s| format!(", with a margin of {}", Millis::from_seconds_f64(s)));
         Some(format!("{when}: {status}{}.", margin.unwrap_or_default()))
     };
     let mut points: Vec<_> =
         [("Before", before), ("After", after)].into_iter().filter_map(standing).collect();
-    let path: Vec<_> = after.iter().flat_map(|is| &is.key_path).map(Name::to_string).collect();
+    let path: Vec<_> = after.iter().flat_map(|is| is.key_path.clone()).collect();
     points.extend((!path.is_empty()).then(|| format!("Key path: {}.", words::list(&path, " → "))));
     let own = findings.pipelines.iter().find(|one| one.pipeline == *pipeline);
     if let Some(guessed) = own.map(|one| one.after.durations.guess).filter(|jobs| *jobs > 0) {
-        points.push(format!("One minute is a guess for {}.", words::count(guessed, "job")));
+        points.push(format!("One minute is a guess for {}.", count(guessed, "job")));
     }
     Section { headline: format!("Baseline {baseline} of {pipeline} {change}{verdict}."), points }
 }

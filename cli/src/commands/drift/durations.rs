@@ -13,7 +13,7 @@ use tidegate_engine::{
     drift::{Measured, observe},
 };
 use tidegate_local::now;
-use tidegate_model::{Calendar, Instant, Millis, Name, Project, Schedule, limits::COST_WINDOW};
+use tidegate_model::{Instant, Millis, Name, Project, limits::COST_WINDOW};
 
 use crate::backend::{Backend, Target};
 
@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(long, default_value = "mean", ignore_case = true)]
     statistic: Figure,
     /// Count the runs since a date, an instant or a time ago, such as 7d [default: 30d]
-    #[arg(long, value_name = "WHEN", value_parser = since)]
+    #[arg(long, value_name = "WHEN", value_parser = crate::flags::since)]
     since: Option<Instant>,
     #[command(flatten)]
     target: Target,
@@ -38,14 +38,6 @@ enum Figure {
     Mean,
     P50,
     P95,
-}
-
-fn since(text: &str) -> Result<Instant, String> {
-    let days = Calendar::new(Schedule::parse("daily", "UTC").map_err(|error| error.to_string())?);
-    let ago = text.parse::<Millis>().ok().map(|ago| now() - ago);
-    let day = || days.parse_span(text, now()).ok().map(|(start, _)| start);
-    let since = ago.or_else(|| text.parse().ok()).or_else(day);
-    since.ok_or_else(|| "write a time ago like 7d, or a date like 2026-06-01".into())
 }
 
 pub struct Durations {

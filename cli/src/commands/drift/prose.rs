@@ -3,10 +3,11 @@
 use tidegate_analysis::drift::{
     Action, Binds, DependencyKind, Origin, Outcome, Pattern, PoolBound, Report, Scenario, Sources,
     Statistic, Step, Verdict,
-    words::{self, count, plain_seconds, seconds},
+    words::{self, plain_seconds, seconds},
 };
 
 use crate::output::table;
+use crate::words::count;
 
 /// `--json` has the rest.
 const MAX_STEPS: usize = 60;
@@ -73,7 +74,7 @@ fn cycle(report: &Report) -> String {
 }
 
 fn origin(step: &Step) -> String {
-    let origin = match step.origin {
+    let origin = match step.source {
         Origin::Measured => format!("measured, {}", count(step.runs, "run")),
         Origin::Estimate => "estimate".into(),
         Origin::Assumed => "assumed".into(),
@@ -149,7 +150,7 @@ fn durations(sources: Sources, statistic: Statistic) -> String {
 }
 
 fn outside(report: &Report) -> Option<String> {
-    let waits = report.outside_waits.iter().map(|wait| match wait.origin {
+    let waits = report.outside_waits.iter().map(|wait| match wait.source {
         Origin::Guess => wait.job.to_string(),
         _ => format!("{} ({})", wait.job, plain_seconds(wait.duration_s)),
     });

@@ -1,9 +1,9 @@
 //! Reads `--what-if`.
 
 use tidegate_analysis::drift::WhatIf;
-use tidegate_model::Millis;
 
-const FORMS: &str = "write JOB=20m, JOB=50%, 'drop-edge=UPSTREAM->JOB' or allow-overlap=PIPELINE";
+const FORMS: &str =
+    "write JOB=45m, JOB=+20m, JOB=50%, 'drop-edge=UPSTREAM->JOB' or allow-overlap=PIPELINE";
 
 #[derive(Clone)]
 pub struct Typed {
@@ -17,13 +17,10 @@ pub fn parse(text: &str) -> Result<Typed, String> {
         ("", _) | (_, "") => return Err(FORMS.into()),
         ("drop-edge", edge) => drop_edge(edge)?,
         ("allow-overlap", pipeline) => WhatIf::AllowOverlap { pipeline: pipeline.into() },
-        (job, share) if share.ends_with('%') => {
-            WhatIf::Scale { job: job.into(), factor: percent(share)? / 100.0 }
-        }
-        (job, duration) => {
-            let value = duration.parse::<Millis>().map_err(|error| format!("{error}; {FORMS}"))?;
-            WhatIf::Duration { job: job.into(), value }
-        }
+        (job, pace) => WhatIf::Runtime {
+            job: job.into(),
+            pace: pace.parse().map_err(|error| format!("{error}; {FORMS}"))?,
+        },
     };
     Ok(Typed { text: text.into(), change })
 }

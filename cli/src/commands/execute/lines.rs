@@ -3,9 +3,9 @@
 use console::{Color, style};
 use tidegate_engine::{AttemptRecord, Outcome};
 use tidegate_local::runner::job_name;
-use tidegate_model::{Alert, Instant, Millis, Release, Report, Status};
+use tidegate_model::{Alert, Millis, Release, Report, Status};
 
-use crate::output::printable;
+use crate::{backend::Aim, output::printable};
 
 pub fn name(release: &Release) -> String {
     label(&release.pipeline, &job_name(release), &release.period, release.attempt)
@@ -22,7 +22,7 @@ fn line(word: &str, colour: Color, text: &str) -> String {
 
 /// For processes that run for days.
 pub fn timed(line: &str) -> String {
-    let second = Instant(tidegate_local::now().0 / 1000 * 1000);
+    let second = tidegate_local::now().whole_second();
     format!("{}  {line}", style(second).dim())
 }
 
@@ -73,8 +73,8 @@ fn outcome_line(
     line(word, colour, &text)
 }
 
-pub fn alert(alert: &Alert) -> String {
-    let next = alert.command.as_ref().map(|command| format!(" (see `{command}`)"));
+pub fn alert(alert: &Alert, aim: &Aim) -> String {
+    let next = alert.command.as_ref().map(|command| format!(" (see `{}`)", aim.at(command)));
     let text = format!("{}: {}{}", alert.kind, alert.summary, next.unwrap_or_default());
     line("alert", Color::Magenta, &text)
 }

@@ -9,18 +9,18 @@ use tidegate_model::Millis;
 
 use super::host::{Host, Options, Progress};
 use crate::{
-    commands::deploy::load,
+    flags::Slots,
     output::{Exit, Output},
 };
 
 #[derive(clap::Args)]
+#[command(mut_arg("slots", |slots| slots.requires("path")))]
 pub struct Args {
     /// A project to apply first, whose folder commands run in [default: what was last applied,
     /// in the working directory]
     path: Option<PathBuf>,
-    /// The size of the default pool
-    #[arg(long, value_name = "N", requires = "path", value_parser = clap::value_parser!(u32).range(1..))]
-    slots: Option<u32>,
+    #[command(flatten)]
+    slots: Slots,
     /// How long running jobs may take to finish after SIGTERM or Ctrl-C
     #[arg(long, value_name = "DURATION", default_value = super::DEFAULT_GRACE)]
     grace: Millis,
@@ -29,7 +29,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, output: Output) -> Result<Exit> {
-    let loaded = args.path.map(|path| load(&path, args.slots)).transpose()?;
+    let loaded = args.path.map(|path| args.slots.load(&path)).transpose()?;
     let work = loaded.as_ref().map_or(".".into(), |loaded| loaded.folder.clone());
     let mut host = Host::open(&args.options, work, Progress::log(output), "serve")?;
     if let Some(loaded) = loaded {

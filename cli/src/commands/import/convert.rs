@@ -9,6 +9,7 @@ use tidegate_import::{AirflowOptions, AirflowVersion, DbtOptions, Import, Login,
 use tidegate_model::Millis;
 
 use crate::output::{Exit, Output, printable};
+use crate::words::count;
 
 #[derive(Subcommand)]
 pub enum Source {
@@ -149,8 +150,7 @@ impl Source {
 
 fn summary(import: &Import, folder: &Path) -> serde_json::Value {
     let pipelines = import.project.pipelines.iter().map(|pipeline| {
-        let edges: usize = pipeline.jobs.iter().map(|job| job.needs.len() + job.links.len()).sum();
-        json!({ "pipeline": pipeline.name, "jobs": pipeline.jobs.len(), "edges": edges, "manual": pipeline.manual })
+        json!({ "pipeline": pipeline.name, "jobs": pipeline.jobs.len(), "edges": pipeline.edge_count(), "manual": pipeline.manual })
     });
     let files = import.files.iter().map(|file| folder.join(&file.name).display().to_string());
     json!({
@@ -161,8 +161,6 @@ fn summary(import: &Import, folder: &Path) -> serde_json::Value {
 }
 
 fn prose(import: &Import, folder: &Path) -> String {
-    let count =
-        |count: usize, what: &str| format!("{count} {what}{}", if count == 1 { "" } else { "s" });
     let mut text = String::new();
     if !import.notes.is_empty() {
         text += "Not translated, or not exactly:\n";
@@ -172,7 +170,7 @@ fn prose(import: &Import, folder: &Path) -> String {
         text += "\n";
     }
     let pipelines = &import.project.pipelines;
-    let jobs = pipelines.iter().map(|pipeline| pipeline.jobs.len()).sum();
+    let jobs: usize = pipelines.iter().map(|pipeline| pipeline.jobs.len()).sum();
     let folder = folder.display();
     text += &format!(
         "Wrote {} with {} to {folder}",

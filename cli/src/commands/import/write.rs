@@ -36,10 +36,7 @@ fn refuse_existing(files: &[File], folder: &Path) -> Result<()> {
     if existing.is_empty() {
         return Ok(());
     }
-    let mut listed = existing[..existing.len().min(LISTED_FILES)].join(", ");
-    if existing.len() > LISTED_FILES {
-        listed += &format!(" and {} more", existing.len() - LISTED_FILES);
-    }
+    let listed = crate::words::some_of(existing.into_iter().map(Into::into), LISTED_FILES);
     bail!(
         "{} already has {listed}, so nothing was written; choose another --out, or pass --force",
         folder.display()

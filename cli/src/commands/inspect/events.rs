@@ -3,24 +3,23 @@
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use tidegate_engine::{LogEntry, view::LogFilter};
-use tidegate_model::{Instant, Millis, name::suggest};
+use tidegate_model::{Instant, name::suggest};
 
-use super::{
-    place::{self, Place},
-    words::{one_line, quoted},
-};
 use crate::{
-    backend::Target,
+    backend::{Target, select},
     output::{Exit, Output, printable},
+    words::{one_line, quoted},
 };
 
 /// For suggestions only: a newer stack may log more.
-const KINDS: [&str; 15] = [
+const KINDS: [&str; 17] = [
     "command",
     "alert",
     "rejected",
     "refused",
     "skipped",
+    "ignored",
+    "error",
     "failure",
     "missing",
     "blocked",
@@ -35,15 +34,15 @@ const KINDS: [&str; 15] = [
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// command, alert, rejected, refused, skipped, or a kind of alert such as failure
+    /// command, alert, rejected, refused, skipped, ignored, or a kind of alert such as failure
     #[arg(long, value_name = "KIND", value_delimiter = ',')]
     kind: Vec<String>,
     /// Only this pipeline
     #[arg(long, value_name = "NAME")]
     pipeline: Option<String>,
-    /// Only those of the last while, such as 12h
-    #[arg(long, value_name = "DURATION")]
-    since: Option<Millis>,
+    /// Only those since a date, an instant or a time ago, such as 12h
+    #[arg(long, value_name = "WHEN", value_parser = crate::flags::since)]
+    since: Option<Instant>,
     /// At most this many of the newest
     #[arg(long, value_name = "N", default_value_t = 50)]
     limit: usize,
@@ -52,19 +51,19 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, output: Output) -> Result<Exit> {
-    let place = Place::open(&args.target)?;
-    let mut reader = place.reader()?;
+    let backend = args.target.open()?;
+    let mut reader = backend.reader()?;
     let filter = LogFilter {
         kinds: args.kind.clone(),
         pipeline: args.pipeline.as_deref().map(Into::into),
-        since: args.since.map(|since| reader.now() - since),
+        since: args.since,
         until: None,
     };
-    let mut events = place.block_on(reader.search_log(place.store(), &filter, args.limit))?;
+    let mut events = backend.block_on(reader.search_log(backend.store(), &filter, args.limit))?;
     events.reverse();
     // Only now, since a rejected event may name a pipeline that does not exist.
     if events.is_empty() {
-        args.pipeline.as_deref().map(|typed| place::pipeline(&reader, typed)).transpose()?;
+        args.pipeline.as_deref().map(|typed| select::pipeline(&reader, typed)).transpose()?;
         args.kind.iter().try_for_each(|kind| check_spelling(kind))?;
     }
     output.result(&json!({ "events": events }), || match events.is_empty() {
@@ -82,7 +81,7 @@ fn check_spelling(kind: &str) -> Result<()> {
 }
 
 fn describe(entry: &LogEntry) -> String {
-    let at = Instant(entry.at.0 / 1000 * 1000);
+    let at = entry.at.whole_second();
     let field = |key| entry.body.get(key).and_then(Value::as_str);
     let kind = field("kind").filter(|_| entry.kind == "alert").map(|kind| format!("{kind}: "));
     let actor = entry.actor.as_deref().map(|actor| format!(", by {}", one_line(actor)));

@@ -5,13 +5,10 @@ use serde::Serialize;
 use tidegate_engine::view::{AttemptRow, CostRow, CostSource};
 use tidegate_model::name;
 
-use super::{
-    place::{self, Place},
-    words::{one_line, seconds, section, word},
-};
 use crate::{
-    backend::Target,
+    backend::{Target, select},
     output::{Exit, Output},
+    words::{one_line, seconds, section, word},
 };
 
 const JOB_ROWS: usize = 50;
@@ -24,7 +21,7 @@ pub struct Args {
     job: String,
     /// List the attempts of this many of the newest periods
     #[arg(long, value_name = "N", default_value_t = 20)]
-    limit: usize,
+    last: usize,
     #[command(flatten)]
     target: Target,
 }
@@ -36,13 +33,13 @@ struct History {
 }
 
 pub fn run(args: &Args, output: Output) -> Result<Exit> {
-    let place = Place::open(&args.target)?;
-    let mut reader = place.applied_reader()?;
-    let (name, typed) = place::split(&reader, &args.job)?;
+    let backend = args.target.open()?;
+    let mut reader = backend.applied_reader()?;
+    let (name, typed) = select::split(&reader, &args.job)?;
     let pipeline = reader.project().pipeline(&name).cloned();
     let pipeline = pipeline
         .with_context(|| format!("{name} is retired; `tidegate why` still shows its runs"))?;
-    let mut jobs = place.block_on(reader.costs(place.store(), &name))?;
+    let mut jobs = backend.block_on(reader.costs(backend.store(), &name))?;
     let mut attempts = Vec::new();
     if let Some(typed) = typed {
         let named = pipeline.jobs.iter().zip(jobs);
@@ -56,7 +53,8 @@ pub fn run(args: &Args, output: Output) -> Result<Exit> {
                 pipeline.jobs.iter().map(|job| job.family().as_str())
             )),
             [job] => {
-                attempts = place.block_on(reader.history(place.store(), &name, job, args.limit))?
+                attempts =
+                    backend.block_on(reader.history(backend.store(), &name, job, args.last))?
             }
             // Shards are compared by their costs, and asked about one at a time.
             _ => {}

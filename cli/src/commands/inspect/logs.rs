@@ -7,13 +7,10 @@ use serde::Serialize;
 use tidegate_engine::{Outcome, Reader, RunId, view::Label};
 use tidegate_model::Name;
 
-use super::{
-    place::Place,
-    words::{one_line, some_of},
-};
 use crate::{
-    backend::Target,
+    backend::{Backend, Target},
     output::{Exit, Output, note, printable},
+    words::{one_line, some_of},
 };
 
 #[derive(clap::Args)]
@@ -45,18 +42,18 @@ struct Logs {
 }
 
 pub fn run(args: &Args, output: Output) -> Result<Exit> {
-    let place = Place::open(&args.target)?;
-    let mut reader = place.applied_reader()?;
-    let selection = place.select(&mut reader, &args.job, args.period.as_deref())?;
-    let job = match &place.jobs(&mut reader, &selection)?[..] {
+    let backend = args.target.open()?;
+    let mut reader = backend.applied_reader()?;
+    let selection = backend.select(&mut reader, &args.job, args.period.as_deref())?;
+    let job = match &backend.jobs(&mut reader, &selection)?[..] {
         [job] => job.clone(),
         jobs => {
             let names = jobs.iter().map(|job| format!("`{}.{job}`", selection.run.pipeline));
             bail!("name one job, such as {}", some_of(names, 3))
         }
     };
-    let mut logs = find(&place, &mut reader, &selection.run, &job, args.attempt)?;
-    read_file(&place, &mut logs, &job)?;
+    let mut logs = find(&backend, &mut reader, &selection.run, &job, args.attempt)?;
+    read_file(&backend, &mut logs, &job)?;
     if !output.json {
         note(heading(&logs));
     }
@@ -67,7 +64,7 @@ pub fn run(args: &Args, output: Output) -> Result<Exit> {
 }
 
 fn find(
-    place: &Place,
+    backend: &Backend,
     reader: &mut Reader,
     run: &RunId,
     job: &Name,
@@ -78,31 +75,31 @@ fn find(
         let (label, text) = (label.clone(), String::new());
         Logs { label, attempt, outcome: None, message: None, text, path: None, log_url }
     };
-    let live = place.block_on(reader.live_attempts(place.store()))?.into_iter();
+    let live = backend.block_on(reader.live_attempts(backend.store()))?.into_iter();
     let live = live
         .filter(|each| each.run == *run && each.job == *job)
         .map(|each| logs(each.attempt, each.log_url));
-    let ended =
-        place.block_on(reader.attempts(place.store(), run, Some(job)))?.into_iter().map(|each| {
-            Logs {
-                outcome: Some(each.outcome),
-                message: each.message,
-                text: each.log_tail.unwrap_or_default(),
-                ..logs(each.attempt, each.log_url)
-            }
+    let ended = backend
+        .block_on(reader.attempts(backend.store(), run, Some(job)))?
+        .into_iter()
+        .map(|each| Logs {
+            outcome: Some(each.outcome),
+            message: each.message,
+            text: each.log_tail.unwrap_or_default(),
+            ..logs(each.attempt, each.log_url)
         });
     // Of an attempt that is being stopped there is both; its record comes last, and wins.
     let attempts: Vec<_> = live.chain(ended).collect();
     let Some(latest) = attempts.iter().map(|each| each.attempt).max() else {
-        bail!("{label} has had no attempt; `{}` says why", place.aim(&label.command("why")));
+        bail!("{label} has had no attempt; `{}` says why", backend.aim(&label.command("why")));
     };
     let number = number.unwrap_or(latest);
     let found = attempts.into_iter().rfind(|each| each.attempt == number);
     found.with_context(|| format!("{label} has no attempt {number}; its latest is {latest}"))
 }
 
-fn read_file(place: &Place, logs: &mut Logs, job: &Name) -> Result<()> {
-    let Some(folder) = place.folder() else { return Ok(()) };
+fn read_file(backend: &Backend, logs: &mut Logs, job: &Name) -> Result<()> {
+    let Some(folder) = backend.folder() else { return Ok(()) };
     let path = folder.log(&logs.label.pipeline, &logs.label.period, job, logs.attempt);
     match fs::read(&path) {
         Ok(bytes) => (logs.text, logs.path) = (String::from_utf8_lossy(&bytes).into(), Some(path)),

@@ -3,11 +3,9 @@
 mod events;
 mod history;
 mod logs;
-pub(super) mod place;
 mod status;
 mod wait;
 mod why;
-pub(super) mod words;
 
 use anyhow::Result;
 use clap::Subcommand;

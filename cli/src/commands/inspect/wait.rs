@@ -13,9 +13,9 @@ use tidegate_engine::{
 };
 use tidegate_model::{Millis, Name};
 
-use super::{place::Place, why};
+use super::why;
 use crate::{
-    backend::Target,
+    backend::{Backend, Target},
     output::{Exit, Output},
 };
 
@@ -60,15 +60,15 @@ struct Waited {
 }
 
 pub fn run(args: &Args, output: Output) -> Result<Exit> {
-    let place = Place::open(&args.target)?;
-    let mut reader = place.applied_reader()?;
-    let selection = place.select(&mut reader, &args.job, Some(&args.period))?;
-    let outcome = wait(args, &place, &mut reader, &selection)?;
-    let waited = Waited { outcome, why: why::ask(&place, &mut reader, &selection)? };
+    let backend = args.target.open()?;
+    let mut reader = backend.applied_reader()?;
+    let selection = backend.select(&mut reader, &args.job, Some(&args.period))?;
+    let outcome = wait(args, &backend, &mut reader, &selection)?;
+    let waited = Waited { outcome, why: why::ask(&backend, &mut reader, &selection)? };
     output.result(&waited, || {
         let lead = if outcome == Verdict::TimedOut { "The time is up. " } else { "" };
         let present = why::present(&waited.why, reader.now());
-        format!("{lead}{present}{}", why::advice(&waited.why, &place)).trim_end().into()
+        format!("{lead}{present}{}", why::advice(&waited.why, &backend)).trim_end().into()
     })?;
     Ok(match outcome {
         Verdict::Succeeded => Exit::Done,
@@ -78,12 +78,18 @@ pub fn run(args: &Args, output: Output) -> Result<Exit> {
 }
 
 /// Leaves `reader` at the state that decided.
-fn wait(args: &Args, place: &Place, reader: &mut Reader, selection: &Selection) -> Result<Verdict> {
-    let longest = if place.stack().is_some() { LONGEST_STACK_PAUSE } else { LONGEST_FOLDER_PAUSE };
+fn wait(
+    args: &Args,
+    backend: &Backend,
+    reader: &mut Reader,
+    selection: &Selection,
+) -> Result<Verdict> {
+    let longest =
+        if backend.stack().is_some() { LONGEST_STACK_PAUSE } else { LONGEST_FOLDER_PAUSE };
     let (started, mut pause) = (Instant::now(), FIRST_PAUSE);
     let (mut reached, mut judged) = (started, None);
     loop {
-        match look(place, reader, selection, &mut judged) {
+        match look(backend, reader, selection, &mut judged) {
             Ok(Some(Verdict::NeedsRepair)) if args.through_failures => reached = Instant::now(),
             Ok(Some(verdict)) => return Ok(verdict),
             Ok(None) => reached = Instant::now(),
@@ -93,8 +99,8 @@ fn wait(args: &Args, place: &Place, reader: &mut Reader, selection: &Selection) 
         let left =
             args.timeout.map_or(longest, |all| all.to_std().saturating_sub(started.elapsed()));
         if left.is_zero() {
-            *reader = place.reader()?;
-            let last = judge(place, reader, selection)?;
+            *reader = backend.reader()?;
+            let last = judge(backend, reader, selection)?;
             return Ok(last
                 .filter(|last| *last == Verdict::Succeeded)
                 .unwrap_or(Verdict::TimedOut));
@@ -110,29 +116,30 @@ fn is_passing(error: &anyhow::Error) -> bool {
 
 /// Reads the state again only if it has changed since the revision last `judged`.
 fn look(
-    place: &Place,
+    backend: &Backend,
     reader: &mut Reader,
     selection: &Selection,
     judged: &mut Option<u64>,
 ) -> Result<Option<Verdict>> {
-    let revision = place.block_on(view::revision(place.store()))?;
+    let revision = backend.block_on(view::revision(backend.store()))?;
     if revision == *judged {
         return Ok(None);
     }
     if revision != reader.revision() {
-        *reader = place.reader()?;
+        *reader = backend.reader()?;
     }
-    let verdict = judge(place, reader, selection)?;
+    let verdict = judge(backend, reader, selection)?;
     *judged = reader.revision();
     Ok(verdict)
 }
 
-fn judge(place: &Place, reader: &mut Reader, selection: &Selection) -> Result<Option<Verdict>> {
-    let names: BTreeSet<Name> = place.jobs(reader, selection)?.into_iter().collect();
-    let runs = place.block_on(reader.view(place.store(), std::slice::from_ref(&selection.run)))?;
+fn judge(backend: &Backend, reader: &mut Reader, selection: &Selection) -> Result<Option<Verdict>> {
+    let names: BTreeSet<Name> = backend.jobs(reader, selection)?.into_iter().collect();
+    let runs =
+        backend.block_on(reader.view(backend.store(), std::slice::from_ref(&selection.run)))?;
     let Some(run) = runs.first() else {
         let never = [CauseKind::SkippedPeriod, CauseKind::BeforeSince];
-        let causes = why::ask(place, reader, selection)?.causes;
+        let causes = why::ask(backend, reader, selection)?.causes;
         return Ok(causes
             .iter()
             .any(|cause| never.contains(&cause.kind))

@@ -7,14 +7,11 @@ use tidegate_engine::{
 };
 use tidegate_model::Instant;
 
-use super::{
-    place::Place,
-    status::holder_line,
-    words::{one_line, quoted, seconds, section, signed, some_of, word},
-};
+use super::status::holder_line;
 use crate::{
-    backend::Target,
+    backend::{Backend, Target},
     output::{Exit, Output, printable},
+    words::{last_lines, one_line, quoted, seconds, section, signed, some_of, word},
 };
 
 const TAIL_LINES: usize = 6;
@@ -34,22 +31,22 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, output: Output) -> Result<Exit> {
-    let place = Place::open(&args.target)?;
-    let mut reader = place.applied_reader()?;
-    let selection = place.select(&mut reader, &args.job, args.period.as_deref())?;
-    let why = ask(&place, &mut reader, &selection)?;
+    let backend = args.target.open()?;
+    let mut reader = backend.applied_reader()?;
+    let selection = backend.select(&mut reader, &args.job, args.period.as_deref())?;
+    let why = ask(&backend, &mut reader, &selection)?;
     output.result(&why, || {
         let past = timeline(&why, &reader);
-        format!("{}{past}{}", present(&why, reader.now()), advice(&why, &place))
+        format!("{}{past}{}", present(&why, reader.now()), advice(&why, &backend))
     })?;
     Ok(Exit::Done)
 }
 
-pub fn ask(place: &Place, reader: &mut Reader, selection: &Selection) -> Result<Why> {
-    let why = place.block_on(reader.why(place.store(), selection))?;
+pub fn ask(backend: &Backend, reader: &mut Reader, selection: &Selection) -> Result<Why> {
+    let why = backend.block_on(reader.why(backend.store(), selection))?;
     let mut why = why.map_err(|unknown| anyhow!(unknown))?;
     let commands = why.causes.iter_mut().map(|cause| &mut cause.command).chain([&mut why.command]);
-    commands.flatten().for_each(|command| *command = place.aim(command));
+    commands.flatten().for_each(|command| *command = backend.aim(command));
     Ok(why)
 }
 
@@ -103,11 +100,7 @@ fn cause(cause: &Cause, why: &Why, now: Instant) -> String {
             .take(NAMED)
             .map(|each| format!("  In the pool: {}\n", holder_line(each, now))),
     );
-    if let Some(tail) = &cause.log_tail {
-        let tail = console::strip_ansi_codes(tail);
-        let lines: Vec<_> = tail.lines().collect();
-        text += &quoted(&lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n"));
-    }
+    text.extend(cause.log_tail.iter().map(|tail| quoted(&last_lines(tail, TAIL_LINES))));
     text
 }
 
@@ -131,7 +124,7 @@ fn timeline(why: &Why, reader: &Reader) -> String {
 }
 
 /// Ends with the command to type.
-pub fn advice(why: &Why, place: &Place) -> String {
+pub fn advice(why: &Why, backend: &Backend) -> String {
     let mut by_lead = Vec::<(&str, Vec<&str>)>::new();
     for cause in &why.causes {
         let (Some(command), lead) = (cause.command.as_deref(), lead(cause)) else { continue };
@@ -151,12 +144,13 @@ pub fn advice(why: &Why, place: &Place) -> String {
         [] if why.done || why.causes.iter().all(|cause| cause.kind == CauseKind::BeforeSince) => {
             String::new()
         }
-        [] if place.is_unattended() && !in_hand => {
-            block("No `run` or `serve` is at work. Type", &[&place.aim("tidegate serve")])
-        }
+        [] if backend.is_unattended() && !in_hand => block(
+            "No `run` or `serve` is at work. In the project's folder, type",
+            &[&backend.aim("tidegate serve")],
+        ),
         [] => block(
             "Nothing needs repair. To wait for it, type",
-            &[&place.aim(&why.label.command("wait"))],
+            &[&backend.aim(&why.label.command("wait"))],
         ),
         // The most pressing comes last, next to the prompt.
         blocks => blocks.iter().rev().map(|(lead, commands)| block(lead, commands)).collect(),

@@ -4,13 +4,13 @@ use anyhow::{Context, Result, anyhow};
 use clap::{Subcommand, ValueEnum};
 use serde_json::json;
 use tidegate_engine::{BackfillMode, BackfillSpec, Command as Order, view::starts_within};
-use tidegate_model::{Calendar, Instant, Name, limits::MAX_NAME_CHARS};
+use tidegate_model::{Calendar, Instant, Name};
 
-use super::{Common, Place};
+use super::Common;
 use crate::{
-    backend::Target,
-    commands::inspect::{place, words::backfill_line},
+    backend::{Target, select},
     output::{Exit, Output, table},
+    words::backfill_line,
 };
 
 #[derive(Subcommand)]
@@ -40,7 +40,7 @@ pub struct Start {
     #[arg(long, value_name = "P")]
     to: String,
     /// [default: the pipeline and the first date]
-    #[arg(long, value_parser = name)]
+    #[arg(long, value_parser = tidegate_model::name::parse)]
     name: Option<Name>,
     #[arg(long, value_enum, default_value = "missing")]
     mode: Mode,
@@ -68,13 +68,6 @@ pub struct Named {
     common: Common,
 }
 
-fn name(text: &str) -> Result<Name, String> {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
-    let fits = (1..=MAX_NAME_CHARS).contains(&text.len()) && text.chars().all(allowed);
-    fits.then(|| text.into())
-        .ok_or(format!("a name is 1 to {MAX_NAME_CHARS} letters, digits, `_` and `-`"))
-}
-
 impl Command {
     pub fn run(self, output: Output) -> Result<Exit> {
         let (args, order): (_, fn(Name) -> Order) = match self {
@@ -84,17 +77,17 @@ impl Command {
             Self::Resume(args) => (args, Order::ResumeBackfill),
             Self::Cancel(args) => (args, Order::CancelBackfill),
         };
-        let place = Place::open(&args.common.target)?;
-        let done = args.common.submit(&place, order(args.name.as_str().into()))?;
+        let backend = args.common.target.open()?;
+        let done = args.common.submit(&backend, order(args.name.as_str().into()))?;
         output.result(&done, || done.describe("`tidegate serve`"))?;
         Ok(Exit::Done)
     }
 }
 
 fn start(args: &Start, output: Output) -> Result<Exit> {
-    let place = Place::open(&args.common.target)?;
-    let reader = place.applied_reader()?;
-    let pipeline = place::pipeline(&reader, &args.pipeline)?;
+    let backend = args.common.target.open()?;
+    let reader = backend.applied_reader()?;
+    let pipeline = select::pipeline(&reader, &args.pipeline)?;
     let calendar = reader.calendar(&pipeline).map_err(|unknown| anyhow!(unknown))?;
     let (from, to) = span(calendar, args, reader.now())?;
     let name = args
@@ -108,14 +101,14 @@ fn start(args: &Start, output: Output) -> Result<Exit> {
     };
     let spec =
         BackfillSpec { name: name.clone(), pipeline, from, to, mode, max_runs: args.max_runs };
-    let done = args.common.submit(&place, Order::Backfill(spec))?;
+    let done = args.common.submit(&backend, Order::Backfill(spec))?;
     let mut value = serde_json::to_value(&done)?;
     value["name"] = json!(name);
     output.result(&value, || {
         format!(
             "{}Progress: {}",
             done.describe("`tidegate serve`"),
-            place.aim("tidegate backfill list")
+            backend.aim("tidegate backfill list")
         )
     })?;
     Ok(Exit::Done)

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use tidegate_engine::{Command, Selection};
 
-use super::{Common, Place};
+use super::Common;
 use crate::output::{Exit, Output};
 
 #[derive(clap::Args)]
@@ -18,7 +18,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, command: fn(Selection) -> Command, output: Output) -> Result<Exit> {
-    let place = Place::open(&args.common.target)?;
-    let selection = place.select(&mut place.applied_reader()?, &args.job, Some(&args.period))?;
-    args.common.carry_out(&place, command(selection), output)
+    let backend = args.common.target.open()?;
+    let selection =
+        backend.select(&mut backend.applied_reader()?, &args.job, Some(&args.period))?;
+    args.common.carry_out(&backend, command(selection), output)
 }

@@ -4,9 +4,9 @@ use anyhow::{Result, bail, ensure};
 use tidegate_engine::{Command, HoldTarget, JobRef, Reader};
 use tidegate_model::{Instant, Millis};
 
-use super::{Common, Place};
+use super::Common;
 use crate::{
-    commands::inspect::place::split,
+    backend::select::split,
     output::{Exit, Output},
 };
 
@@ -35,18 +35,18 @@ pub struct HoldArgs {
 }
 
 pub fn hold(args: &HoldArgs, output: Output) -> Result<Exit> {
-    let place = Place::open(&args.held.common.target)?;
-    let reader = place.applied_reader()?;
+    let backend = args.held.common.target.open()?;
+    let reader = backend.applied_reader()?;
     let (target, now) = (args.held.hold_target(&reader)?, reader.now());
     let until = args.until.or(args.length.map(|length| now + length));
     ensure!(until.is_none_or(|until| until > now), "that hold would already have ended");
-    args.held.common.carry_out(&place, Command::Hold { target, until }, output)
+    args.held.common.carry_out(&backend, Command::Hold { target, until }, output)
 }
 
 pub fn unhold(args: &Args, output: Output) -> Result<Exit> {
-    let place = Place::open(&args.common.target)?;
-    let target = args.hold_target(&place.applied_reader()?)?;
-    args.common.carry_out(&place, Command::Unhold(target), output)
+    let backend = args.common.target.open()?;
+    let target = args.hold_target(&backend.applied_reader()?)?;
+    args.common.carry_out(&backend, Command::Unhold(target), output)
 }
 
 impl Args {

@@ -11,14 +11,10 @@ use clap::Subcommand;
 use serde::Serialize;
 use tidegate_engine::Command as Order;
 
-use super::inspect::place::Place;
 use crate::{
-    backend::Target,
+    backend::{Backend, Target},
     output::{Exit, Output, printable},
 };
-
-/// Each reason is stored with the state that every turn reads.
-const MAX_REASON_CHARS: usize = 1_000;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -38,9 +34,9 @@ pub enum Command {
     Hold(hold::HoldArgs),
     /// Lift a hold
     Unhold(hold::Args),
-    /// Stop a job or a run; what needs it stays shut
+    /// Stop a job or a run; what needs it is blocked
     Cancel(end::Args),
-    /// Give up on a job or a period; look-backs step over it, and anything else stays shut
+    /// Give up on a job or a period; look-backs step over it, and anything else is blocked
     Skip(end::Args),
     /// Count a job as succeeded without running it; what needs it goes on
     MarkDone(end::Args),
@@ -66,17 +62,10 @@ impl Command {
 #[derive(clap::Args)]
 struct Common {
     /// Why; it is recorded with your name and the time
-    #[arg(long, value_name = "TEXT", value_parser = reason)]
+    #[arg(long, value_name = "TEXT", value_parser = crate::flags::reason)]
     reason: Option<String>,
     #[command(flatten)]
     target: Target,
-}
-
-fn reason(text: &str) -> Result<String, String> {
-    match text.chars().count() {
-        ..=MAX_REASON_CHARS => Ok(text.into()),
-        _ => Err(format!("a reason has at most {MAX_REASON_CHARS} characters")),
-    }
 }
 
 /// The scheduler's answer to a command that it carried out.
@@ -89,7 +78,7 @@ struct Done {
 }
 
 impl Common {
-    fn submit(&self, place: &Place, order: Order) -> Result<Done> {
+    fn submit(&self, backend: &Backend, order: Order) -> Result<Done> {
         let makes_work = matches!(
             order,
             Order::Rerun { .. }
@@ -99,12 +88,12 @@ impl Common {
                 | Order::Backfill(_)
                 | Order::ResumeBackfill(_)
         );
-        let message = place.submit(order, self.reason.clone())?.message;
-        Ok(Done { done: true, message, unattended: makes_work && place.is_unattended() })
+        let message = backend.submit(order, self.reason.clone())?.message;
+        Ok(Done { done: true, message, unattended: makes_work && backend.is_unattended() })
     }
 
-    fn carry_out(&self, place: &Place, order: Order, output: Output) -> Result<Exit> {
-        let done = self.submit(place, order)?;
+    fn carry_out(&self, backend: &Backend, order: Order, output: Output) -> Result<Exit> {
+        let done = self.submit(backend, order)?;
         output.result(&done, || done.describe("`tidegate run` or `tidegate serve`"))?;
         Ok(Exit::Done)
     }

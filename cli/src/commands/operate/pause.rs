@@ -4,9 +4,9 @@ use anyhow::Result;
 use tidegate_engine::Command;
 use tidegate_model::Name;
 
-use super::{Common, Place};
+use super::Common;
 use crate::{
-    commands::inspect::place,
+    backend::select,
     output::{Exit, Output},
 };
 
@@ -18,7 +18,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, command: fn(Name) -> Command, output: Output) -> Result<Exit> {
-    let place = Place::open(&args.common.target)?;
-    let pipeline = place::pipeline(&place.applied_reader()?, &args.pipeline)?;
-    args.common.carry_out(&place, command(pipeline), output)
+    let backend = args.common.target.open()?;
+    let pipeline = select::pipeline(&backend.applied_reader()?, &args.pipeline)?;
+    args.common.carry_out(&backend, command(pipeline), output)
 }

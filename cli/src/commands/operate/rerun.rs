@@ -9,13 +9,11 @@ use tidegate_engine::{
     view::{Affected, Effect, Label, PeriodRange, Preview},
 };
 
-use super::{Common, Place};
+use super::{Backend, Common};
 use crate::{
-    commands::inspect::{
-        place::split,
-        words::{count, seconds, section},
-    },
+    backend::select::split,
     output::{Exit, Output},
+    words::{count, seconds, section},
 };
 
 const ROWS: usize = 30;
@@ -73,17 +71,17 @@ struct Plan {
 }
 
 pub fn run(args: &Args, output: Output) -> Result<Exit> {
-    let place = Place::open(&args.common.target)?;
-    let mut reader = place.applied_reader()?;
-    let selection = place.select(&mut reader, &args.job, Some(&args.period))?;
-    let (command, mut plan) = prepare(args, &place, &mut reader, selection)?;
+    let backend = args.common.target.open()?;
+    let mut reader = backend.applied_reader()?;
+    let selection = backend.select(&mut reader, &args.job, Some(&args.period))?;
+    let (command, mut plan) = prepare(args, &backend, &mut reader, selection)?;
     let preview = describe(&plan, args.version.is_some());
     output.progress(preview.trim_end());
     if !args.yes && !agreed()? {
         output.result(&plan, || "Nothing was changed. --yes does it without asking.".into())?;
         return Ok(Exit::Unfinished);
     }
-    let done = args.common.submit(&place, command)?;
+    let done = args.common.submit(&backend, command)?;
     (plan.done, plan.unattended) = (true, done.unattended);
     output.result(&plan, || match plan.preview.jobs.is_empty() {
         true => String::new(),
@@ -94,7 +92,7 @@ pub fn run(args: &Args, output: Output) -> Result<Exit> {
 
 fn prepare(
     args: &Args,
-    place: &Place,
+    backend: &Backend,
     reader: &mut Reader,
     selection: Selection,
 ) -> Result<(Command, Plan)> {
@@ -111,9 +109,9 @@ fn prepare(
         only_failed: args.only_failed,
         version,
     };
-    let preview = place.block_on(reader.preview(place.store(), command.clone()))?;
+    let preview = backend.block_on(reader.preview(backend.store(), command.clone()))?;
     let preview = preview.map_err(|refusal| anyhow!(refusal))?;
-    let run = place.block_on(reader.view(place.store(), std::slice::from_ref(&id)))?.pop();
+    let run = backend.block_on(reader.view(backend.store(), std::slice::from_ref(&id)))?.pop();
     let active = reader.project().pipeline(&id.pipeline);
     let outdated = match version {
         Some(version) => version != active_version,
@@ -144,7 +142,8 @@ fn describe(plan: &Plan, chosen: bool) -> String {
         }
         section(heading, jobs.into_iter().map(row).collect(), ROWS)
     };
-    let runs = with(Effect::Runs).flat_map(|job| &job.periods).map(|range| range.count).sum();
+    let runs: usize =
+        with(Effect::Runs).flat_map(|job| &job.periods).map(|range| range.count).sum();
     let heading =
         format!("To run: {}, in about {}", count(runs, "job"), seconds(plan.preview.expected_s));
     let mut text = [

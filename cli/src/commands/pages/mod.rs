@@ -8,9 +8,8 @@ use clap::Subcommand;
 use tidegate_engine::Reader;
 use tidegate_pages::{Site, Source};
 
-use super::inspect::place::Place;
 use crate::{
-    backend::AnyStore,
+    backend::{AnyStore, Backend},
     output::{Exit, Output},
 };
 
@@ -31,8 +30,11 @@ impl Command {
     }
 }
 
-fn site(place: &Place, reader: Reader) -> Site<'_, AnyStore> {
-    let source =
-        Source { name: place.to_string(), flags: place.aim(""), unattended: place.is_unattended() };
-    Site::new(reader, place.store(), source)
+fn site(backend: &Backend, reader: Reader) -> Site<'_, AnyStore> {
+    let source = Source {
+        name: backend.to_string(),
+        flags: backend.aim(""),
+        unattended: backend.is_unattended(),
+    };
+    Site::new(reader, backend.store(), source)
 }

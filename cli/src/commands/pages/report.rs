@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::{Place, site};
+use super::site;
 use crate::{
     backend::Target,
     output::{Exit, Output, printable},
@@ -21,8 +21,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, output: Output) -> Result<Exit> {
-    let place = Place::open(&args.target)?;
-    let html = place.block_on(site(&place, place.applied_reader()?).report())?;
+    let backend = args.target.open()?;
+    let html = backend.block_on(site(&backend, backend.applied_reader()?).report())?;
     let path = args.out.to_string_lossy();
     std::fs::write(&args.out, &html).with_context(|| format!("cannot write {path}"))?;
     output.result(&json!({ "path": path, "bytes": html.len() }), || {

@@ -7,7 +7,7 @@ use serde_json::json;
 use tidegate_pages::{Error, Page, STYLE, STYLE_PATH, error_page};
 use tiny_http::{Header, Method, Request, Response, Server};
 
-use super::{Place, site};
+use super::{Backend, site};
 use crate::{
     backend::Target,
     output::{Exit, Output, printable},
@@ -62,24 +62,24 @@ impl Answer {
 }
 
 pub fn run(args: &Args, output: Output) -> Result<Exit> {
-    let mut place = Place::open(&args.target)?;
+    let mut backend = args.target.open()?;
     // Missing rights show here, not in the browser.
-    place.reader()?;
+    backend.reader()?;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, args.port)).with_context(|| {
         format!("cannot listen on port {}; choose another with --port, or 0 for any", args.port)
     })?;
     let url = format!("http://{}/", listener.local_addr()?);
     let server = Server::from_listener(listener, None).map_err(|error| anyhow!(error))?;
     output.result(&json!({ "url": url }), || {
-        format!("Showing {} at {url}\nPress Ctrl-C to stop.", printable(&place.to_string()))
+        format!("Showing {} at {url}\nPress Ctrl-C to stop.", printable(&backend.to_string()))
     })?;
     loop {
         let request = server.recv().context("cannot accept a connection")?;
-        answer(&request, &mut place, &args.target).send(request);
+        answer(&request, &mut backend, &args.target).send(request);
     }
 }
 
-fn answer(request: &Request, place: &mut Place, target: &Target) -> Answer {
+fn answer(request: &Request, backend: &mut Backend, target: &Target) -> Answer {
     if !names_this_machine(request) {
         return Answer::refusal(
             403,
@@ -96,7 +96,7 @@ fn answer(request: &Request, place: &mut Place, target: &Target) -> Answer {
     let Some(page) = Page::parse(request.url()) else {
         return Answer::refusal(404, "Not found", "There is no such page.");
     };
-    match draw(&page, place, target) {
+    match draw(&page, backend, target) {
         Ok(html) => Answer::html(200, html),
         Err(error) => match error.downcast_ref() {
             Some(Error::NotFound(message)) => Answer::refusal(404, "Not found", message),
@@ -105,12 +105,12 @@ fn answer(request: &Request, place: &mut Place, target: &Target) -> Answer {
     }
 }
 
-fn draw(page: &Page, place: &mut Place, target: &Target) -> Result<String> {
+fn draw(page: &Page, backend: &mut Backend, target: &Target) -> Result<String> {
     // A state folder may have been made, or made anew, since the last page.
-    if place.folder().is_some() {
-        *place = Place::open(target)?;
+    if backend.folder().is_some() {
+        *backend = target.open()?;
     }
-    Ok(place.block_on(site(place, place.reader()?).page(page))?)
+    Ok(backend.block_on(site(backend, backend.reader()?).page(page))?)
 }
 
 /// A foreign site can point its own name at 127.0.0.1, but the browser then sends that name. Any

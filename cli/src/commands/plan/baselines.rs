@@ -11,17 +11,12 @@ use tidegate_engine::{
 };
 use tidegate_model::{Instant, Millis, Name};
 
-use super::{
-    Chosen,
-    outlook::{Standing, clock},
-};
+use super::Chosen;
 use crate::{
-    backend::Target,
-    commands::inspect::{
-        place::Place,
-        words::{one_line, relative, section},
-    },
+    backend::{Backend, Target},
     output::{Exit, Output},
+    standing::{Standing, clock},
+    words::{one_line, relative, section},
 };
 
 const ROWS_SHOWN: usize = 25;
@@ -44,7 +39,7 @@ pub struct Args {
     #[arg(long, value_name = "P", requires = "ack")]
     period: Option<String>,
     /// With --ack: a note for the record
-    #[arg(long, value_name = "TEXT", requires = "ack")]
+    #[arg(long, value_name = "TEXT", requires = "ack", value_parser = crate::flags::reason)]
     reason: Option<String>,
     #[command(flatten)]
     target: Target,
@@ -53,7 +48,7 @@ pub struct Args {
 #[derive(Serialize)]
 struct Listing {
     /// The unfinished ones by deadline, and then the past ones, newest first.
-    instances: Vec<Standing>,
+    baselines: Vec<Standing>,
     records: Vec<Record>,
     /// Newest first.
     events: Vec<EventRow>,
@@ -81,16 +76,16 @@ struct EventRow {
 }
 
 pub fn run(args: &Args, output: Output) -> Result<Exit> {
-    let place = Place::open(&args.target)?;
-    let mut reader = place.applied_reader()?;
+    let backend = args.target.open()?;
+    let mut reader = backend.applied_reader()?;
     let chosen = Chosen::read(&reader, args.name.as_deref())?;
     if args.ack {
-        return acknowledge(args, chosen, &place, &reader, output);
+        return acknowledge(args, chosen, &backend, &reader, output);
     }
     let mut forecasts =
-        place.block_on(reader.forecast(place.store(), &WhatIf::default()))?.baselines;
+        backend.block_on(reader.forecast(backend.store(), &WhatIf::default()))?.baselines;
     forecasts.retain(|forecast| chosen.has(&forecast.instance));
-    let settled = settled(&place, &mut reader, &chosen, args.last as usize)?;
+    let settled = settled(&backend, &mut reader, &chosen, args.last as usize)?;
 
     let ahead = forecasts.iter().map(|forecast| Standing::forecast(&reader, forecast));
     let instances: Vec<_> =
@@ -100,15 +95,15 @@ pub fn run(args: &Args, output: Output) -> Result<Exit> {
         .flat_map(|each| each.events.iter().map(|event| event_row(&reader, each, event)))
         .collect();
     events.sort_by_key(|event| std::cmp::Reverse(event.at));
-    let listing = Listing { records: records(&instances), instances, events };
-    output.result(&listing, || prose(&listing, &place, &reader, args.events))?;
+    let listing = Listing { records: records(&instances), baselines: instances, events };
+    output.result(&listing, || prose(&listing, &backend, &reader, args.events))?;
     Ok(Exit::Done)
 }
 
 fn acknowledge(
     args: &Args,
     chosen: Chosen,
-    place: &Place,
+    backend: &Backend,
     reader: &Reader,
     output: Output,
 ) -> Result<Exit> {
@@ -121,8 +116,7 @@ fn acknowledge(
         args.period.as_ref().map(|text| calendar.parse_period(text, reader.now())).transpose()?;
     let command =
         Command::Acknowledge { pipeline, baseline, start: period.map(|period| period.start) };
-    // The note is kept in a row that is rewritten with every piece of news.
-    let message = place.submit(command, args.reason.as_deref().map(one_line))?.message;
+    let message = backend.submit(command, args.reason.clone())?.message;
     output.result(&serde_json::json!({ "done": true, "message": message }), || {
         format!("{message}.")
     })?;
@@ -131,7 +125,7 @@ fn acknowledge(
 
 /// Newest first.
 fn settled(
-    place: &Place,
+    backend: &Backend,
     reader: &mut Reader,
     chosen: &Chosen,
     periods: usize,
@@ -142,8 +136,8 @@ fn settled(
     {
         let limit = periods * pipeline.baselines.len();
         if limit > 0 {
-            settled.extend(place.block_on(reader.settled_instances(
-                place.store(),
+            settled.extend(backend.block_on(reader.settled_instances(
+                backend.store(),
                 &pipeline.name,
                 limit,
             ))?);
@@ -186,7 +180,7 @@ fn records(instances: &[Standing]) -> Vec<Record> {
     known.into_iter().map(record).collect()
 }
 
-fn prose(listing: &Listing, place: &Place, reader: &Reader, all_events: bool) -> String {
+fn prose(listing: &Listing, backend: &Backend, reader: &Reader, all_events: bool) -> String {
     let event = |row: &EventRow| {
         let name = format!("{}.{}", row.pipeline, row.baseline);
         vec![relative(row.at, reader.now()), row.kind.as_str().into(), name, one_line(&row.text)]
@@ -200,14 +194,14 @@ fn prose(listing: &Listing, place: &Place, reader: &Reader, all_events: bool) ->
             text
         };
     }
-    if listing.instances.is_empty() {
+    if listing.baselines.is_empty() {
         return "No baseline has a period ahead or on record. `baselines:` in a pipeline file declares one.".into();
     }
     let (ahead, past): (Vec<_>, Vec<_>) =
-        listing.instances.iter().partition(|each| each.outlook.is_some());
+        listing.baselines.iter().partition(|each| each.outlook.is_some());
     let trouble = |each: &&Standing| {
         let outlook = each.outlook.as_ref()?;
-        Some(vec![outlook.cause.clone()?, place.aim(outlook.command.as_ref()?)])
+        Some(vec![outlook.cause.clone()?, backend.aim(outlook.command.as_ref()?)])
     };
     let mut troubles: Vec<_> = ahead.iter().filter_map(trouble).collect();
     troubles.dedup();
@@ -233,7 +227,7 @@ fn row(standing: &Standing, reader: &Reader) -> Vec<String> {
         }),
         _ => "not done".into(),
     };
-    let incident = match (standing.incident, &standing.acknowledged_by) {
+    let incident = match (standing.incident_state, &standing.acknowledged_by) {
         (Some("acknowledged"), Some(actor)) => format!("acknowledged by {}", one_line(actor)),
         (state, _) => state.map(|state| format!("incident {state}")).unwrap_or_default(),
     };

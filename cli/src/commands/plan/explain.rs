@@ -3,17 +3,15 @@
 use anyhow::{Context, Result, anyhow};
 use serde::Serialize;
 use tidegate_analysis::forecast::{Holder, JobRun, Part, Status};
-use tidegate_engine::{Reader, RunId, baselines::Explanation};
+use tidegate_engine::{Reader, RunId, baselines::Explanation, view::Label};
 use tidegate_model::{Instant, Millis, Name};
 
-use super::{Chosen, list, outlook::clock};
+use super::{Chosen, list};
 use crate::{
     backend::Target,
-    commands::inspect::{
-        place::Place,
-        words::{count, section},
-    },
     output::{Exit, Output},
+    standing::clock,
+    words::{count, section},
 };
 
 const JOBS_SHOWN: usize = 30;
@@ -69,7 +67,8 @@ struct JobRow {
 
 #[derive(Serialize)]
 struct HolderRow {
-    job: String,
+    #[serde(flatten)]
+    job: Label,
     pool: Name,
     held_s: f64,
 }
@@ -103,19 +102,19 @@ impl Shares {
 }
 
 pub fn run(args: &Args, output: Output) -> Result<Exit> {
-    let place = Place::open(&args.target)?;
-    let mut reader = place.applied_reader()?;
+    let backend = args.target.open()?;
+    let mut reader = backend.applied_reader()?;
     let Chosen { pipeline, baseline } = Chosen::read(&reader, Some(&args.name))?;
     let pipeline = pipeline.unwrap_or_default();
     let run = match &args.period {
-        Some(_) => place.select(&mut reader, &pipeline, args.period.as_deref())?.run,
+        Some(_) => backend.select(&mut reader, &pipeline, args.period.as_deref())?.run,
         None => {
             let mut runs =
-                place.block_on(reader.runs(place.store(), &pipeline, (None, None), 1))?;
+                backend.block_on(reader.runs(backend.store(), &pipeline, (None, None), 1))?;
             runs.pop().with_context(|| format!("{pipeline} has no run yet"))?
         }
     };
-    let explained = place.block_on(reader.explain(place.store(), &run, baseline.as_deref()))?;
+    let explained = backend.block_on(reader.explain(backend.store(), &run, baseline.as_deref()))?;
     let report = report(&reader, &run, &explained.map_err(|refusal| anyhow!(refusal))?);
     output.result(&report, || prose(&report, &reader))?;
     Ok(Exit::Done)
@@ -125,7 +124,7 @@ fn report(reader: &Reader, run: &RunId, explained: &Explanation) -> Report {
     let Explanation { instance, finished, past, split } = explained;
     let period = |job: &JobRun| reader.period_name(&job.into());
     let holder = |Holder { job, pool, held }: &Holder| HolderRow {
-        job: format!("{}.{} {}", job.pipeline, job.job, period(job)),
+        job: reader.label(&job.into(), Some(&job.job)),
         pool: pool.clone(),
         held_s: held.as_seconds_f64(),
     };

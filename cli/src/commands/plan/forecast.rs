@@ -12,13 +12,12 @@ use tidegate_model::{Instant, Millis, Name};
 use super::{
     Chosen,
     gantt::{Chart, Row},
-    outlook::{Standing, clock},
     what_if,
 };
 use crate::{
-    backend::Target,
-    commands::inspect::place::Place,
+    backend::{Backend, Target},
     output::{Exit, Output},
+    standing::{Standing, clock},
 };
 
 /// Further instances get their headline only.
@@ -75,11 +74,12 @@ struct JobRow {
 }
 
 pub fn run(args: &Args, output: Output) -> Result<Exit> {
-    let place = Place::open(&args.target)?;
-    let mut reader = place.applied_reader()?;
+    let backend = args.target.open()?;
+    let mut reader = backend.applied_reader()?;
     let chosen = Chosen::read(&reader, args.name.as_deref())?;
     let what_if = args.what_if.read(reader.project())?;
-    let mut predict = |what_if: &WhatIf| place.block_on(reader.forecast(place.store(), what_if));
+    let mut predict =
+        |what_if: &WhatIf| backend.block_on(reader.forecast(backend.store(), what_if));
     let mut prediction = predict(&WhatIf::default())?;
     let finishes: Vec<_> = prediction.baselines.iter().map(|each| each.expected).collect();
     if let Some(what_if) = &what_if {
@@ -113,7 +113,8 @@ pub fn run(args: &Args, output: Output) -> Result<Exit> {
         baselines: rows,
         jobs: bars.iter().map(|bar| job_row(&reader, bar)).collect(),
     };
-    let painter = Painter { place: &place, reader: &reader, all_rows: args.all, spread: plays > 1 };
+    let painter =
+        Painter { backend: &backend, reader: &reader, all_rows: args.all, spread: plays > 1 };
     output.result(&report, || painter.prose(&report, &forecasts, &bars))?;
     Ok(Exit::Done)
 }
@@ -148,7 +149,7 @@ fn job_row(reader: &Reader, bar: &Bar) -> JobRow {
 }
 
 struct Painter<'a> {
-    place: &'a Place,
+    backend: &'a Backend,
     reader: &'a Reader,
     all_rows: bool,
     /// Several futures were played.
@@ -198,7 +199,7 @@ impl Painter<'_> {
             .as_ref()
             .filter(|_| standing.outlook.as_ref().is_some_and(|it| it.cause.is_some()))
         {
-            text += &format!("{}. Next: {}\n", cause.text, self.place.aim(&cause.command));
+            text += &format!("{}. Next: {}\n", cause.text, self.backend.aim(&cause.command));
         }
         text
     }

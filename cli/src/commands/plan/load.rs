@@ -13,7 +13,7 @@ use tidegate_model::{Instant, Millis, Name};
 use super::{history, list};
 use crate::{
     backend::Target,
-    commands::deploy,
+    flags::Slots,
     output::{Exit, Output, table},
 };
 
@@ -25,15 +25,14 @@ pub struct Args {
     /// A pipeline file, or a folder of them
     #[arg(default_value = ".")]
     path: PathBuf,
-    /// The size of the default pool
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    slots: Option<u32>,
+    #[command(flatten)]
+    slots: Slots,
     #[command(flatten)]
     target: Target,
 }
 
 pub fn run(args: &Args, output: Output) -> Result<Exit> {
-    let project = deploy::load(&args.path, args.slots)?.project;
+    let project = args.slots.load(&args.path)?.project;
     let (runtimes, now) = (history(&args.target, &project)?, tidegate_local::now());
     let graph = Graph::new(&project);
     let none = Default::default();

@@ -6,7 +6,6 @@ mod explain;
 mod forecast;
 mod gantt;
 mod load;
-mod outlook;
 mod simulate;
 mod what_if;
 

@@ -10,21 +10,20 @@ use tidegate_analysis::{
     forecast::{JobRun, Order, Status},
 };
 use tidegate_engine::simulate::{PlayedBaseline, PlayedJob, Rehearsal, Simulation};
+use tidegate_engine::view::Label;
 use tidegate_model::{Calendar, Instant, Millis, Name, Project};
 
 use super::{
     gantt::{Chart, Row},
     history, list,
-    outlook::{arrows, margin},
 };
 use crate::{
     backend::Target,
-    commands::{
-        deploy,
-        inspect::words::{count, section},
-    },
+    flags::Slots,
     output::{Exit, Output},
     span::Span,
+    standing::{arrows, margin},
+    words::{count, section},
 };
 
 const BASELINES_SHOWN: usize = 30;
@@ -36,9 +35,8 @@ pub struct Args {
     path: PathBuf,
     #[command(flatten)]
     span: Span,
-    /// The size of the default pool
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    slots: Option<u32>,
+    #[command(flatten)]
+    slots: Slots,
     /// Give slots in this order, and compare all three
     #[arg(long, value_name = "ORDER", num_args = 0..=1, default_missing_value = "priority")]
     order: Option<Rule>,
@@ -82,8 +80,8 @@ struct Report {
     baselines: Vec<BaselineRow>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     orders: Vec<OrderRow>,
-    assumed_inputs: Vec<String>,
-    unfinished: Vec<String>,
+    assumed_inputs: Vec<Label>,
+    unfinished: Vec<Label>,
     guessed_jobs: usize,
 }
 
@@ -104,7 +102,7 @@ struct BaselineRow {
     baseline: Name,
     period: String,
     status: Status,
-    finish: Option<Instant>,
+    expected_finish: Option<Instant>,
     alert_at: Instant,
     due: Instant,
     margin_s: Option<f64>,
@@ -120,7 +118,7 @@ struct OrderRow {
 struct Calendars<'a>(BTreeMap<&'a Name, Calendar>);
 
 pub fn run(args: &Args, output: Output) -> Result<Exit> {
-    let project = deploy::load(&args.path, args.slots)?.project;
+    let project = args.slots.load(&args.path)?.project;
     let (history, now) = (history(&args.target, &project)?, tidegate_local::now());
     let calendars =
         project.pipelines.iter().map(|each| (&each.name, Calendar::new(each.schedule.clone())));
@@ -145,8 +143,8 @@ pub fn run(args: &Args, output: Output) -> Result<Exit> {
             .filter(|_| args.order.is_some())
             .map(compare)
             .collect(),
-        assumed_inputs: rehearsal.assumed.iter().map(|job| calendars.name(job)).collect(),
-        unfinished: simulation.unfinished.iter().map(|job| calendars.name(job)).collect(),
+        assumed_inputs: rehearsal.assumed.iter().map(|job| calendars.label(job)).collect(),
+        unfinished: simulation.unfinished.iter().map(|job| calendars.label(job)).collect(),
         guessed_jobs: guessed_jobs(&project, &history, now),
     };
     output.result(&report, || {
@@ -168,8 +166,9 @@ fn guessed_jobs(project: &Project, history: &BTreeMap<Name, Runtimes>, now: Inst
 }
 
 impl Calendars<'_> {
-    fn name(&self, job: &JobRun) -> String {
-        format!("{}.{} {}", job.pipeline, job.job, self.0[&job.pipeline].name(job.period))
+    fn label(&self, job: &JobRun) -> Label {
+        let period = self.0[&job.pipeline].name(job.period);
+        Label { pipeline: job.pipeline.clone(), job: Some(job.job.clone()), period }
     }
 
     fn job_row(&self, played: &PlayedJob, start: Instant) -> JobRow {
@@ -188,7 +187,7 @@ impl Calendars<'_> {
             baseline: instance.baseline.clone(),
             period: self.0[&instance.pipeline].name(instance.period),
             status: played.status,
-            finish: played.finish,
+            expected_finish: played.finish,
             alert_at: instance.alert_at,
             due: instance.due,
             margin_s: played.margin().map(Millis::as_seconds_f64),
@@ -199,7 +198,11 @@ impl Calendars<'_> {
     fn chart(&self, simulation: &Simulation, several_runs: bool, all_rows: bool) -> String {
         let from = simulation.start;
         let row = |played: &PlayedJob| Row {
-            label: if several_runs { self.name(&played.job) } else { played.job.job.to_string() },
+            label: if several_runs {
+                self.label(&played.job).to_string()
+            } else {
+                played.job.job.to_string()
+            },
             key: played.on_key_path,
             times: Some([played.ready, played.start, played.end]),
             notes: [played.start - from, played.end - from, played.priority]
@@ -260,7 +263,7 @@ fn summary(report: &Report, runs: usize) -> String {
         [("Taken to be there", &report.assumed_inputs), ("Never started", &report.unfinished)]
     {
         if !names.is_empty() {
-            text += &format!("{what}: {}.\n", list(names.iter().cloned()));
+            text += &format!("{what}: {}.\n", list(names.iter().map(Label::to_string)));
         }
     }
     text

@@ -1,22 +1,20 @@
 //! Reads the changes that `forecast` is to try.
 
 use anyhow::{Result, bail, ensure};
-use tidegate_engine::{
-    JobRef,
-    baselines::{Pace, WhatIf},
-};
-use tidegate_model::{Millis, Name, Project, limits::DEFAULT_POOL, name};
+use tidegate_analysis::pace::Pace;
+use tidegate_engine::{JobRef, baselines::WhatIf};
+use tidegate_model::{Name, Project, limits::DEFAULT_POOL, name};
 
 use super::list;
+use crate::flags::Slots;
 
 const FORMS: &str = "write JOB=45m, JOB=+20m, JOB=150% or pool:NAME=8";
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// Try this size for the default pool
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    slots: Option<u32>,
+    #[command(flatten)]
+    slots: Slots,
     /// Try a change: JOB=45m, JOB=+20m, JOB=150% or pool:NAME=8; may be repeated
     #[arg(long, value_name = "CHANGE", value_parser = parse)]
     what_if: Vec<Typed>,
@@ -35,16 +33,7 @@ fn parse(text: &str) -> Result<Typed, String> {
         let slots = value.parse().ok().filter(|slots| *slots > 0);
         return Ok(Typed::Pool(pool.into(), slots.ok_or("a pool has one slot or more")?));
     }
-    let length = |text: &str| text.parse::<Millis>().map_err(|error| format!("{error}; {FORMS}"));
-    let pace = match (value.strip_prefix('+'), value.strip_suffix('%')) {
-        (plus, Some(percent)) => {
-            let share = percent.trim().parse::<f64>().ok().filter(|it| (0.0..=1e6).contains(it));
-            let share = share.ok_or("a percentage is a number from 0 to 1000000")? / 100.0;
-            Pace::Times(share + if plus.is_some() { 1.0 } else { 0.0 })
-        }
-        (Some(more), None) => Pace::LongerBy(length(more)?),
-        (None, None) => Pace::Takes(length(value)?),
-    };
+    let pace = value.parse().map_err(|error| format!("{error}; {FORMS}"))?;
     Ok(Typed::Job(name.into(), pace))
 }
 
@@ -52,7 +41,7 @@ impl Args {
     /// `None` if nothing is to be tried.
     pub fn read(&self, project: &Project) -> Result<Option<WhatIf>> {
         let mut what_if = WhatIf::default();
-        what_if.slots.extend(self.slots.map(|slots| (DEFAULT_POOL.into(), slots)));
+        what_if.slots.extend(self.slots.slots.map(|slots| (DEFAULT_POOL.into(), slots)));
         for typed in &self.what_if {
             match typed {
                 Typed::Pool(pool, slots) => {
@@ -63,7 +52,7 @@ impl Args {
                 Typed::Job(job, pace) => what_if.runtimes.push((find_job(project, job)?, *pace)),
             }
         }
-        Ok((self.slots.is_some() || !self.what_if.is_empty()).then_some(what_if))
+        Ok((self.slots.slots.is_some() || !self.what_if.is_empty()).then_some(what_if))
     }
 }
 

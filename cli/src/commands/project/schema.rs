@@ -40,6 +40,10 @@ pub fn run(args: &Args, output: Output) -> Result<Exit> {
 }
 
 fn event() -> Value {
+    let or_number = |mut schema: Value| {
+        schema["type"] = json!(["string", "number"]);
+        schema
+    };
     let keys = json!({
         "status": { "enum": ["started", "succeeded", "failed", "returned"], "description": "`returned` hands an attempt back, and needs a token." },
         "token": text("The token of a released job."),
@@ -48,10 +52,10 @@ fn event() -> Value {
         "job": text("An external job."),
         "period": text("The period's name, such as 2026-06-01."),
         "namespace": text("For an external job outside the default namespace."),
-        "started_at": instant("When the job started."),
-        "finished_at": instant("When the job ended."),
+        "started_at": or_number(instant("When the job started: RFC 3339, or Unix seconds or milliseconds.")),
+        "finished_at": or_number(instant("When the job ended.")),
         "message": text("A note for people."),
-        "revision": text("A value not seen before means that the data was corrected."),
+        "revision": or_number(text("A value not seen before means that the data was corrected.")),
         "output": { "description": "A small value that is handed to dependants." },
         "log_tail": text("The last lines that the job printed."),
         "log_url": text("Where the job's whole output is."),
@@ -66,7 +70,7 @@ fn job() -> Value {
     let keys = json!({
         "namespace": text("The namespace that the job belongs to."),
         "pipeline": text("The pipeline's name."),
-        "job": text("The job's name; `job[shard]` for a shard."),
+        "job": text("The job's name, without the shard."),
         "shard": text("The shard's name."),
         "period": text("The period's name."),
         "period_start": instant("The first moment of the period."),

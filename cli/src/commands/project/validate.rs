@@ -7,9 +7,9 @@ use serde_json::json;
 use tidegate_model::{Pipeline, project::parse};
 
 use crate::{
-    commands::inspect::words::count,
     output::{Exit, Output, note, table},
     project,
+    words::count,
 };
 
 #[derive(clap::Args)]
@@ -36,7 +36,7 @@ pub fn run(args: &Args, output: Output) -> Result<Exit> {
     let pipelines = &parsed.project.pipelines;
     let summaries: Vec<_> = pipelines
         .iter()
-        .map(|each| json!({ "pipeline": each.name, "schedule": each.schedule.to_string(), "jobs": each.jobs.len(), "edges": edges(each) }))
+        .map(|each| json!({ "pipeline": each.name, "schedule": each.schedule.to_string(), "jobs": each.jobs.len(), "edges": each.edge_count() }))
         .collect();
     let report = json!({ "valid": true, "problems": [], "warnings": parsed.warnings, "pipelines": summaries });
     output.result(&report, || {
@@ -52,10 +52,6 @@ fn row(pipeline: &Pipeline) -> Vec<String> {
         pipeline.name.to_string(),
         format!("{}{manual}", pipeline.schedule),
         count(pipeline.jobs.len(), "job"),
-        count(edges(pipeline), "edge"),
+        count(pipeline.edge_count(), "edge"),
     ]
-}
-
-fn edges(pipeline: &Pipeline) -> usize {
-    pipeline.jobs.iter().map(|job| job.needs.len() + job.links.len()).sum()
 }

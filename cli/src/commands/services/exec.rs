@@ -8,7 +8,7 @@ use std::{
     process::{Command, Stdio},
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 use signal_hook::{
@@ -17,8 +17,7 @@ use signal_hook::{
 };
 use tidegate_local::now;
 use tidegate_model::{
-    Calendar, Instant, Name, Pipeline, Project, Report, Status, Subject, limits::DEFAULT_NAMESPACE,
-    name::unknown,
+    Calendar, Instant, Name, Pipeline, Project, Report, Status, Subject, name::unknown,
 };
 
 use crate::{
@@ -134,7 +133,6 @@ impl Poster<'_> {
         };
         let (pipeline, job) = self.args.job.clone();
         let report = Report {
-            namespace: Some(backend.namespace().clone()).filter(|it| *it != DEFAULT_NAMESPACE),
             started_at: Some(self.began),
             finished_at,
             message,
@@ -142,10 +140,7 @@ impl Poster<'_> {
             revision: (status == Status::Succeeded).then(|| self.began.to_string()),
             ..Report::new(Subject::External { pipeline, job, period: period.clone() }, status)
         };
-        if let Some(stack) = backend.stack() {
-            return Ok(backend.block_on(stack.events().publish(&report))?);
-        }
-        backend.take_turn(report.into())?.rejected.pop().map_or(Ok(()), |reason| bail!(reason))
+        backend.post(report).map(drop)
     }
 }
 
@@ -163,10 +158,11 @@ fn period(args: &Args, backend: &Backend, began: Instant) -> Result<String> {
     }
     // A date means the same whenever the scheduler reads it, and a poster may not read the state.
     let is_date = |text: &&String| text.starts_with(|c: char| c.is_ascii_digit());
-    if let Some(date) = args.period.as_ref().filter(is_date).filter(|_| backend.stack().is_some()) {
+    let reader = backend.applied_reader();
+    let unreadable = reader.is_err() && backend.stack().is_some();
+    if let Some(date) = args.period.as_ref().filter(is_date).filter(|_| unreadable) {
         return Ok(date.clone());
     }
-    let reader = backend.applied_reader();
     let reader =
         reader.context("cannot read the schedule; give --project, or a date in --period")?;
     let pipeline = pipeline_of(reader.project(), args)?;

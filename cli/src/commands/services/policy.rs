@@ -4,7 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use tidegate_launch::policy::{Home, Needs, event_pattern};
+use tidegate_launch::{
+    event_pattern,
+    policy::{Home, Needs},
+};
 
 use crate::{
     output::{Exit, Output, note},

@@ -172,7 +172,7 @@ impl Analysis {
                     steps.push(Step {
                         job: network.name(wire.to),
                         duration_s: timing.value.as_seconds_f64(),
-                        origin: timing.origin,
+                        source: timing.origin,
                         runs: timing.runs,
                         external: network.job(wire.to).is_external(),
                         times: 1,
@@ -229,7 +229,11 @@ impl Analysis {
             self.network.jobs(place).filter(|(node, _)| self.network.is_outside_data(*node));
         let wait = |(node, job): (u32, &Job)| {
             let Timing { value, origin, .. } = self.timings[node as usize];
-            OutsideWait { job: job.name.clone(), duration_s: value.as_seconds_f64(), origin }
+            OutsideWait {
+                job: job.name.clone(),
+                duration_s: value.as_seconds_f64(),
+                source: origin,
+            }
         };
         waits.map(wait).collect()
     }

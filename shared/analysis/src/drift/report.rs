@@ -136,7 +136,7 @@ pub struct Step {
     #[serde(flatten)]
     pub job: JobRef,
     pub duration_s: f64,
-    pub origin: Origin,
+    pub source: Origin,
     pub runs: u32,
     pub external: bool,
     /// How often one turn of the cycle takes this step: above one only across schedules.
@@ -149,7 +149,7 @@ pub struct Step {
 pub struct OutsideWait {
     pub job: Name,
     pub duration_s: f64,
-    pub origin: Origin,
+    pub source: Origin,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

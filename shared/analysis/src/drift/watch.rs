@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tidegate_model::{Alert, Instant, Millis, Severity};
+use tidegate_model::{Alert, Instant, Millis, Severity, words::count};
 
 use super::{Origin, Report, Step, Verdict, observed::median_slope, words};
 
@@ -146,7 +146,7 @@ impl Record {
 /// external job that never reports its start stays a guess, and must not silence its pipeline.
 fn is_guesswork(report: &Report) -> bool {
     let time = |step: &Step| step.duration_s * f64::from(step.times);
-    let guessed = report.cycle.iter().filter(|step| step.origin == Origin::Guess).map(time);
+    let guessed = report.cycle.iter().filter(|step| step.source == Origin::Guess).map(time);
     let mostly_known =
         guessed.sum::<f64>() <= report.cycle.iter().map(time).sum::<f64>() * GUESS_SHARE;
     report.rests_on_guesses && (report.verdict == Verdict::Unstable || !mostly_known)
@@ -176,7 +176,7 @@ fn alert(report: &Report, condition: Condition, crossing: Option<f64>, now: Inst
             (Severity::Warning, "near_limit", summary)
         }
         Condition::Rising => {
-            let days = words::count(days.unwrap_or(1), "day");
+            let days = count(days.unwrap_or(1), "day");
             let summary = format!("{name} will be unstable in about {days}: {lambda}, and rising");
             (Severity::Warning, "trend", summary)
         }
@@ -203,7 +203,7 @@ fn detail(report: &Report) -> String {
         report
             .lambda_s
             .map(|_| format!("Critical cycle: {}", words::cycle(&report.critical_cycle))),
-        (estimated > 0).then(|| format!("Not measured yet: {}.", words::count(estimated, "job"))),
+        (estimated > 0).then(|| format!("Not measured yet: {}.", count(estimated, "job"))),
         words::best_cure(report).map(|cure| format!("Best cure: {cure}")),
     ];
     lines.into_iter().flatten().collect::<Vec<_>>().join("\n")

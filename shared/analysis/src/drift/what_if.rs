@@ -3,20 +3,17 @@
 use std::sync::Arc;
 
 use serde::Serialize;
-use tidegate_model::{Millis, Name, Project, name};
+use tidegate_model::{Name, Project, name};
 
 use super::{Analysis, JobRef, Timing, Verdict};
+use crate::pace::Pace;
 
 /// Jobs are named `job` or `pipeline.job`.
 #[derive(Clone, Debug, PartialEq)]
 pub enum WhatIf {
-    Duration {
+    Runtime {
         job: String,
-        value: Millis,
-    },
-    Scale {
-        job: String,
-        factor: f64,
+        pace: Pace,
     },
     /// `to` no longer needs `from`: `back` periods earlier, or with `None` at all.
     DropEdge {
@@ -88,11 +85,11 @@ impl Analysis {
             Ok(self.network.place(nodes[0]))
         };
         match change {
-            WhatIf::Duration { job, value } => retime(job, &|timing| {
-                (timing.value, timing.origin) = (*value, super::Origin::Assumed);
-            }),
-            WhatIf::Scale { job, factor } => retime(job, &|timing| {
-                timing.value = Millis::from_seconds_f64(timing.value.as_seconds_f64() * factor);
+            WhatIf::Runtime { job, pace } => retime(job, &|timing| {
+                timing.value = pace.apply(timing.value);
+                if let Pace::Takes(_) = pace {
+                    timing.origin = super::Origin::Assumed;
+                }
             }),
             WhatIf::DropEdge { from, back, to } => self.drop_edge(project, from, *back, to),
             WhatIf::AllowOverlap { pipeline } => {

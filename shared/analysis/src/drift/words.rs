@@ -1,6 +1,6 @@
 //! The sentences that reports, pull-request comments and alerts share.
 
-use tidegate_model::{Millis, Name};
+use tidegate_model::{Millis, Name, words::count};
 
 use super::{Action, Change, Dependency, Report, Verdict};
 
@@ -18,11 +18,6 @@ pub fn seconds(value: f64) -> String {
 pub fn plain_seconds(value: f64) -> String {
     let scale = if value.abs() < 10.0 { 1000.0 } else { 10.0 };
     format!("{} s", (value * scale).round() / scale)
-}
-
-/// `1 run`, `2 runs`.
-pub fn count<N: TryInto<u64> + Copy + std::fmt::Display>(number: N, noun: &str) -> String {
-    format!("{number} {noun}{}", if number.try_into().is_ok_and(|n| n == 1) { "" } else { "s" })
 }
 
 pub fn list(names: &[String], separator: &str) -> String {

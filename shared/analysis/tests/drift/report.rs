@@ -5,6 +5,7 @@ use tidegate_analysis::drift::{
     Analysis, Binds, Change, Options, Origin, Pattern, Report, Statistic, Timing, Verdict, WhatIf,
     words,
 };
+use tidegate_analysis::pace::Pace;
 use tidegate_model::{Instant, Millis, project::parse_str};
 
 use crate::{FEATURES, analysis, hourly, report};
@@ -132,7 +133,7 @@ fn a_verdict_says_when_a_guess_could_turn_it() {
         )))
     };
     assert_eq!(with("10m").guessed, ["b"]);
-    assert_eq!(with("10m").cycle[1].origin, Origin::Guess);
+    assert_eq!(with("10m").cycle[1].source, Origin::Guess);
     for (a, verdict, rests) in [
         ("10m", Verdict::Stable, true),
         ("1h", Verdict::Unstable, true),
@@ -208,7 +209,8 @@ fn what_ifs_name_what_does_not_exist() {
     let drop =
         |from: &str, back, to: &str| WhatIf::DropEdge { from: from.into(), back, to: to.into() };
     let lambda = |changes: &[WhatIf]| analysis.what_if(changes).map(|s| s.pipelines[0].lambda_s);
-    let faster = WhatIf::Duration { job: "features.train".into(), value: Millis::seconds(500) };
+    let faster =
+        WhatIf::Runtime { job: "features.train".into(), pace: Pace::Takes(Millis::seconds(500)) };
     assert_eq!(lambda(std::slice::from_ref(&faster)), Ok(Some(2500.0)));
     assert_eq!(lambda(&[drop("build", None, "train")]), Ok(Some(2000.0)));
     let all = [faster, drop("train", Some(1), "build"), drop("build", None, "build")];
@@ -240,7 +242,7 @@ fn each_action_gives_what_making_the_change_gives() {
         for action in &analysis.report()[0].plan {
             let change = match &action.change {
                 Change::HalveJob { job, .. } => {
-                    WhatIf::Scale { job: job.job.to_string(), factor: 0.5 }
+                    WhatIf::Runtime { job: job.job.to_string(), pace: Pace::Times(0.5) }
                 }
                 Change::RemoveEdge { edge } => match (&edge.needs, &edge.job) {
                     (Some(from), Some(to)) => WhatIf::DropEdge {

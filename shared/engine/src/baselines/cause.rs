@@ -2,9 +2,14 @@
 
 use serde::Serialize;
 use tidegate_analysis::forecast::{JobRun, Outlook, Phase, Play, TaskIx, Wait};
+use tidegate_model::Name;
 
-use super::survey::Survey;
-use crate::{RunId, state::Engine, view::naming::for_shell};
+use super::{delay::Delay, survey::Survey};
+use crate::{
+    RunId,
+    state::{Engine, load::job_named},
+    view::naming::for_shell,
+};
 
 /// Why a job will not succeed until someone acts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -43,7 +48,7 @@ impl Trouble {
     }
 }
 
-/// The first job of a key path.
+/// The first job of a key path, or a finished one that lost more time.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cause {
     pub job: JobRun,
@@ -51,6 +56,8 @@ pub struct Cause {
     /// `sales.extract 2026-06-01 has failed`
     pub text: String,
     pub command: String,
+    /// The first job of the key path.
+    pub(super) next: Name,
     pub(super) task: TaskIx,
 }
 
@@ -66,6 +73,7 @@ impl Engine {
         survey: &Survey,
         play: &Play,
         outlook: &Outlook,
+        delay: Option<&Delay>,
     ) -> Option<Cause> {
         let place = outlook.key_path.iter().position(|step| outlook.scope.contains(step.task))?;
         let (step, workload) = (&outlook.key_path[place], &survey.workload);
@@ -96,8 +104,20 @@ impl Engine {
             }
             _ => "has not started".into(),
         };
-        let text = format!("{} {state}", self.name_of(&job));
-        Some(Cause { command: self.remedy(&job, trouble), job, trouble, text, task: step.task })
+        let (next, mut text) = (job.job.clone(), format!("{} {state}", self.name_of(&job)));
+        let job = delay.map_or(job, |delay| delay.job.clone());
+        if let Some(Delay { took, usual, .. }) = delay {
+            let (name, took, usual) = (self.name_of(&job), took.rounded(), usual.rounded());
+            text = format!("{name} took {took}, and usually takes {usual}; {text}");
+        }
+        Some(Cause {
+            command: self.remedy(&job, trouble),
+            job,
+            trouble,
+            text,
+            next,
+            task: step.task,
+        })
     }
 
     /// `sales.extract 2026-06-01`
@@ -112,6 +132,13 @@ impl Engine {
             (Some(Trouble::Paused), _) => format!("tidegate resume {pipeline}"),
             (Some(Trouble::NotOpened | Trouble::Skipped), None) => {
                 format!("tidegate start {pipeline} --period {period}")
+            }
+            // Only its owner can run it again, and `why` says when a report may stand in.
+            (Some(Trouble::Failed), Some(run))
+                if job_named(&run.outline, &job.job)
+                    .is_some_and(|ix| run.outline.job(ix).is_external()) =>
+            {
+                format!("tidegate why {target} --period {period}")
             }
             (Some(Trouble::Failed | Trouble::Cancelled | Trouble::Skipped | Trouble::Stale), _) => {
                 format!("tidegate rerun {target} --period {period} --yes")

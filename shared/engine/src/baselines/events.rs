@@ -90,7 +90,9 @@ impl Engine {
 
     /// A failure has an alert of its own, so an error is only logged.
     pub(super) fn announce(&mut self, event: &Event, instance: &Instance) {
-        let body = serde_json::to_value(event).unwrap_or_default();
+        let period = self.period_name(&RunId::from(&event.job));
+        let body =
+            serde_json::json!({"job": event.job.job, "period": period, "attempt": event.attempt});
         let entry =
             LogEntry::new(event.kind.as_str(), self.now, Some(&event.job.pipeline), &event.text);
         self.log(LogEntry { body, ..entry });
@@ -104,7 +106,6 @@ impl Engine {
                 command: Some(self.remedy(&event.job, None)),
                 ..Alert::new("slow", Severity::Warning, self.now, &event.text)
             };
-            let period = self.period_name(&RunId::from(&event.job));
             self.alert(
                 alert
                     .with("job", &event.job.job)

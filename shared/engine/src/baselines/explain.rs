@@ -11,7 +11,6 @@ use tidegate_model::{Instant, Job, JobIx, Millis, Name, name};
 use super::Instance;
 use crate::{
     AttemptRecord, Error, Outcome, Reader, RunId,
-    decide::links::Found,
     error::Step,
     keys,
     ports::{Scan, Store},
@@ -89,7 +88,7 @@ impl Reader {
                 break;
             };
             if read.len() < MAX_RUNS && trace.succeeded.is_none_or(|at| at > past.opened) {
-                let inputs = |engine: &mut Engine| engine.inputs_in_runs(&run, job);
+                let inputs = |engine: &mut Engine| engine.inputs(&run, job);
                 for input in self.session.drive(store, inputs).await? {
                     trace.inputs.push(*places.entry(input.clone()).or_insert_with(|| {
                         found.push(input);
@@ -190,7 +189,11 @@ impl Engine {
         };
         let instances: Vec<_> = self.instances_of(&id.pipeline, run.opening.period).collect();
         Ok(match instances.iter().find(|instance| instance.baseline == baseline) {
-            Some(instance) => Ok((Some(instance.clone()), self.jobs_of(instance), opened)),
+            Some(instance) => {
+                // A period that is over keeps the deadline that it had.
+                let settled = self.rows.json(&instance.record_key())?;
+                Ok((settled.or_else(|| Some(instance.clone())), self.jobs_of(instance), opened))
+            }
             None => Err(name::unknown(
                 "baseline",
                 baseline,
@@ -266,15 +269,6 @@ impl Engine {
             succeeded,
             usual: usual(runtimes, job, run.opening.opened_at, self.now),
         })
-    }
-
-    fn inputs_in_runs(&mut self, id: &RunId, ix: JobIx) -> Step<Vec<(RunId, JobIx)>> {
-        let linked = self.sources(id, ix)?.into_iter().filter_map(|source| match source.found {
-            Found::Job(job) => Some((source.run, job)),
-            _ => None,
-        });
-        let needs = self.run(id).into_iter().flat_map(|run| &run.outline.job(ix).needs);
-        Ok(needs.map(|job| (id.clone(), *job)).chain(linked).collect())
     }
 
     /// Attempts are stored by period, so the periods that may have been running are read.

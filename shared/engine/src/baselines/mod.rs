@@ -6,6 +6,7 @@
 //! Commands and pages get the same forecast through [`crate::Reader::forecast`].
 
 mod cause;
+mod delay;
 mod events;
 mod explain;
 mod habits;
@@ -23,5 +24,5 @@ mod wiring;
 pub use cause::{Cause, Trouble};
 pub use explain::Explanation;
 pub use instance::{Event, EventKind, Instance};
-pub use view::{Bar, BaselineForecast, Pace, Prediction, WhatIf};
+pub use view::{Bar, BaselineForecast, Prediction, WhatIf};
 pub(crate) use watch::{Watch, watch};

@@ -3,10 +3,13 @@
 use std::collections::BTreeSet;
 
 use tidegate_analysis::forecast::{Change, Level, Outlook};
-use tidegate_model::{Alert, Instant, Millis, Period, Severity};
+use tidegate_model::{Alert, Instant, Millis, Period, Severity, words::some_of};
 
 use super::{Cause, Instance, telling::News};
 use crate::state::Engine;
+
+const MAX_KEY_PATH_LISTED: usize = 50;
+const MAX_KEY_PATH_TOLD: usize = 12;
 
 /// The part of a forecast that an alert tells.
 pub(super) struct Reading<'a> {
@@ -55,11 +58,7 @@ impl Engine {
 
     /// The time in the pipeline's zone, with the date unless it is that of the deadline.
     fn clock(&self, instance: &Instance, at: Instant) -> String {
-        let calendar = &self.tracks[&instance.pipeline].ledger.calendar;
-        match calendar.local_date(at) == calendar.local_date(instance.due) {
-            true => calendar.clock(at),
-            false => format!("{} {}", calendar.local_date(at), calendar.clock(at)),
-        }
+        self.tracks[&instance.pipeline].ledger.calendar.clock_near(at, instance.due)
     }
 
     /// An incident has opened or got worse, or the forecast is safe again.
@@ -92,9 +91,12 @@ impl Engine {
             .with("expected_finish", outlook.expected)
             .with("p90_finish", outlook.p90)
             .with("chance", (outlook.chance * 100.0).round() / 100.0)
-            .with("job", cause.map(|cause| cause.job.name_from(&instance.pipeline)))
+            .with("job", cause.map(|cause| &cause.job.job))
+            .with("job_pipeline", cause.map(|cause| &cause.job.pipeline))
+            .with("job_period", cause.map(|cause| self.period_name(&(&cause.job).into())))
             .with("retry_by", retry_by)
-            .with("key_path", key_path)
+            .with("key_path", &key_path[..key_path.len().min(MAX_KEY_PATH_LISTED)])
+            .with("key_path_jobs", key_path.len())
     }
 
     fn forecast_detail(&self, instance: &Instance, reading: &Reading) -> String {
@@ -112,17 +114,18 @@ impl Engine {
             (&reading.cause, reading.level)
         {
             lines.push(match reading.retry_by {
-                Some(at) => format!(
-                    "If {} starts afresh by {}, it still makes it.",
-                    cause.job.job,
-                    clock(at)
-                ),
+                Some(at) => {
+                    format!("If {} starts afresh by {}, it still makes it.", cause.next, clock(at))
+                }
                 None => {
-                    format!("It is too late for a fresh start of {} to make it.", cause.job.job)
+                    format!("It is too late for a fresh start of {} to make it.", cause.next)
                 }
             });
         }
-        lines.push(format!("Key path: {}.", reading.key_path.join(", ")));
+        lines.push(format!(
+            "Key path: {}.",
+            some_of(reading.key_path.iter().cloned(), MAX_KEY_PATH_TOLD)
+        ));
         lines.push(format!(
             "Times are in {}.",
             self.tracks[&instance.pipeline].ledger.calendar.schedule().zone_name()

@@ -7,6 +7,7 @@ use tidegate_model::{Alert, Instant, Name};
 
 use super::{
     Cause, Event, Instance,
+    delay::Delay,
     instance::{Book, Voice},
     notice::Reading,
     survey::Survey,
@@ -17,7 +18,6 @@ use crate::{
     state::Engine,
 };
 
-const MAX_KEY_PATH_NAMED: usize = 12;
 /// Finding the last moment for a retry takes about ten plays per alert. Past this many tasks times
 /// alerts, the longest path stands in.
 const MAX_SEARCHED_TASKS: usize = 50_000;
@@ -26,6 +26,7 @@ const MAX_SEARCHED_TASKS: usize = 50_000;
 struct Basis<'a> {
     survey: &'a Survey,
     forecast: &'a Forecast,
+    delays: Vec<Option<Delay>>,
     searches: bool,
 }
 
@@ -38,6 +39,12 @@ impl Engine {
     ) -> Step<()> {
         let events = |(instance, outlook)| self.new_events(instance, &survey.workload, outlook);
         let events = all(instances.iter().zip(&forecast.outlooks).map(events))?;
+        let told = |instance: &Instance| match &instance.incident {
+            _ if instance.voice == Voice::Silent => Level::Breached,
+            Some(incident) if incident.is_open() => incident.level,
+            _ => Level::Safe,
+        };
+        let delays = self.delays(instances, survey, forecast, told)?;
         self.announce_once(instances, &events);
         let mut updates = BTreeMap::<Name, (Book, Vec<News<usize>>)>::new();
         for (source, (instance, events)) in instances.iter().zip(events).enumerate() {
@@ -53,6 +60,7 @@ impl Engine {
         let basis = Basis {
             survey,
             forecast,
+            delays,
             searches: alerts * survey.workload.len() <= MAX_SEARCHED_TASKS,
         };
         let notice = |engine: &Self, news: &News<usize>| engine.notice(news, &basis);
@@ -104,16 +112,14 @@ impl Engine {
     fn notice(&self, news: &News<usize>, basis: &Basis) -> Alert {
         let (instance, outlook) = (&news.instance, &basis.forecast.outlooks[news.source]);
         let level = Level::of(outlook.expected, instance.alert_at, instance.due, self.now);
-        let cause = self.at_fault(basis.survey, &basis.forecast.typical, outlook);
+        let delay = basis.delays[news.source].as_ref();
+        let cause = self.at_fault(basis.survey, &basis.forecast.typical, outlook, delay);
         let at_risk = matches!(level, Level::Warning | Level::BreachPredicted);
         let retry_by =
             cause.as_ref().filter(|_| at_risk).and_then(|cause| basis.retry_by(news.source, cause));
         let jobs =
             outlook.own_path().filter_map(|step| basis.survey.workload[step.task].job.as_ref());
-        let mut key_path: Vec<_> = jobs.map(|job| job.name_from(&instance.pipeline)).collect();
-        if key_path.len() > MAX_KEY_PATH_NAMED {
-            key_path.splice(MAX_KEY_PATH_NAMED - 2..key_path.len() - 1, ["...".into()]);
-        }
+        let key_path = jobs.map(|job| job.name_from(&instance.pipeline)).collect();
         self.forecast_notice(
             instance,
             news.change,

@@ -167,18 +167,15 @@ impl Engine {
             !jobs.is_empty() && jobs.iter().all(|job| run.verdict(*job) == Verdict::Good)
         };
         let Some(run) = self.run(&id).filter(done) else { return Ok(None) };
-        let own = |record: &&AttemptRecord| record.run == id;
-        let latest = match self.turn.runs.contains(&id) {
-            true => self.turn.ended.iter().filter(own).map(|record| record.finished_at).max(),
-            // The turn that finished it did not get as far as the watch.
-            false => {
-                let key =
-                    |job| keys::attempt(&id, &run.outline.job(job).name, run.cell(job).accepted);
-                let records =
-                    all(jobs.iter().map(|job| self.rows.json::<AttemptRecord>(&key(*job))))?;
-                records.iter().flatten().map(|record| record.finished_at).max()
-            }
-        };
+        let key = |job| keys::attempt(&id, &run.outline.job(job).name, run.cell(job).accepted);
+        let records = all(jobs.iter().map(|job| self.rows.json::<AttemptRecord>(&key(*job))))?;
+        let records = || records.iter().flatten();
+        let ended: BTreeSet<_> =
+            self.turn.ended.iter().filter(|it| it.run == id).map(|it| &it.job).collect();
+        // Marked done in this turn, or made valid by an input: no record has that time.
+        let unrecorded =
+            self.turn.runs.contains(&id) && !records().any(|it| ended.contains(&it.job));
+        let latest = records().map(|it| it.finished_at).max().filter(|_| !unrecorded);
         Ok(Some(latest.map_or(self.now, |latest| latest.min(self.now))))
     }
 

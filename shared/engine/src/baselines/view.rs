@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use tidegate_analysis::forecast::{
-    Effort, Forecast, JobRun, Latest, Level, Outlook, Phase, Play, Player, TaskIx, Wait, Workload,
+    Effort, Forecast, JobRun, Latest, Level, Phase, Play, Player, TaskIx, Wait, Workload,
 };
-use tidegate_model::{Instant, Millis, Name};
+use tidegate_analysis::pace::Pace;
+use tidegate_model::{Instant, Name, name};
 
-use super::{Cause, Instance, Trouble, instance::records, survey::Survey};
+use super::{Cause, Instance, Trouble, delay::Delay, instance::records, survey::Survey};
 use crate::{
     Error, JobRef, Reader,
     error::{Step, all},
@@ -21,13 +22,6 @@ pub struct WhatIf {
     pub slots: Vec<(Name, u32)>,
     /// How long a job takes in all, in every period.
     pub runtimes: Vec<(JobRef, Pace)>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Pace {
-    Takes(Millis),
-    LongerBy(Millis),
-    Times(f64),
 }
 
 #[derive(Clone, Debug)]
@@ -85,7 +79,12 @@ impl Reader {
         };
         let (mut survey, instances) = self.session.drive(store, survey).await?;
         what_if.apply(&mut survey.workload);
-        Ok(self.engine().predict(instances, &survey))
+        let forecast =
+            Forecast::new(&Player::new(&survey.workload), &survey.targets, Effort::THOROUGH);
+        let delays =
+            |engine: &mut Engine| engine.delays(&instances, &survey, &forecast, |_| Level::Safe);
+        let delays = self.session.drive(store, delays).await?;
+        Ok(self.engine().predict(instances, &survey, &forecast, &delays))
     }
 
     /// A pipeline's instances that are over, newest first: at most `limit`.
@@ -110,17 +109,12 @@ impl WhatIf {
         }
         for task in workload.tasks_mut() {
             let Some(job) = &task.job else { continue };
-            let family = job.job.split('[').next().unwrap_or_default();
+            let family = name::family(&job.job);
             let names = |named: &JobRef| {
                 named.pipeline == job.pipeline && (named.job == job.job || named.job == family)
             };
             for (_, change) in self.runtimes.iter().filter(|(named, _)| names(named)) {
-                let mean = &mut task.runtime.mean;
-                *mean = match *change {
-                    Pace::Takes(length) => length,
-                    Pace::LongerBy(length) => *mean + length,
-                    Pace::Times(factor) => Millis::from_seconds_f64(mean.as_seconds_f64() * factor),
-                };
+                task.runtime.mean = change.apply(task.runtime.mean);
             }
         }
     }
@@ -163,11 +157,16 @@ impl Engine {
             .any(|job| run.is_none_or(|run| run.verdict(*job) != Verdict::Good))
     }
 
-    fn predict(&self, instances: Vec<Instance>, survey: &Survey) -> Prediction {
-        let workload = &survey.workload;
-        let forecast = Forecast::new(&Player::new(workload), &survey.targets, Effort::THOROUGH);
-        let play = &forecast.typical;
-        let baseline = |(instance, outlook): (Instance, &Outlook)| {
+    fn predict(
+        &self,
+        instances: Vec<Instance>,
+        survey: &Survey,
+        forecast: &Forecast,
+        delays: &[Option<Delay>],
+    ) -> Prediction {
+        let (workload, play) = (&survey.workload, &forecast.typical);
+        let baseline = |(place, instance): (usize, Instance)| {
+            let outlook = &forecast.outlooks[place];
             let latest = |task| outlook.scope.latest(workload, task, instance.alert_at);
             let path = outlook.own_path().map(|step| (step.task, &step.wait)).collect();
             BaselineForecast {
@@ -176,7 +175,7 @@ impl Engine {
                 p90: outlook.p90,
                 chance: outlook.chance,
                 plain: outlook.scope.plain_finish(workload),
-                cause: self.at_fault(survey, play, outlook),
+                cause: self.at_fault(survey, play, outlook, delays[place].as_ref()),
                 key_path: outlook
                     .own_path()
                     .filter_map(|step| workload[step.task].job.clone())
@@ -192,7 +191,7 @@ impl Engine {
         Prediction {
             now: self.now,
             plays: forecast.plays,
-            baselines: instances.into_iter().zip(&forecast.outlooks).map(baseline).collect(),
+            baselines: instances.into_iter().enumerate().map(baseline).collect(),
             open_jobs: bars(survey, play, open.into_iter(), &path, |_| None),
         }
     }

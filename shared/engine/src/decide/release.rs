@@ -108,7 +108,7 @@ impl Engine {
         let (work, queue) = match (&job.kind, attempt.consumer) {
             (Kind::Run(command), Consumer::Worker) => (Work::Run(command.clone()), None),
             (Kind::Message { body, queue }, Consumer::Queue) => {
-                (Work::Message(body.clone()), queue.clone())
+                (Work::Message(body.clone().into()), queue.clone())
             }
             (Kind::Launch(launch), Consumer::Launcher) => (Work::Launch(launch.clone()), None),
             _ => return None,

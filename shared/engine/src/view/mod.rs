@@ -25,8 +25,7 @@ pub use self::{
 };
 use crate::{
     AttemptRecord, Command, Envelope, Error, Host, LogEntry, Releases, Reply, Request, RunId,
-    Version, codec,
-    definitions::{self, Manifest},
+    Version, codec, definitions,
     error::all,
     keys,
     ports::{Key, Scan, Store},
@@ -110,7 +109,7 @@ impl Reader {
         (from, mut to): (Option<Instant>, Option<Instant>),
         limit: usize,
     ) -> Result<Vec<RunId>, Error> {
-        let second = |at: Instant| Instant(at.0.div_euclid(1000) * 1000).to_string();
+        let second = |at: Instant| at.whole_second().to_string();
         let mut runs = Vec::new();
         // Periods that have only readers or early reports have a row too.
         while runs.len() < limit && from.zip(to).is_none_or(|(from, to)| from <= to) {
@@ -155,7 +154,7 @@ impl Reader {
         pipeline: &str,
         from: Option<Instant>,
     ) -> Result<Vec<AttemptRecord>, Error> {
-        let from = from.map(|from| Instant(from.0.div_euclid(1000) * 1000).to_string());
+        let from = from.map(|from| from.whole_second().to_string());
         self.json_values(store, Scan { from, ..Scan::partition(keys::attempts(pipeline)) }).await
     }
 
@@ -186,20 +185,6 @@ impl Reader {
     /// Every version, newest first.
     pub async fn versions(&mut self, store: &impl Store) -> Result<Vec<Version>, Error> {
         self.json_values(store, Scan { descending: true, ..Scan::partition(keys::VERSIONS) }).await
-    }
-
-    pub async fn project_of(
-        &mut self,
-        store: &impl Store,
-        version: &Version,
-    ) -> Result<Project, Error> {
-        let read = |engine: &mut Engine| {
-            let manifest = engine.stored::<Manifest>(&version.manifest)?;
-            let pipelines =
-                engine.outlines_of(&manifest)?.iter().map(|each| each.pipeline.clone()).collect();
-            Ok(Project { pools: manifest.pools, settings: manifest.settings, pipelines })
-        };
-        self.session.drive(store, read).await
     }
 
     /// Carries out a command in this reader only, to see what it would do. Nothing is stored or

@@ -135,10 +135,7 @@ impl Engine {
         let Some(calendar) = self.tracks.get(pipeline).map(|track| &track.ledger.calendar) else {
             return at.to_string();
         };
-        match calendar.local_date(at) {
-            date if date == calendar.local_date(self.now) => calendar.clock(at),
-            date => format!("{date} {}", calendar.clock(at)),
-        }
+        calendar.clock_near(at, self.now)
     }
 
     /// The run, if it is open, must be in memory.

@@ -89,8 +89,8 @@ pub struct PoolRow {
     pub pool: Name,
     pub slots: u32,
     pub used: u32,
-    /// Ready jobs in line for it.
-    pub waiting: usize,
+    /// The jobs in line for it.
+    pub ready: usize,
     pub held: bool,
     pub holders: Vec<Holder>,
 }
@@ -112,8 +112,9 @@ pub struct Holder {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct HoldRow {
-    /// `pipeline.job`, unless a pool is held.
-    pub job: Option<String>,
+    /// A hold is on a job of a pipeline, or on a pool.
+    pub pipeline: Option<Name>,
+    pub job: Option<Name>,
     pub pool: Option<Name>,
     pub until: Option<Instant>,
     #[serde(flatten)]
@@ -130,7 +131,7 @@ pub struct BackfillRow {
     pub mode: BackfillMode,
     pub max_runs: u32,
     pub state: BackfillState,
-    pub periods: usize,
+    pub period_count: usize,
     pub succeeded: u32,
     pub failed: u32,
     /// Periods that its mode had no work for.
@@ -199,11 +200,21 @@ impl Holder {
 
 impl From<&Hold> for HoldRow {
     fn from(hold: &Hold) -> Self {
-        let (job, pool) = match &hold.target {
-            HoldTarget::Job(job) => (Some(format!("{}.{}", job.pipeline, job.job)), None),
-            HoldTarget::Pool(pool) => (None, Some(pool.clone())),
+        let (pipeline, job, pool) = match hold.target.clone() {
+            HoldTarget::Job(job) => (Some(job.pipeline), Some(job.job), None),
+            HoldTarget::Pool(pool) => (None, None, Some(pool)),
         };
-        Self { job, pool, until: hold.until, by: hold.by.clone() }
+        Self { pipeline, job, pool, until: hold.until, by: hold.by.clone() }
+    }
+}
+
+impl HoldRow {
+    /// `sales.load` or `pool warehouse`
+    pub fn target(&self) -> String {
+        match self.pipeline.as_ref().zip(self.job.as_ref()) {
+            Some((pipeline, job)) => format!("{pipeline}.{job}"),
+            None => format!("pool {}", self.pool.as_deref().unwrap_or_default()),
+        }
     }
 }
 
@@ -320,7 +331,7 @@ impl Engine {
             pool: name.clone(),
             slots: pool.slots,
             used: self.dispatcher.used(name),
-            waiting: self.dispatcher.queue(name).len(),
+            ready: self.dispatcher.queue(name).len(),
             held: self.pool_hold(name).is_some(),
             holders: holders.remove(name).unwrap_or_default(),
         };
@@ -343,7 +354,7 @@ impl Engine {
             mode: spec.mode,
             max_runs: spec.max_runs,
             state: backfill.state,
-            periods: calendar.overlapping(spec.from, spec.to).count(),
+            period_count: calendar.overlapping(spec.from, spec.to).count(),
             succeeded: backfill.succeeded,
             failed: backfill.failed,
             left_alone: backfill.left_alone,

@@ -280,3 +280,39 @@ fn a_failure_that_tomorrow_looks_back_to_is_told_once() {
     world.tick("2026-06-02T01:00");
     assert_eq!(world.told(), ["00:00 for 2026-06-01 will miss 06:00: p.a 2026-06-01 has failed"]);
 }
+
+#[test]
+fn the_job_that_lost_the_time_is_at_fault_even_if_it_has_finished() {
+    let at_fault = |a_ends, now| {
+        let mut world = embedded(EVE, &chain("04:00", "0s"));
+        world.tick(MIDNIGHT);
+        world.tick(a_ends);
+        world.succeed("p.a 2026-06-01");
+        world.tick(now);
+        let cause = world.forecast(&Default::default()).cause.unwrap();
+        assert_eq!(world.notices()[0].facts["job"], cause.job.job.as_str());
+        cause.text
+    };
+    assert_eq!(
+        at_fault("2026-06-02T01:45", "2026-06-02T03:00"),
+        "p.a 2026-06-01 took 1h45m, and usually takes 1h; \
+         p.b 2026-06-01 has run for 1h15m, and usually takes 1h"
+    );
+    assert_eq!(
+        at_fault("2026-06-02T01:05", "2026-06-02T03:10"),
+        "p.b 2026-06-01 has run for 2h5m, and usually takes 1h"
+    );
+}
+
+#[test]
+fn a_report_that_claims_an_early_end_does_not_hide_another_jobs_late_one() {
+    let jobs = "jobs: {file: {external: true}, load: {run: x}}";
+    let baseline = "baselines: {report: {jobs: [file, load], by: '06:00'}}";
+    let mut world = embedded(EVE, &format!("pipeline: p\nschedule: daily\n{jobs}\n{baseline}"));
+    world.tick(MIDNIGHT);
+    world.tick("2026-06-02T06:10");
+    world.succeed("p.load 2026-06-01");
+    let report = world.external("p.file 2026-06-01", Status::Succeeded);
+    world.send(Report { finished_at: Some(at("2026-06-02T05:00")), ..report });
+    assert_eq!(world.settled("p")[0].finished_at, Some(at("2026-06-02T06:10")));
+}

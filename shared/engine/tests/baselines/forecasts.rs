@@ -1,8 +1,5 @@
-use tidegate_engine::{
-    JobRef,
-    baselines::{Pace, WhatIf},
-    memory::at_once,
-};
+use tidegate_analysis::pace::Pace;
+use tidegate_engine::{JobRef, baselines::WhatIf, memory::at_once};
 use tidegate_model::{Millis, Status};
 
 use crate::{embedded, world::at};

@@ -88,7 +88,7 @@ fn measured_costs_raise_one_alert_and_a_cure_ends_it() {
     let [alert] = &sent[..] else { panic!("{sent:?}") };
     assert_eq!((alert.owner.as_deref(), alert.namespace.as_deref()), (Some("ml"), Some("default")));
     assert_eq!(alert.facts["lambda_s"], 4000.0);
-    assert_eq!(alert.facts["cycle"][0]["origin"], "measured");
+    assert_eq!(alert.facts["cycle"][0]["source"], "measured");
     assert_eq!(alert.facts["observed"]["growth_per_run_s"], 400.0);
 
     world.pass(Millis::hours(1));

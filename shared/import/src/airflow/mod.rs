@@ -66,7 +66,9 @@ pub fn address(location: &Path) -> Place {
     let text = location.to_string_lossy();
     match text.split_once("://").filter(|_| is_url(location)) {
         Some((scheme, rest)) => {
-            let rest = rest.rsplit('@').next().and_then(|rest| rest.split('?').next());
+            let (login, place) = rest.rsplit_once('@').unwrap_or(("", rest));
+            // A `?` before the last `@` is in a password or begins the query: neither side is safe.
+            let rest = place.split('?').next().filter(|_| !login.contains('?'));
             Place::whole(&format!("{scheme}://{}", rest.unwrap_or_default().trim_end_matches('/')))
         }
         None => Place::whole(&text),
@@ -115,4 +117,18 @@ fn read_files(location: &Path) -> Result<Deployment> {
 fn starts_as_json(file: &SourceFile) -> bool {
     let head = file.head(64).unwrap_or_default();
     matches!(head.into_iter().find(u8::is_ascii_graphic), Some(b'{' | b'['))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_address_never_shows_a_password() {
+        let shown = |url: &str| super::address(url.as_ref()).to_string();
+        assert_eq!(
+            shown("postgresql://me:hunter2@db/airflow?password=hunter2"),
+            "postgresql://db/airflow"
+        );
+        assert_eq!(shown("postgresql://db/airflow?user=me@corp&password=hunter2"), "postgresql://");
+        assert_eq!(shown("postgresql://me:hunter?2@db/airflow"), "postgresql://");
+    }
 }

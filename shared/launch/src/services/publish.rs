@@ -3,14 +3,13 @@
 use serde_json::json;
 use tidegate_aws::signed;
 use tidegate_model::launch::Publish;
+use tidegate_model::limits::MAX_SUBJECT_CHARS;
 
 use crate::{
     attempt::Attempt,
     aws::{element, form},
     service::{Fault, Service, Started, pruned},
 };
-
-const MAX_SUBJECT_CHARS: usize = 99;
 
 impl Service for Publish {
     async fn start(&self, attempt: &Attempt<'_>) -> Result<Started, Fault> {

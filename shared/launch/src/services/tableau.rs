@@ -91,7 +91,7 @@ fn number(value: &Value) -> Option<u64> {
 /// The ids of the site's refreshes that have not failed, and begin after the release.
 async fn fresh_jobs(settings: &Tableau, attempt: &Attempt<'_>) -> Result<Vec<Value>, Fault> {
     let released_at = attempt.release.released_at;
-    let since = Instant((released_at - Millis::days(1)).0 / 1000 * 1000);
+    let since = (released_at - Millis::days(1)).whole_second();
     let is_fresh = |job: &&Value| match text(&job["status"]) {
         "Pending" => true,
         "InProgress" | "Success" => {

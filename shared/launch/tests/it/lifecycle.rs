@@ -239,6 +239,18 @@ pub fn a_full_service_is_waited_for_and_a_broken_one_is_given_up_on() {
 }
 
 #[test]
+fn the_run_of_the_last_unclear_start_is_followed() {
+    let rig = Rig::new("glue");
+    for _ in 0..4 {
+        rig.remote.reply_once("StartJobRun", Reply::error(500, "InternalServiceException"));
+    }
+    rig.remote.twist("StartJobRun", Twist::LoseReply);
+    rig.start();
+    rig.pass(Millis::minutes(5));
+    finish_once(&rig, "glue");
+}
+
+#[test]
 fn a_refused_start_fails_at_once_and_says_what_to_do() {
     for (kind, start, _) in &FOLLOWED[..7] {
         let rig = Rig::new(kind);

@@ -180,10 +180,6 @@ impl Runner {
         self.attempts.iter().map(|attempt| &attempt.release)
     }
 
-    pub fn is_idle(&self) -> bool {
-        self.attempts.is_empty()
-    }
-
     /// Keeps jobs' output until one ends, the runner is woken, `also` is readable or `limit` has
     /// passed. Gives the attempts that have ended, which may be none.
     pub fn wait(&mut self, limit: Option<Duration>, also: Option<BorrowedFd>) -> Vec<Finished> {

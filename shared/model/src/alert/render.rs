@@ -1,12 +1,12 @@
 //! An alert in each form that a subscriber gets. All are bounded, so that together, and quoted
 //! once more, they fit in one SNS message.
 
+use crate::limits::MAX_SUBJECT_CHARS;
 use serde_json::{Map, Value, json};
 
 use super::{Alert, Severity};
 use crate::message::cut;
 
-const MAX_SUBJECT_CHARS: usize = 99;
 /// One text message.
 const MAX_SMS_CHARS: usize = 160;
 const MAX_LABEL_BYTES: usize = 256;
@@ -50,7 +50,7 @@ impl Alert {
     }
 
     /// A custom notification for Amazon Q Developer in chat applications.
-    pub fn slack(&self) -> String {
+    pub fn amazon_q(&self) -> String {
         let alert = self.tidied();
         let about = alert.pipeline.map(|pipeline| format!("pipeline: {pipeline}"));
         let text: Vec<_> =

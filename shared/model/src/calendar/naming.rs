@@ -155,6 +155,14 @@ impl Calendar {
         self.schedule.zone.wall(at).civil().strftime("%H:%M").to_string()
     }
 
+    /// As [`Self::clock`], with the date unless it is that of `near`.
+    pub fn clock_near(&self, at: Instant, near: Instant) -> String {
+        match self.local_date(at) {
+            date if date == self.local_date(near) => self.clock(at),
+            date => format!("{date} {}", self.clock(at)),
+        }
+    }
+
     /// The first time strictly after `after` that the clock reaches `time_of_day`. A skipped time
     /// falls at the end of the gap, and a repeated one only the first time.
     pub fn local_time_after(&self, after: Instant, time_of_day: Millis) -> Instant {

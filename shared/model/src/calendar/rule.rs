@@ -55,6 +55,9 @@ impl Rule {
         if step < Millis::seconds(1) {
             let message = format!("`every {step}` is too short");
             Err(ScheduleError::new(message, "the shortest period is `1s`"))
+        } else if step.0 % 1000 != 0 {
+            let message = format!("`every {step}` is not a whole number of seconds");
+            Err(ScheduleError::new(message, "use a step such as `2s`"))
         } else if DAY.0 % step.0 != 0 {
             let hint = "use a step such as `15m` or `6h`, `weekly`, or a cron rule";
             Err(ScheduleError::new(format!("`every {step}` does not divide a day"), hint))

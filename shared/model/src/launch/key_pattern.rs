@@ -138,10 +138,14 @@ fn named(found: &Found) -> Option<Named> {
         Some(date) => digits(date),
         None => format!("{}{}{}", found.get("year")?, two("month", "-"), two("day", "-")),
     };
-    let covers = match ["minute", "hour", "date", "day"].map(|field| found.contains_key(field)) {
-        [true, ..] | [false, false, false, false] => None,
-        [_, true, ..] => Some(Millis::hours(1)),
-        _ => Some(Millis::hours(25)),
-    };
+    // Days and longer may hold a clock change.
+    let covers =
+        Some(match ["minute", "hour", "date", "day", "month"].map(|it| found.contains_key(it)) {
+            [true, ..] => Millis::minutes(1),
+            [_, true, ..] => Millis::hours(1),
+            [_, _, true, ..] | [_, _, _, true, _] => Millis::hours(25),
+            [.., true] => Millis::days(31) + Millis::hours(1),
+            _ => Millis::days(366) + Millis::hours(1),
+        });
     Some(Named { text: format!("{date}{}{}", two("hour", "T"), two("minute", ":")), covers })
 }

@@ -99,7 +99,7 @@ impl<'a> Input<'a> {
     fn value(&self, release: &Release) -> Result<Value, String> {
         let is_wanted = |input: &&InputOutput| {
             input.pipeline == self.pipeline.unwrap_or(&release.pipeline)
-                && input.job.split('[').next() == Some(self.job)
+                && crate::name::family(&input.job) == self.job
         };
         let inputs = release.inputs.iter().filter(is_wanted);
         let mut values = inputs.map(|input| self.of(input)).collect::<Result<Vec<_>, _>>()?;

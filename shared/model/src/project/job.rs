@@ -137,7 +137,9 @@ fn kind_from(entry: &Entry, fields: &Fields<'_>, problems: &mut Problems) -> Opt
     }
     let (json, bytes) = problems.ok(json::payload(node, key))?;
     let kind: Result<Kind, Vec<SettingError>> = match key {
-        "message" => Ok(Kind::Message { body: json, queue: fields.read("queue", problems, queue) }),
+        "message" => {
+            Ok(Kind::Message { body: json.into(), queue: fields.read("queue", problems, queue) })
+        }
         "external" => Binding::parse(json).map(|binding| Kind::External { binding: Some(binding) }),
         service => Launch::parse(service, json).map(Kind::Launch),
     };

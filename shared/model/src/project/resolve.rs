@@ -324,12 +324,9 @@ fn add_all(
     Ok(())
 }
 
-/// The inputs that each shard of a job gets. A link stands for all the shards that it names.
+/// The inputs that each shard of a job gets.
 fn input_count(draft: &Draft, id: JobId, graph: &Graph) -> usize {
-    let inputs = |edge: &Edge| {
-        if edge.is_in_run(id.pipeline) { draft.job(edge.upstream).count() } else { 1 }
-    };
-    graph[id].iter().map(inputs).sum()
+    graph[id].iter().map(|edge| draft.job(edge.upstream).count()).sum()
 }
 
 /// An input that is both required and optional is required, which cannot release a job early.

@@ -184,12 +184,7 @@ impl Node {
             let mistake = Mistake::new(self.at, format!("{what} needs a unit"));
             return Err(mistake.hint(format!("write `{text}s`, `{text}m` or `{text}h`")));
         }
-        let duration: Millis = text.parse().map_err(|error| self.mistaken(error))?;
-        if duration < Millis::ZERO {
-            Err(self.expected(what, "`0s` or more"))
-        } else {
-            Ok(duration)
-        }
+        text.parse().map_err(|error| self.mistaken(error))
     }
 
     pub fn positive_duration(&self, what: &str) -> Read<Millis> {
@@ -216,13 +211,12 @@ impl Node {
 }
 
 pub(super) fn checked_name(text: &str, at: At) -> Read<Name> {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
     let mistake = |why: &str| Mistake::new(at, format!("{} cannot be a name: {why}", quoted(text)));
     if text.is_empty() {
         Err(Mistake::new(at, "a name cannot be empty"))
     } else if text.chars().count() > MAX_NAME_CHARS {
         Err(mistake(&format!("it passes the limit of {MAX_NAME_CHARS} characters")))
-    } else if let Some(odd) = text.chars().find(|c| !allowed(*c)) {
+    } else if let Some(odd) = text.chars().find(|c| !crate::name::allows(*c)) {
         Err(mistake(&format!("it holds {odd:?}"))
             .hint("names are letters (A to Z), digits, `_` and `-`"))
     } else if text == "all" {

@@ -18,7 +18,7 @@ fn an_ordinary_alert_arrives_whole() {
     let alert = drift();
     assert_eq!(alert.subject(), "Tidegate warning: sales: lambda is 70m, over the period of 1h");
     assert_eq!(serde_json::from_str::<Alert>(&alert.json()).unwrap(), alert);
-    for text in [alert.prose(), alert.slack()] {
+    for text in [alert.prose(), alert.amazon_q()] {
         for part in ["λ is 70m", "load → load", "tidegate analyze .", "sales"] {
             assert_says(&text, part);
         }
@@ -45,7 +45,7 @@ fn every_form_is_bounded_whatever_the_texts_hold() {
         for (short, most) in [(alert.subject(), 99), (alert.sms(), 160)] {
             assert!(short.len() <= most && short.bytes().all(|b| (b' '..=b'~').contains(&b)));
         }
-        let (json, slack, prose) = (alert.json(), alert.slack(), alert.prose());
+        let (json, slack, prose) = (alert.json(), alert.amazon_q(), alert.prose());
         let message = json!([json, json, json, json, slack, prose]).to_string();
         assert!(message.len() < 240 << 10, "{} bytes", message.len());
         assert!(!format!("{json}{slack}{prose}").contains(['\0', '\u{1b}', '\u{ffff}']));
@@ -61,7 +61,7 @@ fn every_form_is_bounded_whatever_the_texts_hold() {
 #[test]
 fn text_from_a_job_cannot_become_markup_or_a_mention() {
     let alert = Alert { summary: "``` <!channel> @here load@-1".into(), detail: None, ..drift() };
-    let slack: Value = serde_json::from_str(&alert.slack()).unwrap();
+    let slack: Value = serde_json::from_str(&alert.amazon_q()).unwrap();
     assert_eq!((&slack["version"], &slack["source"]), (&json!("1.0"), &json!("custom")));
     assert_eq!(
         slack["content"]["description"],

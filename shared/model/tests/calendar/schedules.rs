@@ -158,6 +158,7 @@ fn bad_schedules_are_refused_with_the_cause() {
         ("*/0 * * * *", "not a valid cron rule"),
         ("0 0 6 * * *", "five fields"),
         ("every 7m", "does not divide a day"),
+        ("every 1.5s", "whole number of seconds"),
         ("every 0s", "too short"),
         ("every 15", "no unit"),
         ("every 1M", "minutes or months"),

@@ -40,6 +40,9 @@ fn edges() {
     let project = valid(&daily(&full));
     assert_eq!(project.pipelines[0].jobs.iter().map(|job| job.needs.len()).sum::<usize>(), 200_000);
     refused(&daily(&format!("{full}\nc: {{run: x, needs: b}}")), "limit of 200000 edges");
+    let own_past = |count| daily(&format!("a: {{run: x, needs: a@-1, {}}}", shards(count)));
+    valid(&own_past(400));
+    refused(&own_past(500), "limit of 200000 edges");
 }
 
 #[test]

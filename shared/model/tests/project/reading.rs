@@ -41,7 +41,7 @@ fn every_key_reaches_the_definition() {
     let body = json!({"model": "churn", "sizes": [1, 2.5]});
     assert_eq!(
         job(&project, "score[us]").kind,
-        Kind::Message { body, queue: Some("scoring".into()) }
+        Kind::Message { body: body.into(), queue: Some("scoring".into()) }
     );
     assert!(job(&project, "score[us]").safe_to_duplicate && job(&project, "tidy").always);
     assert_eq!(job(&project, "load").uses, [("warehouse".into(), 2)]);
@@ -142,7 +142,7 @@ fn a_message_keeps_ids_and_words_as_text() {
         "4",
         ".inf"
     ]);
-    assert_eq!(job(&project, "a").kind, Kind::Message { body, queue: None });
+    assert_eq!(job(&project, "a").kind, Kind::Message { body: body.into(), queue: None });
 }
 
 #[test]

@@ -169,8 +169,8 @@ impl<S: Store> Site<'_, S> {
             th scope="row" { (said(&backfill.name)) }
             td { (self.link(&grid, &backfill.pipeline)) " " (backfill.from) " to " (backfill.to) }
             td {
-                progress value=(done) max=(backfill.periods) {}
-                " " (done) " of " (count(backfill.periods, "period")) " "
+                progress value=(done) max=(backfill.period_count) {}
+                " " (done) " of " (count(backfill.period_count, "period")) " "
                 @if backfill.failed > 0 { (Tone::Bad.badge(&format!("{} failed", backfill.failed))) }
                 @if backfill.state == BackfillState::Paused { " " (Tone::Warn.badge("paused")) }
             }
@@ -187,10 +187,7 @@ fn held(overview: &Overview) -> Markup {
     });
     let holds = overview.holds.iter().map(|hold| {
         html! {
-            th scope="row" {
-                @if let Some(pool) = &hold.pool { "pool " (pool) }
-                @if let Some(job) = &hold.job { (job) }
-            }
+            th scope="row" { (hold.target()) }
             td { "held " (signed(&hold.by, now)) }
             td { (hold.until.map_or("when lifted".into(), |until| relative(until, now))) }
         }

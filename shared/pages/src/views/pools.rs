@@ -104,7 +104,7 @@ impl<S: Store> Site<'_, S> {
                     " " (pool.used) " of " (pool.slots)
                     @if pool.held { " " (Tone::Warn.badge("held")) }
                 }
-                td { (pool.waiting) }
+                td { (pool.ready) }
             }
         });
         table("Pools now", &["Pool", "Slots in use", "Jobs in line"], rows)

@@ -49,8 +49,7 @@ impl<S: Store> Site<'_, S> {
                 }
             }
             @if let Some(tail) = &cause.log_tail {
-                @let lines: Vec<_> = tail.lines().collect();
-                pre { (lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n")) }
+                pre { (tidegate_model::words::last_lines(tail, TAIL_LINES)) }
             }
             @if let Some(command) = &cause.command { p { (self.command(command)) } }
         }

@@ -3,6 +3,7 @@
 mod dispatch;
 mod lock;
 mod progress;
+mod rehearsal;
 
 use std::{
     cell::RefCell,
@@ -42,7 +43,7 @@ pub struct Options {
     embedded: Embedded,
     /// Let jobs on AWS services and BI tools succeed without starting them
     #[arg(long)]
-    pub rehearse: bool,
+    rehearse: bool,
     /// Append released `message` jobs to this file, a line of JSON each; otherwise they wait
     #[arg(long, value_name = "FILE")]
     messages: Option<PathBuf>,
@@ -72,12 +73,13 @@ impl Host {
     pub fn open(
         options: &Options,
         work: PathBuf,
-        progress: Progress,
+        mut progress: Progress,
         command: &str,
     ) -> Result<Self> {
         // With a handler, passing a file size limit is an error from `write` and not sudden death.
         signal_hook::flag::register(SIGXFSZ, Arc::default())?;
         let (folder, namespace) = (options.embedded.folder(), options.embedded.namespace.clone());
+        progress.aim = options.embedded.aim();
         let store = folder.create()?;
         let lock = lock::acquire(&folder, command)?;
         let bell = folder.listen(&lock);
@@ -112,6 +114,7 @@ impl Host {
         };
         // We hold the lock, so whatever the last host was running is dead.
         host.command(Command::Reclaim)?;
+        host.keep_rehearsals_apart(options.rehearse)?;
         Ok(host)
     }
 

@@ -9,6 +9,7 @@ use tidegate_model::{Millis, Release};
 
 use super::dispatch::Sent;
 use crate::{
+    backend::Aim,
     commands::execute::lines,
     output::{Output, note, printable},
 };
@@ -19,6 +20,7 @@ const REPEAT_TROUBLE_AFTER: Duration = Duration::from_secs(60);
 
 pub struct Progress {
     output: Output,
+    pub aim: Aim,
     /// A log of days: every line has its time, and every alert is shown.
     is_log: bool,
     bar: Option<ProgressBar>,
@@ -30,8 +32,16 @@ pub struct Progress {
 
 impl Progress {
     pub fn new(output: Output) -> Self {
-        let period_names = HashMap::new();
-        Self { output, is_log: false, bar: None, period_names, last_trouble: None, succeeded: 0 }
+        let (aim, period_names) = Default::default();
+        Self {
+            output,
+            aim,
+            is_log: false,
+            bar: None,
+            period_names,
+            last_trouble: None,
+            succeeded: 0,
+        }
     }
 
     pub fn log(output: Output) -> Self {
@@ -120,7 +130,7 @@ impl Progress {
         }
         // The summary of a `run` tells of failures.
         let alerts = sent.alerts.iter().filter(|alert| self.is_log || alert.kind != "failure");
-        lines.extend(alerts.map(lines::alert));
+        lines.extend(alerts.map(|alert| lines::alert(alert, &self.aim)));
         lines.extend(sent.releases.iter().filter(|_| self.bar.is_none()).map(lines::started));
         self.print(lines);
         turn.troubles.iter().for_each(|trouble| self.trouble(trouble));

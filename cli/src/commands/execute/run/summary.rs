@@ -10,12 +10,13 @@ use tidegate_engine::{
     Reader, RunId,
     view::{Blocker, JobState, JobView, RunView},
 };
-use tidegate_model::{Millis, Name, message::cut};
+use tidegate_model::{Millis, Name};
 
 use super::waits;
 use crate::{
-    commands::{execute::host::Host, inspect::words::count},
+    commands::execute::host::Host,
     output::printable,
+    words::{count, last_lines, some_of},
 };
 
 const MAX_FAILURES_SHOWN: usize = 10;
@@ -23,7 +24,6 @@ const MAX_WAITING_SHOWN: usize = 20;
 /// A month of days.
 const MAX_WAITS_SHOWN: usize = 31;
 const LAST_LINES: usize = 15;
-const MAX_LINE_BYTES: usize = 400;
 
 #[derive(Serialize)]
 pub struct Summary {
@@ -47,9 +47,9 @@ struct Job {
     #[serde(skip_serializing_if = "Option::is_none")]
     message: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    last_lines: Option<String>,
+    log_tail: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    log: Option<String>,
+    log_url: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     waits_for: Vec<String>,
     #[serde(skip)]
@@ -57,6 +57,9 @@ struct Job {
     /// It only waits for other jobs of this summary, so it explains nothing.
     #[serde(skip)]
     follows: bool,
+    /// It waits for a period that this `run` did not take.
+    #[serde(skip)]
+    needs_more_periods: bool,
 }
 
 impl Summary {
@@ -85,7 +88,10 @@ impl Summary {
             failed.iter().take(MAX_FAILURES_SHOWN).map(|job| job.failure()).collect();
         let rest = failed.get(MAX_FAILURES_SHOWN..).unwrap_or_default();
         parts.extend((!rest.is_empty()).then(|| {
-            format!("Also failed: {}\n", some(rest.iter().map(|job| job.name()), MAX_WAITING_SHOWN))
+            format!(
+                "Also failed: {}\n",
+                some_of(rest.iter().map(|job| job.name()), MAX_WAITING_SHOWN)
+            )
         }));
         parts.extend(self.waiting());
         parts.push(self.verdict());
@@ -122,7 +128,11 @@ impl Summary {
         }
         let word =
             style(if self.interrupted { "Interrupted:" } else { "Unfinished:" }).red().bold();
-        format!("{word} {text}, in {elapsed}. The same command again does only what is left.")
+        let next = match self.jobs.iter().any(|job| job.needs_more_periods) {
+            true => "Some inputs are in other periods: take those too, with --from and --to.",
+            false => "The same command again does only what is left.",
+        };
+        format!("{word} {text}, in {elapsed}. {next}")
     }
 }
 
@@ -152,12 +162,15 @@ impl Job {
             message: last
                 .as_ref()
                 .map(|it| it.message.clone().unwrap_or(it.outcome.describe().into())),
-            last_lines: last.as_ref().and_then(|it| it.log_tail.as_deref()).map(last_lines),
-            log: last.and_then(|it| it.log_url),
+            log_tail: last.as_ref().and_then(|it| Some(last_lines(it.log_tail.as_ref()?, LAST_LINES))),
+            log_url: last.and_then(|it| it.log_url),
             waits_for: blockers
                 .iter()
-                .map(|it| waits::describe(reader, view, definition, it))
+                .map(|it| waits::describe(reader, &host.progress.aim, view, definition, it))
                 .collect(),
+            needs_more_periods: blockers.iter().any(|it| {
+                matches!(it, Blocker::Input { run, .. } | Blocker::Unopened { run, .. } if !ours.contains(run))
+            }),
             bi_import: definition.bi_import,
             follows: !blockers.is_empty() && blockers.iter().all(is_ours),
         })
@@ -171,34 +184,18 @@ impl Job {
         let mut text = self.name();
         text.extend((self.attempts > 1).then(|| format!(" on attempt {}", self.attempts)));
         text += &format!(": {}\n", self.message.as_deref().unwrap_or("failed"));
-        text.extend(
-            self.last_lines.iter().flat_map(|it| it.lines()).map(|it| format!("  | {it}\n")),
-        );
-        text.extend(self.log.iter().map(|log| format!("  All of its output: {log}\n")));
+        text.extend(self.log_tail.iter().flat_map(|it| it.lines()).map(|it| format!("  | {it}\n")));
+        text.extend(self.log_url.iter().map(|log| format!("  All of its output: {log}\n")));
         format!("{} {}", style("Failed:").red().bold(), printable(&text))
     }
 
     fn wait(&self) -> String {
         let shown = if self.follows { 3 } else { MAX_WAITS_SHOWN };
-        let waits = some(self.waits_for.iter().cloned(), shown);
+        let waits = some_of(self.waits_for.iter().cloned(), shown);
         match (self.waits_for.is_empty(), self.bi_import) {
             (true, _) => format!("  {} is {}\n", self.name(), self.state),
             (false, true) => format!("  {} stays shut, and waits for {waits}\n", self.name()),
             (false, false) => format!("  {} waits for {waits}\n", self.name()),
         }
     }
-}
-
-fn some(items: impl ExactSizeIterator<Item = String>, most: usize) -> String {
-    let more = items.len().saturating_sub(most);
-    let shown = items.take(most).collect::<Vec<_>>().join(", ");
-    if more > 0 { format!("{shown} and {more} more") } else { shown }
-}
-
-/// As a terminal would have left them: without colours, and with progress bars at their end.
-fn last_lines(tail: &str) -> String {
-    let plain = console::strip_ansi_codes(tail);
-    let lines: Vec<_> = plain.trim_end().lines().collect();
-    let shown = |line: &&str| cut(line.rsplit('\r').next().unwrap_or_default(), MAX_LINE_BYTES);
-    lines[lines.len().saturating_sub(LAST_LINES)..].iter().map(shown).collect::<Vec<_>>().join("\n")
 }

@@ -6,7 +6,15 @@ use tidegate_engine::{
 };
 use tidegate_model::{Job, Kind};
 
-pub fn describe(reader: &Reader, view: &RunView, job: &Job, blocker: &Blocker) -> String {
+use crate::backend::Aim;
+
+pub fn describe(
+    reader: &Reader,
+    aim: &Aim,
+    view: &RunView,
+    job: &Job,
+    blocker: &Blocker,
+) -> String {
     let input = |run: &RunId, job| format!("{}.{job} {}", run.pipeline, reader.period_name(run));
     let this = || format!("{}.{} --period {}", view.id.pipeline, job.family(), view.period_name);
     let until = |at: &Option<_>| at.map(|at| format!(" (optional from {at})")).unwrap_or_default();
@@ -19,10 +27,14 @@ pub fn describe(reader: &Reader, view: &RunView, job: &Job, blocker: &Blocker) -
         Blocker::NoSuchJob { run, job } => {
             format!("{} (that run's version has no such job)", input(run, job))
         }
-        Blocker::Report => format!("its report: `tidegate post {} --status succeeded`", this()),
+        Blocker::Report => format!(
+            "its report: `{}`",
+            aim.at(&format!("tidegate post {} --status succeeded", this()))
+        ),
         Blocker::Retry { at } => format!("its retry at {at}"),
         Blocker::Paused(by) => {
-            format!("`tidegate resume {}`, as {} paused it", view.id.pipeline, by.actor)
+            let resume = aim.at(&format!("tidegate resume {}", view.id.pipeline));
+            format!("`{resume}`, as {} paused it", by.actor)
         }
         Blocker::Held(hold) => format!("the end of a hold by {}", hold.by.actor),
         Blocker::BackfillPaused(name) => format!("the paused backfill {name}"),
@@ -31,7 +43,8 @@ pub fn describe(reader: &Reader, view: &RunView, job: &Job, blocker: &Blocker) -
         }
         Blocker::EarlierAttempt => "the end of an earlier attempt".into(),
         Blocker::NoConsumer if matches!(job.kind, Kind::Message { .. }) => {
-            format!("a consumer: run with --messages FILE, or `tidegate mark-done {}`", this())
+            let mark_done = aim.at(&format!("tidegate mark-done {}", this()));
+            format!("a consumer: run with --messages FILE, or `{mark_done}`")
         }
         Blocker::NoConsumer | Blocker::Pool { obstacle: None, .. } => {
             "the next `tidegate run`".into()

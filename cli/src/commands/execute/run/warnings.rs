@@ -3,7 +3,7 @@
 use tidegate_engine::{Reader, RunId};
 use tidegate_model::{Calendar, Period, Project};
 
-use crate::commands::inspect::words::some_of;
+use crate::words::some_of;
 
 const NAMED: usize = 3;
 

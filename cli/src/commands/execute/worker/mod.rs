@@ -52,7 +52,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let places = Places { work: ".".into(), logs: args.state.join("worker-logs") };
     backend::runtime()?.block_on(async {
         let signals = Signals::new().context("cannot listen for signals")?;
-        let stack = Stack::find(name).await?;
+        let stack = backend::find_stack(name).await?;
         // A wrong policy should end the worker now, and not look like a quiet queue.
         stack.work_queue().count().await?;
         let shared = Shared { stack, jobs: Jobs::start(places)?, output };

@@ -4,51 +4,37 @@ use std::cmp::Reverse;
 
 use anyhow::Result;
 use serde::Serialize;
-use tidegate_analysis::forecast::{Level, Status};
+use tidegate_analysis::forecast::Level;
 use tidegate_engine::{
     Reader,
     baselines::{BaselineForecast, WhatIf},
 };
-use tidegate_model::{Instant, Name};
 
-use crate::commands::inspect::{
-    place::Place,
-    words::{one_line, seconds},
-};
+use crate::{backend::Backend, standing::Standing, words::one_line};
 
 #[derive(Serialize)]
 pub struct BaselineRow {
-    pub pipeline: Name,
-    baseline: Name,
-    period: String,
-    status: Status,
-    due: Instant,
-    /// `None` if it cannot finish until someone acts.
-    expected_finish: Option<Instant>,
-    margin_s: Option<f64>,
-    cause: Option<String>,
+    #[serde(flatten)]
+    pub standing: Standing,
     #[serde(skip)]
     pub line: Vec<String>,
 }
 
 /// Each unfinished baseline, or else its next period; the worst off first.
-pub fn read(place: &Place, reader: &mut Reader) -> Result<Vec<BaselineRow>> {
+pub fn read(backend: &Backend, reader: &mut Reader) -> Result<Vec<BaselineRow>> {
     if reader.project().pipelines.iter().all(|pipeline| pipeline.baselines.is_empty()) {
         return Ok(Vec::new());
     }
     let mut forecasts =
-        place.block_on(reader.forecast(place.store(), &WhatIf::default()))?.baselines;
+        backend.block_on(reader.forecast(backend.store(), &WhatIf::default()))?.baselines;
     forecasts.sort_by_key(|forecast| Reverse(forecast.level));
     Ok(forecasts.iter().map(|forecast| row(reader, forecast)).collect())
 }
 
 fn row(reader: &Reader, forecast: &BaselineForecast) -> BaselineRow {
     let (instance, level) = (&forecast.instance, forecast.level);
-    let (period, when) =
-        (reader.period_name(&instance.run()), |at| reader.when(&instance.pipeline, at));
-    let margin_s = forecast.expected.map(|finish| (instance.alert_at - finish).as_seconds_f64());
-    let cause =
-        forecast.cause.as_ref().filter(|_| level != Level::Safe).map(|cause| cause.text.clone());
+    let (standing, when) =
+        (Standing::forecast(reader, forecast), |at| reader.when(&instance.pipeline, at));
     let verdict = match level {
         Level::Safe => "safe for",
         Level::Warning => "AT RISK for",
@@ -57,26 +43,17 @@ fn row(reader: &Reader, forecast: &BaselineForecast) -> BaselineRow {
     };
     let outlook = [
         forecast.expected.map(|finish| format!("expected {}", when(finish))),
-        margin_s
-            .filter(|_| level == Level::Safe)
-            .map(|margin| format!("{} to spare", seconds(margin))),
-        cause.as_deref().map(one_line),
+        (level == Level::Safe).then(|| format!("margin {}", standing.margin())),
+        standing.outlook.as_ref().and_then(|outlook| outlook.cause.as_deref()).map(one_line),
         instance.acknowledged.as_ref().map(|by| format!("acknowledged by {}", one_line(&by.actor))),
     ];
     BaselineRow {
         line: vec![
-            format!("{}.{}", instance.pipeline, instance.baseline),
-            period.clone(),
+            standing.name(),
+            standing.period.clone(),
             format!("{verdict} {}", when(instance.due)),
             outlook.into_iter().flatten().collect::<Vec<_>>().join("; "),
         ],
-        pipeline: instance.pipeline.clone(),
-        baseline: instance.baseline.clone(),
-        period,
-        status: level.status(),
-        due: instance.due,
-        expected_finish: forecast.expected,
-        margin_s,
-        cause,
+        standing,
     }
 }

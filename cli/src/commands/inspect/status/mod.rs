@@ -11,13 +11,10 @@ use tidegate_engine::{Reader, RunId, view::Overview};
 use tidegate_model::{Millis, Name};
 
 pub use self::prose::holder_line;
-use super::{
-    place::{self, Place},
-    words::relative,
-};
 use crate::{
-    backend::Target,
+    backend::{Backend, Target, select},
     output::{self, Exit, Output},
+    words::relative,
 };
 
 const WATCH_FOLDER_EVERY: Duration = Duration::from_secs(1);
@@ -49,21 +46,21 @@ struct Status {
 }
 
 pub fn run(args: &Args, output: Output) -> Result<Exit> {
-    let place = Place::open(&args.target)?;
+    let backend = args.target.open()?;
     if args.watch {
         ensure!(!output.json, "--watch is for people, and --json prints one document; choose one");
-        return watch(args, place);
+        return watch(args, backend);
     }
-    let status = read(args, &place)?;
-    output.result(&status, || describe(&status, args, &place))?;
+    let status = read(args, &backend)?;
+    output.result(&status, || describe(&status, args, &backend))?;
     Ok(Exit::Done)
 }
 
-fn watch(args: &Args, mut place: Place) -> Result<Exit> {
+fn watch(args: &Args, mut backend: Backend) -> Result<Exit> {
     let (terminal, mut shown) = (console::Term::stdout(), String::new());
     loop {
-        let text = match read(args, &place) {
-            Ok(status) => describe(&status, args, &place),
+        let text = match read(args, &backend) {
+            Ok(status) => describe(&status, args, &backend),
             Err(error) if shown.is_empty() => return Err(error),
             Err(error) => format!("error: {}\n", output::printable(&format!("{error:#}"))),
         };
@@ -79,40 +76,41 @@ fn watch(args: &Args, mut place: Place) -> Result<Exit> {
             }
             shown = text;
         }
-        std::thread::sleep(if place.stack().is_some() {
+        std::thread::sleep(if backend.stack().is_some() {
             WATCH_STACK_EVERY
         } else {
             WATCH_FOLDER_EVERY
         });
-        if !place.exists() {
-            place = Place::open(&args.target)?;
+        if !backend.exists() {
+            backend = args.target.open()?;
         }
     }
 }
 
-fn read(args: &Args, place: &Place) -> Result<Status> {
-    let mut reader = place.reader()?;
-    let only = args.pipeline.as_deref().map(|typed| place::pipeline(&reader, typed)).transpose()?;
+fn read(args: &Args, backend: &Backend) -> Result<Status> {
+    let mut reader = backend.reader()?;
+    let only =
+        args.pipeline.as_deref().map(|typed| select::pipeline(&reader, typed)).transpose()?;
     let wanted = |pipeline: &Name| only.as_ref().is_none_or(|only| only == pipeline);
     let mut runs = Vec::new();
     match &args.period {
         Some(text) => {
             for pipeline in reader.pipeline_names().into_iter().filter(wanted) {
-                runs.extend(runs_within(place, &mut reader, &pipeline, text)?);
+                runs.extend(runs_within(backend, &mut reader, &pipeline, text)?);
             }
         }
-        None => runs = place.block_on(reader.current_runs(place.store()))?,
+        None => runs = backend.block_on(reader.current_runs(backend.store()))?,
     }
     runs.retain(|run| wanted(&run.pipeline));
-    let mut overview = place.block_on(reader.overview(place.store(), &runs))?;
+    let mut overview = backend.block_on(reader.overview(backend.store(), &runs))?;
     overview.pipelines.retain(|row| wanted(&row.pipeline));
     overview.backfills.retain(|row| wanted(&row.pipeline));
-    let mut baselines = baselines::read(place, &mut reader)?;
-    baselines.retain(|row| wanted(&row.pipeline));
+    let mut baselines = baselines::read(backend, &mut reader)?;
+    baselines.retain(|row| wanted(&row.standing.pipeline));
     let age = overview.last_tick.map(|tick| overview.now - tick);
-    let scheduler_alive = match place.stack() {
+    let scheduler_alive = match backend.stack() {
         Some(_) => age.is_some_and(|age| age < Overview::TICK_OVERDUE),
-        None => !place.is_unattended(),
+        None => !backend.is_unattended(),
     };
     Ok(Status {
         overview,
@@ -123,7 +121,7 @@ fn read(args: &Args, place: &Place) -> Result<Status> {
 }
 
 fn runs_within(
-    place: &Place,
+    backend: &Backend,
     reader: &mut Reader,
     pipeline: &Name,
     text: &str,
@@ -131,15 +129,15 @@ fn runs_within(
     let calendar = reader.calendar(pipeline).map_err(|unknown| anyhow!(unknown))?;
     let span =
         calendar.parse_span(text, reader.now()).with_context(|| format!("for {pipeline}"))?;
-    Ok(place.block_on(reader.runs_within(place.store(), pipeline, span))?)
+    Ok(backend.block_on(reader.runs_within(backend.store(), pipeline, span))?)
 }
 
-fn describe(status: &Status, args: &Args, place: &Place) -> String {
+fn describe(status: &Status, args: &Args, backend: &Backend) -> String {
     let overview = &status.overview;
     if overview.version == 0 {
-        return format!("There are no pipelines yet in {}.\n", **place);
+        return format!("There are no pipelines yet in {}.\n", backend);
     }
-    let scheduler = match (place.stack(), overview.last_tick) {
+    let scheduler = match (backend.stack(), overview.last_tick) {
         (None, _) if status.scheduler_alive => "A `run` or `serve` is at work.".into(),
         (None, _) => "No `run` or `serve` is at work, so nothing starts.".into(),
         (_, None) => "No tick has been stored yet.".into(),
@@ -149,21 +147,21 @@ fn describe(status: &Status, args: &Args, place: &Place) -> String {
         (_, Some(tick)) => format!(
             "TICKS HAVE STOPPED: the last was stored {}. Type `{}`.",
             relative(tick, overview.now),
-            place.aim("tidegate doctor")
+            backend.aim("tidegate doctor")
         ),
     };
     let stopped =
-        place.stack().is_some() && overview.last_tick.is_some() && !status.scheduler_alive;
+        backend.stack().is_some() && overview.last_tick.is_some() && !status.scheduler_alive;
     let (top, bottom) =
         if stopped { (scheduler + "\n\n", String::new()) } else { (String::new(), scheduler) };
     let next = prose::worst(overview)
-        .map(|job| format!("Next: {}\n", place.aim(&job.label().command("why"))));
+        .map(|job| format!("Next: {}\n", backend.aim(&job.label().command("why"))));
     let baselines = status.baselines.iter().map(|row| row.line.clone()).collect();
     let sections = prose::sections(overview, baselines, args.period.is_some());
     format!(
         "{top}{sections}Version {} in {}. {bottom}\n{}",
         overview.version,
-        **place,
+        backend,
         next.unwrap_or_default()
     )
 }

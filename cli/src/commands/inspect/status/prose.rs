@@ -8,9 +8,7 @@ use tidegate_engine::{
 };
 use tidegate_model::Name;
 
-use crate::commands::inspect::words::{
-    backfill_line, one_line, relative, section, signed, some_of,
-};
+use crate::words::{backfill_line, one_line, relative, section, signed, some_of};
 
 const ROWS: usize = 12;
 const RUN_ROWS: usize = 40;
@@ -122,10 +120,9 @@ fn held(overview: &Overview) -> Vec<Vec<String>> {
         Some(vec![pipeline.pipeline.to_string(), format!("paused {by}")])
     });
     let holds = overview.holds.iter().map(|hold| {
-        let pool = || hold.pool.as_ref().map(|pool| format!("pool {pool}"));
         let ends = hold.until.map(|until| format!(" (ends {})", relative(until, now)));
         let what = format!("held{} {}", ends.unwrap_or_default(), signed(&hold.by, now));
-        vec![hold.job.clone().or_else(pool).unwrap_or_default(), what]
+        vec![hold.target(), what]
     });
     paused.chain(holds).collect()
 }
@@ -174,8 +171,7 @@ fn run_line(overview: &Overview, run: &RunRow) -> Vec<String> {
 }
 
 fn pool(overview: &Overview, pool: &PoolRow) -> Vec<Vec<String>> {
-    let waiting =
-        if pool.waiting > 0 { format!(", {} in line", pool.waiting) } else { String::new() };
+    let waiting = if pool.ready > 0 { format!(", {} in line", pool.ready) } else { String::new() };
     let held = if pool.held { ", held" } else { "" };
     let summary = format!("{} of {} in use{waiting}{held}", pool.used, pool.slots);
     let mut holders: Vec<_> = pool.holders.iter().collect();

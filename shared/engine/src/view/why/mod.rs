@@ -172,6 +172,8 @@ impl Reader {
     ) -> Result<Vec<LogEntry>, Error> {
         let opened = |(id, _): &(&RunId, _)| self.engine().run(id).map(|run| run.opening.opened_at);
         let Some(since) = jobs.iter().map(opened).min() else { return Ok(Vec::new()) };
+        // A skipped period has no run, and the whole log is too much to read for it.
+        let since = since.or(Some(self.now() - tidegate_model::Millis::days(30)));
         let filter = LogFilter { kinds: vec!["command".into()], since, ..LogFilter::default() };
         let (mut log, mut unexplained) =
             (self.search_log(store, &filter, COMMANDS_SEARCHED).await?, jobs.to_vec());
@@ -182,10 +184,9 @@ impl Reader {
                 return false;
             };
             let names = |job: &Name| {
-                ended
-                    .job
-                    .as_ref()
-                    .is_none_or(|name| name == job || job.split('[').next() == Some(name))
+                ended.job.as_ref().is_none_or(|name| {
+                    name == job || tidegate_model::name::family(job) == name.as_str()
+                })
             };
             unexplained.extract_if(.., |(run, job)| **run == ended.run && names(job)).count() > 0
         });

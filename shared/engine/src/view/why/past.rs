@@ -187,7 +187,7 @@ impl Engine {
     }
 
     /// Every job that one needs, of those that exist.
-    pub(in crate::view) fn inputs(&mut self, id: &RunId, job: JobIx) -> Step<Vec<(RunId, JobIx)>> {
+    pub(crate) fn inputs(&mut self, id: &RunId, job: JobIx) -> Step<Vec<(RunId, JobIx)>> {
         let links = self.sources(id, job)?.into_iter().filter_map(|source| match source.found {
             Found::Job(job) => Some((source.run, job)),
             _ => None,

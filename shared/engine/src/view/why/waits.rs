@@ -83,10 +83,9 @@ impl Reader {
             let live =
                 (calendar.last_ended_by(span.0 - LOOK_BACK - pipeline.start_after).start, span.1);
             for (from, to) in merged(asked.iter().copied().map(around).chain([live]).collect()) {
-                let second = |at: Instant| Instant(at.0.div_euclid(1000) * 1000);
                 let scan = Scan {
-                    from: Some(second(from).to_string()),
-                    to: Some(format!("{}$", second(to))),
+                    from: Some(from.whole_second().to_string()),
+                    to: Some(format!("{}$", to.whole_second())),
                     limit: Some(MAX_RECORDS_PER_SCAN),
                     descending: true,
                     ..Scan::partition(keys::attempts(&pipeline.name))

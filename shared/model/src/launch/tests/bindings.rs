@@ -75,6 +75,14 @@ fn a_key_that_names_no_whole_period_is_an_error() {
     assert!(
         period(hourly_marker, "daily", &first_hour).unwrap().unwrap_err().contains("only part")
     );
+    for (pattern, schedule, key, at) in [
+        ("{date}/{hour}/{minute}", "hourly", "2026-07-01/09/00", "2026-07-01T07:16:00Z"),
+        ("{year}/{month}", "quarterly", "2026/07", "2026-08-01T03:00:00Z"),
+    ] {
+        let binding = json!({"s3": format!("s3://lake/{pattern}")});
+        let early = period(binding, schedule, &upload(key, at)).unwrap();
+        assert!(early.unwrap_err().contains("only part"), "{pattern}");
+    }
     let no_such_day = upload("2026-02-30", "2026-06-01T00:00:00Z");
     assert!(period(json!({"s3": "s3://lake/{date}"}), "daily", &no_such_day).unwrap().is_err());
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Calendar, Job, Kind, Millis, Moment, Pipeline, Pool, Settings};
+use crate::{Calendar, Job, Kind, Millis, Moment, Pipeline, Pool, Settings, words::count};
 
 /// A definition's values, by the key that states them in a file.
 pub(super) type Values = Vec<(&'static str, Option<String>)>;
@@ -28,7 +28,9 @@ pub(super) fn pipeline_values(pipeline: &Pipeline) -> Values {
 pub(super) fn job_values(job: &Job, is_renamed: bool) -> Values {
     let mut values = match &job.kind {
         Kind::Run(command) => vec![("run", text(command))],
-        Kind::Message { body, queue } => vec![("message", text(body)), ("queue", queue.clone())],
+        Kind::Message { body, queue } => {
+            vec![("message", text(body.as_str())), ("queue", queue.clone())]
+        }
         Kind::External { binding: None } => vec![("external", text(true))],
         Kind::External { binding } => vec![("external", serde_json::to_string(binding).ok())],
         Kind::Launch(launch) => vec![("service", serde_json::to_string(launch).ok())],
@@ -59,18 +61,12 @@ pub(super) fn settings(settings: Settings) -> [(&'static str, Millis); 5] {
 }
 
 pub(super) fn summary(pipeline: &Pipeline) -> String {
-    format!("{}, {}", pipeline.schedule, counted(pipeline.jobs.len(), "job"))
+    format!("{}, {}", pipeline.schedule, count(pipeline.jobs.len(), "job"))
 }
 
 pub(super) fn pool(pool: &Pool) -> String {
-    let rate = pool
-        .starts_per_second
-        .map(|rate| format!(", {} a second", counted(rate as usize, "start")));
-    counted(pool.slots as usize, "slot") + &rate.unwrap_or_default()
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+    let rate = pool.starts_per_second.map(|rate| format!(", {} a second", count(rate, "start")));
+    count(pool.slots, "slot") + &rate.unwrap_or_default()
 }
 
 pub(super) fn moment(moment: Moment) -> String {

@@ -29,7 +29,7 @@ pub struct Folded {
 
 /// `score` for `score[eu]`, and `load_part` for `load_part_017`.
 fn stem(name: &str) -> &str {
-    let family = name.split('[').next().unwrap_or(name);
+    let family = tidegate_model::name::family(name);
     match family.rsplit_once(['_', '-']) {
         Some((stem, last)) if last.ends_with(|c: char| c.is_ascii_digit()) => stem,
         _ => family.trim_end_matches(|c: char| c.is_ascii_digit()),

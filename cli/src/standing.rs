@@ -23,7 +23,7 @@ pub struct Standing {
     pub finished_at: Option<Instant>,
     pub margin_s: Option<f64>,
     /// `open`, `acknowledged` or `closed`.
-    pub incident: Option<&'static str>,
+    pub incident_state: Option<&'static str>,
     pub acknowledged_by: Option<String>,
     #[serde(flatten)]
     pub outlook: Option<Outlook>,
@@ -56,7 +56,7 @@ impl Standing {
             due: instance.due,
             finished_at: instance.finished_at,
             margin_s: instance.finished_at.map(|at| (instance.alert_at - at).as_seconds_f64()),
-            incident,
+            incident_state: incident,
             acknowledged_by: instance.acknowledged.as_ref().map(|by| by.actor.clone()),
             outlook: None,
         }
@@ -107,11 +107,7 @@ pub fn margin(margin: Option<Millis>) -> String {
 
 /// The time in a pipeline's zone, with the date unless it is that of `near`.
 pub fn clock(reader: &Reader, pipeline: &str, at: Instant, near: Instant) -> String {
-    match reader.calendar(pipeline) {
-        Ok(calendar) if calendar.local_date(at) == calendar.local_date(near) => calendar.clock(at),
-        Ok(calendar) => format!("{} {}", calendar.local_date(at), calendar.clock(at)),
-        Err(_) => at.to_string(),
-    }
+    reader.calendar(pipeline).map_or_else(|_| at.to_string(), |it| it.clock_near(at, near))
 }
 
 /// `extract → load → bi_import`, without the middle of a long path.

@@ -1,6 +1,7 @@
 //! Small pieces of prose that the commands share.
 
 use tidegate_engine::{Signature, view::BackfillRow};
+pub use tidegate_model::words::{count, last_lines, relative, some_of};
 use tidegate_model::{Instant, Millis, message::cut};
 
 use crate::output::{printable, table};
@@ -18,21 +19,8 @@ pub fn quoted(text: &str) -> String {
     text.lines().map(|line| format!("    | {}\n", printable(line))).collect()
 }
 
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
 pub fn seconds(seconds: f64) -> String {
     Millis::from_seconds_f64(seconds).rounded().to_string()
-}
-
-/// `12m ago` or `in 3h`
-pub fn relative(at: Instant, now: Instant) -> String {
-    let coarse = |time: Millis| match time.0 {
-        ..120_000 => Millis(time.0 / 1000 * 1000),
-        _ => Millis(time.0 / 60_000 * 60_000).rounded(),
-    };
-    if at > now { format!("in {}", coarse(at - now)) } else { format!("{} ago", coarse(now - at)) }
 }
 
 /// `by ana 12m ago: vacuuming`
@@ -47,13 +35,6 @@ pub fn word(value: impl serde::Serialize) -> String {
         .ok()
         .and_then(|word| word.as_str().map(Into::into))
         .unwrap_or_default()
-}
-
-/// The first few of `names`, and how many more there are.
-pub fn some_of(names: impl ExactSizeIterator<Item = String>, shown: usize) -> String {
-    let more = names.len().saturating_sub(shown);
-    let names = names.take(shown).collect::<Vec<_>>().join(", ");
-    if more == 0 { names } else { format!("{names} and {more} more") }
 }
 
 /// A heading over an indented table of at most `shown` rows. Nothing if there are no rows.
@@ -82,7 +63,7 @@ pub fn backfill_line(backfill: &BackfillRow, now: Instant) -> Vec<String> {
         one_line(&backfill.name),
         format!("{} {} to {}", backfill.pipeline, backfill.from, backfill.to),
         word(backfill.state),
-        format!("{done} of {} done{parts}", backfill.periods),
+        format!("{done} of {} done{parts}", backfill.period_count),
         signed(&backfill.by, now),
     ]
 }

@@ -1,56 +1,12 @@
-//! The state that a command works on, and the names and periods that users type for it.
-
-use std::ops::Deref;
+//! The names and periods that users type.
 
 use anyhow::{Context, Result, anyhow, bail};
 use tidegate_engine::{Reader, RunId, Selection};
-use tidegate_model::{Name, limits::DEFAULT_NAMESPACE, name::suggest};
+use tidegate_model::{Name, name::suggest};
 
-use crate::backend::{Backend, DEFAULT_STATE, Target};
+use super::Backend;
 
-pub struct Place {
-    backend: Backend,
-    /// What a suggested command needs in order to reach the same state.
-    flags: String,
-}
-
-impl Deref for Place {
-    type Target = Backend;
-
-    fn deref(&self) -> &Backend {
-        &self.backend
-    }
-}
-
-impl Place {
-    pub fn open(target: &Target) -> Result<Self> {
-        let backend = target.open()?;
-        let inherited = |key| std::env::var(key).ok().filter(|value| !value.is_empty());
-        let (stack, usual_stack) = (target.stack_name(), inherited("TIDEGATE_STACK"));
-        let state = backend.folder().map(|folder| folder.path().to_string_lossy().into_owned());
-        let usual_namespace = inherited("TIDEGATE_NAMESPACE").unwrap_or(DEFAULT_NAMESPACE.into());
-        let namespace = Some(backend.namespace().to_string());
-        let flags = [
-            ("--state", state.filter(|state| state != DEFAULT_STATE || usual_stack.is_some())),
-            ("--stack", stack.filter(|stack| Some(stack) != usual_stack.as_ref())),
-            ("--namespace", namespace.filter(|namespace| *namespace != usual_namespace)),
-        ];
-        let flag = |(flag, value): &(&str, Option<String>)| {
-            Some(format!(" {flag} {}", shlex::try_quote(value.as_ref()?).ok()?))
-        };
-        Ok(Self { flags: flags.iter().filter_map(flag).collect(), backend })
-    }
-
-    /// A command to suggest, aimed at this state.
-    pub fn aim(&self, command: &str) -> String {
-        format!("{command}{}", self.flags)
-    }
-
-    /// Whether this is a state folder in which nothing starts jobs.
-    pub fn is_unattended(&self) -> bool {
-        self.folder().is_some_and(|folder| !folder.has_host())
-    }
-
+impl Backend {
     /// With no period, the run that is most likely meant.
     pub fn select(
         &self,

@@ -1,0 +1,51 @@
+//! The EventBridge pattern that brings bound jobs' events to a stack.
+
+use serde_json::{Value, json};
+use tidegate_model::{
+    Kind, Project,
+    launch::{Arn, Source},
+};
+
+/// `None` if no job needs a rule.
+pub fn event_pattern(project: &Project) -> Option<Value> {
+    let mut choices = Vec::new();
+    for job in project.pipelines.iter().flat_map(|pipeline| &pipeline.jobs) {
+        let Kind::External { binding: Some(binding) } = &job.kind else { continue };
+        let last = Arn::parse(&binding.name).and_then(|arn| arn.resource.split_once([':', '/']));
+        let name =
+            last.map_or(&*binding.name, |(_, name)| name).split(':').next().unwrap_or_default();
+        let (kinds, detail) = match binding.source {
+            Source::Glue => (json!(["Glue Job State Change"]), json!({"jobName": [binding.name]})),
+            Source::Batch => {
+                let definition = json!([{"wildcard": format!("*/{name}:*")}]);
+                (json!(["Batch Job State Change"]), json!({"jobDefinition": definition}))
+            }
+            Source::StepFunction => {
+                let machine = json!([{"suffix": format!(":stateMachine:{name}")}]);
+                (
+                    json!(["Step Functions Execution Status Change"]),
+                    json!({"stateMachineArn": machine}),
+                )
+            }
+            Source::S3 => {
+                let key = Some(binding.key_prefix())
+                    .filter(|it| !it.is_empty())
+                    .map(|it| json!([{"prefix": it}]));
+                (
+                    json!(["Object Created"]),
+                    json!({"bucket": {"name": [binding.name]}, "object": {"key": key}}),
+                )
+            }
+            // Its destination is the events topic itself.
+            Source::Lambda => continue,
+        };
+        let choice = crate::service::pruned(json!({"detail-type": kinds, "detail": detail}));
+        if !choices.contains(&choice) {
+            choices.push(choice);
+        }
+    }
+    // `$or` needs two choices or more.
+    let mut pattern = if choices.len() > 1 { json!({"$or": choices}) } else { choices.pop()? };
+    pattern["source"] = json!(["aws.batch", "aws.glue", "aws.s3", "aws.states"]);
+    Some(pattern)
+}

@@ -1,0 +1,53 @@
+//! Scraps of prose that alerts, commands and pages share.
+
+use std::fmt::Display;
+
+use crate::{Instant, Millis, message::cut};
+
+const MAX_LINE_BYTES: usize = 400;
+
+/// `1 run`, `2 runs`.
+pub fn count<N: TryInto<u64> + Copy + Display>(number: N, noun: &str) -> String {
+    format!("{number} {noun}{}", if number.try_into().is_ok_and(|n| n == 1) { "" } else { "s" })
+}
+
+/// The first few of `names`, and how many more there are.
+pub fn some_of(names: impl ExactSizeIterator<Item = String>, shown: usize) -> String {
+    let more = names.len().saturating_sub(shown);
+    let names = names.take(shown).collect::<Vec<_>>().join(", ");
+    if more == 0 { names } else { format!("{names} and {more} more") }
+}
+
+/// `12m ago` or `in 3h`
+pub fn relative(at: Instant, now: Instant) -> String {
+    let length = (at - now).max(now - at);
+    let unit = if length < Millis::minutes(2) { 1000 } else { 60_000 };
+    let length = Millis(length.0 / unit * unit).rounded();
+    if at > now { format!("in {length}") } else { format!("{length} ago") }
+}
+
+/// The end of a job's output as a terminal would have left it: without colours, and with progress
+/// bars at their end.
+pub fn last_lines(output: &str, count: usize) -> String {
+    let lines: Vec<_> = output.trim_end().lines().collect();
+    let shown = |line: &&str| {
+        cut(&without_colours(line.rsplit('\r').next().unwrap_or_default()), MAX_LINE_BYTES)
+    };
+    lines[lines.len().saturating_sub(count)..].iter().map(shown).collect::<Vec<_>>().join("\n")
+}
+
+fn without_colours(line: &str) -> String {
+    let mut parts = line.split("\x1b[");
+    let first = parts.next();
+    let after_code = |part| str::split_once(part, |c| ('@'..='~').contains(&c)).map(|it| it.1);
+    first.into_iter().chain(parts.filter_map(after_code)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn last_lines_are_what_a_terminal_would_show() {
+        let output = "first\r\n10%\r100%\r\n\x1b[1;31mno rows\x1b[0m today\n\n";
+        assert_eq!(super::last_lines(output, 2), "100%\nno rows today");
+    }
+}
