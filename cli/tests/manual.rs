@@ -1,68 +1,157 @@
-//! The manual's commands and links.
+//! The manual's commands, examples and links.
 
 mod common;
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
 
-use common::{Sandbox, repository};
+use common::{Outcome, Running, Sandbox, repository};
 
-/// These pages' commands are run as they stand. Those of the others work on files that the page
-/// only describes, so they are checked for their flags, and run by their own commands' tests.
-const RUN_AS_WRITTEN: [&str; 4] = ["README.md", "running.md", "continuity.md", "operating.md"];
-/// These need AWS, or do not end by themselves.
-const NEVER_RUN: [&str; 4] = ["worker", "serve", "ui", "wait"];
-const SALES: &str =
-    "pools: {warehouse: 1}\npipeline: sales\nschedule: daily\njobs: {load: {run: 'true'}}";
+/// The rest of a block is only checked for its flags.
+const NEEDS_AWS: &str = "# Needs AWS";
+/// These build, test or measure Tidegate itself, so they cannot run within a test.
+const OF_THE_REPOSITORY: [&str; 4] = ["cargo ", "tests/", "infra/", "eval \"$(infra/"];
+const NEVER_END: [&str; 2] = ["tidegate serve", "tidegate ui"];
+
+/// The pipelines that the page on operating describes.
+const SALES: &str = "
+pools: {warehouse: 1}
+pipeline: sales
+schedule: daily
+jobs:
+  extract: {run: 'false', estimate: 10m}
+  load: {run: 'true', estimate: 20m, needs: extract}
+  bi_import: {run: 'true', estimate: 5m, needs: all}
+---
+pipeline: clicks
+schedule: daily
+jobs: {bi_import: {run: 'true'}}
+";
+const A_FAILURE_AND_A_SUCCESS: &str = "
+    tidegate run sales.yaml --period 2026-06-01 || true
+    tidegate start clicks --period yesterday; tidegate mark-done clicks --period yesterday
+    touch export.sh; chmod +x export.sh";
+/// The second failure comes before its deadline, so it opens an incident.
+const AN_INCIDENT: &str = "
+    tidegate run sales.yaml --period 2026-06-01 || true
+    tidegate run sales.yaml --period today || true";
+const A_GIT_HISTORY: &str = "
+    mkdir pipelines; cp features.yaml pipelines; git init -q; git add pipelines
+    git -c user.name=test -c user.email=test@example.com commit -qm first
+    git update-ref refs/remotes/origin/main HEAD";
 
 fn pages() -> Vec<PathBuf> {
     let docs = fs::read_dir(repository("docs")).unwrap().map(|entry| entry.unwrap().path());
     docs.filter(|path| path.is_file()).chain([repository("README.md")]).collect()
 }
 
-/// The arguments of each `tidegate` line in a page's shell blocks.
-fn commands(page: &str) -> Vec<Vec<String>> {
-    let blocks = page.split("```").skip(1).step_by(2).filter(|block| block.starts_with("sh\n"));
-    let text = blocks.collect::<String>().replace("\\\n", " ").replace("cargo run --", "tidegate");
-    let lines = text.lines().filter_map(|line| line.strip_prefix("tidegate "));
-    let own = |words: Vec<String>| {
-        words.into_iter().take_while(|word| !["&&", ">", "|"].contains(&&**word)).collect()
-    };
-    lines.map(|line| own(shlex::split(line).unwrap())).collect()
+/// Each fenced block's language and text.
+fn blocks(page: &str) -> impl Iterator<Item = (&str, &str)> {
+    page.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'))
 }
 
-#[test]
-fn the_commands_in_the_manual_work() {
-    let mut ran = 0;
-    for page in pages() {
-        let sandbox = Sandbox::with(&[("sales.yaml", SALES)]);
-        let copy = std::process::Command::new("cp")
-            .arg("-R")
-            .arg(repository("examples"))
-            .arg(sandbox.path())
-            .status();
-        assert!(copy.unwrap().success());
-        sandbox.run(&["apply", "sales.yaml"]).success();
-        for words in commands(&fs::read_to_string(&page).unwrap()) {
-            let mut arguments: Vec<_> = words.iter().map(String::as_str).collect();
-            if RUN_AS_WRITTEN.iter().any(|name| page.ends_with(name))
-                && !NEVER_RUN.contains(&arguments[0])
-            {
-                ran += 1;
-            } else {
-                arguments.push("--help");
-            }
-            let outcome = sandbox.run(&arguments);
-            assert_eq!(outcome.code, 0, "{}: {arguments:?}\n{outcome}", page.display());
+/// A folder with what a page's commands take for granted.
+fn stage(name: &str, page: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    shell(&sandbox, &format!("cp -R '{}' .", repository("examples").display())).success();
+    let example = |language| blocks(page).find(|block| block.0 == language).unwrap().1;
+    let (file, text, commands) = match name {
+        "aws-jobs.md" => ("sales.yaml", example("yaml"), ""),
+        "migrating.md" => ("dags/sales.py", example("python"), ""),
+        "drift.md" => ("features.yaml", example("yaml"), A_GIT_HISTORY),
+        "baselines.md" => ("sales.yaml", example("yaml"), AN_INCIDENT),
+        "operating.md" | "continuity.md" => ("sales.yaml", SALES, A_FAILURE_AND_A_SUCCESS),
+        _ => return sandbox,
+    };
+    sandbox.write(file, text);
+    shell(&sandbox, commands).success();
+    sandbox
+}
+
+fn script(sandbox: &Sandbox, text: &str) -> Command {
+    let mut command = sandbox.program("sh");
+    let folder = Path::new(env!("CARGO_BIN_EXE_tidegate")).parent().unwrap().display();
+    command.env("PATH", format!("{folder}:{}", std::env::var("PATH").unwrap()));
+    command.args(["-ec", text]);
+    command
+}
+
+fn shell(sandbox: &Sandbox, text: &str) -> Outcome {
+    script(sandbox, text).output().unwrap().into()
+}
+
+/// Says how many commands it ran.
+fn run_block(sandbox: &Sandbox, block: &str) -> usize {
+    let block = block.replace("\\\n", " ").replace("cargo run -- ", "tidegate ");
+    let (here, on_aws) = block.split_once(NEEDS_AWS).unwrap_or((&block, ""));
+    for line in on_aws.lines().filter_map(|line| line.strip_prefix("tidegate ")) {
+        let words = shlex::split(line).unwrap();
+        sandbox.run(&Vec::from_iter(words.iter().map(String::as_str).chain(["--help"]))).success();
+    }
+    let is_ours = |line: &&str| !OF_THE_REPOSITORY.iter().any(|start| line.starts_with(start));
+    let lines: Vec<_> = here.lines().filter(is_ours).collect();
+    for line in &lines {
+        assert!(line.starts_with("tidegate "), "`{line}` is not marked `{NEEDS_AWS}`");
+        if NEVER_END.iter().any(|start| line.starts_with(start)) {
+            // The usual port may be taken.
+            let line = line.replace("tidegate ui", "tidegate ui --port 0");
+            let mut command = script(sandbox, &format!("exec {line}"));
+            let mut running = Running(command.stdout(Stdio::piped()).spawn().unwrap());
+            let greeting = BufReader::new(running.0.stdout.take().unwrap()).lines().next();
+            assert!(greeting.is_some(), "`{line}` ended");
+        } else {
+            let outcome = shell(sandbox, line);
+            assert_eq!(outcome.code, 0, "{line}\n{outcome}");
         }
     }
-    assert!(ran > 20, "only {ran} commands were found");
+    lines.len()
+}
+
+/// A command, and lines that it prints. Dots stand for the rest, and a prompt needs a terminal.
+fn run_transcript(sandbox: &Sandbox, block: &str) {
+    let (command, shown) = block.strip_prefix("$ ").unwrap().split_once('\n').unwrap();
+    let outcome = shell(sandbox, command);
+    let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let is_shown = |line: &&str| !["…", "...", "[y/N]"].iter().any(|end| line.ends_with(end));
+    for line in shown.lines().filter(is_shown) {
+        assert!(words(&outcome.stdout).contains(&words(line)), "no {line:?} in\n{outcome}");
+    }
 }
 
 #[test]
-fn the_readmes_pipeline_is_valid() {
-    let readme = fs::read_to_string(repository("README.md")).unwrap();
-    let yaml = readme.split("```").find_map(|block| block.strip_prefix("yaml\n")).unwrap();
-    Sandbox::with(&[("sales.yaml", yaml)]).run(&["validate"]).success();
+fn each_command_in_the_manual_runs_or_is_marked_as_needing_aws() {
+    let mut ran = 0;
+    for path in pages() {
+        let page = fs::read_to_string(&path).unwrap();
+        let sandbox = stage(path.file_name().unwrap().to_str().unwrap(), &page);
+        for (language, block) in blocks(&page) {
+            match language {
+                "sh" => ran += run_block(&sandbox, block),
+                "console" => run_transcript(&sandbox, block),
+                _ => {}
+            }
+        }
+    }
+    assert!(ran > 40, "only {ran} commands were found");
+}
+
+#[test]
+fn each_pipeline_in_the_manual_is_valid() {
+    let mut found = 0;
+    // That page's examples need each other, and the model's tests read them together.
+    for path in pages().iter().filter(|path| !path.ends_with("pipeline-file.md")) {
+        for (language, block) in blocks(&fs::read_to_string(path).unwrap()) {
+            if language == "yaml" && block.lines().any(|line| line.starts_with("pipeline:")) {
+                Sandbox::with(&[("example.yaml", block)]).run(&["validate"]).success();
+                found += 1;
+            }
+        }
+    }
+    assert!(found >= 5, "only {found} pipelines were found");
 }
 
 #[test]
