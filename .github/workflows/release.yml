@@ -14,12 +14,12 @@ jobs:
         include:
           - {runner: ubuntu-22.04, platform: linux-x86_64}
           - {runner: ubuntu-22.04-arm, platform: linux-arm64}
-          - {runner: macos-14, platform: macos-arm64}
+          - {runner: macos-15, platform: macos-arm64}
     runs-on: ${{ matrix.runner }}
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
-      - run: cargo build --release --locked
+      - run: cargo build --release --locked --package tidegate
       - name: Check and pack
         env:
           PLATFORM: ${{ matrix.platform }}
@@ -49,6 +49,9 @@ jobs:
           ARCHITECTURE: ${{ matrix.architecture }}
         run: |
           infra/build-functions "$ARCHITECTURE"
+          # The templates must name what the functions were built for.
+          sed -i "s/Default: x86_64/Default: $ARCHITECTURE/" infra/template.yaml
+          sed -i -E "s/(default += )\"x86_64\"/\1\"$ARCHITECTURE\"/" infra/terraform/variables.tf
           tar czf "tidegate-stack-${GITHUB_REF_NAME#v}-$ARCHITECTURE.tar.gz" \
             LICENSE-* docs infra/template.yaml infra/terraform target/lambda
       - uses: actions/upload-artifact@v4
@@ -56,8 +59,17 @@ jobs:
           name: stack-${{ matrix.architecture }}
           path: tidegate-*.tar.gz
 
+  install:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - run: tests/install --debug
+
   publish:
-    needs: [cli, stack]
+    needs: [cli, stack, install]
     runs-on: ubuntu-24.04
     permissions:
       contents: write
