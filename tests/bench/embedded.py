@@ -4,12 +4,13 @@
 Usage: tests/bench/embedded.py target/release/tidegate [FOLDER OF PIPELINE FILES]
 
 With a folder, it also compares the dispatcher's order with two others on those pipelines.
-Linux only. Figures are medians of alternating rounds.
+Needs Linux and GNU time. Figures are medians of alternating rounds.
 """
 
 import argparse
 import json
 import os
+import resource
 import statistics
 import subprocess
 import tempfile
@@ -20,6 +21,8 @@ from itertools import pairwise
 from pathlib import Path
 
 ROUNDS = 9
+# Long enough to take in a tick.
+REST_S = 65
 SLOTS = 4
 DAY = ["--period", "2026-06-01"]
 JOB = 's=$(date +%s%N); echo "$s $(date +%s%N)" >> times'
@@ -81,23 +84,24 @@ def at_rest(tidegate: Path, folder: Path) -> str:
         process = Path(f"/proc/{serve.pid}")
         time.sleep(2)
         before = int((process / "schedstat").read_text().split()[0])
-        time.sleep(10)
+        time.sleep(REST_S)
         used = int((process / "schedstat").read_text().split()[0]) - before
-        resident = int((process / "status").read_text().split("VmRSS:")[1].split()[0])
+        status = (process / "status").read_text()
+        resident, own = (int(status.split(key)[1].split()[0]) / 1024 for key in ["VmRSS:", "RssAnon:"])
         serve.terminate()
-    return f"{resident / 1024:.1f} MiB resident, {used / 1e6:.1f} ms of CPU in 10 s"
+    return f"{resident:.1f} MiB resident, {own:.1f} of them data; {used / 1e6:.1f} ms of CPU in {REST_S} s"
 
 
 def cost_of(command: list[str | Path], folder: Path) -> str:
+    """GNU time tells the peak: a child of this process would inherit Python's."""
     seconds, peak = [], 0
-    for _ in range(3):
-        child = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = os.waitstatus_to_exitcode(status)
-        if child.returncode:
-            raise SystemExit(f"{command} failed")
-        seconds.append(usage.ru_utime + usage.ru_stime)
-        peak = usage.ru_maxrss
+    for _ in range(5):
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        timed = ["time", "--format=%M", "--output=peak", *command]
+        subprocess.run(timed, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        seconds.append(after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime)
+        peak = int((folder / "peak").read_text())
     return f"{command[1]} {statistics.median(seconds) * 1000:.0f} ms, {peak / 1024:.0f} MiB"
 
 
@@ -142,7 +146,7 @@ def main() -> None:
     print("jobs a second:", against_the_floor(args.tidegate, FAN_OUT, jobs_per_s))
     with tempfile.TemporaryDirectory() as folder:
         print("serve at rest:", at_rest(args.tidegate, Path(folder)))
-    for jobs, last_day in [(2_000, None), (20_000, None), (20, "2025-06-30"), (20, "2026-05-31")]:
+    for jobs, last_day in [(2_000, None), (20_000, None), (50, "2025-06-30"), (50, "2026-05-31")]:
         with tempfile.TemporaryDirectory() as folder:
             size = f"{jobs} jobs" + (f", run daily from 2025-06-01 to {last_day}" if last_day else "")
             print(f"{size}:", growth(args.tidegate, Path(folder), jobs, last_day))

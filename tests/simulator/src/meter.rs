@@ -135,10 +135,11 @@ impl Bench {
         bench
     }
 
-    /// A day of 1,000 pipelines has just opened, with 200 slots.
-    pub fn with_100_000_open_jobs(now: Instant) -> Self {
-        let pipelines: String =
-            (0..1_000).map(|n| pipeline(&format!("team_pipeline_{n}"), layers(100))).collect();
+    /// A day of 1,000 pipelines has just opened, with 200 slots. Each has the `keys` besides its jobs.
+    pub fn with_100_000_open_jobs(now: Instant, keys: &str) -> Self {
+        let pipelines: String = (0..1_000)
+            .map(|n| pipeline(&format!("team_pipeline_{n}"), layers(100)) + keys)
+            .collect();
         let mut bench = Self::new(&format!("pools: {{default: 200}}\n{pipelines}"));
         bench.now = now - Millis::days(2);
         // The day before gives every job a measured cost.

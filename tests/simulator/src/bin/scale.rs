@@ -11,8 +11,14 @@ const INVOCATION: Millis = Millis(25);
 /// A 256 MB function has about this fraction of a core.
 const CORE_SHARE: f64 = 256.0 / 1769.0;
 
+/// The most that Lambda takes from a FIFO queue at once.
+const BATCH: usize = 10;
+
 fn main() {
-    open_jobs();
+    println!("100,000 jobs open in 1,000 pipelines");
+    open_jobs("");
+    println!("the same, with a baseline in each");
+    open_jobs("baselines: {report: {jobs: [transform_table_99], by: 20h}}\n");
     history();
     wide_finish();
     namespaces();
@@ -23,14 +29,13 @@ fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
     (work(), start.elapsed())
 }
 
-fn open_jobs() {
-    let mut bench = Bench::with_100_000_open_jobs(std::time::SystemTime::now().into());
+fn open_jobs(keys: &str) {
+    let mut bench = Bench::with_100_000_open_jobs(std::time::SystemTime::now().into(), keys);
     let mut events: Vec<_> = (0..50_000).map(|_| timed(|| bench.finish(1)).1).collect();
     events.sort();
-    println!(
-        "100,000 jobs open in 1,000 pipelines: an event takes {:.0?} (median), {:.0?} (p99)",
-        events[25_000], events[49_500],
-    );
+    let mean = events.iter().sum::<Duration>() / 50_000;
+    let [median, p99, most] = [25_000, 49_500, 49_999].map(|place| events[place]);
+    println!("an event takes {mean:.0?}: median {median:.0?}, p99 {p99:.0?}, at most {most:.0?}");
     println!("a tick takes {:.1?}", timed(|| bench.turn(vec![Input::Tick])).1);
     bench.lose_cache();
     let (used, took) = timed(|| bench.turn(vec![Input::Tick]));
@@ -67,20 +72,42 @@ fn wide_finish() {
     println!("a finish with 10,000 dependants: {} write units, {took:.0?}", used.write_units);
 }
 
-/// The inbox is always full, so every turn takes ten results.
-fn namespaces() {
+/// A turn's seconds and write units, with a full inbox: it takes ten results.
+fn full_turns() -> Vec<(f64, f64)> {
     let jobs = pipeline("p", (0..3_000).map(|_| Vec::new()));
     let mut bench = Bench::new(&format!("pools: {{default: 100}}\n{jobs}"));
     bench.open_next_day();
-    let (mut seconds, mut units) = (0.0, 0.0);
-    for _ in 0..250 {
-        let (used, cpu) = timed(|| bench.finish(10));
-        seconds += (used.waited + INVOCATION).as_seconds_f64() + cpu.as_secs_f64() / CORE_SHARE;
-        units += used.write_units as f64;
+    let turn = |_| {
+        let (used, cpu) = timed(|| bench.finish(BATCH));
+        let seconds = (used.waited + INVOCATION).as_seconds_f64() + cpu.as_secs_f64() / CORE_SHARE;
+        // Each job's lease is one more unit.
+        (seconds, (used.write_units as usize + BATCH) as f64)
+    };
+    (0..250).map(turn).collect()
+}
+
+/// Namespaces share only the table, which serves their writes in the order of their arrival.
+fn jobs_per_second(namespaces: &[Vec<(f64, f64)>], units_per_second: f64) -> f64 {
+    let mut writers: Vec<_> = namespaces.iter().map(|turns| (0.0, turns.iter())).collect();
+    let (mut table_free_at, mut jobs) = (0.0_f64, 0);
+    loop {
+        let earliest = writers.iter_mut().min_by(|a, b| f64::total_cmp(&a.0, &b.0));
+        let (now, turns) = earliest.expect("a namespace");
+        let Some((seconds, units)) = turns.next() else { return jobs as f64 / *now };
+        table_free_at = table_free_at.max(*now) + units / units_per_second;
+        *now = table_free_at.max(*now + seconds);
+        jobs += BATCH;
     }
-    // Namespaces share no item and no message group, so they add up until the account's quotas.
-    for count in [1.0, 4.0, 16.0] {
-        let (jobs, units) = (count * 2_500.0 / seconds, count * units / seconds);
-        println!("{count} namespaces: {jobs:.0} jobs and {units:.0} write units a second (model)");
+}
+
+fn namespaces() {
+    let all: Vec<_> = (0..64).map(|_| full_turns()).collect();
+    let units: f64 = all[0].iter().map(|(_, units)| units).sum();
+    println!("in full turns a job takes {:.1} write units", units / (all[0].len() * BATCH) as f64);
+    for table in [25.0, 4_000.0, 40_000.0] {
+        let rates = [1, 4, 16, 64].map(|count| jobs_per_second(&all[..count], table).round());
+        println!(
+            "1, 4, 16 and 64 namespaces on {table} write units a second: {rates:?} jobs a second"
+        );
     }
 }

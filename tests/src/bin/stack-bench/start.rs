@@ -50,10 +50,11 @@ pub fn first_replies() {
 
 pub fn cold_reload() {
     let stack = TestStack::deploy("reload");
-    let items = Bench::with_100_000_open_jobs(SystemTime::now().into()).items();
+    let items = Bench::with_100_000_open_jobs(SystemTime::now().into(), "").items();
     // No tick of the emulator's own reaches a namespace that is not registered.
     let store = stack.aws.store("large");
-    block_on(store.write(&Vec::from_iter(items.into_iter().map(Write::Put)))).expect("fill the table");
+    block_on(store.write(&Vec::from_iter(items.into_iter().map(Write::Put))))
+        .expect("fill the table");
     let tick = Envelope::new(Input::Tick, SystemTime::now().into());
     let record = json!({
         "messageId": "1", "receiptHandle": "1", "attributes": {"MessageGroupId": "large"},
@@ -111,6 +112,7 @@ fn start(stack: &TestStack, function: &str, event: &str) -> Start {
 
 fn peak_mib(pid: u32) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-    let kib = status.split("VmHWM:").nth(1).and_then(|it| it.split_whitespace().next()?.parse().ok());
+    let kib =
+        status.split("VmHWM:").nth(1).and_then(|it| it.split_whitespace().next()?.parse().ok());
     kib.unwrap_or(f64::NAN) / 1024.0
 }
