@@ -27,7 +27,7 @@ fn a_failure_keeps_the_import_shut_and_the_fixed_file_does_only_the_rest() {
     let sandbox = project(&[good, bad, import]);
     let outcome = sandbox.run(RUN).exits(1).says("p.bad 2026-06-01: exit status 3");
     let outcome = outcome.says("| 100\n").says("no table").says("bad.1.log");
-    let outcome = outcome.says("p.bi 2026-06-01 stays shut, and waits for p.bad 2026-06-01");
+    let outcome = outcome.says("p.bi 2026-06-01 waits for p.bad 2026-06-01");
     assert!(!outcome.stdout.contains("| 1\n") && !outcome.stdout.contains('\x1b'), "{outcome}");
     assert!(sandbox.read(".tidegate/logs/default/p/2026-06-01/bad.1.log").starts_with("1\n2\n"));
 

@@ -1,4 +1,4 @@
-use std::{sync::mpsc, thread};
+use std::{sync::mpsc, thread, time::Duration};
 
 use tiny_http::{Response, Server};
 
@@ -53,6 +53,25 @@ fn a_rehearsal_is_no_measurement_and_does_not_outlast_a_real_run_of_any_period()
     sandbox.run(&RUN).success();
     let exports = paths.try_iter().filter(|path| path.starts_with("/export"));
     assert_eq!(Vec::from_iter(exports), ["/export/2026-06-02", "/export/2026-06-01"]);
+}
+
+#[test]
+fn a_rehearsed_job_is_redone_as_it_is_defined_now_or_not_at_all() {
+    let (sandbox, paths) = project();
+    let rehearse = |period| sandbox.run(&["run", ".", "--period", period, "--rehearse"]).success();
+    rehearse("2026-06-01");
+    sandbox.run(&["snapshot", "copy"]).exits(1).says("rehearsed");
+    sandbox.write("sales.yaml", sandbox.read("sales.yaml").replace("/export/", "/mended/"));
+    let serve = sandbox.spawn(&["serve", "."]);
+    assert_eq!(paths.recv_timeout(Duration::from_secs(120)).unwrap(), "/mended/2026-06-01");
+    sandbox.run(&["wait", "sales", "--period", "2026-06-01", "--timeout", "2m"]).success();
+    drop(serve);
+
+    rehearse("2026-06-02");
+    sandbox.write("sales.yaml", "pipeline: other\nschedule: daily\njobs: {a: {run: 'true'}}");
+    sandbox.run(&["run", "."]).success();
+    let jobs = sandbox.json(&["status", "sales", "--period", "2026-06-02"])["jobs"].take();
+    assert_eq!([&jobs[0]["state"], &jobs[1]["state"]], ["cancelled", "cancelled"]);
 }
 
 #[test]

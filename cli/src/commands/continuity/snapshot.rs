@@ -35,6 +35,11 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     }
     let backend = args.target.open()?;
     backend.applied_reader()?;
+    if backend.folder().is_some_and(|folder| folder.rehearsal_marker().exists()) {
+        bail!(
+            "{backend} may hold rehearsed jobs, which would pass for real; run it once without --rehearse"
+        );
+    }
     let snapshot = take(&backend)?;
     let bytes = snapshot.to_bytes();
     write_whole(&args.file, &bytes).with_context(|| format!("cannot write {file}"))?;

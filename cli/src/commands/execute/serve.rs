@@ -35,6 +35,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     if let Some(loaded) = loaded {
         host.apply(&loaded.project, true)?;
     }
+    host.keep_rehearsals_apart()?;
     host.settle()?;
     host.progress.say(&greeting(&host)?);
     host.release(Releases::All);

@@ -150,7 +150,7 @@ fn describe(plan: &Plan, chosen: bool) -> String {
         part(Effect::Runs, &heading),
         part(Effect::MustReport, "To report again"),
         part(Effect::LeftStale, "To be left stale"),
-        part(Effect::Blocked, "To stay shut, as an input has not succeeded"),
+        part(Effect::Blocked, "To stay blocked, as an input has not succeeded"),
     ]
     .concat();
     if text.is_empty() {

@@ -106,9 +106,8 @@ impl Engine {
         };
         let (next, mut text) = (job.job.clone(), format!("{} {state}", self.name_of(&job)));
         let job = delay.map_or(job, |delay| delay.job.clone());
-        if let Some(Delay { took, usual, .. }) = delay {
-            let (name, took, usual) = (self.name_of(&job), took.rounded(), usual.rounded());
-            text = format!("{name} took {took}, and usually takes {usual}; {text}");
+        if let Some(delay) = delay {
+            text = format!("{} {}; {text}", self.name_of(&job), delay.describe());
         }
         Some(Cause {
             command: self.remedy(&job, trouble),

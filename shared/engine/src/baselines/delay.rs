@@ -11,7 +11,7 @@ use tidegate_model::{JobIx, Millis};
 
 use super::{Instance, survey::Survey};
 use crate::{
-    AttemptRecord, RunId,
+    AttemptRecord, Origin, RunId,
     error::{Step, all},
     keys,
     state::{Engine, load::job_named, run::Run},
@@ -21,16 +21,25 @@ const MAX_ANCESTORS_READ: usize = 200;
 /// Less than this is the usual scatter.
 const NOTABLE: Millis = Millis::minutes(1);
 
-/// A finished job, with the time from its last input to its end.
+/// A finished job. From its last input to its end it `waited`, and then `took`.
 pub(super) struct Delay {
     pub job: JobRun,
-    pub took: Millis,
-    pub usual: Millis,
+    waited: Millis,
+    took: Millis,
+    usual: Millis,
 }
 
 impl Delay {
     fn lost(&self) -> Millis {
-        self.took - self.usual
+        self.waited + self.took - self.usual
+    }
+
+    /// Follows the job's name.
+    pub fn describe(&self) -> String {
+        let [waited, took, usual] = [self.waited, self.took, self.usual].map(Millis::rounded);
+        let late =
+            if waited > NOTABLE { format!("started {waited} late, ") } else { String::new() };
+        format!("{late}took {took}, and usually takes {usual}")
     }
 }
 
@@ -72,15 +81,20 @@ impl Engine {
         let delay = |(&ix, record): (&JobIx, &AttemptRecord)| {
             let job = run.outline.job(ix);
             let cost = self.tracks[&first.pipeline].means.cost(job, self.now).value;
-            let arrival = self.watch.habits.of(&first.pipeline, job).arrival;
+            // Only a first, scheduled delivery has a usual time.
+            let is_usual = run.opening.origin == Origin::Schedule && record.generation == 0;
+            let arrival = self.watch.habits.of(&first.pipeline, job).arrival.filter(|_| is_usual);
             let (from, usual) = match (arrival, last_input(ix)) {
                 (Some(arrival), _) => (first.period.end, arrival.mean),
                 (_, Some((_, input))) if job.links.is_empty() => (input.finished_at, cost),
-                _ if job.needs.is_empty() && job.links.is_empty() => (run.opening.opened_at, cost),
+                _ if job.needs.is_empty() && job.links.is_empty() && record.generation == 0 => {
+                    (run.opening.opened_at, cost)
+                }
                 _ => (record.ready_at, cost),
             };
+            let start = record.started_at.filter(|_| !job.is_external()).unwrap_or(from);
             let job = JobRun { job: job.name.clone(), ..first.clone() };
-            Delay { job, took: record.finished_at - from, usual }
+            Delay { job, waited: start - from, took: record.finished_at - start, usual }
         };
         let Some(last) = last_input(first_ix) else { return Ok(None) };
         let least = NOTABLE.max(usual_start - last.1.finished_at);

@@ -81,8 +81,9 @@ impl Reader {
         what_if.apply(&mut survey.workload);
         let forecast =
             Forecast::new(&Player::new(&survey.workload), &survey.targets, Effort::THOROUGH);
-        let delays =
-            |engine: &mut Engine| engine.delays(&instances, &survey, &forecast, |_| Level::Safe);
+        // A job that is made slower loses no time of its own, so another would get the blame.
+        let known = if what_if.runtimes.is_empty() { Level::Safe } else { Level::Breached };
+        let delays = |engine: &mut Engine| engine.delays(&instances, &survey, &forecast, |_| known);
         let delays = self.session.drive(store, delays).await?;
         Ok(self.engine().predict(instances, &survey, &forecast, &delays))
     }

@@ -57,7 +57,7 @@ impl Engine {
                     job.timeout
                 );
                 let mut alert = Alert::new("missing", Severity::Critical, self.now, summary);
-                alert.detail = Some("What needs it stays shut. A late report still counts.".into());
+                alert.detail = Some("What needs it is blocked. A late report still counts.".into());
                 self.alert_job(id, &job.name, alert);
             }
         }

@@ -305,6 +305,23 @@ fn the_job_that_lost_the_time_is_at_fault_even_if_it_has_finished() {
 }
 
 #[test]
+fn a_wait_is_told_apart_from_a_runtime() {
+    let mut world = embedded(EVE, &chain("04:00", "0s"));
+    let pool = HoldTarget::Pool("default".into());
+    world.order(Command::Hold { target: pool.clone(), until: None });
+    world.tick(MIDNIGHT);
+    world.tick("2026-06-02T02:00");
+    world.order(Command::Unhold(pool));
+    world.tick("2026-06-02T03:00");
+    world.succeed("p.a 2026-06-01");
+    let cause = world.forecast(&Default::default()).cause.unwrap().text;
+    assert!(
+        cause.starts_with("p.a 2026-06-01 started 2h late, took 1h, and usually takes 1h;"),
+        "{cause}"
+    );
+}
+
+#[test]
 fn a_report_that_claims_an_early_end_does_not_hide_another_jobs_late_one() {
     let jobs = "jobs: {file: {external: true}, load: {run: x}}";
     let baseline = "baselines: {report: {jobs: [file, load], by: '06:00'}}";

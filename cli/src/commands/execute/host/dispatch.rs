@@ -12,7 +12,7 @@ use super::Options;
 pub struct Dispatch {
     pub runner: Runner,
     pub sent: Sent,
-    rehearse: bool,
+    pub rehearse: bool,
     messages: Option<File>,
 }
 

@@ -114,7 +114,6 @@ impl Host {
         };
         // We hold the lock, so whatever the last host was running is dead.
         host.command(Command::Reclaim)?;
-        host.keep_rehearsals_apart(options.rehearse)?;
         Ok(host)
     }
 

@@ -4,49 +4,67 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use futures::executor::block_on;
-use tidegate_engine::{AttemptRecord, Command, Selection, view::JobState};
+use tidegate_engine::{AttemptRecord, Command, Reader, RunId, Selection, view::JobState};
+use tidegate_model::Name;
 
 use super::Host;
 
 impl Host {
-    /// A real host begins by making every rehearsed job due again, in whichever period.
-    pub(super) fn keep_rehearsals_apart(&mut self, rehearse: bool) -> Result<()> {
+    /// Once the definitions are applied, a real host makes every rehearsed job due again, in
+    /// whichever period.
+    pub fn keep_rehearsals_apart(&mut self) -> Result<()> {
         let marker = self.folder.rehearsal_marker();
         let unwritable = || format!("cannot write {}", marker.display());
-        if rehearse {
+        if self.dispatch.get_mut().rehearse {
             return std::fs::write(&marker, "").with_context(unwritable);
         }
         if !marker.exists() {
             return Ok(());
         }
-        for selection in self.rehearsed_jobs()? {
-            let (only_failed, exclude) = (false, Vec::new());
-            self.command(Command::Rerun { selection, only_failed, exclude, version: None })?;
+        self.settle()?;
+        let mut reader = self.reader()?;
+        for (run, jobs) in self.rehearsed_jobs(&mut reader)? {
+            redo(&reader, &run, &jobs).into_iter().try_for_each(|command| self.command(command))?;
         }
         self.settle()?;
         std::fs::remove_file(&marker).with_context(unwritable)
     }
 
-    fn rehearsed_jobs(&self) -> Result<Vec<Selection>> {
-        let (mut reader, mut by_run) = (self.reader()?, BTreeMap::<_, Vec<_>>::new());
+    fn rehearsed_jobs(&self, reader: &mut Reader) -> Result<Vec<(RunId, Vec<Name>)>> {
+        let mut attempts = BTreeMap::<_, Vec<_>>::new();
         for pipeline in reader.pipeline_names() {
             let records = block_on(reader.attempts_from(&self.store, &pipeline, None))?;
             for record in records.into_iter().filter(AttemptRecord::is_rehearsed) {
-                by_run.entry(record.run).or_default().push((record.job, Some(record.attempt)));
+                attempts.entry(record.run).or_default().push((record.job, Some(record.attempt)));
             }
         }
-        let runs: Vec<_> = by_run.keys().cloned().collect();
-        let mut selections = Vec::new();
-        for view in block_on(reader.view(&self.store, &runs))? {
-            let rehearsed = view.jobs.iter().filter(|job| {
+        let views = block_on(reader.view(&self.store, &Vec::from_iter(attempts.keys().cloned())))?;
+        let rehearsed = views.iter().map(|view| {
+            let jobs = view.jobs.iter().filter(|job| {
                 job.state == JobState::Succeeded
-                    && by_run[&view.id].contains(&(job.name.clone(), job.accepted))
+                    && attempts[&view.id].contains(&(job.name.clone(), job.accepted))
             });
-            selections.extend(
-                rehearsed
-                    .map(|job| Selection { run: view.id.clone(), job: Some(job.name.clone()) }),
-            );
-        }
-        Ok(selections)
+            (view.id.clone(), jobs.map(|job| job.name.clone()).collect())
+        });
+        Ok(rehearsed.collect())
     }
+}
+
+/// What was rehearsed may have been corrected or deleted since, so only the active version may run.
+fn redo(reader: &Reader, run: &RunId, jobs: &[Name]) -> Vec<Command> {
+    let select = |job: &Name| Selection { run: run.clone(), job: Some(job.clone()) };
+    let rerun = |job, version| Command::Rerun {
+        selection: select(job),
+        only_failed: false,
+        exclude: Vec::new(),
+        version,
+    };
+    let active = reader.project().pipeline(&run.pipeline);
+    let remains = |job: &&Name| active.is_some_and(|it| it.jobs.iter().any(|it| it.name == **job));
+    let mut commands: Vec<_> = jobs.iter().map(|job| rerun(job, None)).collect();
+    match jobs.iter().find(remains) {
+        Some(job) => commands.push(rerun(job, reader.version().map(|version| version.number))),
+        None => commands.extend(jobs.iter().map(select).map(Command::Cancel)),
+    }
+    commands
 }

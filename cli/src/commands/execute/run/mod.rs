@@ -47,6 +47,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let runs = args.span.runs(&reader)?;
     let views = block_on(reader.view(&host.store, &runs))?;
     host.apply(&loaded.project, false)?;
+    host.keep_rehearsals_apart()?;
     host.command(Command::Run(runs.clone()))?;
     announce(&mut host, &reader, &runs, &views);
     warnings::of(&before, &reader, &runs)

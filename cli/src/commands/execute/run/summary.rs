@@ -192,10 +192,9 @@ impl Job {
     fn wait(&self) -> String {
         let shown = if self.follows { 3 } else { MAX_WAITS_SHOWN };
         let waits = some_of(self.waits_for.iter().cloned(), shown);
-        match (self.waits_for.is_empty(), self.bi_import) {
-            (true, _) => format!("  {} is {}\n", self.name(), self.state),
-            (false, true) => format!("  {} stays shut, and waits for {waits}\n", self.name()),
-            (false, false) => format!("  {} waits for {waits}\n", self.name()),
+        match self.waits_for.is_empty() {
+            true => format!("  {} is {}\n", self.name(), self.state),
+            false => format!("  {} waits for {waits}\n", self.name()),
         }
     }
 }

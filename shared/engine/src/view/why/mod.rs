@@ -170,10 +170,12 @@ impl Reader {
         store: &impl Store,
         jobs: &[(&RunId, &Name)],
     ) -> Result<Vec<LogEntry>, Error> {
-        let opened = |(id, _): &(&RunId, _)| self.engine().run(id).map(|run| run.opening.opened_at);
-        let Some(since) = jobs.iter().map(opened).min() else { return Ok(Vec::new()) };
         // A skipped period has no run, and the whole log is too much to read for it.
-        let since = since.or(Some(self.now() - tidegate_model::Millis::days(30)));
+        let lately = self.now() - tidegate_model::Millis::days(30);
+        let opened = |(id, _): &(&RunId, _)| {
+            self.engine().run(id).map_or(lately, |run| run.opening.opened_at)
+        };
+        let since @ Some(_) = jobs.iter().map(opened).min() else { return Ok(Vec::new()) };
         let filter = LogFilter { kinds: vec!["command".into()], since, ..LogFilter::default() };
         let (mut log, mut unexplained) =
             (self.search_log(store, &filter, COMMANDS_SEARCHED).await?, jobs.to_vec());
