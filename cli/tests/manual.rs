@@ -139,6 +139,17 @@ fn each_command_in_the_manual_runs_or_is_marked_as_needing_aws() {
     assert!(ran > 40, "only {ran} commands were found");
 }
 
+/// The test above puts `tidegate` in its place.
+#[test]
+fn cargo_run_means_the_cli() {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["metadata", "--no-deps", "--format-version", "1"]).current_dir(repository(""));
+    let metadata = Outcome::from(cargo.output().unwrap()).success().json();
+    let packages = metadata["packages"].as_array().unwrap().iter();
+    let defaults: Vec<_> = packages.filter_map(|it| it["default_run"].as_str()).collect();
+    assert_eq!(defaults, ["tidegate"]);
+}
+
 #[test]
 fn each_pipeline_in_the_manual_is_valid() {
     let mut found = 0;
