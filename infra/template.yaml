@@ -119,7 +119,7 @@ Globals:
             "LaunchDeadLetterQueueUrl": "${LaunchDeadLetterQueue}",
             "LeaseFunctionName": "${AWS::StackName}-lease",
             "DriftFunctionName": "${AWS::StackName}-drift",
-            "HttpsAlertFormat": "${HttpsAlertFormat}", "Version": "0.1.0"}
+            "HttpsAlertFormat": "${HttpsAlertFormat}", "Version": "0.2.0-dev"}
           - TableName: !If [OwnTable, !Ref Table, !Ref ExistingTableName]
 
 Resources:
@@ -165,7 +165,7 @@ Resources:
           "LaunchDeadLetterQueueUrl": "${LaunchDeadLetterQueue}",
           "LeaseFunctionName": "${AWS::StackName}-lease",
           "DriftFunctionName": "${AWS::StackName}-drift",
-          "HttpsAlertFormat": "${HttpsAlertFormat}", "Version": "0.1.0"}
+          "HttpsAlertFormat": "${HttpsAlertFormat}", "Version": "0.2.0-dev"}
         - TableName: !If [OwnTable, !Ref Table, !Ref ExistingTableName]
 
   # --- Topics. Neither has a KMS key: AWS services cannot publish through the free one.
@@ -501,6 +501,8 @@ Resources:
 
   SchedulerFunction:
     Type: AWS::Serverless::Function
+    # In an upgrade, those that read what the scheduler writes must be able to before it does.
+    DependsOn: [LeaseFunction, LauncherFunction]
     Properties:
       FunctionName: !Sub ${AWS::StackName}-scheduler
       Description: Applies inputs, commits, and releases ready jobs

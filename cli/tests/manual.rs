@@ -38,7 +38,7 @@ const A_FAILURE_AND_A_SUCCESS: &str = "
 /// The second failure comes before its deadline, so it opens an incident.
 const AN_INCIDENT: &str = "
     tidegate run sales.yaml --period 2026-06-01 || true
-    tidegate run sales.yaml --period today || true";
+    tidegate run sales.yaml --period today --early || true";
 const A_GIT_HISTORY: &str = "
     mkdir pipelines; cp features.yaml pipelines; git init -q; git add pipelines
     git -c user.name=test -c user.email=test@example.com commit -qm first

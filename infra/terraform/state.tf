@@ -22,7 +22,7 @@ locals {
     LeaseFunctionName        = "${var.name}-lease"
     DriftFunctionName        = "${var.name}-drift"
     HttpsAlertFormat         = var.https_alert_format
-    Version                  = "0.1.0"
+    Version                  = "0.2.0-dev"
   })
 }
 

@@ -41,6 +41,7 @@ log = logging.getLogger(__name__)
 MAX_NAME_CHARS = 128
 TIMEOUT_S = 10
 EMPTY_OPERATORS = ("EmptyOperator", "DummyOperator", "ExternalTaskMarker")
+EAGER_TRIGGER_RULES = ("always", "dummy", "one_success", "one_failed", "one_done")
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,8 @@ def on_task_instance_running(task_instance: Any) -> None:
     with never_failing():
         started = Report(task_instance.task_id, "started", task_instance.start_date)
         inputs = [Report(task_id, "succeeded") for task_id in silent_inputs(task_instance.task)]
-        report(task_instance.task.dag, run_of(task_instance), [*inputs, started])
+        own = [] if starts_before_its_inputs(task_instance.task) else [started]
+        report(task_instance.task.dag, run_of(task_instance), [*inputs, *own])
 
 
 @hookimpl
@@ -102,8 +104,15 @@ def never_failing() -> Iterator[None]:
 
 def report_end(instance: Any, status: str) -> None:
     end = getattr(instance, "end_date", None) or datetime.now(timezone.utc)
-    ended = Report(instance.task_id, status, instance.start_date, end)
+    start = None if starts_before_its_inputs(instance.task) else instance.start_date
+    ended = Report(instance.task_id, status, start, end)
     report(instance.task.dag, run_of(instance), [ended])
+
+
+def starts_before_its_inputs(task: Any) -> bool:
+    """Tidegate would take such a start to mean that the task ran on unfinished data."""
+    waits_for_a_task = str(task.task_type).startswith("ExternalTaskSensor")
+    return waits_for_a_task or task.trigger_rule in EAGER_TRIGGER_RULES
 
 
 def report_rest(run: Any) -> None:

@@ -55,7 +55,8 @@ fn start_and_post_name_what_is_wrong() {
     sandbox.run(APPLY).success();
     sandbox.run(&["start", "pp", "--period", DAY]).exits(1).says("did you mean `p`");
     sandbox.run(&["start", "p", "--period", "2026-06-31"]).exits(1).says("2026-06-31");
-    sandbox.run(&["start", "p", "--period", "today"]).success().says("has not ended");
+    sandbox.run(&["start", "p", "--period", "2900-01-01"]).exits(1).says("with --early");
+    sandbox.run(&["start", "p", "--period", "2900-01-01", "--early"]).success().says("run again");
     post(&sandbox, "vendor", &["succeeded"]).exits(1).says("PIPELINE.JOB");
     post(&sandbox, "p.vendor", &["fine"]).exits(1).says("fine");
     post(&sandbox, "p.a", &["succeeded"]).exits(1).says("external");

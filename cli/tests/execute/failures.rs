@@ -72,7 +72,7 @@ fn a_closed_pipe_does_not_stop_the_work() {
 
 #[test]
 fn gigabytes_of_output_leave_a_small_log_with_both_ends() {
-    let flood = "a: {run: 'echo first; dd if=/dev/zero bs=65536 count=32768 2>&-; echo; echo last; exit 1'}";
+    let flood = "a: {run: 'echo first; dd if=/dev/zero bs=65536 count=32768 2>/dev/null; echo; echo last; exit 1'}";
     let sandbox = project(&[flood]);
     let outcome = sandbox.run(RUN).exits(1).says("| last");
     assert!(outcome.stdout.len() < 10_000);

@@ -14,7 +14,9 @@ fn run_warns_of_retired_pipelines_earlier_schedules_and_unfinished_periods() {
         .success()
         .says("are retired in this state folder: a")
         .says("keep an earlier schedule or zone; a new --state folder has only the present one: b 2026-06-02");
-    sandbox
-        .run(&["run", "a.yaml", "--from", "2900-01-01", "--to", "2900-01-02"])
-        .says("may be partial: a 2900-01-01, a 2900-01-02");
+    let ahead = ["run", "a.yaml", "--from", "2900-01-01", "--to", "2900-01-02"];
+    sandbox.run(&ahead).exits(1).says("a 2900-01-01 does not end until");
+    assert_eq!(sandbox.json(&["apply", "--list"])["versions"].as_array().unwrap().len(), 2);
+    let early = sandbox.run(&[&ahead[..], &["--early"]].concat()).success();
+    early.says("will be run again when they are due: a 2900-01-01, a 2900-01-02");
 }

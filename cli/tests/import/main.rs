@@ -33,11 +33,13 @@ schedule: hourly
 jobs:
   extract:
     run: echo extract \"${TIDEGATE_PERIOD_START%T*}\"
+    shell: bash
     estimate: 10m
     retries: 2
     retry_delay: 5m
   load:
     run: echo load
+    shell: bash
     needs: [extract, load@-1]
     estimate: 10m
     retries: 2

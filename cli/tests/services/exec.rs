@@ -86,11 +86,31 @@ fn the_command_runs_even_if_nothing_can_be_posted() {
     let cases = [
         (&["sales.exprot"][..], "did you mean `export`?"),
         (&["sales.load"], "not an external job"),
-        (&["sales.export", "--period", "soon"], "is not a date"),
+        (&["sales.export", "--state", "elsewhere", "--project", "project"], "has no pipelines yet"),
+        (&["sales.export", "--state", "elsewhere", JUNE[0], JUNE[1]], "has no pipelines yet"),
+        (&["sales.export", "--stack", "unreachable", JUNE[0], JUNE[1]], "unreachable"),
+        (&["sales.export", "--stack", "unreachable", "--project", "project"], "unreachable"),
+    ];
+    for (arguments, reason) in cases {
+        let outcome =
+            sandbox.run(&[&["exec"], arguments, &["--", "printenv", "TIDEGATE_PERIOD"]].concat());
+        let period = outcome.exits(1).says("the result was not posted").says(reason).stdout;
+        assert_eq!(period.len(), "2026-06-01\n".len(), "{arguments:?}");
+    }
+}
+
+#[test]
+fn the_command_does_not_run_without_its_period() {
+    let sandbox = applied();
+    let cases = [
+        (&["sales.export", "--period", "soon"][..], "is not a date"),
+        (&["salse.export"], "did you mean `sales`?"),
         (&["sales.export", "--state", "elsewhere"], "has no pipelines yet"),
+        (&["sales.export", "--stack", "unreachable"], "give --project"),
+        (&["sales.export", "--stack", "unreachable", "--period", "yesterday"], "give --project"),
     ];
     for (arguments, reason) in cases {
         let outcome = sandbox.run(&[&["exec"], arguments, &["--", "echo", "ran"]].concat());
-        assert_eq!(outcome.exits(1).says("the result was not posted").says(reason).stdout, "ran\n");
+        assert_eq!(outcome.exits(1).says("the command was not run").says(reason).stdout, "");
     }
 }

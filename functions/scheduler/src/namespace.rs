@@ -9,7 +9,7 @@ use futures::FutureExt;
 use lambda_runtime::Error;
 use tidegate_aws::{Relaunch, Stack, StackOutbox, Wake, trigger::SqsRecord};
 use tidegate_engine::{Command, Envelope, Host, Input, Releases, Scheduler};
-use tidegate_model::{Instant, Millis};
+use tidegate_model::{Instant, Millis, launch::Arn};
 
 /// Later deadlines are left to the minute tick, which looks again.
 const WAKE_WITHIN: Millis = Millis::minutes(1);
@@ -31,8 +31,13 @@ impl Namespace {
     pub fn new(stack: &Stack, name: &str) -> Result<Self, Error> {
         let mut entropy = [0; 32];
         getrandom::fill(&mut entropy).map_err(|error| format!("no randomness: {error}"))?;
-        let (namespace, releases) = (name.into(), Releases::All);
-        let host = Host { namespace, entropy, leases: true, messages: true, releases };
+        let host = Host {
+            namespace: name.into(),
+            leases: true,
+            releases: Releases::All,
+            location: Arn::parse(&stack.outputs().events_topic_arn).map(|arn| arn.location()),
+            ..Host::passive(entropy)
+        };
         let (name, stack, scheduler) = (name.into(), stack.clone(), Scheduler::new(host));
         Ok(Self { name, stack, scheduler, registered: false, wake_at: None })
     }
@@ -53,7 +58,7 @@ impl Namespace {
             }
         }
         // First, so that a namespace never has definitions without getting ticks and events.
-        if !self.registered && inputs.iter().any(is_apply) {
+        if !self.registered && inputs.iter().any(may_be_apply) {
             self.stack.namespaces().register(&self.name).await?;
             self.registered = true;
         }
@@ -114,8 +119,11 @@ impl Namespace {
     }
 }
 
-fn is_apply(envelope: &Envelope) -> bool {
-    matches!(&envelope.input, Input::Request(it) if matches!(it.command, Command::Apply { .. }))
+fn may_be_apply(envelope: &Envelope) -> bool {
+    match &envelope.input {
+        Input::Request(request) => matches!(request.command, Command::Apply { .. }),
+        input => matches!(input, Input::Newer { .. }),
+    }
 }
 
 /// The delay of the wake to send, if one is needed. At least a second, which is SQS's unit, and

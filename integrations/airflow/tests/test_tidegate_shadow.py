@@ -98,6 +98,13 @@ class ShadowTest(unittest.TestCase):
         }
         self.assertEqual(published, [expected])
 
+    def test_a_task_that_waits_for_its_input_reports_no_start(self):
+        sensor = instance(task("wait", kind="ExternalTaskSensor"))
+        shadow.on_task_instance_running(sensor)
+        shadow.on_task_instance_success(sensor)
+        self.assertEqual(statuses(), [("wait", "succeeded")])
+        self.assertNotIn("started_at", published[0])
+
     def test_a_trigger_timetable_reports_the_period_that_has_just_ended(self):
         self.assertEqual(shadow.period_of(SALES, run(JUNE_2, JUNE_2)), JUNE_1.isoformat())
 

@@ -1,4 +1,8 @@
 //! The one rule for which ready job gets a slot next, on AWS, on a laptop and in every forecast.
+//!
+//! A job needs slots in its pools. A BI import also needs that none of its sources is running, and
+//! a source that no import of it is. A job that has to wait reserves what it lacks against every
+//! job of a worse rank.
 
 use std::{
     cmp::Reverse,
@@ -6,6 +10,8 @@ use std::{
 };
 
 use tidegate_model::{Instant, Millis, Name, Pool};
+
+use crate::sources::{Access, SourceSet};
 
 const RATE_WINDOW: Millis = Millis::seconds(1);
 
@@ -18,11 +24,11 @@ pub struct Rank {
     pub file_order: u32,
 }
 
-/// A set of slots that jobs ask for. Only the dispatcher that made it can read it.
+/// The slots and the access to sources that jobs ask for. Only the dispatcher that made it can read it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Demand(u32);
 
-/// Why a ready job cannot start now.
+/// Why a pool keeps a ready job from starting now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Obstacle {
     Held,
@@ -33,11 +39,42 @@ pub enum Obstacle {
     StartRate,
 }
 
+/// Why a BI import waits for its sources, or a source for an import.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Conflict<T> {
+    pub sources: SourceSet,
+    /// The job that waits is the import.
+    pub is_reader: bool,
+    /// The better job that has reserved the sources. Otherwise it is attempts that are in the way.
+    pub reserved_by: Option<T>,
+}
+
+enum Wait<T> {
+    Pool(usize, Obstacle),
+    Conflict(Conflict<T>),
+}
+
+/// The attempts that use one source set. At most one of the two counts is above zero.
+#[derive(Clone, Copy, Debug, Default)]
+struct SetState {
+    readers: u32,
+    writers: u32,
+}
+
+/// What the better jobs that are waiting keep from the rest.
+struct Reserved<'a, T> {
+    slots: BTreeMap<usize, u32>,
+    for_reader: BTreeMap<SourceSet, &'a T>,
+    for_writer: BTreeMap<SourceSet, &'a T>,
+}
+
 #[derive(Clone, Debug)]
 struct PoolState {
     name: Name,
     limits: Pool,
     used: u32,
+    /// How many lines with a ready job ask for it.
+    wanted_by: usize,
     held: bool,
     recent_starts: VecDeque<Instant>,
 }
@@ -63,10 +100,11 @@ impl PoolState {
     }
 }
 
-/// The ready jobs that ask for the same slots.
+/// The ready jobs that have the same demand.
 #[derive(Clone, Debug)]
 struct Line<T> {
     slots: Vec<(usize, u32)>,
+    access: Access,
     ready: BTreeSet<(Rank, T)>,
 }
 
@@ -76,7 +114,12 @@ pub struct Dispatcher<T> {
     pools: Vec<PoolState>,
     pool_places: BTreeMap<Name, usize>,
     lines: Vec<Line<T>>,
-    demands: BTreeMap<Vec<(Name, u32)>, Demand>,
+    demands: BTreeMap<Vec<(Name, u32)>, BTreeMap<Access, Demand>>,
+    sets: BTreeMap<SourceSet, SetState>,
+    /// The sets whose first running import was released since [`Self::release`] last gave `None`.
+    just_opened: BTreeSet<SourceSet>,
+    /// How many lines with a ready job ask for no slot.
+    slotless_lines: usize,
     /// The best job of each line that has any.
     fronts: BTreeSet<(Rank, T, Demand)>,
 }
@@ -88,6 +131,9 @@ impl<T> Default for Dispatcher<T> {
             pool_places: BTreeMap::new(),
             lines: Vec::new(),
             demands: BTreeMap::new(),
+            sets: BTreeMap::new(),
+            just_opened: BTreeSet::new(),
+            slotless_lines: 0,
             fronts: BTreeSet::new(),
         }
     }
@@ -107,6 +153,7 @@ impl<T: Ord + Clone> Dispatcher<T> {
                 name: name.clone(),
                 limits: Pool { slots: 0, starts_per_second: None },
                 used: 0,
+                wanted_by: 0,
                 held: false,
                 recent_starts: VecDeque::new(),
             });
@@ -127,15 +174,19 @@ impl<T: Ord + Clone> Dispatcher<T> {
         self.pool_mut(pool).held = held;
     }
 
-    pub fn demand(&mut self, uses: &[(Name, u32)]) -> Demand {
-        if let Some(demand) = self.demands.get(uses) {
+    pub fn demand(&mut self, uses: &[(Name, u32)], access: &Access) -> Demand {
+        if let Some(demand) = self.demands.get(uses).and_then(|demands| demands.get(access)) {
             return *demand;
         }
         let slots = uses.iter().map(|(pool, slots)| (self.pool_place(pool), *slots)).collect();
         let demand = Demand(u32::try_from(self.lines.len()).unwrap_or(u32::MAX));
-        self.lines.push(Line { slots, ready: BTreeSet::new() });
-        self.demands.insert(uses.to_vec(), demand);
+        self.lines.push(Line { slots, access: access.clone(), ready: BTreeSet::new() });
+        self.demands.entry(uses.to_vec()).or_default().insert(access.clone(), demand);
         demand
+    }
+
+    pub fn access(&self, demand: Demand) -> &Access {
+        &self.lines[demand.0 as usize].access
     }
 
     pub fn offer(&mut self, demand: Demand, rank: Rank, job: T) {
@@ -147,7 +198,8 @@ impl<T: Ord + Clone> Dispatcher<T> {
     }
 
     fn edit_line(&mut self, demand: Demand, edit: impl FnOnce(&mut BTreeSet<(Rank, T)>) -> bool) {
-        let ready = &mut self.lines[demand.0 as usize].ready;
+        let Line { ready, slots, .. } = &mut self.lines[demand.0 as usize];
+        let before = usize::from(!ready.is_empty());
         if let Some((rank, job)) = ready.first().cloned() {
             self.fronts.remove(&(rank, job, demand));
         }
@@ -155,71 +207,150 @@ impl<T: Ord + Clone> Dispatcher<T> {
         if let Some((rank, job)) = ready.first().cloned() {
             self.fronts.insert((rank, job, demand));
         }
-    }
-
-    /// Counts slots that an attempt already holds.
-    pub fn occupy(&mut self, demand: Demand) {
-        for &(pool, slots) in &self.lines[demand.0 as usize].slots {
-            self.pools[pool].used += slots;
+        let recount = |count: &mut usize| *count = *count + usize::from(!ready.is_empty()) - before;
+        slots.iter().for_each(|(pool, _)| recount(&mut self.pools[*pool].wanted_by));
+        if slots.is_empty() {
+            recount(&mut self.slotless_lines);
         }
     }
 
+    /// Counts what an attempt already holds.
+    pub fn occupy(&mut self, demand: Demand) {
+        self.count(demand, u32::saturating_add);
+    }
+
     pub fn vacate(&mut self, demand: Demand) {
-        for &(pool, slots) in &self.lines[demand.0 as usize].slots {
-            self.pools[pool].used = self.pools[pool].used.saturating_sub(slots);
+        self.count(demand, u32::saturating_sub);
+    }
+
+    fn count(&mut self, demand: Demand, change: fn(u32, u32) -> u32) {
+        let Line { slots, access, .. } = &self.lines[demand.0 as usize];
+        for &(pool, slots) in slots {
+            self.pools[pool].used = change(self.pools[pool].used, slots);
+        }
+        for set in &access.reads {
+            let set = self.sets.entry(*set).or_default();
+            set.readers = change(set.readers, 1);
+        }
+        for set in &access.writes {
+            let set = self.sets.entry(*set).or_default();
+            set.writers = change(set.writers, 1);
         }
     }
 
     /// Takes the best job that may start now out of line, and gives it its slots.
     pub fn release(&mut self, now: Instant) -> Option<T> {
-        let (rank, job, demand) = self.walk(now, |_, obstacle| obstacle.is_none())?.0.clone();
+        // Each pipeline with an import has lines of its own, which a full pool spares us walking.
+        let has_room = |pool: &PoolState| pool.wanted_by > 0 && pool.used < pool.limits.slots;
+        let may_fit = self.slotless_lines > 0 || self.pools.iter().any(has_room);
+        let best = may_fit.then(|| self.walk(now, |_, wait| wait.is_none())).flatten();
+        let Some((rank, job, demand)) = best.map(|(front, _)| front.clone()) else {
+            self.just_opened.clear();
+            return None;
+        };
         self.withdraw(demand, rank, job.clone());
-        self.occupy(demand);
-        for &(pool, _) in &self.lines[demand.0 as usize].slots {
+        let line = &self.lines[demand.0 as usize];
+        for &(pool, _) in &line.slots {
             let pool = &mut self.pools[pool];
             if pool.limits.starts_per_second.is_some() {
                 pool.recent_starts.retain(|start| *start + RATE_WINDOW > now);
                 pool.recent_starts.push_back(now);
             }
         }
+        let is_unread = |set: &&SourceSet| self.sets.get(set).is_none_or(|it| it.readers == 0);
+        self.just_opened.extend(line.access.reads.iter().filter(is_unread));
+        self.occupy(demand);
         Some(job)
     }
 
-    /// Goes through the fronts, best first, until `stop`. A front that has to wait keeps its slots
-    /// from worse jobs, so a wide job is not starved; one that no free slot could help keeps none.
+    /// Goes through the fronts, best first, until `stop`.
     fn walk(
         &self,
         now: Instant,
-        stop: impl Fn(Demand, Option<(usize, Obstacle)>) -> bool,
+        stop: impl Fn(Demand, Option<&Wait<T>>) -> bool,
     ) -> Option<Stop<'_, T>> {
-        let mut kept = BTreeMap::<usize, u32>::new();
-        for front in &self.fronts {
-            let slots = &self.lines[front.2.0 as usize].slots;
-            let obstacles = slots.iter().filter_map(|&(pool, slots)| {
-                let kept = kept.get(&pool).copied().unwrap_or(0);
-                self.pools[pool].obstacle(slots, kept, now).map(|obstacle| (pool, obstacle))
-            });
-            let worst = obstacles.min_by_key(|(_, obstacle)| *obstacle as u8);
-            if stop(front.2, worst) {
-                return Some((front, worst));
+        let (slots, for_reader, for_writer) = Default::default();
+        let mut reserved = Reserved { slots, for_reader, for_writer };
+        for front @ (_, job, demand) in &self.fronts {
+            let line = &self.lines[demand.0 as usize];
+            let wait = self.wait(line, &reserved, now);
+            if stop(*demand, wait.as_ref()) {
+                return Some((front, wait));
             }
-            if matches!(worst, Some((_, Obstacle::NoSlot | Obstacle::StartRate))) {
-                slots.iter().for_each(|&(pool, slots)| *kept.entry(pool).or_default() += slots);
+            let sets = |of: &[SourceSet], into: &mut BTreeMap<_, _>| {
+                of.iter().for_each(|set| _ = into.entry(*set).or_insert(job));
+            };
+            match wait {
+                // No attempt's end could help it.
+                None | Some(Wait::Pool(_, Obstacle::Held | Obstacle::TooSmall)) => continue,
+                Some(Wait::Pool(..)) => {
+                    for &(pool, slots) in &line.slots {
+                        *reserved.slots.entry(pool).or_default() += slots;
+                    }
+                }
+                // This wait can take hours, so its slots are left to others meanwhile.
+                Some(Wait::Conflict(_)) => sets(&line.access.writes, &mut reserved.for_writer),
             }
+            sets(&line.access.reads, &mut reserved.for_reader);
         }
         None
     }
 
-    /// What keeps the jobs that ask for `demand` waiting, and in which pool.
+    fn wait(&self, line: &Line<T>, reserved: &Reserved<T>, now: Instant) -> Option<Wait<T>> {
+        let obstacles = line.slots.iter().filter_map(|&(pool, slots)| {
+            let kept = reserved.slots.get(&pool).copied().unwrap_or(0);
+            self.pools[pool].obstacle(slots, kept, now).map(|obstacle| (pool, obstacle))
+        });
+        match obstacles.min_by_key(|(_, obstacle)| *obstacle as u8) {
+            Some((pool, lasting @ (Obstacle::Held | Obstacle::TooSmall))) => {
+                Some(Wait::Pool(pool, lasting))
+            }
+            passing => (self.find_conflict(&line.access, reserved).map(Wait::Conflict))
+                .or(passing.map(|(pool, obstacle)| Wait::Pool(pool, obstacle))),
+        }
+    }
+
+    fn find_conflict(&self, access: &Access, reserved: &Reserved<T>) -> Option<Conflict<T>> {
+        let reads = access.reads.iter().map(|set| (*set, true));
+        let mut sets = reads.chain(access.writes.iter().map(|set| (*set, false)));
+        sets.find_map(|(sources, is_reader)| {
+            let state = self.sets.get(&sources).copied().unwrap_or_default();
+            let (running, reserved_by) = match is_reader {
+                // Imports that are ready together start together, whatever their ranks. Where the
+                // sources never rest by themselves, a backfill's import has no other chance.
+                true if self.just_opened.contains(&sources) => return None,
+                true => (state.writers, reserved.for_writer.get(&sources)),
+                false => (state.readers, reserved.for_reader.get(&sources)),
+            };
+            let reserved_by = reserved_by.filter(|_| running == 0).map(|job| (*job).clone());
+            (running > 0 || reserved_by.is_some()).then_some(Conflict {
+                sources,
+                is_reader,
+                reserved_by,
+            })
+        })
+    }
+
+    /// The pool that keeps the jobs that ask for `demand` waiting, and how.
     pub fn obstacle(&self, demand: Demand, now: Instant) -> Option<(&Name, Obstacle)> {
-        let (pool, obstacle) = self.walk(now, |front, _| front == demand)?.1?;
-        Some((&self.pools[pool].name, obstacle))
+        match self.walk(now, |front, _| front == demand)?.1? {
+            Wait::Pool(pool, obstacle) => Some((&self.pools[pool].name, obstacle)),
+            Wait::Conflict(_) => None,
+        }
+    }
+
+    /// The sources that keep the jobs that ask for `demand` waiting.
+    pub fn conflict(&self, demand: Demand, now: Instant) -> Option<Conflict<T>> {
+        match self.walk(now, |front, _| front == demand)?.1? {
+            Wait::Pool(..) => None,
+            Wait::Conflict(conflict) => Some(conflict),
+        }
     }
 
     /// The earliest time after `now` at which a start rate stops holding back a ready job.
     pub fn next_start(&self, now: Instant) -> Option<Instant> {
-        let wanted = self.fronts.iter().flat_map(|front| &self.lines[front.2.0 as usize].slots);
-        wanted.filter_map(|&(pool, _)| self.pools[pool].next_start()).filter(|at| *at > now).min()
+        let wanted = self.pools.iter().filter(|pool| pool.wanted_by > 0);
+        wanted.filter_map(PoolState::next_start).filter(|at| *at > now).min()
     }
 
     pub fn used(&self, pool: &str) -> u32 {
@@ -251,59 +382,7 @@ impl<T: Ord + Clone> Dispatcher<T> {
 }
 
 /// The front at which a walk stopped, and what is in its way.
-type Stop<'a, T> = (&'a (Rank, T, Demand), Option<(usize, Obstacle)>);
+type Stop<'a, T> = (&'a (Rank, T, Demand), Option<Wait<T>>);
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    const NOW: Instant = Instant(0);
-
-    fn dispatcher(pools: &[(&str, u32)]) -> Dispatcher<&'static str> {
-        let pool =
-            |&(name, slots): &(&str, u32)| (name.into(), Pool { slots, starts_per_second: None });
-        Dispatcher::new(&pools.iter().map(pool).collect())
-    }
-
-    fn offer(
-        to: &mut Dispatcher<&'static str>,
-        job: &'static str,
-        place: u32,
-        uses: &[(&str, u32)],
-    ) -> Demand {
-        let uses: Vec<_> = uses.iter().map(|&(pool, slots)| (pool.into(), slots)).collect();
-        let demand = to.demand(&uses);
-        to.offer(demand, Rank { file_order: place, ..Rank::default() }, job);
-        demand
-    }
-
-    #[test]
-    fn a_cpu_job_runs_beside_a_warehouse_job_instead_of_its_twin() {
-        let mut pools = dispatcher(&[("cpu", 1), ("default", 3), ("warehouse", 1)]);
-        offer(&mut pools, "train", 0, &[("cpu", 1), ("default", 1)]);
-        let twin = offer(&mut pools, "score", 1, &[("cpu", 1), ("default", 1)]);
-        offer(&mut pools, "load", 2, &[("default", 1), ("warehouse", 1)]);
-        assert_eq!([(); 3].map(|()| pools.release(NOW)), [Some("train"), Some("load"), None]);
-        assert_eq!(pools.obstacle(twin, NOW), Some((&"cpu".into(), Obstacle::NoSlot)));
-    }
-
-    #[test]
-    fn a_job_that_can_never_fit_keeps_no_slot() {
-        let mut pools = dispatcher(&[("default", 2)]);
-        let huge = offer(&mut pools, "huge", 0, &[("default", 3)]);
-        offer(&mut pools, "small", 1, &[("default", 1)]);
-        assert_eq!(pools.release(NOW), Some("small"));
-        assert_eq!(pools.obstacle(huge, NOW), Some((&"default".into(), Obstacle::TooSmall)));
-    }
-
-    #[test]
-    fn a_start_rate_holds_in_any_one_second() {
-        let mut pools = dispatcher(&[]);
-        pools.resize(&"api".into(), Pool { slots: 9, starts_per_second: Some(2) });
-        for (job, place) in ["a", "b", "c", "d"].into_iter().zip(0..) {
-            offer(&mut pools, job, place, &[("api", 1)]);
-        }
-        let starts = [0, 600, 999, 1000, 1599, 1600].map(|at| pools.release(Instant(at)));
-        assert_eq!(starts, [Some("a"), Some("b"), None, Some("c"), None, Some("d")]);
-    }
-}
+mod tests;

@@ -40,6 +40,7 @@ pub struct Outline {
     /// Current names, family names and earlier names.
     names: BTreeMap<Name, Range<u32>>,
     dependants: Lists<JobIx>,
+    imports: Vec<JobIx>,
     /// The jobs that link to each (pipeline, job).
     linked: BTreeMap<Name, BTreeMap<Name, Vec<JobIx>>>,
 }
@@ -59,12 +60,24 @@ impl Outline {
                 jobs.entry(link.job.clone()).or_default().push(ix);
             }
         }
-        Self { names, dependants: Lists::new(pipeline.jobs.len(), edges), linked, pipeline }
+        let imports = pipeline.job_indexes().filter(|ix| pipeline.job(*ix).reads_all_periods());
+        let dependants = Lists::new(pipeline.jobs.len(), edges);
+        Self { names, dependants, imports: imports.collect(), linked, pipeline }
     }
 
     /// The job of that name, or all its shards. Earlier names count. Empty if there is none.
     pub fn find(&self, name: &str) -> Vec<JobIx> {
         self.names.get(name).cloned().unwrap_or_default().map(JobIx).collect()
+    }
+
+    /// The first of what [`Self::find`] gives.
+    pub fn find_first(&self, name: &str) -> Option<JobIx> {
+        self.names.get(name).map(|jobs| JobIx(jobs.start))
+    }
+
+    /// The BI imports that read all periods.
+    pub fn imports(&self) -> &[JobIx] {
+        &self.imports
     }
 
     /// The same job in this version, given its definition in another.

@@ -15,7 +15,8 @@ use crate::{
     queue::{Letter, Queue, wire_json},
 };
 
-/// Releases go out as their own JSON, and a stop as `{"stop": <release>}` on the launch queue.
+/// Releases go out as their own JSON, and `{"stop": <release>}` or `{"withdraw": <release>}` on the
+/// launch queue.
 pub struct StackOutbox {
     stack: Stack,
     /// The URLs of queues that jobs name.
@@ -38,7 +39,7 @@ impl StackOutbox {
         let outputs = self.stack.outputs();
         Destination::Queue(match message {
             Outgoing::Alert(_) => return Destination::Alerts,
-            Outgoing::Stop(_) => &outputs.launch_queue_url,
+            Outgoing::Stop(_) | Outgoing::Withdraw(_) => &outputs.launch_queue_url,
             Outgoing::Release { release, queue } => match release.work {
                 Work::Run(_) => &outputs.work_queue_url,
                 Work::Message(_) => queue.as_ref().unwrap_or(&outputs.message_queue_url),
@@ -88,6 +89,7 @@ fn letter(message: &Outgoing, fifo: bool) -> Result<Letter, Error> {
             (wire_json(release)?, fifo.then(|| (id.clone(), id.clone())))
         }
         Outgoing::Stop(release) => (wire_json(&json!({"stop": release}))?, None),
+        Outgoing::Withdraw(release) => (wire_json(&json!({"withdraw": release}))?, None),
         Outgoing::Alert(alert) => (wire_json(alert)?, None),
     };
     Ok(Letter { body, fifo, ..Letter::default() })

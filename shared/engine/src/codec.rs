@@ -1,4 +1,5 @@
-//! Rows as bytes: one byte that says whether the rest is deflated, then JSON or postcard.
+//! Rows as bytes: one byte for the format version and whether the rest is deflated, then JSON or
+//! postcard. Every row is read through here, and so through [`crate::upgrade`].
 //!
 //! JSON is for rows that may gain fields. Postcard is for rows written on every event, where
 //! each kilobyte is billed.
@@ -8,48 +9,66 @@ use std::borrow::Cow;
 use serde::{Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 
-const PLAIN: u8 = 0;
+use crate::{Error, ports::Key, table::damaged, upgrade};
+
+/// The version of everything that is stored.
+pub const FORMAT_VERSION: u16 = 2;
+
+/// The lowest bit of a row's first byte. The others hold the format version, less one.
 const DEFLATED: u8 = 1;
+const THIS_FORMAT: u8 = (FORMAT_VERSION as u8 - 1) << 1;
 /// Smaller rows cost one write unit either way.
 const DEFLATE_FROM_BYTES: usize = 900;
 const MAX_INFLATED_BYTES: usize = 512 << 20;
 
 fn pack(bytes: &[u8]) -> Vec<u8> {
     if bytes.len() < DEFLATE_FROM_BYTES {
-        return [&[PLAIN], bytes].concat();
+        return [&[THIS_FORMAT], bytes].concat();
     }
-    [&[DEFLATED], &miniz_oxide::deflate::compress_to_vec(bytes, 2)[..]].concat()
+    [&[THIS_FORMAT | DEFLATED], &miniz_oxide::deflate::compress_to_vec(bytes, 2)[..]].concat()
 }
 
-fn unpack(bytes: &[u8]) -> Result<Cow<'_, [u8]>, String> {
-    match bytes.split_first() {
-        Some((&PLAIN, rest)) => Ok(rest.into()),
-        Some((&DEFLATED, rest)) => {
-            let inflated =
-                miniz_oxide::inflate::decompress_to_vec_with_limit(rest, MAX_INFLATED_BYTES);
-            inflated.map(Cow::Owned).map_err(|error| error.to_string())
-        }
-        _ => Err("unknown encoding".into()),
+/// The row's content, as the current format has it.
+fn unpack<'a>(key: &Key, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>, Error> {
+    let (mark, rest) =
+        upgrade::split_mark(key, bytes).ok_or_else(|| damaged(key, "it is empty"))?;
+    let format = u16::from(mark >> 1) + 1;
+    if format > FORMAT_VERSION {
+        return Err(Error::NewerFormat(format));
     }
+    let content = match mark & DEFLATED {
+        0 => Cow::Borrowed(rest),
+        _ => miniz_oxide::inflate::decompress_to_vec_with_limit(rest, MAX_INFLATED_BYTES)
+            .map_err(|error| damaged(key, &error.to_string()))?
+            .into(),
+    };
+    upgrade::row(key, format, content).map_err(|error| damaged(key, &error.to_string()))
 }
 
-pub(crate) fn to_json(value: &impl Serialize) -> Vec<u8> {
+pub fn to_json(value: &impl Serialize) -> Vec<u8> {
     pack(&serde_json::to_vec(value).expect("stored types have only text keys"))
 }
 
-pub(crate) fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
-    serde_json::from_slice(&unpack(bytes)?).map_err(|error| error.to_string())
+pub fn from_json<T: DeserializeOwned>(key: &Key, bytes: &[u8]) -> Result<T, Error> {
+    serde_json::from_slice(&unpack(key, bytes)?).map_err(|error| damaged(key, &error.to_string()))
 }
 
 pub(crate) fn to_compact(value: &impl Serialize) -> Vec<u8> {
     pack(&postcard::to_stdvec(value).expect("compact types have known lengths"))
 }
 
-pub(crate) fn from_compact<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
-    postcard::from_bytes(&unpack(bytes)?).map_err(|error| error.to_string())
+pub(crate) fn from_compact<T: DeserializeOwned>(key: &Key, bytes: &[u8]) -> Result<T, Error> {
+    postcard::from_bytes(&unpack(key, bytes)?).map_err(|error| damaged(key, &error.to_string()))
 }
 
 /// A name for `bytes`: 128 bits of SHA-256, in hex.
 pub(crate) fn digest(bytes: &[u8]) -> String {
     hex::encode(&Sha256::digest(bytes)[..16])
+}
+
+/// A name for a row that leaves out its format, so that an upgrade makes no new version of a
+/// project that has not changed.
+pub(crate) fn digest_of_row(row: &[u8]) -> String {
+    let (mark, rest) = row.split_first().unwrap_or((&0, row));
+    digest(&[&[mark & DEFLATED], rest].concat())
 }

@@ -13,6 +13,7 @@ use crate::{
 
 /// A project, with each pipeline by its digest.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Manifest {
     pub pools: BTreeMap<Name, Pool>,
     pub settings: Settings,
@@ -33,7 +34,7 @@ pub struct Version {
 pub(crate) fn rows(project: &Project) -> (String, BTreeMap<Key, Vec<u8>>) {
     let mut rows = BTreeMap::new();
     let mut add = |bytes: Vec<u8>| {
-        let digest = codec::digest(&bytes);
+        let digest = codec::digest_of_row(&bytes);
         rows.insert(keys::definition(&digest), bytes);
         digest
     };

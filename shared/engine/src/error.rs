@@ -16,6 +16,11 @@ pub enum Error {
         known = crate::FORMAT_VERSION
     )]
     NewerFormat(u16),
+    #[error(
+        "this worker is older than its stack, and would run the job in the wrong way; upgrade \
+         `tidegate` on it. The job stays in the queue"
+    )]
+    OutdatedWorker,
 }
 
 impl From<StoreError> for Error {
@@ -29,7 +34,14 @@ impl From<StoreError> for Error {
 pub(crate) enum Halt {
     /// It needs these rows. It has changed nothing, so the same step can be tried again.
     Missing(Vec<Key>),
-    Damaged(String),
+    /// A row cannot be read.
+    Failed(Error),
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
 }
 
 pub(crate) type Step<T> = Result<T, Halt>;
@@ -41,7 +53,7 @@ pub(crate) fn all<T>(steps: impl IntoIterator<Item = Step<T>>) -> Step<Vec<T>> {
         match step {
             Ok(value) => done.push(value),
             Err(Halt::Missing(keys)) => missing.extend(keys),
-            Err(damaged) => return Err(damaged),
+            Err(failed) => return Err(failed),
         }
     }
     if missing.is_empty() { Ok(done) } else { Err(Halt::Missing(missing)) }

@@ -6,8 +6,12 @@ use tidegate_model::Instant;
 use crate::{ports::Key, state::run::RunId};
 
 pub(crate) const DEFINITIONS: &str = "definitions";
+pub(crate) const INPUTS: &str = "inputs";
 pub(crate) const JOURNAL: &str = "journal";
+pub(crate) const LAUNCH: &str = "launch";
 pub(crate) const LEASES: &str = "lease";
+/// Never stored. Asking for a key here revokes the lease of that name, unless it has been claimed.
+pub(crate) const REVOCATIONS: &str = "revocation";
 pub(crate) const REDO: &str = "redo";
 pub(crate) const LIVE: &str = "live";
 pub(crate) const LOG: &str = "log";
@@ -17,6 +21,7 @@ pub(crate) const ATTEMPTS_PREFIX: &str = "attempts#";
 pub(crate) const LEDGER_PREFIX: &str = "pipeline#";
 pub(crate) const MEANS_PREFIX: &str = "costs#";
 pub(crate) const OUTBOX_PREFIX: &str = "outbox#";
+pub(crate) const SOURCE_PREFIX: &str = "job#";
 
 pub(crate) fn head() -> Key {
     Key::new("head", "head")
@@ -52,6 +57,18 @@ pub(crate) fn means(pipeline: &str) -> Key {
 
 pub(crate) fn outbox(sequence: u64) -> Key {
     Key::new(LIVE, format!("{OUTBOX_PREFIX}{sequence}"))
+}
+
+pub(crate) fn source(pipeline: &str, job: &str) -> Key {
+    Key::new(LIVE, format!("{SOURCE_PREFIX}{pipeline}#{job}"))
+}
+
+pub(crate) fn set_aside(number: u64) -> Key {
+    Key::new("set_aside", format!("{number:020}"))
+}
+
+pub(crate) fn inputs(output_id: &str, page: u32) -> Key {
+    Key::new(INPUTS, format!("{output_id}#{page}"))
 }
 
 pub(crate) fn definition(digest: &str) -> Key {

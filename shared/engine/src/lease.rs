@@ -1,23 +1,26 @@
 //! Claims and renewals. They bypass the scheduler, so a slow inbox cannot cost a worker its lease.
 //!
-//! An attempt has one lease, ever. The scheduler never writes it: it ends the attempt, and the
-//! attempt's record then stops renewals.
+//! An attempt has one lease, ever. The scheduler ends an attempt by writing its record, which
+//! stops renewals. If it finds no lease it writes a revoked one, under the same guard as a claim,
+//! so a claim and a withdrawal cannot both win.
 
 use serde::{Deserialize, Serialize};
-use tidegate_model::{Instant, Millis};
+use tidegate_model::{Instant, Millis, limits::CLOCK_SKEW, message::InputOutput};
 
 use crate::{
     AttemptRecord, Error, codec, keys,
-    ports::{Commit, Store, Transaction},
+    ports::{Commit, Key, Store, Transaction},
     state::load::signer,
     table::{self, Table, chunks},
     token::{Signer, Token},
 };
 
 /// Allowed between a lease's end and its result, for clocks that differ and for the topic's delay.
-pub const GRACE: Millis = Millis::seconds(5);
+pub const GRACE: Millis = CLOCK_SKEW;
 /// Longer than a queue keeps a message, so that a late delivery cannot claim a second lease.
-const KEPT_FOR: Millis = Millis::days(15);
+pub(crate) const KEPT_FOR: Millis = Millis::days(15);
+/// Goes up whenever an older worker would run a released job wrongly. The first had no number.
+pub const WORKER_PROTOCOL: u16 = 2;
 
 /// Claims an attempt, or renews the claim of the same holder. It is safe to repeat.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,15 +28,34 @@ pub struct LeaseRequest {
     pub token: String,
     /// Unique to one try at one delivery: two tries with the same holder would share the lease.
     pub holder: String,
+    /// The worker's [`WORKER_PROTOCOL`].
+    #[serde(default)]
+    pub protocol: u16,
+    /// Asks for one of the attempt's `input_pages`, counted from 0, and claims nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input_page: Option<u32>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+impl LeaseRequest {
+    pub fn new(token: impl Into<String>, holder: impl Into<String>) -> Self {
+        let (token, holder) = (token.into(), holder.into());
+        Self { token, holder, protocol: WORKER_PROTOCOL, input_page: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum LeaseReply {
     /// Count `lease_ms` from before the request was sent. Report with the latest `proof`.
-    Granted { proof: String, lease_ms: i64 },
+    Granted {
+        proof: String,
+        lease_ms: i64,
+    },
     /// Do not start the job. If it has started, stop it and report `failed` with the last proof.
-    Refused { reason: String },
+    Refused {
+        reason: String,
+    },
+    Inputs(Vec<InputOutput>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,6 +63,42 @@ pub struct Lease {
     pub holder: String,
     pub claimed_at: Instant,
     pub expires_at: Instant,
+    /// Written by the scheduler, so that nobody can claim the attempt.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub revoked: bool,
+}
+
+impl Lease {
+    /// Writes it, unless the stored lease no longer has the version `expected`.
+    async fn write(
+        &self,
+        store: &impl Store,
+        key: &Key,
+        expected: Option<u64>,
+        now: Instant,
+    ) -> Result<(), Error> {
+        let mut guard = chunks::split(key, &codec::to_json(self), Some(now + KEPT_FOR)).remove(0);
+        guard.version = expected.map_or(1, |version| version + 1);
+        match store.commit(&Transaction { guard, expected, writes: Vec::new() }).await {
+            Commit::Applied => Ok(()),
+            // A rival won, or our own first try did. The next read shows which.
+            Commit::Refused => Err(Error::Moved),
+            Commit::Unknown(error) => Err(error.into()),
+        }
+    }
+}
+
+/// Makes an attempt that has no lease unclaimable. Returns the row of the lease that stands.
+pub(crate) async fn revoke(store: &impl Store, key: &Key, now: Instant) -> Result<Vec<u8>, Error> {
+    let lease = Lease { holder: String::new(), claimed_at: now, expires_at: now, revoked: true };
+    match lease.write(store, key, None, now).await {
+        Ok(()) => Ok(codec::to_json(&lease)),
+        Err(Error::Moved) => {
+            let winner = store.get(std::slice::from_ref(key)).await?.pop().flatten();
+            Ok(chunks::payload(&winner.ok_or(Error::Moved)?).to_vec())
+        }
+        Err(error) => Err(error),
+    }
 }
 
 /// Answers lease requests for one namespace.
@@ -67,6 +125,13 @@ impl Leases {
             Ok(read) => read,
             Err(reason) => return refuse(reason),
         };
+        if let Some(page) = request.input_page {
+            let item = store.get(&[keys::inputs(&signer.output_id(&token), page)]).await?.pop();
+            return match item.flatten() {
+                Some(item) => Ok(LeaseReply::Inputs(table::whole(&item)?)),
+                None => refuse("its inputs are no longer kept"),
+            };
+        }
         let (key, attempt) = (signer.lease_key(&token), &token.attempt);
         let wanted = [key.clone(), keys::attempt(&attempt.run, &attempt.job, attempt.number)];
         let mut items = store.get(&wanted).await?.into_iter();
@@ -78,27 +143,22 @@ impl Leases {
         let holder = tidegate_model::message::cut(&request.holder, 256);
         let (claimed_at, held_until) =
             match stored.as_ref().map(table::whole::<Lease>).transpose()? {
+                // Not a refusal, on which the worker would delete the job's message. It may still
+                // renew what it claimed before the stack was upgraded.
+                None if request.protocol < WORKER_PROTOCOL => return Err(Error::OutdatedWorker),
                 None => (now, now),
+                Some(lease) if lease.revoked => return refuse("the attempt was withdrawn"),
                 Some(lease) if lease.holder != holder => {
                     return refuse("another worker has claimed the attempt");
                 }
                 Some(lease) if lease.expires_at < now => return refuse("the lease has run out"),
                 Some(lease) => (lease.claimed_at, lease.expires_at),
             };
-        let lease = Lease { holder, claimed_at, expires_at: held_until.max(now + self.length) };
-        let expected = stored.map(|item| item.version);
-        let mut guard =
-            chunks::split(&key, &codec::to_json(&lease), Some(now + KEPT_FOR)).remove(0);
-        guard.version = expected.map_or(1, |version| version + 1);
-        match store.commit(&Transaction { guard, expected, writes: Vec::new() }).await {
-            Commit::Applied => Ok(LeaseReply::Granted {
-                proof: signer.write_proof(&token, lease.expires_at),
-                lease_ms: self.length.0,
-            }),
-            // A rival won, or our own first try did. The next request reads which.
-            Commit::Refused => Err(Error::Moved),
-            Commit::Unknown(error) => Err(error.into()),
-        }
+        let expires_at = held_until.max(now + self.length);
+        let lease = Lease { holder, claimed_at, expires_at, revoked: false };
+        lease.write(store, &key, stored.map(|item| item.version), now).await?;
+        let proof = signer.write_proof(&token, expires_at);
+        Ok(LeaseReply::Granted { proof, lease_ms: self.length.0 })
     }
 
     /// The key is read again only when a token fails under the cached one.

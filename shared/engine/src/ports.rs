@@ -137,6 +137,8 @@ pub enum Outgoing {
     },
     /// Ends a launched job, or a command on a host without leases. Its consumer then reports.
     Stop(Release),
+    /// A launched job must not be started any more. If its service has accepted it, it goes on.
+    Withdraw(Release),
     Alert(Alert),
 }
 

@@ -62,6 +62,9 @@ pub struct AttemptRecord {
     /// Unknown for an external job that told only of its end.
     pub started_at: Option<Instant>,
     pub finished_at: Instant,
+    /// An external job that did not say when it finished: `finished_at` is when it reported.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub finish_unknown: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub uses: Vec<(Name, u32)>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -72,6 +75,9 @@ pub struct AttemptRecord {
     pub revision: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<Value>,
+    /// Why there is no `output`, although the job had one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_dropped: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_tail: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -85,6 +91,11 @@ impl AttemptRecord {
     pub fn runtime(&self) -> Option<Millis> {
         let start = self.started_at.filter(|_| !self.is_rehearsed())?;
         Some(self.finished_at - start).filter(|runtime| runtime.0 >= 0)
+    }
+
+    /// Whether its dependants are told of an output, even one that was dropped.
+    pub(crate) fn has_output(&self) -> bool {
+        self.output.is_some() || self.output_dropped.is_some()
     }
 
     /// It did none of its work, so it says nothing of the job's cost.

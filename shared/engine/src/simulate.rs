@@ -92,7 +92,7 @@ impl Rehearsal {
             }
         }
         engine.replan();
-        accepted(at_once(reader.suppose(&store, Command::Run(runs.to_vec())))?.0)?;
+        accepted(at_once(reader.suppose(&store, Command::RunEarly(runs.to_vec())))?.0)?;
 
         let engine = reader.engine();
         let periods =

@@ -19,7 +19,8 @@ use crate::{
 
 const MAGIC: &[u8] = b"tidegate snapshot\n";
 /// What belongs to the running stack, and means nothing in another.
-const LEFT_BEHIND: [&str; 4] = [keys::JOURNAL, keys::REDO, keys::LEASES, "launch"];
+const LEFT_BEHIND: [&str; 5] =
+    [keys::JOURNAL, keys::REDO, keys::LEASES, keys::LAUNCH, keys::INPUTS];
 
 /// It holds no signing key, and its attempts that were out are due again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,10 +4,10 @@ use tidegate_model::{Instant, Millis, Name};
 
 use crate::{
     AttemptRecord, Envelope, Error, Host, Reader, Releases, Reply, RunId, baselines,
-    decide::expiry::RUNS_PER_SWEEP,
+    decide::{expiry::RUNS_PER_SWEEP, release::Batch},
     error::{Halt, Step},
-    keys,
-    ports::{Outbox, Scan, Store},
+    keys, lease,
+    ports::{Key, Outbox, Scan, Store},
     state::Engine,
     table::Table,
 };
@@ -54,20 +54,33 @@ impl Session {
             let mut keys = match step(&mut self.engine) {
                 Ok(value) => return Ok(value),
                 Err(Halt::Missing(keys)) => keys,
-                Err(Halt::Damaged(why)) => break Error::Damaged(why),
+                Err(Halt::Failed(error)) => break error,
             };
             keys.sort();
             keys.dedup();
             keys.retain(|key| self.engine.rows.bytes(key).is_err());
-            match self.table.get(store, &keys).await {
-                Ok(values) => keys
-                    .into_iter()
-                    .zip(values)
-                    .for_each(|(key, value)| self.engine.rows.supply(key, value)),
-                Err(error) => break error,
+            if let Err(error) = self.fetch(store, keys).await {
+                break error;
             }
         };
         excuse(Err(failure), &self.table, store).await
+    }
+
+    async fn fetch(&mut self, store: &impl Store, mut keys: Vec<Key>) -> Result<(), Error> {
+        let revocations: Vec<_> =
+            keys.extract_if(.., |key| key.partition == keys::REVOCATIONS).collect();
+        for key in revocations {
+            let standing = lease::revoke(store, &keys::lease(&key.sort), self.engine.now).await?;
+            self.engine.rows.supply(keys::lease(&key.sort), Some(standing.clone()));
+            self.engine.rows.supply(key, Some(standing));
+        }
+        if !keys.is_empty() {
+            let values = self.table.get(store, &keys).await?;
+            keys.into_iter()
+                .zip(values)
+                .for_each(|(key, value)| self.engine.rows.supply(key, value));
+        }
+        Ok(())
     }
 
     /// Returns whether there was anything to commit.
@@ -90,8 +103,10 @@ impl Session {
         store: &impl Store,
         outbox: &impl Outbox,
     ) -> Result<Vec<String>, Error> {
-        let (tickets, messages): (Vec<_>, Vec<_>) =
-            self.drive(store, Engine::outgoing).await?.into_iter().unzip();
+        let Batch { tickets, messages, input_pages } = self.drive(store, Engine::outgoing).await?;
+        if !input_pages.is_empty() {
+            store.write(&input_pages).await?;
+        }
         let mut refusals = Vec::new();
         if !messages.is_empty() {
             for (ticket, answer) in tickets.iter().zip(outbox.send(&messages).await) {

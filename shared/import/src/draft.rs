@@ -117,6 +117,10 @@ pub struct Job {
     pub retry_delay: Option<Millis>,
     pub timeout: Option<Millis>,
     pub always: bool,
+    /// The source runs its command in plain Bash, which goes on after a line that fails.
+    pub plain_bash: bool,
+    /// For an external job: the source accepts it whenever it comes.
+    pub early: bool,
     pub bi_import: bool,
     /// Becomes a baseline: how long after the period's end the job is due.
     pub due: Option<Millis>,
@@ -136,6 +140,8 @@ impl Job {
             retry_delay: None,
             timeout: None,
             always: false,
+            plain_bash: false,
+            early: false,
             bi_import: false,
             due: None,
             notes: Vec::new(),

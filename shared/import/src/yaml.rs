@@ -66,12 +66,18 @@ impl Document {
         self.job_lines.push(self.lines + 1);
         self.line(1, &format!("{}:", scalar(&job.name)));
         match &job.work {
-            Work::Run(command) => self.text(2, "run", Some(command)),
+            Work::Run(command) => {
+                self.text(2, "run", Some(command));
+                self.text(2, "shell", job.plain_bash.then_some("bash"));
+            }
             Work::Message(keys) => {
                 self.line(2, "message:");
                 keys.iter().for_each(|(key, value)| self.text(3, key, Some(value)));
             }
-            Work::External => self.flag(2, "external", true),
+            Work::External => {
+                self.flag(2, "external", true);
+                self.flag(2, "early", job.early);
+            }
         }
         self.list(2, "needs", &job.needs.iter().map(need).collect::<Vec<_>>());
         self.duration("estimate", job.estimate);

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use tidegate_model::{
     Instant, Millis, Release, Report, Status,
     launch::{Launch, Target, Template},
-    limits::{MAX_MESSAGE_BYTES, MAX_OUTPUT_BYTES},
+    limits::MAX_MESSAGE_BYTES,
     message::{Work, cut},
 };
 
@@ -178,24 +178,26 @@ impl<'a> Attempt<'a> {
     }
 
     pub fn report_end(&self, run: Option<&Run>, outcome: Outcome, at: Instant) -> Report {
-        let (status, message, output) = match outcome {
-            Err(why) => (Status::Failed, Some(cut(&self.scrub(&why), MAX_MESSAGE_BYTES)), None),
-            Ok(Value::Null) => (Status::Succeeded, None, None),
-            Ok(output) => match self.unfit(&output) {
-                Some(why) => {
-                    (Status::Succeeded, Some(format!("its output was dropped: {why}")), None)
+        let report = Report { finished_at: Some(at), ..self.report_start(run) };
+        match outcome {
+            Err(why) => {
+                let message = Some(cut(&self.scrub(&why), MAX_MESSAGE_BYTES));
+                Report { status: Status::Failed, message, ..report }
+            }
+            Ok(output) => {
+                let (report, json) =
+                    (Report { status: Status::Succeeded, ..report }, output.to_string());
+                match self.scrub(&json) == json {
+                    true => report.with_service_output(&output),
+                    false => report.without_output("it holds a secret".into()),
                 }
-                None => (Status::Succeeded, None, Some(output)),
-            },
-        };
-        Report { status, message, output, finished_at: Some(at), ..self.report_start(run) }
+            }
+        }
     }
 
-    fn unfit(&self, output: &Value) -> Option<String> {
-        let json = output.to_string();
-        if json.len() > MAX_OUTPUT_BYTES {
-            return Some(format!("it is over {MAX_OUTPUT_BYTES} bytes"));
-        }
-        (self.scrub(&json) != json).then(|| "it holds a secret".into())
+    /// Hands the attempt back. Having no start, it tells the scheduler that nothing was written.
+    pub fn report_unstarted(&self) -> Report {
+        let message = Some("it was withdrawn before its service had accepted it".into());
+        Report { message, ..Report::for_token(&self.release.token, Status::Returned) }
     }
 }

@@ -1,21 +1,16 @@
 //! The EventBridge pattern that brings bound jobs' events to a stack.
 
 use serde_json::{Value, json};
-use tidegate_model::{
-    Kind, Project,
-    launch::{Arn, Source},
-};
+use tidegate_model::{Kind, Project, launch::Source};
 
 /// `None` if no job needs a rule.
 pub fn event_pattern(project: &Project) -> Option<Value> {
     let mut choices = Vec::new();
     for job in project.pipelines.iter().flat_map(|pipeline| &pipeline.jobs) {
         let Kind::External { binding: Some(binding) } = &job.kind else { continue };
-        let last = Arn::parse(&binding.name).and_then(|arn| arn.resource.split_once([':', '/']));
-        let name =
-            last.map_or(&*binding.name, |(_, name)| name).split(':').next().unwrap_or_default();
+        let name = binding.bare_name();
         let (kinds, detail) = match binding.source {
-            Source::Glue => (json!(["Glue Job State Change"]), json!({"jobName": [binding.name]})),
+            Source::Glue => (json!(["Glue Job State Change"]), json!({"jobName": [name]})),
             Source::Batch => {
                 let definition = json!([{"wildcard": format!("*/{name}:*")}]);
                 (json!(["Batch Job State Change"]), json!({"jobDefinition": definition}))

@@ -20,11 +20,19 @@ const LONGEST_PAUSE: Millis = Millis::seconds(15);
 /// How long a start may take to name its run once the attempt must end.
 const START_GRACE: Duration = Duration::from_secs(5);
 
+/// What another thread can ask of a launched job. Either hands the attempt back as [`Status::Returned`].
+#[derive(Clone, Copy)]
+pub struct Orders<'a> {
+    /// Stops the remote run.
+    pub stop: &'a AtomicBool,
+    /// Gives up starting it. A run that its service has accepted goes on.
+    pub withdraw: &'a AtomicBool,
+}
+
 /// Runs a launched job with the user's AWS credentials, and blocks until it ends.
 ///
-/// With `rehearse` nothing is called, and the job succeeds at once. Once `stop` is set the remote
-/// run is stopped, and the attempt is handed back as [`Status::Returned`].
-pub fn run_to_end(release: &Release, rehearse: bool, stop: &AtomicBool) -> Report {
+/// With `rehearse` nothing is called, and the job succeeds at once.
+pub fn run_to_end(release: &Release, rehearse: bool, orders: Orders<'_>) -> Report {
     let Work::Launch(launch) = &release.work else {
         return plain(release, Status::Failed, "it is not a launched job".into());
     };
@@ -43,22 +51,25 @@ pub fn run_to_end(release: &Release, rehearse: bool, stop: &AtomicBool) -> Repor
     match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => runtime.block_on(async {
             let context = Context::new(tidegate_aws::load_config().await, options);
-            follow_to_end(&context, release, stop).await
+            follow_to_end(&context, release, orders).await
         }),
         Err(error) => plain(release, Status::Failed, format!("cannot start a runtime: {error}")),
     }
 }
 
 /// [`run_to_end`] within a runtime, with the caller's own settings.
-pub async fn follow_to_end(context: &Context, release: &Release, stop: &AtomicBool) -> Report {
+pub async fn follow_to_end(context: &Context, release: &Release, orders: Orders<'_>) -> Report {
     let attempt = match Attempt::new(context, release, now()) {
         Ok(attempt) => attempt,
         Err(why) => return plain(release, Status::Failed, why),
     };
     let began = attempt.now;
-    let mut watch = Watch { attempt, stop, run: None, unsure: 0, last_fault: None };
+    let mut watch = Watch { attempt, orders, run: None, unsure: 0, last_fault: None };
     let outcome = watch.outcome().await;
-    let is_returned = outcome.is_none() && stop.load(Ordering::Relaxed);
+    if outcome.is_none() && watch.is_withdrawn() && watch.unsure == 0 {
+        return watch.attempt.report_unstarted();
+    }
+    let is_returned = outcome.is_none() && orders.stop.load(Ordering::Relaxed);
     let outcome = match outcome {
         Some(outcome) => outcome,
         None => Err(watch.abandon(is_returned).await),
@@ -66,6 +77,12 @@ pub async fn follow_to_end(context: &Context, release: &Release, stop: &AtomicBo
     let report = watch.attempt.report_end(watch.run.as_ref(), outcome, now());
     let status = if is_returned { Status::Returned } else { report.status };
     Report { status, started_at: Some(watch.run.map_or(began, |run| run.since)), ..report }
+}
+
+async fn until(holds: impl Fn() -> bool) {
+    while !holds() {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
 }
 
 fn now() -> Instant {
@@ -78,27 +95,35 @@ fn plain(release: &Release, status: Status, message: String) -> Report {
 
 struct Watch<'a> {
     attempt: Attempt<'a>,
-    stop: &'a AtomicBool,
+    orders: Orders<'a>,
     run: Option<Run>,
     unsure: u32,
     last_fault: Option<Fault>,
 }
 
 impl Watch<'_> {
-    /// `None` if the attempt was stopped or timed out first.
+    fn is_withdrawn(&self) -> bool {
+        self.run.is_none() && self.orders.withdraw.load(Ordering::Relaxed)
+    }
+
+    /// `None` if the attempt was stopped, withdrawn or timed out first.
     async fn outcome(&mut self) -> Option<Outcome> {
-        let (stop, deadline) = (self.stop, self.attempt.deadline());
+        let (stop, deadline) = (self.orders.stop, self.attempt.deadline());
         let is_over = || stop.load(Ordering::Relaxed) || now() >= deadline;
-        let over = async || {
-            while !is_over() {
-                tokio::time::sleep(Duration::from_millis(50)).await;
-            }
-        };
         while !is_over() {
             self.attempt.now = now();
+            if self.is_withdrawn() {
+                if self.unsure == 0 {
+                    return None;
+                }
+                self.run = self.attempt.find().await.ok().flatten();
+                if self.run.is_none() {
+                    return Some(Err("it was withdrawn; it may have started".into()));
+                }
+            }
             let stepped = tokio::select! {
                 stepped = self.step() => stepped,
-                () = async { over().await; tokio::time::sleep(START_GRACE).await } => break,
+                () = async { until(is_over).await; tokio::time::sleep(START_GRACE).await } => break,
             };
             let pause = self.attempt.pause(false).min(LONGEST_PAUSE);
             let wait = match &stepped {
@@ -117,7 +142,9 @@ impl Watch<'_> {
                 _ => pause,
             };
             self.last_fault = stepped.err();
-            let _ = tokio::time::timeout(wait.to_std(), over()).await;
+            // After a start of unknown effect, the service needs the whole wait to list its run.
+            let is_called_off = || is_over() || (self.is_withdrawn() && self.unsure == 0);
+            let _ = tokio::time::timeout(wait.to_std(), until(is_called_off)).await;
         }
         None
     }

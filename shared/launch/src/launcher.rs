@@ -28,6 +28,8 @@ const RUN_ID_KEYS: [&str; 6] =
 pub enum Message {
     Poll(Release),
     Stop(Release),
+    /// Gives up starting it. A run that its service has accepted goes on.
+    Withdraw(Release),
     /// For the scheduler of this namespace.
     Wake(String),
     #[serde(untagged)]
@@ -66,6 +68,7 @@ impl<S: Store, O: Outlet> Launcher<S, O> {
             Message::Start(release) => self.step(release).await?.start().await,
             Message::Poll(release) => self.step(release).await?.poll(true).await,
             Message::Stop(release) => self.step(release).await?.stop().await,
+            Message::Withdraw(release) => self.step(release).await?.withdraw().await,
             Message::Wake(namespace) => self.outlet.wake(namespace).await,
             Message::Event { detail } => {
                 let Some(id) = RUN_ID_KEYS.iter().find_map(|key| detail[key].as_str()) else {
@@ -108,8 +111,14 @@ impl<S: Store, O: Outlet> Step<'_, S, O> {
         };
         if now >= self.attempt.deadline() {
             let why = "the job's timeout passed before it could start";
+            if unsure == 0 {
+                return self.end_unstarted(Err(why.into())).await;
+            }
             self.outlet.report(&self.attempt.report_end(None, Err(why.into()), now)).await?;
             return self.stop().await;
+        }
+        if self.record.is_withdrawn {
+            return self.give_up(unsure).await;
         }
         if !self.claim(now + CLAIM_TIME, unsure + 1).await? {
             return self.start_again(SETTLE_TIME).await;
@@ -120,6 +129,39 @@ impl<S: Store, O: Outlet> Step<'_, S, O> {
             Ok(Started::Ended(outcome)) => self.end_unstarted(outcome).await,
             Err(fault) => self.meet(fault, unsure).await,
         }
+    }
+
+    /// A start that is under way, or whose effect is unknown, is left to the next `Start` message.
+    async fn withdraw(&mut self) -> Result<(), String> {
+        self.record.withdraw().await?;
+        match &self.record.stage {
+            None | Some(Stage::Claimed { unsure: 0, .. }) => self.hand_back().await.map(drop),
+            Some(Stage::Ended(Some(report))) => self.outlet.report(report).await,
+            _ => Ok(()),
+        }
+    }
+
+    /// Starts nothing, but follows a run that an earlier start has made after all.
+    async fn give_up(&mut self, unsure: u32) -> Result<(), String> {
+        let found = if unsure > 0 { self.attempt.find().await } else { Ok(None) };
+        match found {
+            Ok(Some(run)) => self.keep(run).await,
+            Ok(None) if unsure == 0 && self.hand_back().await? => Ok(()),
+            Ok(None) if unsure > 0 => {
+                self.end_unstarted(Err("it was withdrawn; it may have started".into())).await
+            }
+            _ => self.start_again(SETTLE_TIME).await,
+        }
+    }
+
+    /// Ends an attempt that is known never to have started. False if another delivery came first.
+    async fn hand_back(&mut self) -> Result<bool, String> {
+        let report = self.attempt.report_unstarted();
+        let is_ours = self.record.change(Stage::Ended(Some(report.clone().into()))).await?;
+        if is_ours {
+            self.outlet.report(&report).await?;
+        }
+        Ok(is_ours)
     }
 
     async fn meet(&mut self, fault: Fault, unsure: u32) -> Result<(), String> {
@@ -224,7 +266,10 @@ impl<S: Store, O: Outlet> Step<'_, S, O> {
         let failed = |fault: Fault| format!("cannot stop {}: {}", self.attempt.launch, fault.why());
         let run = match self.record.stage.clone() {
             Some(Stage::Ended(_)) => return Ok(()),
-            None | Some(Stage::Claimed { unsure: 0, .. }) => None,
+            // Saying so spares what follows the attempt the wait for a run that might be stopping.
+            None | Some(Stage::Claimed { unsure: 0, .. }) => {
+                return if self.hand_back().await? { Ok(()) } else { self.stop_again().await };
+            }
             Some(Stage::Claimed { until, .. }) if self.attempt.now < until => {
                 return self.stop_again().await;
             }

@@ -5,7 +5,10 @@
 //! each attempt has one small item, changed under a guard, and each run an item that points back.
 
 use serde::{Deserialize, Serialize};
-use tidegate_engine::ports::{Commit, Item, Key, Store, Transaction, Write};
+use tidegate_engine::{
+    codec,
+    ports::{Commit, Item, Key, Store, Transaction, Write},
+};
 use tidegate_model::{Instant, Millis, Release, Report};
 
 use crate::{attempt::Attempt, service::Run};
@@ -36,6 +39,9 @@ pub(crate) struct Record<'a, S> {
     expires_at: Instant,
     version: Option<u64>,
     pub stage: Option<Stage>,
+    /// The run must not be started any more. This has an item of its own, so that writing it cannot
+    /// undo the claim of a start that is under way.
+    pub is_withdrawn: bool,
 }
 
 async fn read<T: for<'a> Deserialize<'a>>(
@@ -43,28 +49,44 @@ async fn read<T: for<'a> Deserialize<'a>>(
     key: &Key,
 ) -> Result<Option<(T, u64)>, String> {
     let found = store.get(std::slice::from_ref(key)).await.map_err(|error| error.0)?;
-    let decode = |item: Item| Ok((serde_json::from_slice(&item.value)?, item.version));
-    let decoded: serde_json::Result<_> = found.into_iter().flatten().next().map(decode).transpose();
-    decoded.map_err(|error| format!("cannot read the item {}: {error}", key.sort))
+    decode(found.into_iter().flatten().next())
+}
+
+fn decode<T: for<'a> Deserialize<'a>>(item: Option<Item>) -> Result<Option<(T, u64)>, String> {
+    let decode = |item: Item| codec::from_json(&item.key, &item.value).map(|it| (it, item.version));
+    item.map(decode).transpose().map_err(|error| error.to_string())
+}
+
+fn withdrawal_key(attempt: &Key) -> Key {
+    Key::new(PARTITION, format!("{}#withdrawn", attempt.sort))
 }
 
 impl<'a, S: Store> Record<'a, S> {
     pub async fn load(store: &'a S, attempt: &Attempt<'_>) -> Result<Self, String> {
         let key = Key::new(PARTITION, format!("attempt#{}", attempt.digest()));
-        let (stage, version) = read(store, &key).await?.unzip();
+        let items = store.get(&[key.clone(), withdrawal_key(&key)]).await;
+        let mut items = items.map_err(|error| error.0)?.into_iter();
+        let (stage, version) = decode(items.next().flatten())?.unzip();
+        let is_withdrawn = items.next().flatten().is_some();
         let expires_at = attempt.deadline().max(attempt.now) + KEPT_FOR;
-        Ok(Self { store, key, expires_at, version, stage })
+        Ok(Self { store, key, expires_at, version, stage, is_withdrawn })
     }
 
-    fn item(&self, key: Key, version: u64, value: &impl Serialize) -> Result<Item, String> {
-        let value = serde_json::to_vec(value).map_err(|error| error.to_string())?;
-        Ok(Item { key, version, value, expires_at: Some(self.expires_at) })
+    fn item(&self, key: Key, version: u64, value: &impl Serialize) -> Item {
+        Item { key, version, value: codec::to_json(value), expires_at: Some(self.expires_at) }
+    }
+
+    pub async fn withdraw(&mut self) -> Result<(), String> {
+        let item = self.item(withdrawal_key(&self.key), 1, &true);
+        self.store.write(&[Write::Put(item)]).await.map_err(|error| error.0)?;
+        self.is_withdrawn = true;
+        Ok(())
     }
 
     /// False if another delivery changed the record first; it then holds that change.
     pub async fn change(&mut self, stage: Stage) -> Result<bool, String> {
         let version = self.version.map_or(1, |version| version + 1);
-        let guard = self.item(self.key.clone(), version, &stage)?;
+        let guard = self.item(self.key.clone(), version, &stage);
         let transaction = Transaction { guard, expected: self.version, writes: Vec::new() };
         let commit = self.store.commit(&transaction).await;
         if commit == Commit::Applied {
@@ -82,7 +104,7 @@ impl<'a, S: Store> Record<'a, S> {
 
     /// Lets an event about `run` find the attempt.
     pub async fn point(&self, run: &Run, release: &Release) -> Result<(), String> {
-        let item = self.item(run_key(&run.id), 1, release)?;
+        let item = self.item(run_key(&run.id), 1, release);
         self.store.write(&[Write::Put(item)]).await.map_err(|error| error.0)
     }
 }

@@ -8,7 +8,7 @@ use std::{
     io::{self, Read, Write},
     os::{
         fd::{AsFd, BorrowedFd},
-        unix::fs::{FileExt, FileTypeExt},
+        unix::fs::{FileExt, FileTypeExt, MetadataExt},
     },
     path::{Path, PathBuf},
     process::{Command, Stdio},
@@ -47,7 +47,7 @@ impl StateFolder {
 
     /// For a runner whose commands run in `work`.
     pub fn places(&self, work: PathBuf) -> Places {
-        Places { work, logs: self.path.join(LOGS) }
+        Places { work, logs: self.path.join(LOGS), running: self.path.join("running") }
     }
 
     /// Where the output of the namespace's attempts is kept.
@@ -80,14 +80,38 @@ impl StateFolder {
             // Only in a folder of our own making, and it is a convenience.
             let _ = fs::write(self.path.join(".gitignore"), "*\n");
         }
-        SqliteStore::open(&self.database(), &self.namespace)
+        self.open_database()
+    }
+
+    /// SQLite takes an empty file for a new database, on which every period would be run again.
+    fn open_database(&self) -> Result<SqliteStore, StoreError> {
+        // In this order: another process's first command makes the database before the logs.
+        let was_used = self.path.join(LOGS).exists()
+            || fs::metadata(self.path.join("tidegate.db-wal")).is_ok_and(|log| log.len() > 0);
+        let database = self.database();
+        if was_used && fs::metadata(&database).is_ok_and(|found| found.len() == 0) {
+            return Err(StoreError(format!(
+                "{} is damaged: it is empty, although its folder has been used; restore a snapshot \
+                 into a new state folder, or delete this one to begin again",
+                database.display()
+            )));
+        }
+        SqliteStore::open(&database, &self.namespace)
+    }
+
+    /// Which database and lock file are in the folder now. While a host keeps the two open, no other
+    /// files can get their numbers.
+    pub fn identity(&self) -> Identity {
+        let file = |path: PathBuf| fs::metadata(path).ok();
+        let database = file(self.database()).filter(|found| found.len() > 0);
+        Identity([database, file(self.own("lock"))].map(|it| it.map(|it| (it.dev(), it.ino()))))
     }
 
     /// Opens the store if there is one, and creates nothing.
     pub fn open(&self) -> Result<Option<SqliteStore>, StoreError> {
         let database = self.database();
         let found = self.exists()? && database.try_exists().map_err(|e| self.unusable(e))?;
-        found.then(|| SqliteStore::open(&database, &self.namespace)).transpose()
+        found.then(|| self.open_database()).transpose()
     }
 
     fn exists(&self) -> Result<bool, StoreError> {
@@ -174,6 +198,9 @@ impl StateFolder {
         bell.metadata().ok()?.file_type().is_fifo().then_some(bell)
     }
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Identity([Option<(u64, u64)>; 2]);
 
 /// The right to start jobs. The kernel frees it when every process that holds it has ended.
 #[derive(Debug)]

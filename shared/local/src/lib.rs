@@ -4,7 +4,7 @@ mod folder;
 pub mod runner;
 mod store;
 
-pub use folder::{Bell, Floor, Holder, HostLock, StateFolder};
+pub use folder::{Bell, Floor, Holder, HostLock, Identity, StateFolder};
 pub use store::SqliteStore;
 
 /// The wall clock. The engine has none of its own.

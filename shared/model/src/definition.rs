@@ -1,7 +1,8 @@
 //! A project as the engine sees it: checked, with `all` and shards expanded.
 //!
-//! These types are stored as JSON, so a new field needs a default. They hold no file positions,
-//! so moving a line does not make a new version.
+//! These types are stored as JSON, so a new field needs a default. An unknown field is refused: it
+//! comes from a newer release, and ignoring it would run the job in another way than was asked.
+//! They hold no file positions, so moving a line does not make a new version.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -9,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Calendar, Instant, Millis, Name, Period, Schedule,
+    Calendar, Instant, Millis, Name, Period, Schedule, Shell,
     launch::{Binding, Launch},
     limits,
 };
@@ -30,6 +31,7 @@ impl Project {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Pool {
     pub slots: u32,
     /// At most this many starts in any one second.
@@ -39,7 +41,7 @@ pub struct Pool {
 
 /// What `tidegate.yaml` sets for every pipeline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Settings {
     /// How long a run is kept after its last change.
     pub retention: Millis,
@@ -65,6 +67,7 @@ impl Default for Settings {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Pipeline {
     pub name: Name,
     pub schedule: Schedule,
@@ -133,6 +136,7 @@ impl JobIx {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Job {
     /// `score`, or `score[eu]` for a shard.
     pub name: Name,
@@ -161,6 +165,15 @@ pub struct Job {
     /// A BI import: it needs `all`, refreshes a BI tool, or says `bi_import: true`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub bi_import: bool,
+    /// What a BI import reads.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reads: Reads,
+    /// For a `run` job: the job's, its pipeline's or the project's. `None` is the default shell.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shell: Option<Shell>,
+    /// An external job whose success counts even if it comes before its period has ended.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub early: bool,
     /// Earlier names, whose history this job keeps.
     #[serde(default, skip_serializing_if = "is_default")]
     pub renamed_from: Vec<Name>,
@@ -185,6 +198,9 @@ impl Job {
             always: false,
             safe_to_duplicate: false,
             bi_import: false,
+            reads: Reads::default(),
+            shell: None,
+            early: false,
             renamed_from: Vec::new(),
             shard: None,
         }
@@ -198,16 +214,37 @@ impl Job {
     pub fn is_external(&self) -> bool {
         matches!(self.kind, Kind::External { .. })
     }
+
+    /// Whether it is a BI import that Tidegate must keep apart from its sources in every period.
+    pub fn reads_all_periods(&self) -> bool {
+        self.bi_import && self.reads == Reads::All && !self.is_external()
+    }
+
+    /// The inputs in other runs that it cannot go without.
+    pub fn required_links(&self) -> impl Iterator<Item = &Link> {
+        self.links.iter().filter(|link| link.optional_until.is_none())
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reads {
+    /// Whole tables, and so the data of every period.
+    #[default]
+    All,
+    /// Only its own period, or inputs that are swapped in whole.
+    Period,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Shard {
     pub of: Name,
     pub value: Name,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Kind {
     /// A shell command for a worker.
     Run(String),
@@ -245,6 +282,7 @@ impl From<Body> for Value {
 
 /// An input that is named, not indexed, because its run may hold another version.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Link {
     pub pipeline: Name,
     /// A job's family name, which stands for all its shards.
@@ -278,6 +316,7 @@ pub enum Moment {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Baseline {
     pub name: Name,
     pub jobs: Vec<JobIx>,

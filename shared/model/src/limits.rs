@@ -30,7 +30,7 @@ pub const MAX_PAYLOAD_BYTES: usize = 64 << 10;
 pub const MAX_EVENT_BYTES: usize = 256 << 10;
 /// What an attempt may hand to its dependants, as JSON.
 pub const MAX_OUTPUT_BYTES: usize = 2 << 10;
-/// The outputs that one released job is given, together. Linux limits a variable to 128 KiB.
+/// The list of inputs that fits a queue message or a variable, which Linux limits to 128 KiB.
 pub const MAX_INPUTS_BYTES: usize = 120 << 10;
 /// Longer `message` texts in events are cut.
 pub const MAX_MESSAGE_BYTES: usize = 1 << 10;
@@ -39,6 +39,9 @@ pub const MAX_LOG_TAIL_BYTES: usize = 16 << 10;
 pub const MAX_REVISION_BYTES: usize = 256;
 /// SNS refuses a longer one.
 pub const MAX_SUBJECT_CHARS: usize = 99;
+
+/// How far two machines' clocks may differ.
+pub const CLOCK_SKEW: Millis = Millis::seconds(5);
 
 pub const DEFAULT_POOL: &str = "default";
 pub const DEFAULT_NAMESPACE: &str = "default";

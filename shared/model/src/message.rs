@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Instant, Name, launch::Launch};
+use crate::{Instant, Name, Shell, launch::Launch, limits::MAX_OUTPUT_BYTES};
 
 /// Begins the message of a launched job that succeeded without being started.
 pub const REHEARSED: &str = "rehearsed:";
@@ -52,12 +52,34 @@ pub struct Report {
     /// Handed to dependants if this result is accepted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<Value>,
+    /// Why the job's output is not in `output`, although it had one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_dropped: Option<String>,
     /// The last lines that the job printed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_tail: Option<String>,
     /// Where the whole output is: a URL or a path.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log_url: Option<String>,
+    /// For a report that the scheduler made of an S3 event. It is never sent.
+    #[serde(skip)]
+    pub upload: Option<Upload>,
+}
+
+/// One version of an S3 object.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Upload {
+    pub key: String,
+    pub sequencer: String,
+}
+
+impl Upload {
+    /// `None` for uploads of different keys, which sequencers do not order.
+    pub fn is_before(&self, other: &Self) -> Option<bool> {
+        let width = self.sequencer.len().max(other.sequencer.len());
+        let padded = |upload: &Self| format!("{:0>width$}", upload.sequencer.to_ascii_uppercase());
+        (self.key == other.key).then(|| padded(self) < padded(other))
+    }
 }
 
 impl Report {
@@ -71,9 +93,27 @@ impl Report {
             message: None,
             revision: None,
             output: None,
+            output_dropped: None,
             log_tail: None,
             log_url: None,
+            upload: None,
         }
+    }
+
+    /// With the output of a launched job, which has done its work whatever it returns.
+    #[must_use]
+    pub fn with_service_output(self, output: &Value) -> Self {
+        match output.to_string().len() {
+            _ if output.is_null() => self,
+            0..=MAX_OUTPUT_BYTES => Self { output: Some(output.clone()), ..self },
+            _ => self.without_output(format!("it is over {MAX_OUTPUT_BYTES} bytes")),
+        }
+    }
+
+    #[must_use]
+    pub fn without_output(self, why: String) -> Self {
+        let message = Some(format!("its output was dropped: {why}"));
+        Self { message, output: None, output_dropped: Some(why), ..self }
     }
 
     pub fn for_token(token: impl Into<String>, status: Status) -> Self {
@@ -105,9 +145,15 @@ pub struct Release {
     /// What the accepted attempts of the job's inputs reported, where they reported anything.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inputs: Vec<InputOutput>,
+    /// For a worker: `inputs` would not fit the message, and must be fetched in this many pages.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input_pages: Option<u32>,
     /// Optional inputs that the job goes without.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub missing_inputs: Vec<String>,
+    /// For a `run` job that does not use the default shell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shell: Option<Shell>,
     #[serde(flatten)]
     pub work: Work,
 }
@@ -127,6 +173,9 @@ pub struct InputOutput {
     pub period: String,
     pub output_id: String,
     pub output: Value,
+    /// Why `output` is null, although the job had one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_dropped: Option<String>,
 }
 
 /// Cuts `text` to at most `max_bytes`, on a character boundary, marking the cut.

@@ -69,7 +69,7 @@ async fn ask(
     release: &Release,
     holder: &str,
 ) -> Result<(String, Instant), String> {
-    let request = LeaseRequest { token: release.token.clone(), holder: holder.into() };
+    let request = LeaseRequest::new(&release.token, holder);
     loop {
         let now = cloud.now();
         match Leases::new(LEASE)
@@ -83,7 +83,7 @@ async fn ask(
                 return Ok((proof, now + LEASE));
             }
             Ok(LeaseReply::Refused { reason }) => return Err(reason),
-            Err(_) => cloud.sleep_up_to(500).await,
+            Ok(LeaseReply::Inputs(_)) | Err(_) => cloud.sleep_up_to(500).await,
         }
     }
 }

@@ -5,7 +5,7 @@ use tidegate_engine::{Command, RunId};
 
 use crate::{
     backend::Target,
-    output::{Exit, Output, note},
+    output::{Exit, Output},
 };
 
 #[derive(clap::Args)]
@@ -14,6 +14,9 @@ pub struct Args {
     /// Such as 2026-06-01, 2026-06-01T13:00 or yesterday
     #[arg(long, value_name = "P")]
     period: String,
+    /// Open it even if it has not ended; it is run again when it is due
+    #[arg(long)]
+    early: bool,
     /// Why, for the record
     #[arg(long, value_name = "TEXT", value_parser = crate::flags::reason)]
     reason: Option<String>,
@@ -27,10 +30,9 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let calendar = reader.calendar(&args.pipeline).map_err(|unknown| anyhow!(unknown))?;
     let period = calendar.parse_period(&args.period, reader.now())?;
     let (pipeline, name) = (args.pipeline.into(), calendar.name(period));
-    let reply = backend.submit(Command::Start(RunId::new(&pipeline, period.start)), args.reason)?;
-    if period.end > reader.now() {
-        note(format_args!("warning: {pipeline} {name} has not ended, so its data may be partial"));
-    }
+    let run = RunId::new(&pipeline, period.start);
+    let command = if args.early { Command::StartEarly(run) } else { Command::Start(run) };
+    let reply = backend.submit(command, args.reason)?;
     let result =
         serde_json::json!({ "pipeline": pipeline, "period": name, "message": reply.message });
     output.result(&result, || format!("{}.{}", reply.message, super::idle_hint(&backend)))?;

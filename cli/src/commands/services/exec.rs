@@ -1,4 +1,5 @@
-//! `tidegate exec`. The command ran before Tidegate knew of it, so it runs whatever goes wrong here.
+//! `tidegate exec`. The command ran before Tidegate knew of it, so it runs even if nothing can be
+//! posted. It does not run without its period, as it could then overwrite another period's data.
 
 use std::{
     ffi::OsString,
@@ -8,7 +9,7 @@ use std::{
     process::{Command, Stdio},
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 use signal_hook::{
@@ -50,11 +51,13 @@ fn job(text: &str) -> Result<(Name, Name), &'static str> {
 }
 
 pub fn run(args: &Args, output: Output) -> Result<Exit> {
-    let mut poster = Poster { args, began: now(), backend: None, period: None };
+    let (began, backend) = (now(), args.target.open());
+    let (period, mistake) = period(args, &backend, began).context("the command was not run")?;
+    let mut poster = Poster { args, began, backend, period, mistake };
     if let Err(error) = poster.post(Status::Started, None) {
         complain("warning: the start was not posted", &error);
     }
-    let (code, failure) = execute(args, poster.period.as_deref(), output).unwrap_or_else(|error| {
+    let (code, failure) = execute(args, &poster.period, output).unwrap_or_else(|error| {
         let why = format!("cannot run {}: {error}", args.command[0].to_string_lossy());
         note(format_args!("error: {}", printable(&why)));
         (if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }, Some(why))
@@ -82,12 +85,12 @@ fn complain(what: &str, error: &anyhow::Error) {
 }
 
 /// The status that a shell would give, and the reason if the command did not succeed.
-fn execute(args: &Args, period: Option<&str>, output: Output) -> io::Result<(u8, Option<String>)> {
+fn execute(args: &Args, period: &str, output: Output) -> io::Result<(u8, Option<String>)> {
     let mut signals = Signals::new([SIGCHLD, SIGINT, SIGTERM])?;
     let mut child = Command::new(&args.command[0])
         .args(&args.command[1..])
         .envs([("TIDEGATE_PIPELINE", &*args.job.0), ("TIDEGATE_JOB", &*args.job.1)])
-        .envs(period.map(|period| ("TIDEGATE_PERIOD", period)))
+        .env("TIDEGATE_PERIOD", period)
         .stdout(if output.json { io::stderr().into() } else { Stdio::inherit() })
         .spawn()?;
     let mut was_interrupted = false;
@@ -111,26 +114,27 @@ fn execute(args: &Args, period: Option<&str>, output: Output) -> io::Result<(u8,
     Ok((u8::try_from(code).unwrap_or(1), failure))
 }
 
-/// Keeps what it has found out, and asks again for what it has not.
 struct Poster<'a> {
     args: &'a Args,
     began: Instant,
-    backend: Option<Backend>,
+    /// One that could not be opened is tried again for the result.
+    backend: Result<Backend>,
     /// Settled for the moment that the command began, since it may run past midnight.
-    period: Option<String>,
+    period: String,
+    /// Why the job cannot be reported. On a stack, only an alert would tell otherwise.
+    mistake: Option<String>,
 }
 
 impl Poster<'_> {
     fn post(&mut self, status: Status, message: Option<String>) -> Result<()> {
+        if let Some(mistake) = &self.mistake {
+            bail!("{mistake}");
+        }
         let finished_at = (status != Status::Started).then(now);
-        let backend = match &mut self.backend {
-            Some(backend) => backend,
-            unopened => unopened.insert(self.args.target.open()?),
-        };
-        let period = match &mut self.period {
-            Some(period) => period,
-            unknown => unknown.insert(period(self.args, backend, self.began)?),
-        };
+        if self.backend.is_err() && status != Status::Started {
+            self.backend = self.args.target.open();
+        }
+        let backend = self.backend.as_ref().map_err(|error| anyhow!("{error:#}"))?;
         let (pipeline, job) = self.args.job.clone();
         let report = Report {
             started_at: Some(self.began),
@@ -138,30 +142,37 @@ impl Poster<'_> {
             message,
             // Running the command again for a period replaces that period's data.
             revision: (status == Status::Succeeded).then(|| self.began.to_string()),
-            ..Report::new(Subject::External { pipeline, job, period: period.clone() }, status)
+            ..Report::new(Subject::External { pipeline, job, period: self.period.clone() }, status)
         };
         backend.post(report).map(drop)
     }
 }
 
-fn period(args: &Args, backend: &Backend, began: Instant) -> Result<String> {
+/// The period's name, and what is wrong with the job's if the definitions are at hand.
+fn period(
+    args: &Args,
+    backend: &Result<Backend>,
+    began: Instant,
+) -> Result<(String, Option<String>)> {
     let named = |pipeline: &Pipeline, calendar: &Calendar| {
-        Ok(calendar.name(match &args.period {
+        let period = match &args.period {
             Some(text) => calendar.parse_period(text, began)?,
             None => calendar.last_ended_by(began - pipeline.start_after),
-        }))
+        };
+        Ok((calendar.name(period), mistake_in(&args.job.1, pipeline)))
     };
     if let Some(path) = &args.project {
         let project = project::load(path)?.project;
         let pipeline = pipeline_of(&project, args)?;
         return named(pipeline, &Calendar::new(pipeline.schedule.clone()));
     }
+    let backend = backend.as_ref().map_err(|error| anyhow!("{error:#}"));
+    let reader = backend.and_then(Backend::applied_reader);
     // A date means the same whenever the scheduler reads it, and a poster may not read the state.
-    let is_date = |text: &&String| text.starts_with(|c: char| c.is_ascii_digit());
-    let reader = backend.applied_reader();
-    let unreadable = reader.is_err() && backend.stack().is_some();
-    if let Some(date) = args.period.as_ref().filter(is_date).filter(|_| unreadable) {
-        return Ok(date.clone());
+    let date = args.period.as_ref().filter(|text| text.starts_with(|c: char| c.is_ascii_digit()));
+    let is_known = reader.as_ref().is_ok_and(|it| it.project().pipeline(&args.job.0).is_some());
+    if let Some(date) = date.filter(|_| !is_known) {
+        return Ok((date.clone(), None));
     }
     let reader =
         reader.context("cannot read the schedule; give --project, or a date in --period")?;
@@ -170,12 +181,15 @@ fn period(args: &Args, backend: &Backend, began: Instant) -> Result<String> {
 }
 
 fn pipeline_of<'a>(project: &'a Project, args: &Args) -> Result<&'a Pipeline> {
-    let (name, job) = &args.job;
+    let name = &args.job.0;
     let pipelines = project.pipelines.iter().map(|pipeline| pipeline.name.as_str());
-    let pipeline = project.pipeline(name).with_context(|| unknown("pipeline", name, pipelines))?;
-    let jobs = pipeline.jobs.iter().map(|job| job.name.as_str());
-    let found = pipeline.jobs.iter().find(|it| it.name == *job);
-    let found = found.with_context(|| unknown("job", job, jobs))?;
-    ensure!(found.is_external(), "`{job}` is not an external job, so Tidegate starts it itself");
-    Ok(pipeline)
+    Ok(project.pipeline(name).with_context(|| unknown("pipeline", name, pipelines))?)
+}
+
+fn mistake_in(job: &Name, pipeline: &Pipeline) -> Option<String> {
+    match pipeline.jobs.iter().find(|it| it.name == *job) {
+        Some(found) if found.is_external() => None,
+        Some(_) => Some(format!("`{job}` is not an external job, so Tidegate starts it itself")),
+        None => Some(unknown("job", job, pipeline.jobs.iter().map(|job| job.name.as_str()))),
+    }
 }

@@ -46,7 +46,8 @@ pub struct Step {
 pub enum Wait {
     /// Nothing that another task does: it is under way, stuck, or waits for a time.
     Nothing,
-    /// The step before it, as an input or as part of the previous run.
+    /// The step before it, as an input, as part of the previous run, or because one of the two is
+    /// a BI import and the other its source.
     Input,
     /// A slot of this pool, which the step before it, if any, frees.
     Slot(Name),
@@ -144,6 +145,10 @@ impl Play {
         let freed = self.ends[first..].iter().take_while(|other| self[**other].end == start);
         // A task that took no time stands in nobody's way.
         let mut holders = freed.filter(|other| self[**other].start < start);
+        let conflicts = |other: &&TaskIx| task.access.conflicts_with(&workload[**other].access);
+        if let Some(other) = holders.clone().find(conflicts) {
+            return (Wait::Input, Some(*other));
+        }
         if let Some((pool, holder)) =
             holders.find_map(|other| Some((task.shares_pool(&workload[*other])?, *other)))
         {

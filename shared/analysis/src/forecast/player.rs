@@ -42,7 +42,8 @@ impl<'a> Player<'a> {
         let mut dependants = vec![Vec::new(); workload.len()];
         let (mut demands, mut seeds, mut edges) = (Vec::new(), Vec::new(), 0);
         for (to, task) in workload.tasks() {
-            demands.push((!task.uses.is_empty()).then(|| dispatcher.demand(&task.uses)));
+            let may_wait = !task.uses.is_empty() || task.access != Default::default();
+            demands.push(may_wait.then(|| dispatcher.demand(&task.uses, &task.access)));
             seeds.push(task.job.as_ref().map_or(0, seed));
             for input in &task.inputs {
                 dependants[input.task.index()].push(Edge { number: edges, to, need: input.need });

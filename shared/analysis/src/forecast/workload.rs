@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tidegate_model::{Instant, Millis, Name, Period, Pool};
 
 use super::{Retries, Runtime};
-use crate::dispatch::Rank;
+use crate::{dispatch::Rank, sources::Access};
 
 /// One job in one period.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -81,8 +81,9 @@ pub struct Task {
     pub retries: Retries,
     pub priority: Millis,
     pub rank: Rank,
-    /// Slots per pool. A task that uses none starts as soon as it is ready.
+    /// Slots per pool. A task with none, and no `access`, starts as soon as it is ready.
     pub uses: Vec<(Name, u32)>,
+    pub access: Access,
     pub inputs: Vec<Input>,
     /// Its period's opening, or the end of a wait before a retry.
     pub not_before: Instant,
@@ -102,6 +103,7 @@ impl Task {
             priority: Millis::ZERO,
             rank: Rank::default(),
             uses: Vec::new(),
+            access: Access::default(),
             inputs,
             not_before: Instant(i64::MIN),
             phase: Phase::Waiting,

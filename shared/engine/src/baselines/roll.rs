@@ -164,7 +164,10 @@ impl Engine {
     fn finish_of(&self, instance: &Instance) -> Step<Option<Instant>> {
         let (id, jobs) = (instance.run(), self.jobs_of(instance));
         let done = |run: &&Run| {
-            !jobs.is_empty() && jobs.iter().all(|job| run.verdict(*job) == Verdict::Good)
+            // An early run is done again, and the deadline is for that.
+            !run.opening.early
+                && !jobs.is_empty()
+                && jobs.iter().all(|job| run.verdict(*job) == Verdict::Good)
         };
         let Some(run) = self.run(&id).filter(done) else { return Ok(None) };
         let key = |job| keys::attempt(&id, &run.outline.job(job).name, run.cell(job).accepted);

@@ -215,6 +215,7 @@ impl<'a> Surveyor<'a> {
             self.survey.workload.add(Task {
                 runtime: Runtime::fixed(cost.value),
                 uses: attempt.uses.clone(),
+                access: engine.access_of_attempt(&attempt.id),
                 phase: Phase::Running { since: engine.began(attempt).unwrap_or(engine.now) },
                 ..Task::gate(Vec::new())
             });

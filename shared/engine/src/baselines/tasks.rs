@@ -28,7 +28,11 @@ impl Surveyor<'_> {
         let pipeline = outline.name.clone();
         let mean = self.engine.tracks[&pipeline].means.cost(job, self.engine.now).value;
         let habit = self.engine.watch.habits.of(&pipeline, job);
+        let run = self.engine.run(&RunId::new(&pipeline, period.start));
+        let digest = run.map(|run| &run.opening.definition);
+        let digest = digest.or(self.engine.active(&pipeline).map(|active| &active.digest));
         Task {
+            access: self.engine.access(&pipeline, digest.map_or("", |it| it), job),
             retries: habit.retries.left_to(job, 0),
             uses: job.uses.clone(),
             not_before: outline.opens(period),

@@ -13,7 +13,10 @@ use crate::{
     Origin, RunId,
     decide::links::Found,
     error::{Step, all},
-    state::{cell::Verdict, ledger::Listing},
+    state::{
+        cell::{State, Verdict},
+        ledger::Listing,
+    },
 };
 
 /// A look-back can chain parked runs, so this many of them are read at once.
@@ -28,7 +31,7 @@ impl Surveyor<'_> {
         let jobs = self.placed[id].outline.job_indexes();
         all(jobs.map(|job| self.wire_job(id, job, &mut linked)))?;
         // The run ahead may be parked, and so not among the active ones.
-        if self.engine.run(id).is_some_and(|run| run.opening.queued)
+        if self.engine.waits_for_turn(id)
             && !self.rehearsal
             && let Some(start) = self.engine.run_ahead(id)
         {
@@ -68,8 +71,37 @@ impl Surveyor<'_> {
             };
             inputs.extend(tasks.iter().map(|&task| Input { task, need }));
         }
+        if job.reads_all_periods() {
+            inputs.extend(self.wait_for_sources(id, ix)?);
+        }
         self.survey.workload[task].inputs = inputs;
         Ok(())
+    }
+
+    /// What holds a BI import back besides the attempts of its sources, which the dispatcher plays.
+    fn wait_for_sources(&mut self, id: &RunId, import: JobIx) -> Step<Vec<Input>> {
+        let Some(cell) = self.engine.run(id).map(|run| run.cell(import)) else {
+            return Ok(Vec::new());
+        };
+        let mut waits = Vec::new();
+        if cell.sources != Verdict::Good {
+            let sources = self.engine.unfinished_sources(id, import).into_iter();
+            waits.extend(sources.map(|source| (source.run, source.job, Need::Success)));
+        } else if cell.state == State::Ready
+            && let Some(source) = self.engine.started_source(id, import)
+        {
+            waits.push((source.run, source.job, Need::Until(source.detail.times_out)));
+        }
+        self.engine.load_all(&Vec::from_iter(waits.iter().map(|(run, ..)| run.clone())))?;
+        let input = |(run, job, need): (RunId, Name, Need)| {
+            let open = self.engine.run(&run).and_then(|it| it.outline.find_first(&job));
+            let task = open.and_then(|job| self.open_input(&run, job)).unwrap_or_else(|| {
+                let job = JobRun { period: self.period_at(&run), pipeline: run.pipeline, job };
+                self.add_task(Task::new(job, Runtime::default()), Some(Trouble::Failed))
+            });
+            Input { task, need }
+        };
+        Ok(waits.into_iter().map(input).collect())
     }
 
     fn follow(&mut self, pipeline: &Name, period: Period, link: &Link) -> Step<Vec<TaskIx>> {
@@ -114,7 +146,8 @@ impl Surveyor<'_> {
                 earlier.map(|(start, _)| RunId::new(&id.pipeline, *start)).collect();
             engine.load_all(&earlier)?;
         }
-        engine.find(link, period, look_back)
+        // A rehearsal opens periods that have not ended.
+        engine.find(link, period, look_back, self.rehearsal)
     }
 
     fn open_input(&mut self, id: &RunId, job: JobIx) -> Option<TaskIx> {
@@ -169,7 +202,7 @@ impl Surveyor<'_> {
         Task { not_before: opens, ..Task::new(job, Runtime::default()) }
     }
 
-    /// Under `overlap: false`, a run that has not been let through waits for the one before it.
+    /// Under `overlap: false`, the current run goes first, and each other waits for the one before it.
     pub(super) fn keep_runs_in_turn(&mut self) {
         let (engine, workload) = (&*self.engine, &mut self.survey.workload);
         let is_backfill = |id: &RunId| {
@@ -179,14 +212,22 @@ impl Surveyor<'_> {
             Prospect::Open => engine.run(id).is_some_and(|run| !run.has_ended()),
             other => other == Prospect::Coming,
         });
-        let runs: Vec<_> = in_play.collect();
+        let mut runs: Vec<_> = in_play.collect();
+        let is_current = |id: &RunId| engine.current_run(&id.pipeline).as_ref() == Some(id);
+        let goes_first = |id: &RunId| {
+            is_current(id) && engine.run(id).is_some_and(|run| !run.waits_for_other_runs())
+        };
+        runs.sort_by_key(|(id, _)| (&id.pipeline, !goes_first(id), id.start));
         for pair in runs.windows(2) {
             let [(ahead_id, ahead), (id, run)] = *pair else { continue };
-            let queued =
-                !run.outline.overlap && engine.run(id).is_none_or(|run| run.opening.queued);
-            let binds =
-                is_backfill(id) || !is_backfill(ahead_id) || ahead.period.end == run.period.start;
-            if ahead_id.pipeline != id.pipeline || !queued || !binds {
+            let queued = engine.forbids_overlap(id) && !is_current(id);
+            let binds = is_current(ahead_id)
+                || is_backfill(id)
+                || !is_backfill(ahead_id)
+                || ahead.period.end == run.period.start;
+            // Its import waits for a later run, which then does not wait for it.
+            let is_held = engine.run(ahead_id).is_some_and(|run| run.tally.held_imports > 0);
+            if ahead_id.pipeline != id.pipeline || is_held || !queued || !binds {
                 continue;
             }
             let ends = ahead.tasks.iter().flatten().map(|&task| Input { task, need: Need::Turn });

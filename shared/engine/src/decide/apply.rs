@@ -7,7 +7,7 @@ use tidegate_model::{Calendar, Name};
 
 use super::Declined;
 use crate::{
-    Request, Version,
+    Error, Request, Version,
     definitions::Manifest,
     error::Halt,
     keys,
@@ -26,8 +26,14 @@ impl Engine {
     ) -> Result<String, Declined> {
         // An upload that is missing or damaged is the request's fault, and must not stop the scheduler.
         let refuse = |halt| match halt {
-            Halt::Damaged(why) => {
-                Declined::Refused(format!("cannot read the uploaded definitions: {why}"))
+            Halt::Failed(error) => {
+                let why = match error {
+                    Error::Damaged(why) => why,
+                    newer => newer.to_string(),
+                };
+                Declined::Refused(format!(
+                    "cannot read the uploaded definitions; is the stack older than this CLI? {why}"
+                ))
             }
             missing => missing.into(),
         };
@@ -51,6 +57,7 @@ impl Engine {
         self.rows.put_json(keys::active_version(), &self.version);
         self.rows.put_json(keys::version(self.version.number), &self.version);
         self.activate(manifest, outlines);
+        self.revisit_all_imports();
         Ok(format!("version {} is active", self.version.number))
     }
 
@@ -95,7 +102,8 @@ impl Engine {
         } else if open_periods && new.cursor.is_none() {
             new.cursor = Some(new.calendar.last_ended_by(self.now - outline.start_after).end);
         }
-        let moves_inputs = new.since != old.since || new.calendar != old.calendar;
+        let moves_inputs =
+            new.since != old.since || new.calendar != old.calendar || new.owed != old.owed;
         if !known || new != *old {
             self.edit_ledger(name, |ledger| *ledger = new);
         }
@@ -120,6 +128,7 @@ impl Engine {
             self.edit_ledger(&pipeline.name, |ledger| {
                 (ledger.cursor, ledger.owed) = (None, Default::default())
             });
+            self.agenda.recount_runs.extend(self.listed(&pipeline.name));
         }
         let mut pools = self.controls.retired_pools.clone();
         pools.extend(old.pools.clone());

@@ -1,12 +1,12 @@
 //! How an attempt ends, and what that does to its job.
 
-use tidegate_model::{Alert, Job, JobIx, Millis, Report, Severity, limits, message::cut};
+use tidegate_model::{Alert, Job, JobIx, Millis, Report, Severity, Status, limits, message::cut};
 
 use crate::{
-    AttemptRecord, Outcome, RunId,
+    AttemptRecord, Outcome, Releases, RunId, Safeguard,
     error::Step,
     keys,
-    ports::Outgoing,
+    ports::{Key, Outgoing},
     state::{
         Engine,
         cell::State,
@@ -31,6 +31,30 @@ impl Engine {
         outcome: Outcome,
         report: Option<&Report>,
     ) {
+        let Some(attempt) = self.live.get(id) else { return };
+        // A stale result is refused, but its job has still finished writing, or has not.
+        let work = match (outcome, report.map(|report| report.status)) {
+            _ if matches!(attempt.phase, Phase::Stopping(_)) => attempt.cut_short,
+            (Outcome::Stale, Some(Status::Succeeded)) => Some(Outcome::Succeeded),
+            (Outcome::Stale, Some(Status::Failed)) => Some(Outcome::Failed),
+            // A launcher hands back with no start what its service never accepted.
+            (Outcome::Stale, _) => report.and_then(|it| it.started_at).map(|_| Outcome::Returned),
+            _ => Some(outcome),
+        };
+        if let Some(work) = work {
+            let at = report.and_then(|report| report.finished_at).unwrap_or(self.agenda.cause_at);
+            self.note_end(&id.run, &id.job, work, at);
+        }
+        self.end_unstarted(id, outcome, report);
+    }
+
+    /// Ends an attempt as one that has written nothing.
+    pub(super) fn end_unstarted(
+        &mut self,
+        id: &AttemptId,
+        outcome: Outcome,
+        report: Option<&Report>,
+    ) {
         let Some(attempt) = self.live.get(id).cloned() else { return };
         self.free_slots(id);
         if !matches!(attempt.phase, Phase::Stopping(_)) {
@@ -47,11 +71,13 @@ impl Engine {
         };
         let now = self.now;
         self.live.edit(id, |attempt| {
-            (attempt.phase, attempt.race) = (Phase::Stopping(now), Race::Never)
+            attempt.phase = Phase::Stopping(now);
+            attempt.race = Race::Never;
+            attempt.cut_short = Some(outcome).filter(|it| *it != Outcome::Outraced);
         });
         match attempt.consumer {
             // There is no way to reach the user's own consumer.
-            Consumer::Queue => self.free_slots(id),
+            Consumer::Queue => self.end_attempt(id, outcome, None),
             // The record below refuses the worker's next renewal.
             Consumer::Worker if self.host.leases => drop(self.agenda.stopped.insert(id.clone())),
             _ => {
@@ -63,31 +89,48 @@ impl Engine {
         self.conclude(&attempt, outcome, None);
     }
 
-    /// Lets an attempt finish, but for nothing.
+    /// Marks an attempt as stale: its result will be refused. One that has begun keeps its slots until
+    /// it ends. One that has not must not begin, as its inputs are being rewritten.
     pub(super) fn make_stale(&mut self, id: AttemptId) {
         self.live.edit(&id, |attempt| attempt.phase = Phase::Stale);
-        if self.live.get(&id).is_some_and(|attempt| self.began(attempt).is_none()) {
+        let Some(attempt) = self.live.get(&id).cloned() else { return };
+        let is_trying = attempt.consumer == Consumer::Launcher && attempt.started_at.is_none();
+        if self.began(&attempt).is_none() {
             self.agenda.stopped.insert(id);
+        } else if is_trying
+            && self.has(Safeguard::WithdrawLaunch)
+            && let Some((release, _)) = self.release_of(&attempt)
+        {
+            self.enqueue(Outgoing::Withdraw(release));
         }
     }
 
-    /// A stale attempt that is still in the queue must not start, as its inputs are being rewritten.
+    /// Ends a stale or stopped attempt that is still in the queue.
     pub(super) fn free_if_unclaimed(&mut self, id: &AttemptId) -> Step<()> {
-        if let Some(attempt) = self.live.get(id)
-            && self.lease_of(attempt)?.is_none()
-        {
-            self.end_attempt(id, Outcome::Stale, None);
+        let Some(attempt) = self.live.get(id) else { return Ok(()) };
+        let key = self.meta.signer.lease_key(&self.token_of(attempt));
+        // A host that only supposes must leave the real attempt alone.
+        let revokes = self.host.releases != Releases::None && self.has(Safeguard::RevokeLease);
+        if revokes && self.rows.bytes(&key)?.is_none() {
+            self.rows.bytes(&Key::new(keys::REVOCATIONS, key.sort))?;
+        }
+        if self.lease_of(attempt)?.is_none_or(|lease| lease.revoked) {
+            self.end_unstarted(id, Outcome::Stale, None);
         }
         Ok(())
     }
 
+    /// Takes an attempt off the list of those that are out, and lets what waited for it go on.
     pub(super) fn free_slots(&mut self, id: &AttemptId) {
         let Some(attempt) = self.live.remove(id) else { return };
-        let demand = self.dispatcher.demand(&attempt.uses);
-        self.dispatcher.vacate(demand);
+        self.vacate(id);
         self.touch(&id.run);
-        if let Some(job) = self.job_of(id) {
-            self.reoffer(&id.run, job);
+        if attempt.phase != Phase::Valid {
+            self.successors(id).into_iter().for_each(|job| self.change(&id.run, job, |_| {}));
+        }
+        match self.job_of(id) {
+            Some(job) => self.reoffer(&id.run, job),
+            None => self.reoffer_run(&id.run),
         }
     }
 
@@ -129,7 +172,7 @@ impl Engine {
         match outcome {
             Outcome::Succeeded => {
                 rivals.iter().for_each(|rival| self.stop(rival, Outcome::Outraced));
-                self.change(&id.run, job, |cell| cell.succeed(id.number, record.output.is_some()));
+                self.change(&id.run, job, |cell| cell.succeed(id.number, record.has_output()));
             }
             Outcome::Cancelled | Outcome::Outraced | Outcome::Stale => {}
             _ if !rivals.is_empty() => {}
@@ -172,6 +215,7 @@ impl Engine {
             finished_at: report
                 .and_then(|report| report.finished_at)
                 .unwrap_or(self.agenda.cause_at.max(attempt.released_at)),
+            finish_unknown: false,
             uses: attempt.uses.clone(),
             missing_inputs: attempt.missing_inputs.clone(),
             message: report
@@ -180,6 +224,7 @@ impl Engine {
                 .or(timeout),
             revision: None,
             output: report.and_then(|report| report.output.clone()).filter(|_| succeeded),
+            output_dropped: report.and_then(|it| it.output_dropped.clone()).filter(|_| succeeded),
             log_tail: report
                 .and_then(|report| report.log_tail.as_ref())
                 .map(|text| tail(text, tail_bytes).into()),

@@ -101,6 +101,13 @@ impl Engine {
         if let Some((problem, cell)) = self.contradiction(id, ix)? {
             return finding(problem, Cure::Rewrite(ix, cell));
         }
+        let is_stopping = self.live.void_of_run(id).any(|it| self.successors(it).contains(&ix));
+        if cell.stopping && !is_stopping {
+            return finding("it waits for an attempt to stop, but has none".into(), Cure::Recount);
+        }
+        if job.reads_all_periods() && cell.sources != self.sources_verdict(id, ix, &cell) {
+            return finding("it has missed a change in one of its sources".into(), Cure::Recount);
+        }
         let needs = Counter::of(job.needs.iter().map(|input| run.verdict(*input)));
         // A job that has begun is not told of every change, and optional inputs change with the clock.
         let exact = !cell.has_begun() && job.links.iter().all(|link| link.optional_until.is_none());
@@ -145,7 +152,7 @@ impl Engine {
                 && latest.generation == cell.generation
                 && cell.accepted != latest.attempt
             {
-                cell.succeed(latest.attempt, latest.output.is_some());
+                cell.succeed(latest.attempt, latest.has_output());
                 return Ok(Some((
                     format!("attempt {} succeeded, but the job has not", latest.attempt),
                     cell,
@@ -254,7 +261,10 @@ impl Engine {
         for attempt in self.live.iter().map(|attempt| attempt.id.clone()).collect::<Vec<_>>() {
             self.end_attempt(&attempt, Outcome::Returned, None);
         }
-        let stops = self.outbox.iter().filter(|(_, message)| matches!(message, Outgoing::Stop(_)));
+        let stops = self
+            .outbox
+            .iter()
+            .filter(|(_, message)| matches!(message, Outgoing::Stop(_) | Outgoing::Withdraw(_)));
         for number in stops.map(|(number, _)| *number).collect::<Vec<_>>() {
             self.mark_sent(&super::release::Ticket::Outbox(number));
         }

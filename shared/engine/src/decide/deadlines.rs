@@ -47,11 +47,14 @@ impl Engine {
     fn check_attempt(&mut self, attempt: &Attempt, lease: Option<&Lease>) {
         let at = self.agenda.cause_at;
         let overdue = self.time_limit(attempt) <= at;
-        if lease.is_some_and(|lease| lease.expires_at + GRACE * 2 < at) {
+        if lease.is_some_and(|lease| lease.revoked) {
+            // The turn that revoked it was never committed.
+            self.end_unstarted(&attempt.id, Outcome::Returned, None);
+        } else if lease.is_some_and(|lease| lease.expires_at + GRACE * 2 < at) {
             self.end_attempt(&attempt.id, Outcome::Lost, None);
         } else if matches!(attempt.phase, Phase::Stopping(_)) {
             if overdue && lease.is_none() {
-                self.free_slots(&attempt.id);
+                self.end_attempt(&attempt.id, Outcome::TimedOut, None);
             }
         } else if overdue {
             self.stop(&attempt.id, Outcome::TimedOut);
@@ -148,6 +151,8 @@ impl Engine {
             self.dispatcher.next_start(self.now),
             self.meta.rejections.digest_due(),
             self.watch.next_deadline(),
+            self.next_early_run_due(),
+            self.sources.next_timeout(),
             self.turn.more_to_admit.then(|| self.now + Millis::seconds(1)),
             undelivered.then(|| self.now + RESEND_AFTER),
         ];

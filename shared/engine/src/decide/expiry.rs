@@ -100,12 +100,14 @@ impl Engine {
             .map(|opening| opening.revived_at.unwrap_or(opening.opened_at))
             .max(entry.reported_early_at);
         let listing = self.tracks[&id.pipeline].ledger.runs.get(&id.start);
-        changed_at.is_none_or(|at| at + self.project.settings.retention < self.now)
+        opening.is_none_or(|opening| !opening.early)
+            && changed_at.is_none_or(|at| at + self.project.settings.retention < self.now)
             && matches!(listing, None | Some(Listing::Troubled))
             && entry.readers().all(|reader| reader == *id || !self.is_listed(&reader))
     }
 
     fn delete_period(&mut self, id: &RunId) {
+        self.forget_sources_in(id);
         let run = self.detach(id);
         let outline = run
             .as_ref()

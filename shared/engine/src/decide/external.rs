@@ -1,101 +1,25 @@
 //! Reports of external jobs: early, repeated, late and corrected.
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use tidegate_analysis::graph::Outline;
 use tidegate_model::{
-    Alert, Instant, JobIx, Millis, Name, Period, Report, Severity, Status, limits, message::cut,
-    name,
+    Alert, Job, JobIx, Millis, Name, Period, Report, Severity, Status, limits::CLOCK_SKEW, name,
 };
 
-use super::{Declined, Work};
+use super::{
+    Declined, Work,
+    reported::{Effect, Reported},
+};
 use crate::{
-    AttemptRecord, Outcome, RunId,
+    AttemptRecord, LogEntry, Outcome, RunId, Safeguard,
     error::{Step, all},
     keys,
-    state::{Engine, cell::State, live::AttemptId},
+    state::{
+        Engine,
+        cell::{State, Verdict},
+        live::AttemptId,
+    },
     token::Token,
 };
-
-/// A revision that is repeated after this many newer ones counts as new.
-const REVISIONS_REMEMBERED: usize = 1_000;
-
-/// All that one external job has reported for one period.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Reported {
-    /// After a cut-over another period may start at the same instant.
-    period_end: Instant,
-    /// The best so far: nothing undoes a success.
-    status: Status,
-    sent_at: Instant,
-    /// A start that no result has followed yet.
-    pending_start: Option<Instant>,
-    started_at: Option<Instant>,
-    finished_at: Option<Instant>,
-    message: Option<String>,
-    revision: Option<String>,
-    output: Option<Value>,
-    log_url: Option<String>,
-    revisions: Vec<String>,
-}
-
-impl Reported {
-    fn new(report: &Report, period: Period, sent_at: Instant, earlier: Option<&Self>) -> Self {
-        let pending_start = earlier.and_then(|earlier| earlier.pending_start);
-        let mut revisions = earlier.map(|earlier| earlier.revisions.clone()).unwrap_or_default();
-        if report.status == Status::Succeeded {
-            revisions
-                .extend(report.revision.clone().filter(|revision| !revisions.contains(revision)));
-            revisions.drain(..revisions.len().saturating_sub(REVISIONS_REMEMBERED));
-        }
-        Self {
-            period_end: period.end,
-            status: report.status,
-            sent_at,
-            pending_start: None,
-            started_at: report.started_at.or(pending_start),
-            finished_at: report.finished_at,
-            message: report.message.as_ref().map(|text| cut(text, limits::MAX_MESSAGE_BYTES)),
-            revision: report.revision.clone(),
-            output: report.output.clone(),
-            log_url: report.log_url.clone(),
-            revisions,
-        }
-    }
-
-    /// Whether `report` repeats a revision that has since been corrected.
-    fn supersedes(&self, report: &Report) -> bool {
-        report.revision != self.revision
-            && report.revision.as_ref().is_some_and(|old| self.revisions.contains(old))
-    }
-
-    /// What is known after one more report.
-    fn merge(earlier: Option<&Self>, report: &Report, period: Period, sent_at: Instant) -> Self {
-        let new = Self::new(report, period, sent_at, earlier);
-        let rank = |status| {
-            [Status::Started, Status::Failed, Status::Succeeded]
-                .iter()
-                .position(|each| *each == status)
-        };
-        let mut merged = match earlier {
-            Some(old)
-                if old.supersedes(report)
-                    || (rank(old.status), old.sent_at) > (rank(new.status), new.sent_at) =>
-            {
-                Self { revisions: new.revisions, ..old.clone() }
-            }
-            _ => new,
-        };
-        if report.status == Status::Started
-            && earlier.is_none_or(|old| old.status == Status::Started || old.sent_at < sent_at)
-        {
-            let first =
-                earlier.and_then(|old| old.pending_start.filter(|_| old.status == Status::Started));
-            merged.pending_start = first.or(report.started_at).or(Some(sent_at));
-        }
-        merged
-    }
-}
 
 impl Engine {
     pub(super) fn take_external(
@@ -117,45 +41,106 @@ impl Engine {
         }
         let id = RunId::new(pipeline, period.start);
         self.load(&id)?;
-        let (name, ix) = self.external_job(&id, job)?;
-        let key = keys::external(&id, &name);
-        let earlier =
-            self.rows.json::<Reported>(&key)?.filter(|earlier| earlier.period_end == period.end);
-        let reported = Reported::merge(earlier.as_ref(), report, period, sent_at);
-        let is_new = |revision: &String| {
-            earlier.as_ref().is_none_or(|old| !old.revisions.contains(revision))
-        };
-        let corrected =
-            report.status == Status::Succeeded && report.revision.as_ref().is_some_and(is_new);
-        if earlier.as_ref() != Some(&reported) {
-            self.rows.put_json(key, &reported);
+        let (job, ix) = self.external_job(&id, job)?;
+        let key = keys::external(&id, &job.name);
+        let old = self.rows.json::<Reported>(&key)?.filter(|old| old.period_end == period.end);
+        let mut new = Reported::new(report, period, sent_at);
+        if let Err(reason) = self.check_period_had_ended(&id, period, &job, &new) {
+            // Its start was for the wrong period too, and must keep no import waiting.
+            self.note_external_end(&id, &job.name);
+            return Err(reason.into());
         }
-        match ix {
-            Some(ix) if report.status == Status::Succeeded => {
-                self.count_report(&id, ix, &reported, corrected)
-            }
-            // After a rerun the stored success is history, and this report is what counts.
-            Some(ix) => self.count_report(
-                &id,
-                ix,
-                &Reported::new(report, period, sent_at, earlier.as_ref()),
-                false,
-            ),
-            None => {
-                // A day is exact enough for retention, and spares a write per report.
-                let reported_at =
-                    &mut self.entries.entry(id.clone()).or_default().reported_early_at;
-                if reported_at.is_none_or(|at| self.now - at > Millis::days(1)) {
-                    *reported_at = Some(self.now);
-                    self.dirty.headers.insert(id);
-                }
-            }
+        let mut effect = new.effect_after(old.as_ref(), self.host.safeguards);
+        new.inherit_start(old.as_ref());
+        let merged = new.merged(old.as_ref(), effect);
+        let is_news = old.as_ref() != Some(&merged);
+        if is_news {
+            self.rows.put_json(key, &merged);
+        }
+        let cell = |engine: &Self| ix.zip(engine.run(&id)).map(|(ix, run)| run.cell(ix));
+        let before = cell(self);
+        // A success that has yet to be judged against its inputs gives way to a newer run's.
+        let is_void = |cell: crate::state::cell::Cell| cell.verdict(&job) != Verdict::Good;
+        let is_new_run = old.as_ref().is_none_or(|old| !new.repeats(old));
+        if (effect, new.status) == (Effect::Stands, Status::Succeeded)
+            && is_new_run
+            && before.is_some_and(|cell| cell.has_result() && is_void(cell))
+        {
+            effect = Effect::Corrects;
+        }
+        match (ix, effect) {
+            (_, Effect::Obsolete) if is_news => self.log_obsolete(&id, &job.name, &new),
+            (_, Effect::Obsolete) => {}
+            (Some(ix), _) => self.count_report(&id, ix, &new, effect),
+            (None, _) => self.note_early_report(&id),
+        }
+        if (is_news && !matches!(effect, Effect::Obsolete | Effect::Late)) || cell(self) != before {
+            self.note_for_imports(&id, &job, &new);
         }
         Ok(())
     }
 
-    /// The job's name, and its place if the period's run is open and has it.
-    fn external_job(&self, id: &RunId, typed: &Name) -> Result<(Name, Option<JobIx>), Declined> {
+    /// A success from before the end of its period cannot have seen all of it.
+    fn check_period_had_ended(
+        &self,
+        id: &RunId,
+        period: Period,
+        job: &Job,
+        reported: &Reported,
+    ) -> Result<(), String> {
+        let calendar = &self.tracks[&id.pipeline].ledger.calendar;
+        let at = reported.sent_at.min(reported.ended_by());
+        if reported.status != Status::Succeeded
+            || job.early
+            || at + CLOCK_SKEW >= calendar.complete_from(period)
+            || !self.has(Safeguard::EarlySuccess)
+        {
+            return Ok(());
+        }
+        Err(format!(
+            "{} succeeded at {}, but that period does not end until {}; was {} meant? `period` is \
+             that of the data, not of the run. If the data really is ready early, give the job \
+             `early: true`",
+            self.describe(id, &job.name),
+            calendar.local(at.whole_second()),
+            calendar.local(period.end),
+            calendar.name(calendar.last_ended_by(at)),
+        ))
+    }
+
+    fn note_for_imports(&mut self, id: &RunId, job: &Job, reported: &Reported) {
+        let outcome = match reported.status {
+            Status::Started => return self.note_external_start(id, job),
+            Status::Succeeded => Outcome::Succeeded,
+            _ => Outcome::Failed,
+        };
+        self.note_external_end(id, &job.name);
+        self.note_end(id, &job.name, outcome, reported.ended_by());
+    }
+
+    fn log_obsolete(&mut self, id: &RunId, job: &Name, reported: &Reported) {
+        let text = format!(
+            "a success of {} was refused: a report of a later time stands",
+            self.describe(id, job)
+        );
+        let body = serde_json::json!({
+            "job": job, "period": self.period_name(id), "revision": reported.revision,
+        });
+        let entry = LogEntry::new("refused", reported.sent_at, Some(&id.pipeline), text);
+        self.log_once(LogEntry { body, ..entry });
+    }
+
+    /// A day is exact enough for retention, and spares a write per report.
+    fn note_early_report(&mut self, id: &RunId) {
+        let reported_at = &mut self.entries.entry(id.clone()).or_default().reported_early_at;
+        if reported_at.is_none_or(|at| self.now - at > Millis::days(1)) {
+            *reported_at = Some(self.now);
+            self.dirty.headers.insert(id.clone());
+        }
+    }
+
+    /// The job, and its place if the period's run is open and has it.
+    fn external_job(&self, id: &RunId, typed: &Name) -> Result<(Job, Option<JobIx>), Declined> {
         let pick = |outline: &Outline| match outline.find(typed)[..] {
             [] => Err(name::unknown("job", typed, outline.job_names())),
             [ix] if outline.job(ix).is_external() => Ok(ix),
@@ -170,7 +155,7 @@ impl Engine {
         let run = self.run(id);
         if let Some(run) = run.filter(|run| !run.outline.find(typed).is_empty()) {
             let ix = pick(&run.outline)?;
-            return Ok((run.outline.job(ix).name.clone(), Some(ix)));
+            return Ok((run.outline.job(ix).clone(), Some(ix)));
         }
         self.period_of(id)?;
         let active = self.known(&id.pipeline)?.outline;
@@ -178,9 +163,9 @@ impl Engine {
         let under_old_name = run.and_then(|run| {
             let ix =
                 run.outline.counterpart(job).filter(|ix| run.outline.job(*ix).is_external())?;
-            Some((run.outline.job(ix).name.clone(), Some(ix)))
+            Some((run.outline.job(ix).clone(), Some(ix)))
         });
-        Ok(under_old_name.unwrap_or((job.name.clone(), None)))
+        Ok(under_old_name.unwrap_or((job.clone(), None)))
     }
 
     /// What the external jobs of `outline` reported before the run had them.
@@ -207,40 +192,55 @@ impl Engine {
 
     pub(super) fn count_early_reports(&mut self, id: &RunId, reports: Vec<(JobIx, Reported)>) {
         for (job, reported) in reports {
-            if self.run(id).is_some_and(|run| run.opening.period.end == reported.period_end) {
-                self.count_report(id, job, &reported, false);
+            let Some(run) =
+                self.run(id).filter(|run| run.opening.period.end == reported.period_end)
+            else {
+                continue;
+            };
+            // The job may have lost `early: true` since the report was kept.
+            match self.check_period_had_ended(
+                id,
+                run.opening.period,
+                run.outline.job(job),
+                &reported,
+            ) {
+                Ok(()) => self.count_report(id, job, &reported, Effect::Stands),
+                Err(reason) => self.reject(&reason, &reason, Some(&id.pipeline)),
             }
         }
     }
 
-    fn count_report(&mut self, id: &RunId, job: JobIx, reported: &Reported, corrected: bool) {
+    fn count_report(&mut self, id: &RunId, job: JobIx, reported: &Reported, effect: Effect) {
         let Some(run) = self.run(id) else { return };
         let (cell, since) = (run.cell(job), self.cause_offset(id));
-        let predates_rerun =
-            cell.generation > 0 && reported.sent_at < cell.since_at(run.opening.opened_at);
-        match (reported.status, cell.state) {
-            (Status::Succeeded, State::Succeeded) if corrected => {
-                self.agenda.spread.oldest = Some(self.now - self.project.settings.redo_window);
-                self.change(id, job, |cell| cell.restart(since));
+        let opened_at = run.opening.opened_at;
+        // A rerun that lies in the future shows that the clock has been set back.
+        let rerun_at = Some(cell.since_at(opened_at))
+            .filter(|at| cell.generation > 0 && *at <= self.now + CLOCK_SKEW);
+        let predates_rerun = rerun_at.is_some_and(|at| reported.sent_at < at);
+        match (reported.status, cell.state, effect) {
+            (_, State::Succeeded, Effect::Corrects) => {
+                self.withdraw_success(id, job, since, reported);
                 self.then([Work::Accept(id.clone(), job, Box::new(reported.clone()))]);
             }
-            (_, State::Succeeded) => {}
-            _ if predates_rerun && !corrected => {}
-            (Status::Succeeded, _) => {
-                drop(self.end_external(id, job, reported, Outcome::Succeeded))
+            (_, State::Succeeded, Effect::Withdraws) if cell.has_result() => {
+                // From the start itself, so that any success which follows it counts.
+                let began = reported.activity.map_or(since, |activity| activity.at - opened_at);
+                self.withdraw_success(id, job, began.clamp(Millis::ZERO, since), reported);
+                self.count_report(id, job, reported, Effect::Corrects);
             }
-            (
+            (_, State::Succeeded, _) => {}
+            _ if predates_rerun && effect != Effect::Corrects => {}
+            (Status::Succeeded, ..)
+            | (
                 Status::Failed,
                 State::Waiting | State::Ready | State::Blocked | State::Running | State::Overdue,
-            ) => {
-                if let Some(record) = self.end_external(id, job, reported, Outcome::Failed) {
-                    self.alert_failure(&record);
-                }
-            }
-            (Status::Started, State::Waiting | State::Ready | State::Blocked) => {
+                _,
+            ) => self.end_external(id, job, reported),
+            (Status::Started, State::Waiting | State::Ready | State::Blocked, _) => {
                 self.change(id, job, |cell| {
                     if cell.state != State::Ready && cell.generation == 0 {
-                        cell.since = since.max(Millis::ZERO);
+                        cell.since = since;
                     }
                     cell.state = State::Running;
                 })
@@ -249,32 +249,37 @@ impl Engine {
         }
     }
 
-    pub(super) fn accept_correction(&mut self, id: &RunId, job: JobIx, reported: &Reported) {
-        let Some(record) = self.end_external(id, job, reported, Outcome::Succeeded) else { return };
-        let left = self.agenda.spread.left_stale;
+    /// What followed the success goes stale, and is redone as far back as `redo_window` allows.
+    fn withdraw_success(&mut self, id: &RunId, job: JobIx, since: Millis, by: &Reported) {
+        let Some(run) = self.run(id) else { return };
+        let why = if by.status == Status::Succeeded { "was corrected" } else { "is being redone" };
+        let what = format!("{} {why}", self.describe(id, &run.outline.job(job).name));
+        self.agenda.spread.oldest = Some(self.now - self.project.settings.redo_window);
+        self.change(id, job, |cell| cell.restart(since));
+        self.then([Work::EndCorrection { run: id.clone(), what, revision: by.revision.clone() }]);
+    }
+
+    pub(super) fn end_correction(&mut self, id: &RunId, what: &str, revision: Option<&str>) {
+        self.agenda.spread.oldest = None;
+        let left = std::mem::take(&mut self.agenda.spread.left_stale);
         if left > 0 {
-            let (job, window) = (self.describe(id, &record.job), self.project.settings.redo_window);
-            let summary = format!(
-                "{job} was corrected; {left} jobs that follow ran over {window} ago, and stay stale"
-            );
-            let alert = Alert::new("stale", Severity::Critical, self.now, summary)
-                .with("revision", &record.revision);
+            let window = self.project.settings.redo_window;
+            let summary =
+                format!("{what}; {left} jobs that follow ran over {window} ago, and stay stale");
             self.alert(Alert {
                 pipeline: Some(id.pipeline.clone()),
                 command: Some("tidegate status".into()),
-                ..alert
+                ..Alert::new("stale", Severity::Critical, self.now, summary)
+                    .with("revision", revision)
             });
         }
     }
 
-    fn end_external(
-        &mut self,
-        id: &RunId,
-        ix: JobIx,
-        reported: &Reported,
-        outcome: Outcome,
-    ) -> Option<AttemptRecord> {
-        let run = self.run(id)?;
+    /// Records a success or a failure.
+    pub(super) fn end_external(&mut self, id: &RunId, ix: JobIx, reported: &Reported) {
+        let Some(run) = self.run(id) else { return };
+        let succeeded = reported.status == Status::Succeeded;
+        let outcome = if succeeded { Outcome::Succeeded } else { Outcome::Failed };
         let (cell, job, version) =
             (run.cell(ix), run.outline.job(ix).name.clone(), run.opening.version);
         let attempt = AttemptId { run: id.clone(), job: job.clone(), number: cell.attempts + 1 };
@@ -292,11 +297,13 @@ impl Engine {
             released_at: reported.sent_at,
             started_at: reported.started_at,
             finished_at: reported.finished_at.unwrap_or(reported.sent_at),
+            finish_unknown: reported.finished_at.is_none(),
             uses: Vec::new(),
             missing_inputs: Vec::new(),
             message: reported.message.clone(),
             revision: reported.revision.clone(),
-            output: reported.output.clone().filter(|_| outcome == Outcome::Succeeded),
+            output: reported.output.clone().filter(|_| succeeded),
+            output_dropped: None,
             log_tail: None,
             log_url: reported.log_url.clone(),
             refused: None,
@@ -309,6 +316,8 @@ impl Engine {
                 _ => cell.state = State::Failed,
             }
         });
-        Some(record)
+        if !succeeded {
+            self.alert_failure(&record);
+        }
     }
 }

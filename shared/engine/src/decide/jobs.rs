@@ -2,14 +2,14 @@
 
 use std::collections::VecDeque;
 
-use tidegate_model::{Instant, Job, JobIx, Kind, Millis};
+use tidegate_model::{Instant, Job, JobIx, Kind, Millis, name::family};
 
 use crate::{
-    BackfillState, HoldTarget, Origin, Releases, RunId,
+    BackfillState, HoldTarget, Origin, RunId, Safeguard,
     state::{
         Engine,
         cell::{CELLS_PER_PAGE, Cell, State, Verdict},
-        live::{Phase, Race},
+        live::{AttemptId, Race},
     },
 };
 
@@ -56,9 +56,20 @@ impl Engine {
         if new.has_begun() && (withdrawn || reopened) {
             self.go_stale(id, job, &mut new);
         }
+        if job.reads_all_periods() {
+            new.sources = self.sources_verdict(id, ix, &new);
+        }
         new.settle(job, (self.now - opened_at).max(Millis::ZERO));
+        new.stopping = self.may_still_write(id, ix, old.state, new.state);
+        let has_inputs = !job.needs.is_empty() || !job.links.is_empty();
+        if job.is_external() && new.has_result() && has_inputs {
+            new.unchecked |= old.accepted != new.accepted || old.inputs() != Verdict::Good;
+        }
         if new == old {
             return None;
+        }
+        if new.unchecked && new.inputs() == Verdict::Good {
+            self.agenda.compare.entry((id.clone(), ix)).or_default();
         }
         if new.generation != old.generation {
             self.revive(id);
@@ -68,15 +79,35 @@ impl Engine {
         }
         self.put_cell(id, ix, new);
         self.persist_cell(id, ix);
+        if new.sources == Verdict::Bad && old.sources != Verdict::Bad {
+            self.alert_blocked_import(id, ix);
+        }
         let (from, to) = (old.verdict(job), new.verdict(job));
         // Look-backs go by whether a job is skipped, and optional inputs by whether it is stale.
-        let seen = |cell: Cell| (cell.state == State::Skipped, cell.stale);
+        let seen = |cell: Cell| (cell.is_skipped(), cell.stale);
         if from != to || seen(old) != seen(new) {
             // Look-backs that stepped over a skipped job went without it.
             let unskipped = old.state == State::Skipped && new.state != State::Skipped;
             self.note_change(id, ix, unskipped || (from == Verdict::Good && to != Verdict::Good));
         }
         (from != to).then_some((ix, from, to))
+    }
+
+    /// Whether the job has, or by this change gets, an attempt that does not count and has not ended.
+    fn may_still_write(&self, id: &RunId, ix: JobIx, from: State, to: State) -> bool {
+        let Some(run) = self.run(id).filter(|_| self.has(Safeguard::StoppingAttempt)) else {
+            return false;
+        };
+        let is_cut_off = from == State::Running && to != State::Running;
+        (is_cut_off && self.live.of_job(id, &run.outline.job(ix).name).next().is_some())
+            || self.live.void_of_run(id).any(|attempt| self.successors(attempt).contains(&ix))
+    }
+
+    /// An attempt's job or, if the run's version has none of that name, the jobs that replace it.
+    pub(super) fn successors(&self, attempt: &AttemptId) -> Vec<JobIx> {
+        let Some(run) = self.run(&attempt.run) else { return Vec::new() };
+        let found = run.outline.find(&attempt.job);
+        if found.is_empty() { run.outline.find(family(&attempt.job)) } else { found }
     }
 
     pub(super) fn note_change(&mut self, id: &RunId, job: JobIx, withdrawn: bool) {
@@ -125,12 +156,17 @@ impl Engine {
         }
         let Some(run) = self.run_mut(id) else { return };
         let was_running = run.cell(job).state == State::Running;
+        let was_busy = run.tally.busy > 0;
         run.set(job, cell);
+        let only = (was_busy == (run.tally.busy > 0)).then_some(job);
         if was_running && cell.state != State::Running {
             let name = run.outline.job(job).name.clone();
             for attempt in self.live.valid(id, &name) {
                 self.make_stale(attempt);
             }
+        }
+        if self.sources.states.get(&id.pipeline).is_some_and(|states| !states.is_empty()) {
+            self.agenda.retries.insert((id.clone(), only));
         }
         self.timers.extend(self.timer(id, job).map(|at| (at, id.clone(), job)));
         self.reoffer(id, job);
@@ -158,7 +194,10 @@ impl Engine {
         let since = cell.since_at(run.opening.opened_at);
         match cell.state {
             State::Retrying => Some(since),
-            State::Ready | State::Running if job.is_external() => Some(since + job.timeout),
+            // In an early run, no report can count until the period has ended.
+            State::Ready | State::Running if job.is_external() => {
+                Some(since.max(run.opening.period.end) + job.timeout)
+            }
             State::Waiting if cell.links.pending > 0 => {
                 let ends = job.links.iter().filter_map(|link| self.patience(id, link));
                 ends.flat_map(|end| [end.stated, end.under_way]).filter(|end| *end > since).min()
@@ -171,9 +210,8 @@ impl Engine {
     pub(crate) fn attach(&mut self, id: &RunId) {
         let Some(run) = self.run(id) else { return };
         let jobs = run.outline.job_indexes();
-        if run.opening.queued {
-            self.queued.insert(id.clone());
-        }
+        self.without_overlap.extend((!run.outline.overlap).then(|| id.pipeline.clone()));
+        self.attach_sources(id);
         for job in jobs {
             self.timers.extend(self.timer(id, job).map(|at| (at, id.clone(), job)));
         }
@@ -184,7 +222,6 @@ impl Engine {
     pub(crate) fn detach(&mut self, id: &RunId) -> Option<crate::state::run::Run> {
         let run = self.entries.get_mut(id)?.run.take()?;
         self.timers.retain(|(_, of, _)| of != id);
-        self.queued.remove(id);
         for (job, (demand, rank)) in &run.offers {
             self.dispatcher.withdraw(*demand, *rank, (id.clone(), *job));
         }
@@ -202,14 +239,17 @@ impl Engine {
     /// Puts a job in the dispatcher's line if it belongs there, and otherwise takes it out.
     pub(super) fn reoffer(&mut self, id: &RunId, job: JobIx) {
         let Some(run) = self.run_mut(id) else { return };
-        let outline = run.outline.clone();
         if let Some((demand, rank)) = run.offers.remove(&job) {
             self.dispatcher.withdraw(demand, rank, (id.clone(), job));
         }
         if !self.wants_slot(id, job) || self.restraint(id, job).is_some() {
             return;
         }
-        let (demand, rank) = (self.dispatcher.demand(&outline.job(job).uses), self.rank(id, job));
+        let Some(run) = self.run(id) else { return };
+        let outline = run.outline.clone();
+        let access = self.access(&id.pipeline, &run.opening.definition, outline.job(job));
+        let demand = self.dispatcher.demand(&outline.job(job).uses, &access);
+        let rank = self.rank(id, job);
         self.dispatcher.offer(demand, rank, (id.clone(), job));
         if let Some(run) = self.run_mut(id) {
             run.offers.insert(job, (demand, rank));
@@ -245,13 +285,18 @@ impl Engine {
         {
             return Some(Restraint::BackfillPaused(name));
         }
-        if run.opening.queued {
+        if self.waits_for_turn(id) {
             return Some(Restraint::PreviousRun);
         }
-        if self.live.of_job(id, &job.name).any(|attempt| attempt.phase != Phase::Valid) {
+        // Any job of a new version may be the successor of one that it no longer has.
+        let precedes = |it: &AttemptId| it.job == job.name || self.job_of(it).is_none();
+        if self.live.void_of_run(id).any(precedes) {
             return Some(Restraint::EarlierAttempt);
         }
-        let elsewhere = matches!(&self.host.releases, Releases::Only(runs) if !runs.contains(id));
+        if job.reads_all_periods() && self.started_source(id, ix).is_some() {
+            return Some(Restraint::StartedSource);
+        }
+        let elsewhere = self.is_out_of_scope(id);
         let unheard = !self.host.messages && matches!(job.kind, Kind::Message { .. });
         (elsewhere || unheard).then_some(Restraint::NotThisHost)
     }
@@ -266,5 +311,7 @@ pub(crate) enum Restraint<'a> {
     PreviousRun,
     /// An attempt that no longer counts may still be writing.
     EarlierAttempt,
+    /// A BI import waits for an external source that has reported its start.
+    StartedSource,
     NotThisHost,
 }

@@ -3,10 +3,11 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use tidegate_model::{Alert, Instant, JobIx, Link, Name, Period, Severity};
+use tidegate_analysis::graph::Outline;
+use tidegate_model::{Alert, Instant, JobIx, Link, Name, Period, Severity, name::family};
 
 use crate::{
-    RunId,
+    RunId, Safeguard,
     error::{Halt, Step, all},
     keys,
     state::{
@@ -23,6 +24,7 @@ const READ_AHEAD_PERIODS: usize = 48;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Found {
     Job(JobIx),
+    /// Or opened early, while the run that needs it was not.
     Unopened,
     /// The run's version has no such job.
     NoSuchJob,
@@ -37,6 +39,8 @@ pub(crate) enum Found {
 pub(crate) struct Source {
     pub run: RunId,
     pub job: Name,
+    /// The link's place in the dependant's `links`.
+    pub link: usize,
     pub found: Found,
     pub verdict: Verdict,
     /// The dependant goes ahead without it.
@@ -88,17 +92,15 @@ impl Engine {
     pub(crate) fn sources(&mut self, id: &RunId, job: JobIx) -> Step<Vec<Source>> {
         let Some(run) = self.run(id) else { return Ok(Vec::new()) };
         let (outline, period) = (run.outline.clone(), run.opening.period);
+        let is_early = run.opening.early;
         let mut steps = Vec::new();
-        for link in &outline.job(job).links {
+        for (place, link) in outline.job(job).links.iter().enumerate() {
+            let look_back = link.back > 0 && link.pipeline == id.pipeline;
             for upstream in self.linked_periods(&id.pipeline, period, link) {
-                let found =
-                    self.find(link, upstream, link.back > 0 && link.pipeline == id.pipeline);
-                steps.push(found.map(|found| {
-                    found
-                        .into_iter()
-                        .map(|(run, found)| self.judge(id, link, run, found))
-                        .collect::<Vec<_>>()
-                }));
+                let found = self.find(link, upstream, look_back, is_early);
+                let judge =
+                    |(run, found)| Source { link: place, ..self.judge(id, link, run, found) };
+                steps.push(found.map(|found| found.into_iter().map(judge).collect::<Vec<_>>()));
             }
         }
         Ok(all(steps)?.concat())
@@ -110,16 +112,19 @@ impl Engine {
         link: &Link,
         mut period: Period,
         look_back: bool,
+        for_early_run: bool,
     ) -> Step<Vec<(RunId, Found)>> {
         let mut found = Vec::new();
         loop {
             let id = RunId::new(&link.pipeline, period.start);
             self.load(&id)?;
+            if !for_early_run && self.run(&id).is_some_and(|run| run.opening.early) {
+                found.push((id, Found::Unopened));
+                return Ok(found);
+            }
             let here = self.find_in(&id, period, link);
             let skipped = |found: &Found| match found {
-                Found::Job(job) => {
-                    self.run(&id).is_some_and(|run| run.cell(*job).state == State::Skipped)
-                }
+                Found::Job(job) => self.run(&id).is_some_and(|run| run.cell(*job).is_skipped()),
                 other => matches!(other, Found::SkippedPeriod | Found::NoSuchJob),
             };
             let step_over = here.iter().all(skipped);
@@ -155,11 +160,18 @@ impl Engine {
                 _ => Found::Unopened,
             }];
         };
-        let mut found = self.names_of(link).into_iter().map(|name| run.outline.find(&name));
-        match found.find(|jobs| !jobs.is_empty()) {
-            Some(jobs) => jobs.into_iter().map(Found::Job).collect(),
-            None => vec![Found::NoSuchJob],
+        let jobs = self.find_linked(&run.outline, link);
+        if jobs.is_empty() {
+            vec![Found::NoSuchJob]
+        } else {
+            jobs.into_iter().map(Found::Job).collect()
         }
+    }
+
+    /// The job that a link names, or its shards, in one version of the upstream.
+    pub(super) fn find_linked(&self, outline: &Outline, link: &Link) -> Vec<JobIx> {
+        let mut found = self.names_of(link).into_iter().map(|name| outline.find(&name));
+        found.find(|jobs| !jobs.is_empty()).unwrap_or_default()
     }
 
     /// The name that a link uses, and the job's other names.
@@ -174,9 +186,18 @@ impl Engine {
         names
     }
 
+    /// The start of the job's earliest run, counting missed periods that are still to be opened.
     fn first_run(&mut self, link: &Link) -> Step<Option<Instant>> {
         let firsts = self.firsts(&link.pipeline)?;
-        Ok(self.names_of(link).iter().filter_map(|name| firsts.get(name).copied()).min())
+        let owed =
+            self.tracks.get(&link.pipeline).and_then(|track| track.ledger.owed.iter().next());
+        let owed = owed.filter(|_| self.has(Safeguard::OwedLookBack)).map(|owed| owed.start);
+        Ok(self
+            .names_of(link)
+            .iter()
+            .filter_map(|name| firsts.get(name).copied())
+            .chain(owed)
+            .min())
     }
 
     pub(super) fn firsts(&mut self, pipeline: &Name) -> Step<Arc<Firsts>> {
@@ -192,6 +213,7 @@ impl Engine {
         let mut source = Source {
             run,
             job: link.job.clone(),
+            link: 0,
             found,
             verdict: Verdict::Good,
             missing: false,
@@ -242,9 +264,7 @@ impl Engine {
             sources.iter().any(|source| source.found == Found::Job(*input) && source.run == *run)
         };
         let links = Counter::of(sources.iter().map(|source| source.verdict));
-        let gained =
-            self.agenda.gained_links.remove(&(id.clone(), job)) && links != Counter::default();
-        self.change_input(id, job, gained || withdrawn.iter().any(used), |cell| {
+        self.change_input(id, job, withdrawn.iter().any(used), |cell| {
             cell.links = links;
             if !cell.has_begun() {
                 cell.degraded = sources.iter().any(|source| source.degraded);
@@ -303,8 +323,7 @@ impl Engine {
 
     /// For a change that is in no one run: skipped periods, `since`, a calendar or an earliest run.
     pub(super) fn recount_all_that_need(&mut self, pipeline: &Name) {
-        let links =
-            |outline: &tidegate_analysis::graph::Outline| outline.linked_to(pipeline).is_some();
+        let links = |outline: &Outline| outline.linked_to(pipeline).is_some();
         for (name, track) in &self.tracks {
             let by_default = track.active.as_ref().is_none_or(|active| links(&active.outline));
             let listed = track.ledger.runs.keys().map(|start| RunId::new(name, *start));
@@ -333,26 +352,35 @@ impl Engine {
             false => self.waiting_readers(id),
         };
         self.load_all(&readers).map_err(|halt| self.read_ahead(id, &readers, halt))?;
-        let Some(upstream) = self.run(id).map(|run| run.outline.clone()) else { return Ok(()) };
-        let active = self.active(&id.pipeline).map(|active| active.outline.clone());
         for reader in readers {
-            let Some(outline) = self.run(&reader).map(|run| run.outline.clone()) else { continue };
-            let Some(linked) = outline.linked_to(&id.pipeline) else { continue };
-            for (&input, &withdrawn) in changed {
-                let then = upstream.job(input);
-                let now =
-                    active.as_ref().and_then(|active| Some(active.job(active.counterpart(then)?)));
-                let names = [then]
-                    .into_iter()
-                    .chain(now)
-                    .flat_map(|job| [job.family()].into_iter().chain(&job.renamed_from));
-                for &job in names.filter_map(|name| linked.get(name)).flatten() {
-                    let task = self.agenda.recount_jobs.entry((reader.clone(), job)).or_default();
-                    task.extend(withdrawn.then(|| (id.clone(), input)));
-                }
+            for (job, input) in self.linked_jobs(&reader, id, changed.keys().copied()) {
+                let task = self.agenda.recount_jobs.entry((reader.clone(), job)).or_default();
+                task.extend(changed[&input].then(|| (id.clone(), input)));
             }
         }
         Ok(())
+    }
+
+    /// The jobs of `reader` that have a link to one of these jobs of `id`, each with that job.
+    pub(super) fn linked_jobs(
+        &self,
+        reader: &RunId,
+        id: &RunId,
+        inputs: impl Iterator<Item = JobIx>,
+    ) -> Vec<(JobIx, JobIx)> {
+        let linked = self.run(reader).and_then(|run| run.outline.linked_to(&id.pipeline));
+        let Some((linked, upstream)) = linked.zip(self.run(id)) else { return Vec::new() };
+        let active = self.active(&id.pipeline).map(|active| &active.outline);
+        let mut found = Vec::new();
+        for input in inputs {
+            let then = upstream.outline.job(input);
+            let now = active.and_then(|active| Some(active.job(active.counterpart(then)?)));
+            let jobs = [then].into_iter().chain(now);
+            let names = jobs.flat_map(|job| job.renamed_from.iter().chain([job.family()]));
+            let readers = names.filter_map(|name| linked.get(family(name))).flatten();
+            found.extend(readers.map(|job| (*job, input)));
+        }
+        found
     }
 
     fn read_ahead(&self, id: &RunId, readers: &[RunId], halt: Halt) -> Halt {

@@ -11,16 +11,24 @@ mod attempts;
 pub(crate) mod audit;
 mod commands;
 mod deadlines;
+mod early;
 pub(crate) mod expiry;
 mod external;
+pub(crate) mod imports;
+mod input_times;
+mod inputs;
 pub(crate) mod jobs;
 pub(crate) mod links;
+mod look_backs;
 mod native;
 mod open;
+mod overlap;
 pub(crate) mod periods;
 pub(crate) mod release;
 mod repair;
+mod reported;
 mod results;
+pub(crate) mod set_aside;
 mod upkeep;
 mod versions;
 
@@ -28,7 +36,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use tidegate_model::{Instant, JobIx, Subject};
 
-use self::{external::Reported, repair::Redo};
+use self::{input_times::Gained, repair::Redo, reported::Reported};
 use crate::{
     Envelope, Input, JobRef, Origin, RunId,
     error::{Halt, Step},
@@ -47,6 +55,14 @@ enum Work {
     Redo(RunId, Redo),
     /// The second half of a correction, once everything that followed has gone stale.
     Accept(RunId, JobIx, Box<Reported>),
+    /// Alerts about what a change in this run was too late to redo.
+    EndCorrection {
+        run: RunId,
+        what: String,
+        revision: Option<String>,
+    },
+    /// Takes the messages that were set aside, up to this number.
+    Replay(u64),
 }
 
 /// How far staleness that the current input causes is redone.
@@ -72,8 +88,15 @@ pub(crate) struct Agenda {
     recount_runs: BTreeSet<RunId>,
     /// Jobs whose links must be counted again, with the successes that were withdrawn.
     recount_jobs: BTreeMap<(RunId, JobIx), Vec<(RunId, JobIx)>>,
-    /// Jobs to which a new version has given a link.
-    gained_links: BTreeSet<(RunId, JobIx)>,
+    /// Jobs whose success must be compared with the times of their inputs: with all of them, or
+    /// with those that a new version has added.
+    compare: BTreeMap<(RunId, JobIx), Option<Gained>>,
+    /// Runs that may hold a source's unfinished attempt, with the one job that has changed, if so.
+    retries: BTreeSet<(RunId, Option<JobIx>)>,
+    /// Runs whose BI imports must look at their sources again.
+    imports: BTreeSet<RunId>,
+    /// A tick or a command may have changed whose turn it is in any pipeline.
+    review_overlap: bool,
     /// Stopped and stale attempts, which are over at once if nobody has claimed them.
     stopped: BTreeSet<AttemptId>,
     /// Runs whose listing may be out of date.
@@ -115,10 +138,26 @@ impl Engine {
         self.now = now;
         self.turn = Default::default();
         self.agenda = Agenda { cause_at: now, ..Agenda::default() };
+        let replay = self.due_replay();
+        self.agenda.work.extend(replay);
         self.agenda.work.extend(envelopes.iter().cloned().map(Work::Input));
     }
 
     pub(crate) fn decide(&mut self) -> Step<()> {
+        loop {
+            self.work_off_agenda()?;
+            if self.agenda.opened && self.plan.outdated {
+                self.replan();
+            }
+            self.choose_current_runs();
+            self.fill_slots();
+            if !self.fail_attempts_with_too_many_inputs()? {
+                return Ok(());
+            }
+        }
+    }
+
+    fn work_off_agenda(&mut self) -> Step<()> {
         loop {
             self.follow_up()?;
             // The next input may go by the lists.
@@ -134,15 +173,9 @@ impl Engine {
             self.follow_up()?;
             self.relist();
             if !self.admit()? {
-                break;
+                return Ok(());
             }
         }
-        if self.agenda.opened && self.plan.outdated {
-            self.replan();
-        }
-        self.let_queued_runs_through();
-        self.fill_slots();
-        Ok(())
     }
 
     /// Puts the later parts of the current input first in line.
@@ -162,15 +195,21 @@ impl Engine {
             Work::Move(id, version, digest) => self.move_run(id, *version, digest),
             Work::Redo(id, redo) => self.redo(id, redo),
             Work::Accept(id, job, reported) => {
-                self.accept_correction(id, *job, reported);
+                self.end_external(id, *job, reported);
                 Ok(())
             }
+            Work::EndCorrection { run, what, revision } => {
+                self.end_correction(run, what, revision.as_deref());
+                Ok(())
+            }
+            Work::Replay(until) => self.replay(*until),
         }
     }
 
     fn take_input(&mut self, envelope: &Envelope) -> Step<()> {
         self.agenda.cause_at = envelope.sent_at.min(self.now);
         self.agenda.spread = Spread::default();
+        self.agenda.review_overlap |= matches!(envelope.input, Input::Tick | Input::Request(_));
         match &envelope.input {
             Input::Report(report) => {
                 let (taken, pipeline) = match &report.subject {
@@ -190,6 +229,7 @@ impl Engine {
             Input::Rejected { body, reason, pipeline } => {
                 self.reject(body, reason, pipeline.as_ref())
             }
+            Input::Newer { format, body } => self.set_aside(*format, body),
             Input::Tick => self.tick(),
             Input::Request(request) => self.take_request(request)?,
         }
@@ -229,10 +269,18 @@ impl Engine {
                     self.agenda.stopped.insert(attempt);
                 }
             }
+            // These act on counters, which are only right once the tasks above have run out.
+            if !round.progressed && round.missing.is_empty() {
+                for ((id, job), gained) in std::mem::take(&mut self.agenda.compare) {
+                    if !round.done(self.compare_with_inputs(&id, job, gained.as_ref()))? {
+                        self.agenda.compare.insert((id, job), gained);
+                    }
+                }
+            }
             if !round.missing.is_empty() {
                 return Err(Halt::Missing(round.missing));
             }
-            if !round.progressed {
+            if !round.progressed && !self.update_imports() {
                 return Ok(());
             }
         }
@@ -253,7 +301,7 @@ impl Round {
                 self.missing.extend(keys);
                 return Ok(false);
             }
-            Err(damaged) => return Err(damaged),
+            Err(failed) => return Err(failed),
         }
         Ok(true)
     }

@@ -1,7 +1,10 @@
 //! AWS services' own events, which become ordinary reports of the jobs that are bound to them.
 
 use serde_json::Value;
-use tidegate_model::{Kind, Name, Report, launch::Native};
+use tidegate_model::{
+    Kind, Name, Report,
+    launch::{Location, Native},
+};
 
 use super::Work;
 use crate::{Envelope, LogEntry, state::Engine};
@@ -17,7 +20,14 @@ impl Engine {
         let reports = self.bound_reports(&native);
         if reports.is_empty() {
             let key = native.key.map(|key| format!("/{key}")).unwrap_or_default();
-            self.ignore(&format!("no job is bound to {}{key}", native.name));
+            let elsewhere = native
+                .location
+                .filter(|there| self.host.location.as_ref().is_some_and(|home| home != there));
+            let hint = elsewhere.map(|Location { account, region }| {
+                format!(" in {account} and {region}; outside the stack's own, bind it by its ARN")
+            });
+            let hint = hint.unwrap_or_default();
+            self.ignore(&format!("no job is bound to {}{key}{hint}", native.name));
         }
         for (pipeline, result) in reports {
             match result {
@@ -33,7 +43,13 @@ impl Engine {
             let calendar = &self.tracks[&pipeline.name].ledger.calendar;
             for job in &pipeline.jobs {
                 if let Kind::External { binding: Some(binding) } = &job.kind {
-                    let report = binding.report(native, pipeline, &job.name, calendar);
+                    let report = binding.report(
+                        native,
+                        self.host.location.as_ref(),
+                        pipeline,
+                        &job.name,
+                        calendar,
+                    );
                     reports.extend(report.map(|report| (pipeline.name.clone(), report)));
                 }
             }

@@ -1,4 +1,4 @@
-//! Opening runs, and keeping them in order under `overlap: false`.
+//! Opening runs.
 
 use std::sync::Arc;
 
@@ -56,6 +56,7 @@ impl Engine {
     pub(super) fn open(&mut self, runs: &[(RunId, Origin)]) -> Step<()> {
         all(runs.iter().map(|(id, _)| self.prepare_to_open(id)))?;
         for (id, origin) in runs {
+            self.redo_early_run(id);
             if let (None, Ok(period), Ok(active)) =
                 (self.run(id), self.period_of(id), self.known(&id.pipeline))
             {
@@ -94,7 +95,9 @@ impl Engine {
             after_gap,
             self.prepare_firsts(&id.pipeline, &active.digest, id.start),
         ])?;
-        self.early_reports(id, &active.outline).map(drop)
+        let is_new = self.run(id).is_none();
+        let later = if is_new { self.looking_back_to(id, &active.outline) } else { Vec::new() };
+        all([self.load_all(&later), self.early_reports(id, &active.outline).map(drop)]).map(drop)
     }
 
     fn open_one(
@@ -109,6 +112,7 @@ impl Engine {
         self.note_firsts(&outline, &digest, id.start)?;
         let ledger = &self.tracks[&id.pipeline].ledger;
         let last_skipped = self.last_skipped_with(id);
+        let is_early = period.end > self.now;
         let opening = Opening {
             period,
             name: ledger.calendar.name(period),
@@ -117,12 +121,13 @@ impl Engine {
             origin: origin.clone(),
             version: self.version.number,
             definition: digest,
-            queued: !outline.overlap,
+            early: is_early,
             alerts: 0,
         };
         self.edit_ledger(&id.pipeline, |ledger| {
             ledger.runs.insert(id.start, Listing::Active);
             ledger.reach = ledger.reach.max(Some(period.end));
+            ledger.early.extend(is_early.then_some(id.start));
             ledger.skipped.remove(period);
             ledger.owed.remove(period);
             if ledger.cursor.is_some_and(|cursor| cursor < period.end) {
@@ -148,6 +153,7 @@ impl Engine {
         if let Some(last) = last_skipped {
             self.fill_gap(id, &last, &outline);
         }
+        self.redo_look_backs(id, &Vec::from_iter(outline.job_indexes()));
         self.count_early_reports(id, early);
         Ok(())
     }
@@ -211,54 +217,4 @@ impl Engine {
         }
         Ok(())
     }
-
-    pub(super) fn let_queued_runs_through(&mut self) {
-        let mut blocked: Option<(Name, bool)> = None;
-        for id in self.queued.clone() {
-            if self.is_out_of_scope(&id) {
-                continue;
-            }
-            // What a run with work left waits for, so do the later ones of its kind.
-            let kind = (id.pipeline.clone(), self.run(&id).is_some_and(|run| !is_backfill(run)));
-            if blocked.as_ref() == Some(&kind) || self.run_ahead(&id).is_some() {
-                blocked = Some(kind).filter(|_| self.run(&id).is_some_and(|run| !run.has_ended()));
-                continue;
-            }
-            self.queued.remove(&id);
-            self.edit_opening(&id, |opening| opening.queued = false);
-            self.reoffer_run(&id);
-        }
-    }
-
-    /// The start of a run that a queued run waits for.
-    pub(crate) fn run_ahead(&self, id: &RunId) -> Option<Instant> {
-        let (run, ledger) = (self.run(id)?, &self.tracks.get(&id.pipeline)?.ledger);
-        let previous = ledger.calendar.previous(run.opening.period).start;
-        let in_the_way = |(start, listing): &(&Instant, &Listing)| {
-            let other = RunId::new(&id.pipeline, **start);
-            let Some(loaded) = self.run(&other) else {
-                return **listing == Listing::Parked && other < *id;
-            };
-            if other < *id {
-                // A long backfill would otherwise hold up every live run.
-                let binds = is_backfill(run) || !is_backfill(loaded) || other.start == previous;
-                binds && !loaded.has_ended() && !self.is_out_of_scope(&other)
-            } else {
-                other != *id && self.live.of_run(&other).next().is_some()
-            }
-        };
-        let (earlier, later) = (ledger.runs.range(..id.start).rev(), ledger.runs.range(id.start..));
-        let owed =
-            ledger.owed.iter().next().map(|owed| owed.start).filter(|start| *start < id.start);
-        earlier.chain(later).find(in_the_way).map(|(start, _)| *start).or(owed)
-    }
-
-    /// A run that this host will not advance cannot overlap with anything.
-    fn is_out_of_scope(&self, id: &RunId) -> bool {
-        matches!(&self.host.releases, crate::Releases::Only(runs) if !runs.contains(id))
-    }
-}
-
-fn is_backfill(run: &Run) -> bool {
-    matches!(run.opening.origin, Origin::Backfill(_))
 }

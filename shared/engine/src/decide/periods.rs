@@ -21,6 +21,7 @@ impl Engine {
         }
         self.end_expired_holds();
         self.send_rejection_digest();
+        self.time_out_external_starts();
         let at = self.agenda.cause_at;
         let due: Vec<_> = self.timers.iter().take_while(|(due, ..)| *due <= at).cloned().collect();
         for timer in due {
@@ -29,7 +30,8 @@ impl Engine {
                 self.fire(&timer.1, timer.2);
             }
         }
-        self.then([Work::OpenDuePeriods, Work::CheckAttempts]);
+        let parts = [Work::OpenDuePeriods, Work::CheckAttempts];
+        self.then(self.due_early_runs().into_iter().chain(parts));
     }
 
     fn end_expired_holds(&mut self) {
@@ -100,10 +102,10 @@ impl Engine {
             open.extend(newest_first.next());
         }
         let missed = newest_first.next().map(|last| Period { start: first.start, end: last.end });
+        // Only `skip` can have skipped a period that the cursor had not reached.
+        open.retain(|period| ledger.skipped.around(period.start).is_none());
         match missed {
-            Some(span) if outline.catch_up == CatchUp::All => {
-                self.edit_ledger(pipeline, |ledger| ledger.owed.add(span))
-            }
+            Some(span) if outline.catch_up == CatchUp::All => self.owe(pipeline, span),
             Some(span) => self.skip_missed(pipeline, span),
             None => {}
         }
@@ -115,6 +117,18 @@ impl Engine {
             .rev()
             .map(|period| (RunId::new(pipeline, period.start), Origin::Schedule))
             .collect()
+    }
+
+    fn owe(&mut self, pipeline: &Name, span: Period) {
+        self.edit_ledger(pipeline, |ledger| {
+            ledger.owed.add(span);
+            let skipped = ledger.skipped.iter().filter(|skipped| skipped.end > span.start);
+            skipped.for_each(|skipped| ledger.owed.remove(skipped));
+        });
+        // A run that was started by hand may look back to these.
+        self.agenda
+            .recount_runs
+            .extend(self.listed(pipeline).into_iter().filter(|it| it.start >= span.start));
     }
 
     fn skip_missed(&mut self, pipeline: &Name, span: Period) {

@@ -1,17 +1,14 @@
 //! Filling free slots, and the messages that follow from it.
 
 use tidegate_analysis::cost::Origin as CostOrigin;
-use tidegate_model::{
-    JobIx, Kind, Millis, Release, limits,
-    message::{InputOutput, Work},
-};
+use tidegate_model::{JobIx, Kind, Millis, Release, message::Work};
 
-use super::links::Found;
+use super::inputs::Inputs;
 use crate::{
     Releases, RunId,
     error::{Step, all},
     keys,
-    ports::Outgoing,
+    ports::{Outgoing, Write},
     state::{
         Engine,
         cell::{Cell, State},
@@ -23,13 +20,22 @@ use crate::{
 /// An attempt hangs once it has run this many times its cost, and at least the margin longer.
 const HANG_FACTOR: i64 = 3;
 const HANG_MARGIN: Millis = Millis::seconds(5);
-const MAX_MISSING_NAMED: usize = 20;
 
 /// What a message stands for in the state, to be crossed off once it is sent.
 #[derive(Clone, Debug)]
 pub(crate) enum Ticket {
     Attempt(AttemptId),
     Outbox(u64),
+}
+
+/// What is to be sent.
+#[derive(Default)]
+pub(crate) struct Batch {
+    /// One for each message.
+    pub tickets: Vec<Ticket>,
+    pub messages: Vec<Outgoing>,
+    /// Rows that the messages refer to, and that must be stored first.
+    pub input_pages: Vec<Write>,
 }
 
 impl Engine {
@@ -44,7 +50,7 @@ impl Engine {
 
     fn begin_attempt(&mut self, id: &RunId, ix: JobIx) {
         let Some(run) = self.run_mut(id) else { return };
-        run.offers.remove(&ix);
+        let Some((demand, _)) = run.offers.remove(&ix) else { return };
         let (outline, old, version) = (run.outline.clone(), run.cell(ix), run.opening.version);
         let job = outline.job(ix);
         let degraded = old.degraded || job.needs.iter().any(|input| run.cell(*input).degraded);
@@ -78,7 +84,9 @@ impl Engine {
             sent: false,
             missing_inputs: Vec::new(),
             log_url: None,
+            cut_short: None,
         };
+        self.note_occupied(&attempt.id, demand);
         self.unsent.push(attempt.id.clone());
         self.live.insert(attempt);
         // The attempt says that the job is running, so its page need not be written.
@@ -130,25 +138,35 @@ impl Engine {
             output_id: self.meta.signer.output_id(&token),
             token: self.meta.signer.write(&token),
             inputs: Vec::new(),
+            input_pages: None,
             missing_inputs: Vec::new(),
+            shell: job.shell.clone(),
             work,
         };
         Some((release, queue))
     }
 
     /// Everything that is committed and not known to be sent: releases first, best first.
-    pub(crate) fn outgoing(&mut self) -> Step<Vec<(Ticket, Outgoing)>> {
+    pub(crate) fn outgoing(&mut self) -> Step<Batch> {
+        let mut batch = Batch::default();
         if self.host.releases == Releases::None {
-            return Ok(Vec::new());
+            return Ok(batch);
         }
         self.prune_unsent();
-        let releases = all(self.unsent.clone().iter().map(|id| self.message_for(id)))?;
-        let stored =
-            self.outbox.iter().map(|(number, message)| (Ticket::Outbox(*number), message.clone()));
-        Ok(releases.into_iter().flatten().chain(stored).collect())
+        let unsent = self.unsent.clone();
+        let releases = all(unsent.iter().map(|id| self.message_for(id)))?;
+        for (id, message) in unsent.into_iter().zip(releases) {
+            let Some((mut release, queue)) = message else { continue };
+            batch.input_pages.extend(self.page_inputs(&mut release));
+            batch.tickets.push(Ticket::Attempt(id));
+            batch.messages.push(Outgoing::Release { release, queue });
+        }
+        batch.tickets.extend(self.outbox.keys().copied().map(Ticket::Outbox));
+        batch.messages.extend(self.outbox.values().cloned());
+        Ok(batch)
     }
 
-    fn message_for(&mut self, id: &AttemptId) -> Step<Option<(Ticket, Outgoing)>> {
+    fn message_for(&mut self, id: &AttemptId) -> Step<Option<(Release, Option<String>)>> {
         let Some(attempt) = self.live.get(id).cloned() else { return Ok(None) };
         // An attempt that went out of date before it was sent must not start, as its inputs may be
         // half rewritten. It may have been sent after all, so it ends like one that is running.
@@ -157,9 +175,11 @@ impl Engine {
             .zip(self.release_of(&attempt))
             .filter(|_| attempt.phase == Phase::Valid);
         let Some((job, (mut release, queue))) = sendable else { return Ok(None) };
-        (release.inputs, release.missing_inputs) = self.inputs_of(&id.run, job)?;
+        let Inputs { outputs, missing } = self.inputs_of(&id.run, job)?;
+        release.inputs = outputs;
+        release.missing_inputs = missing;
         self.live.remember(id, |attempt| attempt.missing_inputs = release.missing_inputs.clone());
-        Ok(Some((Ticket::Attempt(id.clone()), Outgoing::Release { release, queue })))
+        Ok(Some((release, queue)))
     }
 
     /// Stops the attempts that [`Self::message_for`] will never send.
@@ -170,56 +190,6 @@ impl Engine {
         for id in self.unsent.iter().filter(stale).cloned().collect::<Vec<_>>() {
             self.stop(&id, crate::Outcome::Stale);
         }
-    }
-
-    /// The outputs of a job's inputs, and the inputs that it goes without.
-    fn inputs_of(&mut self, id: &RunId, job: JobIx) -> Step<(Vec<InputOutput>, Vec<String>)> {
-        let sources = self.sources(id, job)?;
-        let missing = sources.iter().filter(|source| source.missing).take(MAX_MISSING_NAMED);
-        let mut missing: Vec<_> =
-            missing.map(|source| self.describe(&source.run, &source.job)).collect();
-        let needs = self
-            .run(id)
-            .into_iter()
-            .flat_map(|run| &run.outline.job(job).needs)
-            .map(|input| (id, *input));
-        let links =
-            sources.iter().filter(|source| !source.missing).filter_map(|source| {
-                match source.found {
-                    Found::Job(input) => Some((&source.run, input)),
-                    _ => None,
-                }
-            });
-        let mut outputs: Vec<_> =
-            all(needs.chain(links).map(|(run, input)| self.output_of(run, input)))?
-                .into_iter()
-                .flatten()
-                .collect();
-        let (count, mut bytes) = (outputs.len(), 0);
-        outputs.retain(|output| {
-            bytes += serde_json::to_string(output).map_or(0, |json| json.len());
-            bytes <= limits::MAX_INPUTS_BYTES
-        });
-        if outputs.len() < count {
-            missing.push(format!(
-                "the outputs of {} inputs, past the limit of {} bytes",
-                count - outputs.len(),
-                limits::MAX_INPUTS_BYTES
-            ));
-        }
-        Ok((outputs, missing))
-    }
-
-    fn output_of(&self, id: &RunId, ix: JobIx) -> Step<Option<InputOutput>> {
-        let Some(run) = self.run(id).filter(|run| run.cell(ix).has_output) else { return Ok(None) };
-        let job = run.outline.job(ix);
-        Ok(self.accepted_record(id, ix)?.map(|record| InputOutput {
-            pipeline: id.pipeline.clone(),
-            job: job.name.clone(),
-            period: run.opening.name.clone(),
-            output_id: record.output_id,
-            output: record.output.unwrap_or_default(),
-        }))
     }
 
     pub(crate) fn mark_sent(&mut self, ticket: &Ticket) {

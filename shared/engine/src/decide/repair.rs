@@ -130,6 +130,7 @@ impl Engine {
             self.load(id)?;
             if self.run(id).is_none() {
                 self.skip_periods(&id.pipeline, period);
+                self.forget_sources_in(id);
                 return Ok(format!("{} is skipped", self.describe_selection(selection)));
             }
         }
@@ -177,6 +178,17 @@ impl Engine {
             let attempts: Vec<_> =
                 self.live.of_job(id, &outline.job(job).name).map(|each| each.id.clone()).collect();
             attempts.iter().for_each(|attempt| self.stop(attempt, Outcome::Cancelled));
+            let name = &outline.job(job).name;
+            self.note_external_end(id, name);
+            if state != State::Cancelled {
+                // The operator takes the table as it is. Skipping one period says nothing of another.
+                attempts
+                    .iter()
+                    .for_each(|it| self.live.edit(it, |attempt| attempt.cut_short = None));
+                self.accept_unfinished(id, name, |it| {
+                    state == State::Succeeded || it.start == id.start
+                });
+            }
             self.change(id, job, |cell| match state {
                 State::Succeeded => cell.succeed(0, false),
                 _ => cell.state = state,

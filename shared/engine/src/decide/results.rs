@@ -48,7 +48,7 @@ impl Engine {
             }
             Phase::Stopping(_) => {
                 self.take_late_result(report, &token)?;
-                self.free_slots(&attempt.id);
+                self.end_attempt(&attempt.id, outcome, Some(report));
             }
         }
         Ok(())

@@ -20,6 +20,7 @@ impl Engine {
             let Some(run) = self.run(&id) else { continue };
             let active = !run.has_ended()
                 || run.tally.unrecorded > 0
+                || run.tally.held_imports > 0
                 || self.live.of_run(&id).next().is_some();
             let troubled = (run.tally.bad > 0).then_some(Listing::Troubled);
             self.list(&id, if active { Some(Listing::Active) } else { troubled });
@@ -79,7 +80,7 @@ impl Engine {
         self.is_at_rest(id).filter(|_| active && self.turn.ticked).is_some_and(|run| {
             let old = self.now - run.opening.opened_at > PARK_AFTER;
             old && !run.has_ended()
-                && !run.opening.queued
+                && run.tally.held_imports == 0
                 && run.outline.job_indexes().all(|job| self.timer(id, job).is_none())
         })
     }

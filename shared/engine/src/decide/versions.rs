@@ -1,15 +1,18 @@
 //! Moving an open run to another version of its pipeline.
 
-use tidegate_analysis::graph::{Graph, Outline};
-use tidegate_model::{Job, JobIx, Millis};
+use std::sync::Arc;
 
+use tidegate_analysis::graph::{Graph, Outline};
+use tidegate_model::{Job, JobIx, Millis, name::family};
+
+use super::input_times::Gained;
 use crate::{
-    RunId,
+    RunId, Safeguard, Safeguards,
     error::{Step, all},
     keys,
     state::{
         Engine,
-        cell::{Cell, Counter, State, Verdict},
+        cell::{CELLS_PER_PAGE, Cell, Counter, State, Verdict},
         live::Phase,
         load::job_named,
         run::{Opening, Run},
@@ -17,7 +20,8 @@ use crate::{
 };
 
 impl Engine {
-    /// Results carry over by name. One that gains an input which has not succeeded goes stale.
+    /// Results carry over by name. The move makes none valid that was not, and a result goes stale
+    /// if it gains an input that had not succeeded when its attempt began.
     pub(super) fn move_run(&mut self, id: &RunId, version: u32, digest: &str) -> Step<()> {
         self.load(id)?;
         if self.run(id).is_none_or(|run| run.opening.definition == digest) {
@@ -27,37 +31,67 @@ impl Engine {
         all([
             self.prepare_firsts(&id.pipeline, digest, id.start),
             self.early_reports(id, &outline).map(drop),
+            self.load_all(&self.looking_back_to(id, &outline)),
         ])?;
         let early = self.early_reports(id, &outline)?;
         let newcomers = all(outline.jobs.iter().map(|job| self.newcomer(id, job)))?;
         self.note_firsts(&outline, digest, id.start)?;
-        let since = self.cause_offset(id);
-        let Some(old) = self.detach(id) else { return Ok(()) };
-        let before = carry_over(&old, &outline, newcomers, since);
-        let cells = recount(&outline, before.clone(), since);
+        let Some(old) = self.run(id).cloned() else { return Ok(()) };
+        let moved = Move::new(&old, outline.clone(), self.cause_offset(id));
+        let cells = moved.recount(moved.carry_over(newcomers, self.host.safeguards));
+        // While the run has its old definition, from which a message to the launcher is made.
         self.void_attempts(id, &outline, &cells);
-        for before in &old.outline.jobs {
-            let gained = |job: &JobIx| {
-                outline.job(*job).links.iter().any(|link| !before.links.contains(link))
-            };
-            self.agenda
-                .gained_links
-                .extend(outline.counterpart(before).filter(gained).map(|job| (id.clone(), job)));
-        }
-        for page in cells.len().div_ceil(crate::state::cell::CELLS_PER_PAGE)..old.pages() {
+        self.detach(id);
+        for page in cells.len().div_ceil(CELLS_PER_PAGE)..old.pages() {
             self.rows.delete(keys::page(id, page));
         }
-        let queued = old.opening.queued && !outline.overlap;
-        let opening = Opening { version, definition: digest.into(), queued, ..old.opening };
+        let opening = Opening { version, definition: digest.into(), ..old.opening.clone() };
         self.install(id, Run::new(opening, outline.clone(), cells.clone()));
-        for (job, (before, after)) in outline.job_indexes().zip(before.iter().zip(&cells)) {
-            if before.state == State::Succeeded && after.state != State::Succeeded {
-                self.note_change(id, job, true);
-            }
-        }
+        self.follow_move(id, &moved, &cells);
         let unreported = early.into_iter().filter(|(job, _)| cells[job.index()].attempts == 0);
         self.count_early_reports(id, unreported.collect());
         Ok(())
+    }
+
+    /// Tells other runs, and brings up to date what [`Move`] cannot know.
+    fn follow_move(&mut self, id: &RunId, moved: &Move, cells: &[Cell]) {
+        let Move { old, outline, .. } = moved;
+        let mut added = Vec::new();
+        for (ix, cell) in outline.job_indexes().zip(cells) {
+            let job = outline.job(ix);
+            match moved.origins[ix.index()] {
+                Some(before) => {
+                    if old.verdict(before) == Verdict::Good && cell.verdict(job) != Verdict::Good {
+                        self.note_change(id, ix, true);
+                    }
+                    if let Some(gained) = moved.gained(before, ix).filter(|_| cell.has_begun()) {
+                        self.agenda.compare.insert((id.clone(), ix), Some(gained));
+                    }
+                }
+                // What needed the whole job went without this shard.
+                None if had_family(&old.outline, job) => {
+                    self.note_change(id, ix, self.has(Safeguard::AddedShard));
+                }
+                // The run had it once, and what used that result must wait for the new one.
+                None if cell.attempts > 0 => self.note_change(id, ix, true),
+                None => added.push(ix),
+            }
+        }
+        // A success that was void for want of a shard must not become valid by its removal.
+        for lost in old.outline.job_indexes().filter(|job| moved.places[job.index()].is_none()) {
+            if old.verdict(lost) != Verdict::Good && self.has(Safeguard::VoidSuccess) {
+                let others = outline.find(old.outline.job(lost).family());
+                others.into_iter().for_each(|job| self.note_change(id, job, true));
+            }
+        }
+        self.redo_look_backs(id, &added);
+        let stopping = outline.job_indexes().filter(|job| cells[job.index()].stopping);
+        let successors = self.live.void_of_run(id).flat_map(|attempt| self.successors(attempt));
+        for job in stopping.chain(successors).collect::<Vec<_>>() {
+            self.change(id, job, |_| {});
+        }
+        self.agenda.retries.insert((id.clone(), None));
+        self.agenda.imports.insert(id.clone());
     }
 
     /// A job that the run once had and lost goes on counting its attempts and generations.
@@ -90,40 +124,104 @@ impl Engine {
     }
 }
 
-fn carry_over(old: &Run, outline: &Outline, mut cells: Vec<Cell>, since: Millis) -> Vec<Cell> {
-    for (before, mut cell) in old.outline.jobs.iter().zip(old.cells().iter().copied()) {
-        let Some(ix) = outline.counterpart(before) else { continue };
-        let after = outline.job(ix);
-        // A result is only accepted for the definition that its attempt was given.
-        let changed = after.name != before.name || after.kind != before.kind;
-        if (cell.state == State::Running && changed)
-            || (cell.state == State::Overdue && !after.is_external())
-        {
-            cell.restart(since);
-        }
-        cells[ix.index()] = cell;
-    }
-    cells
+fn had_family(outline: &Outline, job: &Job) -> bool {
+    let names = job.renamed_from.iter().chain([job.family()]);
+    names.map(|name| family(name)).any(|name| outline.find_first(name).is_some())
 }
 
-/// Works out the same-run counters from nothing, inputs first.
-fn recount(outline: &std::sync::Arc<Outline>, mut cells: Vec<Cell>, since: Millis) -> Vec<Cell> {
-    for node in Graph::of(vec![outline.clone()]).sinks_first().iter().rev() {
-        let job = outline.job(JobIx(node.0));
-        let needs = Counter::of(
-            job.needs.iter().map(|input| cells[input.index()].verdict(outline.job(*input))),
-        );
-        let cell = &mut cells[node.index()];
-        let unmet = |counter: Counter| counter.pending + counter.bad;
-        let gained = unmet(needs) > unmet(cell.needs);
-        if gained && cell.has_begun() {
-            cell.restart(since);
+/// A run, and the definition that it moves to.
+struct Move<'a> {
+    old: &'a Run,
+    outline: Arc<Outline>,
+    /// Each old job's place in the new definition, and each new job's in the old.
+    places: Vec<Option<JobIx>>,
+    origins: Vec<Option<JobIx>>,
+    since: Millis,
+}
+
+impl<'a> Move<'a> {
+    fn new(old: &'a Run, outline: Arc<Outline>, since: Millis) -> Self {
+        let places: Vec<_> = old.outline.jobs.iter().map(|job| outline.counterpart(job)).collect();
+        let mut origins = vec![None; outline.jobs.len()];
+        for (before, place) in old.outline.job_indexes().zip(&places) {
+            place.inspect(|place| origins[place.index()] = Some(before));
         }
-        cell.needs = needs;
-        if job.links.is_empty() || !cell.has_begun() {
-            cell.links = Counter::of(job.links.iter().map(|_| Verdict::Pending));
-        }
-        cell.settle(job, since);
+        Self { old, outline, places, origins, since }
     }
-    cells
+
+    /// Whether the job that was at `before` needed the one that is now at `input`.
+    fn needed(&self, before: JobIx, input: JobIx) -> bool {
+        let needs = &self.old.outline.job(before).needs;
+        self.origins[input.index()].is_some_and(|input| needs.binary_search(&input).is_ok())
+    }
+
+    fn gained(&self, before: JobIx, after: JobIx) -> Option<Gained> {
+        let (old, new) = (self.old.outline.job(before), self.outline.job(after));
+        let needs = new.needs.iter().copied().filter(|input| !self.needed(before, *input));
+        let links = (0..new.links.len()).filter(|link| !old.links.contains(&new.links[*link]));
+        let gained = Gained { needs: needs.collect(), links: links.collect() };
+        (!gained.needs.is_empty() || !gained.links.is_empty()).then_some(gained)
+    }
+
+    fn has_lost_an_input(&self, before: JobIx, after: JobIx) -> bool {
+        let (old, new) = (self.old.outline.job(before), self.outline.job(after));
+        let kept = new.needs.iter().filter(|input| self.needed(before, **input)).count();
+        kept < old.needs.len() || old.links.iter().any(|link| !new.links.contains(link))
+    }
+
+    fn carry_over(&self, mut cells: Vec<Cell>, rules: Safeguards) -> Vec<Cell> {
+        for (ix, origin) in self.outline.job_indexes().zip(&self.origins) {
+            let Some(origin) = *origin else { continue };
+            let (before, after) = (self.old.outline.job(origin), self.outline.job(ix));
+            let mut cell = self.old.cell(origin);
+            // A result is only accepted for the definition that its attempt was given.
+            let changed = (&after.name, &after.kind, &after.shell)
+                != (&before.name, &before.kind, &before.shell);
+            // An external or clean-up job that ran, or is running, while an input had not succeeded.
+            let lacked_input = (before.always || before.is_external())
+                && (cell.has_result() || cell.state == State::Running)
+                && cell.inputs() != Verdict::Good;
+            let would_count =
+                !(after.always || after.is_external()) || self.has_lost_an_input(origin, ix);
+            if (cell.state == State::Running && changed)
+                || (cell.state == State::Overdue && !after.is_external())
+                || (lacked_input && would_count && rules.has(Safeguard::VoidSuccess))
+            {
+                cell.restart(self.since);
+            }
+            cell.unchecked &= after.is_external();
+            cell.sources = Verdict::Good;
+            cells[ix.index()] = cell;
+        }
+        cells
+    }
+
+    /// Works out the same-run counters from nothing, inputs first.
+    fn recount(&self, mut cells: Vec<Cell>) -> Vec<Cell> {
+        let outline = &self.outline;
+        for node in Graph::of(vec![outline.clone()]).sinks_first().iter().rev() {
+            let (job, origin) = (outline.job(JobIx(node.0)), self.origins[node.index()]);
+            let verdict = |input: &JobIx| cells[input.index()].verdict(outline.job(*input));
+            let needs = Counter::of(job.needs.iter().map(verdict));
+            // An input that it lacks now, and had or did not need before.
+            let is_new_gap = |input: &JobIx| {
+                let before = self.origins[input.index()]
+                    .filter(|_| origin.is_some_and(|origin| self.needed(origin, *input)))
+                    .map_or(Verdict::Good, |before| self.old.verdict(before));
+                verdict(input) != Verdict::Good
+                    && (before == Verdict::Good || (job.always && before != verdict(input)))
+            };
+            let is_stale = job.needs.iter().any(is_new_gap);
+            let cell = &mut cells[node.index()];
+            if is_stale && cell.has_begun() {
+                cell.restart(self.since);
+            }
+            cell.needs = needs;
+            if job.links.is_empty() || !cell.has_begun() {
+                cell.links = Counter::of(job.links.iter().map(|_| Verdict::Pending));
+            }
+            cell.settle(job, self.since);
+        }
+        cells
+    }
 }

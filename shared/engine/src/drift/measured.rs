@@ -9,7 +9,6 @@ use crate::{
     AttemptRecord, Error, Origin, Outcome, Reader, RunId, codec, keys,
     ports::{Scan, Store},
     state::run::{Header, Opening},
-    table,
 };
 
 /// How many of the latest runs are searched for starts. A backlog has not started yet.
@@ -133,8 +132,7 @@ pub async fn observe(
     let rows = reader.session.table.get(store, &keys).await?;
     let mut starts = Vec::new();
     for ((run, key), row) in runs.iter().zip(&keys).zip(rows) {
-        let record = row.map(|bytes| codec::from_json::<AttemptRecord>(&bytes)).transpose();
-        let record = record.map_err(|why| table::damaged(key, &why))?;
+        let record = row.map(|bytes| codec::from_json::<AttemptRecord>(key, &bytes)).transpose()?;
         let started = record.and_then(|record| record.started_at);
         starts.extend(started.map(|started| (pipeline.opens(run.period), started)));
     }

@@ -34,12 +34,16 @@ const STATES: [State; 11] = {
 };
 
 /// What a job is to those that need it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Verdict {
     Pending,
+    #[default]
     Good,
     Bad,
 }
+
+/// The stored number of each verdict is its place here.
+const VERDICTS: [Verdict; 3] = [Verdict::Good, Verdict::Pending, Verdict::Bad];
 
 /// Unmet inputs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -93,19 +97,37 @@ pub(crate) struct Cell {
     pub stale: bool,
     pub degraded: bool,
     pub has_output: bool,
+    /// An attempt whose result will not count may still be writing, so nothing may follow the job.
+    pub stopping: bool,
+    /// An external success that has yet to be compared with the times of its inputs.
+    pub unchecked: bool,
+    /// For a BI import that has its own inputs and has not begun: whether the last attempt of each
+    /// of its sources, in any period, was finished.
+    pub sources: Verdict,
 }
 
 impl Cell {
-    pub(crate) fn inputs(&self) -> Verdict {
+    pub(crate) fn own_inputs(&self) -> Verdict {
         self.needs.verdict(self.links)
+    }
+
+    pub(crate) fn inputs(&self) -> Verdict {
+        match self.own_inputs() {
+            Verdict::Good => self.sources,
+            unmet => unmet,
+        }
     }
 
     pub(crate) fn verdict(&self, job: &Job) -> Verdict {
         match self.state {
+            _ if self.stopping => Verdict::Pending,
             State::Waiting | State::Ready | State::Running | State::Retrying => Verdict::Pending,
             // These can succeed without good inputs, and must not open the way for partial data.
             State::Succeeded if self.accepted > 0 && (job.always || job.is_external()) => {
-                self.inputs()
+                match self.inputs() {
+                    Verdict::Good if self.unchecked => Verdict::Pending,
+                    inputs => inputs,
+                }
             }
             State::Succeeded => Verdict::Good,
             _ => Verdict::Bad,
@@ -115,6 +137,21 @@ impl Cell {
     /// Whether it has used its inputs, so that a change in them makes it stale.
     pub(crate) fn has_begun(&self) -> bool {
         matches!(self.state, State::Running | State::Succeeded | State::Failed | State::Stale)
+    }
+
+    /// Whether it has a success of its own, valid or not, as opposed to being marked done.
+    pub(crate) fn has_result(&self) -> bool {
+        self.state == State::Succeeded && self.accepted > 0
+    }
+
+    /// Whether a look-back steps over it.
+    pub(crate) fn is_skipped(&self) -> bool {
+        self.state == State::Skipped && !self.stopping
+    }
+
+    /// Whether it has not begun, and will once its inputs and a slot allow.
+    pub(crate) fn is_due(&self) -> bool {
+        matches!(self.state, State::Waiting | State::Ready | State::Retrying | State::Blocked)
     }
 
     pub(crate) fn is_busy(&self, job: &Job) -> bool {
@@ -132,6 +169,7 @@ impl Cell {
             stale: self.stale || matches!(self.state, State::Running | State::Succeeded),
             degraded: false,
             has_output: false,
+            unchecked: false,
             ..*self
         };
     }
@@ -175,8 +213,10 @@ impl Cell {
 
     fn fields(&self) -> [u64; FIELDS] {
         let state = STATES.iter().position(|state| *state == self.state).unwrap_or(0) as u64;
+        let sources = VERDICTS.iter().position(|verdict| *verdict == self.sources).unwrap_or(0);
+        let flags = [self.stale, self.degraded, self.has_output, self.stopping, self.unchecked];
         let flags =
-            u64::from(self.stale) | u64::from(self.degraded) << 1 | u64::from(self.has_output) << 2;
+            flags.iter().rev().fold(sources as u64, |bits, flag| bits << 1 | u64::from(*flag));
         [
             state | flags << 4,
             self.since.0.max(0).unsigned_abs(),
@@ -209,6 +249,9 @@ impl Cell {
             stale: flag(0),
             degraded: flag(1),
             has_output: flag(2),
+            stopping: flag(3),
+            unchecked: flag(4),
+            sources: *VERDICTS.get(usize::try_from(fields[0] >> 9).ok()?)?,
         })
     }
 }

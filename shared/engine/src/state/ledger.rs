@@ -1,6 +1,9 @@
 //! What is known about a pipeline across its versions and runs.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 use tidegate_analysis::{cost::Means, graph::Outline};
@@ -77,6 +80,12 @@ pub(crate) struct Ledger {
     /// Periods past the cursor that were opened by hand, and so cannot be missed.
     #[serde(default, skip_serializing_if = "Spans::is_empty")]
     pub opened_ahead: Spans,
+    /// The starts of runs that were opened before their period had ended, and must be done again.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub early: BTreeSet<Instant>,
+    /// Under `overlap: false`, the start of the one run whose jobs may be released.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub current_run: Option<Instant>,
     /// Every run that has not fully succeeded, by start.
     pub runs: BTreeMap<Instant, Listing>,
     /// The `firsts` row already covers this definition from this start on.
@@ -96,6 +105,8 @@ impl Ledger {
             owed: Spans::default(),
             skipped: Spans::default(),
             opened_ahead: Spans::default(),
+            early: BTreeSet::new(),
+            current_run: None,
             runs: BTreeMap::new(),
             firsts_cover: None,
         }
@@ -143,6 +154,14 @@ impl Track {
             swept_at: None,
             sweep_from: None,
         }
+    }
+
+    /// Each early run's start, and when it is due to be done again. Soonest first.
+    pub(crate) fn early_runs(&self) -> impl Iterator<Item = (Instant, Instant)> {
+        self.ledger.early.iter().filter_map(|start| {
+            let period = self.ledger.calendar.first_ending_after(*start);
+            Some((*start, self.active.as_ref()?.outline.opens(period)))
+        })
     }
 
     pub(crate) fn refresh_due(&mut self) {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use tidegate_model::{Instant, Millis, Name};
 
 use super::run::RunId;
+use crate::Outcome;
 
 /// The first page rides in the head, so with a small pool a release writes no further item.
 const PER_PAGE: usize = 6;
@@ -60,6 +61,8 @@ pub(crate) struct Attempt {
     pub sent: bool,
     pub missing_inputs: Vec<String>,
     pub log_url: Option<String>,
+    /// For one that is stopping: how its work was left unfinished, unless an operator accepts that.
+    pub cut_short: Option<Outcome>,
 }
 
 pub(crate) type LivePage = Vec<Option<Attempt>>;
@@ -69,6 +72,8 @@ pub(crate) struct Live {
     places: Vec<Option<Attempt>>,
     index: BTreeMap<AttemptId, usize>,
     free: BTreeSet<usize>,
+    /// Those that are stale or stopping.
+    void: BTreeSet<AttemptId>,
     pub dirty_pages: BTreeSet<usize>,
 }
 
@@ -85,6 +90,8 @@ impl Live {
                 None => drop(live.free.insert(place)),
             }
         }
+        let void = live.iter().filter(|attempt| attempt.phase != Phase::Valid);
+        live.void = void.map(|attempt| attempt.id.clone()).collect();
         live
     }
 
@@ -106,6 +113,7 @@ impl Live {
     pub(crate) fn remove(&mut self, id: &AttemptId) -> Option<Attempt> {
         let place = self.index.remove(id)?;
         self.free.insert(place);
+        self.void.remove(id);
         self.dirty_pages.insert(place / PER_PAGE);
         self.places[place].take()
     }
@@ -125,6 +133,7 @@ impl Live {
     pub(crate) fn remember(&mut self, id: &AttemptId, edit: impl FnOnce(&mut Attempt)) {
         if let Some(attempt) = self.index.get(id).and_then(|place| self.places[*place].as_mut()) {
             edit(attempt);
+            self.void.extend((attempt.phase != Phase::Valid).then(|| id.clone()));
         }
     }
 
@@ -139,6 +148,18 @@ impl Live {
 
     pub(crate) fn of_run<'a>(&'a self, run: &'a RunId) -> impl Iterator<Item = &'a Attempt> {
         self.from(run, &Name::default()).take_while(move |attempt| attempt.id.run == *run)
+    }
+
+    pub(crate) fn of_pipeline<'a>(&'a self, name: &'a Name) -> impl Iterator<Item = &'a Attempt> {
+        let first = RunId::new(name, Instant(i64::MIN));
+        self.from(&first, &Name::default()).take_while(move |each| each.id.run.pipeline == *name)
+    }
+
+    /// The run's attempts whose result will not count, and that may still be working.
+    pub(crate) fn void_of_run<'a>(&'a self, run: &'a RunId) -> impl Iterator<Item = &'a AttemptId> {
+        let first = || AttemptId { run: run.clone(), job: Name::default(), number: 0 };
+        let from = (!self.void.is_empty()).then(|| self.void.range(first()..));
+        from.into_iter().flatten().take_while(move |id| id.run == *run)
     }
 
     pub(crate) fn of_job<'a>(

@@ -21,7 +21,7 @@ use super::{
 use crate::{
     Error, HoldTarget, codec,
     definitions::Manifest,
-    error::{Halt, Step, all},
+    error::{Step, all},
     keys,
     ports::Key,
     table::{self, Table},
@@ -29,7 +29,7 @@ use crate::{
 };
 
 /// The engine's part of the head: the first live attempts and the starts that count against a rate.
-pub(super) type HeadBody = (Meta, LivePage, Vec<(Name, Instant)>);
+pub(crate) type HeadBody = (Meta, LivePage, Vec<(Name, Instant)>);
 
 fn head_body(table: &Table) -> Result<Option<HeadBody>, Error> {
     let body = table.body().map(postcard::from_bytes).transpose();
@@ -55,6 +55,7 @@ impl Engine {
                 last_tick: None,
                 rejections: Default::default(),
                 standing_alerts: Default::default(),
+                set_aside: Default::default(),
             };
             (meta, Vec::new(), Vec::new())
         });
@@ -63,18 +64,14 @@ impl Engine {
         let mut pages = BTreeMap::from([(0, first_page)]);
         // Backwards, so that a pipeline's ledger comes before its costs.
         for (key, bytes) in rows.iter().rev() {
-            engine
-                .take_live_row(key, bytes, &mut pages)
-                .map_err(|why| table::damaged(key, &why))?;
+            engine.take_live_row(key, bytes, &mut pages)?;
         }
         engine.live = Live::from_pages(pages);
         let mut attempts: Vec<_> = engine.live.iter().collect();
         attempts.sort_by_key(|attempt| attempt.released_at);
-        for attempt in attempts {
-            let demand = engine.dispatcher.demand(&attempt.uses);
-            engine.dispatcher.occupy(demand);
-            engine.unsent.extend((!attempt.sent).then(|| attempt.id.clone()));
-        }
+        let unsent = attempts.into_iter().filter(|attempt| !attempt.sent);
+        engine.unsent = unsent.map(|attempt| attempt.id.clone()).collect();
+        engine.reoccupy_all();
         Ok(engine)
     }
 
@@ -95,7 +92,8 @@ impl Engine {
             plan: Plan::new(Graph::of(Vec::new())),
             dispatcher: Dispatcher::default(),
             timers: Default::default(),
-            queued: Default::default(),
+            without_overlap: Default::default(),
+            sources: Default::default(),
             owing: Default::default(),
             rows: Default::default(),
             agenda: Default::default(),
@@ -110,24 +108,28 @@ impl Engine {
         key: &Key,
         bytes: &[u8],
         pages: &mut BTreeMap<usize, LivePage>,
-    ) -> Result<(), String> {
-        let number = |text: &str| text.parse::<u32>().map_err(|error| error.to_string());
+    ) -> Result<(), Error> {
+        let misnamed = || table::damaged(key, "its key names nothing that exists");
+        let number = |text: &str| text.parse::<u64>().map_err(|_| misnamed());
         if *key == keys::active_version() {
-            self.version = codec::from_json(bytes)?;
+            self.version = codec::from_json(key, bytes)?;
         } else if *key == keys::controls() {
-            self.controls = codec::from_json(bytes)?;
+            self.controls = codec::from_json(key, bytes)?;
         } else if let Some(name) = key.sort.strip_prefix(keys::LEDGER_PREFIX) {
-            let track = Track::new(codec::from_json(bytes)?);
+            let track = Track::new(codec::from_json(key, bytes)?);
             self.owing.extend((!track.ledger.owed.is_empty()).then(|| name.into()));
             self.tracks.insert(name.into(), track);
         } else if let Some(name) = key.sort.strip_prefix(keys::MEANS_PREFIX) {
-            self.tracks.get_mut(name).ok_or("no such pipeline")?.means =
-                codec::from_compact(bytes)?;
+            self.tracks.get_mut(name).ok_or_else(misnamed)?.means =
+                codec::from_compact(key, bytes)?;
         } else if let Some(page) = key.sort.strip_prefix(keys::ATTEMPTS_PREFIX) {
-            pages.insert(number(page)? as usize, codec::from_compact(bytes)?);
+            pages.insert(number(page)? as usize, codec::from_compact(key, bytes)?);
         } else if let Some(sequence) = key.sort.strip_prefix(keys::OUTBOX_PREFIX) {
-            let sequence = sequence.parse::<u64>().map_err(|error| error.to_string())?;
-            self.outbox.insert(sequence, codec::from_json(bytes)?);
+            self.outbox.insert(number(sequence)?, codec::from_json(key, bytes)?);
+        } else if let Some(names) = key.sort.strip_prefix(keys::SOURCE_PREFIX) {
+            let (pipeline, job) = names.split_once('#').ok_or_else(misnamed)?;
+            let states = self.sources.states.entry(pipeline.into()).or_default();
+            states.insert(job.into(), codec::from_json(key, bytes)?);
         }
         Ok(())
     }
@@ -182,6 +184,8 @@ impl Engine {
         for (place, ((_, digest), outline)) in
             manifest.pipelines.into_iter().zip(&outlines).enumerate()
         {
+            self.learn_imports(&digest, outline);
+            self.without_overlap.extend((!outline.overlap).then(|| outline.name.clone()));
             if let Some(track) = self.tracks.get_mut(&outline.name) {
                 track.active = Some(Active { outline: outline.clone(), digest, place });
             }
@@ -199,6 +203,7 @@ impl Engine {
         self.project =
             Arc::new(Project { pools: manifest.pools, settings: manifest.settings, pipelines });
         self.plan = Plan::new(Graph::of(outlines));
+        self.reoccupy_all();
         self.replan();
     }
 
@@ -235,10 +240,7 @@ impl Engine {
         });
         let mut cells: Vec<Cell> = all(pages)?.concat();
         if cells.len() != outline.jobs.len() {
-            return Err(Halt::Damaged(format!(
-                "the pages of {} {} do not fit its definition",
-                id.pipeline, opening.name
-            )));
+            return Err(damaged(&keys::run(id), "its pages do not fit its definition"));
         }
         // A release writes only the attempt, so a page may still say that the job is ready.
         for attempt in self.live.of_run(id).filter(|attempt| attempt.phase == Phase::Valid) {

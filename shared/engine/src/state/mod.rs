@@ -9,6 +9,7 @@ mod plan;
 pub(crate) mod rows;
 pub(crate) mod run;
 mod save;
+pub(crate) mod sources;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -17,7 +18,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use tidegate_analysis::{dispatch::Dispatcher, graph::Outline};
-use tidegate_model::{Instant, JobIx, Name, Project, limits::DEFAULT_NAMESPACE};
+use tidegate_model::{Instant, JobIx, Name, Project, launch::Location, limits::DEFAULT_NAMESPACE};
 
 use self::{
     controls::Controls,
@@ -26,10 +27,11 @@ use self::{
     plan::Plan,
     rows::Rows,
     run::{Entry, Run, RunId},
+    sources::Sources,
 };
 use crate::{
-    AttemptRecord, Reply, Version, baselines,
-    decide::{Agenda, alerts::Rejections},
+    AttemptRecord, Reply, Safeguard, Safeguards, Version, baselines,
+    decide::{Agenda, alerts::Rejections, set_aside::SetAside},
     ports::Outgoing,
     token::Signer,
 };
@@ -46,13 +48,23 @@ pub struct Host {
     /// Whether anything consumes `message` jobs. If not, they stay ready and hold no slot.
     pub messages: bool,
     pub releases: Releases,
+    /// The stack's account and region, which a binding by bare name means.
+    pub location: Option<Location>,
+    pub safeguards: Safeguards,
 }
 
 impl Host {
     /// A host that only looks, or only takes commands.
     pub fn passive(entropy: [u8; 32]) -> Self {
-        let namespace = DEFAULT_NAMESPACE.into();
-        Self { namespace, entropy, leases: false, messages: true, releases: Releases::None }
+        Self {
+            namespace: DEFAULT_NAMESPACE.into(),
+            entropy,
+            leases: false,
+            messages: true,
+            releases: Releases::None,
+            location: None,
+            safeguards: Safeguards::default(),
+        }
     }
 }
 
@@ -76,6 +88,7 @@ pub(crate) struct Meta {
     pub rejections: Rejections,
     /// Alerts about the whole namespace that still stand, by kind.
     pub standing_alerts: BTreeSet<String>,
+    pub set_aside: SetAside,
 }
 
 /// What has changed in memory since the last commit, besides pages.
@@ -126,8 +139,9 @@ pub(crate) struct Engine {
     pub dispatcher: Dispatcher<(RunId, JobIx)>,
     /// Retries, timeouts of external jobs, and the ends of optional inputs.
     pub timers: BTreeSet<(Instant, RunId, JobIx)>,
-    /// Runs kept back by `overlap: false`.
-    pub queued: BTreeSet<RunId>,
+    /// Pipelines that have had `overlap: false` in a definition that was loaded.
+    pub without_overlap: BTreeSet<Name>,
+    pub sources: Sources,
     /// Pipelines that have missed periods to open.
     pub owing: BTreeSet<Name>,
     pub rows: Rows,
@@ -138,6 +152,10 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
+    pub(crate) fn has(&self, safeguard: Safeguard) -> bool {
+        self.host.safeguards.has(safeguard)
+    }
+
     /// A run that is open and in memory.
     pub(crate) fn run(&self, id: &RunId) -> Option<&Run> {
         self.entries.get(id)?.run.as_ref()

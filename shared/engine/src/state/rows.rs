@@ -31,11 +31,11 @@ impl Rows {
     }
 
     pub(crate) fn json<T: DeserializeOwned>(&self, key: &Key) -> Step<Option<T>> {
-        self.bytes(key)?.map(codec::from_json).transpose().map_err(|why| damaged(key, &why))
+        Ok(self.bytes(key)?.map(|bytes| codec::from_json(key, bytes)).transpose()?)
     }
 
     pub(crate) fn compact<T: DeserializeOwned>(&self, key: &Key) -> Step<Option<T>> {
-        self.bytes(key)?.map(codec::from_compact).transpose().map_err(|why| damaged(key, &why))
+        Ok(self.bytes(key)?.map(|bytes| codec::from_compact(key, bytes)).transpose()?)
     }
 
     pub(crate) fn put(&mut self, key: Key, value: Vec<u8>, expires_at: Option<Instant>) {
@@ -65,5 +65,5 @@ impl Rows {
 }
 
 pub(crate) fn damaged(key: &Key, why: &str) -> Halt {
-    Halt::Damaged(format!("{}/{}: {why}", key.partition, key.sort))
+    crate::table::damaged(key, why).into()
 }

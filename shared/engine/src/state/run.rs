@@ -69,9 +69,9 @@ pub(crate) struct Opening {
     pub version: u32,
     /// The digest of the pipeline's definition in that version.
     pub definition: String,
-    /// Kept back by `overlap: false`. Once let through, a run stays so.
+    /// Its period had not ended. Until it is done again, only other early runs can use its results.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub queued: bool,
+    pub early: bool,
     /// Alerts about its jobs so far.
     #[serde(default)]
     pub alerts: u32,
@@ -107,6 +107,8 @@ pub(crate) struct Tally {
     /// Ready, running or about to retry.
     pub busy: i64,
     pub unrecorded: i64,
+    /// BI imports that wait only because a source was left unfinished.
+    pub held_imports: i64,
 }
 
 #[derive(Clone, Debug)]
@@ -152,6 +154,10 @@ impl Run {
         self.tally.pending == 0
     }
 
+    pub(crate) fn waits_for_other_runs(&self) -> bool {
+        self.tally.held_imports > 0 || self.cells.iter().any(|cell| cell.links.pending > 0)
+    }
+
     pub(crate) fn pages(&self) -> usize {
         self.cells.len().div_ceil(CELLS_PER_PAGE)
     }
@@ -172,5 +178,6 @@ impl Run {
         self.tally.bad += sign * i64::from(verdict == Verdict::Bad);
         self.tally.busy += sign * i64::from(cell.is_busy(self.outline.job(job)));
         self.tally.unrecorded += sign * i64::from(cell.attempts > cell.recorded);
+        self.tally.held_imports += sign * i64::from(cell.sources != Verdict::Good);
     }
 }

@@ -28,6 +28,6 @@ pub(super) fn further(item: &Item) -> Option<u16> {
     item.value.first_chunk().map(|mark| u16::from_le_bytes(*mark)).filter(|mark| *mark != FURTHER)
 }
 
-pub(super) fn payload(item: &Item) -> &[u8] {
+pub(crate) fn payload(item: &Item) -> &[u8] {
     item.value.get(size_of::<u16>()..).unwrap_or_default()
 }

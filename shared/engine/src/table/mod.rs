@@ -13,12 +13,9 @@ use serde::{Deserialize, Serialize};
 use tidegate_model::{Instant, Millis};
 
 use crate::{
-    Error, codec, keys,
+    Error, FORMAT_VERSION, codec, keys,
     ports::{Item, Key, Scan, Store, Write},
 };
-
-/// The version of everything that is stored. It is the head's first two bytes.
-pub const FORMAT_VERSION: u16 = 1;
 
 /// A transaction this old is fully visible, and its items may have begun to expire.
 const SETTLED_AFTER: Millis = Millis::hours(1);
@@ -33,14 +30,14 @@ pub(crate) struct Row {
 pub(crate) type Changes = BTreeMap<Key, Option<Row>>;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-struct Head {
+pub(crate) struct Head {
     committed_at: Instant,
     /// The other keys of the last transaction, and whether each was written or deleted.
     last: Vec<(Key, bool)>,
     journal: Option<Journal>,
     recording: Option<redo::Recording>,
     /// The engine's own part.
-    body: Vec<u8>,
+    pub body: Vec<u8>,
 }
 
 /// A commit too large for one transaction: decided, and copied into place up to `done`.
@@ -68,13 +65,14 @@ impl Table {
         let Some(item) = store.get(&[keys::head()]).await?.pop().flatten() else {
             return Ok(Self::default());
         };
+        // Every release looks for the format here, before it reads anything else.
         let (format, rest) =
             item.value.split_first_chunk().ok_or_else(|| damaged(&item.key, "too short"))?;
         let format = u16::from_le_bytes(*format);
         if format > FORMAT_VERSION {
             return Err(Error::NewerFormat(format));
         }
-        let head = codec::from_compact(rest).map_err(|why| damaged(&item.key, &why))?;
+        let head = codec::from_compact(&item.key, rest)?;
         Ok(Self { revision: Some(item.version), head, ..Self::default() })
     }
 
@@ -91,7 +89,7 @@ impl Table {
             let key = keys::journal(&journal.name);
             // Gone means that another writer has just finished it.
             let bytes = table.get_one(store, &key).await?.ok_or(Error::Moved)?;
-            table.journal = codec::from_compact(&bytes).map_err(|why| damaged(&key, &why))?;
+            table.journal = codec::from_compact(&key, &bytes)?;
         }
         Ok(table)
     }
@@ -218,5 +216,5 @@ pub(crate) fn damaged(key: &Key, why: &str) -> Error {
 
 /// Reads a JSON row that is known to fit one item.
 pub(crate) fn whole<T: serde::de::DeserializeOwned>(item: &Item) -> Result<T, Error> {
-    codec::from_json(chunks::payload(item)).map_err(|why| damaged(&item.key, &why))
+    codec::from_json(&item.key, chunks::payload(item))
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tidegate_model::{Instant, Millis};
 
-use super::{Head, Table, chunks, commit::head_item, damaged};
+use super::{Head, Table, chunks, commit::head_item};
 use crate::{
     Error, codec, keys,
     ports::{Item, Scan, Store, Write},
@@ -81,9 +81,7 @@ impl Table {
         for (key, bytes) in
             self.scan(store, &bounds).await?.into_iter().filter(|(key, _)| *key != keys::redo(to))
         {
-            writes.extend(
-                codec::from_compact::<Vec<Write>>(&bytes).map_err(|why| damaged(&key, &why))?,
-            );
+            writes.extend(codec::from_compact::<Vec<Write>>(&key, &bytes)?);
         }
         Ok(writes)
     }

@@ -8,14 +8,15 @@ use tidegate_model::{Instant, JobIx, Millis, Name, Period, Pipeline};
 
 use super::Reader;
 use crate::{
-    Error, Hold, Origin, RunId, Signature,
-    decide::{jobs::Restraint, links::Found},
+    Error, Hold, Origin, Outcome, RunId, Signature,
+    decide::{imports::HeldBy, jobs::Restraint, links::Found},
     error::{Step, all},
     ports::Store,
     state::{
         Engine,
         cell::{State, Verdict},
         live::{Attempt, Consumer, Phase},
+        sources::Unfinished,
     },
 };
 
@@ -140,6 +141,24 @@ pub enum Blocker {
     PreviousRun(RunId),
     /// An attempt that no longer counts has not ended yet.
     EarlierAttempt,
+    /// A BI import waits for a source, in whatever period. It is running or, being of a better rank,
+    /// about to.
+    Source {
+        run: RunId,
+        job: Name,
+    },
+    /// A BI import waits because a source's last attempt ended like this.
+    UnfinishedSource {
+        run: RunId,
+        job: Name,
+        outcome: Outcome,
+        retrying: bool,
+    },
+    /// A source waits for a BI import that is running, or is next in line.
+    Import {
+        run: RunId,
+        job: Name,
+    },
     /// This host does not release it.
     NoConsumer,
     /// It is in line at `place`, counted from 1. With no obstacle, only a scheduler is lacking.
@@ -226,7 +245,7 @@ impl Engine {
             valid: run.verdict(index) == Verdict::Good,
             blocked: state == JobState::Waiting
                 && !job.always
-                && cell.needs.bad + cell.links.bad > 0,
+                && (cell.needs.bad + cell.links.bad > 0 || cell.sources == Verdict::Bad),
             stale: cell.stale || cell.state == State::Stale,
             degraded: cell.degraded,
             unmet_inputs: cell.needs.pending + cell.needs.bad + cell.links.pending + cell.links.bad,
@@ -261,7 +280,15 @@ impl Engine {
             return Ok(Vec::new());
         };
         let (cell, external) = (run.cell(ix), run.outline.job(ix).is_external());
+        let unfinished = |source: HeldBy<Unfinished>| {
+            let Unfinished { outcome, retrying, .. } = source.detail;
+            Blocker::UnfinishedSource { run: source.run, job: source.job, outcome, retrying }
+        };
         Ok(match cell.state {
+            _ if cell.sources != Verdict::Good => {
+                self.unfinished_sources(id, ix).into_iter().map(unfinished).collect()
+            }
+            State::Succeeded if cell.stopping => vec![Blocker::EarlierAttempt],
             State::Waiting | State::Blocked => self.unmet_inputs(id, ix)?,
             State::Succeeded if run.verdict(ix) != Verdict::Good => self.unmet_inputs(id, ix)?,
             State::Ready | State::Overdue if external => vec![Blocker::Report],
@@ -297,18 +324,44 @@ impl Engine {
         Ok(needs.chain(links).collect())
     }
 
+    /// The source that a ready BI import waits for, or the import that a ready source waits for.
+    pub(super) fn conflict_blocker(&self, id: &RunId, ix: JobIx) -> Option<Blocker> {
+        let (demand, _) = self.run(id)?.offers.get(&ix)?;
+        let conflict = self.dispatcher.conflict(*demand, self.now)?;
+        let (run, job) = match conflict.reserved_by {
+            Some((run, job)) => (run.clone(), self.run(&run)?.outline.job(job).name.clone()),
+            None => {
+                let attempt = self.attempts_against(conflict.sources, conflict.is_reader).pop()?;
+                (attempt.run.clone(), attempt.job.clone())
+            }
+        };
+        Some(if conflict.is_reader {
+            Blocker::Source { run, job }
+        } else {
+            Blocker::Import { run, job }
+        })
+    }
+
     fn ready_blocker(&self, id: &RunId, ix: JobIx) -> Option<Blocker> {
         if let Some(restraint) = self.restraint(id, ix) {
             return Some(match restraint {
                 Restraint::Paused(by) => Blocker::Paused(by.clone()),
                 Restraint::Held(hold) => Blocker::Held(hold.clone()),
                 Restraint::BackfillPaused(name) => Blocker::BackfillPaused(name.clone()),
-                Restraint::PreviousRun => {
-                    Blocker::PreviousRun(RunId::new(&id.pipeline, self.run_ahead(id)?))
+                Restraint::PreviousRun => match self.run_ahead(id) {
+                    Some(ahead) => Blocker::PreviousRun(RunId::new(&id.pipeline, ahead)),
+                    None => Blocker::NoConsumer,
+                },
+                Restraint::StartedSource => {
+                    let HeldBy { run, job, .. } = self.started_source(id, ix)?;
+                    Blocker::Source { run, job }
                 }
                 Restraint::EarlierAttempt => Blocker::EarlierAttempt,
                 Restraint::NotThisHost => Blocker::NoConsumer,
             });
+        }
+        if let Some(conflict) = self.conflict_blocker(id, ix) {
+            return Some(conflict);
         }
         let run = self.run(id)?;
         let &(demand, rank) = run.offers.get(&ix)?;

@@ -92,6 +92,11 @@ impl Reader {
             .ok_or_else(|| self.engine().unknown_pipeline(pipeline))
     }
 
+    /// Refuses a period that has not ended, in the words that the scheduler would.
+    pub fn check_ended(&self, run: &RunId) -> Result<(), String> {
+        self.engine().check_ended(run)
+    }
+
     /// Every run that has not fully succeeded.
     pub fn unfinished_runs(&self) -> Vec<RunId> {
         let engine = self.engine();
@@ -231,10 +236,8 @@ impl Reader {
         store: &impl Store,
         scan: Scan,
     ) -> Result<Vec<(Key, T)>, Error> {
-        let decode = |(key, bytes): (Key, Vec<u8>)| match codec::from_json(&bytes) {
-            Ok(value) => Ok((key, value)),
-            Err(why) => Err(table::damaged(&key, &why)),
-        };
+        let decode =
+            |(key, bytes): (Key, Vec<u8>)| codec::from_json(&key, &bytes).map(|value| (key, value));
         self.session.table.scan(store, &scan).await?.into_iter().map(decode).collect()
     }
 
@@ -264,9 +267,7 @@ impl Engine {
 pub async fn reply(store: &impl Store, request: &str) -> Result<Option<Reply>, Error> {
     let key = keys::reply(request);
     let bytes = Table::open(store, Instant::default(), true).await?.get_one(store, &key).await?;
-    bytes
-        .map(|bytes| codec::from_json(&bytes).map_err(|why| table::damaged(&key, &why)))
-        .transpose()
+    bytes.map(|bytes| codec::from_json(&key, &bytes)).transpose()
 }
 
 /// The stored revision: a cheap way to learn whether anything has changed.

@@ -333,3 +333,14 @@ fn a_report_that_claims_an_early_end_does_not_hide_another_jobs_late_one() {
     world.send(Report { finished_at: Some(at("2026-06-02T05:00")), ..report });
     assert_eq!(world.settled("p")[0].finished_at, Some(at("2026-06-02T06:10")));
 }
+
+#[test]
+fn an_early_run_does_not_meet_the_deadline_of_the_real_one() {
+    let mut world = embedded(EVE, &(chain("06:00", "0s") + "manual: true"));
+    world.order(Command::StartEarly(world.select("p 2026-06-01").run));
+    world.drain();
+    assert_eq!(world.settled("p").len(), 0);
+    world.tick(MIDNIGHT);
+    world.finish("p.a 2026-06-01", Status::Failed);
+    assert_eq!(world.notices().len(), 1);
+}

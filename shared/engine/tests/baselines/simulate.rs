@@ -21,7 +21,7 @@ fn rehearsal(yaml: &str) -> Rehearsal {
     Rehearsal::new(&parse_str(yaml).unwrap(), &runs(yaml), &BTreeMap::new(), at(OPENS)).unwrap()
 }
 
-/// Three pipelines with edges between them, two pools, wide jobs and baselines.
+/// Three pipelines with edges between them, two pools, wide jobs, BI imports and baselines.
 fn random_project(rng: &mut Rng) -> String {
     let mut yaml = format!("pools: {{default: {}, db: 2}}\n", rng.u32(2..5));
     let mut earlier = Vec::<String>::new();
@@ -32,8 +32,9 @@ fn random_project(rng: &mut Rng) -> String {
             let uses = ["default: 1", "default: 1", "default: 2", "db: 1", "db: 1, default: 1"]
                 [rng.usize(..5)];
             let (estimate, needs) = (rng.u32(0..6), needs.join(", "));
+            let is_import = rng.u8(..5) == 0;
             yaml += &format!(
-                "  j{job}: {{run: x, estimate: {estimate}m, uses: {{{uses}}}, needs: [{needs}]}}\n"
+                "  j{job}: {{run: x, bi_import: {is_import}, estimate: {estimate}m, uses: {{{uses}}}, needs: [{needs}]}}\n"
             );
             earlier.push(format!("{pipeline}.j{job}"));
         }
@@ -91,4 +92,36 @@ fn an_input_outside_the_periods_is_taken_to_be_there_and_is_named() {
     assert_eq!(rehearsal.play(Order::Priority).makespan, Millis::minutes(61));
     let assumed = rehearsal.assumed.iter().map(|job| (job.name_from("q"), job.period.start));
     assert_eq!(assumed.collect::<Vec<_>>(), [("p.a".into(), at("2026-05-31T00:00"))]);
+}
+
+/// The longest time from a period's end to its import's, over the first `hours` periods.
+fn longest_delay(yaml: &str, hours: i64) -> Millis {
+    let project = parse_str(yaml).unwrap();
+    let start = |hour| at("2026-06-01T00:00") + Millis::hours(hour);
+    let runs: Vec<_> = (0..hours).map(|hour| RunId::new(&"p".into(), start(hour))).collect();
+    let rehearsal = Rehearsal::new(&project, &runs, &BTreeMap::new(), start(hours)).unwrap();
+    let simulation = rehearsal.play(Order::Priority);
+    let imports = simulation.jobs.iter().filter(|played| played.job.job == "bi");
+    assert_eq!(imports.clone().count(), runs.len());
+    imports.map(|played| played.end - played.job.period.end).max().unwrap()
+}
+
+#[test]
+fn the_delay_of_an_hourly_import_stays_bounded_although_its_runs_last_three_hours() {
+    let one_job = "c: {run: x, estimate: 175m}";
+    let three_jobs = "a: {run: x, estimate: 1h}, b: {run: x, estimate: 1h, needs: a},
+        c: {run: x, estimate: 55m, needs: b}";
+    for jobs in [one_job, three_jobs] {
+        let yaml = |reads| {
+            let import = format!("bi: {{run: x, estimate: 5m, needs: all, reads: {reads}}}");
+            format!("{{pipeline: p, schedule: hourly, jobs: {{{jobs}, {import}}}}}")
+        };
+        assert_eq!(longest_delay(&yaml("period"), 48), Millis::hours(3));
+        let [two_days, ten_days] = [48, 240].map(|hours| longest_delay(&yaml("all"), hours));
+        println!("{two_days} {ten_days}");
+        assert!(
+            two_days > Millis::hours(3) && ten_days <= Millis::hours(7),
+            "{two_days}, {ten_days}"
+        );
+    }
 }

@@ -64,8 +64,8 @@ fn any_damage_to_a_snapshot_is_noticed() {
         assert!(Snapshot::from_bytes(&damaged).is_err());
     }
     let mut newer = file;
-    newer[18] = 2;
-    assert_eq!(Snapshot::from_bytes(&newer), Err(SnapshotError::State(Error::NewerFormat(2))));
+    newer[18] = 99;
+    assert_eq!(Snapshot::from_bytes(&newer), Err(SnapshotError::State(Error::NewerFormat(99))));
 }
 
 /// What a point-in-time restore can leave: one partition as it was before the last result.

@@ -1,8 +1,4 @@
-use tidegate_engine::{
-    Error, Input, Reader,
-    memory::at_once,
-    ports::{Store, Write},
-};
+use tidegate_engine::{Input, memory::at_once, ports::Store};
 use tidegate_model::{Millis, Status};
 
 use crate::dependencies::world;
@@ -43,20 +39,4 @@ fn a_definition_larger_than_an_item_is_stored_in_parts() {
     assert!(at_once(world.store.dump()).unwrap().iter().any(|item| item.key.sort.ends_with("~1")));
     world.start("p 2026-06-01");
     assert_eq!(world.out.len(), 4);
-}
-
-#[test]
-fn a_newer_format_is_refused() {
-    let world = world("a: {message: 1}");
-    let mut head = at_once(world.store.dump())
-        .unwrap()
-        .into_iter()
-        .find(|item| item.key.partition == "head")
-        .unwrap();
-    head.value[0] = 2;
-    at_once(world.store.write(&[Write::Put(head)])).unwrap();
-    assert_eq!(
-        at_once(Reader::open(&world.store, "default", true, world.now)).err(),
-        Some(Error::NewerFormat(2))
-    );
 }

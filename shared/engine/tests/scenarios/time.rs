@@ -42,11 +42,12 @@ fn nothing_runs_until_the_first_period_ends_after_apply() {
 
 #[test]
 fn a_manual_start_causes_no_catch_up_and_is_the_scheduled_run() {
-    let mut world = World::new("2026-06-10T14:00", &with_schedule("daily"));
+    let mut world =
+        World::new("2026-06-11T01:00", &format!("start_after: 6h\n{}", with_schedule("daily")));
     world.start("p 2026-06-01");
     world.start("p 2026-06-10");
     world.drain();
-    world.tick("2026-06-11T00:00");
+    world.tick("2026-06-11T06:00");
     assert_eq!(world.released, ["p.a 2026-06-01", "p.a 2026-06-10"]);
 }
 
@@ -252,5 +253,6 @@ fn a_queued_run_that_was_marked_done_holds_up_nothing() {
     world.start("p 2026-06-01T01:00");
     world.order(Command::MarkDone(world.select("p 2026-06-01T01:00")));
     world.start("p 2026-06-01T02:00");
-    assert_eq!(world.running(), ["p.a 2026-06-01T00:00+00:00", "p.a 2026-06-01T02:00+00:00"]);
+    assert_eq!(world.running().len(), 1);
+    assert_eq!(world.drain(), ["p.a 2026-06-01T00:00+00:00", "p.a 2026-06-01T02:00+00:00"]);
 }

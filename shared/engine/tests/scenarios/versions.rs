@@ -132,3 +132,83 @@ fn a_job_that_gains_an_input_in_another_pipeline_waits_for_it_again() {
     world.start("q 2026-06-01");
     assert_eq!(world.drain(), ["q.x 2026-06-01", "p.load 2026-06-01", "p.bi 2026-06-01"]);
 }
+
+#[test]
+fn a_new_version_makes_no_void_success_valid() {
+    let jobs = |b: &str| format!("a: {{message: 1}}, b: {{{b}}}, bi: {{message: 1, needs: b}}");
+    for (before, after) in [
+        ("external: true, needs: a", "message: 1, needs: a"),
+        ("external: true, needs: a", "external: true"),
+        ("message: 1, always: true, needs: a", "message: 1, needs: a"),
+        ("message: 1, always: true, needs: a", "message: 1"),
+    ] {
+        let mut world = world(&jobs(before));
+        world.start("p 2026-06-01");
+        world.finish("p.a 2026-06-01", Status::Failed);
+        world.post("p.b 2026-06-01", Status::Succeeded);
+        world.drain();
+        assert_eq!(world.job("p.b 2026-06-01").state, JobState::Succeeded);
+        world.apply(&daily(&[("p", &jobs(after))]));
+        world.run_again("p 2026-06-01");
+        assert!(!world.job("p.b 2026-06-01").valid, "{before} to {after}");
+        assert_eq!(world.missing("p.bi 2026-06-01"), ["p.b 2026-06-01"]);
+    }
+}
+
+#[test]
+fn a_new_shard_shuts_what_follows_in_other_pipelines() {
+    let yaml = |shards: &str| {
+        let score = format!("score: {{message: 1{shards}}}");
+        daily(&[
+            ("p", &score),
+            ("q", "total: {message: 1, needs: p.score}, bi: {message: 1, needs: all}"),
+        ])
+    };
+    for before in ["", ", shards: [eu]"] {
+        let mut world = crate::world::World::new("2026-07-01T12:00", &yaml(before));
+        world.start("p 2026-06-01");
+        world.start("q 2026-06-01");
+        world.drain();
+        world.apply(&yaml(", shards: [eu, us]"));
+        world.run_again("p 2026-06-01");
+        assert!(world.job("q.bi 2026-06-01").stale);
+        assert!(world.drain().ends_with(&[
+            "p.score[us] 2026-06-01".into(),
+            "q.total 2026-06-01".into(),
+            "q.bi 2026-06-01".into()
+        ]));
+    }
+}
+
+#[test]
+fn a_job_that_gains_an_input_is_redone_if_it_began_before_that_had_finished() {
+    let jobs = |needs| {
+        format!("a: {{message: 1}}, gate: {{external: true}}, b: {{message: 1, needs: [{needs}]}}")
+    };
+    for (a_was_first, redone) in [(true, 0), (false, 1)] {
+        let mut world = world(&jobs("gate"));
+        world.start("p 2026-06-01");
+        if a_was_first {
+            world.drain();
+        }
+        world.post("p.gate 2026-06-01", Status::Succeeded);
+        world.wait(Millis::minutes(1));
+        world.drain();
+        world.apply(&daily(&[("p", &jobs("a"))]));
+        world.run_again("p 2026-06-01");
+        assert_eq!(world.drain().len(), redone);
+    }
+}
+
+#[test]
+fn swapping_one_unmet_input_for_another_is_a_gain() {
+    let jobs = |needs| {
+        format!("a: {{external: true}}, b: {{external: true}}, c: {{message: 1, needs: {needs}}}")
+    };
+    let mut world = world(&jobs("a"));
+    world.start("p 2026-06-01");
+    world.order(Command::MarkDone(world.select("p.c 2026-06-01")));
+    world.apply(&daily(&[("p", &jobs("b"))]));
+    world.run_again("p 2026-06-01");
+    assert_eq!(world.missing("p.c 2026-06-01"), ["p.b 2026-06-01"]);
+}

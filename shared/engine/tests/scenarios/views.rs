@@ -25,10 +25,6 @@ jobs:
   bi_import: {run: x, needs: [total], bi_import: true, estimate: 5m}
 ";
 
-fn why(world: &World, job: &str) -> Why {
-    at_once(world.reader().why(&world.store, &world.select(job))).unwrap().unwrap()
-}
-
 fn kinds(why: &Why) -> Vec<CauseKind> {
     why.causes.iter().map(|cause| cause.kind).collect()
 }
@@ -59,7 +55,7 @@ jobs:\n  file: {external: true}\n  load: {run: x, needs: [file]}\n  report: {run
     world.now = at("2026-06-02T02:00");
     world.post("sales.file 2026-06-01", Status::Succeeded);
     world.now = at("2026-06-02T02:30");
-    let waiting = why(&world, "sales.report 2026-06-01");
+    let waiting = world.why("sales.report 2026-06-01");
     assert_eq!(
         waiting.causes[0].text,
         "sales.load 2026-06-01 is number 1 in line for the pool default, and has waited 30 minutes"
@@ -70,7 +66,7 @@ jobs:\n  file: {external: true}\n  load: {run: x, needs: [file]}\n  report: {run
     finish(&mut world, "sales.load 2026-06-01", "2026-06-02T03:30");
     finish(&mut world, "sales.report 2026-06-01", "2026-06-02T03:35");
     world.tick("2026-06-02T09:00");
-    let why = why(&world, "sales.report 2026-06-01");
+    let why = world.why("sales.report 2026-06-01");
     assert!(why.done && why.causes.is_empty());
     let told: Vec<_> =
         why.past.iter().map(|each| format!("{}: {}", each.label.target(), each.text)).collect();
@@ -96,11 +92,11 @@ fn time_under_a_hold_is_not_blamed_on_the_pool() {
     let target = HoldTarget::Job(JobRef { pipeline: "p".into(), job: "a".into() });
     world.order(Command::Hold { target, until: Some(at("2026-06-02T02:00")) });
     world.start("p 2026-06-01");
-    assert_eq!(why(&world, "p.a 2026-06-01").command.unwrap(), "tidegate unhold p.a");
-    assert_eq!(kinds(&why(&world, "p 2026-06-01")), [CauseKind::Held, CauseKind::NoWorker]);
+    assert_eq!(world.why("p.a 2026-06-01").command.unwrap(), "tidegate unhold p.a");
+    assert_eq!(kinds(&world.why("p 2026-06-01")), [CauseKind::Held, CauseKind::NoWorker]);
     world.tick("2026-06-02T02:00");
     finish(&mut world, "p.a 2026-06-01", "2026-06-02T02:05");
-    let past = why(&world, "p.a 2026-06-01").past;
+    let past = world.why("p.a 2026-06-01").past;
     assert_eq!((past[0].kind, &*past[0].text), (StretchKind::Held, "60 minutes held by ada"));
     assert_eq!(past[1].kind, StretchKind::Running);
 }
@@ -111,7 +107,7 @@ fn missing_hours_are_named_as_ranges() {
     deliver_hours(&mut world, (0..24).filter(|hour| ![3, 4, 5, 13, 20].contains(hour)));
     world.start("clicks 2026-06-01T20:00");
     world.start("sales 2026-06-01");
-    let why = why(&world, "sales.bi_import 2026-06-01");
+    let why = world.why("sales.bi_import 2026-06-01");
     assert_eq!(kinds(&why), [CauseKind::NotOpened, CauseKind::Report]);
     assert_eq!(
         why.causes[0].text,
@@ -126,7 +122,7 @@ fn a_period_without_a_run_says_what_it_waits_for() {
     let yaml =
         "pipeline: p\nschedule: daily\nstart_after: 6h\nsince: 2026-05-01\njobs:\n  a: {run: x}";
     let mut world = World::new("2026-06-01T12:00", yaml);
-    let cause = |world: &World, period: &str| why(world, &format!("p.a {period}")).causes.remove(0);
+    let cause = |world: &World, period: &str| world.why(&format!("p.a {period}")).causes.remove(0);
     assert_eq!(
         cause(&world, "2026-06-01").text,
         "p.a 2026-06-01 is not due until 2026-06-02 06:00, in 18h"
@@ -142,7 +138,7 @@ fn a_period_without_a_run_says_what_it_waits_for() {
     assert_eq!(cause(&world, "2026-06-01").command.unwrap(), "tidegate resume p");
     world.order(Command::Skip(world.select("p 2026-06-01")));
     assert_eq!(cause(&world, "2026-06-01").kind, CauseKind::SkippedPeriod);
-    assert_eq!(why(&world, "p.a 2026-06-01").by_hand[0].text, "p 2026-06-01 is skipped");
+    assert_eq!(world.why("p.a 2026-06-01").by_hand[0].text, "p 2026-06-01 is skipped");
 }
 
 #[test]
@@ -152,7 +148,7 @@ fn the_walk_goes_through_the_run_ahead_to_what_holds_that_up() {
     world.start("p 2026-06-01");
     finish(&mut world, "p.a 2026-06-01", "2026-06-05T01:01");
     world.start("p 2026-06-02");
-    let why = why(&world, "p.a 2026-06-02");
+    let why = world.why("p.a 2026-06-02");
     assert_eq!(kinds(&why), [CauseKind::Report, CauseKind::PreviousRun]);
     assert_eq!(why.causes[0].periods[0].from, "2026-06-01");
 }
@@ -234,6 +230,6 @@ fn thousands_of_causes_are_counted_and_few_spelled_out() {
     let yaml = format!("pipeline: p\nschedule: daily\njobs:\n{jobs}  bi: {{run: x, needs: all}}");
     let mut world = World::new("2026-06-02T01:00", &yaml);
     world.start("p 2026-06-01");
-    let why = why(&world, "p.bi 2026-06-01");
+    let why = world.why("p.bi 2026-06-01");
     assert_eq!((why.causes.len(), why.more[&CauseKind::Pool]), (14, 2986));
 }

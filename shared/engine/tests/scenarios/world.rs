@@ -10,7 +10,7 @@ use tidegate_engine::{
     memory::{MemoryOutbox, MemoryStore, at_once},
     ports::{Capacity, Outgoing},
     upload,
-    view::{Blocker, JobView, RunView},
+    view::{Blocker, JobView, RunView, Why},
 };
 use tidegate_model::{
     Alert, Instant, Millis, Release, Report, Status, Subject, project::parse_str,
@@ -30,6 +30,7 @@ pub struct World {
     /// Every release so far, as `pipeline.job period`.
     pub released: Vec<String>,
     pub stopped: Vec<String>,
+    pub withdrawn: Vec<String>,
     pub alerts: Vec<Alert>,
 }
 
@@ -46,6 +47,7 @@ fn gist(message: &Outgoing) -> String {
     match message {
         Outgoing::Release { release, .. } => format!("{} {:?}", release.token, release.inputs),
         Outgoing::Stop(release) => format!("stop {}", release.token),
+        Outgoing::Withdraw(release) => format!("withdraw {}", release.token),
         Outgoing::Alert(alert) => alert.summary.clone(),
     }
 }
@@ -71,6 +73,7 @@ impl World {
             out: Vec::new(),
             released: Vec::new(),
             stopped: Vec::new(),
+            withdrawn: Vec::new(),
             alerts: Vec::new(),
         };
         world.apply(yaml);
@@ -111,6 +114,7 @@ impl World {
                     self.out.push(release);
                 }
                 Outgoing::Stop(release) => self.stopped.push(label(&release)),
+                Outgoing::Withdraw(release) => self.withdrawn.push(label(&release)),
                 Outgoing::Alert(alert) => self.alerts.push(alert),
             }
         }
@@ -164,6 +168,15 @@ impl World {
         self.order(Command::Start(self.select(run).run));
     }
 
+    /// As `tidegate run` does: the active version, and whatever has not succeeded.
+    pub fn run_again(&mut self, run: &str) {
+        self.order(Command::Run(vec![self.select(run).run]));
+    }
+
+    pub fn why(&self, job: &str) -> Why {
+        at_once(self.reader().why(&self.store, &self.select(job))).unwrap().unwrap()
+    }
+
     pub fn rerun(&mut self, job: &str) {
         let selection = self.select(job);
         self.order(Command::Rerun {
@@ -185,6 +198,16 @@ impl World {
 
     pub fn post(&mut self, job: &str, status: Status) -> Turn {
         self.send(self.external(job, status))
+    }
+
+    /// A report with its own times, each a time of day on 2 June or empty.
+    pub fn timed(&self, job: &str, status: Status, started: &str, finished: &str) -> Report {
+        let time = |text: &str| (!text.is_empty()).then(|| at(&format!("2026-06-02T{text}")));
+        Report {
+            started_at: time(started),
+            finished_at: time(finished),
+            ..self.external(job, status)
+        }
     }
 
     pub fn revise(&mut self, job: &str, revision: &str) {
@@ -227,12 +250,13 @@ impl World {
     }
 
     pub fn lease(&self, release: &Release, holder: &str) -> Result<String, String> {
-        let request = LeaseRequest { token: release.token.clone(), holder: holder.into() };
+        let request = LeaseRequest::new(&release.token, holder);
         let ask = |store| at_once(Leases::new(LEASE).answer(store, &request, self.now)).unwrap();
         assert_eq!(ask(&self.cold_store), ask(&self.store));
         match ask(&self.store) {
             LeaseReply::Granted { proof, .. } => Ok(proof),
             LeaseReply::Refused { reason } => Err(reason),
+            LeaseReply::Inputs(_) => panic!("a claim was answered with inputs"),
         }
     }
 

@@ -13,6 +13,7 @@ pub struct Timing {
     pub logical: Bound,
     /// Whether `logical` rests on a version of Airflow that nothing states.
     pub is_assumed: bool,
+    pub has_schedule: bool,
 }
 
 impl Timing {
@@ -42,8 +43,12 @@ struct Timetable {
 pub fn apply(dag: &Dag, stated: Option<AirflowVersion>, pipeline: &mut Pipeline) -> Timing {
     let version = stated.or(dag.version);
     let daily = Schedule::parse("daily", "UTC").expect("a fixed schedule");
-    let mut timing =
-        Timing { calendar: Calendar::new(daily), logical: Bound::Start, is_assumed: false };
+    let mut timing = Timing {
+        calendar: Calendar::new(daily),
+        logical: Bound::Start,
+        is_assumed: false,
+        has_schedule: false,
+    };
     let Some(setting) = dag.settings.get("schedule") else { return timing };
     let read = timetable(&setting.value, dag).and_then(|timetable| {
         let Some(timetable) = timetable else { return Ok(None) };
@@ -62,6 +67,7 @@ pub fn apply(dag: &Dag, stated: Option<AirflowVersion>, pipeline: &mut Pipeline)
                 calendar: Calendar::new(schedule),
                 logical: timetable.logical.unwrap_or(by_version),
                 is_assumed: timetable.logical.is_none() && version.is_none(),
+                has_schedule: true,
             };
             apply_range(dag, version, &timing, pipeline);
         }

@@ -29,11 +29,15 @@ pub fn job(task: &Task, named: &Named, context: &Context) -> Job {
         job.estimate = Some(Millis::ZERO);
     }
     if context.options.shadow {
+        // The listener reports a DAG that has no schedule under the day on which it runs.
+        job.early = !named.timing.has_schedule;
         return job;
     }
     if only_joins {
         job.work = Work::nothing();
     } else if task.is_sensor {
+        // A sensor asks whether something exists, and not since when.
+        job.early = true;
         job.note(
             &task.place,
             format!("`{}` is now an external job; have its event posted", task.operator),
@@ -74,7 +78,10 @@ fn work(task: &Task, named: &Named, job: &mut Job) -> Work {
         format!("the mapped `{}` is one job", task.operator)
     } else if task.operator == "BashOperator" {
         match command::bash(task, named, job) {
-            Ok(command) => return Work::Run(command),
+            Ok(command) => {
+                job.plain_bash = true;
+                return Work::Run(command);
+            }
             Err(cause) => cause,
         }
     } else {

@@ -35,6 +35,7 @@ pub fn job(definition: &Definition, activity: &Object, name: &str, pipeline: &Pi
     match command {
         Ok(command) => {
             job.work = Work::Run(command);
+            job.plain_bash = true;
             scrubber.report(&mut job, &activity.place);
         }
         Err(cause) => job.note(

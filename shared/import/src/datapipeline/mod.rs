@@ -139,6 +139,8 @@ impl<'a> Graph<'a> {
 
     fn external(&self, object: &Object) -> Job {
         let mut job = Job::new(self.names[object.id].clone(), object.place.clone(), Work::External);
+        // A precondition or a data node asks whether something exists, and not since when.
+        job.early = true;
         let kind = self.definition.kind(object);
         job.note(
             &object.place,

@@ -3,10 +3,6 @@
 mod bound;
 mod scrubber;
 
-use std::sync::LazyLock;
-
-use regex_lite::Regex;
-
 pub use bound::Bound;
 pub use scrubber::Scrubber;
 
@@ -57,29 +53,19 @@ pub fn dedent(text: &str) -> String {
     text.split_inclusive('\n').map(|line| &line[common.min(indent(line))..]).collect()
 }
 
-/// A command for `sh` that does what the Bash script does. A plain one stays as it was written.
+/// A command for `shell: bash` that does what the Bash script does.
 pub fn bash(script: &[Piece]) -> String {
-    let script = joined(script);
-    let needs_bash =
-        |piece: &Piece| matches!(piece, Piece::Text(text) if NEEDS_BASH.is_match(text));
-    match &embedded(&script)[..] {
+    let command = match &embedded(&joined(script))[..] {
         [] => "true".into(),
         [Piece::Text(text)] if text.trim().is_empty() => "true".into(),
-        [Piece::Text(text)] if !script.iter().any(needs_bash) => text.trim().into(),
+        // White space after a backslash, or at the end of a here-document, means something.
+        [Piece::Text(text)] if text.contains('\\') || text.contains("<<") => text.clone(),
+        [Piece::Text(text)] => text.trim().into(),
         pieces => format!("bash -c {}", word(pieces)),
-    }
+    };
+    // To the source it was a comment, and here it would name the interpreter.
+    command.strip_prefix("#!").map_or(command.clone(), |rest| format!("# !{rest}"))
 }
-
-/// Whatever Bash and a plain `sh` may read differently.
-static NEEDS_BASH: LazyLock<Regex> = LazyLock::new(|| {
-    let syntax = r#"[\\`(){}\[\]]|<<|&>|\|&|>&[^12]|\+=|\$['"]"#;
-    let commands = "source|declare|typeset|let|shopt|pushd|popd|mapfile|readarray|read|time|trap\
-                    |ulimit|pipefail|select|function|disown|printf";
-    let options = r"\becho +-[neE]|\btest .*==";
-    let variables = r"\$(?:BASH|RANDOM|SECONDS|PIPESTATUS|HOSTNAME|E?UID|OSTYPE)";
-    Regex::new(&format!(r"{syntax}|\b(?:{commands})(?:\s|;|$)|{options}|{variables}"))
-        .expect("a fixed pattern")
-});
 
 /// The script with each expansion written into it, quoted to suit its place, so that the value
 /// stays text. Past a here-document or the like, expansions are left for the outer shell to

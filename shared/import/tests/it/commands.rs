@@ -15,7 +15,7 @@ pub fn output(command: &str, variables: &[(&str, &str)]) -> String {
         ("TIDEGATE_PERIOD_START", "2026-06-01T00:00:00Z"),
         ("TIDEGATE_PERIOD_END", "2026-06-02T00:00:00Z"),
     ];
-    let mut shell = Command::new("/bin/sh");
+    let mut shell = Command::new("bash");
     shell
         .args(["-c", command])
         .current_dir(folder.path())
@@ -61,6 +61,20 @@ fn a_plain_command_is_left_as_it_was() {
         bash("./load.sh --day=today | tee \"$LOG\" ", "").command("d.a"),
         "./load.sh --day=today | tee \"$LOG\""
     );
+}
+
+#[test]
+fn a_command_keeps_the_plain_bash_that_airflow_gave_it() {
+    let import = bash("#!/usr/bin/python3\nfalse | cat\nfalse\necho on", "");
+    let job = import.job("d.a");
+    let invocation = job.shell.clone().unwrap().invocation(import.command("d.a"));
+    assert_eq!((&*invocation.program, invocation.flags), ("bash", vec!["-c".into()]));
+    assert_eq!(output(import.command("d.a"), &[]), "on");
+}
+
+#[test]
+fn a_sensor_accepts_what_came_early() {
+    assert!(dag("\nS3KeySensor(task_id='a', bucket_key='x')").job("d.a").early);
 }
 
 #[test]

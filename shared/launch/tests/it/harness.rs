@@ -265,7 +265,9 @@ impl Rig {
     /// All that the launcher queued, published or stored.
     pub fn traces(&self) -> String {
         let items = self.runtime.block_on(self.launcher.store.dump()).unwrap();
-        let stored = items.into_iter().map(|item| String::from_utf8(item.value).unwrap());
+        let stored = items.iter().map(|item| {
+            tidegate_engine::codec::from_json::<Value>(&item.key, &item.value).unwrap().to_string()
+        });
         stored.chain([self.launcher.outlet.traffic.borrow().clone()]).collect()
     }
 }

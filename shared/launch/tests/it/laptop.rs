@@ -7,7 +7,7 @@ use std::{
 };
 
 use serde_json::json;
-use tidegate_launch::{follow_to_end, run_to_end};
+use tidegate_launch::{Orders, follow_to_end, run_to_end};
 use tidegate_model::{Release, Report, Status};
 
 use crate::{
@@ -21,21 +21,18 @@ fn job(kind: &str, remote: &StandIn) -> Release {
 }
 
 /// Follows the job, and calls `meanwhile` once its remote run exists.
-fn follow(
-    remote: &StandIn,
-    release: &Release,
-    meanwhile: impl FnOnce(&AtomicBool) + Send,
-) -> Report {
-    let (stop, began) = (AtomicBool::new(false), Instant::now());
+fn follow(remote: &StandIn, release: &Release, meanwhile: impl FnOnce(Orders) + Send) -> Report {
+    let (stop, withdraw, began) = (AtomicBool::new(false), AtomicBool::new(false), Instant::now());
+    let orders = Orders { stop: &stop, withdraw: &withdraw };
     thread::scope(|scope| {
         scope.spawn(|| {
             while remote.world().runs.is_empty() && began.elapsed() < Duration::from_secs(60) {
                 thread::sleep(Duration::from_millis(5));
             }
-            meanwhile(&stop);
+            meanwhile(orders);
         });
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        runtime.block_on(follow_to_end(&context(&remote.url, "", None), release, &stop))
+        runtime.block_on(follow_to_end(&context(&remote.url, "", None), release, orders))
     })
 }
 
@@ -61,7 +58,8 @@ fn a_long_function_is_waited_for() {
 #[test]
 fn an_interrupt_stops_the_remote_run_and_hands_the_attempt_back() {
     let remote = StandIn::start();
-    let report = follow(&remote, &job("glue", &remote), |stop| stop.store(true, Ordering::Relaxed));
+    let report =
+        follow(&remote, &job("glue", &remote), |orders| orders.stop.store(true, Ordering::Relaxed));
     assert_eq!((report.status, remote.world().runs[0].state), (Status::Returned, State::Stopped));
 }
 
@@ -79,7 +77,8 @@ fn a_rehearsal_calls_nothing() {
     let mut settings = settings("http", &remote.url);
     settings["headers"] = json!({});
     let release = release("http", settings, SystemTime::now().into());
-    let report = run_to_end(&release, true, &AtomicBool::new(false));
+    let unset = &AtomicBool::new(false);
+    let report = run_to_end(&release, true, Orders { stop: unset, withdraw: unset });
     assert_eq!((report.status, remote.world().calls.len()), (Status::Succeeded, 0));
     assert!(report.message.unwrap().starts_with("rehearsed: http"));
 }

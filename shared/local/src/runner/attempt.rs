@@ -12,13 +12,15 @@ use std::{
 use rustix::process::Signal;
 use tidegate_model::{Millis, Release, Report, Status};
 
-use super::{Finished, STOP_GRACE, Stop, failure, shell::Shell};
+use super::{
+    Finished, STOP_GRACE, Stop, failure,
+    shell::{Intent, Shell},
+};
 
-/// Only a parent hears of a process's end, so a stopped group's stragglers are looked for.
-const STRAGGLER_CHECK: Duration = Duration::from_millis(20);
 /// Stopping a launched job takes calls to its service, and giving up would leave it running.
 const REMOTE_GRACE: Duration = Duration::from_secs(30);
 
+#[expect(clippy::large_enum_variant, reason = "there are as many as there are slots")]
 pub enum Body {
     Shell(Shell),
     Thread { stop: Arc<AtomicBool>, report: Receiver<Report> },
@@ -60,13 +62,13 @@ impl Attempt {
         }
         match &mut self.body {
             Body::Shell(shell) => {
-                shell.reap();
-                if shell.has_exited() {
+                shell.reap(Instant::now());
+                // A job that was suspended cannot act on the first signal without the second.
+                if !shell.signal(&[Signal::TERM, Signal::CONT]) {
+                    // It had finished before it was told.
+                    self.times_out = None;
                     return;
                 }
-                shell.signal(Signal::TERM);
-                // A job that was suspended cannot act on the signal otherwise.
-                shell.signal(Signal::CONT);
             }
             Body::Thread { stop, .. } => stop.store(true, Ordering::Relaxed),
             Body::Ended(_) => return,
@@ -76,31 +78,40 @@ impl Attempt {
 
     /// When [`Self::advance`] next has something to do that no signal or pipe announces.
     pub fn deadline(&self, now: Instant) -> Option<Instant> {
-        let has_exited = self.shell().is_some_and(Shell::has_exited);
-        match &self.stopping {
+        let own = match &self.stopping {
             _ if matches!(self.body, Body::Ended(_)) => Some(now),
-            Some(_) if has_exited => Some(now + STRAGGLER_CHECK),
             Some(stopping) => stopping.kill_at,
-            None if has_exited => Some(now),
             None => self.times_out,
-        }
+        };
+        own.into_iter().chain(self.shell().and_then(Shell::deadline)).min()
     }
 
-    /// Acts on the time, and says whether the attempt has ended.
-    pub fn advance(&mut self, now: Instant) -> bool {
+    /// Acts on the time, and says whether the attempt has ended. `is_leaving` is true once this
+    /// process has been signalled to stop.
+    pub fn advance(&mut self, now: Instant, is_leaving: bool) -> bool {
         if self.stopping.is_none() && self.times_out.is_some_and(|at| at <= now) {
             self.stop(Stop::TimedOut, STOP_GRACE);
         }
         let kill_at = self.stopping.as_mut().map(|stopping| &mut stopping.kill_at);
         let must_kill = kill_at.and_then(|at| at.take_if(|at| *at <= now)).is_some();
-        let in_grace = self.stopping.as_ref().is_some_and(|stopping| stopping.kill_at.is_some());
-        let ended = match &self.body {
+        let intent = match &self.stopping {
+            None => Intent::Finish,
+            Some(Stopping { kill_at: Some(_), .. }) => Intent::Stop,
+            Some(_) => Intent::Kill,
+        };
+        let ended = match &mut self.body {
             Body::Ended(_) => return true,
             Body::Shell(shell) => {
                 if must_kill {
-                    shell.signal(Signal::KILL);
+                    shell.signal(&[Signal::KILL]);
                 }
-                return shell.has_exited() && !(in_grace && shell.has_survivors());
+                let is_over = shell.advance(now, intent, is_leaving);
+                // A service manager has signalled the job along with this process.
+                if is_over && is_leaving && shell.was_interrupted() {
+                    self.stopping
+                        .get_or_insert(Stopping { reason: Stop::HandedBack, kill_at: None });
+                }
+                return is_over;
             }
             Body::Thread { report, .. } => match report.try_recv() {
                 Ok(report) => report,
@@ -132,7 +143,10 @@ impl Attempt {
             };
             report = Report { status, message: Some(message), output: None, ..report };
         }
-        report.started_at = Some(started_at);
+        // A launch that was withdrawn before its service accepted it has no start.
+        if report.status != Status::Returned || stopped.is_some() || report.started_at.is_some() {
+            report.started_at = Some(started_at);
+        }
         report.finished_at = Some(crate::now());
         Finished { release, report, stopped }
     }

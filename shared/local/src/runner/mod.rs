@@ -3,8 +3,13 @@
 //! One thread sleeps in one `poll` for all jobs. Nothing wakes it while nothing happens.
 
 mod attempt;
+mod command;
+mod leftovers;
 mod log;
+mod processes;
+mod scratch;
 mod shell;
+mod tree;
 mod watchdog;
 
 use std::{
@@ -12,7 +17,11 @@ use std::{
     io::{self, Read, Write},
     os::{fd::BorrowedFd, unix::net::UnixStream},
     path::PathBuf,
-    sync::{Arc, atomic::AtomicBool, mpsc},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+        mpsc,
+    },
     time::{Duration, Instant},
 };
 
@@ -26,19 +35,19 @@ use tidegate_model::{Release, Report, Status};
 pub(crate) use self::log::{file_name, log_path};
 use self::{
     attempt::{Attempt, Body},
+    scratch::Scratch,
     shell::Shell,
-    watchdog::Watchdog,
+    watchdog::{Watchdog, was_told_to_stop},
 };
 pub use self::{
+    command::parse_output,
     log::{LOG_END_BYTES, LOG_START_BYTES, sweep_logs},
-    shell::parse_output,
 };
 use crate::HostLock;
 
-const SHELL: &str = "/bin/sh";
 /// The usual time from asking a job to stop to killing it.
 pub const STOP_GRACE: Duration = Duration::from_secs(5);
-/// Each running job takes up to two, and macOS starts with 256.
+/// Each running job takes up to three, and macOS starts with 256.
 const WANTED_OPEN_FILES: u64 = 10_000;
 
 #[derive(Clone, Debug)]
@@ -47,6 +56,8 @@ pub struct Places {
     pub work: PathBuf,
     /// Where their output is kept, in a folder per namespace.
     pub logs: PathBuf,
+    /// Where runners keep the files of running attempts, and find those of a runner that has died.
+    pub running: PathBuf,
 }
 
 /// Why an attempt was ended early.
@@ -80,11 +91,12 @@ impl Waker {
 /// Dropping it kills the jobs that are still running.
 pub struct Runner {
     places: Places,
-    attempts: Vec<Attempt>,
+    // Dropped in this order, so that the folder and the lock go only once the jobs are dead.
     watchdog: Watchdog,
+    attempts: Vec<Attempt>,
+    scratch: Scratch,
     lock: Option<HostLock>,
-    /// The start of the name of each job's `TIDEGATE_OUTPUT`, which no other runner shares.
-    output_prefix: String,
+    is_leaving: Arc<AtomicBool>,
     started: u64,
     woken: UnixStream,
     waker: Waker,
@@ -93,20 +105,25 @@ pub struct Runner {
 }
 
 impl Runner {
-    /// The `lock` stays held, even if this process is killed, until its jobs are dead.
+    /// The `lock` stays held, even if this process is killed, until its jobs are dead. Before
+    /// this returns, so are those that an earlier runner of the same places has left behind.
     pub fn new(places: Places, lock: Option<HostLock>) -> io::Result<Self> {
         allow_many_open_files();
         let places = Places { logs: std::path::absolute(places.logs)?, ..places };
         fs::create_dir_all(&places.logs)?;
+        tree::adopt_orphans()?;
+        let scratch = Scratch::create(&places.running)?;
+        scratch.clear_dead_runners()?;
         let (woken, waker) = UnixStream::pair()?;
         woken.set_nonblocking(true)?;
         waker.set_nonblocking(true)?;
         let mut runner = Self {
             places,
             attempts: Vec::new(),
-            watchdog: Watchdog::start(lock.as_ref())?,
+            watchdog: Watchdog::start(&scratch.id, lock.as_ref())?,
+            scratch,
             lock,
-            output_prefix: format!(".output-{:x}", getrandom::u64().map_err(no_randomness)?),
+            is_leaving: Arc::default(),
             started: 0,
             woken,
             waker: Waker(Arc::new(waker)),
@@ -121,8 +138,14 @@ impl Runner {
         self.waker.clone()
     }
 
-    /// Makes a signal end [`Self::wait`].
-    pub fn wake_on(&mut self, signal: i32) -> io::Result<()> {
+    /// Names a signal that stops this process. It ends [`Self::wait`], and from then on a job that
+    /// has had such a signal itself is handed back, whatever its exit status.
+    pub fn leave_on(&mut self, signal: i32) -> io::Result<()> {
+        self.signals.push(signal_hook::flag::register(signal, self.is_leaving.clone())?);
+        self.wake_on(signal)
+    }
+
+    fn wake_on(&mut self, signal: i32) -> io::Result<()> {
         self.signals.push(low_level::pipe::register(signal, self.waker.0.try_clone()?)?);
         Ok(())
     }
@@ -132,22 +155,42 @@ impl Runner {
         let attempt = Attempt::new(release, |release| match self.spawn(release, command) {
             Ok(shell) => Body::Shell(shell),
             Err(error) => {
-                let folder = self.places.work.display();
-                Body::Ended(failure(&release.token, format!("cannot start in {folder}: {error}")))
+                let why = command::explain(&error, release, command, &self.places.work);
+                Body::Ended(failure(&release.token, why))
             }
         });
         self.attempts.push(attempt);
     }
 
     fn spawn(&mut self, release: &Release, command: &str) -> io::Result<Shell> {
-        if !self.watchdog.is_alive() {
-            self.watchdog = Watchdog::start(self.lock.as_ref())?;
-            let shells = self.attempts.iter().filter_map(Attempt::shell);
-            shells.for_each(|shell| self.watchdog.watch(shell.group()));
+        self.keep_watchdog_alive()?;
+        if release.attempt > 1 {
+            // The attempt before may be that of another worker of this machine, which was killed.
+            self.scratch.clear_dead_runners()?;
         }
         self.started += 1;
-        let output_file = self.places.logs.join(format!("{}-{}", self.output_prefix, self.started));
-        Shell::start(release, command, &self.places, output_file, &self.watchdog)
+        let stem = self.scratch.folder()?.join(self.started.to_string());
+        // The last dash keeps one attempt's tag from beginning another's.
+        let tag = format!("{}-{}-", self.scratch.id, self.started);
+        let shell = Shell::start(release, command, &self.places, &stem, tag)?;
+        self.watchdog.watch(shell.group());
+        Ok(shell)
+    }
+
+    fn keep_watchdog_alive(&mut self) -> io::Result<()> {
+        if self.watchdog.shell.reap().is_none() {
+            return Ok(());
+        }
+        let was_signalled = was_told_to_stop(&self.watchdog.shell);
+        self.watchdog = Watchdog::start(&self.scratch.id, self.lock.as_ref())?;
+        for attempt in &mut self.attempts {
+            let Body::Shell(shell) = &mut attempt.body else { continue };
+            self.watchdog.watch(shell.group());
+            if was_signalled {
+                shell.assume_signalled();
+            }
+        }
+        Ok(())
     }
 
     /// Does a job's `work` on a thread. It should return soon after its flag is set.
@@ -213,6 +256,9 @@ impl Runner {
         if woken {
             // Before reaping, so that an exit from now on wakes the next sleep.
             let _ = (&self.woken).read(&mut self.buffer);
+            tree::reap_orphans();
+            // If this fails, the next start tries again and reports it.
+            let _ = self.keep_watchdog_alive();
         }
         for attempt in &mut self.attempts {
             let Body::Shell(shell) = &mut attempt.body else { continue };
@@ -220,20 +266,24 @@ impl Runner {
                 shell.read(&mut self.buffer);
             }
             if woken {
-                shell.reap();
+                shell.reap(Instant::now());
             }
         }
         woken || ready.next() == Some(true)
     }
 
     fn collect(&mut self, now: Instant) -> Vec<Finished> {
+        let is_leaving = self.is_leaving.load(Ordering::Relaxed);
         let finish = |attempt: Attempt| {
             let group = attempt.shell().map(Shell::group);
             let finished = attempt.finish(&mut self.buffer);
             group.inspect(|group| self.watchdog.forget(*group));
             finished
         };
-        self.attempts.extract_if(.., |attempt| attempt.advance(now)).map(finish).collect()
+        self.attempts
+            .extract_if(.., |attempt| attempt.advance(now, is_leaving))
+            .map(finish)
+            .collect()
     }
 }
 
@@ -275,10 +325,6 @@ pub fn job_name(release: &Release) -> String {
 
 fn failure(token: &str, message: impl Into<String>) -> Report {
     Report { message: Some(message.into()), ..Report::for_token(token, Status::Failed) }
-}
-
-fn no_randomness(error: getrandom::Error) -> io::Error {
-    io::Error::other(error.to_string())
 }
 
 fn allow_many_open_files() {

@@ -1,81 +1,120 @@
-//! One `run` job's processes.
+//! One `run` job, from its start until none of its processes is left.
 
 use std::{
-    fs::{self, File},
     io::{self, PipeReader, Read},
     os::{
         fd::{AsFd, BorrowedFd},
         unix::process::{CommandExt, ExitStatusExt},
     },
-    path::{Path, PathBuf},
-    process::{Child, Command, ExitStatus},
+    path::Path,
+    process::{ExitStatus, Stdio},
+    time::{Duration, Instant},
 };
 
-use rustix::{
-    fs::{Mode, OFlags},
-    io::Errno,
-    process::{Pid, Signal, kill_process_group, test_kill_process_group},
-};
-use serde_json::Value;
-use tidegate_model::{Release, Report, Status, limits::MAX_OUTPUT_BYTES};
+use rustix::process::Signal;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGPIPE, SIGTERM};
+use tidegate_model::{Release, Report, Status};
 
 use super::{
-    Places, SHELL,
+    Places,
+    command::{self, Files},
+    leftovers::{Killed, Leftovers},
     log::{Log, file_name, log_path},
-    watchdog::{ENROL, Watchdog},
+    processes::{self, TAG_VARIABLE},
+    tree::Tree,
+    watchdog::{Guard, was_told_to_stop},
 };
 
 /// More than a pipe holds, so all that a job wrote before it ended is read. The bound is for a
-/// process that has left the group and goes on writing.
+/// process that was not recognised as the job's, and goes on writing.
 const MAX_LAST_READ_BYTES: usize = 2 << 20;
+/// A guard takes a process, which a job that is over at once is spared.
+const GUARD_AFTER: Duration = Duration::from_millis(20);
+/// Only a parent hears of a process's end, so the other processes are looked for.
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+/// A service manager signals a unit's processes one by one, in no order that can be relied on.
+const SIGNALS_ARRIVE_WITHIN: Duration = Duration::from_millis(250);
+/// Shells exit with this plus the number of the signal that ended a command.
+const SIGNAL_STATUS: i32 = 128;
 
 pub struct Shell {
-    child: Child,
-    exit: Option<ExitStatus>,
+    tree: Tree,
+    tag: String,
+    guard: Option<Guard>,
+    guard_at: Option<Instant>,
+    /// Someone else has signalled its processes to stop.
+    was_signalled: bool,
     /// Standard output and error together, until they close.
     pipe: Option<PipeReader>,
     log: Log,
-    output_file: PathBuf,
+    files: Files,
+    ending: Option<Ending>,
+}
+
+/// From the command's exit on.
+struct Ending {
+    since: Instant,
+    next_look: Instant,
+    leftovers: Leftovers,
+    killed: Option<Killed>,
+}
+
+/// What the runner wants of an attempt's processes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Intent {
+    Finish,
+    /// They have been told to stop, and may clean up.
+    Stop,
+    Kill,
 }
 
 impl Shell {
+    /// `tag` is unique to the attempt, and its files are named after `stem`.
     pub fn start(
         release: &Release,
-        command: &str,
+        text: &str,
         places: &Places,
-        output_file: PathBuf,
-        watchdog: &Watchdog,
+        stem: &Path,
+        tag: String,
     ) -> io::Result<Self> {
         let (pipe, writer) = io::pipe()?;
         rustix::io::ioctl_fionbio(&pipe, true)?;
-        let child = Command::new(SHELL)
-            .arg0("sh")
-            .args(["-c", &format!("{ENROL}{command}")])
-            .current_dir(&places.work)
-            .envs(variables(release))
-            .env("TIDEGATE_OUTPUT", &output_file)
-            .stdin(watchdog.pipe()?)
-            .stdout(writer.try_clone()?)
-            .stderr(writer)
-            .process_group(0)
-            .spawn()?;
+        let (mut command, files) = command::prepare(release, text, stem)?;
+        command.current_dir(&places.work).env(TAG_VARIABLE, &tag).process_group(0);
+        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        let tree = Tree::spawn(&mut command, tag.clone(), rustix::fs::fstat(&pipe)?.st_ino)?;
         let Release { namespace, pipeline, period, attempt, .. } = release;
         let logs = places.logs.join(file_name(namespace));
-        let log = Log::new(log_path(&logs, pipeline, period, &super::job_name(release), *attempt));
-        Ok(Self { child, exit: None, pipe: Some(pipe), log, output_file })
+        Ok(Self {
+            tree,
+            tag,
+            guard: None,
+            guard_at: Some(Instant::now() + GUARD_AFTER),
+            was_signalled: false,
+            pipe: Some(pipe),
+            log: Log::new(log_path(&logs, pipeline, period, &super::job_name(release), *attempt)),
+            files,
+            ending: None,
+        })
     }
 
     pub fn group(&self) -> u32 {
-        self.child.id()
+        self.tree.group()
     }
 
     pub fn pipe(&self) -> Option<BorrowedFd<'_>> {
         self.pipe.as_ref().map(AsFd::as_fd)
     }
 
-    pub fn signal(&self, signal: Signal) {
-        // It fails only when there is nobody left to signal.
-        let _ = kill_process_group(Pid::from_child(&self.child), signal);
+    /// Returns whether any process was left to be signalled.
+    pub fn signal(&mut self, signals: &[Signal]) -> bool {
+        let members = self.tree.members();
+        for signal in signals.iter().filter(|_| !members.is_empty()) {
+            processes::signal_group(self.group(), *signal);
+            let elsewhere = members.iter().filter(|member| member.group != self.group());
+            elsewhere.for_each(|member| member.signal(*signal));
+        }
+        !members.is_empty()
     }
 
     /// Moves one buffer of output to the log, and says how much that was.
@@ -91,31 +130,88 @@ impl Shell {
         0
     }
 
-    pub fn reap(&mut self) {
-        self.exit = self.child.try_wait().ok().flatten();
+    /// For when any child of this process may have ended.
+    pub fn reap(&mut self, now: Instant) {
+        if let Some(guard) = &mut self.guard {
+            guard.shell.reap();
+            self.was_signalled |= was_told_to_stop(&guard.shell);
+        }
+        if self.tree.leader.reap().is_some() {
+            let leftovers = Leftovers::new(now);
+            let new = Ending { since: now, next_look: now, leftovers, killed: None };
+            self.ending.get_or_insert(new).next_look = now;
+        }
     }
 
-    pub fn has_exited(&self) -> bool {
-        self.exit.is_some()
+    /// The runner's own helpers were signalled to stop, so a job with no guard to tell was too.
+    pub fn assume_signalled(&mut self) {
+        self.was_signalled |= self.guard.is_none();
     }
 
-    pub fn has_survivors(&self) -> bool {
-        test_kill_process_group(Pid::from_child(&self.child)).is_ok()
+    /// Whether the job was told to stop by someone else, or has ended as if it had been.
+    pub fn was_interrupted(&self) -> bool {
+        let exit = self.tree.leader.exit();
+        let signal = exit.and_then(|exit| exit.signal().or(Some(exit.code()? - SIGNAL_STATUS)));
+        self.was_signalled || matches!(signal, Some(SIGTERM | SIGINT | SIGHUP))
     }
 
-    /// Once the shell has exited: ends what it left behind, which could otherwise go on changing
-    /// data that dependants are reading, and says how the job went.
+    /// When [`Self::advance`] next has something to do that no signal or pipe announces.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.ending.as_ref().map(|ending| ending.next_look).into_iter().chain(self.guard_at).min()
+    }
+
+    /// Says whether the attempt is over. `is_leaving` is true once this process has been signalled.
+    pub fn advance(&mut self, now: Instant, intent: Intent, is_leaving: bool) -> bool {
+        if self.is_over(now, intent, is_leaving) {
+            return true;
+        }
+        if self.guard_at.take_if(|at| *at <= now || is_leaving).is_some() {
+            // It fails if the group is empty by now. The watchdog covers the attempt all the same.
+            self.guard = Guard::start(&self.tag, self.group()).ok();
+        }
+        false
+    }
+
+    fn is_over(&mut self, now: Instant, intent: Intent, is_leaving: bool) -> bool {
+        let is_in_doubt = intent == Intent::Finish && is_leaving != self.was_interrupted();
+        let Some(ending) = self.ending.as_mut().filter(|ending| ending.next_look <= now) else {
+            return false;
+        };
+        ending.next_look = now + LOOK_EVERY;
+        let left = self.tree.members();
+        if left.is_empty() {
+            return !is_in_doubt || now >= ending.since + SIGNALS_ARRIVE_WITHIN;
+        }
+        if intent == Intent::Finish && ending.killed.is_none() {
+            ending.killed = ending.leftovers.judge(&left, now);
+        }
+        if intent == Intent::Kill || ending.killed.is_some() {
+            left.iter().for_each(|process| process.signal(Signal::KILL));
+        }
+        false
+    }
+
+    /// Says how the job went. Only after [`Self::advance`] has said that it is over.
     pub fn finish(mut self, token: &str, buffer: &mut [u8]) -> Report {
-        self.signal(Signal::KILL);
         let mut read_bytes = 0;
         while let count @ 1.. = self.read(buffer)
             && read_bytes < MAX_LAST_READ_BYTES
         {
             read_bytes += count;
         }
-        let output = take_output(&self.output_file);
-        let mut report = match self.exit.and_then(complaint).map_or(output, Err) {
-            Ok(output) => Report { output, ..Report::for_token(token, Status::Succeeded) },
+        let killed = self.ending.take().and_then(|ending| ending.killed);
+        let note = killed.as_ref().map(Killed::describe);
+        if let Some(note) = &note {
+            self.log.push(format!("[tidegate: {note}]\n").as_bytes());
+        }
+        let signalled = "its processes were signalled to stop, so its work may be unfinished";
+        let failure = (self.tree.leader.exit().and_then(complaint))
+            .or_else(|| self.was_signalled.then(|| signalled.into()))
+            .or_else(|| note.clone().filter(|_| matches!(killed, Some(Killed::Busy(_)))));
+        let mut report = match failure.map_or(self.files.take_output(), Err) {
+            Ok(output) => {
+                Report { output, message: note, ..Report::for_token(token, Status::Succeeded) }
+            }
             Err(message) => super::failure(token, message),
         };
         let (tail, path) = self.log.close();
@@ -125,63 +221,16 @@ impl Shell {
     }
 }
 
-/// All are always set, so that a job never sees those of a Tidegate further out.
-fn variables(release: &Release) -> [(&'static str, String); 10] {
-    [
-        ("TIDEGATE_PIPELINE", release.pipeline.to_string()),
-        ("TIDEGATE_JOB", release.job.to_string()),
-        ("TIDEGATE_SHARD", release.shard.as_deref().unwrap_or_default().into()),
-        ("TIDEGATE_PERIOD", release.period.clone()),
-        ("TIDEGATE_PERIOD_START", release.period_start.to_string()),
-        ("TIDEGATE_PERIOD_END", release.period_end.to_string()),
-        ("TIDEGATE_ATTEMPT", release.attempt.to_string()),
-        ("TIDEGATE_OUTPUT_ID", release.output_id.clone()),
-        ("TIDEGATE_INPUTS", serde_json::to_string(&release.inputs).unwrap_or_default()),
-        ("TIDEGATE_MISSING_INPUTS", release.missing_inputs.join("\n")),
-    ]
-}
-
 fn complaint(exit: ExitStatus) -> Option<String> {
-    match exit.code() {
-        Some(0) => None,
-        Some(126) => Some("exit status 126 (the command is not executable)".into()),
-        Some(127) => Some("exit status 127 (the command was not found)".into()),
-        Some(code) => Some(format!("exit status {code}")),
-        None => Some(format!("killed by signal {}", exit.signal().unwrap_or_default())),
-    }
-}
-
-/// Reads and deletes what the job wrote to `TIDEGATE_OUTPUT`. Part of it would mislead dependants,
-/// so output that does not fit fails the job.
-fn take_output(path: &Path) -> Result<Option<Value>, String> {
-    let unreadable = |error: io::Error| format!("cannot read TIDEGATE_OUTPUT: {error}");
-    // Without blocking, in case the job has put a pipe there.
-    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let file = match rustix::fs::open(path, flags, Mode::empty()) {
-        Err(Errno::NOENT) => return Ok(None),
-        opened => File::from(opened.map_err(|error| unreadable(error.into()))?),
+    let meaning = match exit.code() {
+        Some(0) => return None,
+        Some(126) => " (the command is not executable)",
+        Some(127) => " (the command was not found)",
+        Some(code) if code == SIGNAL_STATUS + SIGPIPE => {
+            " (a command wrote to a pipe that the next one had closed, as `head` does)"
+        }
+        Some(_) => "",
+        None => return Some(format!("killed by signal {}", exit.signal().unwrap_or_default())),
     };
-    let _ = fs::remove_file(path);
-    // The limit is on compact JSON, so the file may be longer by its layout.
-    let most_bytes = 16 * MAX_OUTPUT_BYTES;
-    let mut bytes = Vec::new();
-    file.take(most_bytes as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
-    let too_long =
-        || format!("TIDEGATE_OUTPUT holds more than the {MAX_OUTPUT_BYTES} bytes allowed");
-    if bytes.len() > most_bytes {
-        return Err(too_long());
-    }
-    let text = String::from_utf8(bytes).map_err(|_| "TIDEGATE_OUTPUT is not UTF-8 text")?;
-    match parse_output(&text) {
-        Some(output) if output.to_string().len() > MAX_OUTPUT_BYTES => Err(too_long()),
-        output => Ok(output),
-    }
-}
-
-/// JSON, or else text. A number stays text unless it reads back the same: `1.10` may be a version.
-pub fn parse_output(text: &str) -> Option<Value> {
-    let text = text.trim_start_matches('\u{feff}').trim();
-    let is_faithful = |value: &Value| value.as_number().is_none_or(|n| n.to_string() == text);
-    let json = serde_json::from_str(text).ok().filter(is_faithful);
-    (!text.is_empty()).then(|| json.unwrap_or_else(|| text.into()))
+    Some(format!("exit status {}{meaning}", exit.code().unwrap_or_default()))
 }

@@ -1,19 +1,33 @@
 //! Kills a dead host's jobs, so that none carries on beside its replacement.
 //!
-//! One small shell reads `+ GROUP` and `- GROUP` lines from a pipe. The pipe closes when the host
-//! ends, however it ends, and the shell then kills the groups that are left. It holds the host's
-//! lock until it has, so the next host cannot start sooner.
+//! Small shells read from pipes that close when the host ends, however it ends. The *watchdog* covers
+//! every attempt from its start, and holds the host's lock until it is done, so that the next host
+//! cannot start sooner. Each longer attempt also has a *guard* in its own process group, in case the
+//! watchdog is killed with the host. If all of them are, [`super::scratch`] is what remains.
 
 use std::{
-    io::{self, PipeWriter, Write},
-    os::unix::process::CommandExt,
-    process::{Child, Command, Stdio},
+    io::{self, PipeReader, PipeWriter, Write},
+    os::unix::process::{CommandExt, ExitStatusExt},
+    process::{Command, Stdio},
 };
 
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use super::tree::OwnChild;
 use crate::HostLock;
 
-const SCRIPT: &str = r#"# tidegate watchdog
-trap '' HUP INT TERM
+/// Kills the processes whose tag begins with `$tag`, again and again in case they fork meanwhile.
+const KILL_TAGGED: &str = r#"kill_tagged() {
+  for round in 1 2 3 4 5 6 7 8 9 10; do
+    found=$(grep -lsF "_PROCESS_TAG=$tag" /proc/[0-9]*/environ)
+    [ -n "$found" ] || return
+    for file in $found; do file=${file#/proc/}; kill -s KILL "${file%/*}"; done
+  done
+}"#;
+
+/// Reads `+ GROUP` and `- GROUP` lines.
+const WATCHDOG: &str = r#"# tidegate watchdog
+trap '' HUP INT
 groups=' '
 while read -r change group; do
   case $change$groups in
@@ -21,49 +35,40 @@ while read -r change group; do
     *" $group "*) groups="${groups%% $group *} ${groups#* $group }" ;;
   esac
 done
-for group in $groups; do kill -s KILL -- "-$group"; done"#;
+for group in $groups; do kill -s KILL -- "-$group"; done
+kill_tagged"#;
 
-/// Put before a job's command, with [`Watchdog::pipe`] as its input. The job enrols itself because
-/// the host could die between starting it and writing a line; the pipe stays open until it has.
-pub const ENROL: &str = "echo + $$ >&0; exec </dev/null; ";
+/// It does not name Tidegate, so that killing Tidegate by name spares it.
+const GUARD: &str = "read -r _; kill_tagged; kill -s KILL 0";
 
-pub struct Watchdog {
-    // Dropped in this order: closing the pipe is what ends the shell.
-    pipe: PipeWriter,
-    shell: Reaped,
+fn shell(script: &str, tag: &str, input: PipeReader) -> Command {
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", &format!("{KILL_TAGGED}\n{script}")]);
+    command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).env("tag", tag);
+    command.current_dir("/").stdin(input).stdout(Stdio::null()).stderr(Stdio::null());
+    command
 }
 
-struct Reaped(Child);
+/// Whether a process was ended by one of the signals that ask for a stop.
+pub fn was_told_to_stop(child: &OwnChild) -> bool {
+    matches!(child.exit().and_then(|exit| exit.signal()), Some(SIGTERM | SIGINT | SIGHUP))
+}
 
-impl Drop for Reaped {
-    fn drop(&mut self) {
-        let _ = self.0.wait();
-    }
+pub struct Watchdog {
+    /// Closing it is what sets the shell to work.
+    pipe: Option<PipeWriter>,
+    pub shell: OwnChild,
 }
 
 impl Watchdog {
-    pub fn start(lock: Option<&HostLock>) -> io::Result<Self> {
+    /// `tag` begins the tag of each of the runner's attempts.
+    pub fn start(tag: &str, lock: Option<&HostLock>) -> io::Result<Self> {
         let (reader, pipe) = io::pipe()?;
         let lock = lock.map(|lock| lock.0.try_clone()).transpose()?;
-        let shell = Command::new(super::SHELL)
-            .args(["-c", SCRIPT])
-            .env_clear()
-            .current_dir("/")
-            .stdin(reader)
-            .stdout(lock.map_or_else(Stdio::null, Stdio::from))
-            .stderr(Stdio::null())
-            // Whatever kills the host's whole group must spare this one.
-            .process_group(0)
-            .spawn()?;
-        Ok(Self { pipe, shell: Reaped(shell) })
-    }
-
-    pub fn is_alive(&mut self) -> bool {
-        matches!(self.shell.0.try_wait(), Ok(None))
-    }
-
-    pub fn pipe(&self) -> io::Result<PipeWriter> {
-        self.pipe.try_clone()
+        let mut command = shell(WATCHDOG, tag, reader);
+        // Whatever kills the host's whole group must spare this one.
+        command.stdout(lock.map_or_else(Stdio::null, Stdio::from)).process_group(0);
+        Ok(Self { pipe: Some(pipe), shell: OwnChild::spawn(&mut command)? })
     }
 
     pub fn watch(&self, group: u32) {
@@ -75,7 +80,36 @@ impl Watchdog {
     }
 
     fn tell(&self, change: char, group: u32) {
-        // One write, so that lines never mix. A watchdog that has died is replaced at the next start.
-        let _ = (&self.pipe).write_all(format!("{change} {group}\n").as_bytes());
+        // A watchdog that has died is replaced, and told of every group again.
+        let line = format!("{change} {group}\n");
+        let _ = self.pipe.as_ref().map(|mut pipe| pipe.write_all(line.as_bytes()));
+    }
+}
+
+impl Drop for Watchdog {
+    fn drop(&mut self) {
+        self.pipe = None;
+        self.shell.wait();
+    }
+}
+
+/// Being in the attempt's group, it also shows whether someone else has signalled that group.
+pub struct Guard {
+    _pipe: PipeWriter,
+    pub shell: OwnChild,
+}
+
+impl Guard {
+    pub fn start(tag: &str, group: u32) -> io::Result<Self> {
+        let (reader, pipe) = io::pipe()?;
+        let mut command = shell(GUARD, tag, reader);
+        command.process_group(group.cast_signed());
+        Ok(Self { _pipe: pipe, shell: OwnChild::spawn(&mut command)? })
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        self.shell.kill();
     }
 }

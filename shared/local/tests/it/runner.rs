@@ -7,9 +7,7 @@ use std::{
 
 use serde_json::json;
 use tempfile::TempDir;
-use tidegate_local::runner::{
-    Finished, LOG_END_BYTES, LOG_START_BYTES, Places, Runner, Stop, sweep_logs,
-};
+use tidegate_local::runner::{Finished, LOG_END_BYTES, LOG_START_BYTES, Runner, Stop, sweep_logs};
 use tidegate_model::{Release, Report, Status, limits::MAX_LOG_TAIL_BYTES};
 
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -34,7 +32,8 @@ fn release() -> Release {
 impl Bench {
     fn new() -> Self {
         let dir = tempfile::tempdir().unwrap();
-        let places = Places { work: dir.path().into(), logs: dir.path().join("logs") };
+        let places =
+            tidegate_local::StateFolder::new(dir.path(), "default").places(dir.path().into());
         Self { runner: Runner::new(places, None).unwrap(), dir }
     }
 
@@ -133,7 +132,7 @@ fn a_flood_of_output_keeps_its_start_and_its_end() {
     assert_eq!(report.log_tail.as_deref(), Some("short\n"));
 
     let mut bench = Bench::new();
-    let report = bench.run("echo first; yes é | head -c 60000000; echo last");
+    let report = bench.run("echo first; (yes é || true) | head -c 60000000; echo last");
     let tail = report.log_tail.unwrap();
     assert!(
         tail.starts_with("é\n") && tail.ends_with("last\n") && tail.len() <= MAX_LOG_TAIL_BYTES

@@ -133,6 +133,21 @@ impl Calendar {
         self.last_ended_by(period.start)
     }
 
+    /// From when a job can have seen all of a period's data: its end. A cron rule names a time to
+    /// run, and the job that feeds that run is usually scheduled somewhat before it.
+    pub fn complete_from(&self, period: Period) -> Instant {
+        if self.schedule_at(period.start).rule.states_run_times() {
+            Instant(period.start.0.midpoint(period.end.0))
+        } else {
+            period.end
+        }
+    }
+
+    /// The period `n` after `period`.
+    pub fn forward(&self, period: Period, n: u16) -> Period {
+        (0..n).fold(period, |period, _| self.next(period))
+    }
+
     /// The period `n` before `period`.
     pub fn back(&self, period: Period, n: u16) -> Period {
         (0..n).fold(period, |period, _| self.previous(period))

@@ -14,6 +14,8 @@ const WEEK: Millis = Millis::days(7);
 /// A twelfth of the Gregorian year.
 const MEAN_MONTH: Millis = Millis::seconds(2_629_746);
 const MAX_RULE_BYTES: usize = 512;
+const QUARTERLY: [&str; 5] = ["0", "0", "1", "1,4,7,10", "*"];
+const YEARLY: [&str; 5] = ["0", "0", "1", "1", "*"];
 const FORMS: &str = "use hourly, daily, weekly, monthly, `every 15m` or a five-field cron rule";
 
 #[derive(Debug, PartialEq)]
@@ -40,8 +42,8 @@ impl Rule {
             ["daily" | "midnight"] | ["every", "day"] => Ok(Self::Daily),
             ["weekly"] | ["every", "week"] => Ok(Self::Weekly),
             ["monthly"] | ["every", "month"] => Ok(Self::Monthly),
-            ["quarterly"] => cron(["0", "0", "1", "1,4,7,10", "*"]),
-            ["yearly" | "annually"] => cron(["0", "0", "1", "1", "*"]),
+            ["quarterly"] => cron(QUARTERLY),
+            ["yearly" | "annually"] => cron(YEARLY),
             ["every", "minute"] => Ok(Self::Every(Millis::minutes(1))),
             ["every", ..] => Self::every(text.trim().split_once(char::is_whitespace)),
             [minute, hour, day, month, weekday] => cron([minute, hour, day, month, weekday]),
@@ -98,6 +100,12 @@ impl Rule {
             Self::Cron(cron) => cron.wildcard_hour,
             _ => false,
         }
+    }
+
+    /// Whether it states times to run, rather than spans of data. Quarters and years are spans.
+    pub fn states_run_times(&self) -> bool {
+        let Self::Cron(cron) = self else { return false };
+        ![QUARTERLY, YEARLY].into_iter().any(|fields| cron.text.split(' ').eq(fields))
     }
 
     pub fn names_by_date(&self) -> bool {

@@ -156,6 +156,7 @@ impl fmt::Debug for Schedule {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Stored {
     rule: String,
     zone: String,

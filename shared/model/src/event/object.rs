@@ -38,6 +38,10 @@ impl<'a> Object<'a> {
         }
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.present().map(|(key, _)| key.as_str())
+    }
+
     fn present(&self) -> impl Iterator<Item = &(String, &'a RawValue)> {
         self.0.iter().filter(|(_, value)| value.get() != "null")
     }

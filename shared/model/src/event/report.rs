@@ -45,6 +45,16 @@ fn report(object: &Object) -> Result<Report, String> {
             (Some(started), Some(finished)) if finished < started => (None, None),
             times => times,
         };
+    let revision = field(object, "revision", MAX_REVISION_BYTES)?;
+    if revision.is_none()
+        && matches!(subject, Subject::External { .. })
+        && let Some(key) = object.keys().find(|key| resembles_revision(key))
+    {
+        return Err(format!(
+            "{} is not a known key; did you mean `revision`? Without it, corrected data is not redone",
+            quoted(key)
+        ));
+    }
     let log_url = object.get("log_url")?.and_then(object::text);
     Ok(Report {
         status: status(object, &subject)?,
@@ -53,11 +63,24 @@ fn report(object: &Object) -> Result<Report, String> {
         started_at,
         finished_at,
         message: object.get("message")?.map(|json| cut(&prose(json), MAX_MESSAGE_BYTES)),
-        revision: field(object, "revision", MAX_REVISION_BYTES)?,
+        revision,
         output: object.get("output")?.map(output).transpose()?,
+        output_dropped: object
+            .get("output_dropped")?
+            .map(|json| cut(&prose(json), MAX_MESSAGE_BYTES)),
         log_tail: object.get("log_tail")?.map(|json| tail(&prose(json))),
         log_url: log_url.filter(|url| url.len() <= MAX_REFERENCE_BYTES),
+        upload: None,
     })
+}
+
+/// Real words are two edits away (`division`, `precision`), so those must also begin alike.
+fn resembles_revision(key: &str) -> bool {
+    let key: String = object::letters(key).take(32).collect();
+    let edits = strsim::damerau_levenshtein(&key, "revision");
+    edits == 1
+        || (edits == 2 && key.starts_with("rev"))
+        || matches!(&*key, "rev" | "revid" | "revisionnum" | "revisionnumber")
 }
 
 /// A consumer may answer with the whole released job, so a token outranks the names beside it.

@@ -9,6 +9,7 @@ use super::{
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct QuickSight {
     pub dataset: String,
     /// The launcher's own, if absent.
@@ -36,6 +37,7 @@ impl QuickSight {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct PowerBi {
     pub workspace: String,
     pub dataset: String,
@@ -60,6 +62,7 @@ impl PowerBi {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Tableau {
     /// A URL with no `/` at its end.
     pub server: String,
@@ -104,6 +107,7 @@ impl Tableau {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Publish {
     pub topic: String,
     pub subject: Option<Template>,

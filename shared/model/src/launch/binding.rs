@@ -4,11 +4,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Arn, Native, SettingError, compute,
+    Arn, Location, Native, SettingError, compute,
     fields::{Fields, Shape},
     key_pattern::{KeyPattern, Named},
 };
 use crate::{Calendar, Millis, Name, Period, Pipeline, Report, Status, Subject};
+
+/// Keys of a run's input that commonly say which period it is for, without separators.
+const PERIOD_KEYS: [&str; 9] =
+    ["period", "date", "day", "dt", "ds", "partition", "rundate", "logicaldate", "tidegateperiod"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -22,6 +26,7 @@ pub enum Source {
 
 /// The native event that reports an external job: the mapping under `external:`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Binding {
     pub source: Source,
     /// The job, job definition, state machine, function or bucket.
@@ -40,7 +45,7 @@ impl Binding {
         let chosen = fields.one_of(&["s3", "glue", "batch", "step_function", "lambda"]);
         let mut named = |source, key, shape| (source, fields.required_name(key, shape), None);
         let (source, name, key) = match chosen {
-            Some(key @ "glue") => named(Source::Glue, key, compute::GLUE_JOB),
+            Some(key @ "glue") => named(Source::Glue, key, compute::GLUE_JOB.or_arn("glue")),
             Some(key @ "batch") => named(Source::Batch, key, compute::JOB_DEFINITION),
             Some(key @ "step_function") => named(Source::StepFunction, key, compute::STATE_MACHINE),
             Some(key @ "lambda") => named(Source::Lambda, key, compute::FUNCTION),
@@ -98,15 +103,16 @@ impl Binding {
     }
 
     /// What `native` says of `job`. `None` if the event is not this binding's, and an error if it
-    /// is but its period cannot be told.
+    /// is but its period cannot be told. `home` is the stack's own account and region.
     pub fn report(
         &self,
         native: &Native,
+        home: Option<&Location>,
         pipeline: &Pipeline,
         job: &Name,
         calendar: &Calendar,
     ) -> Option<Result<Report, String>> {
-        if native.source != self.source || !self.is_named(&native.name) {
+        if native.source != self.source || !self.is_named(native, home) {
             return None;
         }
         let named = match self.pattern() {
@@ -116,7 +122,9 @@ impl Binding {
         let period = match (named, &self.period_from) {
             (Some(named), _) => period_of_key(&named, native, calendar),
             (None, Some(path)) => period_of_field(path, native, calendar),
-            (None, None) => self.period_by_time(native, pipeline, calendar),
+            (None, None) => self
+                .period_by_time(native, pipeline, calendar)
+                .and_then(|period| confirmed_by_input(period, native, calendar)),
         };
         let period = match period {
             Ok(period) => calendar.name(period),
@@ -134,21 +142,41 @@ impl Binding {
             finished_at: (!is_start).then_some(native.at),
             message: native.message.clone(),
             revision: native.revision.clone().filter(|_| native.status == Status::Succeeded),
+            upload: native.upload.clone(),
             ..Report::new(subject, native.status)
         }))
     }
 
-    /// A name stands for every account and region, and for every revision unless it states one.
-    fn is_named(&self, reported: &str) -> bool {
-        if matches!(self.source, Source::Glue | Source::S3) {
-            return self.name == reported;
+    /// A bare name stands for the stack's own account and region, where a test environment's job of
+    /// the same name is not. It stands for every revision unless it states one.
+    fn is_named(&self, native: &Native, home: Option<&Location>) -> bool {
+        if self.source == Source::S3 {
+            return self.name == native.name;
         }
-        let (bound_arn, bound, wanted) = split_name(&self.name);
-        let (arn, name, revision) = split_name(reported);
-        let place = |arn: Arn<'_>| (arn.region.to_owned(), arn.account.to_owned());
-        name == bound
-            && (wanted.is_none() || revision.is_none() || wanted == revision)
-            && bound_arn.is_none_or(|bound| arn.map(place) == Some(place(bound)))
+        let (wanted_name, wanted_revision) = self.split(&self.name);
+        let (name, revision) = self.split(&native.name);
+        let is_in_place = match Arn::parse(&self.name) {
+            Some(arn) => native.location == Some(arn.location()),
+            None => native.location.as_ref().zip(home).is_none_or(|(there, home)| there == home),
+        };
+        name == wanted_name
+            && (wanted_revision.is_none() || revision.is_none() || wanted_revision == revision)
+            && is_in_place
+    }
+
+    /// The name without its account, region and revision.
+    pub fn bare_name(&self) -> &str {
+        self.split(&self.name).0
+    }
+
+    /// The bare name, and the revision or alias.
+    fn split<'a>(&self, text: &'a str) -> (&'a str, Option<&'a str>) {
+        let arn = Arn::parse(text);
+        let name =
+            arn.and_then(|arn| arn.resource.split_once([':', '/'])).map_or(text, |(_, name)| name);
+        // A Glue job has no revisions, and its name may hold a colon.
+        let parts = name.split_once(':').filter(|_| self.source != Source::Glue);
+        parts.map_or((name, None), |(name, revision)| (name, Some(revision)))
     }
 
     /// The latest period that had opened when the run began, since a run cannot have read data
@@ -199,12 +227,28 @@ fn bucket_and_key(fields: &mut Fields) -> (Source, String, Option<String>) {
     (Source::S3, bucket.into(), Some(key.into()))
 }
 
-/// The ARN if it is one, the bare name, and the revision or alias.
-fn split_name(text: &str) -> (Option<Arn<'_>>, &str, Option<&str>) {
-    let arn = Arn::parse(text);
-    let name =
-        arn.and_then(|arn| arn.resource.split_once([':', '/'])).map_or(text, |(_, name)| name);
-    name.split_once(':').map_or((arn, name, None), |(name, revision)| (arn, name, Some(revision)))
+/// A run that was made by hand for an old period began at the same time as today's would have.
+fn confirmed_by_input(
+    period: Period,
+    native: &Native,
+    calendar: &Calendar,
+) -> Result<Period, String> {
+    let names_period = |path: &str| {
+        let key = path.rsplit('.').next().unwrap_or_default();
+        PERIOD_KEYS.contains(&&*key.replace(['_', '-'], "").to_ascii_lowercase())
+    };
+    let older = native.fields.iter().filter(|(path, _)| names_period(path)).find(|(_, text)| {
+        calendar
+            .parse_span(text, native.at)
+            .is_ok_and(|(start, end)| start < period.start && end <= period.start)
+    });
+    older.map_or(Ok(period), |(path, text)| {
+        Err(format!(
+            "by its time the run is for {}, but its input has `{path}: {text}`; add \
+             `period_from: {path}` to the binding, or say which with `tidegate post`",
+            calendar.name(period)
+        ))
+    })
 }
 
 fn period_of_key(named: &Named, native: &Native, calendar: &Calendar) -> Result<Period, String> {

@@ -17,6 +17,7 @@ pub(super) const STATE_MACHINE: Shape = Shape::with("-_:.").or_arn("states");
 pub(super) const GLUE_JOB: Shape = Shape::with("-_. ()[]+=@#&,:/");
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Lambda {
     pub function: String,
     /// A mapping.
@@ -42,6 +43,7 @@ impl Lambda {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Ecs {
     pub cluster: String,
     pub task_definition: String,
@@ -82,6 +84,7 @@ impl Ecs {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Glue {
     pub job: String,
     /// Every key starts with `--`.
@@ -100,6 +103,7 @@ impl Glue {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Batch {
     pub queue: String,
     pub definition: String,
@@ -124,6 +128,7 @@ impl Batch {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct StepFunction {
     pub state_machine: String,
     pub input: Option<Json>,

@@ -14,6 +14,7 @@ use super::{
 const METHODS: [&str; 5] = ["GET", "POST", "PUT", "PATCH", "DELETE"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Http {
     /// Parameters stand only after the host.
     pub url: Template,
@@ -25,7 +26,7 @@ pub struct Http {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Header {
     Text(Template),
     Secret { prefix: String, secret: Secret },

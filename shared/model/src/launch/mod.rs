@@ -21,11 +21,12 @@ pub use self::{
     binding::{Binding, Source},
     compute::{Batch, Ecs, Glue, Lambda, StepFunction},
     http::{Header, Http},
-    native::{Ignored, Native},
+    native::{Ignored, Location, Native},
     secret::{Secret, Vault},
     sql::{Athena, Redshift, Warehouse},
     template::{Json, Template},
 };
+use crate::message::InputOutput;
 use fields::Fields;
 
 /// The job keys that name a launched service.
@@ -45,6 +46,7 @@ pub const SERVICES: &[&str] = &[
 ];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Launch {
     /// Where it is not the launcher's own: stated, or read from an ARN.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -144,6 +146,16 @@ impl Launch {
         })
     }
 
+    /// Keeps the inputs that the parameters of a job of `pipeline` name. It can see no others.
+    pub fn retain_used(&self, pipeline: &str, inputs: &mut Vec<InputOutput>) {
+        let settings = serde_json::to_value(&self.target).unwrap_or_default();
+        let named = template::named_inputs(&settings);
+        inputs.retain(|input| {
+            let family = crate::name::family(&input.job);
+            named.iter().any(|(of, job)| input.pipeline == of.unwrap_or(pipeline) && family == *job)
+        });
+    }
+
     pub fn is_bi_import(&self) -> bool {
         matches!(self.service(), "quicksight" | "power_bi" | "tableau" | "publish")
     }
@@ -188,5 +200,9 @@ impl<'a> Arn<'a> {
             account: parts.next()?,
             resource: parts.next()?,
         })
+    }
+
+    pub fn location(&self) -> Location {
+        Location { account: self.account.into(), region: self.region.into() }
     }
 }

@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::{Arn, Source};
 use crate::{
     Instant, Report, Status,
-    limits::{MAX_MESSAGE_BYTES, MAX_OUTPUT_BYTES, MAX_REVISION_BYTES},
-    message::cut,
+    limits::{MAX_MESSAGE_BYTES, MAX_REVISION_BYTES},
+    message::{Upload, cut},
 };
 
 /// Bounds on the values kept for naming a period.
@@ -19,13 +19,23 @@ const MAX_FIELD_DEPTH: usize = 4;
 /// S3's own limit on a key.
 const MAX_NAME_BYTES: usize = 1024;
 
+/// An AWS account and region.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Location {
+    pub account: String,
+    pub region: String,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Native {
     pub source: Source,
     /// The job, job definition, state machine, function or bucket: an ARN where the event has one.
     pub name: String,
+    /// Where the job ran. A bucket's name is the same everywhere, so S3 has none.
+    pub location: Option<Location>,
     /// The object's key, for S3.
     pub key: Option<String>,
+    pub upload: Option<Upload>,
     pub status: Status,
     pub at: Instant,
     /// When the run was asked for, where the event says.
@@ -81,23 +91,19 @@ impl Native {
         let record = destination_record(event)?;
         let token = record["requestPayload"]["tidegate"]["token"].as_str()?;
         let (status, message) = lambda_outcome(record);
-        let output = Some(&record["responsePayload"]).filter(|output| {
-            status == Status::Succeeded
-                && !output.is_null()
-                && output.to_string().len() <= MAX_OUTPUT_BYTES
-        });
-        Some(Report {
-            finished_at: time(record, "timestamp").ok(),
-            message,
-            output: output.cloned(),
-            ..Report::for_token(token, status)
+        let finished_at = time(record, "timestamp").ok();
+        let report = Report { finished_at, message, ..Report::for_token(token, status) };
+        Some(match status {
+            Status::Succeeded => report.with_service_output(&record["responsePayload"]),
+            _ => report,
         })
     }
 
     fn new(source: Source, name: &str, status: Status, at: Instant) -> Self {
-        let (key, began, revision, message, fields) = Default::default();
+        let (key, upload, began, revision, message, fields) = Default::default();
+        let location = Arn::parse(name).map(|arn| arn.location());
         let name = cut(name, MAX_NAME_BYTES);
-        Self { source, name, key, status, at, began, revision, message, fields }
+        Self { source, name, location, key, upload, status, at, began, revision, message, fields }
     }
 }
 
@@ -132,7 +138,10 @@ fn glue(event: &Value) -> Result<Native, Ignored> {
     let detail = &event["detail"];
     let state = text(detail, "state")?;
     let status = status(state, &["FAILED", "TIMEOUT", "STOPPED", "ERROR", "EXPIRED"])?;
+    let location = event["account"].as_str().zip(event["region"].as_str());
     Ok(Native {
+        location: location
+            .map(|(account, region)| Location { account: account.into(), region: region.into() }),
         began: time(detail, "startedOn").ok(),
         revision: revision(&detail["jobRunId"]),
         message: failure(status, state, &[&detail["message"]]),
@@ -221,8 +230,11 @@ fn notification(record: &Value) -> Result<Native, Ignored> {
 fn object(detail: &Value, key: String, at: Instant) -> Result<Native, Ignored> {
     // Every empty marker file has the same etag, so only the sequencer shows a second upload.
     let marks = ["sequencer", "etag", "eTag"];
+    let key = cut(&key, MAX_NAME_BYTES);
+    let sequencer = revision(&detail["object"]["sequencer"]);
     Ok(Native {
-        key: Some(cut(&key, MAX_NAME_BYTES)),
+        upload: sequencer.map(|sequencer| Upload { key: key.clone(), sequencer }),
+        key: Some(key),
         revision: marks.iter().find_map(|mark| revision(&detail["object"][mark])),
         ..Native::new(Source::S3, text(&detail["bucket"], "name")?, Status::Succeeded, at)
     })

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::fields::{Fields, Shape};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Secret {
     pub vault: Vault,
     /// A name or an ARN.

@@ -12,6 +12,7 @@ use super::{
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Athena {
     pub sql: String,
     /// A list, with one value for each `?`.
@@ -71,6 +72,7 @@ fn question_marks(mut sql: &str) -> usize {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Redshift {
     pub sql: String,
     /// A value for each `:name`.

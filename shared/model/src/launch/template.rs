@@ -112,6 +112,10 @@ impl<'a> Input<'a> {
 
     fn of(&self, input: &InputOutput) -> Result<Value, String> {
         let Some(keys) = &self.keys else { return Ok(input.output_id.as_str().into()) };
+        if let Some(why) = &input.output_dropped {
+            let InputOutput { job, period, .. } = input;
+            return Err(format!("the output of `{job}` for {period} was dropped: {why}"));
+        }
         let found = keys.iter().try_fold(&input.output, |value, key| below(value, key));
         found.cloned().ok_or_else(|| {
             format!(
@@ -121,6 +125,20 @@ impl<'a> Input<'a> {
                 keys.join(".")
             )
         })
+    }
+}
+
+/// The inputs that parameters in `settings` name: a pipeline, unless it is the job's own, and a job.
+pub(super) fn named_inputs(settings: &Value) -> Vec<(Option<&str>, &str)> {
+    let named = |piece| match piece {
+        Piece::Parameter(name) => Input::parse(name).map(|input| (input.pipeline, input.job)),
+        Piece::Text(_) => None,
+    };
+    match settings {
+        Value::Array(items) => items.iter().flat_map(named_inputs).collect(),
+        Value::Object(map) => map.values().flat_map(named_inputs).collect(),
+        Value::String(text) => pieces(text).into_iter().filter_map(named).collect(),
+        _ => Vec::new(),
     }
 }
 

@@ -7,7 +7,7 @@ use super::{
     places::{JobPlaces, PipelinePlaces, Places},
     resolve::{Edge, Graph, JobId},
 };
-use crate::{Job, JobIx, Link, Pipeline, Project, definition::Shard};
+use crate::{Job, JobIx, Kind, Link, Pipeline, Project, definition::Shard};
 
 pub(super) fn expand(draft: &Draft, graph: &Graph, paths: Vec<String>) -> (Project, Places) {
     let mut places = Places { paths, ..Places::default() };
@@ -39,6 +39,9 @@ pub(super) fn expand(draft: &Draft, graph: &Graph, paths: Vec<String>) -> (Proje
 fn jobs_of(draft: &Draft, id: JobId, edges: &[Edge]) -> Vec<(Job, JobPlaces)> {
     let (pipeline, written) = (&draft.pipelines[id.pipeline], draft.job(id));
     let mut job = written.job.clone();
+    if matches!(job.kind, Kind::Run(_)) {
+        job.shell = job.shell.or(pipeline.shell.clone()).or(draft.shared.shell.clone());
+    }
     let mut places = JobPlaces { name: written.at, needs: Vec::new(), links: Vec::new() };
     for edge in edges {
         if edge.is_in_run(id.pipeline) {

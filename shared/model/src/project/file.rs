@@ -147,6 +147,7 @@ impl Draft {
             match role {
                 Role::Shared => self.shared.read(document, problems),
                 Role::Foreign if is_shared_file => self.shared.read(document, problems),
+                Role::Foreign if has_only_shell(document) => self.shared.read(document, problems),
                 Role::Foreign if has_only_extensions(document) => {}
                 Role::Pipeline | Role::Foreign => self.read_pipeline(document, problems),
             }
@@ -190,18 +191,25 @@ fn role(document: &Node) -> Role {
     let is_named = document
         .entry("pipeline")
         .is_some_and(|entry| matches!(entry.value.value, Value::Scalar { .. }));
-    let mut keys =
-        entries.iter().map(|entry| &*entry.key).filter(|key| !is_extension(key)).peekable();
+    let mut keys = entries.iter().map(|entry| &*entry.key).filter(|key| !is_extension(key));
     if is_named
         || (has("jobs") && has("schedule"))
         || ((has("jobs") || has("schedule")) && has_about("pipeline"))
     {
         Role::Pipeline
-    } else if keys.peek().is_some() && keys.all(|key| shared::KEYS.contains(&key)) {
+    } else if keys.clone().any(|key| key != "shell") && keys.all(|key| shared::KEYS.contains(&key))
+    {
         Role::Shared
     } else {
         Role::Foreign
     }
+}
+
+/// Other tools have a `shell` too, so that key alone does not make a file Tidegate's.
+fn has_only_shell(document: &Node) -> bool {
+    let is_known = |entry: &yaml::Entry| &*entry.key == "shell" || is_extension(&entry.key);
+    document.entry("shell").is_some()
+        && document.entries("").is_ok_and(|it| it.iter().all(is_known))
 }
 
 fn has_only_extensions(document: &Node) -> bool {

@@ -10,7 +10,7 @@ use super::{
     yaml::{Entry, Node, Value},
 };
 use crate::{
-    Job, Kind, Name,
+    Job, Kind, Name, Reads,
     launch::{Binding, Launch, SERVICES, SettingError},
     limits,
 };
@@ -27,10 +27,14 @@ const OPTIONS: &[&str] = &[
     "always",
     "safe_to_duplicate",
     "bi_import",
+    "reads",
+    "shell",
+    "early",
     "renamed_from",
     "shards",
     "description",
 ];
+pub(super) const READS: &[(&str, Reads)] = &[("all", Reads::All), ("period", Reads::Period)];
 pub(super) static KEYS: LazyLock<Vec<&str>> =
     LazyLock::new(|| [OWN_KINDS, OPTIONS, SERVICES].concat());
 
@@ -194,6 +198,11 @@ impl JobDraft {
         job.always = fields.read("always", problems, Node::flag).unwrap_or_default();
         job.safe_to_duplicate =
             fields.read("safe_to_duplicate", problems, Node::flag).unwrap_or_default();
+        job.shell = fields.read("shell", problems, Node::shell);
+        job.early = fields.read("early", problems, Node::flag).unwrap_or_default();
+        job.reads = fields
+            .read("reads", problems, |node, what| node.choice(what, READS))
+            .unwrap_or_default();
         let refreshes = matches!(&job.kind, Kind::Launch(launch) if launch.is_bi_import());
         let stated = fields.read("bi_import", problems, Node::flag);
         job.bi_import = refreshes || stated.unwrap_or(self.needs.all.is_some() && !job.always);
@@ -249,6 +258,17 @@ impl JobDraft {
     fn refuse_options_of_other_kinds(&mut self, fields: &Fields<'_>, problems: &mut Problems) {
         if let Some(queue) = fields.get("queue").filter(|_| fields.entry("message").is_none()) {
             problems.error(Mistake::new(queue.at, "only a `message` job has a `queue`"));
+        }
+        let job = &self.job;
+        let misplaced = [
+            ("shell", !matches!(job.kind, Kind::Run(_)), "only a `run` job has a `shell`"),
+            ("early", job.early && !job.is_external(), "only an external job can be `early`"),
+            ("reads", !job.bi_import, "only a BI import has `reads`; add `bi_import: true`"),
+        ];
+        for (key, _, message) in misplaced.into_iter().filter(|(_, is_wrong, _)| *is_wrong) {
+            if let Some(node) = fields.get(key) {
+                problems.error(Mistake::new(node.at, message));
+            }
         }
         if !self.job.is_external() {
             return;

@@ -11,7 +11,7 @@ use super::{
     values::{Fields, declared_name},
     yaml::{Entry, Node, Value},
 };
-use crate::{Baseline, CatchUp, JobIx, Name, limits};
+use crate::{Baseline, CatchUp, JobIx, Name, Shell, limits};
 
 pub(super) const KEYS: &[&str] = &[
     "pipeline",
@@ -25,6 +25,7 @@ pub(super) const KEYS: &[&str] = &[
     "overlap",
     "catch_up",
     "manual",
+    "shell",
     "owner",
     "description",
     "pools",
@@ -45,6 +46,7 @@ pub(super) struct PipelineDraft {
     pub overlap_at: Option<At>,
     pub catch_up: CatchUp,
     pub manual: bool,
+    pub shell: Option<Shell>,
     pub owner: Option<Name>,
     pub jobs: Vec<JobDraft>,
     pub baselines: Vec<Baseline>,
@@ -80,6 +82,7 @@ pub(super) fn read(
             .read("catch_up", problems, |node, what| node.choice(what, CATCH_UPS))
             .unwrap_or_default(),
         manual: fields.read("manual", problems, Node::flag).unwrap_or_default(),
+        shell: fields.read("shell", problems, Node::shell),
         owner: fields.read("owner", problems, Node::name),
         jobs: Vec::new(),
         baselines: Vec::new(),

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{needs::MATCHES, pipeline::CATCH_UPS};
+use super::{job::READS, needs::MATCHES, pipeline::CATCH_UPS};
 use crate::{launch::SERVICES, limits};
 
 /// For a file with `pipeline:`.
@@ -23,6 +23,7 @@ pub fn pipeline() -> Value {
         "overlap": flag("false: a run waits until the previous one has ended."),
         "catch_up": choice("Which periods open after a pause or an outage. The default is all.", CATCH_UPS),
         "manual": flag("true: periods open only on request."),
+        "shell": shell(),
         "owner": about("The team that alerts are routed to.", name()),
         "description": description(),
         "pools": pools(),
@@ -36,6 +37,7 @@ pub fn pipeline() -> Value {
 pub fn shared() -> Value {
     let keys = json!({
         "pools": pools(),
+        "shell": shell(),
         "retention": duration("How long a run is kept after its last change."),
         "redo_window": duration("After corrected data, runs opened within this time are redone."),
         "unclaimed_after": duration("How long a job may wait for a worker before an alert."),
@@ -60,6 +62,9 @@ fn job() -> Value {
         "always": flag("true: the job runs once its inputs have ended, however they ended."),
         "safe_to_duplicate": flag("true: an attempt that hangs may be raced by a second."),
         "bi_import": flag("Whether the job publishes data to people. `needs: all` implies it."),
+        "reads": choice("What a BI import reads. With all, the default, it never runs beside its sources in any period.", READS),
+        "shell": shell(),
+        "early": flag("true: an external job's success counts even before its period has ended."),
         "renamed_from": about("Earlier names, whose history the job keeps.", one_or_more(name())),
         "shards": { "description": "Splits the job into one for each name.", "type": "array", "items": name(), "minItems": 1 },
         "description": description(),
@@ -172,6 +177,10 @@ fn moment(description: &str) -> Value {
     text(&format!(
         "{description} A local time such as \"06:00\", or a duration from the period's end."
     ))
+}
+
+fn shell() -> Value {
+    text("The program and flags that run the text of `run`. The default is bash -e -o pipefail.")
 }
 
 fn description() -> Value {

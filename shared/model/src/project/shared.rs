@@ -7,10 +7,10 @@ use super::{
     values::{Fields, declared_name},
     yaml::{Node, Value},
 };
-use crate::{Millis, Name, Pool, Settings, limits};
+use crate::{Millis, Name, Pool, Settings, Shell, limits};
 
 pub(super) const KEYS: &[&str] =
-    &["pools", "retention", "redo_window", "unclaimed_after", "slow_after", "slow_by"];
+    &["pools", "shell", "retention", "redo_window", "unclaimed_after", "slow_after", "slow_by"];
 pub(super) const POOL_KEYS: &[&str] = &["slots", "starts_per_second"];
 
 #[derive(Default)]
@@ -18,6 +18,7 @@ pub(super) struct Shared {
     /// A pool that could not be read is known by name only.
     pools: BTreeMap<Name, Option<Pool>>,
     durations: BTreeMap<&'static str, Millis>,
+    pub shell: Option<Shell>,
 }
 
 impl Shared {
@@ -26,19 +27,26 @@ impl Shared {
             return;
         };
         self.read_pools(&fields, problems);
-        for key in KEYS.iter().filter(|key| **key != "pools") {
+        let mut conflict = Vec::new();
+        if let Some(shell) = fields.read("shell", problems, Node::shell)
+            && self.shell.replace(shell.clone()).is_some_and(|earlier| earlier != shell)
+        {
+            conflict.push("shell");
+        }
+        for key in KEYS.iter().filter(|key| !["pools", "shell"].contains(key)) {
             let read = match *key {
                 "retention" | "unclaimed_after" => Node::positive_duration,
                 _ => Node::duration,
             };
             let Some(value) = fields.read(key, problems, read) else { continue };
             if self.durations.insert(key, value).is_some_and(|earlier| earlier != value) {
-                let at = fields.get(key).unwrap_or(document).at;
-                problems.error(Mistake::new(
-                    at,
-                    format!("`{key}` already has another value in this project"),
-                ));
+                conflict.push(key);
             }
+        }
+        for key in conflict {
+            let at = fields.get(key).unwrap_or(document).at;
+            let message = format!("`{key}` already has another value in this project");
+            problems.error(Mistake::new(at, message));
         }
     }
 

@@ -178,6 +178,12 @@ impl Node {
         })
     }
 
+    pub fn shell(&self, what: &str) -> Read<crate::Shell> {
+        let hint = "write, for example, `shell: sh`, `shell: bash -eu` or `shell: python3`";
+        let text = self.text(what).map_err(|mistake| mistake.hint(hint))?;
+        crate::Shell::parse(text).map_err(|why| Mistake::new(self.at, why).hint(hint))
+    }
+
     pub fn duration(&self, what: &str) -> Read<Millis> {
         let text = self.text(what).map_err(|_| self.expected(what, "a duration such as `10m`"))?;
         if text.len() < 20 && text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {

@@ -1,9 +1,19 @@
 //! The host's outbox. A job starts the moment that it is sent, ahead of the turn's bookkeeping.
 
-use std::{cell::RefCell, fs::File, io::Write};
+use std::{
+    cell::RefCell,
+    collections::HashMap,
+    fs::File,
+    io::Write,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use anyhow::{Context, Result};
 use tidegate_engine::ports::{Outbox, Outgoing};
+use tidegate_launch::Orders;
 use tidegate_local::runner::{Runner, STOP_GRACE, Stop};
 use tidegate_model::{Alert, Release, Report, Status, message::Work};
 
@@ -14,6 +24,8 @@ pub struct Dispatch {
     pub sent: Sent,
     pub rehearse: bool,
     messages: Option<File>,
+    /// The flag that withdraws each launched job, by its token, for as long as its thread runs.
+    launches: HashMap<String, Weak<AtomicBool>>,
 }
 
 /// What one turn sent.
@@ -32,7 +44,7 @@ impl Dispatch {
             file.with_context(|| format!("cannot write to {}", path.display()))
         });
         let (messages, rehearse) = (messages.transpose()?, options.rehearse);
-        Ok(Self { runner, sent: Sent::default(), rehearse, messages })
+        Ok(Self { runner, sent: Sent::default(), rehearse, messages, launches: HashMap::new() })
     }
 
     fn take(&mut self, message: &Outgoing) -> Result<(), String> {
@@ -45,6 +57,12 @@ impl Dispatch {
             }
             Outgoing::Stop(release) if self.is_running(release) => {
                 self.runner.stop(Stop::Withdrawn, STOP_GRACE, |each| each.token == release.token);
+            }
+            Outgoing::Withdraw(release) => {
+                // A thread that has ended has a report of its own.
+                if let Some(flag) = self.launches.get(&release.token).and_then(Weak::upgrade) {
+                    flag.store(true, Ordering::Relaxed);
+                }
             }
             Outgoing::Stop(release) => {
                 self.sent.answers.push(Report::for_token(&release.token, Status::Returned));
@@ -62,9 +80,15 @@ impl Dispatch {
         let rehearse = self.rehearse;
         match &release.work {
             Work::Run(command) => self.runner.start(release.clone(), command),
-            Work::Launch(_) => self.runner.start_thread(release.clone(), move |release, stop| {
-                tidegate_launch::run_to_end(release, rehearse, stop)
-            }),
+            Work::Launch(_) => {
+                let withdraw = Arc::new(AtomicBool::new(false));
+                self.launches.retain(|_, flag| flag.strong_count() > 0);
+                self.launches.insert(release.token.clone(), Arc::downgrade(&withdraw));
+                self.runner.start_thread(release.clone(), move |release, stop| {
+                    let orders = Orders { stop, withdraw: &withdraw };
+                    tidegate_launch::run_to_end(release, rehearse, orders)
+                });
+            }
             Work::Message(_) => {
                 let file = self.messages.as_mut().ok_or("a message job needs --messages FILE")?;
                 let line =

@@ -21,7 +21,7 @@ use futures::executor::block_on;
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use tidegate_engine::{Command, Envelope, Error, Input, Reader, Releases, Scheduler, Turn, drift};
 use tidegate_local::{
-    Bell, SqliteStore, StateFolder, now,
+    Bell, Identity, SqliteStore, StateFolder, now,
     runner::{Runner, STOP_GRACE, Stop},
 };
 use tidegate_model::{Instant, Millis, Name, Project};
@@ -34,6 +34,8 @@ use crate::backend::{self, Embedded};
 const TICK_EVERY: Millis = Millis::minutes(1);
 /// For what no event announces: a store that fails, or a change where there is no bell.
 const LOOK_AGAIN: Millis = Millis(500);
+/// Nothing announces that the state folder was removed.
+const CHECK_FOLDER_EVERY: Millis = Millis::seconds(1);
 /// How many turns in a row may fail before a host that is not continuous gives up.
 const MAX_FAILED_TURNS: u32 = 5;
 
@@ -57,6 +59,8 @@ pub struct Host {
     scheduler: Scheduler,
     dispatch: RefCell<Dispatch>,
     bell: Option<Bell>,
+    /// Of the state folder, when this host opened it.
+    identity: Identity,
     signalled: Arc<AtomicBool>,
     /// Not yet committed.
     inputs: Vec<Envelope>,
@@ -82,6 +86,7 @@ impl Host {
         progress.aim = options.embedded.aim();
         let store = folder.create()?;
         let lock = lock::acquire(&folder, command)?;
+        let identity = folder.identity();
         let bell = folder.listen(&lock);
         let mut runner = Runner::new(folder.places(work), Some(lock)).with_context(|| {
             format!("cannot prepare to run jobs in {}", folder.path().display())
@@ -89,7 +94,7 @@ impl Host {
         let signalled = Arc::new(AtomicBool::new(false));
         for signal in [SIGINT, SIGTERM] {
             signal_hook::flag::register(signal, signalled.clone())?;
-            runner.wake_on(signal)?;
+            runner.leave_on(signal)?;
         }
         let engine = tidegate_engine::Host {
             namespace: namespace.clone(),
@@ -104,6 +109,7 @@ impl Host {
             progress,
             namespace,
             bell,
+            identity,
             signalled,
             inputs: Vec::new(),
             continuous: false,
@@ -112,7 +118,7 @@ impl Host {
             last_tick: Instant::default(),
             next_tick: Instant::default(),
         };
-        // We hold the lock, so whatever the last host was running is dead.
+        // We hold the lock and the runner has cleared up, so whatever the last host ran is dead.
         host.command(Command::Reclaim)?;
         Ok(host)
     }
@@ -189,8 +195,27 @@ impl Host {
         self.running() == 0 && self.inputs.is_empty()
     }
 
+    /// The files that are open would go on working, unseen by other commands and beside a second host.
+    fn check_folder(&mut self) -> Result<()> {
+        if self.folder.identity() == self.identity {
+            return Ok(());
+        }
+        let runner = &mut self.dispatch.get_mut().runner;
+        // With any grace at all, a launched job has time to stop its remote run.
+        runner.stop(Stop::HandedBack, Duration::from_millis(1), |_| true);
+        while runner.running().len() > 0 {
+            runner.wait(None, None);
+        }
+        bail!(
+            "the state folder {} was removed or replaced, so nothing more can be recorded; running \
+             jobs were stopped",
+            self.folder.path().display()
+        )
+    }
+
     /// Takes a turn if there is a reason to.
     fn step(&mut self) -> Result<()> {
+        self.check_folder()?;
         let at = now();
         // A clock that was set back must not put the tick off.
         if self.next_tick <= at || at < self.last_tick {
@@ -209,7 +234,7 @@ impl Host {
     fn sleep(&mut self, until: Instant) {
         let longest = match self.failed_turns {
             0 if !self.inputs.is_empty() => Millis::ZERO,
-            0 if self.bell.is_some() && !self.progress.is_live() => TICK_EVERY,
+            0 if self.bell.is_some() && !self.progress.is_live() => CHECK_FOLDER_EVERY,
             _ => LOOK_AGAIN,
         };
         let limit = if self.failed_turns > 0 { longest } else { longest.min(until - now()) };

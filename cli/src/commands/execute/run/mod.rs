@@ -6,7 +6,7 @@ mod warnings;
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use futures::executor::block_on;
 use tidegate_engine::{Command, Reader, Releases, RunId, view::RunView};
 use tidegate_local::now;
@@ -27,6 +27,9 @@ pub struct Args {
     path: PathBuf,
     #[command(flatten)]
     span: Span,
+    /// Also run periods that have not ended; each is run again when it is due
+    #[arg(long)]
+    early: bool,
     #[command(flatten)]
     slots: Slots,
     #[command(flatten)]
@@ -46,9 +49,16 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     }
     let runs = args.span.runs(&reader)?;
     let views = block_on(reader.view(&host.store, &runs))?;
+    if !args.early {
+        runs.iter().try_for_each(|run| reader.check_ended(run)).map_err(|why| anyhow!(why))?;
+    }
     host.apply(&loaded.project, false)?;
     host.keep_rehearsals_apart()?;
-    host.command(Command::Run(runs.clone()))?;
+    host.command(if args.early {
+        Command::RunEarly(runs.clone())
+    } else {
+        Command::Run(runs.clone())
+    })?;
     announce(&mut host, &reader, &runs, &views);
     warnings::of(&before, &reader, &runs)
         .for_each(|warning| note(format_args!("warning: {warning}")));

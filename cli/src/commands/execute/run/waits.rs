@@ -42,6 +42,13 @@ pub fn describe(
             format!("the end of the run of {} (`overlap: false`)", reader.period_name(run))
         }
         Blocker::EarlierAttempt => "the end of an earlier attempt".into(),
+        Blocker::Source { run, job } => format!("its source {} to stop writing", input(run, job)),
+        Blocker::UnfinishedSource { run, job, outcome, .. } => format!(
+            "a success of its source {}, which {} and may have left its table half written",
+            input(run, job),
+            outcome.describe()
+        ),
+        Blocker::Import { run, job } => format!("the end of the BI import {}", input(run, job)),
         Blocker::NoConsumer if matches!(job.kind, Kind::Message { .. }) => {
             let mark_done = aim.at(&format!("tidegate mark-done {}", this()));
             format!("a consumer: run with --messages FILE, or `{mark_done}`")

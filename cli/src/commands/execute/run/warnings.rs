@@ -27,7 +27,7 @@ pub fn of(before: &Project, reader: &Reader, runs: &[RunId]) -> impl Iterator<It
     });
     let warnings = [
         (retired, "these pipelines are not in the files, and are retired in this state folder"),
-        (unfinished, "these periods have not ended, so their data may be partial"),
+        (unfinished, "these periods have not ended, and will be run again when they are due"),
         (
             superseded,
             "these periods keep an earlier schedule or zone; a new --state folder has only the present one",

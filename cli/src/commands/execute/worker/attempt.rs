@@ -8,7 +8,7 @@ use tidegate_local::runner::{Finished, Stop};
 use tidegate_model::{Release, Report, Status, Subject, message::Work};
 use tokio::time::{sleep, timeout};
 
-use super::{jobs::Jobs, lease::Lease, warn};
+use super::{inputs, jobs::Jobs, lease::Lease, warn};
 use crate::{commands::execute::lines, output::Output};
 
 /// How long a report is still tried once the lease has gone. The stack finds out by itself too.
@@ -29,11 +29,16 @@ pub async fn attend(shared: Shared, delivery: Delivery) {
 }
 
 async fn try_attend(shared: &Shared, delivery: &Delivery) -> Result<()> {
-    let release: Release = serde_json::from_str(&delivery.body)
+    let mut release: Release = serde_json::from_str(&delivery.body)
         .context("cannot read a job, and left it for a worker of the stack's version")?;
     let name = lines::name(&release);
     let Work::Run(command) = release.work.clone() else { bail!("{name} is not a `run` job") };
-    let claim = Lease::claim(&shared.stack, &release.token).await;
+    // Before the claim, so that a failure here costs the job no attempt.
+    let fetched = inputs::fetch(&shared.stack, &mut release).await;
+    let claim = match fetched.with_context(|| format!("cannot fetch the inputs of {name}"))? {
+        Ok(()) => Lease::claim(&shared.stack, &release.token).await,
+        Err(refusal) => Ok(Err(refusal)),
+    };
     let claim = claim.with_context(|| format!("cannot claim {name}"))?;
     // The lease now guards the attempt. If this fails, the next delivery only loses its claim.
     let delete = async { drop(shared.stack.work_queue().delete(&delivery.receipt).await) };

@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use signal_hook::consts::{SIGINT, SIGTERM};
 use tidegate_local::runner::{Finished, Places, Runner, STOP_GRACE, Stop, Waker, sweep_logs};
 use tidegate_model::Release;
 use tokio::sync::oneshot;
@@ -30,9 +31,10 @@ pub struct Jobs {
 impl Jobs {
     pub fn start(places: Places) -> Result<Self> {
         let logs = places.logs.clone();
-        let runner = Runner::new(places, None).with_context(|| {
+        let mut runner = Runner::new(places, None).with_context(|| {
             format!("cannot keep jobs' output in {}; choose a folder with --state", logs.display())
         })?;
+        [SIGINT, SIGTERM].into_iter().try_for_each(|signal| runner.leave_on(signal))?;
         let (orders, inbox) = mpsc::channel();
         let waker = runner.waker();
         std::thread::Builder::new().spawn(move || obey(runner, &inbox, &logs))?;

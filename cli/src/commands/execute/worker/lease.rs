@@ -2,7 +2,7 @@
 
 use std::{sync::Mutex, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use tidegate_aws::Stack;
 use tidegate_engine::lease::{LeaseReply, LeaseRequest};
 use tidegate_local::runner::STOP_GRACE;
@@ -44,7 +44,7 @@ impl Lease {
     pub async fn claim(stack: &Stack, token: &str) -> Result<Result<Self, String>> {
         let holder =
             format!("{}/{}/{}", super::attempt::machine(), std::process::id(), random_id()?);
-        let request = LeaseRequest { token: token.into(), holder };
+        let request = LeaseRequest::new(token, holder);
         let mut tries = 1;
         loop {
             match ask(stack, &request).await {
@@ -110,5 +110,6 @@ async fn ask(stack: &Stack, request: &LeaseRequest) -> Result<Result<Grant, Stri
             Ok(Grant { proof, from, length: Millis(lease_ms).to_std() })
         }
         LeaseReply::Refused { reason } => Err(reason),
+        LeaseReply::Inputs(_) => bail!("the lease function answered a claim with inputs"),
     })
 }

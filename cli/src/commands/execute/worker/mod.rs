@@ -1,6 +1,7 @@
 //! `tidegate worker`: takes `run` jobs from a stack's work queue.
 
 mod attempt;
+mod inputs;
 mod jobs;
 mod lease;
 
@@ -8,8 +9,8 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use tidegate_aws::{Delivery, Stack};
-use tidegate_local::runner::Places;
-use tidegate_model::Millis;
+use tidegate_local::{StateFolder, runner::Places};
+use tidegate_model::{Millis, limits::DEFAULT_NAMESPACE};
 use tokio::{
     signal::unix::{Signal, SignalKind, signal},
     task::JoinSet,
@@ -49,7 +50,10 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
              without one, `tidegate serve` and `tidegate run` have workers of their own"
         );
     };
-    let places = Places { work: ".".into(), logs: args.state.join("worker-logs") };
+    let places = Places {
+        logs: args.state.join("worker-logs"),
+        ..StateFolder::new(&args.state, DEFAULT_NAMESPACE).places(".".into())
+    };
     backend::runtime()?.block_on(async {
         let signals = Signals::new().context("cannot listen for signals")?;
         let stack = backend::find_stack(name).await?;

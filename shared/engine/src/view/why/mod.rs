@@ -35,6 +35,8 @@ pub enum CauseKind {
     Stale,
     Cancelled,
     Skipped,
+    /// A BI import whose source may have left its table half written, in whatever period.
+    UnfinishedSource,
     SkippedPeriod,
     /// The input's run has a version without that job.
     NoSuchJob,
@@ -55,6 +57,10 @@ pub enum CauseKind {
     Retry,
     /// `overlap: false`.
     PreviousRun,
+    /// A BI import that waits for a source to stop writing.
+    Source,
+    /// A source that waits for a BI import to stop reading.
+    Import,
     Pool,
     EarlierAttempt,
     Running,

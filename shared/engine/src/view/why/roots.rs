@@ -91,10 +91,14 @@ impl Walk {
 
     fn add_own_root(&mut self, engine: &Engine, place: usize, kind: CauseKind) {
         let Visit { run: id, job, optional_until, parent } = &self.visits[place];
+        let id = &id.clone();
         let Some(run) = engine.run(id) else { return };
         let job = run.outline.job(*job).name.clone();
         let (optional_until, parent) = (*optional_until, *parent);
         self.roots.push(Root { kind, run: id.clone(), job, optional_until, parent });
+        for (run, job) in engine.waited_for(id, self.visits[place].job, kind) {
+            self.visit(&run, job, None, Some(place));
+        }
         let ahead = (kind == CauseKind::PreviousRun).then(|| engine.run_ahead(id)).flatten();
         let Some(ahead) = ahead.map(|start| RunId::new(&id.pipeline, start)) else { return };
         if let Some(run) = engine.run(&ahead).filter(|_| self.runs_ahead.insert(ahead.clone())) {
@@ -142,7 +146,14 @@ impl Engine {
     fn examine(&mut self, id: &RunId, ix: JobIx) -> Step<Finding> {
         let Some(run) = self.run(id) else { return Ok(Finding::Inputs(Vec::new())) };
         let job = run.outline.job(ix);
-        Ok(Finding::Root(match run.cell(ix).state {
+        let cell = run.cell(ix);
+        Ok(Finding::Root(match cell.state {
+            _ if cell.sources != Verdict::Good => {
+                let sources = self.unfinished_sources(id, ix);
+                self.load_all(&Vec::from_iter(sources.into_iter().map(|source| source.run)))?;
+                CauseKind::UnfinishedSource
+            }
+            State::Succeeded if cell.stopping => CauseKind::EarlierAttempt,
             State::Waiting | State::Blocked | State::Succeeded => {
                 let waits = run.verdict(ix) != Verdict::Good;
                 match self.blockers(id, ix)? {
@@ -171,15 +182,37 @@ impl Engine {
         }))
     }
 
+    /// The jobs of other periods that a BI import or a source waits for, where their runs are open.
+    fn waited_for(&self, id: &RunId, ix: JobIx, kind: CauseKind) -> Vec<(RunId, JobIx)> {
+        let others = match kind {
+            CauseKind::UnfinishedSource => {
+                self.unfinished_sources(id, ix).into_iter().map(|it| (it.run, it.job)).collect()
+            }
+            CauseKind::Source | CauseKind::Import => match self.conflict_blocker(id, ix) {
+                Some(Blocker::Source { run, job } | Blocker::Import { run, job }) => {
+                    vec![(run, job)]
+                }
+                _ => Vec::new(),
+            },
+            _ => Vec::new(),
+        };
+        let open = |(run, job): (RunId, Name)| {
+            let job = self.run(&run)?.outline.find_first(&job)?;
+            Some((run, job))
+        };
+        others.into_iter().filter_map(open).collect()
+    }
+
     /// Unlike [`Self::blockers`] it does not sort the line, as thousands of jobs may be in it.
     fn why_ready(&self, id: &RunId, ix: JobIx) -> CauseKind {
         match self.restraint(id, ix) {
             Some(Restraint::Paused(_)) => CauseKind::Paused,
             Some(Restraint::Held(_)) => CauseKind::Held,
             Some(Restraint::BackfillPaused(_)) => CauseKind::BackfillPaused,
-            Some(Restraint::PreviousRun) => CauseKind::PreviousRun,
+            Some(Restraint::PreviousRun) if self.run_ahead(id).is_some() => CauseKind::PreviousRun,
+            Some(Restraint::StartedSource) => CauseKind::Source,
             Some(Restraint::EarlierAttempt) => CauseKind::EarlierAttempt,
-            Some(Restraint::NotThisHost) => CauseKind::NoScheduler,
+            Some(Restraint::PreviousRun | Restraint::NotThisHost) => CauseKind::NoScheduler,
             None => {
                 let Some(run) = self.run(id) else { return CauseKind::NoScheduler };
                 let offer = run.offers.get(&ix);
@@ -190,7 +223,11 @@ impl Engine {
                 }) {
                     CauseKind::Pool
                 } else {
-                    CauseKind::NoScheduler
+                    match self.conflict_blocker(id, ix) {
+                        Some(Blocker::Source { .. }) => CauseKind::Source,
+                        Some(_) => CauseKind::Import,
+                        None => CauseKind::NoScheduler,
+                    }
                 }
             }
         }
@@ -208,6 +245,8 @@ impl Engine {
             CauseKind::SkippedPeriod
         } else if active.is_some_and(|active| active.outline.opens(period) > self.now) {
             CauseKind::NotDue
+        } else if ledger.early.contains(&id.start) {
+            CauseKind::NoScheduler
         } else if !scheduled && backfill.is_none() && ledger.owed.around(period.start).is_none() {
             CauseKind::NotOpened
         } else if ledger.paused.is_some() {

@@ -197,9 +197,9 @@ impl Engine {
 /// The first and last start of the periods that a command set to work.
 fn periods_of(command: &Command) -> Option<(Instant, Instant)> {
     match command {
-        Command::Start(run) => Some((run.start, run.start)),
+        Command::Start(run) | Command::StartEarly(run) => Some((run.start, run.start)),
         Command::Rerun { selection, .. } => Some((selection.run.start, selection.run.start)),
-        Command::Run(runs) => {
+        Command::Run(runs) | Command::RunEarly(runs) => {
             let starts = || runs.iter().map(|run| run.start);
             starts().min().zip(starts().max())
         }

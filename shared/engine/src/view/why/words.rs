@@ -6,7 +6,7 @@ use tidegate_model::{Instant, JobIx, Kind, Name, message::cut};
 use super::{Cause, CauseKind, PeriodRange, roots::Root};
 use crate::{
     AttemptRecord, Hold, HoldTarget, Origin, RunId, Signature,
-    decide::jobs::Restraint,
+    decide::{imports::HeldBy, jobs::Restraint},
     error::Step,
     keys,
     state::{Engine, load::job_named},
@@ -28,8 +28,9 @@ impl Engine {
     ) -> Step<()> {
         let ix = self.run(&root.run).and_then(|run| job_named(&run.outline, &root.job));
         let (what, command) = match ix {
-            Some(ix) => self.job_words(cause, root, ix, live)?,
-            None => self.period_words(cause, root),
+            // An early run is open, and yet its period is not due.
+            Some(ix) if root.kind != CauseKind::NotDue => self.job_words(cause, root, ix, live)?,
+            _ => self.period_words(cause, root),
         };
         let optional = root.optional_until.map(|until| {
             format!(
@@ -59,7 +60,9 @@ impl Engine {
                     Some(track.active.as_ref()?.outline.opens(period))
                 });
                 let opens = opens.unwrap_or(self.now);
-                let by_itself = track.is_some_and(|track| track.ledger.cursor.is_some());
+                let by_itself = track.is_some_and(|track| {
+                    track.ledger.cursor.is_some() || track.ledger.early.contains(&root.run.start)
+                });
                 let note = if by_itself { "" } else { ", and then opens only on request" };
                 let (at, wait) = (self.when(pipeline, opens), length(opens - self.now));
                 (format!("is not due until {at}, in {wait}{note}"), None)
@@ -129,6 +132,8 @@ impl Engine {
                 (format!("waits for the run {ahead} to end, as `overlap` is false"), None)
             }
             CauseKind::EarlierAttempt => ("waits for an earlier attempt to end".into(), None),
+            CauseKind::UnfinishedSource => self.unfinished_source_words(id, ix),
+            CauseKind::Source | CauseKind::Import => (self.conflict_words(id, ix), None),
             CauseKind::Pool => self.pool_words(cause, root, ix, live)?,
             CauseKind::NoScheduler if self.lacks_queue(id, ix) => (
                 "is a `message` job, which only a scheduler with --messages releases here".into(),
@@ -164,6 +169,44 @@ impl Engine {
             _ if run.outline.job(ix).is_external() => (what, Some(post_command(&label))),
             _ => (what, Some(label.command("rerun"))),
         })
+    }
+
+    fn unfinished_source_words(&self, id: &RunId, ix: JobIx) -> Words {
+        let sources = self.unfinished_sources(id, ix);
+        let Some(source) = sources.iter().min_by_key(|source| source.detail.retrying) else {
+            return Words::default();
+        };
+        let what = format!(
+            "reads all periods, and its source {} {}, so its table may be half written",
+            self.describe(&source.run, &source.job),
+            source.detail.outcome.describe()
+        );
+        if source.detail.retrying {
+            return (format!("{what}; it waits for the next attempt"), None);
+        }
+        let is_open = self.run(&source.run).is_some();
+        let skip = self.label(&source.run, is_open.then_some(&source.job)).command("skip");
+        (format!("{what}; repair that job, or accept the table as it is with `skip`"), Some(skip))
+    }
+
+    fn conflict_words(&self, id: &RunId, ix: JobIx) -> String {
+        if let Some(HeldBy { run, job, detail }) = self.started_source(id, ix) {
+            return format!(
+                "reads all periods, and waits until {} for its source {}, which has reported its start",
+                self.when(&id.pipeline, detail.times_out),
+                self.describe(&run, &job)
+            );
+        }
+        match self.conflict_blocker(id, ix) {
+            Some(Blocker::Source { run, job }) => {
+                format!("reads all periods, and waits for its source {}", self.describe(&run, &job))
+            }
+            Some(Blocker::Import { run, job }) => format!(
+                "waits for the BI import {}, which reads all periods of it",
+                self.describe(&run, &job)
+            ),
+            _ => "waits for its turn".into(),
+        }
     }
 
     fn paused_words(&self, pipeline: &Name) -> Words {

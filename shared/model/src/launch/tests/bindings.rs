@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Calendar, CatchUp, Instant, Millis, Pipeline, Report, Schedule, Status, Subject,
-    launch::{Binding, Native},
+    launch::{Binding, Location, Native},
 };
 
 fn report(binding: Value, rule: &str, event: &Value) -> Option<Result<Report, String>> {
@@ -21,7 +21,8 @@ fn report(binding: Value, rule: &str, event: &Value) -> Option<Result<Report, St
     };
     let native = Native::read(event).unwrap();
     let binding = Binding::parse(binding).unwrap();
-    binding.report(&native, &pipeline, &"feed".into(), &Calendar::new(schedule))
+    let home = Location { account: "111122223333".into(), region: "eu-west-1".into() };
+    binding.report(&native, Some(&home), &pipeline, &"feed".into(), &Calendar::new(schedule))
 }
 
 fn period(binding: Value, rule: &str, event: &Value) -> Option<Result<String, String>> {
@@ -129,13 +130,48 @@ fn an_execution_counts_for_its_input_or_else_for_when_it_began() {
         detail,
     );
     let with = |binding| period(binding, "daily", &event);
-    assert_eq!(with(json!({"step_function": arn})).unwrap().unwrap(), "2026-05-31");
+    let by_time = with(json!({"step_function": arn})).unwrap().unwrap_err();
+    assert!(by_time.contains("is for 2026-05-31, but its input has `run.day: 2026-03-04`"));
+    for input in
+        [r#"{"since": "2020-01-01"}"#, r#"{"day": "2026-05-31"}"#, r#"{"date": "2026-06-01"}"#]
+    {
+        let mut event = event.clone();
+        event["detail"]["input"] = input.into();
+        let found = period(json!({"step_function": arn}), "daily", &event);
+        assert_eq!(found.unwrap().unwrap(), "2026-05-31", "{input}");
+    }
     let named = json!({"step_function": "feed", "period_from": "run.day"});
     assert_eq!(with(named).unwrap().unwrap(), "2026-03-04");
     assert!(with(json!({"step_function": "feed", "period_from": "day"})).unwrap().is_err());
     assert_eq!(with(json!({"step_function": arn.replace("1111", "9999")})), None);
     assert_eq!(with(json!({"step_function": "feed2"})), None);
     assert!(!format!("{:?}", Native::read(&event)).contains("hunter2"));
+}
+
+#[test]
+fn a_bare_name_means_the_stacks_own_account_and_region() {
+    let matches = |name: &str, account: &str, region: &str| {
+        let detail = json!({"jobName": "feed", "state": "SUCCEEDED", "jobRunId": "jr"});
+        let mut glue = event("aws.glue", "Glue Job State Change", "2026-06-02T05:00:00Z", detail);
+        glue["account"] = account.into();
+        glue["region"] = region.into();
+        let machine = format!("arn:aws:states:{region}:{account}:stateMachine:feed");
+        let detail = json!({"stateMachineArn": machine, "status": "SUCCEEDED", "startDate": 0});
+        let kind = "Step Functions Execution Status Change";
+        let states = event("aws.states", kind, "2026-06-02T05:00:00Z", detail);
+        let bound = |service, resource| name.replace("SERVICE", service).replace("KIND", resource);
+        [
+            report(json!({"glue": bound("glue", "job/"), "takes_up_to": "1h"}), "daily", &glue),
+            report(json!({"step_function": bound("states", "stateMachine:")}), "daily", &states),
+        ]
+        .map(|report| report.is_some())
+    };
+    let elsewhere = "arn:aws:SERVICE:us-east-1:444455556666:KINDfeed";
+    assert_eq!(matches("feed", "111122223333", "eu-west-1"), [true; 2]);
+    assert_eq!(matches("feed", "444455556666", "eu-west-1"), [false; 2]);
+    assert_eq!(matches("feed", "111122223333", "us-east-1"), [false; 2]);
+    assert_eq!(matches(elsewhere, "444455556666", "us-east-1"), [true; 2]);
+    assert_eq!(matches(elsewhere, "111122223333", "eu-west-1"), [false; 2]);
 }
 
 #[test]

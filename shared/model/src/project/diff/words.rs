@@ -44,6 +44,9 @@ pub(super) fn job_values(job: &Job, is_renamed: bool) -> Values {
         ("always", text(job.always)),
         ("safe_to_duplicate", text(job.safe_to_duplicate)),
         ("bi_import", text(job.bi_import)),
+        ("reads", Some(format!("{:?}", job.reads).to_lowercase())),
+        ("shell", listed(&job.shell)),
+        ("early", text(job.early)),
         ("renamed_from", listed(&job.renamed_from).filter(|_| !is_renamed)),
     ]);
     values

@@ -1,0 +1,135 @@
+//! The outputs of its inputs that a released job is given. The list is never cut: what a message
+//! cannot hold, a worker fetches in pages, and any other job fails.
+
+use tidegate_model::{
+    JobIx, Kind, Report, Status,
+    limits::MAX_INPUTS_BYTES,
+    message::{InputOutput, Release},
+};
+
+use super::links::Found;
+use crate::{
+    Outcome, Releases, RunId, codec,
+    error::{Step, all},
+    keys, lease,
+    ports::Write,
+    state::{
+        Engine,
+        live::{Consumer, Phase},
+    },
+    table::chunks,
+};
+
+const MAX_MISSING_NAMED: usize = 20;
+/// Of JSON, so that a page is one item.
+const PAGE_BYTES: usize = 300_000;
+
+pub(super) struct Inputs {
+    pub outputs: Vec<InputOutput>,
+    /// The optional inputs that the job goes without.
+    pub missing: Vec<String>,
+}
+
+/// With its comma.
+fn json_bytes(output: &InputOutput) -> usize {
+    serde_json::to_string(output).map_or(0, |json| json.len()) + 1
+}
+
+fn list_bytes(outputs: &[InputOutput]) -> usize {
+    outputs.iter().map(json_bytes).sum()
+}
+
+impl Engine {
+    pub(super) fn inputs_of(&mut self, id: &RunId, ix: JobIx) -> Step<Inputs> {
+        let sources = self.sources(id, ix)?;
+        let absent: Vec<_> = sources.iter().filter(|source| source.missing).collect();
+        let named = absent.iter().take(MAX_MISSING_NAMED);
+        let mut missing: Vec<_> = named.map(|it| self.describe(&it.run, &it.job)).collect();
+        let more = absent.len() - missing.len();
+        missing.extend((more > 0).then(|| format!("and {more} more")));
+        let job = self.run(id).map(|run| run.outline.job(ix));
+        let needs = job.into_iter().flat_map(|job| &job.needs).map(|input| (id, *input));
+        let links = sources.iter().filter_map(|source| match source.found {
+            Found::Job(input) if !source.missing => Some((&source.run, input)),
+            _ => None,
+        });
+        let outputs = all(needs.chain(links).map(|(run, input)| self.output_of(run, input)))?;
+        let mut outputs: Vec<_> = outputs.into_iter().flatten().collect();
+        if let Some(Kind::Launch(launch)) = job.map(|job| &job.kind)
+            && list_bytes(&outputs) > MAX_INPUTS_BYTES
+        {
+            launch.retain_used(&id.pipeline, &mut outputs);
+        }
+        Ok(Inputs { outputs, missing })
+    }
+
+    fn output_of(&self, id: &RunId, ix: JobIx) -> Step<Option<InputOutput>> {
+        let Some(run) = self.run(id).filter(|run| run.cell(ix).has_output) else { return Ok(None) };
+        let job = run.outline.job(ix);
+        Ok(self.accepted_record(id, ix)?.map(|record| InputOutput {
+            pipeline: id.pipeline.clone(),
+            job: job.name.clone(),
+            period: run.opening.name.clone(),
+            output_id: record.output_id,
+            output: record.output.unwrap_or_default(),
+            output_dropped: record.output_dropped,
+        }))
+    }
+
+    /// Returns whether there was one.
+    pub(super) fn fail_attempts_with_too_many_inputs(&mut self) -> Step<bool> {
+        let unsent = self.unsent.iter().filter_map(|id| self.live.get(id));
+        let queued = unsent.filter(|attempt| {
+            attempt.consumer != Consumer::Worker && attempt.phase == Phase::Valid && !attempt.sent
+        });
+        let jobs: Vec<_> = queued
+            .filter(|_| self.host.releases != Releases::None)
+            .filter_map(|attempt| Some((attempt.id.clone(), self.job_of(&attempt.id)?)))
+            .collect();
+        let inputs = all(jobs.iter().map(|(id, job)| self.inputs_of(&id.run, *job)))?;
+        let mut any = false;
+        for ((id, _), Inputs { outputs, .. }) in jobs.iter().zip(inputs) {
+            let bytes = list_bytes(&outputs);
+            if bytes > MAX_INPUTS_BYTES {
+                let message = format!(
+                    "the outputs of its {} inputs are {} KiB, and a queue message holds {} KiB of \
+                     them; make them smaller, or collect them with a `run` job first",
+                    outputs.len(),
+                    bytes.div_ceil(1 << 10),
+                    MAX_INPUTS_BYTES >> 10
+                );
+                let report =
+                    Report { message: Some(message), ..Report::for_token("", Status::Failed) };
+                self.end_unstarted(id, Outcome::Failed, Some(&report));
+                any = true;
+            }
+        }
+        Ok(any)
+    }
+
+    /// Takes inputs that a queue could not carry out of a worker's message. Returns the rows that
+    /// must be stored before it is sent.
+    pub(super) fn page_inputs(&self, release: &mut Release) -> Vec<Write> {
+        if !self.host.leases || list_bytes(&release.inputs) <= MAX_INPUTS_BYTES {
+            return Vec::new();
+        }
+        let (mut pages, mut room) = (Vec::<Vec<InputOutput>>::new(), 0);
+        for output in std::mem::take(&mut release.inputs) {
+            let bytes = json_bytes(&output);
+            match pages.last_mut().filter(|_| bytes <= room) {
+                Some(page) => page.push(output),
+                None => {
+                    pages.push(vec![output]);
+                    room = PAGE_BYTES;
+                }
+            }
+            room = room.saturating_sub(bytes);
+        }
+        release.input_pages = u32::try_from(pages.len()).ok();
+        let rows = (0..).zip(&pages).flat_map(|(number, page)| {
+            let key = keys::inputs(&release.output_id, number);
+            chunks::split(&key, &codec::to_json(page), Some(self.now + lease::KEPT_FOR))
+        });
+        rows.map(Write::Put).collect()
+    }
+}

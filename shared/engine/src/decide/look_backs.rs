@@ -1,0 +1,68 @@
+//! Jobs that ran without an earlier period, because the job that they look back to had no run there.
+//! When it gets one, they are redone as after corrected data.
+
+use std::collections::BTreeSet;
+
+use tidegate_analysis::graph::Outline;
+use tidegate_model::JobIx;
+
+use super::Work;
+use crate::{
+    RunId, Safeguard,
+    state::{Engine, cell::State},
+};
+
+impl Engine {
+    /// The later periods that may look back to `id`, whose own row must be in memory.
+    pub(super) fn looking_back_to(&self, id: &RunId, outline: &Outline) -> Vec<RunId> {
+        let Some(ledger) = self.tracks.get(&id.pipeline).map(|track| &track.ledger) else {
+            return Vec::new();
+        };
+        let readers = self.entries.get(id).and_then(|entry| entry.readers.get(&id.pipeline));
+        let mut starts = readers.cloned().unwrap_or_default();
+        // A period before `since`, or one that has expired, no longer lists its readers.
+        let jobs = outline.linked_to(&id.pipeline).into_iter().flat_map(|it| it.values().flatten());
+        let links = jobs.flat_map(|job| &outline.job(*job).links);
+        let own = links.filter(|link| link.pipeline == id.pipeline);
+        let period = ledger.calendar.first_ending_after(id.start);
+        for back in own.map(|link| link.back).collect::<BTreeSet<_>>() {
+            let later = ledger.calendar.forward(period, back);
+            starts.extend(ledger.reach.filter(|reach| later.start < *reach).map(|_| later.start));
+        }
+        let later = starts.into_iter().filter(|start| *start > id.start);
+        later.map(|start| RunId::new(&id.pipeline, start)).collect()
+    }
+
+    /// `added` are the jobs that the period did not have until now.
+    pub(super) fn redo_look_backs(&mut self, id: &RunId, added: &[JobIx]) {
+        let Some(outline) = self.run(id).map(|run| run.outline.clone()) else { return };
+        if added.is_empty() || !self.has(Safeguard::EarlierPeriod) {
+            return;
+        }
+        let mut any_has_run = false;
+        for reader in self.looking_back_to(id, &outline) {
+            for (job, input) in self.linked_jobs(&reader, id, added.iter().copied()) {
+                let Some(run) = self.run(&reader) else { continue };
+                let (cell, definition) = (run.cell(job), run.outline.job(job));
+                let is_required = definition.required_links().any(|link| {
+                    link.pipeline == id.pipeline
+                        && self.find_linked(&outline, link).contains(&input)
+                });
+                // An external success is judged by its times, and `mark-done` claims no inputs.
+                let went_without = cell.has_begun()
+                    && is_required
+                    && !definition.is_external()
+                    && (cell.state != State::Succeeded || cell.has_result());
+                any_has_run |= went_without;
+                let withdrawn = self.agenda.recount_jobs.entry((reader.clone(), job)).or_default();
+                withdrawn.extend(went_without.then(|| (id.clone(), input)));
+            }
+        }
+        if any_has_run && self.agenda.spread.oldest.is_none() {
+            let what =
+                format!("{} {} was run after later periods", id.pipeline, self.period_name(id));
+            self.agenda.spread.oldest = Some(self.now - self.project.settings.redo_window);
+            self.then([Work::EndCorrection { run: id.clone(), what, revision: None }]);
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Switches with which the fault simulator puts one rule out of action, to show that it notices.
+//! Without the `sabotage` feature there is no switch, and every check here is a constant.
+
+/// A rule that keeps a job from being released on partial data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Safeguard {
+    /// An external success from before its period ended does not count.
+    EarlySuccess,
+    /// A run that was opened early is done again.
+    EarlyRun,
+    /// What follows an attempt waits until that has stopped.
+    StoppingAttempt,
+    /// An external success that is older than an input does not count.
+    OlderThanInput,
+    /// A newer start or failure withdraws an external success.
+    ExternalRedo,
+    /// Of two revisions, the one that finished later stands.
+    RevisionOrder,
+    /// A look-back waits for a missed period that is still to be opened.
+    OwedLookBack,
+    /// What looks back to a period is redone when that period is run after it.
+    EarlierPeriod,
+    /// A new version does not make a success valid that was not.
+    VoidSuccess,
+    /// A new shard makes the jobs of other runs that need all shards wait for it.
+    AddedShard,
+    /// `overlap: false` holds for a run that has been at work before.
+    OverlapOnRedo,
+    /// A stale launched attempt that has not begun is withdrawn.
+    WithdrawLaunch,
+    /// An unclaimed attempt's lease is revoked before its slots are freed.
+    RevokeLease,
+    /// A BI import never runs beside one of its sources.
+    ImportExclusion,
+    /// A BI import waits while a source's last attempt was left unfinished.
+    UnfinishedSource,
+    /// A BI import waits for an external source that has reported its start.
+    StartedSource,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Safeguards {
+    #[cfg(feature = "sabotage")]
+    without: Option<Safeguard>,
+}
+
+#[cfg(feature = "sabotage")]
+impl Safeguards {
+    pub fn without(safeguard: Safeguard) -> Self {
+        Self { without: Some(safeguard) }
+    }
+
+    pub(crate) fn has(self, safeguard: Safeguard) -> bool {
+        self.without != Some(safeguard)
+    }
+}
+
+#[cfg(not(feature = "sabotage"))]
+impl Safeguards {
+    pub(crate) fn has(self, _: Safeguard) -> bool {
+        true
+    }
+}

@@ -1,0 +1,131 @@
+//! What a `run` job is started with, and the output that it leaves.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read},
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use rustix::{
+    fs::{Mode, OFlags},
+    io::Errno,
+};
+use serde_json::Value;
+use tidegate_model::{
+    Release,
+    limits::{MAX_INPUTS_BYTES, MAX_OUTPUT_BYTES},
+    shell::LastArgument,
+};
+
+/// The files of one attempt. Dropping this deletes them.
+pub struct Files {
+    inputs: PathBuf,
+    output: PathBuf,
+    script: Option<PathBuf>,
+}
+
+impl Files {
+    pub fn take_output(&self) -> Result<Option<Value>, String> {
+        take_output(&self.output)
+    }
+}
+
+impl Drop for Files {
+    fn drop(&mut self) {
+        [&self.inputs].into_iter().chain(&self.script).for_each(|file| _ = fs::remove_file(file));
+    }
+}
+
+/// `stem` is a path that no other attempt uses, to which the files' extensions are added.
+pub fn prepare(release: &Release, text: &str, stem: &Path) -> io::Result<(Command, Files)> {
+    let invocation = release.shell.clone().unwrap_or_default().invocation(text);
+    let files = Files {
+        inputs: stem.with_extension("inputs.json"),
+        output: stem.with_extension("output"),
+        script: (invocation.last == LastArgument::ScriptFile)
+            .then(|| stem.with_extension("script")),
+    };
+    let mut inputs = serde_json::to_string(&release.inputs)?;
+    fs::write(&files.inputs, &inputs)?;
+    if inputs.len() > MAX_INPUTS_BYTES + "[]".len() {
+        // Not JSON, so that no program can take it for the list.
+        inputs = "The list of inputs is too long for a variable: read TIDEGATE_INPUTS_FILE.".into();
+    }
+    let mut command = Command::new(invocation.program);
+    command.args(invocation.flags);
+    match &files.script {
+        Some(script) => {
+            fs::write(script, text)?;
+            command.arg(script)
+        }
+        None => command.arg(text),
+    };
+    command.envs(variables(release, inputs));
+    command.env("TIDEGATE_INPUTS_FILE", &files.inputs).env("TIDEGATE_OUTPUT", &files.output);
+    Ok((command, files))
+}
+
+/// Why a command could not be started in `work`.
+pub fn explain(error: &io::Error, release: &Release, text: &str, work: &Path) -> String {
+    if error.kind() != io::ErrorKind::NotFound || !work.is_dir() {
+        return format!("cannot start in {}: {error}", work.display());
+    }
+    let program = release.shell.clone().unwrap_or_default().invocation(text).program;
+    let remedy = match text.starts_with("#!") {
+        true => "correct the `#!` line",
+        false => "name another with `shell:`, such as `shell: sh`",
+    };
+    format!("cannot start: the program `{program}` was not found; install it, or {remedy}")
+}
+
+/// All are always set, so that a job never sees those of a Tidegate further out.
+fn variables(release: &Release, inputs: String) -> [(&'static str, String); 10] {
+    [
+        ("TIDEGATE_PIPELINE", release.pipeline.to_string()),
+        ("TIDEGATE_JOB", release.job.to_string()),
+        ("TIDEGATE_SHARD", release.shard.as_deref().unwrap_or_default().into()),
+        ("TIDEGATE_PERIOD", release.period.clone()),
+        ("TIDEGATE_PERIOD_START", release.period_start.to_string()),
+        ("TIDEGATE_PERIOD_END", release.period_end.to_string()),
+        ("TIDEGATE_ATTEMPT", release.attempt.to_string()),
+        ("TIDEGATE_OUTPUT_ID", release.output_id.clone()),
+        ("TIDEGATE_INPUTS", inputs),
+        ("TIDEGATE_MISSING_INPUTS", release.missing_inputs.join("\n")),
+    ]
+}
+
+/// Reads and deletes what the job wrote to `TIDEGATE_OUTPUT`. Part of it would mislead dependants,
+/// so output that does not fit fails the job.
+fn take_output(path: &Path) -> Result<Option<Value>, String> {
+    let unreadable = |error: io::Error| format!("cannot read TIDEGATE_OUTPUT: {error}");
+    // Without blocking, in case the job has put a pipe there.
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let file = match rustix::fs::open(path, flags, Mode::empty()) {
+        Err(Errno::NOENT) => return Ok(None),
+        opened => File::from(opened.map_err(|error| unreadable(error.into()))?),
+    };
+    let _ = fs::remove_file(path);
+    // The limit is on compact JSON, so the file may be longer by its layout.
+    let most_bytes = 16 * MAX_OUTPUT_BYTES;
+    let mut bytes = Vec::new();
+    file.take(most_bytes as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    let too_long =
+        || format!("TIDEGATE_OUTPUT holds more than the {MAX_OUTPUT_BYTES} bytes allowed");
+    if bytes.len() > most_bytes {
+        return Err(too_long());
+    }
+    let text = String::from_utf8(bytes).map_err(|_| "TIDEGATE_OUTPUT is not UTF-8 text")?;
+    match parse_output(&text) {
+        Some(output) if output.to_string().len() > MAX_OUTPUT_BYTES => Err(too_long()),
+        output => Ok(output),
+    }
+}
+
+/// JSON, or else text. A number stays text unless it reads back the same: `1.10` may be a version.
+pub fn parse_output(text: &str) -> Option<Value> {
+    let text = text.trim_start_matches('\u{feff}').trim();
+    let is_faithful = |value: &Value| value.as_number().is_none_or(|n| n.to_string() == text);
+    let json = serde_json::from_str(text).ok().filter(is_faithful);
+    (!text.is_empty()).then(|| json.unwrap_or_else(|| text.into()))
+}

@@ -1,0 +1,193 @@
+//! Which processes belong to an attempt.
+//!
+//! On Linux this process adopts orphans, so all that a job starts stays below it, and a job that
+//! leaves nothing behind is recognised without reading the process table. An orphan is then told
+//! from other attempts' by its process group, its tag or its output.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+    process::{Child, Command, ExitStatus},
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+use rustix::process::{WaitOptions, getpgid, getpgrp, waitpid};
+
+use super::processes::{self, Process};
+
+/// Orphans go to the process and not to a runner, so its runners share what they know.
+static KNOWN: Mutex<Known> =
+    Mutex::new(Known { children: BTreeSet::new(), trees: BTreeMap::new() });
+
+struct Known {
+    /// Those that runners have started, and will wait for themselves.
+    children: BTreeSet<u32>,
+    /// By process group.
+    trees: BTreeMap<u32, Marks>,
+}
+
+struct Marks {
+    tag: String,
+    /// The inode of the pipe that the job prints to.
+    pipe: u64,
+}
+
+fn known() -> MutexGuard<'static, Known> {
+    KNOWN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn adopt_orphans() -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    Ok(())
+}
+
+/// A child that is not to be taken for an orphan.
+pub struct OwnChild {
+    child: Child,
+    exit: Option<ExitStatus>,
+}
+
+impl OwnChild {
+    pub fn spawn(command: &mut Command) -> io::Result<Self> {
+        let mut known = known();
+        let child = command.spawn()?;
+        known.children.insert(child.id());
+        Ok(Self { child, exit: None })
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// As of the last [`Self::reap`].
+    pub fn exit(&self) -> Option<ExitStatus> {
+        self.exit
+    }
+
+    pub fn reap(&mut self) -> Option<ExitStatus> {
+        if self.exit.is_none() {
+            self.exit = self.child.try_wait().ok().flatten();
+            self.exit.inspect(|_| _ = known().children.remove(&self.child.id()));
+        }
+        self.exit
+    }
+
+    pub fn kill(&mut self) {
+        let _ = self.child.kill();
+        self.wait();
+    }
+
+    pub fn wait(&mut self) {
+        let _ = self.child.wait();
+        self.reap();
+    }
+}
+
+impl Drop for OwnChild {
+    fn drop(&mut self) {
+        if self.exit.is_none() {
+            known().children.remove(&self.child.id());
+        }
+    }
+}
+
+impl Known {
+    /// Children in our own process group were started by other code, such as the AWS SDK.
+    fn orphans(&self) -> Option<Vec<u32>> {
+        let mut children = processes::adopted()?;
+        let is_foreign = |id| getpgid(processes::pid(id)).is_ok_and(|group| group != getpgrp());
+        children.retain(|id| !self.children.contains(id) && is_foreign(*id));
+        Some(children)
+    }
+
+    /// The group of the attempt whose orphan this is, if it bears any of the marks.
+    fn owner(&self, orphan: &Process) -> Option<u32> {
+        if self.trees.contains_key(&orphan.group) {
+            return Some(orphan.group);
+        }
+        let tag = orphan.tag();
+        let is_marked =
+            |marks: &Marks| tag.as_ref() == Some(&marks.tag) || orphan.prints_to(marks.pipe);
+        self.trees.iter().find(|(_, marks)| is_marked(marks)).map(|(group, _)| *group)
+    }
+}
+
+/// Lets go of adopted processes that have ended.
+pub fn reap_orphans() {
+    let known = known();
+    let ended = || {
+        let mut ended = processes::ended_children();
+        ended.retain(|it| {
+            !known.children.contains(&it.id) && processes::pid(it.group) != Some(getpgrp())
+        });
+        ended.iter().map(|process| process.id).collect()
+    };
+    for orphan in known.orphans().unwrap_or_else(ended) {
+        let _ = waitpid(processes::pid(orphan), WaitOptions::NOHANG);
+    }
+}
+
+/// An attempt's first process, which leads its group, and all that it starts.
+pub struct Tree {
+    pub leader: OwnChild,
+}
+
+impl Tree {
+    /// `command` must put its process in a new group, with `tag` in its environment.
+    pub fn spawn(command: &mut Command, tag: String, pipe: u64) -> io::Result<Self> {
+        let mut known = known();
+        let child = command.spawn()?;
+        known.children.insert(child.id());
+        known.trees.insert(child.id(), Marks { tag, pipe });
+        Ok(Self { leader: OwnChild { child, exit: None } })
+    }
+
+    pub fn group(&self) -> u32 {
+        self.leader.id()
+    }
+
+    /// The attempt's living processes.
+    pub fn members(&self) -> Vec<Process> {
+        let known = known();
+        loop {
+            let orphans = known.orphans();
+            if self.leader.exit().is_some() && orphans.as_ref().is_some_and(Vec::is_empty) {
+                return Vec::new();
+            }
+            let all = processes::all();
+            let roots = all.iter().filter(|process| self.has_root(&known, &all, process));
+            let members = processes::with_descendants(&all, roots.cloned().collect());
+            // A process that forked and ended while the table was read has left a new orphan.
+            if !members.is_empty() || known.orphans() == orphans {
+                return members;
+            }
+        }
+    }
+
+    fn has_root(&self, known: &Known, all: &[Process], process: &Process) -> bool {
+        if known.children.contains(&process.id) {
+            return process.id == self.group();
+        }
+        let is_orphan = process.parent == std::process::id()
+            && processes::pid(process.group) != Some(getpgrp());
+        if !is_orphan {
+            return process.group == self.group();
+        }
+        // One without marks may be that of any attempt that began before it, so the last one takes it.
+        let may_have_started_it = |other: &Process| {
+            other.id != self.group()
+                && known.trees.contains_key(&other.id)
+                && other.started_ms <= process.started_ms
+        };
+        known
+            .owner(process)
+            .map_or_else(|| !all.iter().any(may_have_started_it), |it| it == self.group())
+    }
+}
+
+impl Drop for Tree {
+    fn drop(&mut self) {
+        known().trees.remove(&self.group());
+    }
+}
