@@ -1,14 +1,14 @@
 //! The stack around the engine: the clock, the inbox, the scheduler function and the queues.
 
 use std::{
-    cell::{Cell, RefCell},
-    collections::{BTreeSet, VecDeque},
+    cell::{Cell, RefCell, RefMut},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     rc::Rc,
 };
 
 use fastrand::Rng;
 use tidegate_engine::{
-    Envelope, Error, Host, Input, Reader, Releases, Scheduler,
+    Envelope, Error, Host, Input, Reader, Releases, Safeguards, Scheduler,
     memory::at_once,
     ports::{Capacity, Outbox, Outgoing},
 };
@@ -16,25 +16,24 @@ use tidegate_model::{Instant, Millis};
 
 use crate::{
     Options, Sabotage, Totals,
+    clock::{Clock, MAX_SKEW},
     executor::Executor,
     faults::{Fault, Rates},
+    launcher,
     oracle::Facts,
     project::Plan,
     store::{Disk, SimulatedStore},
+    warehouse::{Warehouse, WriteId},
     workers,
 };
 
-/// 2026-06-01T00:00:00Z.
-pub(crate) const EPOCH: Instant = Instant(1_780_272_000_000);
-/// Any two clocks differ by at most twice this.
-pub(crate) const MAX_SKEW: Millis = Millis(1_200);
 const VISIBILITY: Millis = Millis::seconds(8);
 
 #[derive(Default)]
 struct Inbox {
     messages: VecDeque<(u64, Envelope)>,
     added: u64,
-    /// The one message group is in flight until then.
+    /// The one message group is in flight until this real time.
     locked_until: Instant,
     /// Function instances that are not running now, with their caches.
     idle: Vec<Scheduler>,
@@ -42,37 +41,44 @@ struct Inbox {
 }
 
 impl Inbox {
-    /// Deletes a batch that was handled. Returns when to send a wake, if one is needed.
+    /// Deletes a batch that was handled. Returns how long to delay a wake, if one is needed.
     fn acknowledge(
         &mut self,
         ids: &[u64],
         lock: Instant,
         deadline: Option<Instant>,
-        now: Instant,
-    ) -> Option<Instant> {
+        clock: &Clock,
+    ) -> Option<Millis> {
         self.messages.retain(|(id, _)| !ids.contains(id));
         if self.locked_until == lock {
-            self.locked_until = now;
+            self.locked_until = clock.real();
         }
+        let now = clock.shown();
         let soon = deadline.filter(|at| *at < now + Millis::minutes(1))?;
         // Delayed messages count whole seconds.
-        Some(Instant(soon.max(now).0 / 1000 * 1000 + 1000)).filter(|at| self.wakes.insert(*at))
+        let at = Instant(soon.max(now).0 / 1000 * 1000 + 1000);
+        self.wakes.insert(at).then_some(at - now)
     }
 }
 
 pub(crate) struct Cloud {
     pub executor: Rc<Executor>,
+    pub clock: Clock,
     pub options: Options,
     pub plan: Plan,
     pub disk: Disk,
     pub facts: RefCell<Facts>,
     pub totals: RefCell<Totals>,
+    pub launches: RefCell<BTreeMap<String, launcher::Stage>>,
     pub faulty: Cell<bool>,
+    /// Whether ticks and wakes reach the inbox.
+    pub ticks: Cell<bool>,
     pub finished: Cell<bool>,
     pub violation: Cell<Option<String>>,
     random: RefCell<Rng>,
     rates: Rates,
     inbox: RefCell<Inbox>,
+    warehouse: RefCell<Warehouse>,
 }
 
 impl Cloud {
@@ -80,19 +86,25 @@ impl Cloud {
         let mut random = Rng::with_seed(seed);
         // Small transactions make small projects use the journal.
         let items = if random.u8(..4) == 0 { random.usize(3..10) } else { 100 };
+        let plan = Plan::new(&mut random);
+        let executor = Rc::new(Executor::new(plan.since));
         Self {
-            executor: Rc::new(Executor::new(EPOCH)),
+            clock: Clock::new(executor.clone()),
+            executor,
             options,
-            plan: Plan::new(&mut random),
+            plan,
             disk: Disk::new(Capacity { items, ..Capacity::DYNAMODB }),
             facts: RefCell::default(),
             totals: RefCell::default(),
+            launches: RefCell::default(),
             faulty: Cell::new(true),
+            ticks: Cell::new(true),
             finished: Cell::new(false),
             violation: Cell::new(None),
             rates: Rates::new(&mut random),
             random: RefCell::new(random),
             inbox: RefCell::default(),
+            warehouse: RefCell::default(),
         }
     }
 
@@ -101,6 +113,7 @@ impl Cloud {
     pub(crate) fn beside(&self, disk: Disk) -> Self {
         Self {
             executor: self.executor.clone(),
+            clock: Clock::new(self.executor.clone()),
             disk,
             faulty: self.faulty.clone(),
             ..Self::new(0, self.options)
@@ -108,7 +121,21 @@ impl Cloud {
     }
 
     pub(crate) fn now(&self) -> Instant {
-        self.executor.now()
+        self.clock.shown()
+    }
+
+    /// As it is now: a job whose lease has run out has been killed.
+    pub(crate) fn warehouse(&self) -> RefMut<'_, Warehouse> {
+        let mut warehouse = self.warehouse.borrow_mut();
+        warehouse.kill_overdue(self.now(), self.clock.real());
+        warehouse
+    }
+
+    /// Returns whether the write has finished, which one that was killed has not.
+    pub(crate) fn end_write(&self, write: WriteId, finishes: bool) -> bool {
+        let finished = self.warehouse().end(write, finishes, self.clock.real());
+        self.trace(|| format!("{write:?} ends, finished: {finished}"));
+        finished
     }
 
     /// How far some machine's clock is off.
@@ -139,7 +166,7 @@ impl Cloud {
     }
 
     pub(crate) fn spawn(&self, task: impl Future<Output = ()> + 'static) {
-        self.executor.spawn(self.now(), Box::pin(task));
+        self.executor.spawn(self.clock.real(), Box::pin(task));
     }
 
     pub(crate) async fn sleep(&self, span: Millis) {
@@ -191,8 +218,11 @@ impl Cloud {
 
 /// Puts an input in the inbox now.
 pub(crate) fn enqueue(cloud: &Rc<Cloud>, envelope: Envelope) {
+    if envelope.input == Input::Tick && !cloud.ticks.get() {
+        return;
+    }
     cloud.trace(|| format!("in: {}", serde_json::to_string(&envelope).unwrap_or_default()));
-    cloud.facts.borrow_mut().entered_inbox(&envelope, cloud.now());
+    cloud.facts.borrow_mut().entered_inbox(&envelope, &cloud.clock);
     let mut inbox = cloud.inbox.borrow_mut();
     inbox.added += 1;
     let id = inbox.added;
@@ -225,17 +255,22 @@ pub(crate) async fn tick(cloud: Rc<Cloud>) {
 /// Hands the oldest messages to a function instance, unless one has them already.
 fn poll_inbox(cloud: &Rc<Cloud>) {
     let mut inbox = cloud.inbox.borrow_mut();
-    let locked = inbox.locked_until > cloud.now() && !cloud.strikes(Fault::TwoSchedulers);
+    let locked = inbox.locked_until > cloud.clock.real() && !cloud.strikes(Fault::TwoSchedulers);
     if inbox.messages.is_empty() || locked {
         return;
     }
-    inbox.locked_until = cloud.now() + VISIBILITY;
+    inbox.locked_until = cloud.clock.real() + VISIBILITY;
     let batch = inbox.messages.iter().take(1 + cloud.below(10)).cloned().collect();
     let warm = inbox.idle.len();
     let cached = (warm > 0).then(|| inbox.idle.swap_remove(cloud.below(warm)));
     let scheduler = cached.filter(|_| !cloud.strikes(Fault::LostCache)).unwrap_or_else(|| {
         let entropy = [cloud.below(256) as u8; 32];
-        Scheduler::new(Host { leases: true, releases: Releases::All, ..Host::passive(entropy) })
+        let safeguards = match cloud.options.sabotage {
+            Some(Sabotage::Rule(rule)) => Safeguards::without(rule),
+            _ => Safeguards::default(),
+        };
+        let releases = Releases::All;
+        Scheduler::new(Host { leases: true, releases, safeguards, ..Host::passive(entropy) })
     });
     cloud.spawn(invoke(cloud.clone(), scheduler, batch, inbox.locked_until));
     let later = cloud.clone();
@@ -255,6 +290,7 @@ async fn invoke(
     let judging = !inputs.iter().any(|envelope| envelope.input == Input::Tick);
     let hides_leases = judging && cloud.options.sabotage == Some(Sabotage::LeaseCheck);
     let store = SimulatedStore { hides_leases, ..SimulatedStore::new(&cloud) };
+    let void = cloud.facts.borrow().void_attempts();
     let turn =
         scheduler.turn(&store, &Queues(cloud.clone()), &inputs, cloud.now() + cloud.skew()).await;
     cloud.trace(|| {
@@ -270,10 +306,12 @@ async fn invoke(
         Err(Error::Store(_) | Error::Moved) => return,
         Err(error) => return cloud.violate(error.to_string()),
     };
-    let wake = cloud.inbox.borrow_mut().acknowledge(&ids, lock, turn.next_deadline, cloud.now());
+    let void = if turn.troubles.is_empty() { void } else { Vec::new() };
+    cloud.facts.borrow_mut().handled(&inputs, void, &cloud.clock);
+    let wake = cloud.inbox.borrow_mut().acknowledge(&ids, lock, turn.next_deadline, &cloud.clock);
     poll_inbox(&cloud);
-    if let Some(at) = wake {
-        cloud.sleep(at - cloud.now()).await;
+    if let Some(delay) = wake {
+        cloud.sleep(delay).await;
         enqueue(&cloud, Envelope::new(Input::Tick, cloud.now()));
     }
 }
@@ -291,11 +329,16 @@ impl Outbox for Queues {
                 continue;
             }
             cloud.trace(|| format!("out: {}", serde_json::to_string(message).unwrap_or_default()));
-            if let Outgoing::Release { release, .. } = message {
-                cloud.facts.borrow_mut().sent(release);
-                for delay in cloud.deliveries(true) {
-                    cloud.spawn(workers::consume(cloud.clone(), release.clone(), delay));
+            match message {
+                Outgoing::Release { release, .. } => {
+                    cloud.facts.borrow_mut().sent(release);
+                    for delay in cloud.deliveries(true) {
+                        cloud.spawn(workers::consume(cloud.clone(), release.clone(), delay));
+                    }
                 }
+                Outgoing::Stop(release) => launcher::stop(cloud, release),
+                Outgoing::Withdraw(release) => launcher::withdraw(cloud, release),
+                Outgoing::Alert(_) => {}
             }
             answers.push(if cloud.strikes(Fault::LostReply) {
                 Err("reply lost".into())

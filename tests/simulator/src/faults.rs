@@ -1,6 +1,7 @@
 //! What can go wrong.
 
 use fastrand::Rng;
+use tidegate_engine::Safeguard;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Fault {
@@ -22,6 +23,8 @@ pub(crate) enum Fault {
     Delay,
     Loss,
     ClockSkew,
+    /// Every clock is set forward or back at once.
+    ClockStep,
     WorkerDeath,
     WorkerPause,
     /// A consumer that lost the claim reports all the same.
@@ -29,11 +32,13 @@ pub(crate) enum Fault {
     HandBack,
     JobFailure,
     JobHang,
+    /// A service does not accept a launched job for a while.
+    ServiceBusy,
 }
 
 /// The most that each fault happens, per thousand chances, in the order above.
-const WORST: [u32; 19] =
-    [20, 15, 200, 400, 60, 100, 80, 400, 200, 300, 150, 30, 800, 120, 120, 800, 100, 250, 150];
+const WORST: [u32; 21] =
+    [20, 15, 200, 400, 60, 100, 80, 400, 200, 300, 150, 30, 800, 800, 120, 120, 800, 100, 250, 150, 800];
 
 /// Each seed leaves out some faults, since all at once would hide each other.
 pub(crate) struct Rates([u32; WORST.len()]);
@@ -57,4 +62,6 @@ pub enum Sabotage {
     LeaseCheck,
     /// A message that a queue refused counts as sent.
     Resend,
+    /// The engine goes without one of its rules.
+    Rule(Safeguard),
 }

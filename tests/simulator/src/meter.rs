@@ -12,7 +12,8 @@ use tidegate_engine::{
 };
 use tidegate_model::{Instant, Millis, Project, Release, Report, Status, project::parse_str};
 
-use crate::cloud::EPOCH;
+/// 2026-06-01T00:00:00Z.
+const EPOCH: Instant = Instant(1_780_272_000_000);
 
 /// Typical times of AWS calls within a region. They are assumed, not measured.
 const READ: Millis = Millis(5);

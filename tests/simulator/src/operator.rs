@@ -1,4 +1,4 @@
-//! The people and outside systems: they meddle while things go wrong, and repair afterwards.
+//! The people, who meddle while things go wrong.
 
 use std::rc::Rc;
 
@@ -8,42 +8,49 @@ use tidegate_engine::{
     memory::{MemoryStore, at_once},
     ports::Store,
     upload,
-    view::{Blocker, JobState, RunView},
 };
-use tidegate_model::{Instant, Millis, Name, Report, Status, Subject, project::parse_str};
+use tidegate_model::{Millis, Name, project::parse_str};
 
 use crate::{
-    cloud::{Cloud, EPOCH, publish},
+    cloud::{Cloud, publish},
     faults::Fault,
-    oracle,
-    project::{HISTORY, JobPlan, Kind, PIPELINES},
+    oracle, outside,
+    project::{HISTORY, Kind, Outage, PIPELINES},
+    recovery::recover,
     store::SimulatedStore,
-    workers::timed,
 };
 
 const FAULTY_FOR: Millis = Millis::seconds(190);
-const MAX_REPAIR_ROUNDS: usize = 40;
 
 pub(crate) async fn operate(cloud: Rc<Cloud>) {
-    cloud.trace(|| cloud.plan.yaml(2, false));
+    cloud.trace(|| format!("\n{}\n{}", cloud.plan.yaml(0, false), cloud.plan.yaml(1, false)));
     cloud.sleep(HISTORY + cloud.up_to(59_000)).await;
-    apply(&cloud, 1, false);
+    apply(&cloud, 0, false);
     while cloud.reader().is_ok_and(|reader| reader.version().is_none()) {
         cloud.sleep(Millis::seconds(5)).await;
     }
+    cloud.facts.borrow_mut().scheduled_from = cloud.now() + cloud.clock.uncertainty();
+    let outage = match cloud.plan.outage {
+        // A period is only missed once it is five minutes late.
+        Some(Outage::NoTicks) => Millis::minutes(7),
+        Some(Outage::Paused) => Millis::minutes(3),
+        None => Millis::ZERO,
+    };
+    for job in cloud.plan.versions[0].jobs.iter().filter(|job| job.kind == Kind::External) {
+        let starts = (0..).map(|n| cloud.plan.since + HISTORY + job.period() * n);
+        let until = cloud.now() + outage + FAULTY_FOR;
+        for start in starts.take_while(|start| *start + job.period() < until) {
+            cloud.spawn(outside::deliver(cloud.clone(), job.clone(), start));
+        }
+    }
+    miss_periods(&cloud, outage).await;
     if cloud.one_in(4) {
         cloud.spawn(back_up(cloud.clone()));
     }
     for _ in 0..cloud.plan.commands {
         cloud.spawn(meddle(cloud.clone()));
     }
-    for job in cloud.plan.jobs.iter().filter(|job| job.kind == Kind::External && !job.late) {
-        let period = PIPELINES[job.pipeline].1;
-        let starts = (0..).map(|n| EPOCH + HISTORY + period * n);
-        for start in starts.take_while(|start| *start + period < cloud.now() + FAULTY_FOR) {
-            cloud.spawn(deliver(cloud.clone(), job.clone(), start));
-        }
-    }
+    cloud.spawn(step_clocks(cloud.clone()));
     cloud.sleep(FAULTY_FOR).await;
     cloud.faulty.set(false);
     cloud.trace(|| "the faults stop".into());
@@ -53,47 +60,40 @@ pub(crate) async fn operate(cloud: Rc<Cloud>) {
     cloud.finished.set(true);
 }
 
-fn order(cloud: &Rc<Cloud>, command: Command) {
+async fn miss_periods(cloud: &Rc<Cloud>, outage: Millis) {
+    let paused = PIPELINES.iter().filter(|_| cloud.plan.outage == Some(Outage::Paused));
+    paused.clone().for_each(|(pipeline, _)| order(cloud, Command::Pause((*pipeline).into())));
+    cloud.ticks.set(cloud.plan.outage != Some(Outage::NoTicks));
+    cloud.sleep(outage).await;
+    cloud.ticks.set(true);
+    paused.for_each(|(pipeline, _)| order(cloud, Command::Resume((*pipeline).into())));
+}
+
+/// Not while an external job runs, whose two stated times must stay its estimate apart.
+async fn step_clocks(cloud: Rc<Cloud>) {
+    cloud.sleep_up_to(FAULTY_FOR.0).await;
+    while cloud.warehouse().under_way().any(|write| write.partition.external) {
+        cloud.sleep(Millis::seconds(1)).await;
+    }
+    if cloud.strikes(Fault::ClockStep) {
+        let by = if cloud.one_in(2) { cloud.up_to(120_000) } else { cloud.up_to(20_000) * -1 };
+        cloud.trace(|| format!("the clocks step by {} ms", by.0));
+        cloud.clock.step(by);
+    }
+}
+
+pub(crate) fn order(cloud: &Rc<Cloud>, command: Command) {
     cloud.totals.borrow_mut().commands += 1;
     let id = cloud.facts.borrow_mut().next_name();
     publish(cloud, Request { id, actor: "simulator".into(), reason: None, command }.into(), false);
 }
 
-fn apply(cloud: &Rc<Cloud>, version: u32, manual: bool) {
+pub(crate) fn apply(cloud: &Rc<Cloud>, version: usize, settled: bool) {
     let project =
-        parse_str(&cloud.plan.yaml(version, manual)).expect("the plan is a valid project");
+        parse_str(&cloud.plan.yaml(version, settled)).expect("the plan is a valid project");
     let manifest = at_once(upload(&cloud.disk.truth, &project)).expect("memory does not fail");
+    cloud.facts.borrow_mut().is_settled |= settled;
     order(cloud, Command::Apply { manifest, open_periods: true });
-}
-
-fn post(
-    cloud: &Rc<Cloud>,
-    job: &JobPlan,
-    start: Instant,
-    status: Status,
-    revision: Option<String>,
-) {
-    let subject = Subject::External {
-        pipeline: PIPELINES[job.pipeline].0.into(),
-        job: job.name.as_str().into(),
-        period: start.to_string(),
-    };
-    let report = Report { revision, output: Some("data".into()), ..Report::new(subject, status) };
-    publish(cloud, timed(cloud, report, &job.name).into(), false);
-}
-
-/// An outside system's reports for one period, some of them before the period opens.
-async fn deliver(cloud: Rc<Cloud>, job: JobPlan, start: Instant) {
-    cloud.sleep(start - cloud.now() + cloud.up_to(PIPELINES[job.pipeline].1.0 + 40_000)).await;
-    let failure = cloud.strikes(Fault::JobFailure).then_some(Status::Failed);
-    for status in [Status::Started].into_iter().chain(failure) {
-        post(&cloud, &job, start, status, None);
-        cloud.sleep_up_to(3_000).await;
-    }
-    for revision in 0..[0, 1, 1, 1, 1, 2, 3][cloud.below(7)] {
-        post(&cloud, &job, start, Status::Succeeded, Some(revision.to_string()));
-        cloud.sleep_up_to(30_000).await;
-    }
 }
 
 /// Takes snapshots beside the running scheduler. Each must restore to a state that is whole.
@@ -129,25 +129,21 @@ async fn back_up(cloud: Rc<Cloud>) {
 async fn meddle(cloud: Rc<Cloud>) {
     cloud.sleep_up_to(FAULTY_FOR.0).await;
     let pick = || {
-        let job = &cloud.plan.jobs[cloud.below(cloud.plan.jobs.len())];
-        (
-            JobRef { pipeline: PIPELINES[job.pipeline].0.into(), job: job.name.as_str().into() },
-            PIPELINES[job.pipeline].1,
-        )
+        let jobs = &cloud.plan.versions[1].jobs;
+        let job = &jobs[cloud.below(jobs.len())];
+        (JobRef { pipeline: job.pipeline_name().into(), job: job.name.as_str().into() }, job.period())
     };
-    let (job, period) = pick();
-    let elapsed = ((cloud.now() - EPOCH).0 / period.0) as usize;
-    let run = RunId::new(
-        &job.pipeline,
-        EPOCH + period * (elapsed - 1 - cloud.below(elapsed).min(cloud.below(elapsed))) as i64,
-    );
+    let ((job, period), since) = (pick(), cloud.plan.since);
+    let elapsed = ((cloud.now() - since).0 / period.0) as usize;
+    let numbered = |number: usize| RunId::new(&job.pipeline, since + period * number as i64);
+    let run = numbered(elapsed - 1 - cloud.below(elapsed).min(cloud.below(elapsed)));
+    let current = numbered(elapsed);
     let selection =
         Selection { run: run.clone(), job: (!cloud.one_in(4)).then(|| job.job.clone()) };
-    cloud.facts.borrow_mut().named.insert(run.clone());
     let (pipeline, name) = (job.pipeline.clone(), Name::from("fill"));
     let held =
         if cloud.one_in(2) { HoldTarget::Job(job) } else { HoldTarget::Pool("default".into()) };
-    let (command, undo) = match cloud.below(14) {
+    let (command, undo) = match cloud.below(18) {
         0..=3 => {
             let exclude = Vec::from_iter(cloud.one_in(4).then(|| pick().0));
             let version = cloud.one_in(3).then(|| 1 + cloud.below(2) as u32);
@@ -166,7 +162,7 @@ async fn meddle(cloud: Rc<Cloud>) {
             let spec = BackfillSpec {
                 name: name.clone(),
                 pipeline,
-                from: EPOCH,
+                from: since,
                 to: cloud.now(),
                 mode,
                 max_runs: 1 + cloud.below(2) as u32,
@@ -178,133 +174,23 @@ async fn meddle(cloud: Rc<Cloud>) {
             ];
             (Command::Backfill(spec), undo[cloud.below(3)].clone())
         }
-        _ => return apply(&cloud, 2, false),
+        12 if cloud.one_in(4) => (Command::Skip(Selection { run: current, job: None }), None),
+        12 => {
+            let mut facts = cloud.facts.borrow_mut();
+            facts.early_until = facts.early_until.max(current.start + period);
+            (Command::StartEarly(current), None)
+        }
+        13 | 14 => return apply(&cloud, 1, false),
+        _ => {
+            apply(&cloud, 1, false);
+            cloud.sleep_up_to(5_000).await;
+            (Command::Run(vec![run]), None)
+        }
     };
+    if !cloud.faulty.get() {
+        return;
+    }
     order(&cloud, command);
     cloud.sleep_up_to(60_000).await;
     undo.into_iter().filter(|_| cloud.faulty.get()).for_each(|command| order(&cloud, command));
-}
-
-struct Violation(String);
-
-impl From<Error> for Violation {
-    fn from(error: Error) -> Self {
-        Self(error.to_string())
-    }
-}
-
-/// Once faults stop, every job must finish or name what it waits for; and when that is supplied, succeed.
-async fn recover(cloud: &Rc<Cloud>) -> Result<(), Violation> {
-    while cloud.facts.borrow().in_transit > 0 {
-        cloud.sleep(Millis::seconds(5)).await;
-    }
-    apply(cloud, 2, true);
-    order(cloud, Command::ResumeBackfill("fill".into()));
-    PIPELINES.iter().for_each(|(pipeline, _)| order(cloud, Command::Resume((*pipeline).into())));
-    cloud.sleep(Millis::seconds(30)).await;
-    for _ in 0..MAX_REPAIR_ROUNDS {
-        let runs = come_to_rest(cloud).await?;
-        if runs.is_empty() {
-            return Ok(());
-        }
-        let mut repairs = 0;
-        for run in &runs {
-            repairs += repair(cloud, run)?;
-        }
-        if repairs == 0 {
-            return Err(Violation(format!(
-                "guarantee 6: {:?} only waits for other waiting jobs",
-                runs[0].id
-            )));
-        }
-    }
-    Err(Violation("guarantee 6: repairs did not bring every run to success".into()))
-}
-
-/// Waits until nothing more happens by itself. Returns the runs that have not succeeded.
-async fn come_to_rest(cloud: &Rc<Cloud>) -> Result<Vec<RunView>, Violation> {
-    let (store, mut looked_again) = (&cloud.disk.truth, false);
-    loop {
-        cloud.sleep(Millis::seconds(20)).await;
-        if !cloud.inbox_is_empty() || cloud.facts.borrow().in_transit > 0 {
-            continue;
-        }
-        let mut reader = cloud.reader()?;
-        let live = at_once(reader.live_attempts(store))?;
-        let settled = live
-            .iter()
-            .filter(|each| each.counts && each.released_at + Millis::seconds(20) < cloud.now());
-        if let Some(attempt) =
-            settled.into_iter().find(|each| !cloud.facts.borrow().was_sent(&each.output_id))
-        {
-            return Err(Violation(format!(
-                "guarantee 6: {} of {:?} holds a slot, and was never sent",
-                attempt.job, attempt.run
-            )));
-        }
-        let unfinished = reader.unfinished_runs();
-        let runs = at_once(reader.view(store, &unfinished))?;
-        let mut busy = !live.is_empty();
-        for (run, job) in runs.iter().flat_map(|run| run.jobs.iter().map(move |job| (run, job))) {
-            let blockers = at_once(reader.blockers(store, &run.id, job.index))?;
-            // An optional input's time may have come a moment before the tick that acts on it.
-            let unexplained = job.state == JobState::Waiting && blockers.is_empty();
-            busy |= unexplained && !std::mem::replace(&mut looked_again, true);
-            busy |= blockers.iter().any(|blocker| {
-                matches!(blocker, Blocker::Retry { .. } | Blocker::Held(_) | Blocker::Pool { .. })
-            });
-        }
-        if !busy {
-            return Ok(runs);
-        }
-    }
-}
-
-/// Supplies what a run says that it lacks. Returns how many things that was.
-fn repair(cloud: &Rc<Cloud>, run: &RunView) -> Result<usize, Violation> {
-    let (mut reader, mut repairs) = (cloud.reader()?, 0);
-    for job in run.jobs.iter().filter(|job| !job.valid) {
-        if matches!(
-            job.state,
-            JobState::Failed | JobState::Cancelled | JobState::Skipped | JobState::Stale
-        ) {
-            let selection = Selection { run: run.id.clone(), job: Some(job.name.clone()) };
-            order(
-                cloud,
-                Command::Rerun {
-                    selection,
-                    only_failed: false,
-                    exclude: Vec::new(),
-                    version: None,
-                },
-            );
-            repairs += 1;
-            continue;
-        }
-        let mut blockers = at_once(reader.blockers(&cloud.disk.truth, &run.id, job.index))?;
-        if job.state == JobState::Running && cloud.plan.job(&job.name).kind == Kind::External {
-            blockers.push(Blocker::Report);
-        }
-        if blockers.is_empty() {
-            return Err(Violation(format!(
-                "guarantee 6: {} of {:?} is {} and cannot say why",
-                job.name, run.id, job.state
-            )));
-        }
-        for blocker in blockers {
-            match blocker {
-                Blocker::Report => {
-                    post(cloud, cloud.plan.job(&job.name), run.id.start, Status::Succeeded, None)
-                }
-                Blocker::Unopened { run, .. } | Blocker::SkippedPeriod { run, .. } => {
-                    order(cloud, Command::Start(run))
-                }
-                // Waiting for it is not a deadlock, as it ends by itself.
-                Blocker::Input { optional_until: Some(_), .. } => {}
-                _ => continue,
-            }
-            repairs += 1;
-        }
-    }
-    Ok(repairs)
 }

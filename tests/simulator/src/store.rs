@@ -72,7 +72,7 @@ impl SimulatedStore {
             self.cloud.sleep_up_to(40).await;
         }
         let hidden = self.hides_leases && key.partition == "lease";
-        self.cloud.disk.visible(key, self.cloud.now()).filter(|_| !hidden)
+        self.cloud.disk.visible(key, self.cloud.clock.real()).filter(|_| !hidden)
     }
 }
 
@@ -142,7 +142,7 @@ impl Store for SimulatedStore {
             };
         }
         // Success is only reported once every item can be read.
-        cloud.sleep(visible_at - cloud.now()).await;
+        cloud.sleep(visible_at - cloud.clock.real()).await;
         cloud.call().await;
         outcome
     }
@@ -158,7 +158,7 @@ impl Store for SimulatedStore {
 
 /// Returns the outcome, and when all of it is visible.
 fn land(cloud: &Cloud, transaction: &Transaction) -> (Commit, Instant) {
-    let (disk, now, guard) = (&cloud.disk, cloud.now(), &transaction.guard);
+    let (disk, now, guard) = (&cloud.disk, cloud.clock.real(), &transaction.guard);
     let keys = || transaction.writes.iter().map(Write::key).chain([&guard.key]);
     if keys().any(|key| disk.lagging.borrow().get(key).is_some_and(|(until, _)| *until > now)) {
         return (Commit::Unknown(StoreError("transaction conflict".into())), now);

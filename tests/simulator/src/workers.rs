@@ -1,4 +1,4 @@
-//! Whoever takes jobs from the queues.
+//! Whoever takes `run` and `message` jobs from the queues.
 
 use std::rc::Rc;
 
@@ -6,8 +6,11 @@ use tidegate_engine::lease::{GRACE, LeaseReply, LeaseRequest, Leases};
 use tidegate_model::{Instant, Millis, Release, Report, Status, Subject, message::Work};
 
 use crate::{
-    cloud::{Cloud, MAX_SKEW, publish},
+    clock::MAX_SKEW,
+    cloud::{Cloud, publish},
     faults::Fault,
+    launcher,
+    oracle::begin_attempt,
     store::SimulatedStore,
 };
 
@@ -18,12 +21,28 @@ pub(crate) async fn consume(cloud: Rc<Cloud>, release: Release, delay: Millis) {
     cloud.sleep(delay).await;
     let runtime = cloud.up_to(if cloud.strikes(Fault::JobHang) { 150_000 } else { 8_000 });
     let status = if cloud.strikes(Fault::JobFailure) { Status::Failed } else { Status::Succeeded };
-    if matches!(release.work, Work::Run(_)) {
-        return work(&cloud, &release, runtime, status).await;
+    match release.work {
+        Work::Run(_) => work(&cloud, &release, runtime, status).await,
+        Work::Message(_) => take_message(&cloud, &release, runtime, status).await,
+        Work::Launch(_) => launcher::start(&cloud, &release, runtime, status).await,
     }
+}
+
+/// The user's own consumer, which does an attempt's work once however often its message comes.
+/// Tidegate cannot stop it, so what it writes after its attempt has ended is left out of the model.
+async fn take_message(cloud: &Rc<Cloud>, release: &Release, runtime: Millis, status: Status) {
+    let is_new = cloud.warehouse().id_of(&release.output_id).is_none();
+    let is_out = cloud.facts.borrow().is_out(&release.output_id);
+    let write = (is_new && is_out).then(|| begin_attempt(cloud, release, None));
     cloud.sleep(runtime).await;
-    if !cloud.strikes(Fault::WorkerDeath) {
-        report(&cloud, &release, None, status, true);
+    let dies = cloud.strikes(Fault::WorkerDeath);
+    write.inspect(|write| _ = cloud.end_write(*write, status == Status::Succeeded && !dies));
+    let first = cloud.warehouse().write_of(&release.output_id).cloned();
+    // A repeat answers only once the work has ended, and claims no success that there was not.
+    let is_true = |status| first.is_none_or(|it| it.ended.is_some() && (it.finished || status));
+    if !dies && (!cloud.facts.borrow().is_out(&release.output_id) || is_true(status == Status::Failed))
+    {
+        report(cloud, release, None, status, true);
     }
 }
 
@@ -37,29 +56,39 @@ async fn work(cloud: &Rc<Cloud>, release: &Release, runtime: Millis, mut status:
         }
         Err(_) => return,
     };
-    let done_at = cloud.now() + runtime;
+    if expires_at < cloud.now() {
+        return;
+    }
+    let write = begin_attempt(cloud, release, Some(expires_at));
+    let done_at = cloud.clock.real() + runtime;
     loop {
         if cloud.strikes(Fault::WorkerDeath) {
+            cloud.end_write(write, false);
             return;
         }
         if cloud.strikes(Fault::HandBack) {
             status = Status::Returned;
             break;
         }
-        cloud.sleep((done_at - cloud.now()).min(RENEW_EVERY)).await;
+        cloud.sleep((done_at - cloud.clock.real()).min(RENEW_EVERY)).await;
         if cloud.strikes(Fault::WorkerPause) {
             cloud.sleep_up_to(LEASE.0 * 3).await;
         }
-        if cloud.now() >= done_at {
+        if cloud.clock.real() >= done_at {
             break;
         }
         let Ok(renewed) = ask(cloud, release, &holder).await else {
             status = Status::Failed;
             break;
         };
-        (proof, expires_at) = renewed;
+        (proof, expires_at) = (renewed.0, renewed.1.max(expires_at));
+        cloud.warehouse().renew(write, expires_at);
     }
     let held = cloud.now() <= expires_at + GRACE + MAX_SKEW * 2;
+    // Past its lease the worker may claim a success that there was not, and must not be believed.
+    if !cloud.end_write(write, status == Status::Succeeded) && held && status == Status::Succeeded {
+        status = Status::Failed;
+    }
     report(cloud, release, Some(proof), status, held);
 }
 
@@ -70,8 +99,10 @@ async fn ask(
     holder: &str,
 ) -> Result<(String, Instant), String> {
     let request = LeaseRequest::new(&release.token, holder);
+    let mut latest = cloud.now();
     loop {
         let now = cloud.now();
+        latest = latest.max(now);
         match Leases::new(LEASE)
             .answer(&SimulatedStore::new(cloud), &request, now + cloud.skew())
             .await
@@ -80,7 +111,7 @@ async fn ask(
                 if let Err(violation) = cloud.facts.borrow_mut().granted(release, holder) {
                     cloud.violate(violation);
                 }
-                return Ok((proof, now + LEASE));
+                return Ok((proof, latest + LEASE));
             }
             Ok(LeaseReply::Refused { reason }) => return Err(reason),
             Ok(LeaseReply::Inputs(_)) | Err(_) => cloud.sleep_up_to(500).await,
@@ -88,8 +119,9 @@ async fn ask(
     }
 }
 
-/// Each report has its own output, which shows whose result was accepted.
-fn report(
+/// Each report has its own output, which shows whose result was accepted. Every job says that it
+/// took its estimate, so priorities do not depend on when they are read.
+pub(crate) fn report(
     cloud: &Rc<Cloud>,
     release: &Release,
     lease: Option<String>,
@@ -99,21 +131,9 @@ fn report(
     let output = cloud.facts.borrow_mut().reported(release, entitled);
     let report = Report {
         output: Some(output.into()),
-        ..timed(
-            cloud,
-            Report::new(Subject::Attempt { token: release.token.clone(), lease }, status),
-            &release.job,
-        )
+        started_at: Some(cloud.now() - cloud.plan.job(&release.job).estimate),
+        finished_at: Some(cloud.now()),
+        ..Report::new(Subject::Attempt { token: release.token.clone(), lease }, status)
     };
     publish(cloud, report.into(), true);
-}
-
-/// Every job says that it took its estimate, so priorities do not depend on when they are read.
-pub(crate) fn timed(cloud: &Cloud, report: Report, job: &str) -> Report {
-    let finished_at = cloud.now();
-    Report {
-        started_at: Some(finished_at - cloud.plan.estimate(job)),
-        finished_at: Some(finished_at),
-        ..report
-    }
 }

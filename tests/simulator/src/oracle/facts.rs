@@ -2,14 +2,47 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tidegate_engine::{Envelope, Input, RunId};
+use tidegate_engine::{Command, Envelope, Input, Selection};
 use tidegate_model::{Instant, Name, Release, Status, Subject, message::InputOutput};
+
+use crate::clock::Clock;
 
 #[derive(Clone, Debug)]
 pub(super) struct Result {
     pub output_id: String,
     /// Its sender held the attempt's lease, or needed none.
     pub entitled: bool,
+}
+
+/// An attempt that holds slots in the committed state.
+#[derive(Clone, Debug)]
+pub(super) struct Out {
+    pub job: Name,
+    pub counts: bool,
+    pub swaps: bool,
+    /// For a BI import: the jobs whose whole tables it reads.
+    pub sources: BTreeSet<String>,
+    /// A whole turn has passed since it ceased to count, so its consumer must have been told.
+    pub known_void: bool,
+}
+
+/// When a turn that had an external job's report was first known to be committed.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Heard {
+    pub start: Option<Instant>,
+    pub end: Option<Instant>,
+}
+
+/// A `cancel`, `skip` or `mark-done`.
+#[derive(Clone, Debug)]
+pub(super) struct Ending {
+    pub id: String,
+    pub selection: Selection,
+    pub skips: bool,
+    /// The operator takes the table as it is.
+    pub accepts: bool,
+    /// The real time by which it had been carried out.
+    pub done_by: Option<Instant>,
 }
 
 /// Attempts are named by their `output_id`.
@@ -24,10 +57,15 @@ pub(crate) struct Facts {
     pub(super) results: BTreeMap<String, Result>,
     /// When an entitled success first reached the inbox.
     pub(super) succeeded_at: BTreeMap<String, Instant>,
-    /// The runs that an external success or a command has named.
-    pub named: BTreeSet<RunId>,
-    /// The revisions of each external job's successes.
-    pub(super) posted: BTreeMap<(RunId, Name), BTreeSet<Option<String>>>,
+    pub(super) out: BTreeMap<String, Out>,
+    /// By the output that each run of an external job reports.
+    pub(super) heard: BTreeMap<String, Heard>,
+    pub(super) endings: Vec<Ending>,
+    /// Periods that end after this open by themselves, until the project is settled.
+    pub scheduled_from: Instant,
+    pub is_settled: bool,
+    /// The end of the last period that was started early.
+    pub early_until: Instant,
 }
 
 impl Facts {
@@ -42,6 +80,18 @@ impl Facts {
 
     pub(crate) fn was_sent(&self, output_id: &str) -> bool {
         self.given.contains_key(output_id)
+    }
+
+    pub(crate) fn is_out(&self, output_id: &str) -> bool {
+        self.out.contains_key(output_id)
+    }
+
+    pub(crate) fn void_attempts(&self) -> Vec<String> {
+        self.out.iter().filter(|(_, out)| !out.counts).map(|(id, _)| id.clone()).collect()
+    }
+
+    pub(crate) fn is_known_void(&self, output_id: &str) -> bool {
+        self.out.get(output_id).is_some_and(|out| out.known_void)
     }
 
     pub(crate) fn granted(
@@ -65,22 +115,61 @@ impl Facts {
         output
     }
 
-    pub(crate) fn entered_inbox(&mut self, envelope: &Envelope, now: Instant) {
-        let Input::Report(report) = &envelope.input else { return };
-        match (&report.subject, report.status) {
-            (Subject::External { pipeline, job, period }, Status::Succeeded) => {
-                let run = RunId::new(pipeline, period.parse().unwrap_or_default());
-                self.named.insert(run.clone());
-                self.posted.entry((run, job.clone())).or_default().insert(report.revision.clone());
-            }
-            (Subject::Attempt { lease: None, .. }, Status::Succeeded) => {
+    pub(crate) fn entered_inbox(&mut self, envelope: &Envelope, clock: &Clock) {
+        match &envelope.input {
+            Input::Report(report) => {
                 let result =
                     report.output.as_ref().and_then(|output| self.results.get(output.as_str()?));
-                if let Some(result) = result.filter(|result| result.entitled) {
-                    self.succeeded_at.entry(result.output_id.clone()).or_insert(now);
+                if let (Subject::Attempt { lease: None, .. }, Status::Succeeded, Some(result)) =
+                    (&report.subject, report.status, result.filter(|result| result.entitled))
+                {
+                    self.succeeded_at.entry(result.output_id.clone()).or_insert(clock.shown());
                 }
+            }
+            Input::Request(request) if !self.endings.iter().any(|it| it.id == request.id) => {
+                let (selection, skips, accepts) = match &request.command {
+                    Command::Cancel(selection) => (selection.clone(), false, false),
+                    Command::Skip(selection) => (selection.clone(), true, true),
+                    Command::MarkDone(selection) => (selection.clone(), false, true),
+                    _ => return,
+                };
+                let id = request.id.clone();
+                self.endings.push(Ending { id, selection, skips, accepts, done_by: None });
             }
             _ => {}
         }
+    }
+
+    /// A turn has committed these inputs, and has sent all that concerns the attempts in `void`.
+    pub(crate) fn handled(&mut self, inputs: &[Envelope], void: Vec<String>, clock: &Clock) {
+        for id in void {
+            self.out.entry(id).and_modify(|out| out.known_void = true);
+        }
+        for envelope in inputs {
+            match &envelope.input {
+                Input::Report(report) if matches!(report.subject, Subject::External { .. }) => {
+                    let output = report.output.as_ref().and_then(|output| output.as_str());
+                    let heard = self.heard.entry(output.unwrap_or_default().into()).or_default();
+                    let is_start = report.status == Status::Started;
+                    let at = if is_start { &mut heard.start } else { &mut heard.end };
+                    at.get_or_insert(clock.shown());
+                }
+                Input::Request(request) => {
+                    let ending = self.endings.iter_mut().find(|ending| ending.id == request.id);
+                    ending.map(|ending| ending.done_by.get_or_insert(clock.real()));
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+impl Ending {
+    /// Whether it names the job, in whatever period, and may have been carried out after `at`.
+    pub(super) fn may_follow(&self, pipeline: &Name, job: &str, at: Instant) -> bool {
+        let Selection { run, job: named } = &self.selection;
+        run.pipeline == *pipeline
+            && named.as_ref().is_none_or(|named| *named == tidegate_model::name::family(job))
+            && self.done_by.is_none_or(|done| done >= at)
     }
 }

@@ -1,102 +1,127 @@
-//! Guarantee 1: no job starts without its inputs, and no result stands on data that was replaced.
+//! Guarantee 1 in the scheduler's own terms: no job is released without its inputs, or beside an
+//! attempt that it must wait for.
 
 use tidegate_engine::{
-    Outcome, RunId,
+    AttemptRecord, Origin, Outcome, RunId,
     view::{JobState, JobView, LiveAttempt, RunView},
 };
+use tidegate_model::name::family;
 
 use super::{Check, Oracle, ensure, job};
-use crate::{
-    cloud::{Cloud, EPOCH},
-    project::{JobPlan, Need, PIPELINES},
-};
+use crate::{cloud::Cloud, project::JobPlan};
+
+/// One job that another needs, in one period.
+pub(super) struct Required<'a> {
+    pub run: RunId,
+    pub plan: &'a JobPlan,
+    pub looks_back: bool,
+    /// The job or one of its shards; `None` if the period has no run.
+    pub found: Option<(&'a RunView, &'a JobView)>,
+}
 
 impl Oracle {
-    /// A job's required inputs: each run, with the names of the job or its shards.
-    fn required<'a>(
+    /// By the version of the job's run. A look-back steps over periods in which its job is skipped.
+    pub(super) fn required<'a>(
+        &'a self,
         cloud: &'a Cloud,
-        run: &RunId,
-        plan: &'a JobPlan,
-    ) -> Vec<(&'a Need, RunId, String)> {
-        let mut inputs = Vec::new();
-        for need in plan.needs.iter().filter(|need| !need.optional) {
-            let upstream = &cloud.plan.jobs[need.job];
-            let shards: &[&str] = if upstream.sharded { &["[x]", "[y]"] } else { &[""] };
-            for start in
-                cloud.plan.inputs(plan, need, run.start).into_iter().filter(|start| *start >= EPOCH)
-            {
-                let run = RunId::new(&PIPELINES[upstream.pipeline].0.into(), start);
-                inputs.extend(
-                    shards
-                        .iter()
-                        .map(|shard| (need, run.clone(), format!("{}{shard}", upstream.name))),
-                );
+        run: &RunView,
+        name: &str,
+    ) -> Vec<Required<'a>> {
+        let (version, mut inputs) = (cloud.plan.version_of(run), Vec::new());
+        let own = version.job(name);
+        for need in own.needs.iter().filter(|need| !need.optional) {
+            let (plan, looks_back) = (&version.jobs[need.job], need.back > 0);
+            let mut starts = cloud.plan.inputs(own, need, run.id.start);
+            while let Some(start) = starts.pop().filter(|start| *start >= cloud.plan.since) {
+                let run = RunId::new(&plan.pipeline_name().into(), start);
+                let input = |found| Required { run: run.clone(), plan, looks_back, found };
+                let Some(view) = self.runs.get(&run) else {
+                    inputs.push(input(None));
+                    continue;
+                };
+                let shards = view.jobs.iter().filter(|job| family(&job.name) == plan.name);
+                if looks_back && shards.clone().all(|job| job.state == JobState::Skipped) {
+                    starts.push(start - plan.period());
+                } else {
+                    inputs.extend(shards.map(|job| input(Some((view, job)))));
+                }
             }
         }
         inputs
     }
 
-    /// The `output_id` of a job's standing result; empty if it was marked done.
-    fn standing_result(&self, run: &RunView, job: &JobView) -> Option<&str> {
-        let Some(accepted) = job.accepted else {
-            return (job.state == JobState::Succeeded).then_some("");
-        };
-        let record = self.record(&run.id, &job.name, accepted)?;
+    /// A job that was marked done has none.
+    pub(super) fn standing_result(&self, run: &RunView, job: &JobView) -> Option<&AttemptRecord> {
+        let record = self.record(&run.id, &job.name, job.accepted?)?;
         (record.outcome == Outcome::Succeeded && record.generation == job.generation)
-            .then_some(&record.output_id)
+            .then_some(record)
     }
 
     pub(super) fn check_release(&self, cloud: &Cloud, attempt: &LiveAttempt) -> Check {
-        let plan = cloud.plan.job(&attempt.job);
-        for (need, id, name) in Self::required(cloud, &attempt.run, plan) {
-            let input = self.runs.get(&id).and_then(|run| Some((run, job(run, &name)?)));
-            let met = match input {
-                Some((_, input)) if plan.always => {
-                    !matches!(input.state, JobState::Ready | JobState::Running | JobState::Retrying)
+        let run = &self.runs[&attempt.run];
+        let plan = cloud.plan.version_of(run).job(&attempt.job);
+        for input in self.required(cloud, run, &attempt.job) {
+            let met = match input.found {
+                Some((_, job)) if plan.always => {
+                    !matches!(job.state, JobState::Ready | JobState::Running | JobState::Retrying)
                 }
-                Some((_, input)) if need.back > 0 && input.state == JobState::Skipped => true,
-                Some((run, input)) => input.valid && self.standing_result(run, input).is_some(),
-                // Only an operator or a missed period can have skipped it.
-                None if cloud.plan.commands > 0 || cloud.plan.may_skip() => {
-                    need.back > 0 || plan.always
+                Some((run, job)) => {
+                    let is_marked_done = job.state == JobState::Succeeded && job.accepted.is_none();
+                    job.valid && (is_marked_done || self.standing_result(run, job).is_some())
                 }
-                None => {
-                    need.back > 0
-                        && !self
-                            .runs
-                            .keys()
-                            .any(|other| other.pipeline == id.pipeline && *other < id)
-                }
+                None => self.may_go_without(cloud, run, plan, &input),
             };
-            ensure(met, || {
-                format!("guarantee 1: {attempt:?} was released without {name} of {id:?}")
+            let (name, id) = (&input.plan.name, &input.run);
+            ensure(met, || format!("guarantee 1: {attempt:?} was released without {name} of {id:?}"))?;
+            let writing = self.live.iter().find(|it| it.run == *id && family(&it.job) == name);
+            ensure(writing.is_none(), || {
+                format!("guarantee 1: {attempt:?} was released while its input is out: {writing:?}")
             })?;
         }
-        Ok(())
+        let beside = |other: &&LiveAttempt| {
+            other.run.pipeline == attempt.run.pipeline && other.run != attempt.run
+        };
+        let other = self.live.iter().find(beside);
+        ensure(cloud.plan.pipelines[plan.pipeline].overlap || other.is_none(), || {
+            format!("overlap: {attempt:?} was released beside {other:?}")
+        })
+    }
+
+    /// Whether an input whose period has no run may have been skipped, or never been due.
+    fn may_go_without(&self, cloud: &Cloud, run: &RunView, job: &JobPlan, input: &Required) -> bool {
+        let (facts, id) = (cloud.facts.borrow(), &input.run);
+        let may_be_skipped = cloud.plan.pipelines[input.plan.pipeline].catch_up != "all"
+            || facts.endings.iter().any(|it| it.skips && it.selection.run == *id);
+        let is_owed = id.start + input.plan.period() > facts.scheduled_from
+            && matches!(run.origin, Origin::Schedule)
+            && !facts.is_settled
+            && !self.expired.contains_key(id);
+        let mut known = self.runs.keys();
+        let is_first = !known.any(|other| other.pipeline == id.pipeline && other < id);
+        (may_be_skipped && (input.looks_back || job.always))
+            || (input.looks_back && is_first && !is_owed)
     }
 
     /// Whatever a valid result was given is still the standing result of that input.
-    pub(super) fn check_lineage(&self, cloud: &Cloud) -> Check {
+    pub(super) fn check_given(&self, cloud: &Cloud, result: &AttemptRecord) -> Check {
         let facts = cloud.facts.borrow();
-        for (run, done) in
-            self.runs.values().flat_map(|run| run.jobs.iter().map(move |job| (run, job)))
-        {
-            let Some(output_id) = self.standing_result(run, done).filter(|_| done.valid) else {
+        for input in facts.given.get(&result.output_id).into_iter().flatten().flatten() {
+            let upstream = self
+                .runs
+                .values()
+                .find(|run| run.id.pipeline == input.pipeline && run.period_name == input.period);
+            let Some(upstream) = upstream.filter(|run| !self.expired.contains_key(&run.id)) else {
                 continue;
             };
-            for input in facts.given.get(output_id).into_iter().flatten().flatten() {
-                let upstream = self.runs.values().find(|run| {
-                    run.id.pipeline == input.pipeline && run.period_name == input.period
-                });
-                let standing =
-                    upstream.and_then(|run| self.standing_result(run, job(run, &input.job)?));
-                ensure(standing == Some(&input.output_id), || {
-                    format!(
-                        "guarantee 1: {} of {:?} stands on a replaced result: {input:?}",
-                        done.name, run.id
-                    )
-                })?;
-            }
+            // A version that drops an input or a shard leaves what was built on it as it is.
+            let own = cloud.plan.version_of(&self.runs[&result.run]);
+            let needs = own.job(&result.job).needs.iter();
+            let is_needed = needs.into_iter().any(|it| own.jobs[it.job].name == family(&input.job));
+            let Some(job) = job(upstream, &input.job).filter(|_| is_needed) else { continue };
+            let standing = self.standing_result(upstream, job).map(|record| &record.output_id);
+            ensure(standing == Some(&input.output_id), || {
+                format!("guarantee 1: {result:?} stands on a replaced result: {input:?}")
+            })?;
         }
         Ok(())
     }

@@ -1,6 +1,8 @@
 //! The guarantees, checked against every committed state.
 
+mod data;
 mod facts;
+mod imports;
 mod inputs;
 
 use std::{
@@ -15,9 +17,10 @@ use tidegate_engine::{
 };
 use tidegate_model::{Instant, Name};
 
-pub(crate) use self::facts::Facts;
+use self::facts::Out;
+pub(crate) use self::{facts::Facts, imports::begin_attempt};
 use crate::{
-    cloud::{Cloud, MAX_SKEW},
+    cloud::Cloud,
     project::{Kind, PIPELINES},
 };
 
@@ -28,9 +31,13 @@ pub(crate) struct Oracle {
     runs: BTreeMap<RunId, RunView>,
     unfinished: Vec<RunId>,
     live: Vec<LiveAttempt>,
+    /// The numbers that the attempts of today's runs have had.
+    issued: BTreeSet<(RunId, Name, u32)>,
     /// The `output_id` of every attempt that was ever committed.
-    issued: BTreeMap<(RunId, Name, u32), String>,
+    committed: BTreeSet<String>,
     records: BTreeMap<(RunId, Name), Vec<AttemptRecord>>,
+    /// The real time at which a run was last deleted.
+    expired: BTreeMap<RunId, Instant>,
 }
 
 fn ensure(holds: bool, violation: impl FnOnce() -> String) -> Check {
@@ -46,16 +53,16 @@ impl Oracle {
         let (store, mut reader) =
             (&cloud.disk.truth, cloud.reader().map_err(|error| error.to_string())?);
         let live = read(reader.live_attempts(store))?;
-        let before = std::mem::replace(&mut self.unfinished, reader.unfinished_runs());
-        let touched: BTreeSet<_> = before.into_iter().chain(self.unfinished.clone()).collect();
+        self.unfinished = reader.unfinished_runs();
         let ended = self.live.iter().filter(|old| {
             !live.iter().any(|new| new.output_id == old.output_id && new.counts == old.counts)
         });
         let mut changed: BTreeSet<_> =
             ended.map(|attempt| (attempt.run.clone(), attempt.job.clone())).collect();
-        // An event or a command can take a run from ended to ended within one commit.
-        let named = cloud.facts.borrow().named.clone();
-        for run in read(reader.view(store, &Vec::from_iter(touched.union(&named).cloned())))? {
+        let ids = all_runs(&mut reader, store)?;
+        let runs = read(reader.view(store, &ids))?;
+        self.forget_expired(cloud, &runs);
+        for run in runs {
             let accepted = |run: &RunView, name: &Name| job(run, name).and_then(|job| job.accepted);
             let differs = |job: &&JobView| {
                 job.accepted != self.runs.get(&run.id).and_then(|old| accepted(old, &job.name))
@@ -76,19 +83,62 @@ impl Oracle {
             .collect();
         let old = std::mem::replace(&mut self.live, live);
         self.check_slots(cloud, &old)?;
+        self.follow_attempts(cloud)?;
         for attempt in &new {
             cloud.totals.borrow_mut().attempts += 1;
             let key = (attempt.run.clone(), attempt.job.clone(), attempt.attempt);
-            ensure(self.issued.insert(key, attempt.output_id.clone()).is_none(), || {
-                format!("guarantee 5: {attempt:?} reuses a number")
-            })?;
+            ensure(self.issued.insert(key), || format!("guarantee 5: {attempt:?} reuses a number"))?;
+            self.committed.insert(attempt.output_id.clone());
             self.check_release(cloud, attempt)?;
+            self.check_import(cloud, attempt)?;
         }
         self.check_order(cloud, &mut reader, &new)?;
         if cloud.one_in(10) {
             audit(&mut reader, store)?;
         }
-        self.check_lineage(cloud)
+        self.check_results(cloud, false)
+    }
+
+    /// A period can be deleted and opened again in one commit.
+    fn forget_expired(&mut self, cloud: &Cloud, runs: &[RunView]) {
+        let is_kept =
+            |old: &RunView| runs.iter().any(|new| (&new.id, new.opened_at) == (&old.id, old.opened_at));
+        for (id, _) in self.runs.extract_if(.., |_, old| !is_kept(old)) {
+            self.issued.retain(|(run, ..)| *run != id);
+            self.records.retain(|(run, _), _| *run != id);
+            self.expired.insert(id, cloud.clock.real());
+        }
+    }
+
+    /// Tells the jobs which attempts are out. No job may be writing without one.
+    fn follow_attempts(&self, cloud: &Cloud) -> Check {
+        let (mut facts, mut warehouse) = (cloud.facts.borrow_mut(), cloud.warehouse());
+        let mut before = std::mem::take(&mut facts.out);
+        for attempt in &self.live {
+            let version = cloud.plan.version_of(&self.runs[&attempt.run]);
+            let sources = version.sources(&attempt.job);
+            let mut out = before.remove(&attempt.output_id).unwrap_or_else(|| Out {
+                job: attempt.job.clone(),
+                counts: true,
+                swaps: version.job(&attempt.job).swaps,
+                sources: sources.clone(),
+                known_void: false,
+            });
+            // A table that the run's new version does not read is no longer kept still for it.
+            out.sources.retain(|source| sources.contains(source));
+            out.counts = attempt.counts;
+            facts.out.insert(attempt.output_id.clone(), out);
+        }
+        for (output_id, out) in before {
+            if let Some(write) = warehouse.id_of(&output_id)
+                && cloud.plan.job(&out.job).kind == Kind::Message
+            {
+                warehouse.end(write, false, cloud.clock.real());
+            }
+            let write = warehouse.write_of(&output_id).filter(|write| write.ended.is_none());
+            ensure(write.is_none(), || format!("guarantee 1: {write:?} outlives its attempt"))?;
+        }
+        Ok(())
     }
 
     fn record(&self, run: &RunId, job: &Name, attempt: u32) -> Option<&AttemptRecord> {
@@ -113,7 +163,7 @@ impl Oracle {
             let recorded = self
                 .record(&gone.run, &gone.job, gone.attempt)
                 .is_some_and(|record| record.output_id == gone.output_id);
-            ensure(recorded, || {
+            ensure(recorded || self.expired.contains_key(&gone.run), || {
                 format!("guarantee 3: {gone:?} gave up its slots with no outcome")
             })?;
         }
@@ -125,7 +175,7 @@ impl Oracle {
                 .iter()
                 .any(|each| each.counts && each.run == run.id && each.job == job.name);
             let agrees = out == (job.state == JobState::Running)
-                || cloud.plan.job(&job.name).kind == Kind::External;
+                || cloud.plan.version_of(run).job(&job.name).kind == Kind::External;
             ensure(agrees, || {
                 format!(
                     "guarantee 3: {} of {:?} is {}, which its attempts deny",
@@ -192,7 +242,7 @@ impl Oracle {
             let on_time = facts
                 .succeeded_at
                 .get(&record.output_id)
-                .is_some_and(|at| *at + MAX_SKEW * 2 < record.finished_at);
+                .is_some_and(|at| *at + cloud.clock.uncertainty() < record.finished_at);
             ensure(!(on_time && record.outcome == Outcome::TimedOut), || {
                 format!("guarantee 2: a success was lost: {record:?}")
             })?;
@@ -206,7 +256,7 @@ impl Oracle {
                 record.output.as_ref().and_then(|output| facts.results.get(output.as_str()?));
             let entitled = result
                 .is_some_and(|result| result.entitled && result.output_id == record.output_id);
-            let external = cloud.plan.job(&record.job).kind == Kind::External;
+            let external = !self.committed.contains(&record.output_id);
             ensure(entitled || external, || {
                 format!("guarantee 5: a result without the lease was accepted: {record:?}")
             })?;
@@ -219,27 +269,21 @@ impl Oracle {
         let (store, mut reader) =
             (&cloud.disk.truth, cloud.reader().map_err(|error| error.to_string())?);
         self.check(cloud)?;
-        for (pipeline, _) in PIPELINES {
-            let ids = read(reader.runs(store, &pipeline.into(), (None, None), usize::MAX))?;
-            for run in read(reader.view(store, &ids))? {
-                ensure(run.succeeded, || {
-                    format!("guarantee 6: {:?} has not succeeded, and is not listed", run.id)
-                })?;
-                self.runs.insert(run.id.clone(), run);
-            }
-        }
-        self.check_lineage(cloud)?;
+        let failed = self.runs.values().find(|run| !run.succeeded).map(|run| &run.id);
+        ensure(failed.is_none(), || {
+            format!("guarantee 6: {failed:?} has not succeeded, and is not listed")
+        })?;
+        self.check_results(cloud, true)?;
         audit(&mut reader, store)?;
         let facts = cloud.facts.borrow();
-        let committed: BTreeSet<_> = self.issued.values().collect();
-        ensure(facts.given.keys().all(|sent| committed.contains(sent)), || {
+        ensure(facts.given.keys().all(|sent| self.committed.contains(sent)), || {
             "guarantee 5: an attempt was sent and never committed".into()
         })?;
-        for ((run, name), revisions) in facts.posted.iter().filter(|_| cloud.plan.commands == 0) {
-            let records = self.records.get(&(run.clone(), name.clone())).into_iter().flatten();
-            let counted = records.filter(|record| record.outcome == Outcome::Succeeded).count();
-            let independent = cloud.plan.job(name).needs.is_empty();
-            ensure(counted <= revisions.len() || !independent, || {
+        for ((run, name), records) in self.records.iter().filter(|_| cloud.plan.commands == 0) {
+            let successes = records.iter().filter(|record| record.outcome == Outcome::Succeeded);
+            let mut outputs = BTreeSet::new();
+            let mut outputs = successes.map(|record| outputs.insert(record.output.clone().map(|it| it.to_string())));
+            ensure(outputs.all(|is_new| is_new), || {
                 format!("guarantee 2: a report of {name} of {run:?} counted twice")
             })?;
         }
@@ -247,12 +291,17 @@ impl Oracle {
     }
 }
 
-/// What `doctor` would say of every run.
-pub(crate) fn audit(reader: &mut Reader, store: &MemoryStore) -> Check {
+fn all_runs(reader: &mut Reader, store: &MemoryStore) -> Check<Vec<RunId>> {
     let mut runs = Vec::new();
     for (pipeline, _) in PIPELINES {
         runs.extend(read(reader.runs(store, &pipeline.into(), (None, None), usize::MAX))?);
     }
+    Ok(runs)
+}
+
+/// What `doctor` would say of every run.
+pub(crate) fn audit(reader: &mut Reader, store: &MemoryStore) -> Check {
+    let runs = all_runs(reader, store)?;
     let findings = read(reader.audit(store, &runs))?;
     ensure(findings.is_empty(), || format!("the audit finds {findings:?}"))
 }

@@ -1,0 +1,162 @@
+//! Once faults stop, every job must finish or name what it waits for; and when that is supplied,
+//! succeed.
+
+use std::rc::Rc;
+
+use tidegate_engine::{
+    Command, Error, Selection,
+    memory::at_once,
+    view::{Blocker, JobState, RunView},
+};
+use tidegate_model::Millis;
+
+use crate::{
+    cloud::Cloud,
+    operator::{apply, order},
+    outside,
+    project::{Kind, PIPELINES},
+};
+
+const MAX_REPAIR_ROUNDS: usize = 100;
+
+pub(crate) struct Violation(pub String);
+
+impl From<Error> for Violation {
+    fn from(error: Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
+pub(crate) async fn recover(cloud: &Rc<Cloud>) -> Result<(), Violation> {
+    while cloud.facts.borrow().in_transit > 0 {
+        cloud.sleep(Millis::seconds(5)).await;
+    }
+    apply(cloud, 1, true);
+    order(cloud, Command::ResumeBackfill("fill".into()));
+    PIPELINES.iter().for_each(|(pipeline, _)| order(cloud, Command::Resume((*pipeline).into())));
+    // Long enough for every run that was started early to fall due.
+    let due = cloud.facts.borrow().early_until.max(cloud.now());
+    cloud.sleep(due - cloud.now() + Millis::seconds(30)).await;
+    for _ in 0..MAX_REPAIR_ROUNDS {
+        let runs = come_to_rest(cloud).await?;
+        if runs.is_empty() {
+            return Ok(());
+        }
+        let mut repairs = 0;
+        for run in &runs {
+            repairs += repair(cloud, run)?;
+        }
+        if repairs == 0 && !accept_unfinished_source(cloud, &runs)? {
+            return Err(Violation(format!(
+                "guarantee 6: {:?} only waits for other waiting jobs",
+                runs[0].id
+            )));
+        }
+    }
+    Err(Violation("guarantee 6: repairs did not bring every run to success".into()))
+}
+
+/// Waits until nothing more happens by itself. Returns the runs that have not succeeded.
+async fn come_to_rest(cloud: &Rc<Cloud>) -> Result<Vec<RunView>, Violation> {
+    let (store, mut looked_again) = (&cloud.disk.truth, false);
+    loop {
+        cloud.sleep(Millis::seconds(20)).await;
+        let is_writing = cloud.warehouse().under_way().next().is_some();
+        if is_writing || !cloud.inbox_is_empty() || cloud.facts.borrow().in_transit > 0 {
+            continue;
+        }
+        let mut reader = cloud.reader()?;
+        let live = at_once(reader.live_attempts(store))?;
+        let settled = live
+            .iter()
+            .filter(|each| each.counts && each.released_at + Millis::seconds(20) < cloud.now());
+        if let Some(attempt) =
+            settled.into_iter().find(|each| !cloud.facts.borrow().was_sent(&each.output_id))
+        {
+            return Err(Violation(format!(
+                "guarantee 6: {} of {:?} holds a slot, and was never sent",
+                attempt.job, attempt.run
+            )));
+        }
+        let unfinished = reader.unfinished_runs();
+        let runs = at_once(reader.view(store, &unfinished))?;
+        let mut busy = !live.is_empty();
+        for (run, job) in runs.iter().flat_map(|run| run.jobs.iter().map(move |job| (run, job))) {
+            let blockers = at_once(reader.blockers(store, &run.id, job.index))?;
+            // An optional input's time may have come a moment before the tick that acts on it.
+            let unexplained = job.state == JobState::Waiting && blockers.is_empty();
+            busy |= unexplained && !std::mem::replace(&mut looked_again, true);
+            busy |= blockers.iter().any(|blocker| {
+                use Blocker::{Held, Pool, Retry, Source};
+                matches!(blocker, Retry { .. } | Held(_) | Pool { .. } | Source { .. })
+            });
+        }
+        if !busy {
+            return Ok(runs);
+        }
+    }
+}
+
+/// Supplies what a run says that it lacks. Returns how many things that was.
+fn repair(cloud: &Rc<Cloud>, run: &RunView) -> Result<usize, Violation> {
+    let (mut reader, mut repairs) = (cloud.reader()?, 0);
+    for job in run.jobs.iter().filter(|job| !job.valid) {
+        if matches!(
+            job.state,
+            JobState::Failed | JobState::Cancelled | JobState::Skipped | JobState::Stale
+        ) {
+            let selection = Selection { run: run.id.clone(), job: Some(job.name.clone()) };
+            order(
+                cloud,
+                Command::Rerun {
+                    selection,
+                    only_failed: false,
+                    exclude: Vec::new(),
+                    version: None,
+                },
+            );
+            repairs += 1;
+            continue;
+        }
+        let mut blockers = at_once(reader.blockers(&cloud.disk.truth, &run.id, job.index))?;
+        let plan = cloud.plan.version_of(run).job(&job.name);
+        if job.state == JobState::Running && plan.kind == Kind::External {
+            blockers.push(Blocker::Report);
+        }
+        if blockers.is_empty() {
+            return Err(Violation(format!(
+                "guarantee 6: {} of {:?} is {} and cannot say why",
+                job.name, run.id, job.state
+            )));
+        }
+        for blocker in blockers {
+            match blocker {
+                Blocker::Report => {
+                    cloud.spawn(outside::run(cloud.clone(), plan.clone(), run.id.start))
+                }
+                Blocker::Unopened { run, .. } | Blocker::SkippedPeriod { run, .. } => {
+                    order(cloud, Command::Start(run))
+                }
+                // Waiting for it is not a deadlock, as it ends by itself.
+                Blocker::Input { optional_until: Some(_), .. } => {}
+                _ => continue,
+            }
+            repairs += 1;
+        }
+    }
+    Ok(repairs)
+}
+
+/// Does what the alert of a blocked import advises, for one source that nothing else has repaired.
+fn accept_unfinished_source(cloud: &Rc<Cloud>, runs: &[RunView]) -> Result<bool, Violation> {
+    let (mut reader, store) = (cloud.reader()?, &cloud.disk.truth);
+    for (run, job) in runs.iter().flat_map(|run| run.jobs.iter().map(move |job| (run, job))) {
+        for blocker in at_once(reader.blockers(store, &run.id, job.index))? {
+            if let Blocker::UnfinishedSource { run, job, retrying: false, .. } = blocker {
+                order(cloud, Command::Skip(Selection { run, job: Some(job) }));
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
