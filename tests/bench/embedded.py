@@ -47,7 +47,7 @@ def with_tidegate(tidegate: Path, layers: list[int], folder: Path) -> None:
 
 def with_nothing(layers: list[int], folder: Path) -> None:
     def job(_: int) -> None:
-        subprocess.run(["sh", "-c", JOB], cwd=folder, check=True)
+        subprocess.run(["bash", "-e", "-o", "pipefail", "-c", JOB], cwd=folder, check=True)
 
     with ThreadPoolExecutor(SLOTS) as pool:
         for width in layers:

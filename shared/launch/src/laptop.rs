@@ -20,9 +20,11 @@ const LONGEST_PAUSE: Millis = Millis::seconds(15);
 /// How long a start may take to name its run once the attempt must end.
 const START_GRACE: Duration = Duration::from_secs(5);
 
-/// What another thread can ask of a launched job. Either hands the attempt back as [`Status::Returned`].
+/// What the host asks of a launched job. A stop or a withdrawal ends in [`Status::Returned`].
 #[derive(Clone, Copy)]
 pub struct Orders<'a> {
+    /// A host that has died may have started the run, so look for it first.
+    pub resume: bool,
     /// Stops the remote run.
     pub stop: &'a AtomicBool,
     /// Gives up starting it. A run that its service has accepted goes on.
@@ -64,7 +66,8 @@ pub async fn follow_to_end(context: &Context, release: &Release, orders: Orders<
         Err(why) => return plain(release, Status::Failed, why),
     };
     let began = attempt.now;
-    let mut watch = Watch { attempt, orders, run: None, unsure: 0, last_fault: None };
+    let unsure = u32::from(orders.resume);
+    let mut watch = Watch { attempt, orders, run: None, unsure, last_fault: None };
     let outcome = watch.outcome().await;
     if outcome.is_none() && watch.is_withdrawn() && watch.unsure == 0 {
         return watch.attempt.report_unstarted();

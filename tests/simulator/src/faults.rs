@@ -37,8 +37,10 @@ pub(crate) enum Fault {
 }
 
 /// The most that each fault happens, per thousand chances, in the order above.
-const WORST: [u32; 21] =
-    [20, 15, 200, 400, 60, 100, 80, 400, 200, 300, 150, 30, 800, 800, 120, 120, 800, 100, 250, 150, 800];
+const WORST: [u32; 21] = [
+    20, 15, 200, 400, 60, 100, 80, 400, 200, 300, 150, 30, 800, 800, 120, 120, 800, 100, 250, 150,
+    800,
+];
 
 /// Each seed leaves out some faults, since all at once would hide each other.
 pub(crate) struct Rates([u32; WORST.len()]);
@@ -64,4 +66,28 @@ pub enum Sabotage {
     Resend,
     /// The engine goes without one of its rules.
     Rule(Safeguard),
+}
+
+impl Sabotage {
+    pub const ALL: [Self; 19] = [
+        Self::RevisionCheck,
+        Self::LeaseCheck,
+        Self::Resend,
+        Self::Rule(Safeguard::EarlySuccess),
+        Self::Rule(Safeguard::EarlyRun),
+        Self::Rule(Safeguard::StoppingAttempt),
+        Self::Rule(Safeguard::OlderThanInput),
+        Self::Rule(Safeguard::ExternalRedo),
+        Self::Rule(Safeguard::RevisionOrder),
+        Self::Rule(Safeguard::OwedLookBack),
+        Self::Rule(Safeguard::EarlierPeriod),
+        Self::Rule(Safeguard::VoidSuccess),
+        Self::Rule(Safeguard::AddedShard),
+        Self::Rule(Safeguard::OverlapOnRedo),
+        Self::Rule(Safeguard::WithdrawLaunch),
+        Self::Rule(Safeguard::RevokeLease),
+        Self::Rule(Safeguard::ImportExclusion),
+        Self::Rule(Safeguard::UnfinishedSource),
+        Self::Rule(Safeguard::StartedSource),
+    ];
 }

@@ -131,7 +131,10 @@ async fn meddle(cloud: Rc<Cloud>) {
     let pick = || {
         let jobs = &cloud.plan.versions[1].jobs;
         let job = &jobs[cloud.below(jobs.len())];
-        (JobRef { pipeline: job.pipeline_name().into(), job: job.name.as_str().into() }, job.period())
+        (
+            JobRef { pipeline: job.pipeline_name().into(), job: job.name.as_str().into() },
+            job.period(),
+        )
     };
     let ((job, period), since) = (pick(), cloud.plan.since);
     let elapsed = ((cloud.now() - since).0 / period.0) as usize;

@@ -47,6 +47,18 @@ fn an_unreadable_inbox_message_holds_up_nothing() {
 }
 
 #[test]
+fn a_message_of_a_newer_release_is_set_aside_and_holds_up_nothing() {
+    let stack = TestStack::deploy("newer");
+    let alerts = stack.subscribe("AlertsTopicArn");
+    send_fifo(&stack, stack.aws.inbox().queue().url(), r#"{"format": 99, "input": "dance"}"#);
+    start(&stack, 4, ["extract: {message: {}}"]);
+    assert_eq!(stack.consumer().take()["job"], "extract");
+    assert!(
+        alerts.alert("upgrade")["summary"].as_str().unwrap().contains("format 99 was set aside")
+    );
+}
+
+#[test]
 fn a_failed_job_alerts_and_keeps_the_import_shut() {
     let stack = TestStack::deploy("failed");
     let (alerts, consumer) = (stack.subscribe("AlertsTopicArn"), stack.consumer());

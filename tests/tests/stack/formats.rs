@@ -4,8 +4,8 @@ use std::{fs, path::PathBuf};
 
 use serde_json::{Value, json};
 use tidegate_aws::signed::{Request, Service};
-use tidegate_engine::{Envelope, FORMAT_VERSION, Input};
-use tidegate_model::{Instant, Release};
+use tidegate_engine::{Envelope, FORMAT_VERSION, MESSAGE_FORMAT};
+use tidegate_model::Release;
 use tidegate_tests::{Role, TestStack, block_on, root, succeed};
 
 fn formats() -> impl Iterator<Item = PathBuf> {
@@ -82,21 +82,15 @@ fn a_table_a_state_folder_and_a_snapshot_of_each_format_open() {
 }
 
 #[test]
-fn messages_of_each_format_are_read_and_a_newer_one_is_kept() {
+fn messages_of_each_format_are_read() {
     for format in formats() {
         let files =
             |folder| fs::read_dir(format.join(folder)).unwrap().map(|entry| entry.unwrap().path());
         for file in files("inbox") {
-            assert!(read::<Envelope>(file).format <= FORMAT_VERSION);
+            assert!(read::<Envelope>(file).format <= MESSAGE_FORMAT);
         }
         for file in files("reports") {
             assert_eq!(tidegate_model::event::parse(&fs::read(file).unwrap()).unwrap().len(), 1);
         }
     }
-    let newer =
-        json!({"format": FORMAT_VERSION + 1, "sent_at": "2026-06-01T00:00:00Z", "input": "tick"});
-    let kept = Envelope::read(&newer.to_string(), Instant(0)).input;
-    assert!(
-        matches!(kept, Input::Rejected { reason, .. } if reason.ends_with("needs a newer stack"))
-    );
 }

@@ -5,6 +5,7 @@ use std::{process::Command, time::Duration};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use tidegate_aws::signed::{Method, Request, Service};
+use tidegate_engine::lease::LeaseRequest;
 use tidegate_tests::{TestStack, block_on, eventually};
 
 const PERIOD: &str = "--period 2026-06-01";
@@ -56,7 +57,7 @@ fn a_repeated_delivery_loses_its_claim_and_is_dropped() {
     });
     // As a worker that has claimed the attempt, and then failed to delete its message.
     let release: Value = serde_json::from_str(&delivery.body).unwrap();
-    let claim = json!({"token": release["token"], "holder": "the first worker"});
+    let claim = LeaseRequest::new(release["token"].as_str().unwrap(), "the first worker");
     assert!(block_on(stack.aws.lease::<Value>(&claim)).unwrap()["granted"].is_object());
     block_on(queue.set_visibility(&delivery.receipt, Duration::ZERO)).unwrap();
 
@@ -67,6 +68,23 @@ fn a_repeated_delivery_loses_its_claim_and_is_dropped() {
         count => Err(format!("{count} messages")),
     });
     assert_eq!(stack.read("ran"), "");
+}
+
+#[test]
+fn a_worker_of_the_first_release_is_told_to_upgrade_and_the_job_waits_for_another() {
+    let stack = started("outdated", &["once: {run: echo x >> ran}"]);
+    let queue = stack.aws.work_queue();
+    let delivery = eventually("the release", || {
+        block_on(queue.receive(1, Duration::from_secs(1))).unwrap().pop().ok_or("none".into())
+    });
+    let release: Value = serde_json::from_str(&delivery.body).unwrap();
+    let claim = json!({"token": release["token"], "holder": "an old worker"});
+    let error = block_on(stack.aws.lease::<Value>(&claim)).unwrap_err().to_string();
+    assert!(error.contains("upgrade"), "{error}");
+    block_on(queue.set_visibility(&delivery.receipt, Duration::ZERO)).unwrap();
+
+    let _worker = stack.worker("");
+    assert_eq!(attempts(&stack.wait_for(PERIOD, "once", "succeeded"), "once"), Some(1));
 }
 
 #[test]

@@ -86,10 +86,16 @@ fn job() -> Value {
         "inputs": {
             "description": "What the accepted attempts of the job's inputs reported.",
             "type": "array",
-            "items": { "type": "object", "required": ["pipeline", "job", "period", "output_id", "output"] },
+            "items": {
+                "type": "object",
+                "properties": { "output_dropped": text("Why `output` is null, although the job had one.") },
+                "required": ["pipeline", "job", "period", "output_id", "output"],
+            },
         },
+        "input_pages": typed("integer", "For a `run` job whose inputs are too many for a message: a worker fetches them in this many pages."),
         "missing_inputs": { "description": "Optional inputs that the job goes without.", "type": "array", "items": { "type": "string" } },
         "run": text("The shell command of a `run` job."),
+        "shell": text("The program and flags for `run`, unless they are bash -e -o pipefail."),
         "message": { "description": "The value of a `message` job." },
     });
     let required = [

@@ -145,7 +145,8 @@ impl Engine {
         let mut returned = 0;
         for (id, consumer, phase) in attempts {
             match (consumer, phase) {
-                (Consumer::Queue, _) => {}
+                // Nothing shows that a remote job has stopped, so it keeps its time to do so.
+                (Consumer::Queue, _) | (Consumer::Launcher, Phase::Stopping(_)) => {}
                 // The remote job is still going, and the same token finds it again.
                 (Consumer::Launcher, Phase::Valid | Phase::Stale) => {
                     self.live.edit(&id, |attempt| attempt.sent = false);

@@ -45,12 +45,14 @@ impl Engine {
         let key = keys::external(&id, &job.name);
         let old = self.rows.json::<Reported>(&key)?.filter(|old| old.period_end == period.end);
         let mut new = Reported::new(report, period, sent_at);
+        let mut effect = new.effect_after(old.as_ref(), self.host.safeguards);
         if let Err(reason) = self.check_period_had_ended(&id, period, &job, &new) {
-            // Its start was for the wrong period too, and must keep no import waiting.
-            self.note_external_end(&id, &job.name);
+            // Its own start must keep no import waiting; that of a later run still does.
+            if effect != Effect::Obsolete {
+                self.note_external_end(&id, &job.name);
+            }
             return Err(reason.into());
         }
-        let mut effect = new.effect_after(old.as_ref(), self.host.safeguards);
         new.inherit_start(old.as_ref());
         let merged = new.merged(old.as_ref(), effect);
         let is_news = old.as_ref() != Some(&merged);
@@ -110,7 +112,9 @@ impl Engine {
 
     fn note_for_imports(&mut self, id: &RunId, job: &Job, reported: &Reported) {
         let outcome = match reported.status {
-            Status::Started => return self.note_external_start(id, job),
+            Status::Started => {
+                return self.note_external_start(id, job, reported.started_at.is_some());
+            }
             Status::Succeeded => Outcome::Succeeded,
             _ => Outcome::Failed,
         };

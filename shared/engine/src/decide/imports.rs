@@ -27,7 +27,9 @@ impl Engine {
     pub(super) fn note_end(&mut self, id: &RunId, job: &Name, outcome: Outcome, at: Instant) {
         if outcome != Outcome::Succeeded {
             let retrying = self.will_be_retried(id, job);
-            let unfinished = Unfinished { start: id.start, outcome, at, retrying };
+            let old = self.sources.state(&id.pipeline, job).and_then(|state| state.unfinished);
+            let later = old.filter(|old| old.start != id.start && old.at > at);
+            let unfinished = later.unwrap_or(Unfinished { start: id.start, outcome, at, retrying });
             return self.set_unfinished(&id.pipeline, job, Some(unfinished));
         }
         // A success that was only slow to arrive repairs nothing.
@@ -55,14 +57,19 @@ impl Engine {
         }
     }
 
+    pub(super) fn is_unfinished_in(&self, id: &RunId, job: &Name) -> bool {
+        let unfinished = self.sources.state(&id.pipeline, job).and_then(|state| state.unfinished);
+        unfinished.is_some_and(|it| it.start == id.start)
+    }
+
     /// For a period that is skipped before it opens, or that expires.
     pub(super) fn forget_sources_in(&mut self, id: &RunId) {
         let states = self.sources.states.get(&id.pipeline).cloned().unwrap_or_default();
-        for (job, state) in states {
-            if state.unfinished.is_some_and(|it| it.start == id.start) {
-                self.set_unfinished(&id.pipeline, &job, None);
+        for job in states.keys() {
+            if self.is_unfinished_in(id, job) {
+                self.set_unfinished(&id.pipeline, job, None);
             }
-            self.note_external_end(id, &job);
+            self.note_external_end(id, job);
         }
     }
 
@@ -74,12 +81,18 @@ impl Engine {
         }
     }
 
-    pub(super) fn note_external_start(&mut self, id: &RunId, job: &Job) {
+    /// A start with no stated time may be a repeat of the last, so it has no timeout of its own.
+    pub(super) fn note_external_start(&mut self, id: &RunId, job: &Job, is_timed: bool) {
         if self.sets_written(&id.pipeline, &job.name, &job.renamed_from).is_empty() {
             return;
         }
         let started = Started { at: self.now, times_out: self.agenda.cause_at + job.timeout };
-        let add = |state: &mut SourceState| _ = state.started.entry(id.start).or_insert(started);
+        let add = |state: &mut SourceState| {
+            let known = state.started.entry(id.start).or_insert(started);
+            if is_timed {
+                known.times_out = known.times_out.max(started.times_out);
+            }
+        };
         if self.edit_source(&id.pipeline, &job.name, add) {
             self.revisit_imports_of(&id.pipeline, &job.name);
         }

@@ -162,6 +162,12 @@ impl Engine {
             State::Failed | State::Skipped => state != State::Cancelled && old != state,
             _ => old != state,
         };
+        // An external job can report a failure after it has ended, which only its imports heed.
+        let mut unfinished = jobs.iter().map(|job| &outline.job(*job).name).collect::<Vec<_>>();
+        unfinished.retain(|name| state != State::Cancelled && self.is_unfinished_in(id, name));
+        unfinished
+            .iter()
+            .for_each(|name| self.accept_unfinished(id, name, |it| it.start == id.start));
         jobs.retain(|job| self.run(id).is_some_and(|run| changes(run.cell(*job).state)));
         let (subject, done) = (
             self.describe_selection(selection),
@@ -171,7 +177,7 @@ impl Engine {
                 _ => "cancelled",
             },
         );
-        if jobs.is_empty() {
+        if jobs.is_empty() && unfinished.is_empty() {
             return Err(format!("{subject} has already ended, so nothing was {done}").into());
         }
         for job in jobs {

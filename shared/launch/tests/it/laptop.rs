@@ -11,7 +11,7 @@ use tidegate_launch::{Orders, follow_to_end, run_to_end};
 use tidegate_model::{Release, Report, Status};
 
 use crate::{
-    harness::{context, release, settings},
+    harness::{Rig, context, release, settings},
     stand_in::{Reply, StandIn, State, Twist},
 };
 
@@ -23,7 +23,7 @@ fn job(kind: &str, remote: &StandIn) -> Release {
 /// Follows the job, and calls `meanwhile` once its remote run exists.
 fn follow(remote: &StandIn, release: &Release, meanwhile: impl FnOnce(Orders) + Send) -> Report {
     let (stop, withdraw, began) = (AtomicBool::new(false), AtomicBool::new(false), Instant::now());
-    let orders = Orders { stop: &stop, withdraw: &withdraw };
+    let orders = Orders { resume: false, stop: &stop, withdraw: &withdraw };
     thread::scope(|scope| {
         scope.spawn(|| {
             while remote.world().runs.is_empty() && began.elapsed() < Duration::from_secs(60) {
@@ -31,9 +31,13 @@ fn follow(remote: &StandIn, release: &Release, meanwhile: impl FnOnce(Orders) + 
             }
             meanwhile(orders);
         });
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        runtime.block_on(follow_to_end(&context(&remote.url, "", None), release, orders))
+        to_end(remote, release, orders)
     })
+}
+
+fn to_end(remote: &StandIn, release: &Release, orders: Orders) -> Report {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(follow_to_end(&context(&remote.url, "", None), release, orders))
 }
 
 #[test]
@@ -72,13 +76,42 @@ fn a_timeout_stops_the_remote_run_and_fails() {
 }
 
 #[test]
+fn the_run_of_a_host_that_was_killed_is_followed_and_not_started_again() {
+    for kind in ["glue", "batch", "step_function"] {
+        let rig = Rig::new(kind);
+        rig.start();
+        rig.world().end_all(State::Succeeded);
+        let release = Release { timeout_s: 3e9, ..rig.release.clone() };
+        let unset = &AtomicBool::new(false);
+        let report =
+            to_end(&rig.remote, &release, Orders { resume: true, stop: unset, withdraw: unset });
+        assert_eq!((report.status, rig.world().runs.len()), (Status::Succeeded, 1), "{kind}");
+    }
+}
+
+#[test]
+fn a_withdrawal_starts_nothing_and_stops_nothing() {
+    let remote = StandIn::start();
+    let (stop, withdraw) = (&AtomicBool::new(false), &AtomicBool::new(true));
+    let report = to_end(&remote, &job("glue", &remote), Orders { resume: false, stop, withdraw });
+    assert_eq!((report.status, report.started_at), (Status::Returned, None));
+    assert_eq!(remote.world().calls.len(), 0);
+
+    let report = follow(&remote, &job("glue", &remote), |orders| {
+        orders.withdraw.store(true, Ordering::Relaxed);
+        remote.world().end_all(State::Succeeded);
+    });
+    assert_eq!(report.status, Status::Succeeded);
+}
+
+#[test]
 fn a_rehearsal_calls_nothing() {
     let remote = StandIn::start();
     let mut settings = settings("http", &remote.url);
     settings["headers"] = json!({});
     let release = release("http", settings, SystemTime::now().into());
     let unset = &AtomicBool::new(false);
-    let report = run_to_end(&release, true, Orders { stop: unset, withdraw: unset });
+    let report = run_to_end(&release, true, Orders { resume: false, stop: unset, withdraw: unset });
     assert_eq!((report.status, remote.world().calls.len()), (Status::Succeeded, 0));
     assert!(report.message.unwrap().starts_with("rehearsed: http"));
 }

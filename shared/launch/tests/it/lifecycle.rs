@@ -164,6 +164,41 @@ fn a_stop_that_overtakes_or_meets_its_start_leaves_nothing_running() {
 }
 
 #[test]
+fn a_withdrawn_job_that_its_service_has_not_accepted_is_never_started() {
+    for (kind, start, _) in FOLLOWED {
+        for has_tried in [false, true] {
+            let rig = Rig::new(kind);
+            if has_tried {
+                rig.remote.reply_once(start, Reply::error(429, "ThrottlingException"));
+                rig.start();
+            }
+            rig.deliver(&[json!({"withdraw": rig.release})]).remove(0).unwrap();
+            rig.start();
+            let result = rig.result();
+            assert_eq!((result.status, result.started_at), (Status::Returned, None), "{kind}");
+            assert_eq!(states(&rig), [], "{kind}");
+        }
+    }
+}
+
+#[test]
+fn a_withdrawn_job_that_its_service_has_accepted_is_followed_to_its_end() {
+    for launcher_dies in [false, true] {
+        let rig = Rig::new("glue");
+        if launcher_dies {
+            rig.die_starting("StartJobRun")
+        } else {
+            rig.start()
+        }
+        rig.deliver(&[json!({"withdraw": rig.release})]).remove(0).unwrap();
+        rig.pass(Millis::minutes(10));
+        assert_eq!((states(&rig).len(), rig.results()), (1, vec![]));
+        rig.world().end_all(State::Succeeded);
+        rig.succeeds();
+    }
+}
+
+#[test]
 fn a_stop_finds_the_run_of_a_launcher_that_died() {
     // The other kinds have no way to tell their own run from someone else's.
     for (kind, start, _) in

@@ -8,7 +8,7 @@ use std::{
 use serde_json::json;
 use tempfile::TempDir;
 use tidegate_local::runner::{Finished, LOG_END_BYTES, LOG_START_BYTES, Runner, Stop, sweep_logs};
-use tidegate_model::{Release, Report, Status, limits::MAX_LOG_TAIL_BYTES};
+use tidegate_model::{Release, Report, Shell, Status, limits::MAX_LOG_TAIL_BYTES};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -169,10 +169,113 @@ fn logs_stay_in_their_folder_and_old_ones_are_swept() {
 }
 
 #[test]
-fn what_a_job_leaves_in_the_background_neither_holds_it_up_nor_survives() {
+fn a_command_fails_if_any_part_of_it_does() {
     let mut bench = Bench::new();
-    assert_eq!(bench.run("sleep 600 & echo $! > pid").status, Status::Succeeded);
-    eventually(|| is_dead(&bench.line_of("pid")));
+    for command in ["./missing.sh\necho done", "false | gzip", "x=$(false); echo $x"] {
+        assert_eq!(bench.run(command).status, Status::Failed, "{command}");
+    }
+    assert_eq!(bench.run("false || true; [[ a < b ]]").status, Status::Succeeded);
+}
+
+#[test]
+fn a_shell_or_a_first_line_names_another_program() {
+    let mut bench = Bench::new();
+    let mut run = |shell: &str, command: &str| {
+        let release = Release { shell: Some(Shell::parse(shell).unwrap()), ..release() };
+        bench.runner.start(release, command);
+        let report = bench.finished().report;
+        report.message.or(report.log_tail).unwrap()
+    };
+    assert_eq!(run("sh", "false; echo on"), "on\n");
+    assert_eq!(run("python3", "print(6 * 7)"), "42\n");
+    assert_eq!(run("cat", "a script file"), "a script file");
+    assert_eq!(run("sh", "#!/usr/bin/env python3\nprint(1 + 1)"), "2\n");
+    assert!(
+        run("no-such-shell", "true").ends_with("name another with `shell:`, such as `shell: sh`")
+    );
+    assert!(run("sh", "#!/no/such\ntrue").ends_with("correct the `#!` line"));
+}
+
+#[test]
+fn inputs_that_no_variable_can_hold_are_whole_in_their_file() {
+    let mut bench = Bench::new();
+    let inputs = vec![release().inputs.remove(0); 5_000];
+    let command = r#"cp "$TIDEGATE_INPUTS_FILE" whole; echo "$TIDEGATE_INPUTS""#;
+    bench.runner.start(Release { inputs: inputs.clone(), ..release() }, command);
+    let variable = bench.finished().report.log_tail.unwrap();
+    assert!(variable.starts_with("The list of inputs is too long"), "{variable}");
+    assert_eq!(
+        fs::read(bench.dir.path().join("whole")).unwrap(),
+        serde_json::to_vec(&inputs).unwrap()
+    );
+}
+
+/// Ways for a process to leave its job's group, session or environment.
+const ESCAPES: [&str; 4] = ["", "setsid", "timeout 600", "setsid env -i"];
+
+#[test]
+fn a_job_is_over_only_when_its_background_work_is() {
+    let mut bench = Bench::new();
+    for (escape, file) in ESCAPES.iter().zip(0..) {
+        let report = bench.run(&format!("{escape} sh -c 'sleep 0.3; echo > {file}' &"));
+        assert_eq!((report.status, report.message), (Status::Succeeded, None), "{escape}");
+        assert!(bench.dir.path().join(file.to_string()).exists(), "{escape}");
+    }
+    bench.run("seq 3 | tee >(sleep 0.3; cat > copy)");
+    assert_eq!(fs::read_to_string(bench.dir.path().join("copy")).unwrap(), "1\n2\n3\n");
+}
+
+#[test]
+fn a_leftover_is_killed_and_fails_the_job_if_it_was_busy() {
+    let mut bench = Bench::new();
+    let works = [("exec sleep 600", false), ("while sleep 0.1; do echo >> table; done", true)];
+    let cases: Vec<_> = ESCAPES.iter().flat_map(|it| works.map(|work| (it, work))).collect();
+    for (number, (escape, (work, _))) in cases.iter().enumerate() {
+        let release = Release { token: number.to_string(), ..release() };
+        bench.runner.start(release, &format!("{escape} sh -c 'echo $$ > {number}; {work}' &"));
+    }
+    while bench.runner.running().len() > 0 {
+        for Finished { release, report, .. } in bench.runner.wait(Some(PATIENCE), None) {
+            let (case, message) = (cases[release.token.parse::<usize>().unwrap()], report.message);
+            let (status, words) = match case {
+                (_, (_, true)) => (Status::Failed, "was still busy"),
+                _ => (Status::Succeeded, "left running idle"),
+            };
+            let message = message.unwrap_or_default();
+            assert!(report.status == status && message.contains(words), "{case:?}: {message}");
+            assert!(message.contains("` (process "), "{message}");
+            assert!(is_dead(&bench.line_of(&release.token)), "{case:?}");
+        }
+    }
+}
+
+#[test]
+fn a_stop_reaches_processes_in_other_groups_and_sessions() {
+    let mut bench = Bench::new();
+    for (escape, file) in ESCAPES.iter().zip(0..) {
+        let child = format!(r#"sh -c 'trap "" TERM; echo $$ > {file}; exec sleep 600'"#);
+        bench.runner.start(release(), &format!("{escape} {child} & wait"));
+        let pid = bench.line_of(&file.to_string());
+        bench.runner.stop(Stop::Withdrawn, Duration::from_millis(100), |_| true);
+        assert_eq!(bench.finished().report.status, Status::Returned);
+        assert!(is_dead(&pid), "{escape}");
+    }
+}
+
+#[test]
+fn a_job_that_someone_else_told_to_stop_has_not_succeeded() {
+    let mut bench = Bench::new();
+    bench
+        .runner
+        .start(release(), "trap 'exit 0' TERM; echo $$ > pid; while :; do sleep 0.1 || :; done");
+    let group = format!("-{}", bench.line_of("pid"));
+    // The runner must be awake to give the job its guard.
+    (0..3)
+        .for_each(|_| assert!(bench.runner.wait(Some(Duration::from_millis(50)), None).is_empty()));
+    Command::new("sh").args(["-c", r#"kill -s TERM -- "$0""#, &group]).status().unwrap();
+    let report = bench.finished().report;
+    assert_eq!(report.status, Status::Failed);
+    assert!(report.message.unwrap().contains("signalled to stop"));
 }
 
 #[test]

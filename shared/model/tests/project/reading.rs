@@ -269,3 +269,31 @@ fn a_mistake_under_an_anchor_is_reported_once() {
     let yaml = pipeline("p", "schedule: daily\nx-a: &a {run: x, timeout: 5}", "a: *a\nb: *a");
     assert_eq!(refused(&yaml, "needs a unit").line, 3);
 }
+
+#[test]
+fn the_nearest_shell_counts_and_only_for_a_command() {
+    let jobs = "own: {run: x, shell: python3}\ninherited: {run: x}\nother: {message: 1}";
+    for (keys, inherited) in [("schedule: daily\nshell: zsh", "zsh"), ("schedule: daily", "sh")] {
+        let yaml = pipeline("p", keys, jobs);
+        let files = [("p.yaml", yaml.as_bytes()), ("tidegate.yaml", b"shell: sh")];
+        let project = parse(&files).unwrap().project;
+        let shell = |name| job(&project, name).shell.as_ref().map(ToString::to_string);
+        assert_eq!(
+            ["own", "inherited", "other"].map(shell),
+            [Some("python3".into()), Some(inherited.into()), None]
+        );
+    }
+}
+
+#[test]
+fn shell_reads_and_early_are_refused_where_they_would_do_nothing() {
+    for (job, words) in [
+        ("a: {message: 1, shell: sh}", "only a `run` job"),
+        ("a: {run: x, shell: '-e'}", "a program, and then its flags"),
+        ("a: {run: x, early: true}", "only an external job"),
+        ("a: {run: x, reads: period}", "only a BI import"),
+        ("a: {run: x, bi_import: true, reads: peroid}", "period"),
+    ] {
+        refused(&daily(job), words);
+    }
+}

@@ -57,9 +57,10 @@ impl Oracle {
     ) -> Check {
         let (plan, facts) = (cloud.plan.job(&write.partition.job), cloud.facts.borrow());
         let ended = write.shown_at_start + plan.estimate;
-        ensure(plan.early || ended + CLOCK_SKEW + cloud.clock.uncertainty() >= run.period.end, || {
-            format!("guarantee 1: {write:?} counts, and ended within its period")
-        })?;
+        ensure(
+            plan.early || ended + CLOCK_SKEW + cloud.clock.uncertainty() >= run.period.end,
+            || format!("guarantee 1: {write:?} counts, and ended within its period"),
+        )?;
         // Without times nothing orders two reports, and a version without the job rejects them.
         if plan.reporting == Reporting::Bare
             || !cloud.plan.is_always_external(&plan.name)
@@ -90,7 +91,8 @@ impl Oracle {
                 continue;
             }
             let name = &input.plan.name;
-            let lacks = || format!("guarantee 1: {write:?} counts without {name} of {:?}", input.run);
+            let lacks =
+                || format!("guarantee 1: {write:?} counts without {name} of {:?}", input.run);
             let Some((run, job)) = input.found else {
                 ensure(input.looks_back, lacks)?;
                 continue;

@@ -11,7 +11,11 @@ use crate::{
 };
 
 /// A job that Tidegate has released begins its work. If it is an import, it reads until that ends.
-pub(crate) fn begin_attempt(cloud: &Cloud, release: &Release, killed_at: Option<Instant>) -> WriteId {
+pub(crate) fn begin_attempt(
+    cloud: &Cloud,
+    release: &Release,
+    killed_at: Option<Instant>,
+) -> WriteId {
     let (facts, mut warehouse) = (cloud.facts.borrow(), cloud.warehouse());
     let out = facts.out.get(&release.output_id);
     let write = Write {
@@ -84,7 +88,8 @@ impl Oracle {
 fn is_left_unfinished(cloud: &Cloud, facts: &Facts, warehouse: &Warehouse, write: &Write) -> bool {
     let Partition { run, job, external } = &write.partition;
     let ended = write.ended.unwrap_or(write.began);
-    let is_heard = !external || facts.heard.get(&write.output_id).is_some_and(|it| it.end.is_some());
+    let is_heard =
+        !external || facts.heard.get(&write.output_id).is_some_and(|it| it.end.is_some());
     let follows = |later: &Write| {
         let slack = CLOCK_SKEW + cloud.clock.uncertainty();
         let is_redo = *external && later.partition.run == *run && later.began > write.began;

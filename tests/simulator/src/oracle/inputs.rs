@@ -72,7 +72,9 @@ impl Oracle {
                 None => self.may_go_without(cloud, run, plan, &input),
             };
             let (name, id) = (&input.plan.name, &input.run);
-            ensure(met, || format!("guarantee 1: {attempt:?} was released without {name} of {id:?}"))?;
+            ensure(met, || {
+                format!("guarantee 1: {attempt:?} was released without {name} of {id:?}")
+            })?;
             let writing = self.live.iter().find(|it| it.run == *id && family(&it.job) == name);
             ensure(writing.is_none(), || {
                 format!("guarantee 1: {attempt:?} was released while its input is out: {writing:?}")
@@ -88,7 +90,13 @@ impl Oracle {
     }
 
     /// Whether an input whose period has no run may have been skipped, or never been due.
-    fn may_go_without(&self, cloud: &Cloud, run: &RunView, job: &JobPlan, input: &Required) -> bool {
+    fn may_go_without(
+        &self,
+        cloud: &Cloud,
+        run: &RunView,
+        job: &JobPlan,
+        input: &Required,
+    ) -> bool {
         let (facts, id) = (cloud.facts.borrow(), &input.run);
         let may_be_skipped = cloud.plan.pipelines[input.plan.pipeline].catch_up != "all"
             || facts.endings.iter().any(|it| it.skips && it.selection.run == *id);

@@ -87,7 +87,9 @@ impl Oracle {
         for attempt in &new {
             cloud.totals.borrow_mut().attempts += 1;
             let key = (attempt.run.clone(), attempt.job.clone(), attempt.attempt);
-            ensure(self.issued.insert(key), || format!("guarantee 5: {attempt:?} reuses a number"))?;
+            ensure(self.issued.insert(key), || {
+                format!("guarantee 5: {attempt:?} reuses a number")
+            })?;
             self.committed.insert(attempt.output_id.clone());
             self.check_release(cloud, attempt)?;
             self.check_import(cloud, attempt)?;
@@ -101,8 +103,9 @@ impl Oracle {
 
     /// A period can be deleted and opened again in one commit.
     fn forget_expired(&mut self, cloud: &Cloud, runs: &[RunView]) {
-        let is_kept =
-            |old: &RunView| runs.iter().any(|new| (&new.id, new.opened_at) == (&old.id, old.opened_at));
+        let is_kept = |old: &RunView| {
+            runs.iter().any(|new| (&new.id, new.opened_at) == (&old.id, old.opened_at))
+        };
         for (id, _) in self.runs.extract_if(.., |_, old| !is_kept(old)) {
             self.issued.retain(|(run, ..)| *run != id);
             self.records.retain(|(run, _), _| *run != id);
@@ -282,7 +285,8 @@ impl Oracle {
         for ((run, name), records) in self.records.iter().filter(|_| cloud.plan.commands == 0) {
             let successes = records.iter().filter(|record| record.outcome == Outcome::Succeeded);
             let mut outputs = BTreeSet::new();
-            let mut outputs = successes.map(|record| outputs.insert(record.output.clone().map(|it| it.to_string())));
+            let mut outputs = successes
+                .map(|record| outputs.insert(record.output.clone().map(|it| it.to_string())));
             ensure(outputs.all(|is_new| is_new), || {
                 format!("guarantee 2: a report of {name} of {run:?} counted twice")
             })?;

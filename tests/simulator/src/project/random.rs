@@ -76,7 +76,8 @@ impl JobPlan {
         let reads = (follows && one_in(random, 2))
             .then(|| pick(random, &[Reads::All, Reads::All, Reads::All, Reads::Period]));
         let whole_pool = format!("{{default: {slots}}}");
-        let uses = ["{default: 1}", "{default: 1}", "{side: 1}", "{default: 1, side: 1}", &whole_pool];
+        let uses =
+            ["{default: 1}", "{default: 1}", "{side: 1}", "{default: 1, side: 1}", &whole_pool];
         let (uses, retries, delay) = (pick(random, &uses), random.u8(..3), random.u8(..5));
         let styles =
             [Reporting::Times, Reporting::TimesAndRevision, Reporting::Marker, Reporting::Bare];

@@ -15,7 +15,7 @@ use anyhow::{Context, Result};
 use tidegate_engine::ports::{Outbox, Outgoing};
 use tidegate_launch::Orders;
 use tidegate_local::runner::{Runner, STOP_GRACE, Stop};
-use tidegate_model::{Alert, Release, Report, Status, message::Work};
+use tidegate_model::{Alert, Instant, Release, Report, Status, message::Work};
 
 use super::Options;
 
@@ -26,6 +26,8 @@ pub struct Dispatch {
     messages: Option<File>,
     /// The flag that withdraws each launched job, by its token, for as long as its thread runs.
     launches: HashMap<String, Weak<AtomicBool>>,
+    /// An attempt that was released before this was released by an earlier host.
+    since: Instant,
 }
 
 /// What one turn sent.
@@ -44,7 +46,8 @@ impl Dispatch {
             file.with_context(|| format!("cannot write to {}", path.display()))
         });
         let (messages, rehearse) = (messages.transpose()?, options.rehearse);
-        Ok(Self { runner, sent: Sent::default(), rehearse, messages, launches: HashMap::new() })
+        let (launches, since) = (HashMap::new(), tidegate_local::now());
+        Ok(Self { runner, sent: Sent::default(), rehearse, messages, launches, since })
     }
 
     fn take(&mut self, message: &Outgoing) -> Result<(), String> {
@@ -81,11 +84,12 @@ impl Dispatch {
         match &release.work {
             Work::Run(command) => self.runner.start(release.clone(), command),
             Work::Launch(_) => {
+                let resume = release.released_at < self.since;
                 let withdraw = Arc::new(AtomicBool::new(false));
                 self.launches.retain(|_, flag| flag.strong_count() > 0);
                 self.launches.insert(release.token.clone(), Arc::downgrade(&withdraw));
                 self.runner.start_thread(release.clone(), move |release, stop| {
-                    let orders = Orders { stop, withdraw: &withdraw };
+                    let orders = Orders { resume, stop, withdraw: &withdraw };
                     tidegate_launch::run_to_end(release, rehearse, orders)
                 });
             }
