@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use tidegate_aws::Stack;
 use tidegate_engine::{
-    Command, Envelope, Error, Host, Input, Reply, Request, Scheduler, Turn,
+    Command, Envelope, Error, FORMAT_VERSION, Host, Input, Reply, Request, Scheduler, Turn,
     ports::{Outbox, Outgoing},
     view,
 };
@@ -32,11 +32,19 @@ pub fn request(command: Command, reason: Option<String>) -> Result<Request> {
 impl Backend {
     /// Has the scheduler carry out a command. A refusal is an error that gives the reason.
     pub fn submit(&self, command: Command, reason: Option<String>) -> Result<Reply> {
+        let names_definitions = matches!(command, Command::Apply { .. });
         let reply = self.ask(request(command, reason)?)?;
-        if !reply.accepted {
-            bail!(reply.message);
+        if reply.accepted {
+            return Ok(reply);
         }
-        Ok(reply)
+        // The reply was a commit, so the stored format is now the scheduler's own.
+        if names_definitions && self.block_on(view::format(&self.store))? < Some(FORMAT_VERSION) {
+            bail!(
+                "{self} is of an earlier release, which cannot read this release's definitions; \
+                 upgrade the stack, and apply again"
+            );
+        }
+        bail!(reply.message)
     }
 
     /// The scheduler's answer, whichever it is. The same request again only gets the same answer.

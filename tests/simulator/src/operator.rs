@@ -29,7 +29,7 @@ pub(crate) async fn operate(cloud: Rc<Cloud>) {
     while cloud.reader().is_ok_and(|reader| reader.version().is_none()) {
         cloud.sleep(Millis::seconds(5)).await;
     }
-    cloud.facts.borrow_mut().scheduled_from = cloud.now() + cloud.clock.uncertainty();
+    cloud.facts.borrow_mut().scheduled_from = Some(cloud.now() + cloud.clock.uncertainty());
     let outage = match cloud.plan.outage {
         // A period is only missed once it is five minutes late.
         Some(Outage::NoTicks) => Millis::minutes(7),

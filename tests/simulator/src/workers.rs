@@ -39,10 +39,9 @@ async fn take_message(cloud: &Rc<Cloud>, release: &Release, runtime: Millis, sta
     write.inspect(|write| _ = cloud.end_write(*write, status == Status::Succeeded && !dies));
     let first = cloud.warehouse().write_of(&release.output_id).cloned();
     // A repeat answers only once the work has ended, and claims no success that there was not.
-    let is_true = |status| first.is_none_or(|it| it.ended.is_some() && (it.finished || status));
-    if !dies
-        && (!cloud.facts.borrow().is_out(&release.output_id) || is_true(status == Status::Failed))
-    {
+    let is_true =
+        first.is_none_or(|it| it.ended.is_some() && (it.finished || status == Status::Failed));
+    if !dies && (!cloud.facts.borrow().is_out(&release.output_id) || is_true) {
         report(cloud, release, None, status, true);
     }
 }

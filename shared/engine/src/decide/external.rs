@@ -30,11 +30,10 @@ impl Engine {
         period: &str,
     ) -> Result<(), Declined> {
         let track = self.tracks.get(pipeline).ok_or_else(|| self.unknown_pipeline(pipeline))?;
-        let sent_at = self.agenda.cause_at;
         let period = track
             .ledger
             .calendar
-            .parse_period(period, sent_at)
+            .parse_period(period, self.agenda.cause_at)
             .map_err(|error| error.to_string())?;
         if report.status == Status::Returned {
             return Err(String::from("only a released attempt can be `returned`").into());
@@ -44,7 +43,7 @@ impl Engine {
         let (job, ix) = self.external_job(&id, job)?;
         let key = keys::external(&id, &job.name);
         let old = self.rows.json::<Reported>(&key)?.filter(|old| old.period_end == period.end);
-        let mut new = Reported::new(report, period, sent_at);
+        let mut new = Reported::new(report, period, &self.agenda, old.as_ref());
         let mut effect = new.effect_after(old.as_ref(), self.host.safeguards);
         if let Err(reason) = self.check_period_had_ended(&id, period, &job, &new) {
             // Its own start must keep no import waiting; that of a later run still does.
@@ -56,6 +55,7 @@ impl Engine {
         new.inherit_start(old.as_ref());
         let merged = new.merged(old.as_ref(), effect);
         let is_news = old.as_ref() != Some(&merged);
+        let is_redelivered = !is_news && old.as_ref().is_some_and(|old| old.sent_at == new.sent_at);
         if is_news {
             self.rows.put_json(key, &merged);
         }
@@ -73,6 +73,7 @@ impl Engine {
         match (ix, effect) {
             (_, Effect::Obsolete) if is_news => self.log_obsolete(&id, &job.name, &new),
             (_, Effect::Obsolete) => {}
+            (Some(_), _) if is_redelivered => {}
             (Some(ix), _) => self.count_report(&id, ix, &new, effect),
             (None, _) => self.note_early_report(&id),
         }

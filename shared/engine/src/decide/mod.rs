@@ -79,8 +79,10 @@ struct Spread {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Agenda {
     work: VecDeque<Work>,
-    /// When the current input was sent.
+    /// When the current input was sent, and no later than now.
     cause_at: Instant,
+    /// The time that the input bears, if that is later: it is the same in each delivery.
+    stamped_ahead: Option<Instant>,
     spread: Spread,
     /// Jobs whose readers have yet to be told, and whether a success was withdrawn.
     changed: BTreeMap<RunId, BTreeMap<JobIx, bool>>,
@@ -208,6 +210,7 @@ impl Engine {
 
     fn take_input(&mut self, envelope: &Envelope) -> Step<()> {
         self.agenda.cause_at = envelope.sent_at.min(self.now);
+        self.agenda.stamped_ahead = Some(envelope.sent_at).filter(|at| *at > self.now);
         self.agenda.spread = Spread::default();
         self.agenda.review_overlap |= matches!(envelope.input, Input::Tick | Input::Request(_));
         match &envelope.input {

@@ -9,6 +9,7 @@ use tidegate_model::{
     message::{Upload, cut},
 };
 
+use super::Agenda;
 use crate::{Safeguard, Safeguards};
 
 /// A revision that is repeated after this many newer ones is judged by its times alone.
@@ -23,6 +24,9 @@ pub(super) struct Reported {
     pub period_end: Instant,
     pub status: Status,
     pub sent_at: Instant,
+    /// The time that the message bore, if the scheduler's clock had not reached it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    stamped_ahead: Option<Instant>,
     /// A start that no result has followed yet.
     pending_start: Option<Instant>,
     pub started_at: Option<Instant>,
@@ -72,8 +76,15 @@ impl Activity {
 }
 
 impl Reported {
-    /// One report, on its own.
-    pub(super) fn new(report: &Report, period: Period, sent_at: Instant) -> Self {
+    /// One report. A second delivery of `old` is dated as the first was, whatever the clock says.
+    pub(super) fn new(report: &Report, period: Period, cause: &Agenda, old: Option<&Self>) -> Self {
+        let stamp = cause.stamped_ahead.unwrap_or(cause.cause_at);
+        let (sent_at, stamped_ahead) = match old {
+            Some(old) if old.stamped_ahead.unwrap_or(old.sent_at) == stamp => {
+                (old.sent_at, old.stamped_ahead)
+            }
+            _ => (cause.cause_at, cause.stamped_ahead),
+        };
         let plausible = |at: Option<Instant>| at.filter(|at| *at <= sent_at + MAX_AHEAD);
         let (started_at, finished_at) =
             (plausible(report.started_at), plausible(report.finished_at));
@@ -86,6 +97,7 @@ impl Reported {
             period_end: period.end,
             status: report.status,
             sent_at,
+            stamped_ahead,
             pending_start: (report.status == Status::Started)
                 .then(|| started_at.unwrap_or(sent_at)),
             started_at,

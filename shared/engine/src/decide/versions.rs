@@ -180,9 +180,11 @@ impl<'a> Move<'a> {
             // An external or clean-up job that ran, or is running, while an input had not succeeded.
             let lacked_input = (before.always || before.is_external())
                 && (cell.has_result() || cell.state == State::Running)
-                && cell.inputs() != Verdict::Good;
-            let would_count =
-                !(after.always || after.is_external()) || self.has_lost_an_input(origin, ix);
+                && (cell.inputs() != Verdict::Good || (cell.unchecked && !after.is_external()));
+            // The two kinds are void for different reasons, and neither knows the other's.
+            let would_count = !(after.always || after.is_external())
+                || before.is_external() != after.is_external()
+                || self.has_lost_an_input(origin, ix);
             if (cell.state == State::Running && changed)
                 || (cell.state == State::Overdue && !after.is_external())
                 || (lacked_input && would_count && rules.has(Safeguard::VoidSuccess))

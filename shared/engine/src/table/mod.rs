@@ -50,6 +50,8 @@ struct Journal {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Table {
     revision: Option<u64>,
+    /// That of the head, as it was read.
+    pub format: Option<u16>,
     head: Head,
     /// The journal's writes, by key. Reads see them in place of the stored items.
     journal: Vec<Write>,
@@ -73,7 +75,7 @@ impl Table {
             return Err(Error::NewerFormat(format));
         }
         let head = codec::from_compact(&item.key, rest)?;
-        Ok(Self { revision: Some(item.version), head, ..Self::default() })
+        Ok(Self { revision: Some(item.version), format: Some(format), head, ..Self::default() })
     }
 
     pub(crate) async fn open(

@@ -270,6 +270,11 @@ pub async fn reply(store: &impl Store, request: &str) -> Result<Option<Reply>, E
     bytes.map(|bytes| codec::from_json(&key, &bytes)).transpose()
 }
 
+/// The format of the last commit, which is that of the release that made it.
+pub async fn format(store: &impl Store) -> Result<Option<u16>, Error> {
+    Ok(Table::peek(store).await?.format)
+}
+
 /// The stored revision: a cheap way to learn whether anything has changed.
 pub async fn revision(store: &impl Store) -> Result<Option<u64>, Error> {
     Ok(Table::peek(store).await?.revision())

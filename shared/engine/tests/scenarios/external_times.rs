@@ -63,8 +63,12 @@ fn a_success_from_before_the_repair_of_its_input_never_counts() {
         set_clock(&mut world, "02:00");
         world.rerun(EXTRACT);
         world.succeed(EXTRACT);
-        world.deliver(&[old]);
-        world.assert_idle();
+        // Also when the host's clock has stepped back.
+        for time in ["02:00", "01:20"] {
+            set_clock(&mut world, time);
+            world.deliver(std::slice::from_ref(&old));
+            world.assert_idle();
+        }
         assert_eq!(world.alert_kinds(), ["failure", "stale"]);
         assert!(world.alerts[1].summary.contains("before its input p.extract 2026-06-01"));
         set_clock(&mut world, "02:30");
@@ -248,4 +252,17 @@ fn a_near_miss_of_revision_is_rejected_and_other_keys_are_ignored() {
     {
         assert!(is_read(key), "{key}");
     }
+}
+
+#[test]
+fn a_report_from_a_clock_that_is_ahead_counts_once_however_often_it_is_delivered() {
+    let mut world = opened(CHAIN);
+    set_clock(&mut world, "01:00");
+    let ahead = world.now + Millis::seconds(10);
+    let report = Envelope::new(world.external(X, Status::Succeeded).into(), ahead);
+    for _ in 0..3 {
+        world.deliver(std::slice::from_ref(&report));
+        world.now += Millis::seconds(6);
+    }
+    assert_eq!(world.job(X).attempts, 1);
 }

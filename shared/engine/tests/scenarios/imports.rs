@@ -4,7 +4,7 @@ use tidegate_engine::{
     BackfillMode, BackfillSpec, Command, HoldTarget, JobRef,
     view::{CauseKind, JobState},
 };
-use tidegate_model::{Millis, Status};
+use tidegate_model::{Millis, Report, Status};
 
 use crate::{
     dependencies::{daily, world},
@@ -15,6 +15,7 @@ const SALES: &str = "load: {message: 1}, bi: {message: 1, needs: all}";
 const VENDOR: &str = "v: {external: true, timeout: 1h}, bi: {message: 1, needs: all}";
 const MONDAYS_IMPORT: &str = "p.bi 2026-06-01";
 const TUESDAYS_LOAD: &str = "p.load 2026-06-02";
+const TUESDAYS_FEED: &str = "p.v 2026-06-02";
 
 /// Monday's load has succeeded while Tuesday's is running.
 fn two_days(yaml: &str) -> World {
@@ -183,6 +184,68 @@ fn an_import_waits_for_an_external_source_that_had_started_until_its_timeout() {
         };
         assert_eq!(world.running(), [MONDAYS_IMPORT], "the later start is not waited for");
     }
+}
+
+#[test]
+fn a_source_that_starts_again_is_waited_for_from_its_new_start() {
+    let mut world = world(VENDOR);
+    world.start("p 2026-06-01");
+    for _ in 0..2 {
+        let started_at = Some(world.now);
+        world.send(Report { started_at, ..world.external(TUESDAYS_FEED, Status::Started) });
+        world.wait(Millis::minutes(20));
+    }
+    world.post("p.v 2026-06-01", Status::Succeeded);
+    world.wait(Millis::minutes(39));
+    world.assert_idle();
+    world.wait(Millis::minutes(1));
+    assert_eq!(world.running(), [MONDAYS_IMPORT]);
+}
+
+#[test]
+fn a_failure_that_is_slow_to_arrive_hides_no_later_one() {
+    let mut world = world(VENDOR);
+    world.start("p 2026-06-01");
+    let ended = |world: &World, job, status, minutes_ago| Report {
+        finished_at: Some(world.now - Millis::minutes(minutes_ago)),
+        ..world.external(job, status)
+    };
+    world.send(ended(&world, TUESDAYS_FEED, Status::Failed, 10));
+    world.send(ended(&world, "p.v 2026-06-01", Status::Failed, 30));
+    world.send(ended(&world, "p.v 2026-06-01", Status::Succeeded, 20));
+    world.assert_idle();
+    assert!(world.job(MONDAYS_IMPORT).blocked);
+    world.post(TUESDAYS_FEED, Status::Succeeded);
+    assert_eq!(world.running(), [MONDAYS_IMPORT]);
+}
+
+#[test]
+fn a_rejected_success_of_an_earlier_run_does_not_end_the_wait_for_a_later_start() {
+    let today = "p.v 2026-07-01";
+    let mut world = world(VENDOR);
+    world.start("p 2026-06-01");
+    let (started_at, finished_at) = (Some(world.now), Some(world.now - Millis::minutes(10)));
+    world.send(Report { started_at, ..world.external(today, Status::Started) });
+    world.post("p.v 2026-06-01", Status::Succeeded);
+    world.send(Report { finished_at, ..world.external(today, Status::Succeeded) });
+    world.assert_idle();
+    world.wait(Millis::minutes(1));
+    world.post(today, Status::Succeeded);
+    assert_eq!(world.running(), [MONDAYS_IMPORT]);
+}
+
+#[test]
+fn skip_lifts_the_block_of_a_job_that_was_skipped_before_it_reported_a_failure() {
+    let mut world = world(VENDOR);
+    world.start("p 2026-06-01");
+    world.start("p 2026-06-02");
+    world.order(Command::Skip(world.select(TUESDAYS_FEED)));
+    world.post(TUESDAYS_FEED, Status::Failed);
+    let finished_at = Some(world.now - Millis::minutes(10));
+    world.send(Report { finished_at, ..world.external("p.v 2026-06-01", Status::Succeeded) });
+    assert!(world.job(MONDAYS_IMPORT).blocked);
+    world.order(Command::Skip(world.select(TUESDAYS_FEED)));
+    assert_eq!(world.running()[0], MONDAYS_IMPORT);
 }
 
 #[test]

@@ -54,8 +54,9 @@ fn a_launched_job_is_waited_for_five_minutes_and_a_message_job_not_at_all() {
         world.start("p 2026-06-01");
         world.take(A);
         world.order(Command::MarkDone(world.select(A)));
-        world.order(Command::Reclaim);
         for _ in 0..minutes {
+            // A restart of the host does not end a job that AWS runs.
+            world.order(Command::Reclaim);
             assert_eq!(world.why("p.b 2026-06-01").causes[0].kind, CauseKind::EarlierAttempt);
             world.wait(Millis::minutes(1));
         }

@@ -141,6 +141,7 @@ fn a_new_version_makes_no_void_success_valid() {
         ("external: true, needs: a", "external: true"),
         ("message: 1, always: true, needs: a", "message: 1, needs: a"),
         ("message: 1, always: true, needs: a", "message: 1"),
+        ("message: 1, always: true, needs: a", "external: true, needs: a"),
     ] {
         let mut world = world(&jobs(before));
         world.start("p 2026-06-01");
@@ -153,6 +154,17 @@ fn a_new_version_makes_no_void_success_valid() {
         assert!(!world.job("p.b 2026-06-01").valid, "{before} to {after}");
         assert_eq!(world.missing("p.bi 2026-06-01"), ["p.b 2026-06-01"]);
     }
+}
+
+#[test]
+fn a_success_from_before_its_input_stays_void_when_an_external_job_becomes_a_clean_up_job() {
+    let jobs = |b: &str| format!("a: {{message: 1}}, b: {{{b}, needs: a}}");
+    let mut world = world(&jobs("external: true"));
+    world.start("p 2026-06-01");
+    world.post("p.b 2026-06-01", Status::Succeeded);
+    world.apply(&daily(&[("p", &jobs("message: 1, always: true"))]));
+    world.run_again("p 2026-06-01");
+    assert_eq!(world.drain(), ["p.a 2026-06-01", "p.b 2026-06-01"]);
 }
 
 #[test]

@@ -62,7 +62,7 @@ pub(crate) struct Facts {
     pub(super) heard: BTreeMap<String, Heard>,
     pub(super) endings: Vec<Ending>,
     /// Periods that end after this open by themselves, until the project is settled.
-    pub scheduled_from: Instant,
+    pub scheduled_from: Option<Instant>,
     pub is_settled: bool,
     /// The end of the last period that was started early.
     pub early_until: Instant,

@@ -100,10 +100,11 @@ impl Oracle {
         let (facts, id) = (cloud.facts.borrow(), &input.run);
         let may_be_skipped = cloud.plan.pipelines[input.plan.pipeline].catch_up != "all"
             || facts.endings.iter().any(|it| it.skips && it.selection.run == *id);
-        let is_owed = id.start + input.plan.period() > facts.scheduled_from
-            && matches!(run.origin, Origin::Schedule)
-            && !facts.is_settled
-            && !self.expired.contains_key(id);
+        let is_owed =
+            facts.scheduled_from.is_some_and(|from| id.start + input.plan.period() > from)
+                && matches!(run.origin, Origin::Schedule)
+                && !facts.is_settled
+                && !self.expired.contains_key(id);
         let mut known = self.runs.keys();
         let is_first = !known.any(|other| other.pipeline == id.pipeline && other < id);
         (may_be_skipped && (input.looks_back || job.always))

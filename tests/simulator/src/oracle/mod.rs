@@ -284,11 +284,10 @@ impl Oracle {
         })?;
         for ((run, name), records) in self.records.iter().filter(|_| cloud.plan.commands == 0) {
             let successes = records.iter().filter(|record| record.outcome == Outcome::Succeeded);
-            let mut outputs = BTreeSet::new();
-            let mut outputs = successes
-                .map(|record| outputs.insert(record.output.clone().map(|it| it.to_string())));
-            ensure(outputs.all(|is_new| is_new), || {
-                format!("guarantee 2: a report of {name} of {run:?} counted twice")
+            let outputs: Vec<_> =
+                successes.map(|record| record.output.as_ref().map(ToString::to_string)).collect();
+            ensure(BTreeSet::from_iter(&outputs).len() == outputs.len(), || {
+                format!("guarantee 2: a report of {name} of {run:?} counted twice: {outputs:?}")
             })?;
         }
         Ok(())
