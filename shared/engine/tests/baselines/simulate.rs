@@ -111,17 +111,14 @@ fn the_delay_of_an_hourly_import_stays_bounded_although_its_runs_last_three_hour
     let one_job = "c: {run: x, estimate: 175m}";
     let three_jobs = "a: {run: x, estimate: 1h}, b: {run: x, estimate: 1h, needs: a},
         c: {run: x, estimate: 55m, needs: b}";
-    for jobs in [one_job, three_jobs] {
+    for (jobs, minutes) in [(one_job, 360), (three_jobs, 255)] {
         let yaml = |reads| {
             let import = format!("bi: {{run: x, estimate: 5m, needs: all, reads: {reads}}}");
             format!("{{pipeline: p, schedule: hourly, jobs: {{{jobs}, {import}}}}}")
         };
         assert_eq!(longest_delay(&yaml("period"), 48), Millis::hours(3));
-        let [two_days, ten_days] = [48, 240].map(|hours| longest_delay(&yaml("all"), hours));
-        println!("{two_days} {ten_days}");
-        assert!(
-            two_days > Millis::hours(3) && ten_days <= Millis::hours(7),
-            "{two_days}, {ten_days}"
-        );
+        for hours in [48, 240] {
+            assert_eq!(longest_delay(&yaml("all"), hours), Millis::minutes(minutes));
+        }
     }
 }

@@ -262,7 +262,7 @@ fn a_report_from_a_clock_that_is_ahead_counts_once_however_often_it_is_delivered
     let report = Envelope::new(world.external(X, Status::Succeeded).into(), ahead);
     for _ in 0..3 {
         world.deliver(std::slice::from_ref(&report));
-        world.now += Millis::seconds(6);
+        world.now = world.now + Millis::seconds(6);
     }
     assert_eq!(world.job(X).attempts, 1);
 }
