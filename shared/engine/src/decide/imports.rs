@@ -247,7 +247,8 @@ impl Engine {
         })
     }
 
-    /// What [`Cell::sources`] must be.
+    /// What [`Cell::sources`] must be. A block can itself start a source, through `always` or an
+    /// optional input. If that retry lifted the block, the two would undo each other for ever.
     pub(super) fn sources_verdict(&self, id: &RunId, job: JobIx, cell: &Cell) -> Verdict {
         if !cell.is_due()
             || cell.own_inputs() != Verdict::Good
@@ -257,8 +258,10 @@ impl Engine {
         }
         match self.unfinished_sources(id, job).iter().map(|it| it.detail.retrying).min() {
             None => Verdict::Good,
-            Some(true) => Verdict::Pending,
-            Some(false) => Verdict::Bad,
+            Some(true) if cell.sources != Verdict::Bad || self.agenda.spread.may_unblock => {
+                Verdict::Pending
+            }
+            Some(_) => Verdict::Bad,
         }
     }
 

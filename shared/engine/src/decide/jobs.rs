@@ -80,6 +80,7 @@ impl Engine {
         self.put_cell(id, ix, new);
         self.persist_cell(id, ix);
         if new.sources == Verdict::Bad && old.sources != Verdict::Bad {
+            self.agenda.spread.may_unblock = false;
             self.alert_blocked_import(id, ix);
         }
         let (from, to) = (old.verdict(job), new.verdict(job));

@@ -74,6 +74,8 @@ struct Spread {
     /// Ended runs that it reaches rank below live work.
     demote: bool,
     left_stale: u32,
+    /// An operator's repair lets a blocked import wait for a retry again, until one is blocked anew.
+    may_unblock: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -211,7 +213,8 @@ impl Engine {
     fn take_input(&mut self, envelope: &Envelope) -> Step<()> {
         self.agenda.cause_at = envelope.sent_at.min(self.now);
         self.agenda.stamped_ahead = Some(envelope.sent_at).filter(|at| *at > self.now);
-        self.agenda.spread = Spread::default();
+        let may_unblock = matches!(envelope.input, Input::Request(_));
+        self.agenda.spread = Spread { may_unblock, ..Spread::default() };
         self.agenda.review_overlap |= matches!(envelope.input, Input::Tick | Input::Request(_));
         match &envelope.input {
             Input::Report(report) => {

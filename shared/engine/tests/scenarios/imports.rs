@@ -282,3 +282,20 @@ fn an_import_that_its_source_waits_for_alerts_rather_than_wait_for_ever() {
     let command = world.why(MONDAYS_IMPORT).command.unwrap();
     assert_eq!(command, "tidegate skip p.load --period 2026-06-02");
 }
+
+#[test]
+fn a_source_that_only_the_block_of_an_import_sets_going_runs_to_its_end() {
+    let mut world = world(
+        "bi: {message: 1, bi_import: true, needs: tidy@-2},
+         tidy: {message: 1, needs: bi, always: true}",
+    );
+    world.start("p 2026-06-01");
+    world.succeed(MONDAYS_IMPORT);
+    world.finish("p.tidy 2026-06-01", Status::Failed);
+    world.rerun(MONDAYS_IMPORT);
+    for job in ["tidy", "bi", "tidy"] {
+        world.succeed(&format!("p.{job} 2026-06-01"));
+    }
+    world.assert_idle();
+    assert_eq!(world.alert_kinds(), ["failure", "blocked"]);
+}
