@@ -34,8 +34,8 @@ pub(crate) async fn recover(cloud: &Rc<Cloud>) -> Result<(), Violation> {
     apply(cloud, 1, true);
     order(cloud, Command::ResumeBackfill("fill".into()));
     PIPELINES.iter().for_each(|(pipeline, _)| order(cloud, Command::Resume((*pipeline).into())));
-    // Long enough for every run that was started early to fall due.
-    let due = cloud.facts.borrow().early_until.max(cloud.now());
+    // Long enough for every run that was started early to fall due, and for the tick after that.
+    let due = (cloud.facts.borrow().early_until + Millis::minutes(1)).max(cloud.now());
     cloud.sleep(due - cloud.now() + Millis::seconds(30)).await;
     for _ in 0..MAX_REPAIR_ROUNDS {
         let runs = come_to_rest(cloud).await?;

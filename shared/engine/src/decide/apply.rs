@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tidegate_analysis::graph::Outline;
 use tidegate_model::{Calendar, Name};
 
-use super::Declined;
+use super::{Declined, look_backs::own_look_backs};
 use crate::{
     Error, Request, Version,
     definitions::Manifest,
@@ -85,12 +85,15 @@ impl Engine {
     fn update_ledger(&mut self, outline: &Arc<Outline>, open_periods: bool) {
         let (name, fresh) = (&outline.name, || Calendar::new(outline.schedule.clone()));
         let known = self.tracks.contains_key(name);
+        let versions = self.active(name).map(|old| &old.outline).into_iter().chain([outline]);
+        let look_backs: Vec<_> = versions.flat_map(|it| own_look_backs(it)).collect();
         let old = &self
             .tracks
             .entry(name.clone())
             .or_insert_with(|| Track::new(Ledger::new(fresh(), self.now)))
             .ledger;
         let mut new = Ledger { since: outline.since, ..old.clone() };
+        new.look_backs.extend(look_backs);
         if *new.calendar.schedule() != outline.schedule {
             new.calendar = match (new.reach, new.cursor) {
                 (None, None) => fresh(),

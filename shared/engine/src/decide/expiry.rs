@@ -104,6 +104,7 @@ impl Engine {
             && changed_at.is_none_or(|at| at + self.project.settings.retention < self.now)
             && matches!(listing, None | Some(Listing::Troubled))
             && entry.readers().all(|reader| reader == *id || !self.is_listed(&reader))
+            && !self.holds_back_an_import(id)
     }
 
     fn delete_period(&mut self, id: &RunId) {

@@ -247,6 +247,29 @@ impl Engine {
         })
     }
 
+    /// No source is unfinished or has reported a start. A second attempt beside one that hangs
+    /// needs this, as the job's own state says nothing of what has happened since the first began.
+    pub(super) fn has_quiet_sources(&self, id: &RunId, job: JobIx) -> bool {
+        self.states_of_sources(id, job).next().is_none()
+    }
+
+    /// Whether an import may be waiting because of this period, which must then not expire.
+    pub(super) fn holds_back_an_import(&self, id: &RunId) -> bool {
+        let mut states =
+            self.sources.states.get(&id.pipeline).into_iter().flat_map(|it| it.values());
+        let is_held = |held: &RunId| {
+            let run = self.run(held).filter(|run| run.tally.held_imports > 0);
+            run.into_iter().flat_map(|run| run.outline.imports()).any(|import| {
+                self.unfinished_sources(held, *import).iter().any(|source| source.run == *id)
+            })
+        };
+        states.any(|state| {
+            state.started.contains_key(&id.start)
+                || (state.unfinished.is_some_and(|it| it.start == id.start)
+                    && self.entries.keys().any(is_held))
+        })
+    }
+
     /// What [`Cell::sources`] must be. A block can itself start a source, through `always` or an
     /// optional input. If that retry lifted the block, the two would undo each other for ever.
     pub(super) fn sources_verdict(&self, id: &RunId, job: JobIx, cell: &Cell) -> Verdict {

@@ -265,6 +265,7 @@ impl Engine {
             // An earlier period may have opened since the first attempt began.
             State::Running if run.cell(ix).inputs() == Verdict::Good => {
                 self.live.of_job(id, &job.name).any(|attempt| attempt.race == Race::Wanted)
+                    && self.has_quiet_sources(id, ix)
             }
             _ => false,
         }

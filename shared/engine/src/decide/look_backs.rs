@@ -12,6 +12,13 @@ use crate::{
     state::{Engine, cell::State},
 };
 
+/// How far the jobs of a definition look back into their own pipeline.
+pub(super) fn own_look_backs(outline: &Outline) -> BTreeSet<u16> {
+    let jobs = outline.linked_to(&outline.name).into_iter().flat_map(|it| it.values().flatten());
+    let links = jobs.flat_map(|job| &outline.job(*job).links);
+    links.filter(|link| link.pipeline == outline.name).map(|link| link.back).collect()
+}
+
 impl Engine {
     /// The later periods that may look back to `id`, whose own row must be in memory.
     pub(super) fn looking_back_to(&self, id: &RunId, outline: &Outline) -> Vec<RunId> {
@@ -21,11 +28,8 @@ impl Engine {
         let readers = self.entries.get(id).and_then(|entry| entry.readers.get(&id.pipeline));
         let mut starts = readers.cloned().unwrap_or_default();
         // A period before `since`, or one that has expired, no longer lists its readers.
-        let jobs = outline.linked_to(&id.pipeline).into_iter().flat_map(|it| it.values().flatten());
-        let links = jobs.flat_map(|job| &outline.job(*job).links);
-        let own = links.filter(|link| link.pipeline == id.pipeline);
         let period = ledger.calendar.first_ending_after(id.start);
-        for back in own.map(|link| link.back).collect::<BTreeSet<_>>() {
+        for &back in own_look_backs(outline).union(&ledger.look_backs) {
             let later = ledger.calendar.forward(period, back);
             starts.extend(ledger.reach.filter(|reach| later.start < *reach).map(|_| later.start));
         }

@@ -211,7 +211,8 @@ impl Engine {
             if let Some(track) = self.tracks.get_mut(pipeline) {
                 track.firsts = Some(Arc::new(firsts));
             }
-            if outline.linked_to(pipeline).is_some() {
+            let ledger = &self.tracks[pipeline].ledger;
+            if outline.linked_to(pipeline).is_some() || !ledger.look_backs.is_empty() {
                 self.agenda.recount_runs.extend(self.listed(pipeline));
             }
         }

@@ -90,6 +90,9 @@ pub(crate) struct Ledger {
     pub runs: BTreeMap<Instant, Listing>,
     /// The `firsts` row already covers this definition from this start on.
     pub firsts_cover: Option<(String, Instant)>,
+    /// How far its versions look back into it, in periods. A run keeps its version after the next.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub look_backs: BTreeSet<u16>,
 }
 
 impl Ledger {
@@ -109,6 +112,7 @@ impl Ledger {
             current_run: None,
             runs: BTreeMap::new(),
             firsts_cover: None,
+            look_backs: BTreeSet::new(),
         }
     }
 

@@ -299,3 +299,29 @@ fn a_source_that_only_the_block_of_an_import_sets_going_runs_to_its_end() {
     world.assert_idle();
     assert_eq!(world.alert_kinds(), ["failure", "blocked"]);
 }
+
+#[test]
+fn an_import_that_hangs_gets_no_second_attempt_while_a_source_is_running_or_unfinished() {
+    let mut world = world(&VENDOR.replace("all", "all, estimate: 10s, safe_to_duplicate: true"));
+    world.start("p 2026-06-01");
+    world.post("p.v 2026-06-01", Status::Succeeded);
+    world.take(MONDAYS_IMPORT);
+    for status in [Status::Started, Status::Failed] {
+        world.post(TUESDAYS_FEED, status);
+        world.wait(Millis::minutes(1));
+        world.assert_idle();
+    }
+    world.post(TUESDAYS_FEED, Status::Succeeded);
+    assert_eq!(world.take(MONDAYS_IMPORT).attempt, 2);
+}
+
+#[test]
+fn the_run_whose_failure_blocks_an_import_does_not_expire() {
+    let mut world = two_days(&format!("retention: 10d\n---\n{}", daily(&[("p", SALES)])));
+    world.finish(TUESDAYS_LOAD, Status::Failed);
+    world.wait(Millis::days(20));
+    world.wait(Millis::days(20));
+    assert_eq!(world.job(TUESDAYS_LOAD).state, JobState::Failed);
+    world.order(Command::Skip(world.select(TUESDAYS_LOAD)));
+    assert_eq!(world.running(), [MONDAYS_IMPORT]);
+}

@@ -51,6 +51,17 @@ fn so_does_a_period_that_an_earlier_since_has_brought_into_being() {
 }
 
 #[test]
+fn so_does_a_period_whose_own_version_no_longer_looks_back() {
+    let since = |jobs, day| daily(&[("p", jobs)]) + &format!("since: 2026-06-0{day}");
+    let mut world = World::new("2026-07-01T12:00", &since(BALANCE, 2));
+    world.start("p 2026-06-02");
+    world.drain();
+    world.apply(&since("sum: {message: 1}", 1));
+    world.start("p 2026-06-01");
+    assert_eq!(world.drain(), days(1, 2));
+}
+
+#[test]
 fn so_does_a_version_that_gives_the_earlier_run_that_job() {
     let mut world = world("other: {external: true}");
     world.start("p 2026-06-01");

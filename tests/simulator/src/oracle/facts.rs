@@ -169,7 +169,9 @@ impl Ending {
     pub(super) fn may_follow(&self, pipeline: &Name, job: &str, at: Instant) -> bool {
         let Selection { run, job: named } = &self.selection;
         run.pipeline == *pipeline
-            && named.as_ref().is_none_or(|named| *named == tidegate_model::name::family(job))
+            && named
+                .as_ref()
+                .is_none_or(|named| *named == job || *named == tidegate_model::name::family(job))
             && self.done_by.is_none_or(|done| done >= at)
     }
 }
