@@ -77,6 +77,8 @@ pub(crate) struct Cloud {
     pub violation: Cell<Option<String>>,
     random: RefCell<Rng>,
     rates: Rates,
+    /// A catch-up of a few periods then takes many turns, as one of a few hundred does.
+    admits_slowly: bool,
     inbox: RefCell<Inbox>,
     warehouse: RefCell<Warehouse>,
 }
@@ -102,6 +104,7 @@ impl Cloud {
             finished: Cell::new(false),
             violation: Cell::new(None),
             rates: Rates::new(&mut random),
+            admits_slowly: seed % 7 == 2,
             random: RefCell::new(random),
             inbox: RefCell::default(),
             warehouse: RefCell::default(),
@@ -269,8 +272,12 @@ fn poll_inbox(cloud: &Rc<Cloud>) {
             Some(Sabotage::Rule(rule)) => Safeguards::without(rule),
             _ => Safeguards::default(),
         };
-        let releases = Releases::All;
-        Scheduler::new(Host { leases: true, releases, safeguards, ..Host::passive(entropy) })
+        let mut host =
+            Host { leases: true, releases: Releases::All, safeguards, ..Host::passive(entropy) };
+        if cloud.admits_slowly {
+            host.admitted_per_turn = 1;
+        }
+        Scheduler::new(host)
     });
     cloud.spawn(invoke(cloud.clone(), scheduler, batch, inbox.locked_until));
     let later = cloud.clone();

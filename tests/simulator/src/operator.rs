@@ -120,7 +120,9 @@ async fn back_up(cloud: Rc<Cloud>) {
             at_once(Reader::open(&store, "default", true, cloud.now()))
                 .map_err(|error| error.to_string())
         });
-        if let Err(violation) = reader.and_then(|mut reader| oracle::audit(&mut reader, &store)) {
+        if let Err(violation) =
+            reader.and_then(|mut reader| oracle::audit(&cloud, &mut reader, &store))
+        {
             cloud.violate(format!("a snapshot is torn: {violation}"));
         }
     }

@@ -1,48 +1,71 @@
+use tidegate_engine::Safeguard;
 use tidegate_simulator::{Options, Sabotage, Totals, simulate};
 
 const QUICK_SEEDS: u64 = 150;
 
+fn assert_passes(seed: u64) -> Totals {
+    simulate(seed, Options::default()).unwrap_or_else(|failure| panic!("{failure}"))
+}
+
 #[test]
 fn the_guarantees_hold_under_faults() {
     let mut totals = Totals::default();
-    for seed in 0..QUICK_SEEDS {
-        totals += simulate(seed, Options::default()).unwrap_or_else(|failure| panic!("{failure}"));
-    }
+    (0..QUICK_SEEDS).for_each(|seed| totals += assert_passes(seed));
     assert!(totals.faults > 20 * QUICK_SEEDS && totals.attempts > 5 * QUICK_SEEDS, "{totals:?}");
 }
 
 #[test]
 fn a_seed_replays_exactly() {
-    assert_eq!(simulate(7, Options::default()).unwrap(), simulate(7, Options::default()).unwrap());
+    assert_eq!(assert_passes(7), assert_passes(7));
 }
 
-fn assert_caught(sabotage: Sabotage, as_violation: &str) {
-    let options = Options { sabotage: Some(sabotage), trace: false };
-    let mut failures = (0..500).filter_map(|seed| simulate(seed, options).err());
-    assert!(
-        failures.any(|failure| failure.violation.contains(as_violation)),
-        "{sabotage:?} went unnoticed"
-    );
+/// A seed that fails without the safeguard, and words of the violation that it must report.
+fn witness(sabotage: Sabotage) -> (u64, &'static str) {
+    use Safeguard::*;
+    match sabotage {
+        Sabotage::RevisionCheck => (1, "reuses a number"),
+        Sabotage::LeaseCheck => (12, "a result without the lease was accepted"),
+        Sabotage::Resend => (10, "launched after it went stale"),
+        Sabotage::Rule(rule) => match rule {
+            EarlySuccess => (2, "ended within its period"),
+            EarlyRun => (113, "began within its period"),
+            StoppingAttempt => (28, "released while its input is out"),
+            OlderThanInput => (1, "is older than its input"),
+            ExternalRedo => (1, "a newer run has reported"),
+            RevisionOrder => (62, "a newer run has reported"),
+            OwedLookBack => (2417, "was released without"),
+            EarlierPeriod => (10, "counts without"),
+            VoidSuccess => (194, "guarantee 6"),
+            AddedShard => (3125, "counts without"),
+            OverlapOnRedo => (3, "was released beside"),
+            WithdrawLaunch => (10, "launched after it went stale"),
+            RevokeLease => (1038, "began after its attempt had ended"),
+            ImportExclusion => (1, "a table was read and written"),
+            UnfinishedSource => (24, "reads half of"),
+            StartedSource => (205, "reads half of"),
+        },
+    }
 }
 
 #[test]
-fn it_notices_a_missing_revision_check() {
-    assert_caught(Sabotage::RevisionCheck, "guarantee");
-}
-
-#[test]
-fn it_notices_a_missing_lease_check() {
-    assert_caught(Sabotage::LeaseCheck, "a result without the lease was accepted");
-}
-
-#[test]
-fn it_notices_a_missing_resend() {
-    assert_caught(Sabotage::Resend, "was never sent");
+fn a_seed_fails_without_each_safeguard() {
+    for sabotage in Sabotage::ALL {
+        let (seed, words) = witness(sabotage);
+        assert_passes(seed);
+        let outcome = simulate(seed, Options { sabotage: Some(sabotage), trace: false });
+        assert!(
+            outcome.as_ref().is_err_and(|failure| failure.violation.contains(words)),
+            "without {sabotage:?}, seed {seed} gives {outcome:?}. If its course has changed, \
+             `tidegate-simulator --sabotage 5000` finds another"
+        );
+    }
 }
 
 #[test]
 fn seeds_that_once_found_a_fault_pass() {
-    for seed in [227, 2175, 6319, 20301, 25223, 48385] {
-        simulate(seed, Options::default()).unwrap_or_else(|failure| panic!("{failure}"));
-    }
+    let seeds = [
+        227, 395, 1478, 1891, 2175, 3135, 4002, 4192, 6319, 11578, 12797, 13790, 14201, 14636,
+        16041, 16869, 19536, 20301, 25223, 25980, 48385,
+    ];
+    seeds.into_iter().for_each(|seed| _ = assert_passes(seed));
 }

@@ -10,8 +10,6 @@ use crate::{
     state::{Engine, ledger::Listing},
 };
 
-/// Bounds a turn's work and its commit.
-const MAX_ADMITTED_PER_TURN: usize = 48;
 /// How many of a pipeline's missed periods may have work ready or running.
 const MAX_BUSY_CATCH_UP_RUNS: usize = 24;
 const MAX_BACKFILL_RUNS: u32 = 500;
@@ -45,7 +43,7 @@ impl Engine {
         if ledger.paused.is_some() {
             return Vec::new();
         }
-        let left = MAX_ADMITTED_PER_TURN.saturating_sub(self.agenda.admitted);
+        let left = self.host.admitted_per_turn.saturating_sub(self.agenda.admitted);
         self.turn.more_to_admit |= room > 0 && left == 0;
         ledger.calendar.overlapping(span.start, span.end).take(room.min(left)).collect()
     }

@@ -283,7 +283,9 @@ impl Engine {
             return Some(Restraint::Held(hold));
         }
         if let Origin::Backfill(name) = &run.opening.origin
-            && self.controls.backfill(name).is_some_and(|each| each.state == BackfillState::Paused)
+            && let Some(backfill) = self.controls.backfill(name)
+            && backfill.state == BackfillState::Paused
+            && backfill.under_way.contains(&id.start)
         {
             return Some(Restraint::BackfillPaused(name));
         }

@@ -50,6 +50,8 @@ pub struct Host {
     pub releases: Releases,
     /// The stack's account and region, which a binding by bare name means.
     pub location: Option<Location>,
+    /// How many missed or backfilled periods one turn opens, which bounds its work and its commit.
+    pub admitted_per_turn: usize,
     pub safeguards: Safeguards,
 }
 
@@ -63,6 +65,7 @@ impl Host {
             messages: true,
             releases: Releases::None,
             location: None,
+            admitted_per_turn: 48,
             safeguards: Safeguards::default(),
         }
     }

@@ -185,6 +185,17 @@ fn a_backfill_ranks_below_live_work_and_pages_nobody() {
 }
 
 #[test]
+fn a_paused_backfill_does_not_hold_a_period_that_it_has_finished_with() {
+    let mut world = World::new("2026-07-01T12:00", &daily(&[("p", "a: {message: 1}")]));
+    world.order(backfill("2026-06-01T00:00", "2026-06-03T00:00", BackfillMode::Missing, 1));
+    world.order(Command::PauseBackfill("fix".into()));
+    world.drain();
+    world.apply(&daily(&[("p", "a: {message: 1}, b: {message: 1}")]));
+    world.run_again("p 2026-06-01");
+    assert_eq!(world.running(), ["p.b 2026-06-01"]);
+}
+
+#[test]
 fn a_year_of_hours_is_admitted_gradually_and_can_be_paused_and_cancelled() {
     let mut world = World::new(
         "2026-07-01T12:00",

@@ -20,6 +20,7 @@ use tidegate_model::{Instant, Name};
 use self::facts::Out;
 pub(crate) use self::{facts::Facts, imports::begin_attempt};
 use crate::{
+    Sabotage,
     cloud::Cloud,
     project::{Kind, PIPELINES},
 };
@@ -96,7 +97,7 @@ impl Oracle {
         }
         self.check_order(cloud, &mut reader, &new)?;
         if cloud.one_in(10) {
-            audit(&mut reader, store)?;
+            audit(cloud, &mut reader, store)?;
         }
         self.check_results(cloud, false)
     }
@@ -277,7 +278,7 @@ impl Oracle {
             format!("guarantee 6: {failed:?} has not succeeded, and is not listed")
         })?;
         self.check_results(cloud, true)?;
-        audit(&mut reader, store)?;
+        audit(cloud, &mut reader, store)?;
         let facts = cloud.facts.borrow();
         ensure(facts.given.keys().all(|sent| self.committed.contains(sent)), || {
             "guarantee 5: an attempt was sent and never committed".into()
@@ -303,7 +304,11 @@ fn all_runs(reader: &mut Reader, store: &MemoryStore) -> Check<Vec<RunId>> {
 }
 
 /// What `doctor` would say of every run.
-pub(crate) fn audit(reader: &mut Reader, store: &MemoryStore) -> Check {
+pub(crate) fn audit(cloud: &Cloud, reader: &mut Reader, store: &MemoryStore) -> Check {
+    // It knows every rule, and would report a missing one before any harm could show in the data.
+    if matches!(cloud.options.sabotage, Some(Sabotage::Rule(_))) {
+        return Ok(());
+    }
     let runs = all_runs(reader, store)?;
     let findings = read(reader.audit(store, &runs))?;
     ensure(findings.is_empty(), || format!("the audit finds {findings:?}"))
