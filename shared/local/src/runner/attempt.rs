@@ -20,7 +20,6 @@ use super::{
 /// Stopping a launched job takes calls to its service, and giving up would leave it running.
 const REMOTE_GRACE: Duration = Duration::from_secs(30);
 
-#[expect(clippy::large_enum_variant, reason = "there are as many as there are slots")]
 pub enum Body {
     Shell(Shell),
     Thread { stop: Arc<AtomicBool>, report: Receiver<Report> },
