@@ -57,6 +57,8 @@ fn start_and_post_name_what_is_wrong() {
     sandbox.run(&["start", "p", "--period", "2026-06-31"]).exits(1).says("2026-06-31");
     sandbox.run(&["start", "p", "--period", "2900-01-01"]).exits(1).says("with --early");
     sandbox.run(&["start", "p", "--period", "2900-01-01", "--early"]).success().says("run again");
+    sandbox.run(&["why", "p", "--period", "2900-01-01"]).says("was started early");
+    sandbox.run(&["status"]).says("(early; runs again when due)");
     post(&sandbox, "vendor", &["succeeded"]).exits(1).says("PIPELINE.JOB");
     post(&sandbox, "p.vendor", &["fine"]).exits(1).says("fine");
     post(&sandbox, "p.a", &["succeeded"]).exits(1).says("external");

@@ -60,8 +60,13 @@ impl Shell {
         let mut words = shlex::split(&self.0).unwrap_or_default().into_iter();
         let program = words.next().unwrap_or_default();
         let mut flags: Vec<_> = words.collect();
-        let name = program.rsplit('/').next().unwrap_or_default();
-        let takes_c = SHELLS.contains(&name) || PYTHONS.iter().any(|it| name.starts_with(it));
+        let takes_c = |word: &String| {
+            let name = word.rsplit('/').next().unwrap_or_default();
+            SHELLS.contains(&name) || PYTHONS.iter().any(|it| name.starts_with(it))
+        };
+        // In `env bash -e` the flag is the shell's own, and takes no text.
+        let is_wrapped = matches!(&flags[..], [before @ .., last] if ["-e", "-E"].contains(&last.as_str()) && before.iter().any(takes_c));
+        let takes_c = takes_c(&program) || is_wrapped;
         let last = match flags.last().map(String::as_str) {
             Some("-c") => LastArgument::Text,
             _ if takes_c => {
@@ -102,6 +107,7 @@ mod tests {
         for (shell, expected) in [
             ("sh", "sh|-c|Text"),
             ("/bin/sh -e", "/bin/sh|-e,-c|Text"),
+            ("/usr/bin/env bash -e", "/usr/bin/env|bash,-e,-c|Text"),
             ("bash -c", "bash|-c|Text"),
             ("'my env/python3.12' -u", "my env/python3.12|-u,-c|Text"),
             ("perl", "perl||ScriptFile"),

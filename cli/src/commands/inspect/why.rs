@@ -63,6 +63,10 @@ pub fn present(why: &Why, now: Instant) -> String {
         Some(state) => format!("is {state}"),
     };
     let mut text = format!("{} {state}.\n", why.label);
+    if why.early {
+        text +=
+            "It was started early, on part of its period's data, and runs again when it is due.\n";
+    }
     if why.stale {
         text += "Its earlier result is out of date.\n";
     }
@@ -165,6 +169,9 @@ fn lead(cause: &Cause) -> &'static str {
             .is_some_and(|command| command.starts_with("tidegate post ")) =>
         {
             "Only if the data is complete and just its report is lacking, type"
+        }
+        CauseKind::UnfinishedSource => {
+            "Only if that table is fit to be shown as it is, in every period, type"
         }
         CauseKind::Failed => "Once the cause of the failure is mended, type",
         CauseKind::Paused | CauseKind::Held | CauseKind::BackfillPaused => {

@@ -43,7 +43,7 @@ impl Engine {
         };
         if let Some(work) = work {
             let at = report.and_then(|report| report.finished_at).unwrap_or(self.agenda.cause_at);
-            self.note_end(&id.run, &id.job, work, at);
+            self.note_end(&id.run, &id.job, work, Some(attempt.released_at), at);
         }
         self.end_unstarted(id, outcome, report);
     }

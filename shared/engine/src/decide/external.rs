@@ -77,6 +77,16 @@ impl Engine {
             (Some(ix), _) => self.count_report(&id, ix, &new, effect),
             (None, _) => self.note_early_report(&id),
         }
+        if (effect, new.status) == (Effect::Late, Status::Failed)
+            && cell(self).is_some_and(|cell| cell.has_result())
+        {
+            let what = self.describe(&id, &job.name);
+            let text = format!(
+                "a failure of {what} was ignored: it has no `finished_at`, so it may be older than \
+                 the success that stands"
+            );
+            self.log_once(LogEntry::new("ignored", new.sent_at, Some(pipeline), text));
+        }
         if (is_news && !matches!(effect, Effect::Obsolete | Effect::Late)) || cell(self) != before {
             self.note_for_imports(&id, &job, &new);
         }
@@ -120,7 +130,7 @@ impl Engine {
             _ => Outcome::Failed,
         };
         self.note_external_end(id, &job.name);
-        self.note_end(id, &job.name, outcome, reported.ended_by());
+        self.note_end(id, &job.name, outcome, reported.started_at, reported.ended_by());
     }
 
     fn log_obsolete(&mut self, id: &RunId, job: &Name, reported: &Reported) {

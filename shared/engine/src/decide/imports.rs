@@ -24,16 +24,30 @@ pub(crate) struct HeldBy<T> {
 
 impl Engine {
     /// Notes how an attempt that may have written has ended, once it is known to have stopped.
-    pub(super) fn note_end(&mut self, id: &RunId, job: &Name, outcome: Outcome, at: Instant) {
+    pub(super) fn note_end(
+        &mut self,
+        id: &RunId,
+        job: &Name,
+        outcome: Outcome,
+        began: Option<Instant>,
+        at: Instant,
+    ) {
         if outcome != Outcome::Succeeded {
             let retrying = self.will_be_retried(id, job);
             let old = self.sources.state(&id.pipeline, job).and_then(|state| state.unfinished);
             let later = old.filter(|old| old.start != id.start && old.at > at);
-            let unfinished = later.unwrap_or(Unfinished { start: id.start, outcome, at, retrying });
+            let unfinished =
+                later.unwrap_or(Unfinished { start: id.start, outcome, began, at, retrying });
             return self.set_unfinished(&id.pipeline, job, Some(unfinished));
         }
-        // A success that was only slow to arrive repairs nothing.
-        self.accept_unfinished(id, job, |it| it.start == id.start || it.at <= at + CLOCK_SKEW);
+        // A success that was only slow to end, or to arrive, is not the job's most recent attempt.
+        // Of two that are released together, the earlier period's comes first.
+        let began_later = |it: &Unfinished| {
+            began.zip(it.began).is_none_or(|(own, other)| (own, id.start) > (other, it.start))
+        };
+        self.accept_unfinished(id, job, |it| {
+            it.start == id.start || (began_later(it) && it.at <= at + CLOCK_SKEW)
+        });
     }
 
     /// Forgets the job's unfinished attempt, under any of its names, if `is_settled`.
@@ -57,9 +71,15 @@ impl Engine {
         }
     }
 
-    pub(super) fn is_unfinished_in(&self, id: &RunId, job: &Name) -> bool {
+    fn is_unfinished_in(&self, id: &RunId, job: &Name) -> bool {
         let unfinished = self.sources.state(&id.pipeline, job).and_then(|state| state.unfinished);
         unfinished.is_some_and(|it| it.start == id.start)
+    }
+
+    /// The jobs that are unfinished in this period, though its run may have lost them since.
+    pub(super) fn unfinished_in(&self, id: &RunId) -> Vec<Name> {
+        let jobs = self.sources.states.get(&id.pipeline).into_iter().flat_map(|it| it.keys());
+        jobs.filter(|job| self.is_unfinished_in(id, job)).cloned().collect()
     }
 
     /// For a period that is skipped before it opens, or that expires.

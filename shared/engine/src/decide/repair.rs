@@ -1,7 +1,7 @@
 //! Reruns, and ending jobs by hand.
 
 use tidegate_analysis::graph::Outline;
-use tidegate_model::{JobIx, Name, name};
+use tidegate_model::{JobIx, Name, name, name::family};
 
 use super::{Declined, Work};
 use crate::{
@@ -156,15 +156,22 @@ impl Engine {
     ) -> Result<String, Declined> {
         let id = &selection.run;
         let outline = self.open_outline(id)?;
-        let mut jobs = select(&outline, selection.job.as_ref())?;
+        // Only imports heed these: an external job can report a failure after it has ended, and a
+        // new version can take an unfinished job out of the run.
+        let mut unfinished = self.unfinished_in(id);
+        unfinished.retain(|name| {
+            let is_named = |named: &Name| named == name || *named == family(name);
+            state != State::Cancelled && selection.job.as_ref().is_none_or(is_named)
+        });
+        let mut jobs = match select(&outline, selection.job.as_ref()) {
+            Err(_) if !unfinished.is_empty() => Vec::new(),
+            jobs => jobs?,
+        };
         let changes = |old: State| match old {
             State::Succeeded => false,
             State::Failed | State::Skipped => state != State::Cancelled && old != state,
             _ => old != state,
         };
-        // An external job can report a failure after it has ended, which only its imports heed.
-        let mut unfinished = jobs.iter().map(|job| &outline.job(*job).name).collect::<Vec<_>>();
-        unfinished.retain(|name| state != State::Cancelled && self.is_unfinished_in(id, name));
         unfinished
             .iter()
             .for_each(|name| self.accept_unfinished(id, name, |it| it.start == id.start));

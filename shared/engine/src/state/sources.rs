@@ -32,6 +32,9 @@ pub(crate) struct Unfinished {
     /// The start of its period.
     pub start: Instant,
     pub outcome: Outcome,
+    /// When it was released or, for an external job, says that it started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub began: Option<Instant>,
     pub at: Instant,
     /// Another attempt in that period is out, or needs only a slot or the end of a delay.
     pub retrying: bool,

@@ -52,6 +52,8 @@ pub struct RunView {
     pub period_name: String,
     pub opened_at: Instant,
     pub origin: Origin,
+    /// It was started before its period had ended, and has yet to be done again.
+    pub early: bool,
     pub version: u32,
     /// The definition that the run has, which may not be the active one.
     pub pipeline: Arc<Pipeline>,
@@ -210,6 +212,7 @@ impl Engine {
             period_name: run.opening.name.clone(),
             opened_at: run.opening.opened_at,
             origin: run.opening.origin.clone(),
+            early: run.opening.early,
             version: run.opening.version,
             ended: run.has_ended(),
             succeeded: run.has_ended() && run.tally.bad == 0,

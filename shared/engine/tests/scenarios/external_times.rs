@@ -71,6 +71,7 @@ fn a_success_from_before_the_repair_of_its_input_never_counts() {
         }
         assert_eq!(world.alert_kinds(), ["failure", "stale"]);
         assert!(world.alerts[1].summary.contains("before its input p.extract 2026-06-01"));
+        assert!(world.why(X).causes[0].text.contains("must run and report again"));
         set_clock(&mut world, "02:30");
         world.post(X, Status::Succeeded);
         assert_eq!(world.running(), ["p.bi 2026-06-01"]);
@@ -265,4 +266,13 @@ fn a_report_from_a_clock_that_is_ahead_counts_once_however_often_it_is_delivered
         world.now = world.now + Millis::seconds(6);
     }
     assert_eq!(world.job(X).attempts, 1);
+}
+
+#[test]
+fn a_failure_of_no_stated_time_leaves_a_success_standing_and_is_logged() {
+    let mut world = opened(FEED);
+    world.post(X, Status::Succeeded);
+    set_clock(&mut world, "01:00");
+    world.post(X, Status::Failed);
+    assert_eq!((world.job(X).valid, world.log("ignored").len()), (true, 1));
 }

@@ -325,3 +325,30 @@ fn the_run_whose_failure_blocks_an_import_does_not_expire() {
     world.order(Command::Skip(world.select(TUESDAYS_LOAD)));
     assert_eq!(world.running(), [MONDAYS_IMPORT]);
 }
+
+#[test]
+fn a_success_that_began_before_a_failed_attempt_does_not_lift_its_block() {
+    for gap in [Millis::ZERO, Millis::minutes(1)] {
+        let mut world = world(SALES);
+        world.start("p 2026-06-01");
+        world.wait(gap);
+        world.start("p 2026-06-02");
+        world.finish(TUESDAYS_LOAD, Status::Failed);
+        world.wait(Millis::minutes(1));
+        world.succeed("p.load 2026-06-01");
+        assert!(world.job(MONDAYS_IMPORT).blocked);
+        world.start("p 2026-06-03");
+        assert_eq!(world.drain()[..2], ["p.load 2026-06-03", MONDAYS_IMPORT]);
+    }
+}
+
+#[test]
+fn skip_lifts_the_block_of_a_job_that_its_run_has_lost() {
+    let mut world = sales();
+    world.finish(TUESDAYS_LOAD, Status::Failed);
+    world.apply(&daily(&[("p", "bi: {external: true}")]));
+    world.run_again("p 2026-06-02");
+    assert!(world.job(MONDAYS_IMPORT).blocked);
+    world.order(Command::Skip(world.select(TUESDAYS_LOAD)));
+    assert_eq!(world.running(), [MONDAYS_IMPORT]);
+}

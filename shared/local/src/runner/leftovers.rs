@@ -73,7 +73,7 @@ impl Killed {
         match self {
             Self::Busy(names) => format!(
                 "the command had exited, but {names} was still busy {} seconds later, and was \
-                 killed; `wait` for it in the command",
+                 killed; `wait` for it in the command, or `kill` it there if it never ends",
                 GRACE.as_secs()
             ),
             Self::Idle(names) => format!("{names} was left running idle, and was killed"),

@@ -164,6 +164,9 @@ fn run_line(overview: &Overview, run: &RunRow) -> Vec<String> {
     if let Origin::Backfill(name) = &run.origin {
         states += &format!(" (backfill {})", one_line(name));
     }
+    if run.early {
+        states += " (early; runs again when due)";
+    }
     if run.version != overview.version && !run.succeeded {
         states += &format!(" (version {})", run.version);
     }

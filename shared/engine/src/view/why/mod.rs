@@ -101,6 +101,8 @@ pub struct Why {
     pub state: Option<JobState>,
     /// Everything asked about has a valid success.
     pub done: bool,
+    /// The run was started before its period had ended, and has yet to be done again.
+    pub early: bool,
     /// An earlier result is out of date, and there is no new one yet.
     pub stale: bool,
     pub causes: Vec<Cause>,
@@ -159,6 +161,7 @@ impl Reader {
         Ok(Ok(Why {
             label: self.label(id, selection.job.as_ref()),
             state: rows.iter().map(|row| row.state).min_by_key(|state| seriousness(*state)),
+            early: run.as_ref().is_some_and(|run| run.early),
             done: run.is_some() && rows.iter().all(|row| row.valid),
             stale: rows.iter().any(|row| row.stale),
             command: causes.iter().find_map(|cause| cause.command.clone()),

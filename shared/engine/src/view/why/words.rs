@@ -109,6 +109,12 @@ impl Engine {
         let rerun = Some(label.command("rerun"));
         Ok(match root.kind {
             CauseKind::Failed | CauseKind::Retry => self.failure_words(cause, root, ix)?,
+            CauseKind::Missing | CauseKind::Report
+                if self.run(id).is_some_and(|run| run.cell(ix).stale) =>
+            {
+                let what = "must run and report again, as its last run does not count";
+                (what.into(), Some(post_command(&label)))
+            }
             CauseKind::Missing => (
                 "has not reported in time; a late report still counts".into(),
                 Some(post_command(&label)),
