@@ -7,22 +7,23 @@
 //! let reply = backend.submit(Command::Pause(pipeline), args.reason)?;
 //! ```
 
-mod aim;
 pub mod select;
 mod store;
 mod submit;
+mod target_flags;
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
 use tidegate_aws::Stack;
-use tidegate_engine::Reader;
+use tidegate_insight::Reader;
 use tidegate_local::{SqliteStore, StateFolder, now};
 use tidegate_model::{Name, limits::DEFAULT_NAMESPACE, name};
 use tokio::runtime::Runtime;
 
-pub use self::{aim::Aim, store::AnyStore, submit::request};
 use crate::output::{note, printable};
+
+pub use self::{store::AnyStore, submit::request, target_flags::TargetFlags};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const DEFAULT_STATE: &str = ".tidegate";
@@ -54,15 +55,15 @@ impl Embedded {
         StateFolder::new(self.state.clone().unwrap_or(DEFAULT_STATE.into()), &self.namespace)
     }
 
-    pub fn aim(&self) -> Aim {
-        Aim::new(None, Some(self.folder().path()), &self.namespace)
+    pub fn target_flags(&self) -> TargetFlags {
+        TargetFlags::new(None, Some(self.folder().path()), &self.namespace)
     }
 }
 
 impl Target {
     /// The stack that is meant, if one is.
     pub fn stack_name(&self) -> Option<String> {
-        let inherited = || aim::variable("TIDEGATE_STACK");
+        let inherited = || target_flags::variable("TIDEGATE_STACK");
         self.stack.clone().or_else(|| inherited().filter(|_| self.embedded.state.is_none()))
     }
 
@@ -122,12 +123,14 @@ impl Backend {
     }
 
     /// A command to suggest, aimed at this state.
-    pub fn aim(&self, command: &str) -> String {
-        let aim = match &self.side {
-            Side::Stack { name, .. } => Aim::new(Some(name), None, &self.namespace),
-            Side::Embedded { folder, .. } => Aim::new(None, Some(folder.path()), &self.namespace),
+    pub fn with_flags(&self, command: &str) -> String {
+        let target_flags = match &self.side {
+            Side::Stack { name, .. } => TargetFlags::new(Some(name), None, &self.namespace),
+            Side::Embedded { folder, .. } => {
+                TargetFlags::new(None, Some(folder.path()), &self.namespace)
+            }
         };
-        aim.at(command)
+        target_flags.append_to(command)
     }
 
     /// Whether this is a state folder in which nothing starts jobs.

@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 
 use anyhow::{Context, Result, anyhow, bail};
-use tidegate_engine::{Reader, RunId};
+use tidegate_insight::Reader;
 use tidegate_model::{Calendar, Instant, Period, Pipeline};
+use tidegate_store::RunId;
 
 /// More than a year of hours. They are all open at once, which a backfill avoids.
 const MAX_PERIODS: usize = 10_000;

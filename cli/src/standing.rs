@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use tidegate_analysis::forecast::{JobRun, Level, Status};
-use tidegate_engine::{
+use tidegate_insight::{
     Reader,
     baselines::{BaselineForecast, Instance},
 };

@@ -1,10 +1,12 @@
 //! Small pieces of prose that the commands share.
 
-use tidegate_engine::{Signature, view::BackfillRow};
-pub use tidegate_model::words::{count, last_lines, relative, some_of};
+use tidegate_insight::view::BackfillRow;
 use tidegate_model::{Instant, Millis, message::cut};
+use tidegate_store::Attribution;
 
 use crate::output::{printable, table};
+
+pub use tidegate_model::words::{count, last_lines, relative, some_of};
 
 const MAX_LINE_BYTES: usize = 200;
 
@@ -24,7 +26,7 @@ pub fn seconds(seconds: f64) -> String {
 }
 
 /// `by ana 12m ago: vacuuming`
-pub fn signed(by: &Signature, now: Instant) -> String {
+pub fn signed(by: &Attribution, now: Instant) -> String {
     let reason = by.reason.as_deref().map(|reason| format!(": {}", one_line(reason)));
     format!("by {} {}{}", one_line(&by.actor), relative(by.at, now), reason.unwrap_or_default())
 }

@@ -50,7 +50,7 @@ fn a_file_that_is_not_a_whole_snapshot_creates_nothing() {
 
 #[test]
 fn doctor_finds_a_result_without_its_record_and_has_it_redone() {
-    use tidegate_engine::ports::{Store, Write};
+    use tidegate_store::{Store, Write};
 
     let sandbox = Sandbox::with(&[("sales.yaml", SALES), ("go", "")]);
     sandbox.run(&RUN).success();

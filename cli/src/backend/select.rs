@@ -1,8 +1,10 @@
 //! The names and periods that users type.
 
 use anyhow::{Context, Result, anyhow, bail};
-use tidegate_engine::{Reader, RunId, Selection};
+use tidegate_engine::Selection;
+use tidegate_insight::Reader;
 use tidegate_model::{Name, name::suggest};
+use tidegate_store::RunId;
 
 use super::Backend;
 

@@ -1,10 +1,8 @@
 //! Either store behind one type.
 
 use tidegate_aws::DynamoStore;
-use tidegate_engine::ports::{
-    Capacity, Commit, Item, Key, Scan, Store, StoreError, Transaction, Write,
-};
 use tidegate_local::SqliteStore;
+use tidegate_store::{Capacity, Commit, Item, Key, Scan, Store, StoreError, Transaction, Write};
 
 pub enum AnyStore {
     Dynamo(DynamoStore),

@@ -4,15 +4,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use tidegate_aws::Stack;
-use tidegate_engine::{
-    Command, Envelope, Error, FORMAT_VERSION, Host, Input, Reply, Request, Scheduler, Turn,
-    ports::{Outbox, Outgoing},
-    view,
-};
+use tidegate_engine::{Command, Envelope, Host, Input, Request};
+use tidegate_insight::view;
 use tidegate_local::now;
 use tidegate_model::{Report, limits::DEFAULT_NAMESPACE};
+use tidegate_runtime::{Scheduler, Turn};
+use tidegate_store::{Error, FORMAT_VERSION, Outbox, Outgoing, Reply};
 
-use super::{Backend, aim::variable, entropy, random_id};
+use super::{Backend, entropy, random_id, target_flags::variable};
 use crate::output::note;
 
 const PATIENCE: Duration = Duration::from_secs(120);

@@ -1,13 +1,14 @@
 //! Which namespace gets what. Nothing is dropped: what cannot be read goes on as a rejection.
 
 use serde_json::Value;
-use tidegate_engine::{Envelope, Input, namespace_of};
+use tidegate_engine::{Envelope, Input};
 use tidegate_model::{
     Instant, Name, Report, Subject,
     event::{self, Event},
     limits::{DEFAULT_NAMESPACE, MAX_NAME_CHARS},
     message::cut,
 };
+use tidegate_store::namespace_of;
 
 /// Escaping can make a text six times as long, and an inbox message holds 1 MiB.
 const MAX_ESCAPED_BYTES: usize = 900 << 10;

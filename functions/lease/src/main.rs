@@ -4,11 +4,9 @@ use std::{collections::BTreeMap, time::SystemTime};
 
 use lambda_runtime::{Error, LambdaEvent, service_fn};
 use tidegate_aws::Stack;
-use tidegate_engine::{
-    lease::{LeaseReply, LeaseRequest, Leases},
-    namespace_of,
-};
 use tidegate_model::{Millis, Name, limits::MAX_NAME_CHARS};
+use tidegate_runtime::lease::{LeaseReply, LeaseRequest, Leases};
+use tidegate_store::namespace_of;
 use tokio::sync::Mutex;
 
 /// A claim that lost a race reads who won on its second try.
@@ -30,7 +28,7 @@ impl Desk {
         let mut tries = 1..MAX_TRIES;
         loop {
             match leases.answer(&store, request, SystemTime::now().into()).await {
-                Err(tidegate_engine::Error::Moved) if tries.next().is_some() => {}
+                Err(tidegate_store::Error::Moved) if tries.next().is_some() => {}
                 reply => return Ok(reply?),
             }
         }

@@ -8,8 +8,9 @@ use std::{
 use futures::FutureExt;
 use lambda_runtime::Error;
 use tidegate_aws::{Relaunch, Stack, StackOutbox, Wake, trigger::SqsRecord};
-use tidegate_engine::{Command, Envelope, Host, Input, Releases, Scheduler};
+use tidegate_engine::{Command, Envelope, Host, Input, Releases};
 use tidegate_model::{Instant, Millis, launch::Arn};
+use tidegate_runtime::Scheduler;
 
 /// Later deadlines are left to the minute tick, which looks again.
 const WAKE_WITHIN: Millis = Millis::minutes(1);
@@ -101,8 +102,8 @@ impl Namespace {
         for reason in &turn.rejected {
             tracing::warn!(namespace, reason, "an event was rejected");
         }
-        for trouble in &turn.troubles {
-            tracing::warn!(namespace, trouble, "a later turn will make up for this");
+        for error in &turn.errors {
+            tracing::warn!(namespace, %error, "a later turn will make up for this");
         }
         if let Some(delay) = wake_after(turn.next_deadline, self.wake_at, now()) {
             self.wake(delay).await;

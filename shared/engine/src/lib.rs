@@ -1,47 +1,49 @@
-//! Tidegate's state machine, and the turn that loads, decides, commits and sends.
+//! Tidegate's state machine: inputs in; changed rows and outgoing messages out.
 //!
-//! A host feeds [`Envelope`]s to [`Scheduler::turn`], and sends a tick whenever
-//! [`Turn::next_deadline`] has passed. [`Reader`] looks at the same state without changing it.
-//! The caller supplies time, randomness and I/O, through [`Host`] and the traits in [`ports`].
+//! - `parts` hold the data, and each keeps one invariant.
+//! - `state` joins them into [`EngineState`], and answers questions about it.
+//! - `decide` changes it, with a module for each kind of input.
+//!
+//! A [`Session`] runs the state machine against a store. A [`ReadSession`] can only read. There is
+//! no clock, randomness or I/O here: the caller supplies them.
 
-pub mod baselines;
-pub mod codec;
 mod decide;
-mod definitions;
-pub mod drift;
 mod error;
+mod host;
 mod input;
-mod keys;
-pub mod lease;
-pub mod memory;
-pub mod ports;
-mod records;
+mod monitor;
+mod parts;
+mod read_session;
+mod remedy;
 mod safeguards;
-pub mod simulate;
-mod snapshot;
+mod session;
 mod state;
-mod table;
-mod token;
-mod turn;
-mod upgrade;
-pub mod view;
+mod step;
 
-pub use codec::FORMAT_VERSION;
-pub use decide::audit::Finding;
-pub use definitions::{Version, upload};
-pub use error::Error;
-pub use input::{
-    BackfillMode, BackfillSpec, Command, Envelope, HoldTarget, Input, JobRef, MESSAGE_FORMAT,
-    Reply, Request, Selection,
+pub use decide::periods::HEARTBEAT;
+pub use error::RequestError;
+pub use host::{Host, Releases};
+pub use input::{Command, Envelope, Input, MESSAGE_FORMAT, Request, Selection};
+pub use monitor::{Incidents, MonitorOutput};
+pub use parts::{
+    attempts::Attempts,
+    pipelines::{Active, Pipelines, TrackedPipeline},
+    rows::Rows,
+    run::{Run, job_named},
+    slots::Slots,
 };
-pub use records::{AttemptRecord, LogEntry, Outcome, Refusal};
+pub use read_session::ReadSession;
+pub use remedy::{Remedy, for_shell};
 pub use safeguards::{Safeguard, Safeguards};
-pub use snapshot::{Snapshot, SnapshotError};
+pub use session::Session;
 pub use state::{
-    Host, Releases,
-    controls::{Backfill, BackfillState, Hold, Signature},
-    run::{Origin, RunId},
+    EngineState, TurnLog,
+    audit::Finding,
+    imports::HeldBy,
+    links::{Found, LinkedInput, OptionalWait},
+    queue::NotQueued,
 };
-pub use token::namespace_of;
-pub use turn::{Scheduler, Turn};
-pub use view::Reader;
+pub use step::{Halt, Step, all};
+
+// TEMPORARY: for the adapters, until they use `tidegate_store`.
+pub use tidegate_store::{self as ports, Error, codec, memory};

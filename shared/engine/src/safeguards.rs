@@ -17,7 +17,7 @@ pub enum Safeguard {
     /// Of two revisions, the one that finished later stands.
     RevisionOrder,
     /// A look-back waits for a missed period that is still to be opened.
-    OwedLookBack,
+    MissedLookBack,
     /// What looks back to a period is redone when that period is run after it.
     EarlierPeriod,
     /// A new version does not make a success valid that was not.

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use maud::{DOCTYPE, Markup, html};
-use tidegate_engine::ports::Store;
+use tidegate_store::Store;
 
 use crate::{Page, STYLE_PATH, Site, page::View};
 

@@ -1,7 +1,7 @@
 //! States as a sign, a word and a colour, so that none rests on colour alone.
 
 use maud::{Markup, Render, html};
-use tidegate_engine::view::{JobRow, JobState, JobView};
+use tidegate_insight::view::{JobRow, JobState, JobView};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tone {

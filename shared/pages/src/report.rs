@@ -3,10 +3,8 @@
 use std::collections::BTreeMap;
 
 use maud::{PreEscaped, html};
-use tidegate_engine::{
-    ports::Store,
-    view::{JobRow, Overview, RunRow},
-};
+use tidegate_insight::view::{JobRow, Overview, RunRow};
+use tidegate_store::Store;
 
 use crate::{Error, Page, STYLE, Site, frame, mark::Mark, page::View, words::count};
 

@@ -1,9 +1,10 @@
 //! Small pieces of text and markup that the views share.
 
 use maud::{Markup, html};
-use tidegate_engine::Signature;
-pub use tidegate_model::words::{count, relative};
 use tidegate_model::{Instant, Millis, message::cut};
+use tidegate_store::Attribution;
+
+pub use tidegate_model::words::{count, relative};
 
 const MAX_SAID_BYTES: usize = 300;
 const MAX_ROWS: usize = 100;
@@ -17,7 +18,7 @@ pub fn said(text: &str) -> Markup {
     html! { bdi.said { (cut(text, MAX_SAID_BYTES)) } }
 }
 
-pub fn signed(by: &Signature, now: Instant) -> Markup {
+pub fn signed(by: &Attribution, now: Instant) -> Markup {
     html! {
         "by " (said(&by.actor)) " " (relative(by.at, now))
         @if let Some(reason) = &by.reason { ": " (said(reason)) }

@@ -6,11 +6,9 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use tidegate_engine::{
-    Envelope, Input,
-    ports::{Store, Write},
-};
+use tidegate_engine::{Envelope, Input};
 use tidegate_simulator::meter::Bench;
+use tidegate_store::{Store, Write};
 use tidegate_tests::{Background, Emulator, TestStack, bin_dir, block_on, root};
 use tiny_http::{Header, Response, Server};
 

@@ -7,12 +7,11 @@ use std::{
 };
 
 use fastrand::Rng;
-use tidegate_engine::{
-    Envelope, Error, Host, Input, Reader, Releases, Safeguards, Scheduler,
-    memory::at_once,
-    ports::{Capacity, Outbox, Outgoing},
-};
+use tidegate_engine::{Envelope, Host, Input, Releases, Safeguards};
+use tidegate_insight::Reader;
 use tidegate_model::{Instant, Millis};
+use tidegate_runtime::Scheduler;
+use tidegate_store::{Capacity, Error, Outbox, Outgoing, memory::at_once};
 
 use crate::{
     Options, Sabotage, Totals,
@@ -303,7 +302,7 @@ async fn invoke(
     cloud.trace(|| {
         format!(
             "turn {ids:?}: {:?}",
-            turn.as_ref().map(|turn| (&turn.replies, &turn.rejected, &turn.troubles))
+            turn.as_ref().map(|turn| (&turn.replies, &turn.rejected, &turn.errors))
         )
     });
     cloud.call().await;
@@ -313,7 +312,7 @@ async fn invoke(
         Err(Error::Store(_) | Error::Moved) => return,
         Err(error) => return cloud.violate(error.to_string()),
     };
-    let void = if turn.troubles.is_empty() { void } else { Vec::new() };
+    let void = if turn.errors.is_empty() { void } else { Vec::new() };
     cloud.facts.borrow_mut().handled(&inputs, void, &cloud.clock);
     let wake = cloud.inbox.borrow_mut().acknowledge(&ids, lock, turn.next_deadline, &cloud.clock);
     poll_inbox(&cloud);

@@ -1,7 +1,7 @@
 //! What every [`Store`] must do. The same suite runs on SQLite, DynamoDB and the simulated store.
 
-use tidegate_engine::ports::{Commit, Item, Key, MAX_ITEM_BYTES, Scan, Store, Transaction, Write};
 use tidegate_model::Instant;
+use tidegate_store::{Commit, Item, Key, MAX_ITEM_BYTES, Scan, Store, Transaction, Write};
 
 /// Panics at the first broken promise.
 ///

@@ -79,7 +79,7 @@ impl Sabotage {
         Self::Rule(Safeguard::OlderThanInput),
         Self::Rule(Safeguard::ExternalRedo),
         Self::Rule(Safeguard::RevisionOrder),
-        Self::Rule(Safeguard::OwedLookBack),
+        Self::Rule(Safeguard::MissedLookBack),
         Self::Rule(Safeguard::EarlierPeriod),
         Self::Rule(Safeguard::VoidSuccess),
         Self::Rule(Safeguard::AddedShard),

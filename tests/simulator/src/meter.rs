@@ -2,15 +2,15 @@
 
 use std::{cell::Cell, collections::VecDeque};
 
-use tidegate_engine::{
-    Command, Envelope, Host, Input, Releases, Request, RunId, Scheduler,
+use tidegate_engine::{Command, Envelope, Host, Input, Releases, Request};
+use tidegate_model::{Instant, Millis, Project, Release, Report, Status, project::parse_str};
+use tidegate_runtime::Scheduler;
+use tidegate_store::{
+    Capacity, Commit, Item, Key, Outbox, Outgoing, RunId, Scan, Store, StoreError, Transaction,
+    Write,
     memory::{MemoryOutbox, MemoryStore, at_once},
-    ports::{
-        Capacity, Commit, Item, Key, Outbox, Outgoing, Scan, Store, StoreError, Transaction, Write,
-    },
     upload,
 };
-use tidegate_model::{Instant, Millis, Project, Release, Report, Status, project::parse_str};
 
 /// 2026-06-01T00:00:00Z.
 const EPOCH: Instant = Instant(1_780_272_000_000);

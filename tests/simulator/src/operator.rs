@@ -2,14 +2,15 @@
 
 use std::rc::Rc;
 
-use tidegate_engine::{
-    BackfillMode, BackfillSpec, Command, Error, HoldTarget, JobRef, Reader, Request, RunId,
-    Selection, Snapshot,
+use tidegate_engine::{Command, Request, Selection};
+use tidegate_insight::Reader;
+use tidegate_model::{Millis, Name, project::parse_str};
+use tidegate_runtime::Snapshot;
+use tidegate_store::{
+    BackfillMode, BackfillSpec, Error, HoldTarget, JobRef, RunId, Store,
     memory::{MemoryStore, at_once},
-    ports::Store,
     upload,
 };
-use tidegate_model::{Millis, Name, project::parse_str};
 
 use crate::{
     cloud::{Cloud, publish},

@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
-use tidegate_engine::RunId;
 use tidegate_model::{Instant, Report, Status, Subject};
+use tidegate_store::RunId;
 
 use crate::{
     cloud::{Cloud, publish},

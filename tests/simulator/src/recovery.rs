@@ -3,12 +3,10 @@
 
 use std::rc::Rc;
 
-use tidegate_engine::{
-    Command, Error, Selection,
-    memory::at_once,
-    view::{Blocker, JobState, RunView},
-};
+use tidegate_engine::{Command, Selection};
+use tidegate_insight::view::{Blocker, JobState, RunView};
 use tidegate_model::Millis;
+use tidegate_store::{Error, memory::at_once};
 
 use crate::{
     cloud::Cloud,

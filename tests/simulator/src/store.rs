@@ -6,11 +6,11 @@ use std::{
     rc::Rc,
 };
 
-use tidegate_engine::{
-    memory::{MemoryStore, at_once},
-    ports::{Capacity, Commit, Item, Key, Scan, Store, StoreError, Transaction, Write},
-};
 use tidegate_model::Instant;
+use tidegate_store::{
+    Capacity, Commit, Item, Key, Scan, Store, StoreError, Transaction, Write,
+    memory::{MemoryStore, at_once},
+};
 
 use crate::{Sabotage, cloud::Cloud, faults::Fault};
 

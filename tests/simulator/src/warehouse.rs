@@ -3,8 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use tidegate_engine::RunId;
 use tidegate_model::{Instant, Name};
+use tidegate_store::RunId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct WriteId(usize);

@@ -2,8 +2,9 @@
 
 use std::rc::Rc;
 
-use tidegate_engine::lease::{GRACE, LeaseReply, LeaseRequest, Leases};
 use tidegate_model::{Instant, Millis, Release, Report, Status, Subject, message::Work};
+use tidegate_runtime::lease::{LeaseReply, LeaseRequest, Leases};
+use tidegate_store::LEASE_GRACE;
 
 use crate::{
     clock::MAX_SKEW,
@@ -84,7 +85,7 @@ async fn work(cloud: &Rc<Cloud>, release: &Release, runtime: Millis, mut status:
         (proof, expires_at) = (renewed.0, renewed.1.max(expires_at));
         cloud.warehouse().renew(write, expires_at);
     }
-    let held = cloud.now() <= expires_at + GRACE + MAX_SKEW * 2;
+    let held = cloud.now() <= expires_at + LEASE_GRACE + MAX_SKEW * 2;
     // Past its lease the worker may claim a success that there was not, and must not be believed.
     if !cloud.end_write(write, status == Status::Succeeded) && held && status == Status::Succeeded {
         status = Status::Failed;

@@ -33,7 +33,7 @@ fn witness(sabotage: Sabotage) -> (u64, &'static str) {
             OlderThanInput => (1, "is older than its input"),
             ExternalRedo => (1, "a newer run has reported"),
             RevisionOrder => (62, "a newer run has reported"),
-            OwedLookBack => (2417, "was released without"),
+            MissedLookBack => (2417, "was released without"),
             EarlierPeriod => (17, "counts without"),
             VoidSuccess => (194, "guarantee 6"),
             AddedShard => (3125, "counts without"),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use tidegate_aws::Stack;
-use tidegate_engine::ports::{Item, Key, Scan, Store, Write};
+use tidegate_store::{Item, Key, Scan, Store, Write};
 use tidegate_tests::{Role, TestStack, block_on};
 
 /// Whether the call went through. It may fail only by being refused.

@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use tidegate_engine::{Outcome, Reader, RunId};
+use tidegate_insight::Reader;
+use tidegate_store::{Outcome, RunId};
 use tidegate_tests::{Proxy, Role, TestStack, block_on, succeed};
 
 use crate::{DAY, start};

@@ -4,8 +4,9 @@ use std::{fs, path::PathBuf};
 
 use serde_json::{Value, json};
 use tidegate_aws::signed::{Request, Service};
-use tidegate_engine::{Envelope, FORMAT_VERSION, MESSAGE_FORMAT};
+use tidegate_engine::{Envelope, MESSAGE_FORMAT};
 use tidegate_model::Release;
+use tidegate_store::FORMAT_VERSION;
 use tidegate_tests::{Role, TestStack, block_on, root, succeed};
 
 fn formats() -> impl Iterator<Item = PathBuf> {

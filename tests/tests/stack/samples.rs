@@ -4,15 +4,13 @@ use std::fs;
 
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use tidegate_engine::{
-    Envelope,
-    lease::{LeaseReply, LeaseRequest},
-};
+use tidegate_engine::Envelope;
 use tidegate_model::{
     Alert, Release,
     event::{self, Event},
     launch::Native,
 };
+use tidegate_runtime::lease::{LeaseReply, LeaseRequest};
 use tidegate_tests::{TestStack, block_on, root};
 
 /// (folder, name, JSON)

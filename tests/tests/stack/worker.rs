@@ -5,7 +5,7 @@ use std::{process::Command, time::Duration};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use tidegate_aws::signed::{Method, Request, Service};
-use tidegate_engine::lease::LeaseRequest;
+use tidegate_runtime::lease::LeaseRequest;
 use tidegate_tests::{TestStack, block_on, eventually};
 
 const PERIOD: &str = "--period 2026-06-01";

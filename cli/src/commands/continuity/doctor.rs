@@ -3,8 +3,10 @@
 use anyhow::{Result, bail};
 use serde::Serialize;
 use tidegate_aws::{Route, Stack};
-use tidegate_engine::{Command, Finding, Reader, RunId, view};
+use tidegate_engine::{Command, Finding};
+use tidegate_insight::{Reader, view};
 use tidegate_model::{Millis, message::cut};
+use tidegate_store::RunId;
 
 use crate::{
     backend::{Backend, Target},
@@ -72,7 +74,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let problem = |finding| Problem {
         check: "state",
         problem: describe(&reader, finding),
-        advice: backend.aim(&repair),
+        advice: backend.with_flags(&repair),
     };
     diagnosis.problems.extend(findings.iter().map(problem));
     if let Some(stack) = backend.stack() {
@@ -173,7 +175,7 @@ async fn check_dead_letters(
                     route.name(),
                     sample.unwrap_or_default()
                 ),
-                advice: backend.aim("tidegate doctor --redrive"),
+                advice: backend.with_flags("tidegate doctor --redrive"),
             });
         }
     }

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use tidegate_engine::{Command, Snapshot};
+use tidegate_engine::Command;
 use tidegate_local::now;
+use tidegate_runtime::Snapshot;
 
 use crate::{
     backend::{Target, entropy},

@@ -6,9 +6,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use tidegate_engine::{Command, Error, Snapshot};
+use tidegate_engine::Command;
 use tidegate_local::now;
 use tidegate_model::Millis;
+use tidegate_runtime::Snapshot;
+use tidegate_store::Error;
 
 use crate::{
     backend::{Backend, Target},

@@ -4,11 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use serde::Serialize;
-use tidegate_engine::{Command, Reader, upload};
+use tidegate_engine::Command;
+use tidegate_insight::Reader;
 use tidegate_model::{
     Name, Project,
     project::{Change, diff},
 };
+use tidegate_store::upload;
 
 use crate::{
     backend::{Backend, Target},

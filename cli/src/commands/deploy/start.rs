@@ -1,7 +1,8 @@
 //! `tidegate start`: opens a period by hand.
 
 use anyhow::{Result, anyhow};
-use tidegate_engine::{Command, RunId};
+use tidegate_engine::Command;
+use tidegate_store::RunId;
 
 use crate::{
     backend::Target,

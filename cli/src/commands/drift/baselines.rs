@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use serde::Serialize;
 use tidegate_analysis::forecast::{Order, Status};
-use tidegate_engine::simulate::{PlayedBaseline, Rehearsal};
+use tidegate_insight::simulate::{PlayedBaseline, SimulationPlan};
 use tidegate_model::{Calendar, Instant, Millis, Name, Pipeline, Project};
 
 use super::durations::Durations;
@@ -83,7 +83,7 @@ fn predict(
     let runs =
         Span::default().runs_of(&pipelines, now).or_else(|_| one_day.runs_of(&pipelines, now))?;
     let mut played =
-        Rehearsal::new(&project, &runs, &history, now)?.play(Order::Priority).baselines;
+        SimulationPlan::new(&project, &runs, &history, now)?.play(Order::Priority).baselines;
     played.sort_by_key(|one| (one.status, std::cmp::Reverse(one.margin())));
     let predicted = |one: &PlayedBaseline| {
         let (pipeline, calendar) =

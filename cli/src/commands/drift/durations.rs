@@ -8,7 +8,7 @@ use tidegate_analysis::{
     cost::Runtimes,
     drift::{Analysis, Options, Report, Statistic},
 };
-use tidegate_engine::{
+use tidegate_insight::{
     Reader,
     drift::{Measured, observe},
 };

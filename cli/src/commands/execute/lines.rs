@@ -1,11 +1,11 @@
 //! One line for each thing that happens to an attempt.
 
 use console::{Color, style};
-use tidegate_engine::{AttemptRecord, Outcome};
 use tidegate_local::runner::job_name;
 use tidegate_model::{Alert, Millis, Release, Report, Status};
+use tidegate_store::{AttemptRecord, Outcome};
 
-use crate::{backend::Aim, output::printable};
+use crate::{backend::TargetFlags, output::printable};
 
 pub fn name(release: &Release) -> String {
     label(&release.pipeline, &job_name(release), &release.period, release.attempt)
@@ -73,8 +73,11 @@ fn outcome_line(
     line(word, colour, &text)
 }
 
-pub fn alert(alert: &Alert, aim: &Aim) -> String {
-    let next = alert.command.as_ref().map(|command| format!(" (see `{}`)", aim.at(command)));
+pub fn alert(alert: &Alert, target_flags: &TargetFlags) -> String {
+    let next = alert
+        .command
+        .as_ref()
+        .map(|command| format!(" (see `{}`)", target_flags.append_to(command)));
     let text = format!("{}: {}{}", alert.kind, alert.summary, next.unwrap_or_default());
     line("alert", Color::Magenta, &text)
 }

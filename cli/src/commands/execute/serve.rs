@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use tidegate_engine::{Releases, drift};
+use tidegate_engine::Releases;
+use tidegate_insight::drift;
 use tidegate_local::now;
 use tidegate_model::Millis;
 

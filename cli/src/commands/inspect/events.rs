@@ -2,8 +2,9 @@
 
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
-use tidegate_engine::{LogEntry, view::LogFilter};
+use tidegate_insight::view::LogFilter;
 use tidegate_model::{Instant, name::suggest};
+use tidegate_store::LogEntry;
 
 use crate::{
     backend::{Target, select},

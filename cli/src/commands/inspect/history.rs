@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
-use tidegate_engine::view::{AttemptRow, CostRow, CostSource};
+use tidegate_insight::view::{AttemptRow, CostRow, CostSource};
 use tidegate_model::name;
 
 use crate::{

@@ -4,8 +4,9 @@ use std::{fs, io::ErrorKind, path::PathBuf};
 
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
-use tidegate_engine::{Outcome, Reader, RunId, view::Label};
+use tidegate_insight::{Reader, view::Label};
 use tidegate_model::Name;
+use tidegate_store::{Outcome, RunId};
 
 use crate::{
     backend::{Backend, Target},
@@ -91,7 +92,10 @@ fn find(
     // Of an attempt that is being stopped there is both; its record comes last, and wins.
     let attempts: Vec<_> = live.chain(ended).collect();
     let Some(latest) = attempts.iter().map(|each| each.attempt).max() else {
-        bail!("{label} has had no attempt; `{}` says why", backend.aim(&label.command("why")));
+        bail!(
+            "{label} has had no attempt; `{}` says why",
+            backend.with_flags(&label.command("why"))
+        );
     };
     let number = number.unwrap_or(latest);
     let found = attempts.into_iter().rfind(|each| each.attempt == number);

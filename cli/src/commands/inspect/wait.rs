@@ -7,11 +7,13 @@ use std::{
 
 use anyhow::Result;
 use serde::Serialize;
-use tidegate_engine::{
-    Error, Reader, Selection,
+use tidegate_engine::Selection;
+use tidegate_insight::{
+    Reader,
     view::{self, CauseKind, JobState, JobView, Why},
 };
 use tidegate_model::{Millis, Name};
+use tidegate_store::Error;
 
 use super::why;
 use crate::{

@@ -1,11 +1,13 @@
 //! `tidegate why`
 
 use anyhow::{Result, anyhow};
-use tidegate_engine::{
-    Reader, Selection, Signature,
+use tidegate_engine::Selection;
+use tidegate_insight::{
+    Reader,
     view::{Cause, CauseKind, JobState, Label, Stretch, Why},
 };
 use tidegate_model::Instant;
+use tidegate_store::Attribution;
 
 use super::status::holder_line;
 use crate::{
@@ -46,7 +48,7 @@ pub fn ask(backend: &Backend, reader: &mut Reader, selection: &Selection) -> Res
     let why = backend.block_on(reader.why(backend.store(), selection))?;
     let mut why = why.map_err(|unknown| anyhow!(unknown))?;
     let commands = why.causes.iter_mut().map(|cause| &mut cause.command).chain([&mut why.command]);
-    commands.flatten().for_each(|command| *command = backend.aim(command));
+    commands.flatten().for_each(|command| *command = backend.with_flags(command));
     Ok(why)
 }
 
@@ -75,7 +77,7 @@ pub fn present(why: &Why, now: Instant) -> String {
     }
     for entry in &why.by_hand {
         let actor = entry.actor.clone().unwrap_or_default();
-        let by = Signature { actor, at: entry.at, reason: entry.reason.clone() };
+        let by = Attribution { actor, at: entry.at, reason: entry.reason.clone() };
         text += &format!("{}, {}\n", one_line(&entry.text), signed(&by, now));
     }
     text += "\n";
@@ -150,11 +152,11 @@ pub fn advice(why: &Why, backend: &Backend) -> String {
         }
         [] if backend.is_unattended() && !in_hand => block(
             "No `run` or `serve` is at work. In the project's folder, type",
-            &[&backend.aim("tidegate serve")],
+            &[&backend.with_flags("tidegate serve")],
         ),
         [] => block(
             "Nothing needs repair. To wait for it, type",
-            &[&backend.aim(&why.label.command("wait"))],
+            &[&backend.with_flags(&why.label.command("wait"))],
         ),
         // The most pressing comes last, next to the prompt.
         blocks => blocks.iter().rev().map(|(lead, commands)| block(lead, commands)).collect(),

@@ -3,8 +3,10 @@
 use anyhow::{Context, Result, anyhow};
 use clap::{Subcommand, ValueEnum};
 use serde_json::json;
-use tidegate_engine::{BackfillMode, BackfillSpec, Command as Order, view::starts_within};
+use tidegate_engine::Command as Order;
+use tidegate_insight::view::starts_within;
 use tidegate_model::{Calendar, Instant, Name};
+use tidegate_store::{BackfillMode, BackfillSpec};
 
 use super::Common;
 use crate::{
@@ -108,7 +110,7 @@ fn start(args: &Start, output: Output) -> Result<Exit> {
         format!(
             "{}Progress: {}",
             done.describe("`tidegate serve`"),
-            backend.aim("tidegate backfill list")
+            backend.with_flags("tidegate backfill list")
         )
     })?;
     Ok(Exit::Done)

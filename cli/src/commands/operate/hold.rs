@@ -1,8 +1,10 @@
 //! `tidegate hold` and `unhold`
 
 use anyhow::{Result, bail, ensure};
-use tidegate_engine::{Command, HoldTarget, JobRef, Reader};
+use tidegate_engine::Command;
+use tidegate_insight::Reader;
 use tidegate_model::{Instant, Millis};
+use tidegate_store::{HoldTarget, JobRef};
 
 use super::Common;
 use crate::{

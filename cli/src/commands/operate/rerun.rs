@@ -4,10 +4,12 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Result, anyhow, bail};
 use serde::Serialize;
-use tidegate_engine::{
-    Command, JobRef, Reader, Selection,
+use tidegate_engine::{Command, Selection};
+use tidegate_insight::{
+    Reader,
     view::{Affected, Effect, Label, PeriodRange, Preview},
 };
+use tidegate_store::JobRef;
 
 use super::{Backend, Common};
 use crate::{

@@ -5,7 +5,7 @@ mod ui;
 
 use anyhow::Result;
 use clap::Subcommand;
-use tidegate_engine::Reader;
+use tidegate_insight::Reader;
 use tidegate_pages::{Site, Source};
 
 use crate::{
@@ -33,7 +33,7 @@ impl Command {
 fn site(backend: &Backend, reader: Reader) -> Site<'_, AnyStore> {
     let source = Source {
         name: backend.to_string(),
-        flags: backend.aim(""),
+        flags: backend.with_flags(""),
         unattended: backend.is_unattended(),
     };
     Site::new(reader, backend.store(), source)

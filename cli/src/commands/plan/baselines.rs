@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, anyhow};
 use serde::Serialize;
 use tidegate_analysis::forecast::Status;
-use tidegate_engine::{
-    Command, Reader,
+use tidegate_engine::Command;
+use tidegate_insight::{
+    Reader,
     baselines::{Event, EventKind, Instance, WhatIf},
 };
 use tidegate_model::{Instant, Millis, Name};
@@ -201,7 +202,7 @@ fn prose(listing: &Listing, backend: &Backend, reader: &Reader, all_events: bool
         listing.baselines.iter().partition(|each| each.outlook.is_some());
     let trouble = |each: &&Standing| {
         let outlook = each.outlook.as_ref()?;
-        Some(vec![outlook.cause.clone()?, backend.aim(outlook.command.as_ref()?)])
+        Some(vec![outlook.cause.clone()?, backend.with_flags(outlook.command.as_ref()?)])
     };
     let mut troubles: Vec<_> = ahead.iter().filter_map(trouble).collect();
     troubles.dedup();

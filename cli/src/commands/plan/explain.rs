@@ -3,8 +3,9 @@
 use anyhow::{Context, Result, anyhow};
 use serde::Serialize;
 use tidegate_analysis::forecast::{Holder, JobRun, Part, Status};
-use tidegate_engine::{Reader, RunId, baselines::Explanation, view::Label};
+use tidegate_insight::{Reader, baselines::Explanation, view::Label};
 use tidegate_model::{Instant, Millis, Name};
+use tidegate_store::RunId;
 
 use super::{Chosen, list};
 use crate::{

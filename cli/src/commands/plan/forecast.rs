@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 use tidegate_analysis::forecast::JobRun;
-use tidegate_engine::{
+use tidegate_insight::{
     Reader,
     baselines::{Bar, BaselineForecast, Prediction, Trouble, WhatIf},
 };
@@ -199,7 +199,7 @@ impl Painter<'_> {
             .as_ref()
             .filter(|_| standing.outlook.as_ref().is_some_and(|it| it.cause.is_some()))
         {
-            text += &format!("{}. Next: {}\n", cause.text, self.backend.aim(&cause.command));
+            text += &format!("{}. Next: {}\n", cause.text, self.backend.with_flags(&cause.command));
         }
         text
     }

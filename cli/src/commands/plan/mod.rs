@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 use clap::Subcommand;
 use tidegate_analysis::cost::Runtimes;
-use tidegate_engine::{Reader, baselines::Instance};
+use tidegate_insight::{Reader, baselines::Instance};
 use tidegate_model::{Name, Project, name};
 
 use crate::{

@@ -9,8 +9,10 @@ use tidegate_analysis::{
     cost::{Cost, Origin, Runtimes},
     forecast::{JobRun, Order, Status},
 };
-use tidegate_engine::simulate::{PlayedBaseline, PlayedJob, Rehearsal, Simulation};
-use tidegate_engine::view::Label;
+use tidegate_insight::{
+    simulate::{PlayedBaseline, PlayedJob, Simulation, SimulationPlan},
+    view::Label,
+};
 use tidegate_model::{Calendar, Instant, Millis, Name, Project};
 
 use super::{
@@ -126,7 +128,7 @@ pub fn run(args: &Args, output: Output) -> Result<Exit> {
     let pipelines: Vec<_> =
         project.pipelines.iter().map(|each| (&**each, &calendars.0[&each.name])).collect();
     let runs = args.span.runs_of(&pipelines, now)?;
-    let rehearsal = Rehearsal::new(&project, &runs, &history, now)?;
+    let rehearsal = SimulationPlan::new(&project, &runs, &history, now)?;
     let simulation = rehearsal.play(args.order.map_or(Order::Priority, Order::from));
 
     let compare = |order: &Rule| OrderRow {

@@ -2,8 +2,9 @@
 
 use anyhow::{Result, bail, ensure};
 use tidegate_analysis::pace::Pace;
-use tidegate_engine::{JobRef, baselines::WhatIf};
+use tidegate_insight::baselines::WhatIf;
 use tidegate_model::{Name, Project, limits::DEFAULT_POOL, name};
+use tidegate_store::JobRef;
 
 use super::list;
 use crate::flags::Slots;

@@ -1,19 +1,13 @@
 //! How an attempt ends, and what that does to its job.
 
 use tidegate_model::{Alert, Job, JobIx, Millis, Report, Severity, Status, limits, message::cut};
-
-use crate::{
-    AttemptRecord, Outcome, Releases, RunId, Safeguard,
-    error::Step,
+use tidegate_store::{
+    Attempt, AttemptId, AttemptRecord, Consumer, Key, Outcome, Outgoing, Phase, Race, RunId, State,
     keys,
-    ports::{Key, Outgoing},
-    state::{
-        Engine,
-        cell::State,
-        live::{Attempt, AttemptId, Consumer, Phase, Race},
-        load::job_named,
-    },
 };
+
+use super::Engine;
+use crate::{Releases, Safeguard, Step, parts::cell::Transitions};
 
 /// Retries wait no longer than this, unless the job's own `retry_delay` does.
 const MAX_BACKOFF: Millis = Millis::minutes(30);
@@ -31,7 +25,7 @@ impl Engine {
         outcome: Outcome,
         report: Option<&Report>,
     ) {
-        let Some(attempt) = self.live.get(id) else { return };
+        let Some(attempt) = self.state.attempts.get(id) else { return };
         // A stale result is refused, but its job has still finished writing, or has not.
         let work = match (outcome, report.map(|report| report.status)) {
             _ if matches!(attempt.phase, Phase::Stopping(_)) => attempt.cut_short,
@@ -55,22 +49,26 @@ impl Engine {
         outcome: Outcome,
         report: Option<&Report>,
     ) {
-        let Some(attempt) = self.live.get(id).cloned() else { return };
+        let Some(attempt) = self.state.attempts.get(id).cloned() else { return };
         self.free_slots(id);
         if !matches!(attempt.phase, Phase::Stopping(_)) {
-            self.conclude(&attempt, outcome, report);
+            self.record_outcome(&attempt, outcome, report);
         }
     }
 
     /// Ends an attempt that may still be running. Its slots stay taken until it has stopped.
     pub(super) fn stop(&mut self, id: &AttemptId, outcome: Outcome) {
-        let Some(attempt) =
-            self.live.get(id).filter(|each| !matches!(each.phase, Phase::Stopping(_))).cloned()
+        let Some(attempt) = self
+            .state
+            .attempts
+            .get(id)
+            .filter(|each| !matches!(each.phase, Phase::Stopping(_)))
+            .cloned()
         else {
             return;
         };
-        let now = self.now;
-        self.live.edit(id, |attempt| {
+        let now = self.state.now;
+        self.state.attempts.edit(id, |attempt| {
             attempt.phase = Phase::Stopping(now);
             attempt.race = Race::Never;
             attempt.cut_short = Some(outcome).filter(|it| *it != Outcome::Outraced);
@@ -79,26 +77,28 @@ impl Engine {
             // There is no way to reach the user's own consumer.
             Consumer::Queue => self.end_attempt(id, outcome, None),
             // The record below refuses the worker's next renewal.
-            Consumer::Worker if self.host.leases => drop(self.agenda.stopped.insert(id.clone())),
+            Consumer::Worker if self.state.host.leases => {
+                self.agenda.stopped.insert(id.clone());
+            }
             _ => {
                 if let Some((release, _)) = self.release_of(&attempt) {
                     self.enqueue(Outgoing::Stop(release));
                 }
             }
         }
-        self.conclude(&attempt, outcome, None);
+        self.record_outcome(&attempt, outcome, None);
     }
 
     /// Marks an attempt as stale: its result will be refused. One that has begun keeps its slots until
     /// it ends. One that has not must not begin, as its inputs are being rewritten.
     pub(super) fn make_stale(&mut self, id: AttemptId) {
-        self.live.edit(&id, |attempt| attempt.phase = Phase::Stale);
-        let Some(attempt) = self.live.get(&id).cloned() else { return };
+        self.state.attempts.edit(&id, |attempt| attempt.phase = Phase::Stale);
+        let Some(attempt) = self.state.attempts.get(&id).cloned() else { return };
         let is_trying = attempt.consumer == Consumer::Launcher && attempt.started_at.is_none();
-        if self.began(&attempt).is_none() {
+        if self.state.began(&attempt).is_none() {
             self.agenda.stopped.insert(id);
         } else if is_trying
-            && self.has(Safeguard::WithdrawLaunch)
+            && self.state.has(Safeguard::WithdrawLaunch)
             && let Some((release, _)) = self.release_of(&attempt)
         {
             self.enqueue(Outgoing::Withdraw(release));
@@ -107,14 +107,15 @@ impl Engine {
 
     /// Ends a stale or stopped attempt that is still in the queue.
     pub(super) fn free_if_unclaimed(&mut self, id: &AttemptId) -> Step<()> {
-        let Some(attempt) = self.live.get(id) else { return Ok(()) };
-        let key = self.meta.signer.lease_key(&self.token_of(attempt));
+        let Some(attempt) = self.state.attempts.get(id) else { return Ok(()) };
+        let key = keys::lease(&self.state.output_id(attempt));
         // A host that only supposes must leave the real attempt alone.
-        let revokes = self.host.releases != Releases::None && self.has(Safeguard::RevokeLease);
-        if revokes && self.rows.bytes(&key)?.is_none() {
-            self.rows.bytes(&Key::new(keys::REVOCATIONS, key.sort))?;
+        let revokes =
+            self.state.host.releases != Releases::None && self.state.has(Safeguard::RevokeLease);
+        if revokes && self.state.rows.bytes(&key)?.is_none() {
+            self.state.rows.bytes(&Key::new(keys::REVOCATIONS, key.sort))?;
         }
-        if self.lease_of(attempt)?.is_none_or(|lease| lease.revoked) {
+        if self.state.lease_of(attempt)?.is_none_or(|lease| lease.revoked) {
             self.end_unstarted(id, Outcome::Stale, None);
         }
         Ok(())
@@ -122,26 +123,26 @@ impl Engine {
 
     /// Takes an attempt off the list of those that are out, and lets what waited for it go on.
     pub(super) fn free_slots(&mut self, id: &AttemptId) {
-        let Some(attempt) = self.live.remove(id) else { return };
-        self.vacate(id);
+        let Some(attempt) = self.state.attempts.remove(id) else { return };
+        self.state.slots.vacate(id);
         self.touch(&id.run);
         if attempt.phase != Phase::Valid {
-            self.successors(id).into_iter().for_each(|job| self.change(&id.run, job, |_| {}));
+            self.state.successors(id).into_iter().for_each(|job| self.change(&id.run, job, |_| {}));
         }
-        match self.job_of(id) {
-            Some(job) => self.reoffer(&id.run, job),
-            None => self.reoffer_run(&id.run),
+        match self.state.job_of(id) {
+            Some(job) => self.state.requeue(&id.run, job),
+            None => self.state.requeue_run(&id.run),
         }
-    }
-
-    pub(crate) fn job_of(&self, id: &AttemptId) -> Option<JobIx> {
-        job_named(&self.run(&id.run)?.outline, &id.job)
     }
 
     /// Returns how many attempts were handed back.
     pub(super) fn reclaim(&mut self) -> usize {
-        let attempts: Vec<_> =
-            self.live.iter().map(|each| (each.id.clone(), each.consumer, each.phase)).collect();
+        let attempts: Vec<_> = self
+            .state
+            .attempts
+            .iter()
+            .map(|each| (each.id.clone(), each.consumer, each.phase))
+            .collect();
         let mut returned = 0;
         for (id, consumer, phase) in attempts {
             match (consumer, phase) {
@@ -149,9 +150,7 @@ impl Engine {
                 (Consumer::Queue, _) | (Consumer::Launcher, Phase::Stopping(_)) => {}
                 // The remote job is still going, and the same token finds it again.
                 (Consumer::Launcher, Phase::Valid | Phase::Stale) => {
-                    self.live.edit(&id, |attempt| attempt.sent = false);
-                    self.unsent.retain(|unsent| *unsent != id);
-                    self.unsent.push(id);
+                    self.state.attempts.send_again(&id)
                 }
                 _ => {
                     self.end_attempt(&id, Outcome::Returned, None);
@@ -162,21 +161,23 @@ impl Engine {
         returned
     }
 
-    fn conclude(&mut self, attempt: &Attempt, outcome: Outcome, report: Option<&Report>) {
+    fn record_outcome(&mut self, attempt: &Attempt, outcome: Outcome, report: Option<&Report>) {
         let record = self.record(attempt, outcome, report);
         let id = &attempt.id;
         self.write_record(&record);
-        let Some(job) = self.job_of(id).filter(|_| attempt.phase == Phase::Valid) else { return };
+        let Some(job) = self.state.job_of(id).filter(|_| attempt.phase == Phase::Valid) else {
+            return;
+        };
         // The page may not yet show the attempt's number, which must never be used again.
         self.persist_cell(&id.run, job);
-        let rivals = self.live.valid(&id.run, &id.job);
+        let others = self.state.attempts.valid(&id.run, &id.job);
         match outcome {
             Outcome::Succeeded => {
-                rivals.iter().for_each(|rival| self.stop(rival, Outcome::Outraced));
+                others.iter().for_each(|other| self.stop(other, Outcome::Outraced));
                 self.change(&id.run, job, |cell| cell.succeed(id.number, record.has_output()));
             }
             Outcome::Cancelled | Outcome::Outraced | Outcome::Stale => {}
-            _ if !rivals.is_empty() => {}
+            _ if !others.is_empty() => {}
             Outcome::Returned if id.number < MAX_ATTEMPTS => {
                 self.change(&id.run, job, |cell| cell.state = State::Waiting);
             }
@@ -185,8 +186,8 @@ impl Engine {
     }
 
     pub(super) fn write_record(&mut self, record: &AttemptRecord) {
-        self.rows.put_json(keys::attempt(&record.run, &record.job, record.attempt), record);
-        self.turn.ended.push(record.clone());
+        self.state.rows.put_json(keys::attempt(&record.run, &record.job, record.attempt), record);
+        self.state.turn.ended.push(record.clone());
     }
 
     fn record(
@@ -206,7 +207,7 @@ impl Engine {
             generation: attempt.generation,
             version: attempt.version,
             outcome,
-            output_id: self.meta.signer.output_id(&self.token_of(attempt)),
+            output_id: self.state.output_id(attempt),
             ready_at: attempt.ready_at,
             released_at: attempt.released_at,
             started_at: report
@@ -235,14 +236,14 @@ impl Engine {
     }
 
     fn fail(&mut self, id: &RunId, ix: JobIx, record: &AttemptRecord) {
-        let Some(run) = self.run(id) else { return };
+        let Some(run) = self.state.run(id) else { return };
         let (job, failures) = (run.outline.job(ix).clone(), run.cell(ix).failures + 1);
         if failures > job.retries || record.attempt >= MAX_ATTEMPTS {
             self.change(id, ix, |cell| (cell.state, cell.failures) = (State::Failed, failures));
             return self.alert_failure(record);
         }
         let wait = backoff(&job, failures, &record.output_id);
-        let since = (self.now + wait - run.opening.opened_at).max(Millis::ZERO);
+        let since = (self.state.now + wait - run.opening.opened_at).max(Millis::ZERO);
         let state = if wait == Millis::ZERO { State::Waiting } else { State::Retrying };
         self.change(id, ix, |cell| {
             (cell.state, cell.failures, cell.since) = (state, failures, since)
@@ -251,17 +252,22 @@ impl Engine {
             self.agenda.recount_jobs.entry((id.clone(), ix)).or_default();
         }
         if record.outcome == Outcome::Lost {
-            let summary =
-                format!("{} lost its worker, and will be retried", self.describe(id, &job.name));
-            let alert = Alert::new("lease", Severity::Warning, self.now, summary)
+            let summary = format!(
+                "{} lost its worker, and will be retried",
+                self.state.describe(id, &job.name)
+            );
+            let alert = Alert::new("lease", Severity::Warning, self.state.now, summary)
                 .with("attempt", record.attempt);
             self.alert_job(id, &job.name, alert);
         }
     }
 
     pub(super) fn alert_failure(&mut self, record: &AttemptRecord) {
-        let mut summary =
-            format!("{} {}", self.describe(&record.run, &record.job), record.outcome.describe());
+        let mut summary = format!(
+            "{} {}",
+            self.state.describe(&record.run, &record.job),
+            record.outcome.describe()
+        );
         if record.attempt > 1 {
             summary += &format!(" on attempt {}", record.attempt);
         }
@@ -269,7 +275,7 @@ impl Engine {
         {
             summary += &format!(": {}", cut(first_line, 200));
         }
-        let mut alert = Alert::new("failure", Severity::Critical, self.now, summary)
+        let mut alert = Alert::new("failure", Severity::Critical, self.state.now, summary)
             .with("attempt", record.attempt)
             .with("outcome", record.outcome)
             .with("message", &record.message)

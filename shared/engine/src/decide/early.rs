@@ -2,37 +2,24 @@
 //! done again when the period is due.
 
 use tidegate_model::Instant;
+use tidegate_store::{Origin, RunId, State};
 
-use super::Work;
-use crate::{
-    Origin, RunId, Safeguard,
-    state::{Engine, cell::State},
-};
+use super::{Engine, agenda::Work};
+use crate::{Run, Safeguard, parts::cell::Transitions};
 
 impl Engine {
-    pub(crate) fn check_ended(&self, id: &RunId) -> Result<(), String> {
-        let Some(track) = self.tracks.get(&id.pipeline) else { return Ok(()) };
-        let calendar = &track.ledger.calendar;
-        let period = calendar.first_ending_after(id.start);
-        if period.end <= self.now {
-            return Ok(());
-        }
-        let (name, end) = (calendar.name(period), calendar.local(period.end));
-        Err(format!(
-            "{} {name} does not end until {end}, so its data is not complete; with --early it runs \
-             now, and again when it is due",
-            id.pipeline
-        ))
-    }
-
     pub(super) fn next_early_run_due(&self) -> Option<Instant> {
-        self.tracks.values().filter_map(|track| Some(track.early_runs().next()?.1)).min()
+        self.state
+            .pipelines
+            .iter()
+            .filter_map(|(_, tracked)| Some(tracked.early_runs().next()?.1))
+            .min()
     }
 
     /// Whatever the pipeline's `catch_up` or `manual`, as the partial results would otherwise stand.
     pub(super) fn due_early_runs(&self) -> Option<Work> {
-        let due = self.tracks.iter().flat_map(|(pipeline, track)| {
-            let due = track.early_runs().take_while(|(_, due)| *due <= self.now);
+        let due = self.state.pipelines.iter().flat_map(|(pipeline, tracked)| {
+            let due = tracked.early_runs().take_while(|(_, due)| *due <= self.state.now);
             due.map(|(start, _)| (RunId::new(pipeline, start), Origin::Schedule))
         });
         Some(Vec::from_iter(due)).filter(|runs| !runs.is_empty()).map(Work::Open)
@@ -40,18 +27,17 @@ impl Engine {
 
     /// Does nothing unless the run is early and its period has ended.
     pub(super) fn redo_early_run(&mut self, id: &RunId) {
-        let is_due =
-            |run: &&crate::state::run::Run| run.opening.early && run.opening.period.end <= self.now;
-        let Some(outline) = self.run(id).filter(is_due).map(|run| run.outline.clone()) else {
+        let is_due = |run: &&Run| run.opening.early && run.opening.period.end <= self.state.now;
+        let Some(outline) = self.state.run(id).filter(is_due).map(|run| run.outline.clone()) else {
             return;
         };
-        self.edit_opening(id, |opening| {
+        self.state.runs.edit_opening(id, |opening| {
             opening.early = false;
             opening.alerts = 0;
         });
-        self.edit_ledger(&id.pipeline, |ledger| _ = ledger.early.remove(&id.start));
+        self.state.pipelines.edit(&id.pipeline, |progress| _ = progress.early.remove(&id.start));
         let since = self.cause_offset(id);
-        let redoes = self.has(Safeguard::EarlyRun);
+        let redoes = self.state.has(Safeguard::EarlyRun);
         for job in outline.job_indexes().filter(|_| redoes) {
             let is_external = outline.job(job).is_external();
             self.change(id, job, |cell| {

@@ -1,13 +1,10 @@
 //! Deleting old runs that nothing can need any more.
 
 use tidegate_model::{Instant, Millis, Name};
+use tidegate_store::{Listing, RunId, keys};
 
-use crate::{
-    Releases, RunId,
-    error::Step,
-    keys,
-    state::{Engine, ledger::Listing},
-};
+use super::Engine;
+use crate::{Releases, Step};
 
 const SWEEP_EVERY: Millis = Millis::hours(1);
 /// These bound what one tick reads and deletes.
@@ -18,17 +15,18 @@ const JOBS_PER_SWEEP: usize = 1_000;
 impl Engine {
     /// The pipelines to look through now, each with the start from which its periods must stay.
     pub(crate) fn due_sweeps(&self) -> Vec<(Name, Instant)> {
-        if !self.turn.ticked || self.host.releases != Releases::All {
+        if !self.state.turn.ticked || self.state.host.releases != Releases::All {
             return Vec::new();
         }
-        let due = self.tracks.iter().filter(|(_, track)| {
-            let old_enough = track.ledger.created_at + self.project.settings.retention < self.now;
-            old_enough && track.swept_at.is_none_or(|at| self.now - at >= SWEEP_EVERY)
+        let due = self.state.pipelines.iter().filter(|(_, tracked)| {
+            let old_enough = tracked.progress.created_at + self.state.project().settings.retention
+                < self.state.now;
+            old_enough && tracked.swept_at.is_none_or(|at| self.state.now - at >= SWEEP_EVERY)
         });
         let mut due: Vec<_> = due.map(|(name, _)| name).collect();
         // A scheduler that keeps losing its cache must not always begin with the same ones.
-        let first =
-            (self.now.0 / 60_000).unsigned_abs() as usize * PIPELINES_PER_TICK % due.len().max(1);
+        let first = (self.state.now.0 / 60_000).unsigned_abs() as usize * PIPELINES_PER_TICK
+            % due.len().max(1);
         due.rotate_left(first);
         due.into_iter()
             .take(PIPELINES_PER_TICK)
@@ -38,10 +36,13 @@ impl Engine {
 
     /// No period that is yet to open by itself looks back before this.
     fn horizon(&self, pipeline: &Name) -> Instant {
-        let track = &self.tracks[pipeline];
-        let mut horizon =
-            track.ledger.calendar.last_ended_by(self.now - self.project.settings.retention).end;
-        for (name, reader) in &self.tracks {
+        let tracked = &self.state.pipelines[pipeline];
+        let mut horizon = tracked
+            .progress
+            .calendar
+            .last_ended_by(self.state.now - self.state.project().settings.retention)
+            .end;
+        for (name, reader) in self.state.pipelines.iter() {
             let Some(outline) = reader.active.as_ref().map(|active| &active.outline) else {
                 continue;
             };
@@ -53,22 +54,28 @@ impl Engine {
                 .flat_map(|job| &outline.job(*job).links)
                 .filter(|link| link.pipeline == *pipeline);
             let Some(back) = links.map(|link| link.back).max() else { continue };
-            let ledger = &reader.ledger;
+            let progress = &reader.progress;
             let backfills = self
-                .controls
+                .state
+                .controls()
                 .backfills
                 .iter()
                 .filter(|each| each.spec.pipeline == *name && !each.is_over());
-            let pending =
-                backfills.map(|each| each.cursor).chain(ledger.owed.iter().map(|owed| owed.start));
+            let pending = backfills
+                .map(|each| each.cursor)
+                .chain(progress.missed.iter().map(|missed| missed.start));
             // A manual pipeline is most likely to go on from its latest run.
-            let next = pending.chain(ledger.cursor.or(ledger.reach)).fold(self.now, Instant::min);
-            let mut earliest = ledger.calendar.back(ledger.calendar.first_ending_after(next), back);
-            while let Some(gap) = ledger.skipped.around(earliest.start).filter(|_| name == pipeline)
+            let next = pending
+                .chain(progress.cursor.or(progress.reach))
+                .fold(self.state.now, Instant::min);
+            let mut earliest =
+                progress.calendar.back(progress.calendar.first_ending_after(next), back);
+            while let Some(gap) =
+                progress.skipped.around(earliest.start).filter(|_| name == pipeline)
             {
-                earliest = ledger.calendar.last_ended_by(gap.start);
+                earliest = progress.calendar.last_ended_by(gap.start);
             }
-            horizon = horizon.min(track.ledger.calendar.last_ended_by(earliest.start).start);
+            horizon = horizon.min(tracked.progress.calendar.last_ended_by(earliest.start).start);
         }
         horizon
     }
@@ -79,11 +86,11 @@ impl Engine {
         // Only as many are read as fit the bound, by today's size of the pipeline.
         let size = periods
             .first()
-            .and_then(|id| self.active(&id.pipeline))
+            .and_then(|id| self.state.active(&id.pipeline))
             .map_or(1, |active| active.outline.jobs.len());
         let (now, later) =
             periods.split_at(periods.len().min(JOBS_PER_SWEEP.div_ceil(size.max(1))));
-        self.load_all(now)?;
+        self.state.load_all(now)?;
         // Newest first, as a run that failed may be all that still needs the one before it.
         for id in now.iter().rev() {
             if self.may_expire(id) {
@@ -94,42 +101,45 @@ impl Engine {
     }
 
     fn may_expire(&self, id: &RunId) -> bool {
-        let Some(entry) = self.entries.get(id) else { return false };
+        let Some(entry) = self.state.runs.entry(id) else { return false };
         let opening = entry.run.as_ref().map(|run| &run.opening);
         let changed_at = opening
             .map(|opening| opening.revived_at.unwrap_or(opening.opened_at))
             .max(entry.reported_early_at);
-        let listing = self.tracks[&id.pipeline].ledger.runs.get(&id.start);
+        let listing = self.state.pipelines.listing(id);
         opening.is_none_or(|opening| !opening.early)
-            && changed_at.is_none_or(|at| at + self.project.settings.retention < self.now)
-            && matches!(listing, None | Some(Listing::Troubled))
-            && entry.readers().all(|reader| reader == *id || !self.is_listed(&reader))
-            && !self.holds_back_an_import(id)
+            && changed_at
+                .is_none_or(|at| at + self.state.project().settings.retention < self.state.now)
+            && matches!(listing, None | Some(Listing::Unsuccessful))
+            && entry
+                .readers()
+                .all(|reader| reader == *id || self.state.pipelines.listing(&reader).is_none())
+            && !self.state.holds_back_an_import(id)
     }
 
     fn delete_period(&mut self, id: &RunId) {
         self.forget_sources_in(id);
-        let run = self.detach(id);
+        let run = self.state.detach(id);
         let outline = run
             .as_ref()
             .map(|run| &run.outline)
-            .or(self.active(&id.pipeline).map(|active| &active.outline))
+            .or(self.state.active(&id.pipeline).map(|active| &active.outline))
             .cloned();
-        for (place, job) in outline.iter().flat_map(|outline| outline.jobs.iter().enumerate()) {
-            let attempts = run.as_ref().map_or(0, |run| run.cells()[place].attempts);
+        for (position, job) in outline.iter().flat_map(|outline| outline.jobs.iter().enumerate()) {
+            let attempts = run.as_ref().map_or(0, |run| run.cells()[position].attempts);
             for name in [&job.name].into_iter().chain(&job.renamed_from) {
-                (1..=attempts).for_each(|number| self.rows.delete(keys::attempt(id, name, number)));
+                (1..=attempts)
+                    .for_each(|number| self.state.rows.delete(keys::attempt(id, name, number)));
                 if job.is_external() {
-                    self.rows.delete(keys::external(id, name));
+                    self.state.rows.delete(keys::external(id, name));
                 }
             }
         }
         (0..run.map_or(0, |run| run.pages()))
-            .for_each(|page| self.rows.delete(keys::page(id, page)));
-        self.entries.insert(id.clone(), Default::default());
-        self.dirty.headers.insert(id.clone());
-        if self.is_listed(id) {
-            self.edit_ledger(&id.pipeline, |ledger| _ = ledger.runs.remove(&id.start));
+            .for_each(|page| self.state.rows.delete(keys::page(id, page)));
+        self.state.runs.delete_header(id);
+        if self.state.pipelines.listing(id).is_some() {
+            self.state.pipelines.edit(&id.pipeline, |progress| _ = progress.runs.remove(&id.start));
         }
     }
 }

@@ -4,22 +4,17 @@ use tidegate_analysis::graph::Outline;
 use tidegate_model::{
     Alert, Job, JobIx, Millis, Name, Period, Report, Severity, Status, limits::CLOCK_SKEW, name,
 };
+use tidegate_store::{
+    AttemptId, AttemptRecord, Cell, LogEntry, Outcome, Reported, RunId, State, Token, Verdict, keys,
+};
 
 use super::{
-    Declined, Work,
-    reported::{Effect, Reported},
+    Engine,
+    agenda::Work,
+    declined::Declined,
+    reported::{Effect, effect_after, merge_reports, read_report},
 };
-use crate::{
-    AttemptRecord, LogEntry, Outcome, RunId, Safeguard,
-    error::{Step, all},
-    keys,
-    state::{
-        Engine,
-        cell::{State, Verdict},
-        live::AttemptId,
-    },
-    token::Token,
-};
+use crate::{Remedy, Safeguard, Step, all, parts::cell::Transitions};
 
 impl Engine {
     pub(super) fn take_external(
@@ -29,9 +24,13 @@ impl Engine {
         job: &Name,
         period: &str,
     ) -> Result<(), Declined> {
-        let track = self.tracks.get(pipeline).ok_or_else(|| self.unknown_pipeline(pipeline))?;
-        let period = track
-            .ledger
+        let tracked = self
+            .state
+            .pipelines
+            .get(pipeline)
+            .ok_or_else(|| self.state.unknown_pipeline(pipeline))?;
+        let period = tracked
+            .progress
             .calendar
             .parse_period(period, self.agenda.cause_at)
             .map_err(|error| error.to_string())?;
@@ -39,12 +38,13 @@ impl Engine {
             return Err(String::from("only a released attempt can be `returned`").into());
         }
         let id = RunId::new(pipeline, period.start);
-        self.load(&id)?;
+        self.state.load(&id)?;
         let (job, ix) = self.external_job(&id, job)?;
         let key = keys::external(&id, &job.name);
-        let old = self.rows.json::<Reported>(&key)?.filter(|old| old.period_end == period.end);
-        let mut new = Reported::new(report, period, &self.agenda, old.as_ref());
-        let mut effect = new.effect_after(old.as_ref(), self.host.safeguards);
+        let old =
+            self.state.rows.json::<Reported>(&key)?.filter(|old| old.period_end == period.end);
+        let mut new = read_report(report, period, &self.agenda, old.as_ref());
+        let mut effect = effect_after(&new, old.as_ref(), self.state.host.safeguards);
         if let Err(reason) = self.check_period_had_ended(&id, period, &job, &new) {
             // Its own start must keep no import waiting; that of a later run still does.
             if effect != Effect::Obsolete {
@@ -53,16 +53,16 @@ impl Engine {
             return Err(reason.into());
         }
         new.inherit_start(old.as_ref());
-        let merged = new.merged(old.as_ref(), effect);
+        let merged = merge_reports(&new, old.as_ref(), effect);
         let is_news = old.as_ref() != Some(&merged);
         let is_redelivered = !is_news && old.as_ref().is_some_and(|old| old.sent_at == new.sent_at);
         if is_news {
-            self.rows.put_json(key, &merged);
+            self.state.rows.put_json(key, &merged);
         }
-        let cell = |engine: &Self| ix.zip(engine.run(&id)).map(|(ix, run)| run.cell(ix));
+        let cell = |engine: &Self| ix.zip(engine.state.run(&id)).map(|(ix, run)| run.cell(ix));
         let before = cell(self);
         // A success that has yet to be judged against its inputs gives way to a newer run's.
-        let is_void = |cell: crate::state::cell::Cell| cell.verdict(&job) != Verdict::Good;
+        let is_void = |cell: Cell| cell.verdict(&job) != Verdict::Good;
         let is_new_run = old.as_ref().is_none_or(|old| !new.repeats(old));
         if (effect, new.status) == (Effect::Stands, Status::Succeeded)
             && is_new_run
@@ -75,12 +75,12 @@ impl Engine {
             (_, Effect::Obsolete) => {}
             (Some(_), _) if is_redelivered => {}
             (Some(ix), _) => self.count_report(&id, ix, &new, effect),
-            (None, _) => self.note_early_report(&id),
+            (None, _) => self.state.runs.note_early_report(&id, self.state.now),
         }
         if (effect, new.status) == (Effect::Late, Status::Failed)
             && cell(self).is_some_and(|cell| cell.has_result())
         {
-            let what = self.describe(&id, &job.name);
+            let what = self.state.describe(&id, &job.name);
             let text = format!(
                 "a failure of {what} was ignored: it has no `finished_at`, so it may be older than \
                  the success that stands"
@@ -101,12 +101,12 @@ impl Engine {
         job: &Job,
         reported: &Reported,
     ) -> Result<(), String> {
-        let calendar = &self.tracks[&id.pipeline].ledger.calendar;
+        let calendar = &self.state.pipelines[&id.pipeline].progress.calendar;
         let at = reported.sent_at.min(reported.ended_by());
         if reported.status != Status::Succeeded
             || job.early
             || at + CLOCK_SKEW >= calendar.complete_from(period)
-            || !self.has(Safeguard::EarlySuccess)
+            || !self.state.has(Safeguard::EarlySuccess)
         {
             return Ok(());
         }
@@ -114,7 +114,7 @@ impl Engine {
             "{} succeeded at {}, but that period does not end until {}; was {} meant? `period` is \
              that of the data, not of the run. If the data really is ready early, give the job \
              `early: true`",
-            self.describe(id, &job.name),
+            self.state.describe(id, &job.name),
             calendar.local(at.whole_second()),
             calendar.local(period.end),
             calendar.name(calendar.last_ended_by(at)),
@@ -136,22 +136,13 @@ impl Engine {
     fn log_obsolete(&mut self, id: &RunId, job: &Name, reported: &Reported) {
         let text = format!(
             "a success of {} was refused: a report of a later time stands",
-            self.describe(id, job)
+            self.state.describe(id, job)
         );
         let body = serde_json::json!({
-            "job": job, "period": self.period_name(id), "revision": reported.revision,
+            "job": job, "period": self.state.period_name(id), "revision": reported.revision,
         });
         let entry = LogEntry::new("refused", reported.sent_at, Some(&id.pipeline), text);
         self.log_once(LogEntry { body, ..entry });
-    }
-
-    /// A day is exact enough for retention, and spares a write per report.
-    fn note_early_report(&mut self, id: &RunId) {
-        let reported_at = &mut self.entries.entry(id.clone()).or_default().reported_early_at;
-        if reported_at.is_none_or(|at| self.now - at > Millis::days(1)) {
-            *reported_at = Some(self.now);
-            self.dirty.headers.insert(id.clone());
-        }
     }
 
     /// The job, and its place if the period's run is open and has it.
@@ -167,13 +158,13 @@ impl Engine {
                 Err(format!("{typed} has shards; name one, such as `{}`", outline.job(first).name))
             }
         };
-        let run = self.run(id);
+        let run = self.state.run(id);
         if let Some(run) = run.filter(|run| !run.outline.find(typed).is_empty()) {
             let ix = pick(&run.outline)?;
             return Ok((run.outline.job(ix).clone(), Some(ix)));
         }
         self.period_of(id)?;
-        let active = self.known(&id.pipeline)?.outline;
+        let active = self.require_active(&id.pipeline)?.outline;
         let job = active.job(pick(&active)?);
         let under_old_name = run.and_then(|run| {
             let ix =
@@ -189,7 +180,7 @@ impl Engine {
         id: &RunId,
         outline: &Outline,
     ) -> Step<Vec<(JobIx, Reported)>> {
-        if self.entries.get(id).is_none_or(|entry| entry.reported_early_at.is_none()) {
+        if self.state.runs.entry(id).is_none_or(|entry| entry.reported_early_at.is_none()) {
             return Ok(Vec::new());
         }
         let jobs = outline.job_indexes().filter(|ix| outline.job(*ix).is_external());
@@ -200,7 +191,7 @@ impl Engine {
                 .map(move |name| (ix, name))
         });
         let rows = all(names.map(|(ix, name)| {
-            Ok(self.rows.json(&keys::external(id, name))?.map(|row| (ix, row)))
+            Ok(self.state.rows.json(&keys::external(id, name))?.map(|row| (ix, row)))
         }))?;
         Ok(rows.into_iter().flatten().collect())
     }
@@ -208,7 +199,7 @@ impl Engine {
     pub(super) fn count_early_reports(&mut self, id: &RunId, reports: Vec<(JobIx, Reported)>) {
         for (job, reported) in reports {
             let Some(run) =
-                self.run(id).filter(|run| run.opening.period.end == reported.period_end)
+                self.state.run(id).filter(|run| run.opening.period.end == reported.period_end)
             else {
                 continue;
             };
@@ -226,17 +217,17 @@ impl Engine {
     }
 
     fn count_report(&mut self, id: &RunId, job: JobIx, reported: &Reported, effect: Effect) {
-        let Some(run) = self.run(id) else { return };
+        let Some(run) = self.state.run(id) else { return };
         let (cell, since) = (run.cell(job), self.cause_offset(id));
         let opened_at = run.opening.opened_at;
         // A rerun that lies in the future shows that the clock has been set back.
         let rerun_at = Some(cell.since_at(opened_at))
-            .filter(|at| cell.generation > 0 && *at <= self.now + CLOCK_SKEW);
+            .filter(|at| cell.generation > 0 && *at <= self.state.now + CLOCK_SKEW);
         let predates_rerun = rerun_at.is_some_and(|at| reported.sent_at < at);
         match (reported.status, cell.state, effect) {
             (_, State::Succeeded, Effect::Corrects) => {
                 self.withdraw_success(id, job, since, reported);
-                self.then([Work::Accept(id.clone(), job, Box::new(reported.clone()))]);
+                self.do_next([Work::Accept(id.clone(), job, Box::new(reported.clone()))]);
             }
             (_, State::Succeeded, Effect::Withdraws) if cell.has_result() => {
                 // From the start itself, so that any success which follows it counts.
@@ -266,25 +257,30 @@ impl Engine {
 
     /// What followed the success goes stale, and is redone as far back as `redo_window` allows.
     fn withdraw_success(&mut self, id: &RunId, job: JobIx, since: Millis, by: &Reported) {
-        let Some(run) = self.run(id) else { return };
+        let Some(run) = self.state.run(id) else { return };
         let why = if by.status == Status::Succeeded { "was corrected" } else { "is being redone" };
-        let what = format!("{} {why}", self.describe(id, &run.outline.job(job).name));
-        self.agenda.spread.oldest = Some(self.now - self.project.settings.redo_window);
+        let what = format!("{} {why}", self.state.describe(id, &run.outline.job(job).name));
+        self.agenda.stale_scope.oldest =
+            Some(self.state.now - self.state.project().settings.redo_window);
         self.change(id, job, |cell| cell.restart(since));
-        self.then([Work::EndCorrection { run: id.clone(), what, revision: by.revision.clone() }]);
+        self.do_next([Work::EndCorrection {
+            run: id.clone(),
+            what,
+            revision: by.revision.clone(),
+        }]);
     }
 
     pub(super) fn end_correction(&mut self, id: &RunId, what: &str, revision: Option<&str>) {
-        self.agenda.spread.oldest = None;
-        let left = std::mem::take(&mut self.agenda.spread.left_stale);
+        self.agenda.stale_scope.oldest = None;
+        let left = std::mem::take(&mut self.agenda.stale_scope.left_stale);
         if left > 0 {
-            let window = self.project.settings.redo_window;
+            let window = self.state.project().settings.redo_window;
             let summary =
                 format!("{what}; {left} jobs that follow ran over {window} ago, and stay stale");
             self.alert(Alert {
                 pipeline: Some(id.pipeline.clone()),
-                command: Some("tidegate status".into()),
-                ..Alert::new("stale", Severity::Critical, self.now, summary)
+                command: Some(self.state.command(&Remedy::Status)),
+                ..Alert::new("stale", Severity::Critical, self.state.now, summary)
                     .with("revision", revision)
             });
         }
@@ -292,13 +288,14 @@ impl Engine {
 
     /// Records a success or a failure.
     pub(super) fn end_external(&mut self, id: &RunId, ix: JobIx, reported: &Reported) {
-        let Some(run) = self.run(id) else { return };
+        let Some(run) = self.state.run(id) else { return };
         let succeeded = reported.status == Status::Succeeded;
         let outcome = if succeeded { Outcome::Succeeded } else { Outcome::Failed };
         let (cell, job, version) =
             (run.cell(ix), run.outline.job(ix).name.clone(), run.opening.version);
         let attempt = AttemptId { run: id.clone(), job: job.clone(), number: cell.attempts + 1 };
-        let (namespace, epoch) = (self.host.namespace.clone(), self.meta.signer.epoch);
+        let (namespace, epoch) =
+            (self.state.host.namespace.clone(), self.state.head.get().signer.epoch);
         let token = Token { namespace, epoch, attempt, version, released_at: reported.sent_at };
         let record = AttemptRecord {
             run: id.clone(),
@@ -307,7 +304,7 @@ impl Engine {
             generation: cell.generation,
             version,
             outcome,
-            output_id: self.meta.signer.output_id(&token),
+            output_id: self.state.head.get().signer.output_id(&token),
             ready_at: cell.since_at(run.opening.opened_at),
             released_at: reported.sent_at,
             started_at: reported.started_at,

@@ -2,21 +2,10 @@
 //! external job, and for inputs that a new version has added. Only stated times prove anything.
 
 use tidegate_model::{Alert, JobIx, Millis, Severity, limits::CLOCK_SKEW};
+use tidegate_store::{AttemptRecord, RunId, Verdict};
 
-use super::links::Found;
-use crate::{
-    AttemptRecord, RunId, Safeguard,
-    error::{Step, all},
-    state::{Engine, cell::Verdict},
-};
-
-/// The inputs that a new version has given to a job.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Gained {
-    pub needs: Vec<JobIx>,
-    /// Places in the job's `links`.
-    pub links: Vec<usize>,
-}
+use super::{Engine, agenda::Gained};
+use crate::{Found, Safeguard, Step, all, parts::cell::Transitions};
 
 impl Engine {
     pub(super) fn compare_with_inputs(
@@ -25,11 +14,15 @@ impl Engine {
         job: JobIx,
         gained: Option<&Gained>,
     ) -> Step<()> {
-        let mut sources = self.sources(id, job)?;
-        let Some(run) = self.run(id).filter(|run| run.cell(job).has_begun()) else { return Ok(()) };
+        let mut linked_inputs = self.state.linked_inputs(id, job)?;
+        let Some(run) = self.state.run(id).filter(|run| run.cell(job).has_begun()) else {
+            return Ok(());
+        };
         let (cell, definition) = (run.cell(job), run.outline.job(job));
         let lacks_gained = gained.is_some_and(|gained| {
-            sources.iter().any(|it| gained.links.contains(&it.link) && it.verdict != Verdict::Good)
+            linked_inputs
+                .iter()
+                .any(|it| gained.links.contains(&it.link) && it.verdict != Verdict::Good)
         });
         if lacks_gained {
             self.change_input(id, job, true, |_| {});
@@ -39,28 +32,30 @@ impl Engine {
             return Ok(());
         }
         let gained = gained.filter(|_| !definition.is_external());
-        sources.retain(|source| {
-            definition.links[source.link].optional_until.is_none()
-                && gained.is_none_or(|gained| gained.links.contains(&source.link))
+        linked_inputs.retain(|linked| {
+            definition.links[linked.link].optional_until.is_none()
+                && gained.is_none_or(|gained| gained.links.contains(&linked.link))
         });
         let needs = gained.map_or(&definition.needs, |gained| &gained.needs);
-        let links = sources.iter().filter_map(|source| match source.found {
-            Found::Job(input) => Some((&source.run, input)),
+        let links = linked_inputs.iter().filter_map(|linked| match linked.found {
+            Found::Job(input) => Some((&linked.run, input)),
             _ => None,
         });
         let jobs = [(id, job)].into_iter().chain(needs.iter().map(|need| (id, *need))).chain(links);
-        let mut records = all(jobs.map(|(run, job)| self.accepted_record(run, job)))?.into_iter();
+        let mut records =
+            all(jobs.map(|(run, job)| self.state.accepted_record(run, job)))?.into_iter();
         let own = records.next().flatten();
         let mut inputs = records.flatten();
         if definition.is_external() {
-            let own = own.filter(|_| self.has(Safeguard::OlderThanInput));
+            let own = own.filter(|_| self.state.has(Safeguard::OlderThanInput));
             match own.as_ref().and_then(|own| inputs.find(|input| is_older(own, input))).zip(own) {
                 Some((input, own)) => self.discard_older_success(job, &own, &input),
                 None => self.change(id, job, |cell| cell.unchecked = false),
             }
             return Ok(());
         }
-        let running = self.live.of_job(id, &definition.name).map(|attempt| attempt.released_at);
+        let running =
+            self.state.attempts.of_job(id, &definition.name).map(|attempt| attempt.released_at);
         let began = own.map(|own| own.released_at).or(running.min());
         if began.is_some_and(|began| inputs.any(|input| began < input.finished_at)) {
             self.change_input(id, job, true, |_| {});
@@ -70,16 +65,16 @@ impl Engine {
 
     fn discard_older_success(&mut self, job: JobIx, own: &AttemptRecord, input: &AttemptRecord) {
         let id = &own.run;
-        let Some(opened_at) = self.run(id).map(|run| run.opening.opened_at) else { return };
+        let Some(opened_at) = self.state.run(id).map(|run| run.opening.opened_at) else { return };
         // From just after this report, so that a second delivery of it is not taken for a new one.
         let since = self.cause_offset(id).max(own.released_at + Millis(1) - opened_at);
         self.change(id, job, |cell| cell.restart(since));
         let summary = format!(
             "{} must run and report again: it ran before its input {} had finished",
-            self.describe(id, &own.job),
-            self.describe(&input.run, &input.job)
+            self.state.describe(id, &own.job),
+            self.state.describe(&input.run, &input.job)
         );
-        let mut alert = Alert::new("stale", Severity::Critical, self.now, summary);
+        let mut alert = Alert::new("stale", Severity::Critical, self.state.now, summary);
         let ran = own.started_at.map(|at| format!("began at {at} and ")).unwrap_or_default();
         alert.detail = Some(format!(
             "It {ran}ended at {}; the input ended at {}. Its success does not count, and what needs \

@@ -6,19 +6,10 @@ use tidegate_model::{
     limits::MAX_INPUTS_BYTES,
     message::{InputOutput, Release},
 };
+use tidegate_store::{Consumer, LEASE_KEPT_FOR, Outcome, Phase, RunId, Write, chunks, codec, keys};
 
-use super::links::Found;
-use crate::{
-    Outcome, Releases, RunId, codec,
-    error::{Step, all},
-    keys, lease,
-    ports::Write,
-    state::{
-        Engine,
-        live::{Consumer, Phase},
-    },
-    table::chunks,
-};
+use super::Engine;
+use crate::{Found, Releases, Step, all};
 
 const MAX_MISSING_NAMED: usize = 20;
 /// Of JSON, so that a page is one item.
@@ -41,16 +32,16 @@ fn list_bytes(outputs: &[InputOutput]) -> usize {
 
 impl Engine {
     pub(super) fn inputs_of(&mut self, id: &RunId, ix: JobIx) -> Step<Inputs> {
-        let sources = self.sources(id, ix)?;
-        let absent: Vec<_> = sources.iter().filter(|source| source.missing).collect();
+        let linked_inputs = self.state.linked_inputs(id, ix)?;
+        let absent: Vec<_> = linked_inputs.iter().filter(|linked| linked.missing).collect();
         let named = absent.iter().take(MAX_MISSING_NAMED);
-        let mut missing: Vec<_> = named.map(|it| self.describe(&it.run, &it.job)).collect();
+        let mut missing: Vec<_> = named.map(|it| self.state.describe(&it.run, &it.job)).collect();
         let more = absent.len() - missing.len();
         missing.extend((more > 0).then(|| format!("and {more} more")));
-        let job = self.run(id).map(|run| run.outline.job(ix));
+        let job = self.state.run(id).map(|run| run.outline.job(ix));
         let needs = job.into_iter().flat_map(|job| &job.needs).map(|input| (id, *input));
-        let links = sources.iter().filter_map(|source| match source.found {
-            Found::Job(input) if !source.missing => Some((&source.run, input)),
+        let links = linked_inputs.iter().filter_map(|linked| match linked.found {
+            Found::Job(input) if !linked.missing => Some((&linked.run, input)),
             _ => None,
         });
         let outputs = all(needs.chain(links).map(|(run, input)| self.output_of(run, input)))?;
@@ -64,9 +55,11 @@ impl Engine {
     }
 
     fn output_of(&self, id: &RunId, ix: JobIx) -> Step<Option<InputOutput>> {
-        let Some(run) = self.run(id).filter(|run| run.cell(ix).has_output) else { return Ok(None) };
+        let Some(run) = self.state.run(id).filter(|run| run.cell(ix).has_output) else {
+            return Ok(None);
+        };
         let job = run.outline.job(ix);
-        Ok(self.accepted_record(id, ix)?.map(|record| InputOutput {
+        Ok(self.state.accepted_record(id, ix)?.map(|record| InputOutput {
             pipeline: id.pipeline.clone(),
             job: job.name.clone(),
             period: run.opening.name.clone(),
@@ -78,13 +71,14 @@ impl Engine {
 
     /// Returns whether there was one.
     pub(super) fn fail_attempts_with_too_many_inputs(&mut self) -> Step<bool> {
-        let unsent = self.unsent.iter().filter_map(|id| self.live.get(id));
-        let queued = unsent.filter(|attempt| {
-            attempt.consumer != Consumer::Worker && attempt.phase == Phase::Valid && !attempt.sent
-        });
+        let queued = self
+            .state
+            .attempts
+            .unsent()
+            .filter(|it| it.consumer != Consumer::Worker && it.phase == Phase::Valid);
         let jobs: Vec<_> = queued
-            .filter(|_| self.host.releases != Releases::None)
-            .filter_map(|attempt| Some((attempt.id.clone(), self.job_of(&attempt.id)?)))
+            .filter(|_| self.state.host.releases != Releases::None)
+            .filter_map(|attempt| Some((attempt.id.clone(), self.state.job_of(&attempt.id)?)))
             .collect();
         let inputs = all(jobs.iter().map(|(id, job)| self.inputs_of(&id.run, *job)))?;
         let mut any = false;
@@ -110,7 +104,7 @@ impl Engine {
     /// Takes inputs that a queue could not carry out of a worker's message. Returns the rows that
     /// must be stored before it is sent.
     pub(super) fn page_inputs(&self, release: &mut Release) -> Vec<Write> {
-        if !self.host.leases || list_bytes(&release.inputs) <= MAX_INPUTS_BYTES {
+        if !self.state.host.leases || list_bytes(&release.inputs) <= MAX_INPUTS_BYTES {
             return Vec::new();
         }
         let (mut pages, mut room) = (Vec::<Vec<InputOutput>>::new(), 0);
@@ -128,7 +122,7 @@ impl Engine {
         release.input_pages = u32::try_from(pages.len()).ok();
         let rows = (0..).zip(&pages).flat_map(|(number, page)| {
             let key = keys::inputs(&release.output_id, number);
-            chunks::split(&key, &codec::to_json(page), Some(self.now + lease::KEPT_FOR))
+            chunks::split(&key, &codec::to_json(page), Some(self.state.now + LEASE_KEPT_FOR))
         });
         rows.map(Write::Put).collect()
     }

@@ -5,12 +5,10 @@ use std::collections::BTreeSet;
 
 use tidegate_analysis::graph::Outline;
 use tidegate_model::JobIx;
+use tidegate_store::{RunId, State};
 
-use super::Work;
-use crate::{
-    RunId, Safeguard,
-    state::{Engine, cell::State},
-};
+use super::{Engine, agenda::Work};
+use crate::Safeguard;
 
 /// How far the jobs of a definition look back into their own pipeline.
 pub(super) fn own_look_backs(outline: &Outline) -> BTreeSet<u16> {
@@ -22,16 +20,18 @@ pub(super) fn own_look_backs(outline: &Outline) -> BTreeSet<u16> {
 impl Engine {
     /// The later periods that may look back to `id`, whose own row must be in memory.
     pub(super) fn looking_back_to(&self, id: &RunId, outline: &Outline) -> Vec<RunId> {
-        let Some(ledger) = self.tracks.get(&id.pipeline).map(|track| &track.ledger) else {
+        let Some(progress) =
+            self.state.pipelines.get(&id.pipeline).map(|tracked| &tracked.progress)
+        else {
             return Vec::new();
         };
-        let readers = self.entries.get(id).and_then(|entry| entry.readers.get(&id.pipeline));
+        let readers = self.state.runs.entry(id).and_then(|entry| entry.readers.get(&id.pipeline));
         let mut starts = readers.cloned().unwrap_or_default();
         // A period before `since`, or one that has expired, no longer lists its readers.
-        let period = ledger.calendar.first_ending_after(id.start);
-        for &back in own_look_backs(outline).union(&ledger.look_backs) {
-            let later = ledger.calendar.forward(period, back);
-            starts.extend(ledger.reach.filter(|reach| later.start < *reach).map(|_| later.start));
+        let period = progress.calendar.first_ending_after(id.start);
+        for &back in own_look_backs(outline).union(&progress.look_backs) {
+            let later = progress.calendar.forward(period, back);
+            starts.extend(progress.reach.filter(|reach| later.start < *reach).map(|_| later.start));
         }
         let later = starts.into_iter().filter(|start| *start > id.start);
         later.map(|start| RunId::new(&id.pipeline, start)).collect()
@@ -39,18 +39,18 @@ impl Engine {
 
     /// `added` are the jobs that the period did not have until now.
     pub(super) fn redo_look_backs(&mut self, id: &RunId, added: &[JobIx]) {
-        let Some(outline) = self.run(id).map(|run| run.outline.clone()) else { return };
-        if added.is_empty() || !self.has(Safeguard::EarlierPeriod) {
+        let Some(outline) = self.state.run(id).map(|run| run.outline.clone()) else { return };
+        if added.is_empty() || !self.state.has(Safeguard::EarlierPeriod) {
             return;
         }
         let mut any_has_run = false;
         for reader in self.looking_back_to(id, &outline) {
-            for (job, input) in self.linked_jobs(&reader, id, added.iter().copied()) {
-                let Some(run) = self.run(&reader) else { continue };
+            for (job, input) in self.state.linked_jobs(&reader, id, added.iter().copied()) {
+                let Some(run) = self.state.run(&reader) else { continue };
                 let (cell, definition) = (run.cell(job), run.outline.job(job));
                 let is_required = definition.required_links().any(|link| {
                     link.pipeline == id.pipeline
-                        && self.find_linked(&outline, link).contains(&input)
+                        && self.state.find_linked(&outline, link).contains(&input)
                 });
                 // An external success is judged by its times, and `mark-done` claims no inputs.
                 let went_without = cell.has_begun()
@@ -62,11 +62,15 @@ impl Engine {
                 withdrawn.extend(went_without.then(|| (id.clone(), input)));
             }
         }
-        if any_has_run && self.agenda.spread.oldest.is_none() {
-            let what =
-                format!("{} {} was run after later periods", id.pipeline, self.period_name(id));
-            self.agenda.spread.oldest = Some(self.now - self.project.settings.redo_window);
-            self.then([Work::EndCorrection { run: id.clone(), what, revision: None }]);
+        if any_has_run && self.agenda.stale_scope.oldest.is_none() {
+            let what = format!(
+                "{} {} was run after later periods",
+                id.pipeline,
+                self.state.period_name(id)
+            );
+            self.agenda.stale_scope.oldest =
+                Some(self.state.now - self.state.project().settings.redo_window);
+            self.do_next([Work::EndCorrection { run: id.clone(), what, revision: None }]);
         }
     }
 }

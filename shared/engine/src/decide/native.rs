@@ -5,9 +5,10 @@ use tidegate_model::{
     Kind, Name, Report,
     launch::{Location, Native},
 };
+use tidegate_store::LogEntry;
 
-use super::Work;
-use crate::{Envelope, LogEntry, state::Engine};
+use super::{Engine, agenda::Work};
+use crate::Envelope;
 
 impl Engine {
     pub(super) fn take_native(&mut self, event: &Value) {
@@ -20,9 +21,9 @@ impl Engine {
         let reports = self.bound_reports(&native);
         if reports.is_empty() {
             let key = native.key.map(|key| format!("/{key}")).unwrap_or_default();
-            let elsewhere = native
-                .location
-                .filter(|there| self.host.location.as_ref().is_some_and(|home| home != there));
+            let elsewhere = native.location.filter(|there| {
+                self.state.host.location.as_ref().is_some_and(|home| home != there)
+            });
             let hint = elsewhere.map(|Location { account, region }| {
                 format!(" in {account} and {region}; outside the stack's own, bind it by its ARN")
             });
@@ -31,7 +32,7 @@ impl Engine {
         }
         for (pipeline, result) in reports {
             match result {
-                Ok(result) => self.then([report(result)]),
+                Ok(result) => self.do_next([report(result)]),
                 Err(reason) => self.reject(&event.to_string(), &reason, Some(&pipeline)),
             }
         }
@@ -39,13 +40,13 @@ impl Engine {
 
     fn bound_reports(&self, native: &Native) -> Vec<(Name, Result<Report, String>)> {
         let mut reports = Vec::new();
-        for pipeline in &self.project.pipelines {
-            let calendar = &self.tracks[&pipeline.name].ledger.calendar;
+        for pipeline in &self.state.project().pipelines {
+            let calendar = &self.state.pipelines[&pipeline.name].progress.calendar;
             for job in &pipeline.jobs {
                 if let Kind::External { binding: Some(binding) } = &job.kind {
                     let report = binding.report(
                         native,
-                        self.host.location.as_ref(),
+                        self.state.host.location.as_ref(),
                         pipeline,
                         &job.name,
                         calendar,

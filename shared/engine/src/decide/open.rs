@@ -1,48 +1,26 @@
 //! Opening runs.
 
-use std::sync::Arc;
-
 use tidegate_analysis::graph::Outline;
-use tidegate_model::{Instant, Name, Period, name};
+use tidegate_model::{Instant, Name, Period};
+use tidegate_store::{Cell, Counter, Listing, Opening, Origin, RunId};
 
-use super::Declined;
-use crate::{
-    Origin, RunId,
-    error::{Step, all},
-    keys,
-    state::{
-        Engine,
-        cell::{Cell, Counter},
-        ledger::{Active, Listing},
-        run::{Opening, Run},
-    },
-};
+use super::{Engine, declined::Declined};
+use crate::{Active, RequestError, Run, Step, all, parts::cell::Transitions};
 
 impl Engine {
-    pub(crate) fn unknown_pipeline(&self, pipeline: &str) -> String {
-        if self.version.number == 0 {
-            return format!("no pipeline named `{pipeline}`: nothing has been applied yet");
-        }
-        name::unknown(
-            "pipeline",
-            pipeline,
-            self.project.pipelines.iter().map(|each| each.name.as_str()),
-        )
-    }
-
-    pub(super) fn known(&self, pipeline: &str) -> Result<Active, String> {
-        self.active(pipeline).cloned().ok_or_else(|| self.unknown_pipeline(pipeline))
+    pub(super) fn require_active(&self, pipeline: &str) -> Result<Active, RequestError> {
+        self.state.active(pipeline).cloned().ok_or_else(|| self.state.unknown_pipeline(pipeline))
     }
 
     /// The period of a run that could be opened.
     pub(super) fn period_of(&self, id: &RunId) -> Result<Period, Declined> {
-        self.known(&id.pipeline)?;
-        let ledger = &self.tracks[&id.pipeline].ledger;
-        let period = ledger.calendar.starting_at(id.start);
+        self.require_active(&id.pipeline)?;
+        let progress = &self.state.pipelines[&id.pipeline].progress;
+        let period = progress.calendar.starting_at(id.start);
         let period = period
             .ok_or_else(|| format!("{} has no period that starts at {}", id.pipeline, id.start))?;
-        if ledger.precedes_since(period) {
-            let name = ledger.calendar.name(period);
+        if progress.precedes_since(period) {
+            let name = progress.calendar.name(period);
             return Err(format!(
                 "{} has no period {name}: that is before its `since`",
                 id.pipeline
@@ -58,7 +36,7 @@ impl Engine {
         for (id, origin) in runs {
             self.redo_early_run(id);
             if let (None, Ok(period), Ok(active)) =
-                (self.run(id), self.period_of(id), self.known(&id.pipeline))
+                (self.state.run(id), self.period_of(id), self.require_active(&id.pipeline))
             {
                 self.open_one(id, period, origin, active)?;
             }
@@ -68,36 +46,34 @@ impl Engine {
 
     /// The last period of the skipped stretch that `id` lies in. Look-backs step in from there.
     fn last_skipped_with(&self, id: &RunId) -> Option<RunId> {
-        let ledger = &self.tracks.get(&id.pipeline)?.ledger;
-        let gap = ledger.skipped.around(id.start)?;
-        Some(RunId::new(&id.pipeline, ledger.calendar.last_ended_by(gap.end).start))
+        let progress = &self.state.pipelines.get(&id.pipeline)?.progress;
+        let gap = progress.skipped.around(id.start)?;
+        Some(RunId::new(&id.pipeline, progress.calendar.last_ended_by(gap.end).start))
     }
 
     /// A skipped period has opened after all, so what stepped over it is out of date.
     fn fill_gap(&mut self, id: &RunId, last_skipped: &RunId, outline: &Outline) {
-        let readers = self
-            .entries
-            .get(last_skipped)
-            .and_then(|entry| entry.readers.get(&id.pipeline))
-            .cloned();
-        if let (Some(entry), Some(readers)) = (self.entries.get_mut(id), readers) {
-            entry.readers.entry(id.pipeline.clone()).or_default().extend(readers);
+        let readers =
+            self.state.runs.entry(last_skipped).into_iter().flat_map(|entry| entry.readers());
+        for reader in readers.filter(|it| it.pipeline == id.pipeline).collect::<Vec<_>>() {
+            self.state.runs.add_reader(id, &reader);
         }
         outline.job_indexes().for_each(|job| self.note_change(id, job, true));
         self.recount_all_that_need(&id.pipeline);
     }
 
     fn prepare_to_open(&mut self, id: &RunId) -> Step<()> {
-        let Some(active) = self.active(&id.pipeline).cloned() else { return Ok(()) };
-        let after_gap = self.last_skipped_with(id).map_or(Ok(()), |last| self.load(&last));
+        let Some(active) = self.state.active(&id.pipeline).cloned() else { return Ok(()) };
+        let after_gap = self.last_skipped_with(id).map_or(Ok(()), |last| self.state.load(&last));
         all([
-            self.load(id),
+            self.state.load(id),
             after_gap,
-            self.prepare_firsts(&id.pipeline, &active.digest, id.start),
+            self.load_first_runs(&id.pipeline, &active.digest, id.start),
         ])?;
-        let is_new = self.run(id).is_none();
+        let is_new = self.state.run(id).is_none();
         let later = if is_new { self.looking_back_to(id, &active.outline) } else { Vec::new() };
-        all([self.load_all(&later), self.early_reports(id, &active.outline).map(drop)]).map(drop)
+        all([self.state.load_all(&later), self.early_reports(id, &active.outline).map(drop)])
+            .map(drop)
     }
 
     fn open_one(
@@ -109,29 +85,29 @@ impl Engine {
     ) -> Step<()> {
         let Active { outline, digest, .. } = active;
         let early = self.early_reports(id, &outline)?;
-        self.note_firsts(&outline, &digest, id.start)?;
-        let ledger = &self.tracks[&id.pipeline].ledger;
+        self.record_first_runs(&outline, &digest, id.start)?;
+        let progress = &self.state.pipelines[&id.pipeline].progress;
         let last_skipped = self.last_skipped_with(id);
-        let is_early = period.end > self.now;
+        let is_early = period.end > self.state.now;
         let opening = Opening {
             period,
-            name: ledger.calendar.name(period),
-            opened_at: self.now,
+            name: progress.calendar.name(period),
+            opened_at: self.state.now,
             revived_at: None,
             origin: origin.clone(),
-            version: self.version.number,
+            version: self.state.version().number,
             definition: digest,
             early: is_early,
             alerts: 0,
         };
-        self.edit_ledger(&id.pipeline, |ledger| {
-            ledger.runs.insert(id.start, Listing::Active);
-            ledger.reach = ledger.reach.max(Some(period.end));
-            ledger.early.extend(is_early.then_some(id.start));
-            ledger.skipped.remove(period);
-            ledger.owed.remove(period);
-            if ledger.cursor.is_some_and(|cursor| cursor < period.end) {
-                ledger.opened_ahead.add(period);
+        self.state.pipelines.edit(&id.pipeline, |progress| {
+            progress.runs.insert(id.start, Listing::Active);
+            progress.reach = progress.reach.max(Some(period.end));
+            progress.early.extend(is_early.then_some(id.start));
+            progress.skipped.remove(period);
+            progress.missed.remove(period);
+            if progress.cursor.is_some_and(|cursor| cursor < period.end) {
+                progress.opened_ahead.add(period);
             }
         });
         let cells = outline.jobs.iter().map(|job| {
@@ -159,23 +135,24 @@ impl Engine {
     }
 
     /// Puts a new or rebuilt run in place, and has its links and its readers counted.
-    pub(super) fn install(&mut self, id: &RunId, mut run: Run) {
-        run.dirty_pages = (0..run.pages()).collect();
-        self.entries.entry(id.clone()).or_default().run = Some(run);
-        self.dirty.headers.insert(id.clone());
-        self.dirty.runs.insert(id.clone());
+    pub(super) fn install(&mut self, id: &RunId, run: Run) {
+        self.state.runs.insert_new(id, run);
         self.touch(id);
-        self.attach(id);
+        self.state.attach(id);
         self.agenda.recount_runs.insert(id.clone());
         self.agenda.recount_runs.extend(self.waiting_readers(id));
     }
 
     fn firsts_cover(&self, pipeline: &Name, digest: &str, start: Instant) -> bool {
-        let cover = self.tracks.get(pipeline).and_then(|track| track.ledger.firsts_cover.as_ref());
+        let cover = self
+            .state
+            .pipelines
+            .get(pipeline)
+            .and_then(|tracked| tracked.progress.firsts_cover.as_ref());
         cover.is_some_and(|(covered, from)| covered == digest && *from <= start)
     }
 
-    pub(super) fn prepare_firsts(
+    pub(super) fn load_first_runs(
         &mut self,
         pipeline: &Name,
         digest: &str,
@@ -184,12 +161,12 @@ impl Engine {
         if self.firsts_cover(pipeline, digest, start) {
             Ok(())
         } else {
-            self.firsts(pipeline).map(drop)
+            self.state.pipelines.first_runs(pipeline, &self.state.rows).map(drop)
         }
     }
 
     /// Records that the jobs of this definition have, or will have, a run from `start`.
-    pub(super) fn note_firsts(
+    pub(super) fn record_first_runs(
         &mut self,
         outline: &Outline,
         digest: &str,
@@ -199,21 +176,20 @@ impl Engine {
         if self.firsts_cover(pipeline, digest, start) {
             return Ok(());
         }
-        let old = self.firsts(pipeline)?;
-        let mut firsts = (*old).clone();
+        let old = self.state.pipelines.first_runs(pipeline, &self.state.rows)?;
+        let mut first_runs = (*old).clone();
         for job in &outline.jobs {
-            let first = firsts.entry(job.family().clone()).or_insert(start);
+            let first = first_runs.entry(job.family().clone()).or_insert(start);
             *first = start.min(*first);
         }
-        self.edit_ledger(pipeline, |ledger| ledger.firsts_cover = Some((digest.into(), start)));
-        if firsts != *old {
-            self.rows.put_json(keys::firsts(pipeline), &firsts);
-            if let Some(track) = self.tracks.get_mut(pipeline) {
-                track.firsts = Some(Arc::new(firsts));
-            }
-            let ledger = &self.tracks[pipeline].ledger;
-            if outline.linked_to(pipeline).is_some() || !ledger.look_backs.is_empty() {
-                self.agenda.recount_runs.extend(self.listed(pipeline));
+        self.state
+            .pipelines
+            .edit(pipeline, |progress| progress.firsts_cover = Some((digest.into(), start)));
+        if first_runs != *old {
+            self.state.pipelines.set_first_runs(pipeline, first_runs, &mut self.state.rows);
+            let progress = &self.state.pipelines[pipeline].progress;
+            if outline.linked_to(pipeline).is_some() || !progress.look_backs.is_empty() {
+                self.agenda.recount_runs.extend(self.state.listed(pipeline));
             }
         }
         Ok(())

@@ -2,20 +2,12 @@
 
 use tidegate_analysis::cost::Origin as CostOrigin;
 use tidegate_model::{JobIx, Kind, Millis, Release, message::Work};
-
-use super::inputs::Inputs;
-use crate::{
-    Releases, RunId,
-    error::{Step, all},
-    keys,
-    ports::{Outgoing, Write},
-    state::{
-        Engine,
-        cell::{Cell, State},
-        live::{Attempt, AttemptId, Consumer, Phase, Race},
-    },
-    token::Token,
+use tidegate_store::{
+    Attempt, AttemptId, Cell, Consumer, Outcome, Outgoing, Phase, Race, RunId, State, Write,
 };
+
+use super::{Engine, inputs::Inputs};
+use crate::{Releases, Step, all, parts::runs::Runs};
 
 /// An attempt hangs once it has run this many times its cost, and at least the margin longer.
 const HANG_FACTOR: i64 = 3;
@@ -23,7 +15,7 @@ const HANG_MARGIN: Millis = Millis::seconds(5);
 
 /// What a message stands for in the state, to be crossed off once it is sent.
 #[derive(Clone, Debug)]
-pub(crate) enum Ticket {
+pub(crate) enum MessageId {
     Attempt(AttemptId),
     Outbox(u64),
 }
@@ -32,7 +24,7 @@ pub(crate) enum Ticket {
 #[derive(Default)]
 pub(crate) struct Batch {
     /// One for each message.
-    pub tickets: Vec<Ticket>,
+    pub ids: Vec<MessageId>,
     pub messages: Vec<Outgoing>,
     /// Rows that the messages refer to, and that must be stored first.
     pub input_pages: Vec<Write>,
@@ -40,29 +32,45 @@ pub(crate) struct Batch {
 
 impl Engine {
     pub(super) fn fill_slots(&mut self) {
-        if self.host.releases == Releases::None {
+        if self.state.host.releases == Releases::None {
             return;
         }
-        while let Some((id, job)) = self.dispatcher.release(self.now) {
+        let next_attempt = |runs: &Runs, id: &RunId, job| {
+            let run = runs.entry(id)?.run.as_ref()?;
+            let number = run.cell(job).attempts + 1;
+            Some(AttemptId { run: id.clone(), job: run.outline.job(job).name.clone(), number })
+        };
+        while let Some((id, job)) = self
+            .state
+            .slots
+            .release(self.state.now, |id, job| next_attempt(&self.state.runs, id, job))
+        {
             self.begin_attempt(&id, job);
         }
     }
 
-    fn begin_attempt(&mut self, id: &RunId, ix: JobIx) {
-        let Some(run) = self.run_mut(id) else { return };
-        let Some((demand, _)) = run.offers.remove(&ix) else { return };
+    fn begin_attempt(&mut self, attempt: &AttemptId, ix: JobIx) {
+        let AttemptId { run: ref id, number, .. } = *attempt;
+        let Some(run) = self.state.run(id) else { return };
+        debug_assert!(run.may_start(ix), "{attempt:?} is released before its inputs are complete");
+        debug_assert!(
+            self.state.why_not_queued(id, ix).is_none(),
+            "{attempt:?} is released while held back"
+        );
         let (outline, old, version) = (run.outline.clone(), run.cell(ix), run.opening.version);
         let job = outline.job(ix);
         let degraded = old.degraded || job.needs.iter().any(|input| run.cell(*input).degraded);
         let ready_at = old.since_at(run.opening.opened_at);
-        let rivals = self.live.valid(id, &job.name);
-        rivals.iter().for_each(|rival| self.live.edit(rival, |rival| rival.race = Race::Never));
-        let cost = self.tracks[&id.pipeline].means.cost(job, self.now);
+        let others = self.state.attempts.valid(id, &job.name);
+        others
+            .iter()
+            .for_each(|other| self.state.attempts.edit(other, |other| other.race = Race::Never));
+        let cost = self.state.pipelines[&id.pipeline].means.cost(job, self.state.now);
         let may_race =
-            job.safe_to_duplicate && rivals.is_empty() && cost.origin != CostOrigin::Guess;
-        let number = old.attempts + 1;
+            job.safe_to_duplicate && others.is_empty() && cost.origin != CostOrigin::Guess;
+
         let attempt = Attempt {
-            id: AttemptId { run: id.clone(), job: job.name.clone(), number },
+            id: attempt.clone(),
             generation: old.generation,
             version,
             consumer: match job.kind {
@@ -72,8 +80,8 @@ impl Engine {
             },
             uses: job.uses.clone(),
             timeout: job.timeout,
-            ready_at: if rivals.is_empty() { ready_at } else { self.now },
-            released_at: self.now,
+            ready_at: if others.is_empty() { ready_at } else { self.state.now },
+            released_at: self.state.now,
             started_at: None,
             phase: Phase::Valid,
             race: if may_race {
@@ -86,32 +94,21 @@ impl Engine {
             log_url: None,
             cut_short: None,
         };
-        self.note_occupied(&attempt.id, demand);
-        self.unsent.push(attempt.id.clone());
-        self.live.insert(attempt);
+
+        self.state.attempts.insert(attempt);
         // The attempt says that the job is running, so its page need not be written.
         self.put_cell(id, ix, Cell { state: State::Running, attempts: number, degraded, ..old });
-        self.turn.runs.insert(id.clone());
+        self.state.turn.runs.insert(id.clone());
         if degraded != old.degraded {
             self.persist_cell(id, ix);
         }
     }
 
-    pub(crate) fn token_of(&self, attempt: &Attempt) -> Token {
-        Token {
-            namespace: self.host.namespace.clone(),
-            epoch: self.meta.signer.epoch,
-            attempt: attempt.id.clone(),
-            version: attempt.version,
-            released_at: attempt.released_at,
-        }
-    }
-
     /// An attempt's message without its inputs, and the queue that its job names.
     pub(super) fn release_of(&mut self, attempt: &Attempt) -> Option<(Release, Option<String>)> {
-        let (id, ix) = (&attempt.id.run, self.job_of(&attempt.id)?);
-        let (standing, _) = self.standing(id, ix);
-        let (run, token) = (self.run(id)?, self.token_of(attempt));
+        let (id, ix) = (&attempt.id.run, self.state.job_of(&attempt.id)?);
+        let priority = self.state.priority_of(id, ix);
+        let (run, token) = (self.state.run(id)?, self.state.token_of(attempt));
         let job = run.outline.job(ix);
         let (work, queue) = match (&job.kind, attempt.consumer) {
             (Kind::Run(command), Consumer::Worker) => (Work::Run(command.clone()), None),
@@ -122,7 +119,7 @@ impl Engine {
             _ => return None,
         };
         let release = Release {
-            namespace: self.host.namespace.clone(),
+            namespace: self.state.host.namespace.clone(),
             pipeline: id.pipeline.clone(),
             job: job.family().clone(),
             shard: job.shard.as_ref().map(|shard| shard.value.clone()),
@@ -131,12 +128,12 @@ impl Engine {
             period_end: run.opening.period.end,
             attempt: attempt.id.number,
             version: attempt.version,
-            priority_s: standing.priority.as_seconds_f64(),
-            baseline_priority: standing.baseline_priority,
+            priority_s: priority.priority.as_seconds_f64(),
+            baseline_priority: priority.baseline_priority,
             timeout_s: attempt.timeout.as_seconds_f64(),
             released_at: attempt.released_at,
-            output_id: self.meta.signer.output_id(&token),
-            token: self.meta.signer.write(&token),
+            output_id: self.state.head.get().signer.output_id(&token),
+            token: self.state.head.get().signer.write(&token),
             inputs: Vec::new(),
             input_pages: None,
             missing_inputs: Vec::new(),
@@ -149,28 +146,31 @@ impl Engine {
     /// Everything that is committed and not known to be sent: releases first, best first.
     pub(crate) fn outgoing(&mut self) -> Step<Batch> {
         let mut batch = Batch::default();
-        if self.host.releases == Releases::None {
+        if self.state.host.releases == Releases::None {
             return Ok(batch);
         }
-        self.prune_unsent();
-        let unsent = self.unsent.clone();
+        let unsent: Vec<_> =
+            self.state.attempts.unsent().map(|attempt| attempt.id.clone()).collect();
         let releases = all(unsent.iter().map(|id| self.message_for(id)))?;
         for (id, message) in unsent.into_iter().zip(releases) {
             let Some((mut release, queue)) = message else { continue };
             batch.input_pages.extend(self.page_inputs(&mut release));
-            batch.tickets.push(Ticket::Attempt(id));
+            batch.ids.push(MessageId::Attempt(id));
             batch.messages.push(Outgoing::Release { release, queue });
         }
-        batch.tickets.extend(self.outbox.keys().copied().map(Ticket::Outbox));
-        batch.messages.extend(self.outbox.values().cloned());
+        for (number, message) in self.state.outbox.iter() {
+            batch.ids.push(MessageId::Outbox(number));
+            batch.messages.push(message.clone());
+        }
         Ok(batch)
     }
 
     fn message_for(&mut self, id: &AttemptId) -> Step<Option<(Release, Option<String>)>> {
-        let Some(attempt) = self.live.get(id).cloned() else { return Ok(None) };
+        let Some(attempt) = self.state.attempts.get(id).cloned() else { return Ok(None) };
         // An attempt that went out of date before it was sent must not start, as its inputs may be
         // half rewritten. It may have been sent after all, so it ends like one that is running.
         let sendable = self
+            .state
             .job_of(id)
             .zip(self.release_of(&attempt))
             .filter(|_| attempt.phase == Phase::Valid);
@@ -178,35 +178,46 @@ impl Engine {
         let Inputs { outputs, missing } = self.inputs_of(&id.run, job)?;
         release.inputs = outputs;
         release.missing_inputs = missing;
-        self.live.remember(id, |attempt| attempt.missing_inputs = release.missing_inputs.clone());
+        self.state
+            .attempts
+            .remember(id, |attempt| attempt.missing_inputs = release.missing_inputs.clone());
         Ok(Some((release, queue)))
     }
 
     /// Stops the attempts that [`Self::message_for`] will never send.
     pub(super) fn stop_unsendable(&mut self) {
-        let stale = |id: &&AttemptId| {
-            self.live.get(id).is_some_and(|each| !each.sent && each.phase == Phase::Stale)
-        };
-        for id in self.unsent.iter().filter(stale).cloned().collect::<Vec<_>>() {
-            self.stop(&id, crate::Outcome::Stale);
+        let stale = self.state.attempts.unsent().filter(|attempt| attempt.phase == Phase::Stale);
+        for id in stale.map(|attempt| attempt.id.clone()).collect::<Vec<_>>() {
+            self.stop(&id, Outcome::Stale);
         }
     }
 
-    pub(crate) fn mark_sent(&mut self, ticket: &Ticket) {
-        match ticket {
-            Ticket::Attempt(id) => self.live.edit(id, |attempt| attempt.sent = true),
-            Ticket::Outbox(number) => {
-                self.outbox.remove(number);
-                self.rows.delete(keys::outbox(*number));
+    pub(crate) fn mark_sent(&mut self, id: &MessageId) {
+        match id {
+            MessageId::Attempt(id) => self.state.attempts.edit(id, |attempt| attempt.sent = true),
+            MessageId::Outbox(number) => self.state.outbox.remove(*number, &mut self.state.rows),
+        }
+    }
+
+    /// Under `overlap: false`, decides which run of each pipeline may release jobs.
+    pub(super) fn choose_current_runs(&mut self) {
+        let mut pipelines: Vec<_> = match self.agenda.review_overlap {
+            true => self.state.pipelines.without_overlap().iter().cloned().collect(),
+            false => self.state.turn.runs.iter().map(|id| id.pipeline.clone()).collect(),
+        };
+        pipelines.dedup();
+        pipelines.retain(|pipeline| self.state.pipelines.without_overlap().contains(pipeline));
+        for pipeline in pipelines {
+            let current = self.state.current_run(&pipeline);
+            if current.as_ref().is_some_and(|id| self.state.stays_current(id)) {
+                continue;
+            }
+            let next = self.state.next_current_run(&pipeline);
+            if next != current {
+                let start = next.as_ref().map(|id| id.start);
+                self.state.pipelines.edit(&pipeline, |progress| progress.current_run = start);
+                current.iter().chain(&next).for_each(|id| self.state.requeue_run(id));
             }
         }
-    }
-
-    /// Drops what needs no sending any more from the list of unsent attempts.
-    pub(crate) fn prune_unsent(&mut self) {
-        let live = &self.live;
-        self.unsent.retain(|id| {
-            live.get(id).is_some_and(|each| !each.sent && !matches!(each.phase, Phase::Stopping(_)))
-        });
     }
 }

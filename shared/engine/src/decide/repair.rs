@@ -1,22 +1,18 @@
 //! Reruns, and ending jobs by hand.
 
 use tidegate_analysis::graph::Outline;
-use tidegate_model::{JobIx, Name, name, name::family};
-
-use super::{Declined, Work};
-use crate::{
-    JobRef, Origin, Outcome, RunId, Selection,
-    definitions::Manifest,
-    error::Step,
-    state::{Engine, cell::State},
+use tidegate_model::{
+    JobIx, Name,
+    name::{self, family},
 };
+use tidegate_store::{JobRef, Manifest, Origin, Outcome, RunId, State};
 
-#[derive(Clone, Debug)]
-pub(super) struct Redo {
-    pub job: Option<Name>,
-    pub only_failed: bool,
-    pub origin: Origin,
-}
+use super::{
+    Engine,
+    agenda::{Redo, Work},
+    declined::Declined,
+};
+use crate::{Remedy, Selection, Step, parts::cell::Transitions};
 
 fn select(outline: &Outline, job: Option<&Name>) -> Result<Vec<JobIx>, String> {
     let Some(job) = job else { return Ok(outline.job_indexes().collect()) };
@@ -26,21 +22,27 @@ fn select(outline: &Outline, job: Option<&Name>) -> Result<Vec<JobIx>, String> {
 
 impl Engine {
     fn open_outline(&mut self, id: &RunId) -> Result<std::sync::Arc<Outline>, Declined> {
-        if !self.tracks.contains_key(&id.pipeline) {
-            return Err(self.unknown_pipeline(&id.pipeline).into());
+        if !self.state.pipelines.contains(&id.pipeline) {
+            return Err(self.state.unknown_pipeline(&id.pipeline).into());
         }
-        self.load(id)?;
-        let outline = self.run(id).map(|run| run.outline.clone());
+        self.state.load(id)?;
+        let outline = self.state.run(id).map(|run| run.outline.clone());
         Ok(outline.ok_or_else(|| {
-            let (pipeline, period) = (&id.pipeline, self.period_name(id));
-            format!("{pipeline} has no run for {period}; open it with `tidegate start {pipeline} --period {period}`")
+            let (pipeline, period) = (&id.pipeline, self.state.period_name(id));
+            let start = Remedy::Start { pipeline: pipeline.clone(), period: period.clone() };
+            format!(
+                "{pipeline} has no run for {period}; open it with `{}`",
+                self.state.command(&start)
+            )
         })?)
     }
 
     fn describe_selection(&self, selection: &Selection) -> String {
         match &selection.job {
-            Some(job) => self.describe(&selection.run, job),
-            None => format!("{} {}", selection.run.pipeline, self.period_name(&selection.run)),
+            Some(job) => self.state.describe(&selection.run, job),
+            None => {
+                format!("{} {}", selection.run.pipeline, self.state.period_name(&selection.run))
+            }
         }
     }
 
@@ -55,11 +57,12 @@ impl Engine {
         let mut outline = self.open_outline(id)?;
         let mut parts = Vec::new();
         if let Some(number) = version {
-            let manifest = self.stored::<Manifest>(&self.stored_version(number)?.manifest)?;
+            let manifest =
+                self.state.rows.definition::<Manifest>(&self.stored_version(number)?.manifest)?;
             let found = manifest.pipelines.into_iter().find(|(name, _)| *name == id.pipeline);
             let (_, digest) =
                 found.ok_or_else(|| format!("version {number} has no pipeline {}", id.pipeline))?;
-            outline = self.outline(&digest)?;
+            outline = self.state.outline(&digest)?;
             parts.push(Work::Move(id.clone(), number, digest));
         }
         select(&outline, selection.job.as_ref())?;
@@ -69,26 +72,30 @@ impl Engine {
             .iter()
             .filter(|each| !in_this_run(each))
             .try_for_each(|each| self.check_job_exists(each))?;
-        self.agenda.spread.exclude = exclude.to_vec();
+        self.agenda.stale_scope.exclude = exclude.to_vec();
         parts.push(Work::Redo(
             id.clone(),
             Redo { job: selection.job.clone(), only_failed, origin: Origin::Request },
         ));
-        self.then(parts);
+        self.do_next(parts);
         Ok(format!("{} is due again", self.describe_selection(selection)))
     }
 
     /// Restarts jobs. What followed from them goes stale by the usual rule.
     pub(super) fn redo(&mut self, id: &RunId, redo: &Redo) -> Step<()> {
-        self.load(id)?;
-        let Some(run) = self.run(id) else { return Ok(()) };
+        self.state.load(id)?;
+        let Some(run) = self.state.run(id) else { return Ok(()) };
         let (outline, since) = (run.outline.clone(), self.cause_offset(id));
         let mut jobs = select(&outline, redo.job.as_ref()).unwrap_or_default();
         if redo.only_failed && redo.job.is_some() {
             jobs = with_descendants(&outline, jobs);
         }
         let excluded = |job: JobIx| {
-            self.agenda.spread.exclude.iter().any(|each| each.names(&id.pipeline, outline.job(job)))
+            self.agenda
+                .stale_scope
+                .exclude
+                .iter()
+                .any(|each| each.names(&id.pipeline, outline.job(job)))
         };
         jobs.retain(|&job| {
             let named = redo.job.is_some() && !redo.only_failed;
@@ -104,14 +111,16 @@ impl Engine {
             due && !excluded(job)
         });
         // Live work that is under way is not demoted.
-        if !jobs.is_empty() && (redo.origin.is_live() || run.tally.busy == 0) {
+        if !jobs.is_empty() && (redo.origin.is_live() || run.counts.busy == 0) {
             let origin = if run.opening.origin == Origin::Schedule && redo.origin.is_live() {
                 Origin::Schedule
             } else {
                 redo.origin.clone()
             };
-            self.edit_opening(id, |opening| (opening.origin, opening.alerts) = (origin, 0));
-            self.reoffer_run(id);
+            self.state
+                .runs
+                .edit_opening(id, |opening| (opening.origin, opening.alerts) = (origin, 0));
+            self.state.requeue_run(id);
         }
         for job in jobs {
             self.change(id, job, |cell| {
@@ -127,15 +136,17 @@ impl Engine {
     pub(super) fn skip(&mut self, selection: &Selection) -> Result<String, Declined> {
         let id = &selection.run;
         if let (None, Ok(period)) = (&selection.job, self.period_of(id)) {
-            self.load(id)?;
-            if self.run(id).is_none() {
+            self.state.load(id)?;
+            if self.state.run(id).is_none() {
                 self.skip_periods(&id.pipeline, period);
                 self.forget_sources_in(id);
                 return Ok(format!("{} is skipped", self.describe_selection(selection)));
             }
         }
         let message = self.end_jobs(selection, State::Skipped)?;
-        let (Some(run), Some(name)) = (self.run(id), &selection.job) else { return Ok(message) };
+        let (Some(run), Some(name)) = (self.state.run(id), &selection.job) else {
+            return Ok(message);
+        };
         let dependants =
             run.outline.find(name).into_iter().flat_map(|job| run.outline.dependants(job));
         let waits = |job: &&JobIx| {
@@ -143,7 +154,7 @@ impl Engine {
                 && !run.outline.job(**job).always
         };
         if let Some(&blocked) = dependants.into_iter().find(waits) {
-            self.alert_skipped_input(id, blocked, &self.describe(id, name));
+            self.alert_skipped_input(id, blocked, &self.state.describe(id, name));
         }
         Ok(message)
     }
@@ -158,7 +169,7 @@ impl Engine {
         let outline = self.open_outline(id)?;
         // Only imports heed these: an external job can report a failure after it has ended, and a
         // new version can take an unfinished job out of the run.
-        let mut unfinished = self.unfinished_in(id);
+        let mut unfinished = self.state.unfinished_in(id);
         unfinished.retain(|name| {
             let is_named = |named: &Name| named == name || *named == family(name);
             state != State::Cancelled && selection.job.as_ref().is_none_or(is_named)
@@ -175,7 +186,7 @@ impl Engine {
         unfinished
             .iter()
             .for_each(|name| self.accept_unfinished(id, name, |it| it.start == id.start));
-        jobs.retain(|job| self.run(id).is_some_and(|run| changes(run.cell(*job).state)));
+        jobs.retain(|job| self.state.run(id).is_some_and(|run| changes(run.cell(*job).state)));
         let (subject, done) = (
             self.describe_selection(selection),
             match state {
@@ -188,16 +199,20 @@ impl Engine {
             return Err(format!("{subject} has already ended, so nothing was {done}").into());
         }
         for job in jobs {
-            let attempts: Vec<_> =
-                self.live.of_job(id, &outline.job(job).name).map(|each| each.id.clone()).collect();
+            let attempts: Vec<_> = self
+                .state
+                .attempts
+                .of_job(id, &outline.job(job).name)
+                .map(|each| each.id.clone())
+                .collect();
             attempts.iter().for_each(|attempt| self.stop(attempt, Outcome::Cancelled));
             let name = &outline.job(job).name;
             self.note_external_end(id, name);
             if state != State::Cancelled {
                 // The operator takes the table as it is. Skipping one period says nothing of another.
-                attempts
-                    .iter()
-                    .for_each(|it| self.live.edit(it, |attempt| attempt.cut_short = None));
+                attempts.iter().for_each(|it| {
+                    self.state.attempts.edit(it, |attempt| attempt.cut_short = None)
+                });
                 self.accept_unfinished(id, name, |it| {
                     state == State::Succeeded || it.start == id.start
                 });

@@ -1,19 +1,12 @@
 //! Reports that carry a token: which are accepted, and which are refused.
 
 use tidegate_model::{Instant, Report, Status};
-
-use super::Declined;
-use crate::{
-    AttemptRecord, LogEntry, Outcome, Refusal,
-    error::Step,
-    keys,
-    lease::{GRACE, Lease},
-    state::{
-        Engine,
-        live::{Attempt, Consumer, Phase},
-    },
-    token::Token,
+use tidegate_store::{
+    Attempt, AttemptRecord, LEASE_GRACE, LogEntry, Outcome, Phase, Refusal, Token, keys,
 };
+
+use super::{Engine, declined::Declined};
+use crate::Step;
 
 impl Engine {
     pub(super) fn take_result(
@@ -22,8 +15,12 @@ impl Engine {
         token: &str,
         proof: Option<&str>,
     ) -> Result<(), Declined> {
-        let token = self.meta.signer.read(token).map_err(String::from)?;
-        let live = self.live.get(&token.attempt).filter(|attempt| self.token_of(attempt) == token);
+        let token = self.state.head.get().signer.read(token).map_err(String::from)?;
+        let live = self
+            .state
+            .attempts
+            .get(&token.attempt)
+            .filter(|attempt| self.state.token_of(attempt) == token);
         let Some(attempt) = live.cloned() else {
             return Ok(self.take_late_result(report, &token)?);
         };
@@ -58,10 +55,10 @@ impl Engine {
         let started_at = attempt.started_at.or(report.started_at).or(Some(self.agenda.cause_at));
         let log_url = attempt.log_url.clone().or(report.log_url.clone());
         if (started_at, &log_url) != (attempt.started_at, &attempt.log_url) {
-            self.live.edit(&attempt.id, |attempt| {
+            self.state.attempts.edit(&attempt.id, |attempt| {
                 (attempt.started_at, attempt.log_url) = (started_at, log_url)
             });
-            self.turn.runs.insert(attempt.id.run.clone());
+            self.state.turn.runs.insert(attempt.id.run.clone());
         }
     }
 
@@ -73,15 +70,15 @@ impl Engine {
         token: &Token,
         proof: Option<&str>,
     ) -> Step<Option<&'static str>> {
-        if attempt.consumer != Consumer::Worker || !self.host.leases {
+        if !self.state.is_leased(attempt) {
             return Ok(None);
         }
-        let in_time = |expires_at: Instant| self.agenda.cause_at <= expires_at + GRACE;
-        let proven = proof.and_then(|proof| self.meta.signer.read_proof(token, proof));
+        let in_time = |expires_at: Instant| self.agenda.cause_at <= expires_at + LEASE_GRACE;
+        let proven = proof.and_then(|proof| self.state.head.get().signer.read_proof(token, proof));
         if proven.is_some_and(in_time) {
             return Ok(None);
         }
-        Ok(match (self.lease_of(attempt)?, proven) {
+        Ok(match (self.state.lease_of(attempt)?, proven) {
             (None, None) => None,
             (Some(_), None) => {
                 Some("a worker has claimed the attempt, and the result does not carry its lease")
@@ -92,14 +89,10 @@ impl Engine {
         })
     }
 
-    pub(crate) fn lease_of(&self, attempt: &Attempt) -> Step<Option<Lease>> {
-        self.rows.json(&self.meta.signer.lease_key(&self.token_of(attempt)))
-    }
-
     /// A report for an attempt whose outcome is recorded: a repeat, or one to refuse.
     fn take_late_result(&mut self, report: &Report, token: &Token) -> Step<()> {
         let key = keys::attempt(&token.attempt.run, &token.attempt.job, token.attempt.number);
-        let record = self.rows.json::<AttemptRecord>(&key)?;
+        let record = self.state.rows.json::<AttemptRecord>(&key)?;
         let Some(mut record) = record.filter(|record| record.released_at == token.released_at)
         else {
             if report.status != Status::Started {
@@ -119,7 +112,7 @@ impl Engine {
             self.refuse(token, report, &reason);
             record.refused =
                 Some(Refusal { at: self.agenda.cause_at, status: report.status, reason });
-            self.rows.put_json(key, &record);
+            self.state.rows.put_json(key, &record);
         }
         Ok(())
     }
@@ -128,11 +121,11 @@ impl Engine {
         let id = &token.attempt;
         let text = format!(
             "a result for {} attempt {} was refused: {reason}",
-            self.describe(&id.run, &id.job),
+            self.state.describe(&id.run, &id.job),
             id.number
         );
         let body = serde_json::json!({
-            "job": id.job, "period": self.period_name(&id.run), "attempt": id.number, "status": report.status,
+            "job": id.job, "period": self.state.period_name(&id.run), "attempt": id.number, "status": report.status,
         });
         self.log_once(LogEntry {
             body,

@@ -4,46 +4,36 @@ use std::sync::Arc;
 
 use tidegate_analysis::graph::{Graph, Outline};
 use tidegate_model::{Job, JobIx, Millis, name::family};
+use tidegate_store::{CELLS_PER_PAGE, Cell, Counter, Opening, Phase, RunId, State, Verdict, keys};
 
-use super::input_times::Gained;
-use crate::{
-    RunId, Safeguard, Safeguards,
-    error::{Step, all},
-    keys,
-    state::{
-        Engine,
-        cell::{CELLS_PER_PAGE, Cell, Counter, State, Verdict},
-        live::Phase,
-        load::job_named,
-        run::{Opening, Run},
-    },
-};
+use super::{Engine, agenda::Gained};
+use crate::{Run, Safeguard, Safeguards, Step, all, job_named, parts::cell::Transitions};
 
 impl Engine {
     /// Results carry over by name. The move makes none valid that was not, and a result goes stale
     /// if it gains an input that had not succeeded when its attempt began.
     pub(super) fn move_run(&mut self, id: &RunId, version: u32, digest: &str) -> Step<()> {
-        self.load(id)?;
-        if self.run(id).is_none_or(|run| run.opening.definition == digest) {
+        self.state.load(id)?;
+        if self.state.run(id).is_none_or(|run| run.opening.definition == digest) {
             return Ok(());
         }
-        let outline = self.outline(digest)?;
+        let outline = self.state.outline(digest)?;
         all([
-            self.prepare_firsts(&id.pipeline, digest, id.start),
+            self.load_first_runs(&id.pipeline, digest, id.start),
             self.early_reports(id, &outline).map(drop),
-            self.load_all(&self.looking_back_to(id, &outline)),
+            self.state.load_all(&self.looking_back_to(id, &outline)),
         ])?;
         let early = self.early_reports(id, &outline)?;
-        let newcomers = all(outline.jobs.iter().map(|job| self.newcomer(id, job)))?;
-        self.note_firsts(&outline, digest, id.start)?;
-        let Some(old) = self.run(id).cloned() else { return Ok(()) };
+        let added = all(outline.jobs.iter().map(|job| self.cell_of_added_job(id, job)))?;
+        self.record_first_runs(&outline, digest, id.start)?;
+        let Some(old) = self.state.run(id).cloned() else { return Ok(()) };
         let moved = Move::new(&old, outline.clone(), self.cause_offset(id));
-        let cells = moved.recount(moved.carry_over(newcomers, self.host.safeguards));
+        let cells = moved.recount(moved.carry_over(added, self.state.host.safeguards));
         // While the run has its old definition, from which a message to the launcher is made.
         self.void_attempts(id, &outline, &cells);
-        self.detach(id);
+        self.state.detach(id);
         for page in cells.len().div_ceil(CELLS_PER_PAGE)..old.pages() {
-            self.rows.delete(keys::page(id, page));
+            self.state.rows.delete(keys::page(id, page));
         }
         let opening = Opening { version, definition: digest.into(), ..old.opening.clone() };
         self.install(id, Run::new(opening, outline.clone(), cells.clone()));
@@ -70,7 +60,7 @@ impl Engine {
                 }
                 // What needed the whole job went without this shard.
                 None if had_family(&old.outline, job) => {
-                    self.note_change(id, ix, self.has(Safeguard::AddedShard));
+                    self.note_change(id, ix, self.state.has(Safeguard::AddedShard));
                 }
                 // The run had it once, and what used that result must wait for the new one.
                 None if cell.attempts > 0 => self.note_change(id, ix, true),
@@ -78,15 +68,16 @@ impl Engine {
             }
         }
         // A success that was void for want of a shard must not become valid by its removal.
-        for lost in old.outline.job_indexes().filter(|job| moved.places[job.index()].is_none()) {
-            if old.verdict(lost) != Verdict::Good && self.has(Safeguard::VoidSuccess) {
+        for lost in old.outline.job_indexes().filter(|job| moved.positions[job.index()].is_none()) {
+            if old.verdict(lost) != Verdict::Good && self.state.has(Safeguard::VoidSuccess) {
                 let others = outline.find(old.outline.job(lost).family());
                 others.into_iter().for_each(|job| self.note_change(id, job, true));
             }
         }
         self.redo_look_backs(id, &added);
         let stopping = outline.job_indexes().filter(|job| cells[job.index()].stopping);
-        let successors = self.live.void_of_run(id).flat_map(|attempt| self.successors(attempt));
+        let successors =
+            self.state.attempts.void_of_run(id).flat_map(|attempt| self.state.successors(attempt));
         for job in stopping.chain(successors).collect::<Vec<_>>() {
             self.change(id, job, |_| {});
         }
@@ -95,15 +86,19 @@ impl Engine {
     }
 
     /// A job that the run once had and lost goes on counting its attempts and generations.
-    fn newcomer(&self, id: &RunId, job: &Job) -> Step<Cell> {
-        if self.run(id).is_some_and(|run| run.outline.counterpart(job).is_some()) {
+    fn cell_of_added_job(&self, id: &RunId, job: &Job) -> Step<Cell> {
+        if self.state.run(id).is_some_and(|run| run.outline.counterpart(job).is_some()) {
             return Ok(Cell::default());
         }
         let recorded = self
+            .state
             .highest_record(id, &job.name, 1)?
             .map(|record| (record.attempt, record.generation));
-        let out =
-            self.live.of_job(id, &job.name).map(|attempt| (attempt.id.number, attempt.generation));
+        let out = self
+            .state
+            .attempts
+            .of_job(id, &job.name)
+            .map(|attempt| (attempt.id.number, attempt.generation));
         Ok(match out.chain(recorded).max() {
             Some((attempts, generation)) => {
                 Cell { attempts, recorded: attempts, generation: generation + 1, ..Cell::default() }
@@ -113,7 +108,7 @@ impl Engine {
     }
 
     fn void_attempts(&mut self, id: &RunId, outline: &Outline, cells: &[Cell]) {
-        let void = self.live.of_run(id).filter(|attempt| {
+        let void = self.state.attempts.of_run(id).filter(|attempt| {
             let job = job_named(outline, &attempt.id.job);
             attempt.phase == Phase::Valid
                 && job.is_none_or(|job| cells[job.index()].state != State::Running)
@@ -134,19 +129,20 @@ struct Move<'a> {
     old: &'a Run,
     outline: Arc<Outline>,
     /// Each old job's place in the new definition, and each new job's in the old.
-    places: Vec<Option<JobIx>>,
+    positions: Vec<Option<JobIx>>,
     origins: Vec<Option<JobIx>>,
     since: Millis,
 }
 
 impl<'a> Move<'a> {
     fn new(old: &'a Run, outline: Arc<Outline>, since: Millis) -> Self {
-        let places: Vec<_> = old.outline.jobs.iter().map(|job| outline.counterpart(job)).collect();
+        let positions: Vec<_> =
+            old.outline.jobs.iter().map(|job| outline.counterpart(job)).collect();
         let mut origins = vec![None; outline.jobs.len()];
-        for (before, place) in old.outline.job_indexes().zip(&places) {
-            place.inspect(|place| origins[place.index()] = Some(before));
+        for (before, position) in old.outline.job_indexes().zip(&positions) {
+            position.inspect(|position| origins[position.index()] = Some(before));
         }
-        Self { old, outline, places, origins, since }
+        Self { old, outline, positions, origins, since }
     }
 
     /// Whether the job that was at `before` needed the one that is now at `input`.

@@ -1,69 +1,23 @@
 //! From memory to rows, and out of memory.
 
-use std::{collections::BTreeSet, mem};
+use tidegate_store::{Changes, Listing, RunId};
 
-use super::{Engine, cell, ledger::Listing, run::Header};
-use crate::{codec, keys, table::Changes};
+use super::EngineState;
 
 /// Periods kept in memory beyond the active runs, so that a monthly run does not read its hours twice.
 const SPARE_ENTRIES: usize = 2_000;
 const SPARE_CELLS: usize = 200_000;
 
-impl Engine {
+impl EngineState {
     /// The head's body and the rows to commit; `None` if nothing has changed.
     pub(crate) fn take_changes(&mut self) -> Option<(Vec<u8>, Changes)> {
-        let dirty = mem::take(&mut self.dirty);
-        for id in &dirty.runs {
-            let Some(run) = self.entries.get_mut(id).and_then(|entry| entry.run.as_mut()) else {
-                continue;
-            };
-            for page in mem::take(&mut run.dirty_pages) {
-                self.rows.put(
-                    keys::page(id, page),
-                    codec::to_compact(&cell::pack(run.page(page))),
-                    None,
-                );
-            }
-        }
-        for id in &dirty.headers {
-            match self
-                .entries
-                .get(id)
-                .map(|entry| entry.header())
-                .filter(|header| *header != Header::default())
-            {
-                Some(header) => self.rows.put_json(keys::run(id), &header),
-                None => self.rows.delete(keys::run(id)),
-            }
-        }
-        for pipeline in &dirty.ledgers {
-            self.rows.put_json(keys::ledger(pipeline), &self.tracks[pipeline].ledger);
-        }
-        if dirty.controls {
-            self.rows.put_json(keys::controls(), &self.controls);
-        }
-        let live_pages = mem::take(&mut self.live.dirty_pages);
-        for &number in live_pages.range(1..) {
-            match self.live.page(number) {
-                Some(page) => {
-                    self.rows.put(keys::live_attempts(number), codec::to_compact(&page), None)
-                }
-                None => self.rows.delete(keys::live_attempts(number)),
-            }
-        }
+        debug_assert!(self.slots.occupants().eq(self.attempts.iter().map(|attempt| &attempt.id)));
+        self.runs.save(&mut self.rows);
+        self.pipelines.save(&mut self.rows);
+        self.controls.save(&mut self.rows);
+        let head_changed = self.attempts.save(&mut self.rows) | self.head.take_changed();
         let changes = self.rows.take_changes();
-        (dirty.meta || !live_pages.is_empty() || !changes.is_empty())
-            .then(|| (self.head_body(), changes))
-    }
-
-    /// Written as a [`super::load::HeadBody`].
-    pub(crate) fn head_body(&self) -> Vec<u8> {
-        let body = (
-            &self.meta,
-            self.live.page(0).unwrap_or_default(),
-            self.dispatcher.recent_starts(self.now),
-        );
-        postcard::to_stdvec(&body).expect("the head has known lengths")
+        (head_changed || !changes.is_empty()).then(|| (self.head_body(), changes))
     }
 
     /// Drops what the next turn is unlikely to need. Everything must have been committed.
@@ -73,22 +27,27 @@ impl Engine {
         if !self.turn.ticked && !self.turn.relisted {
             return;
         }
-        let tracks = &self.tracks;
-        let is_active = |id: &super::RunId| {
-            tracks.get(&id.pipeline).and_then(|track| track.ledger.runs.get(&id.start))
-                == Some(&Listing::Active)
-        };
-        let spare = self.entries.iter().filter(|(id, _)| !is_active(id));
+        let is_active = |id: &RunId| self.pipelines.listing(id) == Some(Listing::Active);
+        let spare = self.runs.entries().filter(|(id, _)| !is_active(id));
         let sizes: Vec<_> =
             spare.map(|(_, entry)| entry.run.as_ref().map_or(0, |run| run.cells().len())).collect();
         if sizes.len() <= SPARE_ENTRIES && sizes.iter().sum::<usize>() <= SPARE_CELLS {
             return;
         }
-        self.entries.retain(|id, _| is_active(id));
+        self.runs.unload_except(is_active);
         let of_runs =
-            self.entries.values().filter_map(|entry| Some(&entry.run.as_ref()?.opening.definition));
-        let of_tracks = tracks.values().filter_map(|track| Some(&track.active.as_ref()?.digest));
-        let used: BTreeSet<_> = of_runs.chain(of_tracks).collect();
-        self.outlines.retain(|digest, _| used.contains(digest));
+            self.runs.entries().filter_map(|(_, it)| Some(&it.run.as_ref()?.opening.definition));
+        let active = self.pipelines.iter().filter_map(|(_, it)| Some(&it.active.as_ref()?.digest));
+        self.definitions.unload_except(&of_runs.chain(active).collect());
+    }
+
+    /// Written as a [`HeadBody`].
+    pub(crate) fn head_body(&self) -> Vec<u8> {
+        let body = (
+            self.head.get(),
+            self.attempts.page(0).unwrap_or_default(),
+            self.slots.dispatcher().recent_starts(self.now),
+        );
+        postcard::to_stdvec(&body).expect("the head has known lengths")
     }
 }

@@ -4,11 +4,9 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use maud::{Markup, html};
 use tidegate_analysis::forecast::{Level, Status};
-use tidegate_engine::{
-    baselines::{BaselineForecast, Instance},
-    ports::Store,
-};
+use tidegate_insight::baselines::{BaselineForecast, Instance};
 use tidegate_model::{Instant, Millis};
+use tidegate_store::Store;
 
 use crate::{
     Error, Page, Site,

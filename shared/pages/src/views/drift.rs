@@ -2,8 +2,9 @@
 
 use maud::{Markup, html};
 use tidegate_analysis::drift::{Point, Report, Verdict, words};
-use tidegate_engine::{drift, ports::Store};
+use tidegate_insight::drift;
 use tidegate_model::Millis;
+use tidegate_store::Store;
 
 use crate::{
     Error, Page, Site,

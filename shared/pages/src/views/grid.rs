@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use maud::{Markup, html};
-use tidegate_engine::{ports::Store, view::RunView};
+use tidegate_insight::view::RunView;
 use tidegate_model::{Calendar, Millis, Name};
+use tidegate_store::Store;
 
 use crate::{Error, Page, Site, mark::Mark, page::View, words::shortened};
 

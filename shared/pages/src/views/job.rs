@@ -1,12 +1,10 @@
 //! One job: how it stands in a period, why, and its runtimes.
 
 use maud::{Markup, html};
-use tidegate_engine::{
-    Outcome, Selection,
-    ports::Store,
-    view::{AttemptRow, CostRow, CostSource, Stretch, Why},
-};
+use tidegate_engine::Selection;
+use tidegate_insight::view::{AttemptRow, CostRow, CostSource, Stretch, Why};
 use tidegate_model::{Job, Millis, Name};
+use tidegate_store::{Outcome, Store};
 
 use crate::{
     Error, Page, Site,

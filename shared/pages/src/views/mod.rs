@@ -11,7 +11,7 @@ mod run;
 mod why;
 
 use maud::Markup;
-use tidegate_engine::ports::Store;
+use tidegate_store::Store;
 
 use crate::{Error, Page, Site, page::View};
 

@@ -4,11 +4,8 @@ use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 use tidegate_analysis::drift::{Report, Verdict};
-use tidegate_engine::{
-    BackfillState,
-    ports::Store,
-    view::{BackfillRow, JobRow, Overview, PipelineRow},
-};
+use tidegate_insight::view::{BackfillRow, JobRow, Overview, PipelineRow};
+use tidegate_store::{BackfillState, Store};
 
 use super::drift::verdict_badge;
 use crate::{

@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 
 use maud::{Markup, html};
-use tidegate_engine::{
-    ports::Store,
-    view::{JobState, Overview, PoolRow},
-};
+use tidegate_insight::view::{JobState, Overview, PoolRow};
 use tidegate_model::{Calendar, Instant, Millis, Name};
+use tidegate_store::Store;
 
 use crate::{
     Error, Page, Site,

@@ -1,11 +1,9 @@
 //! What holds a job or a run up, and what to type about it.
 
 use maud::{Markup, html};
-use tidegate_engine::{
-    Selection,
-    ports::Store,
-    view::{Cause, Why},
-};
+use tidegate_engine::Selection;
+use tidegate_insight::view::{Cause, Why};
+use tidegate_store::Store;
 
 use crate::{Error, Page, Site, words::count};
 

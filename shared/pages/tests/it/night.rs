@@ -1,8 +1,9 @@
 use std::collections::BTreeSet;
 
-use tidegate_engine::{Command, HoldTarget, JobRef, RunId, Selection};
+use tidegate_engine::{Command, Selection};
 use tidegate_model::{Millis, Release};
 use tidegate_pages::Error;
+use tidegate_store::{HoldTarget, JobRef, RunId};
 
 use crate::{
     attributes, says,

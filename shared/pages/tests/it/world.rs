@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use tidegate_engine::{
-    Command, Envelope, Host, Input, Reader, Releases, Request, Scheduler, drift,
-    memory::{MemoryOutbox, MemoryStore, at_once},
-    ports::Outgoing,
-    upload,
-};
+use tidegate_engine::{Command, Envelope, Host, Input, Releases, Request};
+use tidegate_insight::{Reader, drift};
 use tidegate_model::{Instant, Millis, Project, Release, Report, Status, project::parse_str};
 use tidegate_pages::{Error, Page, Site, Source};
+use tidegate_runtime::Scheduler;
+use tidegate_store::{
+    Outgoing,
+    memory::{MemoryOutbox, MemoryStore, at_once},
+    upload,
+};
 
 /// From a release and its job's estimate: its runtime, and its message if it fails.
 pub type Script = fn(&Release, Millis) -> (Millis, Option<&'static str>);

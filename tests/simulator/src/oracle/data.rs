@@ -1,8 +1,9 @@
 //! Guarantee 1 in terms of the data: a valid result is what its table holds, is the newest that was
 //! reported, and was made after its period had ended and from finished inputs.
 
-use tidegate_engine::{AttemptRecord, view::RunView};
+use tidegate_insight::view::RunView;
 use tidegate_model::{Millis, limits::CLOCK_SKEW};
+use tidegate_store::AttemptRecord;
 
 use super::{Check, Oracle, ensure};
 use crate::{

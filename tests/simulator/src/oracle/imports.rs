@@ -1,6 +1,6 @@
 //! What a BI import with `reads: all` finds in the tables of its sources, in every period.
 
-use tidegate_engine::view::LiveAttempt;
+use tidegate_insight::view::LiveAttempt;
 use tidegate_model::{Instant, Release, limits::CLOCK_SKEW, name::family};
 
 use super::{Check, Facts, Oracle, ensure};
@@ -21,7 +21,7 @@ pub(crate) fn begin_attempt(
     let write = Write {
         partition: Partition {
             job: out.map_or(&release.job, |out| &out.job).clone(),
-            run: tidegate_engine::RunId::new(&release.pipeline, release.period_start),
+            run: tidegate_store::RunId::new(&release.pipeline, release.period_start),
             external: false,
         },
         output_id: release.output_id.clone(),

@@ -1,11 +1,9 @@
 //! Guarantee 1 in the scheduler's own terms: no job is released without its inputs, or beside an
 //! attempt that it must wait for.
 
-use tidegate_engine::{
-    AttemptRecord, Origin, Outcome, RunId,
-    view::{JobState, JobView, LiveAttempt, RunView},
-};
+use tidegate_insight::view::{JobState, JobView, LiveAttempt, RunView};
 use tidegate_model::name::family;
+use tidegate_store::{AttemptRecord, Origin, Outcome, RunId};
 
 use super::{Check, Oracle, ensure, job};
 use crate::{cloud::Cloud, project::JobPlan};

@@ -10,20 +10,24 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use tidegate_engine::{
-    AttemptRecord, Outcome, Reader, RunId,
-    memory::{MemoryStore, at_once},
+use tidegate_insight::{
+    Reader,
     view::{Blocker, JobState, JobView, LiveAttempt, RunView},
 };
 use tidegate_model::{Instant, Name};
+use tidegate_store::{
+    AttemptRecord, Outcome, RunId,
+    memory::{MemoryStore, at_once},
+};
 
 use self::facts::Out;
-pub(crate) use self::{facts::Facts, imports::begin_attempt};
 use crate::{
     Sabotage,
     cloud::Cloud,
     project::{Kind, PIPELINES},
 };
+
+pub(crate) use self::{facts::Facts, imports::begin_attempt};
 
 type Check<T = ()> = Result<T, String>;
 
@@ -45,7 +49,7 @@ fn ensure(holds: bool, violation: impl FnOnce() -> String) -> Check {
     if holds { Ok(()) } else { Err(violation()) }
 }
 
-fn read<T>(future: impl Future<Output = Result<T, tidegate_engine::Error>>) -> Check<T> {
+fn read<T>(future: impl Future<Output = Result<T, tidegate_store::Error>>) -> Check<T> {
     at_once(future).map_err(|error| error.to_string())
 }
 

@@ -5,7 +5,7 @@ mod yaml;
 
 use std::collections::BTreeSet;
 
-use tidegate_engine::view::RunView;
+use tidegate_insight::view::RunView;
 use tidegate_model::{Instant, Millis, name::family};
 
 /// Name and period. The first tiles the second.

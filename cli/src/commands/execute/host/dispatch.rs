@@ -12,10 +12,10 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use tidegate_engine::ports::{Outbox, Outgoing};
 use tidegate_launch::Orders;
 use tidegate_local::runner::{Runner, STOP_GRACE, Stop};
 use tidegate_model::{Alert, Instant, Release, Report, Status, message::Work};
+use tidegate_store::{Outbox, Outgoing};
 
 use super::Options;
 

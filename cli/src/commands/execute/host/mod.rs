@@ -19,16 +19,20 @@ use std::{
 use anyhow::{Context, Result, bail};
 use futures::executor::block_on;
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
-use tidegate_engine::{Command, Envelope, Error, Input, Reader, Releases, Scheduler, Turn, drift};
+use tidegate_engine::{Command, Envelope, Input, Releases};
+use tidegate_insight::{Reader, drift};
 use tidegate_local::{
     Bell, Identity, SqliteStore, StateFolder, now,
     runner::{Runner, STOP_GRACE, Stop},
 };
 use tidegate_model::{Instant, Millis, Name, Project};
+use tidegate_runtime::{Scheduler, Turn};
+use tidegate_store::Error;
 
 use self::dispatch::{Dispatch, Outlet};
-pub use self::progress::Progress;
 use crate::backend::{self, Embedded};
+
+pub use self::progress::Progress;
 
 /// As on a stack. It also bounds the harm of a clock that jumps, as after a laptop's sleep.
 const TICK_EVERY: Millis = Millis::minutes(1);
@@ -83,7 +87,7 @@ impl Host {
         // With a handler, passing a file size limit is an error from `write` and not sudden death.
         signal_hook::flag::register(SIGXFSZ, Arc::default())?;
         let (folder, namespace) = (options.embedded.folder(), options.embedded.namespace.clone());
-        progress.aim = options.embedded.aim();
+        progress.target_flags = options.embedded.target_flags();
         let store = folder.create()?;
         let lock = lock::acquire(&folder, command)?;
         let identity = folder.identity();
@@ -130,7 +134,7 @@ impl Host {
     }
 
     pub fn apply(&mut self, project: &Project, open_periods: bool) -> Result<()> {
-        let manifest = block_on(tidegate_engine::upload(&self.store, project))?;
+        let manifest = block_on(tidegate_store::upload(&self.store, project))?;
         self.command(Command::Apply { manifest, open_periods })
     }
 
@@ -291,9 +295,10 @@ impl Host {
     pub fn check_drift(&mut self) {
         let outlet = Outlet(&self.dispatch);
         let checked = block_on(drift::check(&self.store, &outlet, &self.namespace, now()));
-        let troubles = checked.map_or_else(|error| vec![error.to_string()], |it| it.troubles);
+        let troubles = checked.map_or_else(|error| vec![error.to_string()], |it| it.errors);
         let sent = std::mem::take(&mut self.dispatch.get_mut().sent);
-        self.progress.turn(&Turn { troubles, ..Turn::default() }, &sent, || None);
+        self.progress.turn(&Turn::default(), &sent, || None);
+        troubles.iter().for_each(|trouble| self.progress.trouble(trouble));
     }
 
     /// Housekeeping that may as well fail.

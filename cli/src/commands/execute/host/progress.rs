@@ -3,13 +3,15 @@
 use std::{collections::HashMap, io::IsTerminal, time::Duration};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use tidegate_engine::{Outcome, Reader, RunId, Turn};
+use tidegate_insight::Reader;
 use tidegate_local::now;
 use tidegate_model::{Millis, Release};
+use tidegate_runtime::Turn;
+use tidegate_store::{Outcome, RunId};
 
 use super::dispatch::Sent;
 use crate::{
-    backend::Aim,
+    backend::TargetFlags,
     commands::execute::lines,
     output::{Output, note, printable},
 };
@@ -20,7 +22,7 @@ const REPEAT_TROUBLE_AFTER: Duration = Duration::from_secs(60);
 
 pub struct Progress {
     output: Output,
-    pub aim: Aim,
+    pub target_flags: TargetFlags,
     /// A log of days: every line has its time, and every alert is shown.
     is_log: bool,
     bar: Option<ProgressBar>,
@@ -32,10 +34,10 @@ pub struct Progress {
 
 impl Progress {
     pub fn new(output: Output) -> Self {
-        let (aim, period_names) = Default::default();
+        let (target_flags, period_names) = Default::default();
         Self {
             output,
-            aim,
+            target_flags,
             is_log: false,
             bar: None,
             period_names,
@@ -130,9 +132,9 @@ impl Progress {
         }
         // The summary of a `run` tells of failures.
         let alerts = sent.alerts.iter().filter(|alert| self.is_log || alert.kind != "failure");
-        lines.extend(alerts.map(|alert| lines::alert(alert, &self.aim)));
+        lines.extend(alerts.map(|alert| lines::alert(alert, &self.target_flags)));
         lines.extend(sent.releases.iter().filter(|_| self.bar.is_none()).map(lines::started));
         self.print(lines);
-        turn.troubles.iter().for_each(|trouble| self.trouble(trouble));
+        turn.errors.iter().for_each(|trouble| self.trouble(&trouble.to_string()));
     }
 }

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use futures::executor::block_on;
-use tidegate_engine::{AttemptRecord, Command, Reader, RunId, Selection, view::JobState};
+use tidegate_engine::{Command, Selection};
+use tidegate_insight::{Reader, view::JobState};
 use tidegate_model::Name;
+use tidegate_store::{AttemptRecord, RunId};
 
 use super::Host;
 

@@ -8,9 +8,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail};
 use futures::executor::block_on;
-use tidegate_engine::{Command, Reader, Releases, RunId, view::RunView};
+use tidegate_engine::{Command, Releases};
+use tidegate_insight::{Reader, view::RunView};
 use tidegate_local::now;
 use tidegate_model::Millis;
+use tidegate_store::RunId;
 
 use self::summary::Summary;
 use super::host::{Host, Options, Progress};

@@ -6,11 +6,12 @@ use anyhow::Result;
 use console::style;
 use futures::executor::block_on;
 use serde::Serialize;
-use tidegate_engine::{
-    Reader, RunId,
+use tidegate_insight::{
+    Reader,
     view::{Blocker, JobState, JobView, RunView},
 };
 use tidegate_model::{Millis, Name};
+use tidegate_store::RunId;
 
 use super::waits;
 use crate::{
@@ -166,7 +167,7 @@ impl Job {
             log_url: last.and_then(|it| it.log_url),
             waits_for: blockers
                 .iter()
-                .map(|it| waits::describe(reader, &host.progress.aim, view, definition, it))
+                .map(|it| waits::describe(reader, &host.progress.target_flags, view, definition, it))
                 .collect(),
             needs_more_periods: blockers.iter().any(|it| {
                 matches!(it, Blocker::Input { run, .. } | Blocker::Unopened { run, .. } if !ours.contains(run))

@@ -1,16 +1,17 @@
 //! What a job that `run` could not do is waiting for, in words.
 
-use tidegate_engine::{
-    Reader, RunId,
+use tidegate_insight::{
+    Reader,
     view::{Blocker, RunView},
 };
 use tidegate_model::{Job, Kind};
+use tidegate_store::RunId;
 
-use crate::backend::Aim;
+use crate::backend::TargetFlags;
 
 pub fn describe(
     reader: &Reader,
-    aim: &Aim,
+    target_flags: &TargetFlags,
     view: &RunView,
     job: &Job,
     blocker: &Blocker,
@@ -29,11 +30,11 @@ pub fn describe(
         }
         Blocker::Report => format!(
             "its report: `{}`",
-            aim.at(&format!("tidegate post {} --status succeeded", this()))
+            target_flags.append_to(&format!("tidegate post {} --status succeeded", this()))
         ),
         Blocker::Retry { at } => format!("its retry at {at}"),
         Blocker::Paused(by) => {
-            let resume = aim.at(&format!("tidegate resume {}", view.id.pipeline));
+            let resume = target_flags.append_to(&format!("tidegate resume {}", view.id.pipeline));
             format!("`{resume}`, as {} paused it", by.actor)
         }
         Blocker::Held(hold) => format!("the end of a hold by {}", hold.by.actor),
@@ -50,7 +51,7 @@ pub fn describe(
         ),
         Blocker::Import { run, job } => format!("the end of the BI import {}", input(run, job)),
         Blocker::NoConsumer if matches!(job.kind, Kind::Message { .. }) => {
-            let mark_done = aim.at(&format!("tidegate mark-done {}", this()));
+            let mark_done = target_flags.append_to(&format!("tidegate mark-done {}", this()));
             format!("a consumer: run with --messages FILE, or `{mark_done}`")
         }
         Blocker::NoConsumer | Blocker::Pool { obstacle: None, .. } => {

@@ -1,7 +1,8 @@
 //! What a `run` does that its user may not expect.
 
-use tidegate_engine::{Reader, RunId};
+use tidegate_insight::Reader;
 use tidegate_model::{Calendar, Period, Project};
+use tidegate_store::RunId;
 
 use crate::words::some_of;
 

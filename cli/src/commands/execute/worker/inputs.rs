@@ -2,8 +2,8 @@
 
 use anyhow::{Result, bail};
 use tidegate_aws::Stack;
-use tidegate_engine::lease::{LeaseReply, LeaseRequest};
 use tidegate_model::Release;
+use tidegate_runtime::lease::{LeaseReply, LeaseRequest};
 
 /// The inner error is the stack's refusal.
 pub async fn fetch(stack: &Stack, release: &mut Release) -> Result<Result<(), String>> {

@@ -4,9 +4,9 @@ use std::{sync::Mutex, time::Duration};
 
 use anyhow::{Result, bail};
 use tidegate_aws::Stack;
-use tidegate_engine::lease::{LeaseReply, LeaseRequest};
 use tidegate_local::runner::STOP_GRACE;
 use tidegate_model::Millis;
+use tidegate_runtime::lease::{LeaseReply, LeaseRequest};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::warn;

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use anyhow::Result;
 use serde::Serialize;
 use tidegate_analysis::forecast::Level;
-use tidegate_engine::{
+use tidegate_insight::{
     Reader,
     baselines::{BaselineForecast, WhatIf},
 };

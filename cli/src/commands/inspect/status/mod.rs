@@ -7,15 +7,17 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::Serialize;
-use tidegate_engine::{Reader, RunId, view::Overview};
+use tidegate_insight::{Reader, view::Overview};
 use tidegate_model::{Millis, Name};
+use tidegate_store::RunId;
 
-pub use self::prose::holder_line;
 use crate::{
     backend::{Backend, Target, select},
     output::{self, Exit, Output},
     words::relative,
 };
+
+pub use self::prose::holder_line;
 
 const WATCH_FOLDER_EVERY: Duration = Duration::from_secs(1);
 /// Each look at a stack is billed.
@@ -147,7 +149,7 @@ fn describe(status: &Status, args: &Args, backend: &Backend) -> String {
         (_, Some(tick)) => format!(
             "TICKS HAVE STOPPED: the last was stored {}. Type `{}`.",
             relative(tick, overview.now),
-            backend.aim("tidegate doctor")
+            backend.with_flags("tidegate doctor")
         ),
     };
     let stopped =
@@ -155,7 +157,7 @@ fn describe(status: &Status, args: &Args, backend: &Backend) -> String {
     let (top, bottom) =
         if stopped { (scheduler + "\n\n", String::new()) } else { (String::new(), scheduler) };
     let next = prose::worst(overview)
-        .map(|job| format!("Next: {}\n", backend.aim(&job.label().command("why"))));
+        .map(|job| format!("Next: {}\n", backend.with_flags(&job.label().command("why"))));
     let baselines = status.baselines.iter().map(|row| row.line.clone()).collect();
     let sections = prose::sections(overview, baselines, args.period.is_some());
     format!(

@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use tidegate_engine::{
-    BackfillState, Origin,
-    view::{Holder, JobRow, JobState, Overview, PoolRow, RunRow},
-};
+use tidegate_insight::view::{Holder, JobRow, JobState, Overview, PoolRow, RunRow};
 use tidegate_model::Name;
+use tidegate_store::{BackfillState, Origin};
 
 use crate::words::{backfill_line, one_line, relative, section, signed, some_of};
 

@@ -10,8 +10,8 @@ use tidegate_analysis::{
     drift::{Report, Step, words},
     graph::{Graph, Node, Outline},
 };
-use tidegate_engine::ports::Store;
 use tidegate_model::{Millis, Name, Pipeline};
+use tidegate_store::Store;
 
 use self::{
     fold::{Group, fold, inputs},

@@ -1,8 +1,9 @@
 //! Draws a run's lanes.
 
 use maud::{Markup, html};
-use tidegate_engine::{baselines::Instance, ports::Store, view::RunView};
+use tidegate_insight::{baselines::Instance, view::RunView};
 use tidegate_model::{Instant, Millis};
+use tidegate_store::Store;
 
 use super::lanes::{Kind, Lane, Span};
 use crate::{

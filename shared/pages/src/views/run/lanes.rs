@@ -2,12 +2,12 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use tidegate_engine::{
-    AttemptRecord, Outcome,
+use tidegate_insight::{
     baselines::Bar,
     view::{JobState, LiveAttempt, RunView},
 };
 use tidegate_model::{Instant, Millis, Name};
+use tidegate_store::{AttemptRecord, Outcome};
 
 use crate::mark::Mark;
 

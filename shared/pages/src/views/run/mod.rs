@@ -7,13 +7,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use maud::{Markup, html};
 use tidegate_analysis::forecast::{JobRun, Part};
-use tidegate_engine::{
-    AttemptRecord, RunId, Selection,
+use tidegate_engine::Selection;
+use tidegate_insight::{
     baselines::{BaselineForecast, Explanation, Instance, Prediction},
-    ports::Store,
     view::{JobView, RunView},
 };
 use tidegate_model::{Instant, JobIx, Millis, Name};
+use tidegate_store::{AttemptRecord, RunId, Store};
 
 use super::baselines::{level_badge, status_badge};
 use crate::{

@@ -1,0 +1,52 @@
+//! What the engine must know about the program that runs it.
+
+use std::collections::BTreeSet;
+
+use tidegate_model::{Name, launch::Location, limits::DEFAULT_NAMESPACE};
+use tidegate_store::RunId;
+
+use crate::Safeguards;
+
+#[derive(Clone)]
+pub struct Host {
+    pub namespace: Name,
+    /// Unguessable bytes. They become the signing key of a namespace that has none yet.
+    pub entropy: [u8; 32],
+    /// Workers are remote and claim leases. Otherwise the host runs commands itself: it gets
+    /// [`Outgoing::Stop`] for them, and begins with [`crate::Command::Reclaim`].
+    pub leases: bool,
+    /// Whether anything consumes `message` jobs. If not, they stay ready and hold no slot.
+    pub messages: bool,
+    pub releases: Releases,
+    /// The stack's account and region, which a binding by bare name means.
+    pub location: Option<Location>,
+    /// How many missed or backfilled periods one turn opens, which bounds its work and its commit.
+    pub admitted_per_turn: usize,
+    pub safeguards: Safeguards,
+}
+
+impl Host {
+    /// A host that only looks, or only takes commands.
+    pub fn passive(entropy: [u8; 32]) -> Self {
+        Self {
+            namespace: DEFAULT_NAMESPACE.into(),
+            entropy,
+            leases: false,
+            messages: true,
+            releases: Releases::None,
+            location: None,
+            admitted_per_turn: 48,
+            safeguards: Safeguards::default(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Releases {
+    /// A scheduler proper: it also opens periods and admits backfills.
+    All,
+    /// Only the jobs of these runs.
+    Only(BTreeSet<RunId>),
+    /// Nothing is released or sent; that is left to the next active host.
+    None,
+}

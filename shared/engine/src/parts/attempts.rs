@@ -1,0 +1,169 @@
+//! Attempts that have been released and have no outcome yet.
+//!
+//! Invariant: an attempt is offered to its queue again, with the same token, until a commit records
+//! that the queue took it. So it needs no outbox row.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tidegate_model::{Instant, Name};
+use tidegate_store::{Attempt, AttemptId, LivePage, Phase, RunId, codec, keys};
+
+use super::rows::Rows;
+
+/// The first page rides in the head, so with a small pool a release writes no further item.
+const PER_PAGE: usize = 6;
+
+#[derive(Clone, Debug, Default)]
+pub struct Attempts {
+    positions: Vec<Option<Attempt>>,
+    index: BTreeMap<AttemptId, usize>,
+    free: BTreeSet<usize>,
+    /// Those that are stale or stopping.
+    void: BTreeSet<AttemptId>,
+    /// In the order of their release.
+    unsent: Vec<AttemptId>,
+    dirty_pages: BTreeSet<usize>,
+}
+
+impl Attempts {
+    pub(crate) fn from_pages(pages: BTreeMap<usize, LivePage>) -> Self {
+        let mut live = Self::default();
+        for (number, page) in pages {
+            live.positions.resize(number * PER_PAGE, None);
+            live.positions.extend(page.into_iter().take(PER_PAGE));
+        }
+        for (position, attempt) in live.positions.iter().enumerate() {
+            match attempt {
+                Some(attempt) => drop(live.index.insert(attempt.id.clone(), position)),
+                None => drop(live.free.insert(position)),
+            }
+        }
+        let void = live.iter().filter(|attempt| attempt.phase != Phase::Valid);
+        live.void = void.map(|attempt| attempt.id.clone()).collect();
+        let mut unsent: Vec<_> = live.iter().filter(|attempt| !attempt.sent).collect();
+        unsent.sort_by_key(|attempt| attempt.released_at);
+        live.unsent = unsent.into_iter().map(|attempt| attempt.id.clone()).collect();
+        live
+    }
+
+    /// `None` for a page with no attempt.
+    pub(crate) fn page(&self, page: usize) -> Option<&[Option<Attempt>]> {
+        self.positions.chunks(PER_PAGE).nth(page).filter(|page| page.iter().any(Option::is_some))
+    }
+
+    pub(crate) fn insert(&mut self, attempt: Attempt) {
+        debug_assert!(!self.index.contains_key(&attempt.id), "{:?} is released twice", attempt.id);
+        self.unsent.push(attempt.id.clone());
+        let position = self.free.pop_first().unwrap_or_else(|| {
+            self.positions.push(None);
+            self.positions.len() - 1
+        });
+        self.index.insert(attempt.id.clone(), position);
+        self.positions[position] = Some(attempt);
+        self.dirty_pages.insert(position / PER_PAGE);
+    }
+
+    pub(crate) fn remove(&mut self, id: &AttemptId) -> Option<Attempt> {
+        let position = self.index.remove(id)?;
+        self.free.insert(position);
+        self.void.remove(id);
+        self.dirty_pages.insert(position / PER_PAGE);
+        self.positions[position].take()
+    }
+
+    pub fn get(&self, id: &AttemptId) -> Option<&Attempt> {
+        self.positions[*self.index.get(id)?].as_ref()
+    }
+
+    pub(crate) fn edit(&mut self, id: &AttemptId, edit: impl FnOnce(&mut Attempt)) {
+        if let Some(position) = self.index.get(id) {
+            self.dirty_pages.insert(position / PER_PAGE);
+        }
+        self.remember(id, edit);
+    }
+
+    /// An edit that is not worth a write, because it can be found out again.
+    pub(crate) fn remember(&mut self, id: &AttemptId, edit: impl FnOnce(&mut Attempt)) {
+        if let Some(attempt) =
+            self.index.get(id).and_then(|position| self.positions[*position].as_mut())
+        {
+            let was_void = attempt.phase != Phase::Valid;
+            edit(attempt);
+            debug_assert!(!was_void || attempt.phase != Phase::Valid, "{id:?} would count again");
+            self.void.extend((attempt.phase != Phase::Valid).then(|| id.clone()));
+        }
+    }
+
+    pub(crate) fn ids(&self) -> Vec<AttemptId> {
+        self.index.keys().cloned().collect()
+    }
+
+    /// Those that no queue is known to have taken, and that must still be sent.
+    pub fn unsent(&self) -> impl Iterator<Item = &Attempt> {
+        let listed = self.unsent.iter().filter_map(|id| self.get(id));
+        listed.filter(|attempt| !attempt.sent && !matches!(attempt.phase, Phase::Stopping(_)))
+    }
+
+    pub(crate) fn prune_unsent(&mut self) {
+        self.unsent = self.unsent().map(|attempt| attempt.id.clone()).collect();
+    }
+
+    pub(crate) fn send_again(&mut self, id: &AttemptId) {
+        self.edit(id, |attempt| attempt.sent = false);
+        self.unsent.retain(|unsent| unsent != id);
+        self.unsent.push(id.clone());
+    }
+
+    /// Returns whether any page has changed. The first is written with the head.
+    pub(crate) fn save(&mut self, rows: &mut Rows) -> bool {
+        let pages = std::mem::take(&mut self.dirty_pages);
+        for &number in pages.range(1..) {
+            let key = keys::live_attempts(number);
+            match self.page(number) {
+                Some(page) => rows.put(key, codec::to_compact(&page), None),
+                None => rows.delete(key),
+            }
+        }
+        !pages.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Attempt> {
+        self.index.values().filter_map(|position| self.positions[*position].as_ref())
+    }
+
+    fn from(&self, run: &RunId, job: &Name) -> impl Iterator<Item = &Attempt> + use<'_> {
+        let first = AttemptId { run: run.clone(), job: job.clone(), number: 0 };
+        self.index.range(first..).filter_map(|(_, position)| self.positions[*position].as_ref())
+    }
+
+    pub fn of_run<'a>(&'a self, run: &'a RunId) -> impl Iterator<Item = &'a Attempt> {
+        self.from(run, &Name::default()).take_while(move |attempt| attempt.id.run == *run)
+    }
+
+    pub fn of_pipeline<'a>(&'a self, name: &'a Name) -> impl Iterator<Item = &'a Attempt> {
+        let first = RunId::new(name, Instant(i64::MIN));
+        self.from(&first, &Name::default()).take_while(move |each| each.id.run.pipeline == *name)
+    }
+
+    /// The run's attempts whose result will not count, and that may still be working.
+    pub(crate) fn void_of_run<'a>(&'a self, run: &'a RunId) -> impl Iterator<Item = &'a AttemptId> {
+        let first = || AttemptId { run: run.clone(), job: Name::default(), number: 0 };
+        let from = (!self.void.is_empty()).then(|| self.void.range(first()..));
+        from.into_iter().flatten().take_while(move |id| id.run == *run)
+    }
+
+    pub fn of_job<'a>(
+        &'a self,
+        run: &'a RunId,
+        job: &'a Name,
+    ) -> impl Iterator<Item = &'a Attempt> {
+        self.from(run, job)
+            .take_while(move |attempt| attempt.id.job == *job && attempt.id.run == *run)
+    }
+
+    /// The job's attempts whose result would count.
+    pub fn valid(&self, run: &RunId, job: &Name) -> Vec<AttemptId> {
+        let valid = self.of_job(run, job).filter(|attempt| attempt.phase == Phase::Valid);
+        valid.map(|attempt| attempt.id.clone()).collect()
+    }
+}

@@ -1,0 +1,61 @@
+//! The changes of state that one job in one run can make.
+
+use tidegate_model::{Job, Millis};
+use tidegate_store::{Cell, State, Verdict};
+
+pub(crate) trait Transitions {
+    /// Begins a new generation.
+    fn restart(&mut self, since: Millis);
+    fn succeed(&mut self, attempt: u32, has_output: bool);
+    /// Lets a job that has not begun follow its counters.
+    fn settle(&mut self, job: &Job, since: Millis);
+}
+
+impl Transitions for Cell {
+    fn restart(&mut self, since: Millis) {
+        *self = Self {
+            state: State::Waiting,
+            since,
+            failures: 0,
+            generation: self.generation + 1,
+            accepted: 0,
+            stale: self.stale || matches!(self.state, State::Running | State::Succeeded),
+            degraded: false,
+            has_output: false,
+            unchecked: false,
+            ..*self
+        };
+    }
+
+    fn succeed(&mut self, attempt: u32, has_output: bool) {
+        let since = Millis::ZERO;
+        *self = Self {
+            state: State::Succeeded,
+            since,
+            accepted: attempt,
+            stale: false,
+            has_output,
+            ..*self
+        };
+    }
+
+    fn settle(&mut self, job: &Job, since: Millis) {
+        let next = match (self.state, self.inputs()) {
+            (State::Retrying | State::Overdue, Verdict::Good) => return,
+            (State::Retrying, Verdict::Bad) if job.always => return,
+            (State::Waiting | State::Ready | State::Retrying | State::Blocked, inputs) => {
+                match inputs {
+                    Verdict::Pending => State::Waiting,
+                    Verdict::Bad if !job.always => State::Blocked,
+                    _ => State::Ready,
+                }
+            }
+            _ => return,
+        };
+        // A rerun external job keeps the time of the rerun, to tell new reports from old ones.
+        if next != self.state && !(job.is_external() && self.generation > 0) {
+            self.since = if next == State::Ready { since } else { Millis::ZERO };
+        }
+        self.state = next;
+    }
+}

@@ -1,0 +1,123 @@
+//! Each job's priority, and from it the rank with which a ready job is queued.
+//!
+//! Invariant: priorities change only in [`Priorities::recompute`], after which every queued job must
+//! be queued again. New costs therefore wait until a run next opens, not for every event.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use tidegate_analysis::{
+    dispatch::Rank,
+    graph::{Graph, Node},
+    priority::{Goal, Standing, standings},
+};
+use tidegate_model::{Instant, JobIx, Period};
+
+use super::{pipelines::Pipelines, run::Run};
+
+/// A job's priority, and its position in the project's files.
+type Entry = (Standing, u32);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Priorities {
+    graph: Graph,
+    by_node: Vec<Standing>,
+    /// For definitions that are no longer active, by digest.
+    earlier: BTreeMap<String, Vec<Entry>>,
+    alert_times: BTreeMap<(Period, Goal), Instant>,
+    outdated: bool,
+}
+
+impl Priorities {
+    pub(crate) fn new(graph: Graph) -> Self {
+        Self {
+            graph,
+            by_node: Vec::new(),
+            earlier: BTreeMap::new(),
+            alert_times: BTreeMap::new(),
+            outdated: true,
+        }
+    }
+
+    pub(crate) fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    pub(crate) fn is_outdated(&self) -> bool {
+        self.outdated
+    }
+
+    pub(crate) fn note_new_costs(&mut self) {
+        self.outdated = true;
+    }
+
+    pub(crate) fn recompute(&mut self, pipelines: &Pipelines, now: Instant) {
+        self.by_node = compute(&self.graph, pipelines, now);
+        self.earlier.clear();
+        self.alert_times.clear();
+        self.outdated = false;
+    }
+
+    pub(crate) fn of(
+        &mut self,
+        run: &Run,
+        job: JobIx,
+        pipelines: &Pipelines,
+        now: Instant,
+    ) -> Entry {
+        let digest = &run.opening.definition;
+        let active = pipelines[&run.outline.name].active.as_ref();
+        let of_node = |node: Node| (self.by_node[node.index()].clone(), node.0);
+        if let Some(active) = active.filter(|active| active.digest == *digest) {
+            return of_node(self.graph.node(active.position, job));
+        }
+        if !self.earlier.contains_key(digest) {
+            // A job that still exists has today's priority, which counts other pipelines and baselines.
+            let entry = |(job, own): (JobIx, Standing)| {
+                let today = active.and_then(|it| {
+                    Some((it.position, it.outline.counterpart(run.outline.job(job))?))
+                });
+                match today {
+                    Some((position, job)) => of_node(self.graph.node(position, job)),
+                    None => (Standing { baseline_priority: 0, stakes: Vec::new(), ..own }, job.0),
+                }
+            };
+            let own = compute(&Graph::of(vec![run.outline.clone()]), pipelines, now);
+            let entries = run.outline.job_indexes().zip(own).map(entry).collect();
+            self.earlier.insert(digest.clone(), entries);
+        }
+        self.earlier[digest][job.index()].clone()
+    }
+
+    pub(crate) fn rank(
+        &mut self,
+        run: &Run,
+        job: JobIx,
+        pipelines: &Pipelines,
+        now: Instant,
+    ) -> Rank {
+        let (priority, file_order) = self.of(run, job, pipelines, now);
+        let period = run.opening.period;
+        let latest_start = priority.latest_start(period, |goal| {
+            *self.alert_times.entry((period, goal)).or_insert_with(|| {
+                let calendar =
+                    &pipelines[&self.graph.pipelines[goal.pipeline].name].progress.calendar;
+                goal.alert_time(&self.graph, calendar, period)
+            })
+        });
+        Rank {
+            backfill: !run.opening.origin.is_live(),
+            baseline_priority: Reverse(priority.baseline_priority),
+            latest_start,
+            file_order,
+        }
+    }
+}
+
+fn compute(graph: &Graph, pipelines: &Pipelines, now: Instant) -> Vec<Standing> {
+    let mut costs = Vec::with_capacity(graph.len());
+    for outline in &graph.pipelines {
+        let means = &pipelines[&outline.name].means;
+        costs.extend(outline.jobs.iter().map(|job| means.cost(job, now).value));
+    }
+    standings(graph, |node: Node| costs[node.index()])
+}

@@ -1,0 +1,267 @@
+//! Connects the engine to a store: loads the state, fetches the rows that a step lacks, and commits.
+//!
+//! A session is tied to the revision that it loaded. After any error it must be dropped.
+
+use tidegate_model::{Instant, Name};
+use tidegate_store::{
+    Changes, Error, Key, Outbox, RunId, Scan, SendError, Store, Table, keys, revoke_lease,
+};
+
+use crate::{
+    EngineState, Envelope, Halt, Host, Incidents, MonitorOutput, Step, TurnLog,
+    decide::{Engine, expiry::RUNS_PER_SWEEP, release::Batch},
+};
+
+/// A loaded state, and the revision that it came from.
+#[derive(Clone)]
+pub struct Session {
+    pub(crate) engine: Engine,
+    pub(crate) table: Table,
+}
+
+impl Session {
+    pub async fn load(store: &impl Store, host: Host, now: Instant) -> Result<Self, Error> {
+        Self::open(store, host, now, false).await
+    }
+
+    pub(crate) async fn open(
+        store: &impl Store,
+        host: Host,
+        now: Instant,
+        tolerant: bool,
+    ) -> Result<Self, Error> {
+        let mut table = Table::open(store, now, tolerant).await?;
+        let loaded = async {
+            let rows = match table.revision() {
+                Some(_) => table.scan(store, &Scan::partition(keys::LIVE)).await?,
+                None => Vec::new(),
+            };
+            EngineState::new(host, now, table.body()?, rows).map(Engine::new)
+        };
+        let engine = loaded.await;
+        let mut session = Self { engine: check_if_damaged(engine, &table, store).await?, table };
+        session.drive(store, |engine| engine.state.load_active()).await?;
+        session.engine.state.rows.forget();
+        Ok(session)
+    }
+
+    /// Runs a step, fetching the rows that it asks for.
+    pub(crate) async fn drive<T>(
+        &mut self,
+        store: &impl Store,
+        mut step: impl FnMut(&mut Engine) -> Step<T>,
+    ) -> Result<T, Error> {
+        let failure = loop {
+            let mut keys = match step(&mut self.engine) {
+                Ok(value) => return Ok(value),
+                Err(Halt::Missing(keys)) => keys,
+                Err(Halt::Failed(error)) => break error,
+            };
+            keys.sort();
+            keys.dedup();
+            keys.retain(|key| self.engine.state.rows.bytes(key).is_err());
+            if let Err(error) = self.fetch(store, keys).await {
+                break error;
+            }
+        };
+        check_if_damaged(Err(failure), &self.table, store).await
+    }
+
+    async fn fetch(&mut self, store: &impl Store, mut keys: Vec<Key>) -> Result<(), Error> {
+        let revocations: Vec<_> =
+            keys.extract_if(.., |key| key.partition == keys::REVOCATIONS).collect();
+        for key in revocations {
+            let lease = revoke_lease(store, &keys::lease(&key.sort), self.engine.state.now).await?;
+            self.engine.state.rows.supply(keys::lease(&key.sort), Some(lease.clone()));
+            self.engine.state.rows.supply(key, Some(lease));
+        }
+        if !keys.is_empty() {
+            let values = self.table.get(store, &keys).await?;
+            keys.into_iter()
+                .zip(values)
+                .for_each(|(key, value)| self.engine.state.rows.supply(key, value));
+        }
+        Ok(())
+    }
+
+    pub fn state(&self) -> &EngineState {
+        &self.engine.state
+    }
+
+    /// Applies `inputs` in order and fills free slots, in memory. This begins a turn.
+    pub async fn decide(
+        &mut self,
+        store: &impl Store,
+        inputs: &[Envelope],
+        now: Instant,
+        incidents: &mut dyn Incidents,
+    ) -> Result<(), Error> {
+        self.engine.submit(inputs, now);
+        self.drive(store, |engine| engine.decide(incidents)).await
+    }
+
+    /// Records runtimes, and parks runs that have long waited.
+    pub async fn upkeep(&mut self, store: &impl Store) -> Result<(), Error> {
+        self.drive(store, Engine::upkeep).await
+    }
+
+    /// Runs a monitor's check. What it has put out before a missing row is kept.
+    pub async fn monitor(
+        &mut self,
+        store: &impl Store,
+        mut check: impl FnMut(&mut EngineState, &mut MonitorOutput) -> Step<()>,
+    ) -> Result<(), Error> {
+        let step = |engine: &mut Engine| {
+            let mut output = MonitorOutput::default();
+            let checked = check(&mut engine.state, &mut output);
+            engine.record_output(output);
+            checked
+        };
+        self.drive(store, step).await
+    }
+
+    /// Deletes runs that are past their retention.
+    pub async fn expire(&mut self, store: &impl Store) -> Result<(), Error> {
+        for (pipeline, horizon) in self.engine.due_sweeps() {
+            self.sweep(store, &pipeline, horizon).await?;
+        }
+        Ok(())
+    }
+
+    /// The number of the newest alert or stop request that is waiting to be sent.
+    pub fn last_unsent(&self) -> Option<u64> {
+        self.engine.state.outbox.last()
+    }
+
+    /// When a tick would next have something to do.
+    pub fn next_deadline(&self) -> Option<Instant> {
+        self.engine.next_deadline()
+    }
+
+    /// Whether anything that this host releases can still happen without an event from outside.
+    pub fn is_working(&self) -> bool {
+        self.engine.is_working()
+    }
+
+    /// Ends a turn: returns what it did, and frees memory if all of it is `committed`.
+    pub fn end_turn(&mut self, committed: bool) -> TurnLog {
+        if committed {
+            self.engine.state.shrink();
+        }
+        std::mem::take(&mut self.engine.state.turn)
+    }
+
+    /// Fails with [`Error::Moved`] if another writer has committed.
+    pub async fn check_revision(&self, store: &impl Store) -> Result<(), Error> {
+        self.table.check(store).await
+    }
+
+    /// Prepares a copy of the state for a snapshot: hands back every attempt, and erases the signing key.
+    pub async fn seal(
+        &mut self,
+        store: &impl Store,
+        incidents: &mut dyn Incidents,
+    ) -> Result<(), Error> {
+        self.table.record_until(None);
+        self.engine.submit(&[], self.engine.state.now);
+        self.engine.end_epoch();
+        self.drive(store, |engine| engine.decide(incidents)).await
+    }
+
+    /// Commits a snapshot's state and its `live` rows into this empty namespace, under a new signing key.
+    pub async fn restore(
+        mut self,
+        store: &impl Store,
+        mut snapshot: EngineState,
+        live: Changes,
+    ) -> Result<(), Error> {
+        let own = &self.engine.state;
+        let meta = snapshot.head.edit();
+        meta.signer.secret = own.host.entropy;
+        meta.last_tick = Some(own.now);
+        meta.sequence += own.head.get().sequence;
+        self.table.commit(store, snapshot.head_body(), live, own.now).await
+    }
+
+    /// Returns whether there was anything to commit.
+    pub async fn commit(&mut self, store: &impl Store) -> Result<bool, Error> {
+        let now = self.engine.state.now;
+        if let Some(until) = self.engine.state.turn.record_until.take() {
+            self.table.record_until(until);
+        }
+        match self.engine.state.take_changes() {
+            Some((body, changes)) => self.table.commit(store, body, changes, now).await?,
+            None if self.table.has_journal() => self.table.finish_journal(store, now).await?,
+            None => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    /// Returns what the outbox would not take.
+    pub async fn send(
+        &mut self,
+        store: &impl Store,
+        outbox: &impl Outbox,
+    ) -> Result<Vec<SendError>, Error> {
+        let Batch { ids, messages, input_pages } = self.drive(store, Engine::outgoing).await?;
+        if !input_pages.is_empty() {
+            store.write(&input_pages).await?;
+        }
+        let mut refusals = Vec::new();
+        if !messages.is_empty() {
+            for (id, answer) in ids.iter().zip(outbox.send(&messages).await) {
+                match answer {
+                    Ok(()) => self.engine.mark_sent(id),
+                    Err(refusal) => refusals.push(refusal),
+                }
+            }
+        }
+        self.engine.state.attempts.prune_unsent();
+        Ok(refusals)
+    }
+
+    /// Looks through the next of a pipeline's periods that start before `horizon`.
+    async fn sweep(
+        &mut self,
+        store: &impl Store,
+        pipeline: &Name,
+        horizon: Instant,
+    ) -> Result<(), Error> {
+        let from = self.engine.state.pipelines[pipeline].sweep_from.filter(|from| *from < horizon);
+        let key = |start| keys::run(&RunId::new(pipeline, start)).sort;
+        let scan = Scan {
+            from: from.map(key),
+            to: Some(key(horizon)),
+            limit: Some(RUNS_PER_SWEEP + 1),
+            ..Scan::partition(keys::runs(pipeline))
+        };
+        let starts = self
+            .table
+            .scan(store, &scan)
+            .await?
+            .into_iter()
+            .filter_map(|(key, _)| key.sort.parse().ok());
+        let mut periods: Vec<_> = starts
+            .filter(|start| *start < horizon)
+            .map(|start| RunId::new(pipeline, start))
+            .collect();
+        let next_page = periods.get(RUNS_PER_SWEEP).map(|id| id.start);
+        periods.truncate(RUNS_PER_SWEEP);
+        let next = self.drive(store, |engine| engine.expire(&periods)).await?.or(next_page);
+        self.engine.state.pipelines.note_sweep(pipeline, next, self.engine.state.now);
+        Ok(())
+    }
+}
+
+/// Rows of two revisions can look damaged when they are not. If another writer has committed, this
+/// returns [`Error::Moved`] instead, so that the caller reloads.
+async fn check_if_damaged<T>(
+    result: Result<T, Error>,
+    table: &Table,
+    store: &impl Store,
+) -> Result<T, Error> {
+    if let Err(Error::Damaged(_)) = result {
+        table.check(store).await?;
+    }
+    result
+}

@@ -1,0 +1,65 @@
+//! Questions about one live attempt.
+
+use tidegate_model::{Instant, JobIx, Millis, name::family};
+use tidegate_store::{Attempt, AttemptId, Consumer, Lease, Token, keys};
+
+use super::EngineState;
+use crate::{Step, all, job_named};
+
+impl EngineState {
+    pub fn job_of(&self, id: &AttemptId) -> Option<JobIx> {
+        job_named(&self.run(&id.run)?.outline, &id.job)
+    }
+
+    /// An attempt's job or, if the run's version has none of that name, the jobs that replace it.
+    pub(crate) fn successors(&self, attempt: &AttemptId) -> Vec<JobIx> {
+        let Some(run) = self.run(&attempt.run) else { return Vec::new() };
+        let found = run.outline.find(&attempt.job);
+        if found.is_empty() { run.outline.find(family(&attempt.job)) } else { found }
+    }
+
+    pub(crate) fn token_of(&self, attempt: &Attempt) -> Token {
+        Token {
+            namespace: self.host.namespace.clone(),
+            epoch: self.head.get().signer.epoch,
+            attempt: attempt.id.clone(),
+            version: attempt.version,
+            released_at: attempt.released_at,
+        }
+    }
+
+    pub fn output_id(&self, attempt: &Attempt) -> String {
+        self.head.get().signer.output_id(&self.token_of(attempt))
+    }
+
+    /// Whether a worker must claim it with a lease before it starts.
+    pub fn is_leased(&self, attempt: &Attempt) -> bool {
+        self.host.leases && attempt.consumer == Consumer::Worker
+    }
+
+    pub fn lease_of(&self, attempt: &Attempt) -> Step<Option<Lease>> {
+        self.rows.json(&keys::lease(&self.output_id(attempt)))
+    }
+
+    /// When the attempt began, unless it may still be waiting for a worker.
+    pub fn began(&self, attempt: &Attempt) -> Option<Instant> {
+        attempt.started_at.or((!self.is_leased(attempt)).then_some(attempt.released_at))
+    }
+
+    /// After a cold start only its lease says that an attempt has begun.
+    pub fn load_attempt_starts(&mut self) -> Step<()> {
+        let unknown = |attempt: &&Attempt| {
+            attempt.consumer == Consumer::Worker
+                && self.began(attempt).is_none()
+                && self.now - attempt.released_at > CLAIMED_WITHIN
+        };
+        let lease = |attempt: &Attempt| Ok((attempt.id.clone(), self.lease_of(attempt)?));
+        for (id, lease) in all(self.attempts.iter().filter(unknown).map(lease))? {
+            self.attempts
+                .remember(&id, |attempt| attempt.started_at = lease.map(|lease| lease.claimed_at));
+        }
+        Ok(())
+    }
+}
+/// An attempt that was released only just now is not worth reading a lease for.
+const CLAIMED_WITHIN: Millis = Millis::seconds(5);

@@ -1,0 +1,252 @@
+//! Resolves a job's links: its inputs in other runs, and its optional inputs.
+//!
+//! Nothing here is stored. Links are always resolved again from the upstream runs, so neither the
+//! order of events nor a repeated event can matter.
+
+use tidegate_analysis::graph::Outline;
+use tidegate_model::{Instant, JobIx, Link, Name, Period, name::family};
+use tidegate_store::{RunId, Verdict};
+
+use super::EngineState;
+use crate::{Safeguard, Step, all};
+
+/// What stands where a link looks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Found {
+    Job(JobIx),
+    /// Or opened early, while the run that needs it was not.
+    Unopened,
+    /// The run's version has no such job.
+    NoSuchJob,
+    SkippedPeriod,
+    BeforeSince,
+    /// A look-back that reaches before the job's earliest run, or passes over a skipped one.
+    NotRequired,
+}
+
+/// One job of one run that a link needs.
+#[derive(Clone, Debug)]
+pub struct LinkedInput {
+    pub run: RunId,
+    pub job: Name,
+    /// The link's place in the dependant's `links`.
+    pub link: usize,
+    pub found: Found,
+    pub verdict: Verdict,
+    /// The dependant goes ahead without it.
+    pub missing: bool,
+    pub degraded: bool,
+    pub optional_until: Option<Instant>,
+}
+
+/// Until when a job waits for an optional input.
+#[derive(Clone, Copy, Debug)]
+pub struct OptionalWait {
+    pub stated: Instant,
+    /// A run that opens after the stated time allows an input that is under way the usual span.
+    pub under_way: Instant,
+}
+
+impl EngineState {
+    pub fn optional_wait(&self, id: &RunId, link: &Link) -> Option<OptionalWait> {
+        let (moment, run) = (link.optional_until?, self.run(id)?);
+        let (period, opened_at) = (run.opening.period, run.opening.opened_at);
+        let stated =
+            run.outline.when(moment, &self.pipelines.get(&id.pipeline)?.progress.calendar, period);
+        let late = opened_at + (stated - run.outline.opens(period));
+        Some(OptionalWait { stated, under_way: if opened_at > stated { late } else { stated } })
+    }
+
+    /// The upstream periods that a link of a job with this period needs.
+    pub fn linked_periods(&self, pipeline: &Name, period: Period, link: &Link) -> Vec<Period> {
+        let (Some(own), Some(upstream)) =
+            (self.pipelines.get(pipeline), self.pipelines.get(&link.pipeline))
+        else {
+            return vec![period];
+        };
+        let period =
+            if link.back == 0 { period } else { own.progress.calendar.back(period, link.back) };
+        if link.pipeline == *pipeline {
+            vec![period]
+        } else {
+            upstream.progress.calendar.inputs(period, link.matching)
+        }
+    }
+
+    /// Everything that a job's links need, as it stands now.
+    pub fn linked_inputs(&mut self, id: &RunId, job: JobIx) -> Step<Vec<LinkedInput>> {
+        let Some(run) = self.run(id) else { return Ok(Vec::new()) };
+        let (outline, period) = (run.outline.clone(), run.opening.period);
+        let is_early = run.opening.early;
+        let mut steps = Vec::new();
+        for (position, link) in outline.job(job).links.iter().enumerate() {
+            let look_back = link.back > 0 && link.pipeline == id.pipeline;
+            for upstream in self.linked_periods(&id.pipeline, period, link) {
+                let found = self.find(link, upstream, look_back, is_early);
+                let evaluate = |(run, found)| LinkedInput {
+                    link: position,
+                    ..self.evaluate(id, link, run, found)
+                };
+                steps.push(found.map(|found| found.into_iter().map(evaluate).collect::<Vec<_>>()));
+            }
+        }
+        Ok(all(steps)?.concat())
+    }
+
+    /// What a link finds in one upstream period and, for a look-back, in those that it steps to.
+    pub fn find(
+        &mut self,
+        link: &Link,
+        mut period: Period,
+        look_back: bool,
+        for_early_run: bool,
+    ) -> Step<Vec<(RunId, Found)>> {
+        let mut found = Vec::new();
+        loop {
+            let id = RunId::new(&link.pipeline, period.start);
+            self.load(&id)?;
+            if !for_early_run && self.run(&id).is_some_and(|run| run.opening.early) {
+                found.push((id, Found::Unopened));
+                return Ok(found);
+            }
+            let here = self.find_in(&id, period, link);
+            let skipped = |found: &Found| match found {
+                Found::Job(job) => self.run(&id).is_some_and(|run| run.cell(*job).is_skipped()),
+                other => matches!(other, Found::SkippedPeriod | Found::NoSuchJob),
+            };
+            let step_over = here.iter().all(skipped);
+            if !look_back || !(step_over || here == [Found::Unopened]) {
+                found.extend(here.into_iter().map(|each| (id.clone(), each)));
+                return Ok(found);
+            }
+            let before_first = self.first_run(link)?.is_none_or(|first| period.start < first);
+            found.push((
+                id,
+                if before_first || step_over { Found::NotRequired } else { Found::Unopened },
+            ));
+            if before_first || !step_over {
+                return Ok(found);
+            }
+            let progress = &self.pipelines[&link.pipeline].progress;
+            let gap = progress.skipped.around(period.start).unwrap_or(period);
+            let earlier = progress.calendar.last_ended_by(gap.start);
+            if earlier.start >= period.start {
+                return Ok(found);
+            }
+            period = earlier;
+        }
+    }
+
+    fn find_in(&self, id: &RunId, period: Period, link: &Link) -> Vec<Found> {
+        let Some(run) = self.run(id) else {
+            return vec![match self.pipelines.get(&id.pipeline).map(|tracked| &tracked.progress) {
+                Some(progress) if progress.precedes_since(period) => Found::BeforeSince,
+                Some(progress) if progress.skipped.around(period.start).is_some() => {
+                    Found::SkippedPeriod
+                }
+                _ => Found::Unopened,
+            }];
+        };
+        let jobs = self.find_linked(&run.outline, link);
+        if jobs.is_empty() {
+            vec![Found::NoSuchJob]
+        } else {
+            jobs.into_iter().map(Found::Job).collect()
+        }
+    }
+
+    /// The job that a link names, or its shards, in one version of the upstream.
+    pub(crate) fn find_linked(&self, outline: &Outline, link: &Link) -> Vec<JobIx> {
+        let mut found = self.names_of(link).into_iter().map(|name| outline.find(&name));
+        found.find(|jobs| !jobs.is_empty()).unwrap_or_default()
+    }
+
+    /// The name that a link uses, and the job's other names.
+    fn names_of(&self, link: &Link) -> Vec<Name> {
+        let mut names = vec![link.job.clone()];
+        if let Some(outline) = self.active(&link.pipeline).map(|active| &active.outline)
+            && let Some(job) = outline.find(&link.job).first().map(|job| outline.job(*job))
+            && !job.renamed_from.is_empty()
+        {
+            names.extend([job.family()].into_iter().chain(&job.renamed_from).cloned());
+        }
+        names
+    }
+
+    /// The start of the job's earliest run, counting missed periods that are still to be opened.
+    fn first_run(&mut self, link: &Link) -> Step<Option<Instant>> {
+        let first_runs = self.pipelines.first_runs(&link.pipeline, &self.rows)?;
+        let missed = self
+            .pipelines
+            .get(&link.pipeline)
+            .and_then(|tracked| tracked.progress.missed.iter().next());
+        let missed =
+            missed.filter(|_| self.has(Safeguard::MissedLookBack)).map(|missed| missed.start);
+        Ok(self
+            .names_of(link)
+            .iter()
+            .filter_map(|name| first_runs.get(name).copied())
+            .chain(missed)
+            .min())
+    }
+
+    fn evaluate(&self, reader: &RunId, link: &Link, run: RunId, found: Found) -> LinkedInput {
+        let mut input = LinkedInput {
+            run,
+            job: link.job.clone(),
+            link: 0,
+            found,
+            verdict: Verdict::Good,
+            missing: false,
+            degraded: false,
+            optional_until: None,
+        };
+        let (mut under_way, mut being_redone) = (false, false);
+        match (found, self.run(&input.run)) {
+            (Found::Job(ix), Some(run)) => {
+                let (cell, job) = (run.cell(ix), run.outline.job(ix));
+                (input.job, input.verdict) = (job.name.clone(), run.verdict(ix));
+                // Along a look-back, one degraded period would mark every later one.
+                input.degraded = cell.degraded && link.back == 0;
+                under_way = input.verdict == Verdict::Pending && !job.is_external();
+                being_redone = input.verdict == Verdict::Pending && cell.stale;
+            }
+            (Found::BeforeSince, _) => input.missing = link.pipeline != reader.pipeline,
+            (Found::NotRequired, _) => {}
+            (Found::SkippedPeriod, _) => input.verdict = Verdict::Bad,
+            _ => input.verdict = Verdict::Pending,
+        }
+        if let Some(optional_wait) =
+            self.optional_wait(reader, link).filter(|_| input.verdict != Verdict::Good)
+        {
+            let until = if under_way { optional_wait.under_way } else { optional_wait.stated };
+            input.optional_until = Some(until);
+            input.missing = self.now >= until && !being_redone;
+            input.verdict = if input.missing { Verdict::Good } else { Verdict::Pending };
+        }
+        input.degraded |= input.missing;
+        input
+    }
+
+    /// The jobs of `reader` that have a link to one of these jobs of `id`, each with that job.
+    pub(crate) fn linked_jobs(
+        &self,
+        reader: &RunId,
+        id: &RunId,
+        inputs: impl Iterator<Item = JobIx>,
+    ) -> Vec<(JobIx, JobIx)> {
+        let linked = self.run(reader).and_then(|run| run.outline.linked_to(&id.pipeline));
+        let Some((linked, upstream)) = linked.zip(self.run(id)) else { return Vec::new() };
+        let active = self.active(&id.pipeline).map(|active| &active.outline);
+        let mut found = Vec::new();
+        for input in inputs {
+            let then = upstream.outline.job(input);
+            let now = active.and_then(|active| Some(active.job(active.counterpart(then)?)));
+            let jobs = [then].into_iter().chain(now);
+            let names = jobs.flat_map(|job| job.renamed_from.iter().chain([job.family()]));
+            let readers = names.filter_map(|name| linked.get(family(name))).flatten();
+            found.extend(readers.map(|job| (*job, input)));
+        }
+        found
+    }
+}

@@ -1,0 +1,101 @@
+//! `overlap: false`: only the jobs of a pipeline's current run are released.
+//!
+//! A run stays current until it has ended. It gives way sooner only while it has nothing to do and
+//! waits for other runs, since one of those may be a run of this pipeline that waits for its turn.
+
+use tidegate_model::{Instant, Name};
+use tidegate_store::{BackfillState, Listing, Origin, RunId};
+
+use super::EngineState;
+use crate::{Releases, Run, Safeguard};
+
+impl EngineState {
+    /// By the run's own definition or by today's, so that a rerun of an old period obeys it too.
+    pub fn forbids_overlap(&self, id: &RunId) -> bool {
+        let own = self.run(id).map(|run| &run.outline);
+        let active = self.active(&id.pipeline).map(|active| &active.outline);
+        own.into_iter().chain(active).any(|outline| !outline.overlap)
+    }
+
+    pub fn waits_for_turn(&self, id: &RunId) -> bool {
+        let is_exempt = |run: &Run| {
+            !self.has(Safeguard::OverlapOnRedo) && run.cells().iter().any(|it| it.generation > 0)
+        };
+        self.pipelines.without_overlap().contains(&id.pipeline)
+            && self.forbids_overlap(id)
+            && self.current_run(&id.pipeline).as_ref() != Some(id)
+            && !self.run(id).is_some_and(is_exempt)
+    }
+
+    pub fn current_run(&self, pipeline: &Name) -> Option<RunId> {
+        Some(RunId::new(pipeline, self.pipelines.get(pipeline)?.progress.current_run?))
+    }
+
+    pub(crate) fn stays_current(&self, id: &RunId) -> bool {
+        let Some(run) = self.run(id).filter(|run| !run.has_ended()) else { return false };
+        self.attempts.of_run(id).next().is_some()
+            || (self.may_work(id, run) && (run.counts.busy > 0 || !run.waits_for_other_runs()))
+    }
+
+    /// Live work goes first, so that a long backfill lets it in between two of its runs.
+    pub(crate) fn next_current_run(&self, pipeline: &Name) -> Option<RunId> {
+        let listed = self.pipelines.get(pipeline)?.progress.runs.iter();
+        let active = listed.filter(|(_, listing)| **listing == Listing::Active);
+        [false, true].into_iter().find_map(|backfill| {
+            active.clone().map(|(start, _)| RunId::new(pipeline, *start)).find(|id| {
+                let wants_turn = |run: &Run| {
+                    run.counts.busy > 0 && is_backfill(run) == backfill && self.may_work(id, run)
+                };
+                self.run(id).is_some_and(wants_turn)
+                    && self.forbids_overlap(id)
+                    && self.run_in_the_way(id).is_none()
+            })
+        })
+    }
+
+    /// The start of a run that one which is not current waits for.
+    pub fn run_ahead(&self, id: &RunId) -> Option<Instant> {
+        let current =
+            self.current_run(&id.pipeline).filter(|it| it != id && self.stays_current(it));
+        current.map(|current| current.start).or_else(|| self.run_in_the_way(id))
+    }
+
+    /// Another run that has an attempt out, or an earlier one that must end first.
+    fn run_in_the_way(&self, id: &RunId) -> Option<Instant> {
+        let (run, progress) = (self.run(id)?, &self.pipelines.get(&id.pipeline)?.progress);
+        let previous = progress.calendar.previous(run.opening.period).start;
+        let goes_first = |(start, listing): &(&Instant, &Listing)| {
+            let other = RunId::new(&id.pipeline, **start);
+            let Some(earlier) = self.run(&other) else { return **listing == Listing::Parked };
+            // A long backfill would otherwise hold up every live run.
+            let binds = is_backfill(run) || !is_backfill(earlier) || other.start == previous;
+            // Its import, or an import that it needs, may wait for a job of this very run.
+            let waits_for_source = earlier.counts.busy == 0
+                && (earlier.counts.held_imports > 0
+                    || (self.retries_a_source(id) && earlier.waits_for_other_runs()));
+            binds && !earlier.has_ended() && !waits_for_source && !self.is_out_of_scope(&other)
+        };
+        let earlier = progress.runs.range(..id.start).rev();
+        let mut earlier = earlier.filter(|(_, listing)| **listing != Listing::Unsuccessful);
+        let mut working = self.attempts.of_pipeline(&id.pipeline).map(|each| each.id.run.start);
+        let missed = progress.missed.iter().next().map(|missed| missed.start);
+        (earlier.find(goes_first).map(|(start, _)| *start))
+            .or_else(|| working.find(|start| *start != id.start))
+            .or(missed.filter(|start| *start < id.start))
+    }
+
+    fn may_work(&self, id: &RunId, run: &Run) -> bool {
+        let is_paused = matches!(&run.opening.origin, Origin::Backfill(name)
+            if self.controls().backfill(name).is_some_and(|it| it.state == BackfillState::Paused));
+        !is_paused && !self.is_out_of_scope(id)
+    }
+
+    /// A run that this host will not advance cannot overlap with anything.
+    pub(crate) fn is_out_of_scope(&self, id: &RunId) -> bool {
+        matches!(&self.host.releases, Releases::Only(runs) if !runs.contains(id))
+    }
+}
+
+fn is_backfill(run: &Run) -> bool {
+    matches!(run.opening.origin, Origin::Backfill(_))
+}

@@ -1,0 +1,152 @@
+//! Which jobs wait in the dispatcher's queues, and which have a timer.
+//!
+//! Both follow from the stored state, so they are rebuilt whenever a run comes into memory.
+
+use tidegate_analysis::{dispatch::Rank, priority::Standing};
+use tidegate_model::{Instant, JobIx, Kind, Name};
+use tidegate_store::{
+    AttemptId, Attribution, BackfillState, Hold, HoldTarget, Origin, Race, RunId, State, Verdict,
+};
+
+use super::EngineState;
+use crate::Run;
+
+#[derive(Clone, Copy, Debug)]
+pub enum NotQueued<'a> {
+    Paused(&'a Attribution),
+    Held(&'a Hold),
+    BackfillPaused(&'a Name),
+    /// `overlap: false`.
+    PreviousRun,
+    /// An attempt that no longer counts may still be writing.
+    EarlierAttempt,
+    /// A BI import waits for an external source that has reported its start.
+    StartedSource,
+    NotThisHost,
+}
+
+impl EngineState {
+    /// When time alone next changes the job.
+    pub fn timer(&self, id: &RunId, ix: JobIx) -> Option<Instant> {
+        let run = self.run(id)?;
+        let (cell, job) = (run.cell(ix), run.outline.job(ix));
+        let since = cell.since_at(run.opening.opened_at);
+        match cell.state {
+            State::Retrying => Some(since),
+            // In an early run, no report can count until the period has ended.
+            State::Ready | State::Running if job.is_external() => {
+                Some(since.max(run.opening.period.end) + job.timeout)
+            }
+            State::Waiting if cell.links.pending > 0 => {
+                let ends = job.links.iter().filter_map(|link| self.optional_wait(id, link));
+                ends.flat_map(|end| [end.stated, end.under_way]).filter(|end| *end > since).min()
+            }
+            _ => None,
+        }
+    }
+
+    /// Sets the timers and offers of a run that has come into memory.
+    pub(crate) fn attach(&mut self, id: &RunId) {
+        let Some(run) = self.run(id) else { return };
+        let outline = run.outline.clone();
+        self.pipelines.note_overlap(&outline);
+        self.attach_sources(id);
+        for job in outline.job_indexes() {
+            self.runs.move_timer(id, job, None, self.timer(id, job));
+        }
+        self.requeue_run(id);
+    }
+
+    pub(crate) fn requeue_run(&mut self, id: &RunId) {
+        let Some(run) = self.run(id).filter(|run| run.counts.busy > 0) else { return };
+        let candidate = |job: &JobIx| matches!(run.cell(*job).state, State::Ready | State::Running);
+        for job in run.outline.job_indexes().filter(candidate).collect::<Vec<_>>() {
+            self.requeue(id, job);
+        }
+    }
+
+    /// Puts a job in the dispatcher's line if it belongs there, and otherwise takes it out.
+    pub(crate) fn requeue(&mut self, id: &RunId, job: JobIx) {
+        self.slots.dequeue(id, job);
+        if !self.wants_slot(id, job) || self.why_not_queued(id, job).is_some() {
+            return;
+        }
+        let Some(run) = self.run(id) else { return };
+        let outline = run.outline.clone();
+        let access = self.access(&id.pipeline, &run.opening.definition, outline.job(job));
+
+        let rank = self.rank(id, job);
+        self.slots.enqueue(id, job, &outline.job(job).uses, &access, rank);
+    }
+
+    fn wants_slot(&self, id: &RunId, ix: JobIx) -> bool {
+        let Some(run) = self.run(id) else { return false };
+        let job = run.outline.job(ix);
+        match run.cell(ix).state {
+            State::Ready => !job.is_external(),
+            // An earlier period may have opened since the first attempt began.
+            State::Running if run.cell(ix).inputs() == Verdict::Good => {
+                self.attempts.of_job(id, &job.name).any(|attempt| attempt.race == Race::Wanted)
+                    && self.has_quiet_sources(id, ix)
+            }
+            _ => false,
+        }
+    }
+
+    /// What keeps a ready job out of line.
+    pub fn why_not_queued(&self, id: &RunId, ix: JobIx) -> Option<NotQueued<'_>> {
+        let run = self.run(id)?;
+        let job = run.outline.job(ix);
+        if let Some(paused) = &self.pipelines.get(&id.pipeline)?.progress.paused {
+            return Some(NotQueued::Paused(paused));
+        }
+        let holds = |hold: &&Hold| matches!(&hold.target, HoldTarget::Job(held) if held.names(&id.pipeline, job));
+        if let Some(hold) = self.controls().holds.iter().find(holds) {
+            return Some(NotQueued::Held(hold));
+        }
+        if let Origin::Backfill(name) = &run.opening.origin
+            && let Some(backfill) = self.controls().backfill(name)
+            && backfill.state == BackfillState::Paused
+            && backfill.under_way.contains(&id.start)
+        {
+            return Some(NotQueued::BackfillPaused(name));
+        }
+        if self.waits_for_turn(id) {
+            return Some(NotQueued::PreviousRun);
+        }
+        // Any job of a new version may be the successor of one that it no longer has.
+        let precedes = |it: &AttemptId| it.job == job.name || self.job_of(it).is_none();
+        if self.attempts.void_of_run(id).any(precedes) {
+            return Some(NotQueued::EarlierAttempt);
+        }
+        if job.reads_all_periods() && self.started_source(id, ix).is_some() {
+            return Some(NotQueued::StartedSource);
+        }
+        let elsewhere = self.is_out_of_scope(id);
+        let unheard = !self.host.messages && matches!(job.kind, Kind::Message { .. });
+        (elsewhere || unheard).then_some(NotQueued::NotThisHost)
+    }
+
+    /// Takes a run out of memory, with its timers and queued jobs.
+    pub(crate) fn detach(&mut self, id: &RunId) -> Option<Run> {
+        self.slots.dequeue_run(id);
+        self.runs.take(id)
+    }
+
+    /// Recomputes priorities, and queues every ready job again with its new rank.
+    pub(crate) fn reprioritize(&mut self) {
+        self.priorities.recompute(&self.pipelines, self.now);
+        self.runs.open_ids().iter().for_each(|id| self.requeue_run(id));
+    }
+
+    /// The run must be open and in memory.
+    pub fn priority_of(&mut self, id: &RunId, job: JobIx) -> Standing {
+        let run = self.runs.entry(id).and_then(|entry| entry.run.as_ref());
+        run.map(|run| self.priorities.of(run, job, &self.pipelines, self.now).0).unwrap_or_default()
+    }
+
+    pub fn rank(&mut self, id: &RunId, job: JobIx) -> Rank {
+        let run = self.runs.entry(id).and_then(|entry| entry.run.as_ref());
+        run.map(|run| self.priorities.rank(run, job, &self.pipelines, self.now)).unwrap_or_default()
+    }
+}

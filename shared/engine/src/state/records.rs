@@ -1,0 +1,99 @@
+//! Reading the records of ended attempts, and the runtimes that come from them.
+
+use tidegate_analysis::cost::Runtimes;
+use tidegate_model::{JobIx, Name};
+use tidegate_store::{AttemptRecord, Cell, Origin, Outcome, RunId, keys};
+
+use super::EngineState;
+use crate::{Step, all};
+
+impl EngineState {
+    /// The record of a job's standing result, which may be under an earlier name.
+    pub fn accepted_record(&self, id: &RunId, ix: JobIx) -> Step<Option<AttemptRecord>> {
+        let Some(run) = self.run(id).filter(|run| run.cell(ix).accepted > 0) else {
+            return Ok(None);
+        };
+        let job = run.outline.job(ix);
+        let names = [&job.name].into_iter().chain(&job.renamed_from);
+        let records =
+            all(names.map(|name| self.rows.json(&keys::attempt(id, name, run.cell(ix).accepted))))?;
+        Ok(records.into_iter().flatten().next())
+    }
+
+    /// The record with the highest number, looking from attempt `from` on.
+    pub(crate) fn highest_record(
+        &self,
+        id: &RunId,
+        job: &Name,
+        from: u32,
+    ) -> Step<Option<AttemptRecord>> {
+        let mut last = None;
+        for number in from.. {
+            let [this, next] =
+                [number, number + 1].map(|number| self.rows.json(&keys::attempt(id, job, number)));
+            let [this, next] = all([this, next])?.try_into().unwrap_or_default();
+            // One of two racing attempts may still be out, or a renamed job's last one.
+            if this.is_none() && next.is_none() {
+                break;
+            }
+            last = this.or(last);
+        }
+        Ok(last)
+    }
+
+    /// A run's attempts that are not yet in its pipeline's runtimes.
+    pub(crate) fn unrecorded(&self, id: &RunId) -> Step<Vec<(JobIx, AttemptRecord)>> {
+        let Some(run) = self.run(id) else { return Ok(Vec::new()) };
+        let attempts = run.outline.job_indexes().flat_map(|job| {
+            let Cell { recorded, attempts, .. } = run.cell(job);
+            (recorded + 1..=attempts).map(move |number| (job, number))
+        });
+        let read = |(job, number)| {
+            Ok(self
+                .rows
+                .json(&keys::attempt(id, &run.outline.job(job).name, number))?
+                .map(|record| (job, record)))
+        };
+        let history = self.rows.bytes(&keys::runtimes(&id.pipeline)).map(|_| None);
+        Ok(all(attempts.map(read).chain([history]))?.into_iter().flatten().collect())
+    }
+
+    /// Adds attempts of a run to a pipeline's history.
+    pub(crate) fn add_runtimes(
+        &self,
+        runtimes: &mut Runtimes,
+        id: &RunId,
+        records: &[(JobIx, AttemptRecord)],
+    ) {
+        let Some(run) = self.run(id) else { return };
+        for (ix, record) in records {
+            let (job, at) = (run.outline.job(*ix), record.finished_at.min(self.now));
+            let history = runtimes.history_mut(job);
+            match (record.outcome, record.runtime()) {
+                (Outcome::Succeeded, Some(runtime)) => history.successes.record(at, runtime),
+                (outcome, Some(runtime)) if outcome.is_failure() => {
+                    history.failures.record(at, runtime)
+                }
+                _ => {}
+            }
+            // Only a first, scheduled delivery says when the data usually comes.
+            let usual = record.generation == 0 && run.opening.origin == Origin::Schedule;
+            if job.is_external() && record.outcome == Outcome::Succeeded && usual {
+                history.arrivals.record(at, at - run.opening.period.end);
+            }
+        }
+    }
+
+    /// A pipeline's stored runtimes, with the attempts of runs that are still going.
+
+    pub fn runtimes(&self, pipeline: &Name) -> Step<Runtimes> {
+        let mut runs = self.listed(pipeline);
+        runs.retain(|id| self.run(id).is_some_and(|run| run.counts.unrecorded > 0));
+        let records = all(runs.iter().map(|id| self.unrecorded(id)))?;
+        let mut runtimes = self.rows.compact(&keys::runtimes(pipeline))?.unwrap_or_default();
+        runs.iter()
+            .zip(records)
+            .for_each(|(id, records)| self.add_runtimes(&mut runtimes, id, &records));
+        Ok(runtimes)
+    }
+}

@@ -1,0 +1,237 @@
+//! Forecasts and the on-time record, for commands and pages.
+
+use std::collections::BTreeMap;
+
+use tidegate_analysis::{
+    forecast::{
+        Effort, Forecast, JobRun, Latest, Level, Phase, Play, Player, TaskIx, Wait, Workload,
+    },
+    pace::Pace,
+};
+use tidegate_engine::{EngineState, Step, all};
+use tidegate_model::{Instant, Name, name};
+use tidegate_store::{Error, JobRef, Scan, Store, Verdict};
+
+use super::{
+    cause::{Cause, Trouble, at_fault},
+    delay::{Delay, find_delays},
+    instance::{Instance, records},
+    scenario::{Scenario, build_scenario, jobs_of, status_of_period},
+    settle::{instances_of, next_period, watched_pipelines},
+    watch_list::WatchLists,
+};
+use crate::Reader;
+
+/// Changes to try in a forecast. Priorities stay as they are, as they would on the night.
+#[derive(Clone, Debug, Default)]
+pub struct WhatIf {
+    pub slots: Vec<(Name, u32)>,
+    /// How long a job takes in all, in every period.
+    pub runtimes: Vec<(JobRef, Pace)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Prediction {
+    pub now: Instant,
+    /// How many futures were played; with 1, `p90` and `chance` show no spread.
+    pub plays: usize,
+    /// Every unfinished instance, and the next one of each baseline that has none.
+    pub baselines: Vec<BaselineForecast>,
+    /// The unfinished jobs of all open runs, in start order. Their key path leads to the last end.
+    pub open_jobs: Vec<Bar>,
+}
+
+#[derive(Clone, Debug)]
+pub struct BaselineForecast {
+    pub instance: Instance,
+    pub level: Level,
+    /// The median finish. `None` if it cannot finish until someone acts.
+    pub expected: Option<Instant>,
+    pub p90: Option<Instant>,
+    pub chance: f64,
+    /// Mean runtimes along the longest path, as if slots were endless.
+    pub plain: Instant,
+    pub cause: Option<Cause>,
+    pub key_path: Vec<JobRun>,
+    /// The unfinished jobs in scope, in start order.
+    pub jobs: Vec<Bar>,
+}
+
+/// One job, when every job takes its expected time. A time is `None` if it never comes.
+#[derive(Clone, Debug)]
+pub struct Bar {
+    pub job: JobRun,
+    pub ready: Option<Instant>,
+    pub start: Option<Instant>,
+    pub end: Option<Instant>,
+    pub running: bool,
+    pub trouble: Option<Trouble>,
+    pub on_key_path: bool,
+    /// On the key path: the pool that it waits for.
+    pub waits_for: Option<Name>,
+    /// Counted back from the alert time.
+    pub latest: Option<Latest>,
+}
+
+impl Reader {
+    pub async fn forecast(
+        &mut self,
+        store: &impl Store,
+        what_if: &WhatIf,
+    ) -> Result<Prediction, Error> {
+        let scenario = |engine: &mut EngineState| {
+            let instances = current_instances(engine, &mut self.monitor.watch_lists)?;
+            Ok((build_scenario(engine, &mut self.monitor.stats, &instances)?, instances))
+        };
+        let (mut scenario, instances) = self.session.read(store, scenario).await?;
+        what_if.apply(&mut scenario.workload);
+        let forecast =
+            Forecast::new(&Player::new(&scenario.workload), &scenario.targets, Effort::THOROUGH);
+        // A job that is made slower loses no time of its own, so another would get the blame.
+        let known = if what_if.runtimes.is_empty() { Level::Safe } else { Level::Breached };
+        let delays = |engine: &mut EngineState| {
+            find_delays(engine, &self.monitor.stats, &instances, &scenario, &forecast, |_| known)
+        };
+        let delays = self.session.read(store, delays).await?;
+        Ok(predict(self.engine(), instances, &scenario, &forecast, &delays))
+    }
+
+    /// A pipeline's instances that are over, newest first: at most `limit`.
+    pub async fn settled_instances(
+        &mut self,
+        store: &impl Store,
+        pipeline: &str,
+        limit: usize,
+    ) -> Result<Vec<Instance>, Error> {
+        self.json_values(
+            store,
+            Scan { descending: true, limit: Some(limit), ..Scan::partition(records(pipeline)) },
+        )
+        .await
+    }
+}
+
+impl WhatIf {
+    fn apply(&self, workload: &mut Workload) {
+        for (name, slots) in &self.slots {
+            workload.pools.entry(name.clone()).and_modify(|pool| pool.slots = *slots);
+        }
+        for task in workload.tasks_mut() {
+            let Some(job) = &task.job else { continue };
+            let family = name::family(&job.job);
+            let names = |named: &JobRef| {
+                named.pipeline == job.pipeline && (named.job == job.job || named.job == family)
+            };
+            for (_, change) in self.runtimes.iter().filter(|(named, _)| names(named)) {
+                task.runtime.mean = change.apply(task.runtime.mean);
+            }
+        }
+    }
+}
+
+fn current_instances(
+    engine: &mut EngineState,
+    watch_lists: &mut WatchLists,
+) -> Step<Vec<Instance>> {
+    watch_lists.load(engine.rows())?;
+    let watched = watch_lists.iter().flat_map(|(_, list)| &list.instances);
+    let mut instances: Vec<_> = watched.cloned().collect();
+    for pipeline in watched_pipelines(engine) {
+        // Runs that no book has: opened by hand after their time, or with no scheduler running.
+        let open = engine.listed(pipeline).into_iter().filter_map(|id| engine.run(&id));
+        let open = open.filter(|run| run.opening.origin.is_live() && !run.has_ended());
+        let open = open.flat_map(|run| instances_of(engine, pipeline, run.opening.period));
+        let next = next_period(engine, pipeline)
+            .into_iter()
+            .flat_map(|period| instances_of(engine, pipeline, period));
+        for new in open.filter(|new| is_unfinished(engine, new)) {
+            instances.extend((!instances.iter().any(|known| known.is(&new))).then_some(new));
+        }
+        for new in next.filter(|new| is_unfinished(engine, new)) {
+            let ahead = |known: &Instance| {
+                (&known.pipeline, &known.baseline) == (pipeline, &new.baseline)
+                    && known.due >= engine.now()
+            };
+            instances.extend((!instances.iter().any(ahead)).then_some(new));
+        }
+    }
+    all(instances.iter().map(|each| status_of_period(engine, &each.pipeline, each.period)))?;
+    instances.retain(|instance| is_unfinished(engine, instance));
+    instances.sort_by_key(|instance| instance.due);
+    Ok(instances)
+}
+
+fn is_unfinished(engine: &EngineState, instance: &Instance) -> bool {
+    let run = engine.run(&instance.run());
+    jobs_of(engine, instance)
+        .iter()
+        .any(|job| run.is_none_or(|run| run.verdict(*job) != Verdict::Good))
+}
+
+fn predict(
+    engine: &EngineState,
+    instances: Vec<Instance>,
+    scenario: &Scenario,
+    forecast: &Forecast,
+    delays: &[Option<Delay>],
+) -> Prediction {
+    let (workload, play) = (&scenario.workload, &forecast.typical);
+    let baseline = |(place, instance): (usize, Instance)| {
+        let outlook = &forecast.outlooks[place];
+        let latest = |task| outlook.scope.latest(workload, task, instance.alert_at);
+        let path = outlook.own_path().map(|step| (step.task, &step.wait)).collect();
+        BaselineForecast {
+            level: Level::of(outlook.expected, instance.alert_at, instance.due, engine.now()),
+            expected: outlook.expected,
+            p90: outlook.p90,
+            chance: outlook.chance,
+            plain: outlook.scope.plain_finish(workload),
+            cause: at_fault(engine, scenario, play, outlook, delays[place].as_ref()),
+            key_path: outlook
+                .own_path()
+                .filter_map(|step| workload[step.task].job.clone())
+                .collect(),
+            jobs: bars(scenario, play, outlook.scope.tasks(), &path, latest),
+            instance,
+        }
+    };
+    let open = workload.jobs().filter(|(_, job)| engine.run(&(*job).into()).is_some());
+    let open: Vec<_> = open.map(|(task, _)| task).collect();
+    let path = play.key_path(workload, &open);
+    let path = path.iter().map(|step| (step.task, &step.wait)).collect();
+    Prediction {
+        now: engine.now(),
+        plays: forecast.plays,
+        baselines: instances.into_iter().enumerate().map(baseline).collect(),
+        open_jobs: bars(scenario, play, open.into_iter(), &path, |_| None),
+    }
+}
+
+fn bars(
+    scenario: &Scenario,
+    play: &Play,
+    tasks: impl Iterator<Item = TaskIx>,
+    key_path: &BTreeMap<TaskIx, &Wait>,
+    latest: impl Fn(TaskIx) -> Option<Latest>,
+) -> Vec<Bar> {
+    let bar = |ix: TaskIx| {
+        let (task, timing) = (&scenario.workload[ix], play[ix]);
+        Some(Bar {
+            job: task.job.clone()?,
+            ready: timing.ready,
+            start: timing.start,
+            end: timing.end,
+            running: matches!(task.phase, Phase::Running { .. }),
+            trouble: scenario.troubles.get(&ix).copied(),
+            on_key_path: key_path.contains_key(&ix),
+            waits_for: match key_path.get(&ix) {
+                Some(Wait::Slot(pool)) => Some(pool.clone()),
+                _ => None,
+            },
+            latest: latest(ix),
+        })
+    };
+    let mut bars: Vec<_> = tasks.filter_map(bar).collect();
+    bars.sort_by_key(|bar| (bar.start.is_none(), bar.start));
+    bars
+}

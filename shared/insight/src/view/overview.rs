@@ -1,0 +1,374 @@
+//! Where everything stands. The JSON of these types is that of `tidegate status`.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use tidegate_engine::{EngineState, all};
+use tidegate_model::{Instant, Millis, Name};
+use tidegate_store::{
+    AttemptRecord, Attribution, Backfill, BackfillMode, BackfillState, Error, Hold, HoldTarget,
+    Origin, RunId, Store, keys,
+};
+
+use super::{
+    Reader,
+    jobs::{JobState, JobView, LiveAttempt, RunView},
+    naming::{Label, label_of, starts_within},
+};
+
+/// Of finished runs, a pipeline shows at most this many,
+const RECENT_RUNS: usize = 50;
+/// and all pipelines together about this many jobs. Each shows its latest run in any case.
+const RECENT_JOBS: usize = 5_000;
+/// Each message costs a read, so only the newest failures get theirs.
+const MESSAGES_READ: usize = 50;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Overview {
+    pub now: Instant,
+    /// Of the active definitions; 0 before the first.
+    pub version: u32,
+    /// Stored at least every ten minutes on a stack, and never by the embedded store.
+    pub last_tick: Option<Instant>,
+    pub pipelines: Vec<PipelineRow>,
+    /// By pipeline in file order, then oldest first.
+    pub runs: Vec<RunRow>,
+    /// In the order of `runs`, then in file order.
+    pub jobs: Vec<JobRow>,
+    pub pools: Vec<PoolRow>,
+    pub holds: Vec<HoldRow>,
+    pub backfills: Vec<BackfillRow>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct PipelineRow {
+    pub pipeline: Name,
+    /// The active version lacks it.
+    pub retired: bool,
+    pub paused: Option<Attribution>,
+    /// When a period next opens by itself.
+    pub next_opens: Option<Instant>,
+    /// Missed periods are still to be opened.
+    pub catching_up: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct RunRow {
+    pub pipeline: Name,
+    pub period: String,
+    pub start: Instant,
+    pub end: Instant,
+    pub opened_at: Instant,
+    pub origin: Origin,
+    pub early: bool,
+    pub version: u32,
+    pub ended: bool,
+    pub succeeded: bool,
+    /// How many jobs are in each state.
+    pub states: BTreeMap<JobState, usize>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct JobRow {
+    pub pipeline: Name,
+    pub job: Name,
+    pub period: String,
+    pub state: JobState,
+    pub attempts: u32,
+    /// It has a success that counts for what needs it.
+    pub valid: bool,
+    pub bi_import: bool,
+    /// An input has ended without success.
+    pub blocked: bool,
+    /// An earlier result is out of date, and there is no new one yet.
+    pub stale: bool,
+    pub degraded: bool,
+    /// Its success is an operator's word.
+    pub marked_done: bool,
+    /// What its last attempt said, for the newest failures.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct PoolRow {
+    pub pool: Name,
+    pub slots: u32,
+    pub used: u32,
+    /// The jobs in line for it.
+    pub ready: usize,
+    pub held: bool,
+    pub holders: Vec<Holder>,
+}
+
+/// An attempt that holds slots now.
+#[derive(Clone, Debug, Serialize)]
+pub struct Holder {
+    #[serde(flatten)]
+    pub label: Label,
+    pub attempt: u32,
+    pub slots: u32,
+    pub released_at: Instant,
+    /// `None` while no worker has claimed it.
+    pub started_at: Option<Instant>,
+    pub worker: Option<String>,
+    /// False if it went stale or is being stopped.
+    pub counts: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct HoldRow {
+    /// A hold is on a job of a pipeline, or on a pool.
+    pub pipeline: Option<Name>,
+    pub job: Option<Name>,
+    pub pool: Option<Name>,
+    pub until: Option<Instant>,
+    #[serde(flatten)]
+    pub by: Attribution,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct BackfillRow {
+    pub name: Name,
+    pub pipeline: Name,
+    /// Its first and last period.
+    pub from: String,
+    pub to: String,
+    pub mode: BackfillMode,
+    pub max_runs: u32,
+    pub state: BackfillState,
+    pub period_count: usize,
+    pub succeeded: u32,
+    pub failed: u32,
+    /// Periods that its mode had no work for.
+    pub left_alone: u32,
+    pub under_way: usize,
+    #[serde(flatten)]
+    pub by: Attribution,
+}
+
+impl JobRow {
+    pub fn new(run: &RunView, job: &JobView) -> Self {
+        Self {
+            pipeline: run.id.pipeline.clone(),
+            job: job.name.clone(),
+            period: run.period_name.clone(),
+            state: job.state,
+            attempts: job.attempts,
+            valid: job.valid,
+            bi_import: run.pipeline.job(job.index).bi_import,
+            blocked: job.blocked,
+            stale: job.stale,
+            degraded: job.degraded,
+            marked_done: job.state == JobState::Succeeded && job.accepted.is_none(),
+            message: None,
+        }
+    }
+
+    pub fn label(&self) -> Label {
+        let (pipeline, period) = (self.pipeline.clone(), self.period.clone());
+        Label { pipeline, job: Some(self.job.clone()), period }
+    }
+}
+
+impl RunRow {
+    pub fn new(run: &RunView) -> Self {
+        let mut states = BTreeMap::new();
+        run.jobs.iter().for_each(|job| *states.entry(job.state).or_default() += 1);
+        Self {
+            pipeline: run.id.pipeline.clone(),
+            period: run.period_name.clone(),
+            start: run.period.start,
+            end: run.period.end,
+            opened_at: run.opened_at,
+            origin: run.origin.clone(),
+            early: run.early,
+            version: run.version,
+            ended: run.ended,
+            succeeded: run.succeeded,
+            states,
+        }
+    }
+}
+
+impl Holder {
+    pub(super) fn new(engine: &EngineState, attempt: &LiveAttempt, slots: u32) -> Self {
+        Self {
+            label: label_of(engine, &attempt.run, Some(&attempt.job)),
+            attempt: attempt.attempt,
+            slots,
+            released_at: attempt.released_at,
+            started_at: attempt.started_at,
+            worker: attempt.worker.clone(),
+            counts: attempt.counts,
+        }
+    }
+}
+
+impl From<&Hold> for HoldRow {
+    fn from(hold: &Hold) -> Self {
+        let (pipeline, job, pool) = match hold.target.clone() {
+            HoldTarget::Job(job) => (Some(job.pipeline), Some(job.job), None),
+            HoldTarget::Pool(pool) => (None, None, Some(pool)),
+        };
+        Self { pipeline, job, pool, until: hold.until, by: hold.by.clone() }
+    }
+}
+
+impl HoldRow {
+    /// `sales.load` or `pool warehouse`
+    pub fn target(&self) -> String {
+        match self.pipeline.as_ref().zip(self.job.as_ref()) {
+            Some((pipeline, job)) => format!("{pipeline}.{job}"),
+            None => format!("pool {}", self.pool.as_deref().unwrap_or_default()),
+        }
+    }
+}
+
+impl Reader {
+    /// Every unfinished run, each pipeline's latest, and recent ones within a bound.
+    pub async fn current_runs(&mut self, store: &impl Store) -> Result<Vec<RunId>, Error> {
+        let (mut runs, project) = (self.unfinished_runs(), self.project().clone());
+        for pipeline in &project.pipelines {
+            let share = RECENT_JOBS / project.pipelines.len() / pipeline.jobs.len().max(1);
+            let limit = share.clamp(1, RECENT_RUNS);
+            runs.extend(self.runs(store, &pipeline.name, (None, None), limit).await?);
+        }
+        Ok(runs)
+    }
+
+    /// A pipeline's open runs that lie within a span or, if no period does, that start there.
+    pub async fn runs_within(
+        &mut self,
+        store: &impl Store,
+        pipeline: &Name,
+        (from, to): (Instant, Instant),
+    ) -> Result<Vec<RunId>, Error> {
+        let calendar = self.calendar(pipeline).ok();
+        let Some((first, last)) = calendar.and_then(|each| starts_within(each, from, to)) else {
+            return Ok(Vec::new());
+        };
+        let last = last.end - Millis::seconds(1);
+        self.runs(store, pipeline, (Some(first.start), Some(last)), usize::MAX).await
+    }
+
+    /// These runs, in any order and with any repeats, and all that belongs to no run.
+    pub async fn overview(
+        &mut self,
+        store: &impl Store,
+        runs: &[RunId],
+    ) -> Result<Overview, Error> {
+        let names = self.pipeline_names();
+        let places: BTreeMap<_, _> = names.iter().zip(0..).collect();
+        let mut ids = runs.to_vec();
+        ids.sort_by_key(|id| (places.get(&id.pipeline).copied(), id.start));
+        ids.dedup();
+        let runs = self.view(store, &ids).await?;
+        let live = self.live_attempts(store).await?;
+        let jobs = self.job_rows(store, &runs).await?;
+        let engine = self.engine();
+        Ok(Overview {
+            now: engine.now(),
+            version: engine.version().number,
+            last_tick: engine.last_tick(),
+            pipelines: names.iter().map(|name| pipeline_row(engine, name)).collect(),
+            runs: runs.iter().map(RunRow::new).collect(),
+            jobs,
+            pools: pool_rows(engine, &live),
+            holds: engine.controls().holds.iter().map(HoldRow::from).collect(),
+            backfills: self.backfills(),
+        })
+    }
+
+    /// Those under way and the latest that are over, oldest first.
+    pub fn backfills(&self) -> Vec<BackfillRow> {
+        let engine = self.engine();
+        engine.controls().backfills.iter().filter_map(|each| backfill_row(engine, each)).collect()
+    }
+
+    async fn job_rows(
+        &mut self,
+        store: &impl Store,
+        runs: &[RunView],
+    ) -> Result<Vec<JobRow>, Error> {
+        let jobs = || runs.iter().flat_map(|run| run.jobs.iter().map(move |job| (run, job)));
+        let mut rows: Vec<_> = jobs().map(|(run, job)| JobRow::new(run, job)).collect();
+        let mut failed: Vec<_> = jobs()
+            .enumerate()
+            .filter(|(_, (_, job))| matches!(job.state, JobState::Failed | JobState::Retrying))
+            .collect();
+        failed.sort_by_key(|(_, (run, _))| std::cmp::Reverse(run.period.end));
+        failed.truncate(MESSAGES_READ);
+        let read = |engine: &mut EngineState| {
+            all(failed.iter().map(|(_, (run, job))| {
+                engine.rows().json::<AttemptRecord>(&keys::attempt(
+                    &run.id,
+                    &job.name,
+                    job.attempts,
+                ))
+            }))
+        };
+        for ((row, _), record) in failed.iter().zip(self.session.read(store, read).await?) {
+            rows[*row].message = record
+                .map(|record| record.message.unwrap_or_else(|| record.outcome.describe().into()));
+        }
+        Ok(rows)
+    }
+}
+
+fn pipeline_row(engine: &EngineState, name: &Name) -> PipelineRow {
+    let tracked = &engine.pipelines()[name];
+    PipelineRow {
+        pipeline: name.clone(),
+        retired: tracked.active.is_none(),
+        paused: tracked.progress.paused.clone(),
+        next_opens: tracked.due_at,
+        catching_up: !tracked.progress.missed.is_empty(),
+    }
+}
+
+fn pool_rows(engine: &EngineState, live: &[LiveAttempt]) -> Vec<PoolRow> {
+    let mut holders: BTreeMap<&Name, Vec<Holder>> = BTreeMap::new();
+    for attempt in live {
+        for (pool, slots) in &attempt.uses {
+            holders.entry(pool).or_default().push(Holder::new(engine, attempt, *slots));
+        }
+    }
+    let retired = engine.controls().retired_pools.iter().filter(|(name, _)| {
+        !engine.project().pools.contains_key(*name) && engine.slots().dispatcher().used(name) > 0
+    });
+    let row = |(name, pool): (&Name, &tidegate_model::Pool)| PoolRow {
+        pool: name.clone(),
+        slots: pool.slots,
+        used: engine.slots().dispatcher().used(name),
+        ready: engine.slots().dispatcher().queue(name).len(),
+        held: pool_hold(engine, name).is_some(),
+        holders: holders.remove(name).unwrap_or_default(),
+    };
+    engine.project().pools.iter().chain(retired).map(row).collect()
+}
+
+pub(super) fn pool_hold<'a>(engine: &'a EngineState, pool: &Name) -> Option<&'a Hold> {
+    let holds = |hold: &&Hold| matches!(&hold.target, HoldTarget::Pool(held) if held == pool);
+    engine.controls().holds.iter().find(holds)
+}
+
+fn backfill_row(engine: &EngineState, backfill: &Backfill) -> Option<BackfillRow> {
+    let spec = &backfill.spec;
+    let calendar = &engine.pipelines().get(&spec.pipeline)?.progress.calendar;
+    Some(BackfillRow {
+        name: spec.name.clone(),
+        pipeline: spec.pipeline.clone(),
+        from: calendar.name(calendar.first_ending_after(spec.from)),
+        to: calendar.name(calendar.last_ended_by(spec.to)),
+        mode: spec.mode,
+        max_runs: spec.max_runs,
+        state: backfill.state,
+        period_count: calendar.overlapping(spec.from, spec.to).count(),
+        succeeded: backfill.succeeded,
+        failed: backfill.failed,
+        left_alone: backfill.left_alone,
+        under_way: if backfill.is_over() { 0 } else { backfill.under_way.len() },
+        by: backfill.by.clone(),
+    })
+}

@@ -1,0 +1,124 @@
+//! Claims and renewals. They bypass the scheduler, so a slow inbox cannot cost a worker its lease.
+//!
+//! An attempt has one lease, ever. The scheduler ends an attempt by writing its record, which
+//! stops renewals. If it finds no lease it writes a revoked one, under the same guard as a claim,
+//! so a claim and a withdrawal cannot both win.
+
+use serde::{Deserialize, Serialize};
+use tidegate_model::{Instant, Millis, message::InputOutput};
+use tidegate_store::{
+    AttemptRecord, Error, Lease, Signer, Store, Table, Token, keys, read_json_item,
+};
+
+/// Goes up whenever an older worker would run a released job wrongly. The first had no number.
+pub const WORKER_PROTOCOL: u16 = 2;
+
+/// Claims an attempt, or renews the claim of the same holder. It is safe to repeat.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LeaseRequest {
+    pub token: String,
+    /// Unique to one try at one delivery: two tries with the same holder would share the lease.
+    pub holder: String,
+    /// The worker's [`WORKER_PROTOCOL`].
+    #[serde(default)]
+    pub protocol: u16,
+    /// Asks for one of the attempt's `input_pages`, counted from 0, and claims nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input_page: Option<u32>,
+}
+
+impl LeaseRequest {
+    pub fn new(token: impl Into<String>, holder: impl Into<String>) -> Self {
+        let (token, holder) = (token.into(), holder.into());
+        Self { token, holder, protocol: WORKER_PROTOCOL, input_page: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LeaseReply {
+    /// Count `lease_ms` from before the request was sent. Report with the latest `proof`.
+    Granted {
+        proof: String,
+        lease_ms: i64,
+    },
+    /// Do not start the job. If it has started, stop it and report `failed` with the last proof.
+    Refused {
+        reason: String,
+    },
+    Inputs(Vec<InputOutput>),
+}
+
+/// Answers lease requests for one namespace.
+#[derive(Debug)]
+pub struct Leases {
+    length: Millis,
+    signer: Option<Signer>,
+}
+
+impl Leases {
+    pub fn new(length: Millis) -> Self {
+        Self { length, signer: None }
+    }
+
+    /// An error leaves the outcome unknown: ask again.
+    pub async fn answer(
+        &mut self,
+        store: &impl Store,
+        request: &LeaseRequest,
+        now: Instant,
+    ) -> Result<LeaseReply, Error> {
+        let refuse = |reason: &str| Ok(LeaseReply::Refused { reason: reason.into() });
+        let (signer, token) = match self.read_token(store, &request.token).await? {
+            Ok(read) => read,
+            Err(reason) => return refuse(reason),
+        };
+        if let Some(page) = request.input_page {
+            let item = store.get(&[keys::inputs(&signer.output_id(&token), page)]).await?.pop();
+            return match item.flatten() {
+                Some(item) => Ok(LeaseReply::Inputs(read_json_item(&item)?)),
+                None => refuse("its inputs are no longer kept"),
+            };
+        }
+        let (key, attempt) = (signer.lease_key(&token), &token.attempt);
+        let wanted = [key.clone(), keys::attempt(&attempt.run, &attempt.job, attempt.number)];
+        let mut items = store.get(&wanted).await?.into_iter();
+        let (stored, record) = (items.next().flatten(), items.next().flatten());
+        let record = record.map(|item| read_json_item::<AttemptRecord>(&item)).transpose()?;
+        if let Some(record) = record.filter(|record| record.released_at == token.released_at) {
+            return refuse(&format!("the attempt {}", record.outcome.describe()));
+        }
+        let holder = tidegate_model::message::cut(&request.holder, 256);
+        let (claimed_at, held_until) =
+            match stored.as_ref().map(read_json_item::<Lease>).transpose()? {
+                // Not a refusal, on which the worker would delete the job's message. It may still
+                // renew what it claimed before the stack was upgraded.
+                None if request.protocol < WORKER_PROTOCOL => return Err(Error::OutdatedWorker),
+                None => (now, now),
+                Some(lease) if lease.revoked => return refuse("the attempt was withdrawn"),
+                Some(lease) if lease.holder != holder => {
+                    return refuse("another worker has claimed the attempt");
+                }
+                Some(lease) if lease.expires_at < now => return refuse("the lease has run out"),
+                Some(lease) => (lease.claimed_at, lease.expires_at),
+            };
+        let expires_at = held_until.max(now + self.length);
+        let lease = Lease { holder, claimed_at, expires_at, revoked: false };
+        lease.write(store, &key, stored.map(|item| item.version), now).await?;
+        let proof = signer.write_proof(&token, expires_at);
+        Ok(LeaseReply::Granted { proof, lease_ms: self.length.0 })
+    }
+
+    /// The key is read again only when a token fails under the cached one.
+    async fn read_token(
+        &mut self,
+        store: &impl Store,
+        text: &str,
+    ) -> Result<Result<(Signer, Token), &'static str>, Error> {
+        if self.signer.as_ref().is_none_or(|signer| signer.read(text).is_err()) {
+            self.signer = Table::peek(store).await?.body()?.map(|(meta, ..)| meta.signer);
+        }
+        let signer = self.signer.clone().ok_or("the token was not issued here");
+        Ok(signer.and_then(|signer| signer.read(text).map(|token| (signer, token))))
+    }
+}

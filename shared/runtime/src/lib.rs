@@ -1,0 +1,11 @@
+//! Joins the store, the engine and the monitor into what a host calls.
+//!
+//! A host gives its inputs to [`Scheduler::turn`], and sends a tick whenever
+//! [`Turn::next_deadline`] has passed. It supplies the time, randomness and I/O itself.
+
+pub mod lease;
+mod snapshot;
+mod turn;
+
+pub use snapshot::{Snapshot, SnapshotError};
+pub use turn::{AfterCommitError, Scheduler, Turn};

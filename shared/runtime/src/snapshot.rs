@@ -1,0 +1,192 @@
+//! One namespace in one file, and back.
+//!
+//! A dump of a table that is being written is not consistent. So while a snapshot is taken, the
+//! scheduler keeps a copy of each commit, and those are played over the dump.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use tidegate_engine::{Host, Session};
+use tidegate_insight::Monitor;
+use tidegate_model::{Instant, Name};
+use tidegate_store::{
+    Capacity, Changes, Error, FORMAT_VERSION, Item, Key, Row, Scan, Store, Table, Write, keys,
+    memory::{MemoryStore, at_once},
+};
+
+const MAGIC: &[u8] = b"tidegate snapshot\n";
+/// What belongs to the running stack, and means nothing in another.
+const LEFT_BEHIND: [&str; 5] =
+    [keys::JOURNAL, keys::REDO, keys::LEASES, keys::LAUNCH, keys::INPUTS];
+
+/// It holds no signing key, and its attempts that were out are due again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub namespace: Name,
+    pub taken_at: Instant,
+    items: Vec<Item>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SnapshotError {
+    #[error("it is not a Tidegate snapshot")]
+    NotASnapshot,
+    #[error("its checksum does not match: the file is cut short or damaged")]
+    Damaged,
+    #[error(
+        "it already holds pipelines or another snapshot's runs, and a restore needs an empty namespace"
+    )]
+    NotEmpty,
+    #[error(transparent)]
+    State(#[from] Error),
+}
+
+impl Snapshot {
+    /// Fails with [`Error::Moved`] if the scheduler wrote meanwhile and was not recording:
+    /// send it [`tidegate_engine::Command::Record`], and try again.
+    pub async fn take(store: &impl Store, namespace: &Name, now: Instant) -> Result<Self, Error> {
+        let copy = in_memory(consistent_items(store, now).await?);
+        let host = Host { namespace: namespace.clone(), ..Host::passive([0; 32]) };
+        let mut session = at_once(Session::load(&copy, host, now))?;
+        at_once(session.seal(&copy, &mut Monitor::default()))?;
+        at_once(session.commit(&copy))?;
+        let mut items = at_once(copy.dump())?;
+        items.retain(|item| !LEFT_BEHIND.contains(&item.key.partition.as_str()));
+        Ok(Self { namespace: namespace.clone(), taken_at: now, items })
+    }
+
+    /// The state inside, for a [`tidegate_insight::Reader`].
+    pub fn store(&self) -> MemoryStore {
+        in_memory(self.items.clone())
+    }
+
+    /// Loads it into an empty namespace, under a new signing key. If this fails, nothing has begun
+    /// to run, and it can be repeated.
+    pub async fn restore(
+        &self,
+        store: &impl Store,
+        entropy: [u8; 32],
+        now: Instant,
+    ) -> Result<(), SnapshotError> {
+        let copy = self.store();
+        let source = at_once(Session::load(&copy, Host::passive(entropy), now))?;
+        let live = at_once(at_once(Table::peek(&copy))?.scan(&copy, &Scan::partition(keys::LIVE)))?;
+        let changes: Changes = live
+            .into_iter()
+            .map(|(key, value)| (key, Some(Row { value, expires_at: None })))
+            .collect();
+        self.check_empty(store, entropy, now).await?;
+        // History is out of the scheduler's sight until the one commit that names its pipelines.
+        let is_history =
+            |item: &&Item| item.key != keys::head() && item.key.partition != keys::LIVE;
+        let history = self
+            .items
+            .iter()
+            .filter(is_history)
+            .map(|item| Write::Put(Item { version: 0, ..item.clone() }));
+        store.write(&history.collect::<Vec<_>>()).await.map_err(Error::from)?;
+        let mut tries = 1..5;
+        loop {
+            let target = Self::empty_session(store, entropy, now).await?;
+            match target.restore(store, source.state().clone(), changes.clone()).await {
+                // An empty stack's tick has written.
+                Err(Error::Moved) if tries.next().is_some() => {}
+                committed => return Ok(committed?),
+            }
+        }
+    }
+
+    async fn empty_session(
+        store: &impl Store,
+        entropy: [u8; 32],
+        now: Instant,
+    ) -> Result<Session, SnapshotError> {
+        let session = Session::load(store, Host::passive(entropy), now).await?;
+        if session.state().version().number > 0 {
+            Err(SnapshotError::NotEmpty)
+        } else {
+            Ok(session)
+        }
+    }
+
+    async fn check_empty(
+        &self,
+        store: &impl Store,
+        entropy: [u8; 32],
+        now: Instant,
+    ) -> Result<(), SnapshotError> {
+        Self::empty_session(store, entropy, now).await?;
+        let ours: BTreeMap<_, _> = self.items.iter().map(|item| (&item.key, &item.value)).collect();
+        // Only rows of a pipeline have its name in their partition.
+        let foreign =
+            |item: &Item| item.key.partition.contains('#') && !ours.contains_key(&item.key);
+        let stored = store.dump().await.map_err(Error::from)?;
+        if stored.iter().any(foreign) { Err(SnapshotError::NotEmpty) } else { Ok(()) }
+    }
+
+    /// The magic line, the format version, the SHA-256 of the rest, and the rest.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let body = postcard::to_stdvec(self).expect("a snapshot has known lengths");
+        [MAGIC, &FORMAT_VERSION.to_le_bytes(), &Sha256::digest(&body), &body].concat()
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, SnapshotError> {
+        let rest = bytes.strip_prefix(MAGIC).ok_or(SnapshotError::NotASnapshot)?;
+        let (format, rest) = rest.split_first_chunk().ok_or(SnapshotError::Damaged)?;
+        let format = u16::from_le_bytes(*format);
+        if format > FORMAT_VERSION {
+            return Err(Error::NewerFormat(format).into());
+        }
+        let (checksum, body) = rest.split_first_chunk::<32>().ok_or(SnapshotError::Damaged)?;
+        if format == 0 || Sha256::digest(body)[..] != checksum[..] {
+            return Err(SnapshotError::Damaged);
+        }
+        postcard::from_bytes(body).map_err(|_| SnapshotError::Damaged)
+    }
+}
+
+fn in_memory(items: Vec<Item>) -> MemoryStore {
+    let store = MemoryStore::default();
+    at_once(store.write(&items.into_iter().map(Write::Put).collect::<Vec<_>>()))
+        .expect("memory does not fail");
+    store
+}
+
+/// Every item as of one revision.
+async fn consistent_items(store: &impl Store, now: Instant) -> Result<Vec<Item>, Error> {
+    if store.capacity() == Capacity::UNLIMITED {
+        return Ok(store.dump().await?);
+    }
+    let before = Table::settled(store, now).await?;
+    let mut items: BTreeMap<Key, Item> =
+        store.dump().await?.into_iter().map(|item| (item.key.clone(), item)).collect();
+    let mut after = Table::settled(store, now).await?;
+    let mut writes = Vec::new();
+    if after.revision() != before.revision() {
+        writes = after.writes_since(store, &before).await?;
+        // A version may have been applied whose upload the dump had passed.
+        writes.extend(
+            store.scan(&Scan::partition(keys::DEFINITIONS)).await?.into_iter().map(Write::Put),
+        );
+    }
+    for write in before
+        .pending_writes()
+        .into_iter()
+        .chain(writes)
+        .chain(after.without_journal().map(Write::Put))
+    {
+        match write {
+            Write::Put(item) => items.insert(item.key.clone(), item),
+            Write::Delete(key) => items.remove(&key),
+        };
+    }
+    // The dump may have seen part of a commit whose head was not visible yet.
+    let stamped = |item: &&Item| {
+        !LEFT_BEHIND.contains(&&*item.key.partition) && item.key.partition != keys::DRIFT
+    };
+    if items.values().filter(stamped).any(|item| Some(item.version) > after.revision()) {
+        return Err(Error::Moved);
+    }
+    Ok(items.into_values().collect())
+}

@@ -1,0 +1,148 @@
+//! The turn: load, decide, commit, and only then send.
+
+use tidegate_engine::{Envelope, Host, Releases, Session, TurnLog};
+use tidegate_insight::{Monitor, Reader};
+use tidegate_model::{Instant, Millis};
+use tidegate_store::{AttemptRecord, Error, Outbox, Reply, SendError, Store};
+
+/// A turn that meets other writers this often gives up, and its inputs are delivered again.
+const MAX_TRIES: usize = 6;
+
+/// What a turn did. Its inputs are committed.
+#[derive(Clone, Debug, Default)]
+pub struct Turn {
+    /// One per request, in order.
+    pub replies: Vec<Reply>,
+    pub ended: Vec<AttemptRecord>,
+    /// The reason for each event that was rejected.
+    pub rejected: Vec<String>,
+    /// When to send a tick, if no other comes first.
+    pub next_deadline: Option<Instant>,
+    /// An attempt is out, or a retry or a start rate is being waited for.
+    pub working: bool,
+    /// What went wrong after the commit. A later turn makes up for it.
+    pub errors: Vec<AfterCommitError>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum AfterCommitError {
+    #[error("{0}")]
+    Send(SendError),
+    #[error(transparent)]
+    State(Error),
+}
+
+/// What is kept between turns. Both parts belong to one revision, so they are dropped together.
+#[derive(Clone)]
+struct Cache {
+    session: Session,
+    monitor: Monitor,
+}
+
+impl Cache {
+    /// All that follows the commit. None of it is lost if it fails: a later turn does it again.
+    async fn finish(
+        &mut self,
+        store: &impl Store,
+        outbox: &impl Outbox,
+    ) -> Result<Vec<SendError>, Error> {
+        let Self { session, monitor } = self;
+        let mut refusals = session.send(store, outbox).await?;
+        let last_alert = session.last_unsent();
+        session.upkeep(store).await?;
+        session.monitor(store, |state, output| monitor.check(state, output)).await?;
+        session.expire(store).await?;
+        session.commit(store).await?;
+        if session.last_unsent() > last_alert {
+            refusals = session.send(store, outbox).await?;
+            session.commit(store).await?;
+        }
+        Ok(refusals)
+    }
+}
+
+/// The one writer of a namespace. A second one is harmless, but makes both reload.
+pub struct Scheduler {
+    host: Host,
+    cache: Option<Cache>,
+}
+
+impl Scheduler {
+    pub fn new(host: Host) -> Self {
+        Self { host, cache: None }
+    }
+
+    pub fn set_releases(&mut self, releases: Releases) {
+        self.host.releases = releases;
+        self.cache = None;
+    }
+
+    /// Applies `inputs` in order. After an error they may or may not have been applied, and can
+    /// safely be given again. With no inputs it picks up what other writers have committed.
+    pub async fn turn(
+        &mut self,
+        store: &impl Store,
+        outbox: &impl Outbox,
+        inputs: &[Envelope],
+        now: Instant,
+    ) -> Result<Turn, Error> {
+        let mut tries = 1..MAX_TRIES;
+        let mut cache = loop {
+            match self.decide(store, inputs, now).await {
+                Err(Error::Moved) if tries.next().is_some() => {}
+                decided => break decided?,
+            }
+        };
+        let finished = cache.finish(store, outbox).await;
+        let deadlines = [cache.session.next_deadline(), cache.monitor.next_deadline()];
+        let TurnLog { replies, ended, rejected, .. } = cache.session.end_turn(finished.is_ok());
+        let mut turn = Turn {
+            replies,
+            ended,
+            rejected,
+            next_deadline: deadlines.into_iter().flatten().min(),
+            working: cache.session.is_working(),
+            errors: Vec::new(),
+        };
+        match finished {
+            Ok(refusals) => {
+                turn.errors.extend(refusals.into_iter().map(AfterCommitError::Send));
+                self.cache = Some(cache);
+            }
+            Err(error) => {
+                turn.errors.push(AfterCommitError::State(error));
+                let soon = now + Millis::seconds(1);
+                turn.next_deadline =
+                    Some(turn.next_deadline.map_or(soon, |deadline| deadline.min(soon)));
+            }
+        }
+        Ok(turn)
+    }
+
+    /// The cache is taken out, so any failure, or a dropped future, drops it.
+    async fn decide(
+        &mut self,
+        store: &impl Store,
+        inputs: &[Envelope],
+        now: Instant,
+    ) -> Result<Cache, Error> {
+        let mut cache = match self.cache.take() {
+            Some(cache) => cache,
+            None => Cache {
+                session: Session::load(store, self.host.clone(), now).await?,
+                monitor: Monitor::default(),
+            },
+        };
+        cache.session.decide(store, inputs, now, &mut cache.monitor).await?;
+        // A commit checks the revision. Deciding that there is nothing to do must be checked too.
+        if !cache.session.commit(store).await? {
+            cache.session.check_revision(store).await?;
+        }
+        Ok(cache)
+    }
+
+    /// A copy of the state as of the last turn, as this host sees it, unless the cache was lost.
+    pub fn reader(&self) -> Option<Reader> {
+        self.cache.clone().map(|cache| Reader::new(cache.session.into(), cache.monitor))
+    }
+}

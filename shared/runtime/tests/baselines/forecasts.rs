@@ -1,0 +1,112 @@
+use tidegate_analysis::pace::Pace;
+use tidegate_insight::baselines::WhatIf;
+use tidegate_model::{Millis, Status};
+use tidegate_store::{JobRef, memory::at_once};
+
+use crate::{embedded, world::at};
+
+const RIVALS: &str = "
+pools: {default: 1}
+---
+{pipeline: hog, schedule: daily, jobs: {crunch: {run: x, estimate: 190m}}}
+---
+pipeline: p
+schedule: daily
+jobs:
+  file: {external: true, estimate: 2h}
+  load: {run: x, estimate: 10m, needs: [file]}
+baselines:
+  report: {jobs: [load], by: '03:00'}
+";
+
+#[test]
+fn a_forecast_counts_other_pipelines_before_anything_has_opened_and_takes_what_ifs() {
+    let world = embedded("2026-06-01T12:00", RIVALS);
+    let forecast = world.forecast(&WhatIf::default());
+    assert_eq!(
+        (forecast.expected, forecast.plain),
+        (Some(at("2026-06-02T03:20")), at("2026-06-02T02:10"))
+    );
+    let cause = "p.load 2026-06-01 has not started: it waits for pool default, behind hog.crunch 2026-06-01";
+    assert_eq!(forecast.cause.unwrap().text, cause);
+    let latest = forecast.jobs.iter().map(|bar| bar.latest.unwrap().start);
+    assert_eq!(latest.collect::<Vec<_>>(), [at("2026-06-02T00:50"), at("2026-06-02T02:50")]);
+
+    let mut what_if = WhatIf { slots: vec![("default".into(), 2)], ..WhatIf::default() };
+    assert_eq!(world.forecast(&what_if).expected, Some(at("2026-06-02T02:10")));
+    what_if.runtimes.push((JobRef { pipeline: "p".into(), job: "load".into() }, Pace::Times(3.0)));
+    assert_eq!(world.forecast(&what_if).expected, Some(at("2026-06-02T02:30")));
+}
+
+#[test]
+fn ready_at_two_with_the_pool_full_until_ten_past_three_is_seventy_minutes_behind_its_holder() {
+    let mut world = embedded("2026-06-01T12:00", RIVALS);
+    world.tick("2026-06-02T00:00");
+    world.tick("2026-06-02T02:00");
+    world.post("p.file 2026-06-01", Status::Succeeded);
+    world.tick("2026-06-02T03:10");
+    world.succeed("hog.crunch 2026-06-01");
+    world.tick("2026-06-02T03:20");
+    world.succeed("p.load 2026-06-01");
+    world.tick("2026-06-02T09:00");
+
+    let run = world.select("p 2026-06-01").run;
+    let explained =
+        at_once(world.reader().explain(&world.store, &run, Some("report"))).unwrap().unwrap();
+    let [file, load] = &explained.split.parts[..] else { panic!("{explained:?}") };
+    assert_eq!([file.input, load.slots, load.usual], [120, 70, 10].map(Millis::minutes));
+    assert_eq!(
+        (load.holders[0].job.name_from("p"), load.holders[0].held),
+        ("hog.crunch".into(), load.slots)
+    );
+}
+
+#[test]
+fn an_external_input_is_expected_when_it_usually_comes() {
+    let mut world = embedded("2026-06-01T12:00", &RIVALS.replace("default: 1", "default: 2"));
+    for (day, time) in (2..).zip(["00:50", "01:10", "01:00", "00:55", "01:05"]) {
+        world.tick(&format!("2026-06-0{day}T00:00"));
+        world.tick(&format!("2026-06-0{day}T{time}"));
+        world.post(&format!("p.file 2026-06-0{}", day - 1), Status::Succeeded);
+        world.wait(Millis::minutes(10));
+        world.drain();
+    }
+    let forecast = world.forecast(&WhatIf::default());
+    let (expected, p90) = (forecast.expected.unwrap(), forecast.p90.unwrap());
+    assert!((at("2026-06-07T01:07")..at("2026-06-07T01:13")).contains(&expected), "{expected}");
+    assert!((at("2026-06-07T01:17")..at("2026-06-07T01:30")).contains(&p90), "{p90}");
+    assert_eq!(world.told(), [""; 0]);
+}
+
+#[test]
+fn a_run_that_may_not_overlap_waits_for_what_is_left_of_the_last() {
+    let yaml = "{pipeline: p, schedule: hourly, overlap: false,
+                 jobs: {a: {run: x, estimate: 10m}, tail: {run: x, estimate: 80m, needs: [a]}},
+                 baselines: {fresh: {jobs: [a], by: 30m}}}";
+    let mut world = embedded("2026-06-01T09:30", yaml);
+    world.tick("2026-06-01T10:00");
+    world.tick("2026-06-01T10:10");
+    world.succeed("p.a 2026-06-01T09:00+00:00");
+    assert_eq!(world.forecast(&WhatIf::default()).expected, Some(at("2026-06-01T11:40")));
+    world.tick("2026-06-01T11:00");
+    assert!(
+        world.told()[0]
+            .ends_with("it waits for p.tail 2026-06-01T09:00+00:00, of the previous run"),
+        "{:?}",
+        world.told()
+    );
+}
+
+#[test]
+fn a_slow_run_is_measured_against_the_runs_before_it() {
+    let mut world =
+        embedded("2026-06-01T12:00", "{pipeline: p, schedule: daily, jobs: {a: {run: x}}}");
+    for (day, minutes) in [(2, 10), (3, 100)] {
+        world.tick(&format!("2026-06-0{day}T00:00"));
+        world.wait(Millis::minutes(minutes));
+        world.drain();
+    }
+    let run = world.select("p 2026-06-02").run;
+    let explained = at_once(world.reader().explain(&world.store, &run, None)).unwrap().unwrap();
+    assert_eq!(explained.split.total(|part| part.slow), Millis::minutes(90));
+}

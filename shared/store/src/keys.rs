@@ -1,0 +1,126 @@
+//! Where each row is stored. A cold start reads the `live` partition and what that names;
+//! everything else is read only when needed, so a turn does not grow with history.
+
+use tidegate_model::Instant;
+
+use crate::{Key, RunId, digest};
+
+pub const DEFINITIONS: &str = "definitions";
+pub const DRIFT: &str = "drift";
+pub const INPUTS: &str = "inputs";
+pub const JOURNAL: &str = "journal";
+pub const LAUNCH: &str = "launch";
+pub const LEASES: &str = "lease";
+/// Never stored. Asking for a key here revokes the lease of that name, unless it has been claimed.
+pub const REVOCATIONS: &str = "revocation";
+pub const REDO: &str = "redo";
+pub const LIVE: &str = "live";
+pub const LOG: &str = "log";
+pub const VERSIONS: &str = "version";
+
+pub const ATTEMPTS_PREFIX: &str = "attempts#";
+pub const PROGRESS_PREFIX: &str = "pipeline#";
+pub const MEANS_PREFIX: &str = "costs#";
+pub const OUTBOX_PREFIX: &str = "outbox#";
+pub const SOURCE_PREFIX: &str = "job#";
+
+pub fn head() -> Key {
+    Key::new("head", "head")
+}
+
+pub fn journal(name: &str) -> Key {
+    Key::new(JOURNAL, name)
+}
+
+pub fn redo(revision: u64) -> Key {
+    Key::new(REDO, format!("{revision:020}"))
+}
+
+pub fn active_version() -> Key {
+    Key::new(LIVE, "version")
+}
+
+pub fn controls() -> Key {
+    Key::new(LIVE, "controls")
+}
+
+pub fn live_attempts(page: usize) -> Key {
+    Key::new(LIVE, format!("{ATTEMPTS_PREFIX}{page}"))
+}
+
+pub fn progress(pipeline: &str) -> Key {
+    Key::new(LIVE, format!("{PROGRESS_PREFIX}{pipeline}"))
+}
+
+pub fn means(pipeline: &str) -> Key {
+    Key::new(LIVE, format!("{MEANS_PREFIX}{pipeline}"))
+}
+
+pub fn outbox(sequence: u64) -> Key {
+    Key::new(LIVE, format!("{OUTBOX_PREFIX}{sequence}"))
+}
+
+pub fn source(pipeline: &str, job: &str) -> Key {
+    Key::new(LIVE, format!("{SOURCE_PREFIX}{pipeline}#{job}"))
+}
+
+pub fn set_aside(number: u64) -> Key {
+    Key::new("set_aside", format!("{number:020}"))
+}
+
+pub fn inputs(output_id: &str, page: u32) -> Key {
+    Key::new(INPUTS, format!("{output_id}#{page}"))
+}
+
+pub fn definition(digest: &str) -> Key {
+    Key::new(DEFINITIONS, digest)
+}
+
+pub fn version(number: u32) -> Key {
+    Key::new(VERSIONS, format!("{number:010}"))
+}
+
+pub fn runtimes(pipeline: &str) -> Key {
+    Key::new("runtimes", pipeline)
+}
+
+pub fn first_runs(pipeline: &str) -> Key {
+    Key::new("firsts", pipeline)
+}
+
+pub fn runs(pipeline: &str) -> String {
+    format!("run#{pipeline}")
+}
+
+/// Periods start on whole seconds, so their RFC 3339 texts sort by time.
+pub fn run(run: &RunId) -> Key {
+    Key::new(runs(&run.pipeline), run.start.to_string())
+}
+
+pub fn page(run: &RunId, page: usize) -> Key {
+    Key::new(format!("page#{}", run.pipeline), format!("{}#{page}", run.start))
+}
+
+pub fn attempts(pipeline: &str) -> String {
+    format!("attempt#{pipeline}")
+}
+
+pub fn attempt(run: &RunId, job: &str, number: u32) -> Key {
+    Key::new(attempts(&run.pipeline), format!("{}#{job}#{number:06}", run.start))
+}
+
+pub fn external(run: &RunId, job: &str) -> Key {
+    Key::new(format!("external#{}", run.pipeline), format!("{}#{job}", run.start))
+}
+
+pub fn lease(name: &str) -> Key {
+    Key::new(LEASES, name)
+}
+
+pub fn reply(request: &str) -> Key {
+    Key::new("reply", digest(request.as_bytes()))
+}
+
+pub fn log(at: Instant, name: &str) -> Key {
+    Key::new(LOG, format!("{:015}#{name}", at.0.max(0)))
+}

@@ -1,0 +1,47 @@
+//! Everything that Tidegate stores: keys, versioned rows, their upgrades, and commits.
+//!
+//! An adapter implements [`Store`] over items of a limited size. [`Table`] builds rows of any size
+//! and all-or-nothing commits on that. Nothing here decides what a job does next.
+
+pub mod codec;
+mod definitions;
+mod digest;
+mod error;
+mod format;
+mod ids;
+pub mod keys;
+mod lease;
+pub mod memory;
+mod ports;
+mod rows;
+mod table;
+mod token;
+mod upgrade;
+
+pub use definitions::{definition_rows, upload};
+pub use digest::digest;
+pub use error::{Error, damaged};
+pub use format::FORMAT_VERSION;
+pub use ids::{AttemptId, JobRef, RunId};
+pub use lease::{LEASE_GRACE, LEASE_KEPT_FOR, Lease, revoke_lease};
+pub use ports::{
+    Capacity, Commit, Item, Key, MAX_ITEM_BYTES, Outbox, Outgoing, Scan, SendError, Store,
+    StoreError, Transaction, Write,
+};
+pub use rows::{
+    attempt::{Attempt, Consumer, LivePage, Phase, Race},
+    cell::{CELLS_PER_PAGE, Cell, Counter, State, Verdict, pack_cells, unpack_cells},
+    controls::{
+        Attribution, Backfill, BackfillMode, BackfillSpec, BackfillState, Controls, Hold,
+        HoldTarget,
+    },
+    external::{Activity, Reported},
+    head::{HeadBody, Meta, Rejections},
+    progress::{FirstRuns, Listing, Progress},
+    records::{AttemptRecord, LogEntry, Outcome, Refusal, Reply, SetAsideMessage},
+    run::{Header, Opening, Origin},
+    source::{SourceState, Started, Unfinished},
+    version::{Manifest, Version},
+};
+pub use table::{Changes, Row, Table, chunks, read_json_item};
+pub use token::{Signer, Token, namespace_of};

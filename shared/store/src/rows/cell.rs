@@ -1,0 +1,234 @@
+//! One job in one run: its state, its dependency counters, and their packed form.
+
+use tidegate_model::{Instant, Job, Millis};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum State {
+    /// An input has not ended.
+    #[default]
+    Waiting,
+    /// Wants a slot; or, for an external job, a report.
+    Ready,
+    Running,
+    /// Due again at `since`.
+    Retrying,
+    Succeeded,
+    Failed,
+    /// Every input has ended, and one of them badly.
+    Blocked,
+    /// An external job past its timeout. A late report still counts.
+    Overdue,
+    Cancelled,
+    Skipped,
+    /// Out of date, and left so until someone reruns it.
+    Stale,
+}
+
+/// The stored number of each state is its place here.
+const STATES: [State; 11] = {
+    use State::*;
+    [
+        Waiting, Ready, Running, Retrying, Succeeded, Failed, Blocked, Overdue, Cancelled, Skipped,
+        Stale,
+    ]
+};
+
+/// What a job is to those that need it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Verdict {
+    Pending,
+    #[default]
+    Good,
+    Bad,
+}
+
+/// The stored number of each verdict is its place here.
+const VERDICTS: [Verdict; 3] = [Verdict::Good, Verdict::Pending, Verdict::Bad];
+
+/// Unmet inputs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counter {
+    pub pending: u32,
+    pub bad: u32,
+}
+
+impl Counter {
+    pub fn of(verdicts: impl IntoIterator<Item = Verdict>) -> Self {
+        let mut counter = Self::default();
+        verdicts.into_iter().for_each(|verdict| counter.shift(Verdict::Good, verdict));
+        counter
+    }
+
+    /// One input has changed its verdict.
+    pub fn shift(&mut self, from: Verdict, to: Verdict) {
+        for (count, counted) in
+            [(&mut self.pending, Verdict::Pending), (&mut self.bad, Verdict::Bad)]
+        {
+            *count = (*count + u32::from(to == counted)).saturating_sub(u32::from(from == counted));
+        }
+    }
+
+    fn verdict(self, other: Self) -> Verdict {
+        match (self.pending + other.pending, self.bad + other.bad) {
+            (0, 0) => Verdict::Good,
+            (0, _) => Verdict::Bad,
+            _ => Verdict::Pending,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cell {
+    pub state: State,
+    /// When the wait began or, while retrying, when it ends. Counted from the run's opening.
+    pub since: Millis,
+    pub needs: Counter,
+    pub links: Counter,
+    /// The number of the latest attempt. It never goes back.
+    pub attempts: u32,
+    /// Failed attempts in this generation.
+    pub failures: u32,
+    pub generation: u32,
+    /// The attempt whose result stands; 0 with none, as after `mark-done`.
+    pub accepted: u32,
+    /// Attempts up to this one are in the pipeline's runtimes.
+    pub recorded: u32,
+    /// It had run, and has not succeeded since that went out of date.
+    pub stale: bool,
+    pub degraded: bool,
+    pub has_output: bool,
+    /// An attempt whose result will not count may still be writing, so nothing may follow the job.
+    pub stopping: bool,
+    /// An external success that has yet to be compared with the times of its inputs.
+    pub unchecked: bool,
+    /// For a BI import that has its own inputs and has not begun: whether the last attempt of each
+    /// of its sources, in any period, was finished.
+    pub sources: Verdict,
+}
+
+impl Cell {
+    pub fn own_inputs(&self) -> Verdict {
+        self.needs.verdict(self.links)
+    }
+
+    pub fn inputs(&self) -> Verdict {
+        match self.own_inputs() {
+            Verdict::Good => self.sources,
+            unmet => unmet,
+        }
+    }
+
+    pub fn verdict(&self, job: &Job) -> Verdict {
+        match self.state {
+            _ if self.stopping => Verdict::Pending,
+            State::Waiting | State::Ready | State::Running | State::Retrying => Verdict::Pending,
+            // These can succeed without good inputs, and must not open the way for partial data.
+            State::Succeeded if self.accepted > 0 && (job.always || job.is_external()) => {
+                match self.inputs() {
+                    Verdict::Good if self.unchecked => Verdict::Pending,
+                    inputs => inputs,
+                }
+            }
+            State::Succeeded => Verdict::Good,
+            _ => Verdict::Bad,
+        }
+    }
+
+    /// Whether it has used its inputs, so that a change in them makes it stale.
+    pub fn has_begun(&self) -> bool {
+        matches!(self.state, State::Running | State::Succeeded | State::Failed | State::Stale)
+    }
+
+    /// Whether it has a success of its own, valid or not, as opposed to being marked done.
+    pub fn has_result(&self) -> bool {
+        self.state == State::Succeeded && self.accepted > 0
+    }
+
+    /// Whether a look-back steps over it.
+    pub fn is_skipped(&self) -> bool {
+        self.state == State::Skipped && !self.stopping
+    }
+
+    /// Whether it has not begun, and will once its inputs and a slot allow.
+    pub fn is_due(&self) -> bool {
+        matches!(self.state, State::Waiting | State::Ready | State::Retrying | State::Blocked)
+    }
+
+    pub fn is_busy(&self, job: &Job) -> bool {
+        matches!(self.state, State::Ready | State::Running | State::Retrying) && !job.is_external()
+    }
+
+    pub fn since_at(&self, opened_at: Instant) -> Instant {
+        opened_at + self.since
+    }
+
+    fn fields(&self) -> [u64; FIELDS] {
+        let state = STATES.iter().position(|state| *state == self.state).unwrap_or(0) as u64;
+        let sources = VERDICTS.iter().position(|verdict| *verdict == self.sources).unwrap_or(0);
+        let flags = [self.stale, self.degraded, self.has_output, self.stopping, self.unchecked];
+        let flags =
+            flags.iter().rev().fold(sources as u64, |bits, flag| bits << 1 | u64::from(*flag));
+        [
+            state | flags << 4,
+            self.since.0.max(0).unsigned_abs(),
+            self.needs.pending.into(),
+            self.links.pending.into(),
+            self.attempts.into(),
+            self.accepted.into(),
+            self.recorded.into(),
+            self.needs.bad.into(),
+            self.links.bad.into(),
+            self.failures.into(),
+            self.generation.into(),
+        ]
+    }
+
+    fn from_fields(fields: [u64; FIELDS]) -> Option<Self> {
+        let count =
+            |field: usize| u32::try_from(fields[field]).ok().filter(|count| *count < 1 << 30);
+        let flag = |bit: u32| fields[0] >> (4 + bit) & 1 == 1;
+        Some(Self {
+            state: *STATES.get((fields[0] & 0xf) as usize)?,
+            since: Millis(fields[1].try_into().ok()?),
+            needs: Counter { pending: count(2)?, bad: count(7)? },
+            links: Counter { pending: count(3)?, bad: count(8)? },
+            attempts: count(4)?,
+            accepted: count(5)?,
+            recorded: count(6)?,
+            failures: count(9)?,
+            generation: count(10)?,
+            stale: flag(0),
+            degraded: flag(1),
+            has_output: flag(2),
+            stopping: flag(3),
+            unchecked: flag(4),
+            sources: *VERDICTS.get(usize::try_from(fields[0] >> 9).ok()?)?,
+        })
+    }
+}
+
+const FIELDS: usize = 11;
+/// At about seven bytes a job, a page costs one write unit.
+pub const CELLS_PER_PAGE: usize = 128;
+
+/// Per cell: a mask of its fields that are not zero, and then those fields.
+pub fn pack_cells(cells: &[Cell]) -> Vec<u64> {
+    let mut numbers = Vec::with_capacity(cells.len() * 6);
+    for fields in cells.iter().map(Cell::fields) {
+        numbers.push(fields.iter().rev().fold(0, |mask, field| mask << 1 | u64::from(*field != 0)));
+        numbers.extend(fields.into_iter().filter(|field| *field != 0));
+    }
+    numbers
+}
+
+pub fn unpack_cells(numbers: Vec<u64>) -> Option<Vec<Cell>> {
+    let (mut numbers, mut cells) = (numbers.into_iter(), Vec::new());
+    while let Some(mask) = numbers.next() {
+        let mut fields = [0; FIELDS];
+        for (_, field) in fields.iter_mut().enumerate().filter(|(bit, _)| mask >> bit & 1 == 1) {
+            *field = numbers.next()?;
+        }
+        cells.push(Cell::from_fields(fields)?);
+    }
+    Some(cells)
+}

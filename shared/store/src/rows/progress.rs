@@ -1,0 +1,86 @@
+//! How far a pipeline has come through its calendar, across its versions and runs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use tidegate_model::{Calendar, Instant, Name, Period};
+
+use super::{controls::Attribution, spans::Spans};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    pub created_at: Instant,
+    pub calendar: Calendar,
+    pub since: Option<Instant>,
+    /// Periods that end after this open by themselves. `None` while none does.
+    pub cursor: Option<Instant>,
+    /// The end of the latest period that anything is stored for; a cut-over leaves those alone.
+    pub reach: Option<Instant>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub paused: Option<Attribution>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resumed_at: Option<Instant>,
+    /// Missed periods that are still to be opened.
+    #[serde(rename = "owed", default, skip_serializing_if = "Spans::is_empty")]
+    pub missed: Spans,
+    #[serde(default, skip_serializing_if = "Spans::is_empty")]
+    pub skipped: Spans,
+    /// Periods past the cursor that were opened by hand, and so cannot be missed.
+    #[serde(default, skip_serializing_if = "Spans::is_empty")]
+    pub opened_ahead: Spans,
+    /// The starts of runs that were opened before their period had ended, and must be done again.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub early: BTreeSet<Instant>,
+    /// Under `overlap: false`, the start of the one run whose jobs may be released.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub current_run: Option<Instant>,
+    /// Every run that has not fully succeeded, by start.
+    pub runs: BTreeMap<Instant, Listing>,
+    /// The `firsts` row already covers this definition from this start on.
+    pub firsts_cover: Option<(String, Instant)>,
+    /// How far its versions look back into it, in periods. A run keeps its version after the next.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub look_backs: BTreeSet<u16>,
+}
+
+impl Progress {
+    pub fn new(calendar: Calendar, created_at: Instant) -> Self {
+        Self {
+            created_at,
+            calendar,
+            since: None,
+            cursor: None,
+            reach: None,
+            paused: None,
+            resumed_at: None,
+            missed: Spans::default(),
+            skipped: Spans::default(),
+            opened_ahead: Spans::default(),
+            early: BTreeSet::new(),
+            current_run: None,
+            runs: BTreeMap::new(),
+            firsts_cover: None,
+            look_backs: BTreeSet::new(),
+        }
+    }
+
+    pub fn precedes_since(&self, period: Period) -> bool {
+        self.since.is_some_and(|since| period.start < since)
+    }
+}
+
+/// Why a run is still listed in its ledger.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Listing {
+    /// Always in memory.
+    Active,
+    /// Has long waited for other runs, which will wake it.
+    Parked,
+    /// Ended, with a job that did not succeed.
+    #[serde(rename = "troubled")]
+    Unsuccessful,
+}
+
+/// The start of each job's earliest run, by family name.
+pub type FirstRuns = BTreeMap<Name, Instant>;

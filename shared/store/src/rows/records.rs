@@ -1,0 +1,154 @@
+//! The permanent record: ended attempts, and the log.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tidegate_model::{Instant, Millis, Name, Status, message::REHEARSED};
+
+use crate::RunId;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// The accepted result of its generation.
+    Succeeded,
+    Failed,
+    TimedOut,
+    /// Its lease ran out.
+    Lost,
+    /// Handed back unfinished.
+    Returned,
+    /// Ended by an operator.
+    Cancelled,
+    /// An input or the definition changed while it ran.
+    Stale,
+    /// Another attempt finished first.
+    Outraced,
+}
+
+impl Outcome {
+    /// Whether it spends a retry.
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::TimedOut | Self::Lost)
+    }
+
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::TimedOut => "timed out",
+            Self::Lost => "lost its worker",
+            Self::Returned => "was handed back",
+            Self::Cancelled => "was cancelled",
+            Self::Stale => "went stale while it ran",
+            Self::Outraced => "was beaten by another attempt",
+        }
+    }
+}
+
+/// An attempt that has ended. For an external job, a result that it reported.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AttemptRecord {
+    pub run: RunId,
+    pub job: Name,
+    pub attempt: u32,
+    /// Counts the job's reruns.
+    pub generation: u32,
+    pub version: u32,
+    pub outcome: Outcome,
+    pub output_id: String,
+    /// When its inputs were met or its retry fell due.
+    pub ready_at: Instant,
+    pub released_at: Instant,
+    /// Unknown for an external job that told only of its end.
+    pub started_at: Option<Instant>,
+    pub finished_at: Instant,
+    /// An external job that did not say when it finished: `finished_at` is when it reported.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub finish_unknown: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub uses: Vec<(Name, u32)>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing_inputs: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Value>,
+    /// Why there is no `output`, although the job had one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_dropped: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_tail: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_url: Option<String>,
+    /// The first result for this attempt that was not accepted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refused: Option<Refusal>,
+}
+
+impl AttemptRecord {
+    pub fn runtime(&self) -> Option<Millis> {
+        let start = self.started_at.filter(|_| !self.is_rehearsed())?;
+        Some(self.finished_at - start).filter(|runtime| runtime.0 >= 0)
+    }
+
+    /// Whether its dependants are told of an output, even one that was dropped.
+    pub fn has_output(&self) -> bool {
+        self.output.is_some() || self.output_dropped.is_some()
+    }
+
+    /// It did none of its work, so it says nothing of the job's cost.
+    pub fn is_rehearsed(&self) -> bool {
+        self.message.as_ref().is_some_and(|message| message.starts_with(REHEARSED))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub at: Instant,
+    pub status: Status,
+    pub reason: String,
+}
+
+/// Something that happened: `command`, `alert`, `rejected`, `refused`, `skipped`, and so on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LogEntry {
+    pub at: Instant,
+    pub kind: String,
+    pub text: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pipeline: Option<Name>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub actor: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// The command, alert or event itself.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub body: Value,
+}
+
+impl LogEntry {
+    pub fn new(kind: &str, at: Instant, pipeline: Option<&Name>, text: impl Into<String>) -> Self {
+        let (kind, text, pipeline) = (kind.into(), text.into(), pipeline.cloned());
+        Self { at, kind, text, pipeline, actor: None, reason: None, body: Value::Null }
+    }
+}
+
+/// The answer to an operator's request.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reply {
+    pub request: String,
+    pub accepted: bool,
+    /// What was done, or why not.
+    pub message: String,
+    /// The active version of the definitions afterwards; 0 before the first.
+    pub version: u32,
+}
+
+/// An inbox message from a newer release.
+#[derive(Serialize, Deserialize)]
+pub struct SetAsideMessage {
+    pub body: String,
+    pub sent_at: Instant,
+}

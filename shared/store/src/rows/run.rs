@@ -1,0 +1,55 @@
+//! The header of a period: who needs it and, once it has opened, its run.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use tidegate_model::{Instant, Name, Period};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Schedule,
+    Request,
+    /// Missed while paused or down. It ranks as a backfill, but still alerts.
+    CatchUp,
+    Backfill(Name),
+}
+
+impl Origin {
+    pub fn is_live(&self) -> bool {
+        matches!(self, Self::Schedule | Self::Request)
+    }
+}
+
+/// What is stored for a period, whether or not it has opened.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Header {
+    /// The runs that have an input here, by pipeline. They are told when a job changes.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub readers: BTreeMap<Name, BTreeSet<Instant>>,
+    /// When an external job last reported before the run had it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reported_early_at: Option<Instant>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub opening: Option<Opening>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Opening {
+    pub period: Period,
+    pub name: String,
+    pub opened_at: Instant,
+    /// When it last had work again after it had ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revived_at: Option<Instant>,
+    pub origin: Origin,
+    pub version: u32,
+    /// The digest of the pipeline's definition in that version.
+    pub definition: String,
+    /// Its period had not ended. Until it is done again, only other early runs can use its results.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub early: bool,
+    /// Alerts about its jobs so far.
+    #[serde(default)]
+    pub alerts: u32,
+}

@@ -1,0 +1,39 @@
+//! What BI imports must know of one of their sources, across all periods.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use tidegate_model::Instant;
+
+use super::records::Outcome;
+
+/// One job, whatever the period. Only a job with something to tell has a row.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceState {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unfinished: Option<Unfinished>,
+    /// For an external job: the periods, by start, for which it has reported a start and no end.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub started: BTreeMap<Instant, Started>,
+}
+
+/// The job's last attempt to end, if that did not finish its work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unfinished {
+    /// The start of its period.
+    pub start: Instant,
+    pub outcome: Outcome,
+    /// When it was released or, for an external job, says that it started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub began: Option<Instant>,
+    pub at: Instant,
+    /// Another attempt in that period is out, or needs only a slot or the end of a delay.
+    pub retrying: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Started {
+    /// When the scheduler heard of it.
+    pub at: Instant,
+    pub times_out: Instant,
+}

@@ -1,0 +1,25 @@
+//! One version of a project's definitions.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use tidegate_model::{Instant, Name, Pool, Settings};
+
+/// A project, with each pipeline by its digest.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Manifest {
+    pub pools: BTreeMap<Name, Pool>,
+    pub settings: Settings,
+    pub pipelines: Vec<(Name, String)>,
+}
+
+/// One activation of a project's definitions.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Version {
+    pub number: u32,
+    pub manifest: String,
+    pub applied_at: Instant,
+    pub actor: String,
+    pub reason: Option<String>,
+}

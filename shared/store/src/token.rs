@@ -1,0 +1,148 @@
+//! Tokens and lease proofs. Both are signed, so checking one takes no read.
+
+use base64::{Engine as _, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
+use hmac::{Hmac, KeyInit, Mac};
+use serde::{Deserialize, Serialize};
+use sha2::Sha256;
+use tidegate_model::{Instant, Name};
+
+use crate::{AttemptId, Key, keys};
+
+const PREFIX: &str = "tg1.";
+const SIGNATURE_BYTES: usize = 16;
+const MAX_TOKEN_BYTES: usize = 2048;
+
+/// What a token says.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Token {
+    pub namespace: Name,
+    pub epoch: u32,
+    pub attempt: AttemptId,
+    pub version: u32,
+    /// Tells apart attempts that got the same number, as after a run has expired.
+    pub released_at: Instant,
+}
+
+/// A namespace's signing key. A restore replaces it and counts the epoch up.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Signer {
+    pub epoch: u32,
+    pub secret: [u8; 32],
+}
+
+impl std::fmt::Debug for Signer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Signer(epoch {})", self.epoch)
+    }
+}
+
+impl Signer {
+    fn mac(&self, purpose: &str, token: &Token, extra: &[u8]) -> Hmac<Sha256> {
+        let mac = Hmac::<Sha256>::new_from_slice(&self.secret).expect("HMAC takes any key");
+        mac.chain_update(purpose).chain_update(token.bytes()).chain_update(extra)
+    }
+
+    fn sign(&self, purpose: &str, token: &Token, extra: &[u8]) -> Vec<u8> {
+        self.mac(purpose, token, extra).finalize().into_bytes()[..SIGNATURE_BYTES].to_vec()
+    }
+
+    pub fn write(&self, token: &Token) -> String {
+        format!(
+            "{PREFIX}{}",
+            BASE64.encode([token.bytes(), self.sign("token", token, &[])].concat())
+        )
+    }
+
+    pub fn read(&self, text: &str) -> Result<Token, &'static str> {
+        let (token, signature) = decode(text).ok_or("the token is not one of Tidegate's")?;
+        if self.mac("token", &token, &[]).verify_truncated_left(&signature).is_ok() {
+            Ok(token)
+        } else if token.epoch < self.epoch {
+            Err("the token was issued before the state was restored")
+        } else {
+            Err("the token was not issued here")
+        }
+    }
+
+    pub fn output_id(&self, token: &Token) -> String {
+        hex::encode(&self.sign("output", token, &[])[..10])
+    }
+
+    pub fn lease_key(&self, token: &Token) -> Key {
+        keys::lease(&self.output_id(token))
+    }
+
+    /// Shows that its bearer held the attempt's lease until `expires_at`.
+    pub fn write_proof(&self, token: &Token, expires_at: Instant) -> String {
+        let expiry = expires_at.0.to_be_bytes();
+        BASE64.encode([&expiry[..], &self.sign("lease", token, &expiry)].concat())
+    }
+
+    pub fn read_proof(&self, token: &Token, proof: &str) -> Option<Instant> {
+        let bytes = BASE64.decode(proof).ok()?;
+        let (expiry, signature) = bytes.split_first_chunk()?;
+        let signed = signature.len() == SIGNATURE_BYTES
+            && self.mac("lease", token, expiry).verify_truncated_left(signature).is_ok();
+        signed.then(|| Instant(i64::from_be_bytes(*expiry)))
+    }
+}
+
+impl Token {
+    fn bytes(&self) -> Vec<u8> {
+        postcard::to_stdvec(self).expect("a token has known lengths")
+    }
+}
+
+fn decode(text: &str) -> Option<(Token, Vec<u8>)> {
+    let encoded = text.trim().strip_prefix(PREFIX).filter(|rest| rest.len() <= MAX_TOKEN_BYTES)?;
+    let bytes = BASE64.decode(encoded).ok()?;
+    let (token, signature) = postcard::take_from_bytes(&bytes).ok()?;
+    (signature.len() == SIGNATURE_BYTES).then(|| (token, signature.to_vec()))
+}
+
+/// The namespace that a token claims to be from, for routing. It is not verified.
+pub fn namespace_of(token: &str) -> Option<Name> {
+    decode(token).map(|(token, _)| token.namespace)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::RunId;
+
+    fn token() -> Token {
+        let run = RunId { pipeline: "sales".into(), start: Instant(86_400_000) };
+        let attempt = AttemptId { run, job: "load".into(), number: 2 };
+        Token { namespace: "team".into(), epoch: 0, attempt, version: 3, released_at: Instant(9) }
+    }
+
+    #[test]
+    fn a_changed_token_or_proof_is_never_read_as_another() {
+        let signer = Signer { epoch: 0, secret: [7; 32] };
+        let (text, proof) = (signer.write(&token()), signer.write_proof(&token(), Instant(60)));
+        assert_eq!((signer.read(&text), namespace_of(&text)), (Ok(token()), Some("team".into())));
+        assert_eq!(signer.read_proof(&token(), &proof), Some(Instant(60)));
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut mutate = |text: &str| {
+            let mut chars: Vec<_> = text.chars().collect();
+            let place = random.usize(..chars.len());
+            match random.u8(..3) {
+                0 => chars.truncate(place),
+                1 => chars.insert(place, random.alphanumeric()),
+                _ => chars[place] = if chars[place] == 'A' { 'é' } else { 'A' },
+            }
+            String::from_iter(chars)
+        };
+        for _ in 0..2000 {
+            assert!(signer.read(&mutate(&text)).is_err());
+            assert_eq!(signer.read_proof(&token(), &mutate(&proof)), None);
+        }
+    }
+
+    #[test]
+    fn a_token_from_before_a_restore_says_so() {
+        let text = Signer { epoch: 0, secret: [7; 32] }.write(&token());
+        let refusal = Signer { epoch: 1, secret: [8; 32] }.read(&text).unwrap_err();
+        assert_eq!(refusal, "the token was issued before the state was restored");
+    }
+}
