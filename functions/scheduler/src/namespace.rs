@@ -39,7 +39,9 @@ impl Namespace {
             location: Arn::parse(&stack.outputs().events_topic_arn).map(|arn| arn.location()),
             ..Host::passive(entropy)
         };
-        let (name, stack, scheduler) = (name.into(), stack.clone(), Scheduler::new(host));
+        let name = name.into();
+        let stack = stack.clone();
+        let scheduler = Scheduler::new(host);
         Ok(Self { name, stack, scheduler, registered: false, wake_at: None })
     }
 
@@ -49,7 +51,8 @@ impl Namespace {
         records: &[&SqsRecord],
         outbox: &StackOutbox,
     ) -> Result<(), Error> {
-        let (mut inputs, mut relaunches) = (Vec::new(), Vec::new());
+        let mut inputs = Vec::new();
+        let mut relaunches = Vec::new();
         for record in records {
             match serde_json::from_str(&record.body) {
                 Ok(Relaunch { relaunch }) => relaunches.push(relaunch),
@@ -93,11 +96,15 @@ impl Namespace {
 
     /// False if the engine panicked. That drops its cache, so it can go on afterwards.
     async fn turn(&mut self, inputs: &[Envelope], outbox: &StackOutbox) -> Result<bool, Error> {
-        let (store, started) = (self.stack.store(&self.name), now());
+        let store = self.stack.store(&self.name);
+        let started = now();
         let turn = AssertUnwindSafe(self.scheduler.turn(&store, outbox, inputs, started));
         let Ok(turn) = turn.catch_unwind().await else { return Ok(false) };
-        let (turn, namespace) = (turn?, &*self.name);
-        let (inputs, ended, turn_ms) = (inputs.len(), turn.ended.len(), (now() - started).0);
+        let turn = turn?;
+        let namespace = &*self.name;
+        let inputs = inputs.len();
+        let ended = turn.ended.len();
+        let turn_ms = (now() - started).0;
         tracing::info!(namespace, inputs, ended, turn_ms, "turn");
         for reason in &turn.rejected {
             tracing::warn!(namespace, reason, "an event was rejected");
@@ -112,7 +119,8 @@ impl Namespace {
     }
 
     async fn wake(&mut self, delay: Millis) {
-        let (wake, due) = (Wake { wake: self.name.clone() }, now() + delay);
+        let wake = Wake { wake: self.name.clone() };
+        let due = now() + delay;
         match self.stack.launch_queue().send(&wake, delay.to_std()).await {
             Ok(()) => self.wake_at = Some(due),
             Err(error) => tracing::warn!(%error, "the next deadline waits for the minute tick"),

@@ -26,7 +26,7 @@ pub struct Host {
 }
 
 impl Host {
-    /// A host that only looks, or only takes commands.
+    /// A host that reads or takes commands, and releases no jobs.
     pub fn passive(entropy: [u8; 32]) -> Self {
         Self {
             namespace: DEFAULT_NAMESPACE.into(),
@@ -43,7 +43,7 @@ impl Host {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Releases {
-    /// A scheduler proper: it also opens periods and admits backfills.
+    /// Every job. This host also opens periods and admits backfills.
     All,
     /// Only the jobs of these runs.
     Only(BTreeSet<RunId>),

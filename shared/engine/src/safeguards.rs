@@ -1,5 +1,5 @@
-//! Switches with which the fault simulator puts one rule out of action, to show that it notices.
-//! Without the `sabotage` feature there is no switch, and every check here is a constant.
+//! Switches with which the fault simulator disables one rule at a time, to show that it detects the
+//! resulting errors. Without the `sabotage` feature every check here is a constant.
 
 /// A rule that keeps a job from being released on partial data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -8,23 +8,23 @@ pub enum Safeguard {
     EarlySuccess,
     /// A run that was opened early is done again.
     EarlyRun,
-    /// What follows an attempt waits until that has stopped.
+    /// Dependants wait until a stale or cancelled attempt has stopped.
     StoppingAttempt,
     /// An external success that is older than an input does not count.
     OlderThanInput,
     /// A newer start or failure withdraws an external success.
     ExternalRedo,
-    /// Of two revisions, the one that finished later stands.
+    /// Of two revisions, the one that finished later counts.
     RevisionOrder,
     /// A look-back waits for a missed period that is still to be opened.
     MissedLookBack,
-    /// What looks back to a period is redone when that period is run after it.
+    /// A job that looks back to a period is rerun when that period is run after it.
     EarlierPeriod,
     /// A new version does not make a success valid that was not.
     VoidSuccess,
     /// A new shard makes the jobs of other runs that need all shards wait for it.
     AddedShard,
-    /// `overlap: false` holds for a run that has been at work before.
+    /// `overlap: false` also applies to reruns.
     OverlapOnRedo,
     /// A stale launched attempt that has not begun is withdrawn.
     WithdrawLaunch,

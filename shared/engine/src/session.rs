@@ -197,7 +197,8 @@ impl Session {
         Ok(true)
     }
 
-    /// Returns what the outbox would not take.
+    /// Sends all that is committed and unsent. Returns an error for each message that was not
+    /// taken.
     pub async fn send(
         &mut self,
         store: &impl Store,
@@ -220,7 +221,7 @@ impl Session {
         Ok(refusals)
     }
 
-    /// Looks through the next of a pipeline's periods that start before `horizon`.
+    /// Expires the next batch of a pipeline's periods that start before `horizon`.
     async fn sweep(
         &mut self,
         store: &impl Store,

@@ -24,7 +24,8 @@ pub type Step<T> = Result<T, Halt>;
 
 /// Runs every step, so that all the rows that they lack are fetched in one round.
 pub fn all<T>(steps: impl IntoIterator<Item = Step<T>>) -> Step<Vec<T>> {
-    let (mut done, mut missing) = (Vec::new(), Vec::new());
+    let mut done = Vec::new();
+    let mut missing = Vec::new();
     for step in steps {
         match step {
             Ok(value) => done.push(value),

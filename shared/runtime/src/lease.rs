@@ -1,8 +1,7 @@
-//! Claims and renewals. They bypass the scheduler, so a slow inbox cannot cost a worker its lease.
+//! Answers workers' lease claims and renewals.
 //!
-//! An attempt has one lease, ever. The scheduler ends an attempt by writing its record, which
-//! stops renewals. If it finds no lease it writes a revoked one, under the same guard as a claim,
-//! so a claim and a withdrawal cannot both win.
+//! They bypass the scheduler, so a slow inbox cannot cost a worker its lease. The scheduler ends an
+//! attempt by writing its record, after which renewals are refused.
 
 use serde::{Deserialize, Serialize};
 use tidegate_model::{Instant, Millis, message::InputOutput};
@@ -29,7 +28,8 @@ pub struct LeaseRequest {
 
 impl LeaseRequest {
     pub fn new(token: impl Into<String>, holder: impl Into<String>) -> Self {
-        let (token, holder) = (token.into(), holder.into());
+        let token = token.into();
+        let holder = holder.into();
         Self { token, holder, protocol: WORKER_PROTOCOL, input_page: None }
     }
 }
@@ -80,10 +80,12 @@ impl Leases {
                 None => refuse("its inputs are no longer kept"),
             };
         }
-        let (key, attempt) = (signer.lease_key(&token), &token.attempt);
+        let key = signer.lease_key(&token);
+        let attempt = &token.attempt;
         let wanted = [key.clone(), keys::attempt(&attempt.run, &attempt.job, attempt.number)];
         let mut items = store.get(&wanted).await?.into_iter();
-        let (stored, record) = (items.next().flatten(), items.next().flatten());
+        let stored = items.next().flatten();
+        let record = items.next().flatten();
         let record = record.map(|item| read_json_item::<AttemptRecord>(&item)).transpose()?;
         if let Some(record) = record.filter(|record| record.released_at == token.released_at) {
             return refuse(&format!("the attempt {}", record.outcome.describe()));

@@ -16,11 +16,11 @@ use tidegate_store::{
 };
 
 const MAGIC: &[u8] = b"tidegate snapshot\n";
-/// What belongs to the running stack, and means nothing in another.
+/// Partitions that belong to the running stack, and mean nothing in another.
 const LEFT_BEHIND: [&str; 5] =
     [keys::JOURNAL, keys::REDO, keys::LEASES, keys::LAUNCH, keys::INPUTS];
 
-/// It holds no signing key, and its attempts that were out are due again.
+/// It holds no signing key. Jobs that were running when it was taken run again after a restore.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Snapshot {
     pub namespace: Name,
@@ -77,7 +77,7 @@ impl Snapshot {
             .map(|(key, value)| (key, Some(Row { value, expires_at: None })))
             .collect();
         self.check_empty(store, entropy, now).await?;
-        // History is out of the scheduler's sight until the one commit that names its pipelines.
+        // The scheduler cannot see these rows until the last commit adds their pipelines.
         let is_history =
             |item: &&Item| item.key != keys::head() && item.key.partition != keys::LIVE;
         let history = self
@@ -90,7 +90,7 @@ impl Snapshot {
         loop {
             let target = Self::empty_session(store, entropy, now).await?;
             match target.restore(store, source.state().clone(), changes.clone()).await {
-                // An empty stack's tick has written.
+                // The empty stack's own tick has committed meanwhile.
                 Err(Error::Moved) if tries.next().is_some() => {}
                 committed => return Ok(committed?),
             }

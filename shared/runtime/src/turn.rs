@@ -18,9 +18,9 @@ pub struct Turn {
     pub rejected: Vec<String>,
     /// When to send a tick, if no other comes first.
     pub next_deadline: Option<Instant>,
-    /// An attempt is out, or a retry or a start rate is being waited for.
+    /// An attempt is live, or a job waits for its retry delay or a pool's start rate.
     pub working: bool,
-    /// What went wrong after the commit. A later turn makes up for it.
+    /// What failed after the commit. A later turn does that work again.
     pub errors: Vec<AfterCommitError>,
 }
 
@@ -119,7 +119,7 @@ impl Scheduler {
         Ok(turn)
     }
 
-    /// The cache is taken out, so any failure, or a dropped future, drops it.
+    /// Takes the cache out of `self`, so that an error or a dropped future discards it.
     async fn decide(
         &mut self,
         store: &impl Store,

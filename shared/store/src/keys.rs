@@ -11,7 +11,8 @@ pub const INPUTS: &str = "inputs";
 pub const JOURNAL: &str = "journal";
 pub const LAUNCH: &str = "launch";
 pub const LEASES: &str = "lease";
-/// Never stored. Asking for a key here revokes the lease of that name, unless it has been claimed.
+/// Never stored. When the engine asks for a key here, the session revokes the lease of that name,
+/// unless a worker has claimed it.
 pub const REVOCATIONS: &str = "revocation";
 pub const REDO: &str = "redo";
 pub const LIVE: &str = "live";

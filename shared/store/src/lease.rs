@@ -45,7 +45,7 @@ impl Lease {
     }
 }
 
-/// Makes an attempt that has no lease unclaimable. Returns the row of the lease that stands.
+/// Makes an attempt that has no lease unclaimable. Returns the lease that is stored afterwards.
 pub async fn revoke_lease(store: &impl Store, key: &Key, now: Instant) -> Result<Vec<u8>, Error> {
     let lease = Lease { holder: String::new(), claimed_at: now, expires_at: now, revoked: true };
     match lease.write(store, key, None, now).await {

@@ -1,4 +1,4 @@
-//! A store and an outbox that live in memory and never wait.
+//! A store and an outbox in memory, whose futures are always ready.
 
 use std::{
     cell::RefCell,

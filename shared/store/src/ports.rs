@@ -1,4 +1,4 @@
-//! What the engine asks of the outside world: a store and an outbox.
+//! The two traits that an adapter implements: a store and an outbox.
 
 use serde::{Deserialize, Serialize};
 use tidegate_model::{Alert, Instant, Release};
@@ -56,7 +56,8 @@ pub struct Transaction {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Commit {
     Applied,
-    /// The guard did not hold. After a client's own retry that can mean our first try landed.
+    /// The stored version was not `expected`. After a retry by the client, its first try may be the
+    /// cause.
     Refused,
     /// Throttled, cancelled, timed out or failed: it may have landed, or may yet land.
     Unknown(StoreError),

@@ -119,7 +119,8 @@ mod tests {
     #[test]
     fn a_changed_token_or_proof_is_never_read_as_another() {
         let signer = Signer { epoch: 0, secret: [7; 32] };
-        let (text, proof) = (signer.write(&token()), signer.write_proof(&token(), Instant(60)));
+        let text = signer.write(&token());
+        let proof = signer.write_proof(&token(), Instant(60));
         assert_eq!((signer.read(&text), namespace_of(&text)), (Ok(token()), Some("team".into())));
         assert_eq!(signer.read_proof(&token(), &proof), Some(Instant(60)));
         let mut random = fastrand::Rng::with_seed(1);

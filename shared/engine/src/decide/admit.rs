@@ -1,4 +1,4 @@
-//! Missed periods and backfills, which are let in a few at a time.
+//! Opens missed periods and those of backfills, a few at a time, so that no turn grows large.
 
 use tidegate_model::{Name, Period};
 use tidegate_store::{
@@ -39,7 +39,7 @@ impl Engine {
         Ok(false)
     }
 
-    /// The first periods within `span`, as far as `room` and the turn's bound allow.
+    /// The first periods within `span`: at most `room`, and at most what this turn may still admit.
     fn next_periods(&mut self, pipeline: &Name, span: Period, room: usize) -> Vec<Period> {
         let progress = &self.state.pipelines[pipeline].progress;
         if progress.paused.is_some() {
@@ -87,8 +87,8 @@ impl Engine {
         if backfill.state != BackfillState::Running || backfill.cursor >= backfill.spec.to {
             return Ok(false);
         }
-        let (spec, span) =
-            (backfill.spec.clone(), Period { start: backfill.cursor, end: backfill.spec.to });
+        let spec = backfill.spec.clone();
+        let span = Period { start: backfill.cursor, end: backfill.spec.to };
         let room = (spec.max_runs as usize).saturating_sub(backfill.under_way.len());
         let Some(active) = self.state.active(&spec.pipeline).cloned() else { return Ok(false) };
         let periods = self.next_periods(&spec.pipeline, span, room);

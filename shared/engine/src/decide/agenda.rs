@@ -12,10 +12,12 @@ pub(super) struct Agenda {
     pub work: VecDeque<Work>,
     /// When the current input was sent, and no later than now.
     pub cause_at: Instant,
-    /// The time that the input bears, if that is later: it is the same in each delivery.
+    /// The input's own timestamp, if that is later than now. Unlike `cause_at`, it is the same in
+    /// each delivery.
     pub stamped_ahead: Option<Instant>,
     pub stale_scope: StaleScope,
-    /// Jobs whose readers have yet to be told, and whether a success was withdrawn.
+    /// Changed jobs whose readers in other runs must be updated, and whether a success was
+    /// withdrawn.
     pub changed: BTreeMap<RunId, BTreeMap<JobIx, bool>>,
     /// Runs whose links must all be counted again.
     pub recount_runs: BTreeSet<RunId>,
@@ -28,7 +30,7 @@ pub(super) struct Agenda {
     pub retries: BTreeSet<(RunId, Option<JobIx>)>,
     /// Runs whose BI imports must look at their sources again.
     pub imports: BTreeSet<RunId>,
-    /// A tick or a command may have changed whose turn it is in any pipeline.
+    /// A tick or a command may have changed the current run of any `overlap: false` pipeline.
     pub review_overlap: bool,
     /// Stopped and stale attempts, which are over at once if nobody has claimed them.
     pub stopped: BTreeSet<AttemptId>,
@@ -48,9 +50,9 @@ pub(super) enum Work {
     /// Moves an open run to a definition: its version number and digest.
     Move(RunId, u32, String),
     Redo(RunId, Redo),
-    /// The second half of a correction, once everything that followed has gone stale.
+    /// Accepts a corrected success, after the jobs that used the old one have become stale.
     Accept(RunId, JobIx, Box<Reported>),
-    /// Alerts about what a change in this run was too late to redo.
+    /// Alerts if a correction left jobs stale because they are older than `redo_window`.
     EndCorrection {
         run: RunId,
         what: String,
@@ -60,16 +62,17 @@ pub(super) enum Work {
     Replay(u64),
 }
 
-/// How far staleness that the current input causes is redone.
+/// Which of the jobs that the current input makes stale are rerun.
 #[derive(Clone, Debug, Default)]
 pub(super) struct StaleScope {
     pub exclude: Vec<JobRef>,
     /// Runs opened before this stay stale.
     pub oldest: Option<Instant>,
-    /// Ended runs that it reaches rank below live work.
+    /// Ended runs that get work again rank below scheduled ones.
     pub demote: bool,
     pub left_stale: u32,
-    /// An operator's repair lets a blocked import wait for a retry again, until one is blocked anew.
+    /// True during an operator's command, which may turn a blocked BI import back into a waiting
+    /// one.
     pub may_unblock: bool,
 }
 

@@ -6,10 +6,10 @@ use tidegate_store::{LogEntry, Origin, Outgoing, Rejections, RunId, codec, diges
 use super::Engine;
 use crate::{MonitorOutput, Remedy, monitor::Notice};
 
-/// In each window so many rejected events get an alert of their own, and the rest one digest.
+/// In each window the first few rejected events get an alert each, and the rest share one digest.
 const REJECTION_WINDOW: Millis = Millis::minutes(10);
 const REJECTIONS_ALERTED: usize = 5;
-/// A run in which everything fails says so this many times.
+/// The most alerts that one run raises, however many of its jobs fail.
 const ALERTS_PER_RUN: u32 = 10;
 const MAX_REASON_BYTES: usize = 1_000;
 /// The log outlives a short retention, as it is all that is kept of a rejected event.
@@ -37,14 +37,16 @@ impl Engine {
         self.enqueue(Outgoing::Alert(alert));
     }
 
-    /// An alert about one job of a run. Backfills page nobody.
+    /// Raises an alert about one job, unless the run belongs to a backfill or has reached its
+    /// limit.
     pub(super) fn alert_job(&mut self, id: &RunId, job: &Name, mut alert: Alert) {
         let Some(run) = self.state.run(id) else { return };
-        let (count, period) = (run.opening.alerts + 1, run.opening.name.clone());
+        let count = run.opening.alerts + 1;
+        let period = run.opening.name.clone();
         if matches!(run.opening.origin, Origin::Backfill(_)) {
             return;
         }
-        // Warnings must not use up the allowance before a failure is told.
+        // Warnings may use only half the limit, which leaves room for failures.
         if count > ALERTS_PER_RUN
             || (alert.severity < Severity::Critical && count > ALERTS_PER_RUN / 2)
         {
@@ -63,7 +65,7 @@ impl Engine {
         self.alert(alert.with("job", job).with("period", period));
     }
 
-    /// Sends `alert` unless one of its kind still stands. `None` says that its cause has gone.
+    /// Sends `alert` unless one of its kind is already open. `None` closes the open one.
     pub(super) fn set_open_alert(&mut self, kind: &str, alert: Option<Alert>) {
         match (alert, self.state.head.get().open_alerts.contains(kind)) {
             (Some(alert), false) => {
@@ -90,7 +92,7 @@ impl Engine {
         self.write_log(&name, &entry);
     }
 
-    /// A redelivery writes the same row again.
+    /// The key comes from the content, so a redelivered event is logged only once.
     pub(super) fn log_once(&mut self, entry: LogEntry) {
         self.write_log(&digest(&codec::to_json(&entry)), &entry);
     }
@@ -108,7 +110,8 @@ impl Engine {
         self.log_once(LogEntry { body: cut(body, limits::MAX_EVENT_BYTES).into(), ..entry });
         self.state.turn.rejected.push(reason.clone());
         self.send_rejection_digest();
-        let (now, digest) = (self.state.now, digest(body.as_bytes())[..12].to_owned());
+        let now = self.state.now;
+        let digest = digest(body.as_bytes())[..12].to_owned();
         let rejections = &mut self.state.head.edit().rejections;
         if now >= rejections.window_end {
             rejections.window_end = now + REJECTION_WINDOW;
@@ -133,16 +136,17 @@ impl Engine {
         }
     }
 
-    /// Closes the window if it is over.
+    /// Once the window is over, sends the digest of the rejections that had no alert of their own.
     pub(super) fn send_rejection_digest(&mut self) {
         let Rejections { window_end, alerted, held_back } = &self.state.head.get().rejections;
         if self.state.now < *window_end || (alerted.is_empty() && *held_back == 0) {
             return;
         }
-        let (now, count) = (self.state.now, *held_back);
+        let now = self.state.now;
+        let count = *held_back;
         self.state.head.edit_without_saving().rejections = Rejections::default();
         if count > 0 {
-            // The flood may not be over, so the next window begins with its allowance spent.
+            // More may follow, so the next window sends only a digest.
             let alerted = vec![String::new(); REJECTIONS_ALERTED];
             self.state.head.edit().rejections =
                 Rejections { window_end: now + REJECTION_WINDOW, alerted, held_back: 0 };

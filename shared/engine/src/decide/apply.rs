@@ -1,4 +1,4 @@
-//! Activating definitions.
+//! The commands `apply` and `rollback`, which make a new version of the project active.
 
 use std::sync::Arc;
 
@@ -74,7 +74,8 @@ impl Engine {
     }
 
     fn update_progress(&mut self, outline: &Arc<Outline>, open_periods: bool) {
-        let (name, fresh) = (&outline.name, || Calendar::new(outline.schedule.clone()));
+        let name = &outline.name;
+        let fresh = || Calendar::new(outline.schedule.clone());
         let known = self.state.pipelines.contains(name);
         let versions = self.state.active(name).map(|old| &old.outline).into_iter().chain([outline]);
         let look_backs: Vec<_> = versions.flat_map(|it| own_look_backs(it)).collect();
@@ -91,7 +92,8 @@ impl Engine {
             };
         }
         if outline.manual {
-            (new.cursor, new.missed) = (None, Default::default());
+            new.cursor = None;
+            new.missed = Default::default();
         } else if open_periods && new.cursor.is_none() {
             new.cursor = Some(new.calendar.last_ended_by(self.state.now - outline.start_after).end);
         }
@@ -102,7 +104,7 @@ impl Engine {
         }
         if known && moves_inputs {
             self.recount_all_that_need(name);
-            // Timers of optional inputs follow the calendar, and are found again by their time.
+            // The timers of optional inputs depend on the calendar, so they are set again.
             self.state.listed(name).iter().for_each(|id| self.reattach(id));
         }
     }
@@ -112,14 +114,16 @@ impl Engine {
         self.state.attach(id);
     }
 
-    /// Open runs of a retired pipeline go on, so its ledger and its pools stay.
+    /// Stops the schedule of removed pipelines. Their open runs continue, so their progress and
+    /// pools stay.
     fn retire_what_is_not_in(&mut self, manifest: &Manifest) {
         let old = self.state.project().clone();
         let kept: std::collections::BTreeSet<&Name> =
             manifest.pipelines.iter().map(|(name, _)| name).collect();
         for pipeline in old.pipelines.iter().filter(|pipeline| !kept.contains(&pipeline.name)) {
             self.state.pipelines.edit(&pipeline.name, |progress| {
-                (progress.cursor, progress.missed) = (None, Default::default())
+                progress.cursor = None;
+                progress.missed = Default::default();
             });
             self.agenda.recount_runs.extend(self.state.listed(&pipeline.name));
         }

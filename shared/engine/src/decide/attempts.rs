@@ -1,4 +1,6 @@
-//! How an attempt ends, and what that does to its job.
+//! Ends attempts, records their outcome, and retries or fails their job.
+//!
+//! An attempt keeps its slots, and blocks its job's dependants, until it is known to have stopped.
 
 use tidegate_model::{Alert, Job, JobIx, Millis, Report, Severity, Status, limits, message::cut};
 use tidegate_store::{
@@ -11,9 +13,10 @@ use crate::{Releases, Safeguard, Step, parts::cell::Transitions};
 
 /// Retries wait no longer than this, unless the job's own `retry_delay` does.
 const MAX_BACKOFF: Millis = Millis::minutes(30);
-/// Lambda's own loop detection is off, so hand-backs are bounded here.
+/// Lambda's loop detection is turned off, so this is what bounds a job that is handed back for
+/// ever.
 const MAX_ATTEMPTS: u32 = 1_000;
-/// Of a success only so much output is stored, as each kilobyte is billed.
+/// Less output is stored for a success, because each kilobyte is billed.
 const SUCCESS_TAIL_BYTES: usize = 1_000;
 const ALERT_TAIL_BYTES: usize = 2_000;
 
@@ -26,12 +29,14 @@ impl Engine {
         report: Option<&Report>,
     ) {
         let Some(attempt) = self.state.attempts.get(id) else { return };
-        // A stale result is refused, but its job has still finished writing, or has not.
+        // BI imports must know whether the job finished writing, even if its result is refused as
+        // stale.
         let work = match (outcome, report.map(|report| report.status)) {
             _ if matches!(attempt.phase, Phase::Stopping(_)) => attempt.cut_short,
             (Outcome::Stale, Some(Status::Succeeded)) => Some(Outcome::Succeeded),
             (Outcome::Stale, Some(Status::Failed)) => Some(Outcome::Failed),
-            // A launcher hands back with no start what its service never accepted.
+            // Without `started_at`, the launcher's service never accepted the job, so it wrote
+            // nothing.
             (Outcome::Stale, _) => report.and_then(|it| it.started_at).map(|_| Outcome::Returned),
             _ => Some(outcome),
         };
@@ -42,7 +47,7 @@ impl Engine {
         self.end_unstarted(id, outcome, report);
     }
 
-    /// Ends an attempt as one that has written nothing.
+    /// Ends an attempt without marking its job as an unfinished source of BI imports.
     pub(super) fn end_unstarted(
         &mut self,
         id: &AttemptId,
@@ -76,7 +81,8 @@ impl Engine {
         match attempt.consumer {
             // There is no way to reach the user's own consumer.
             Consumer::Queue => self.end_attempt(id, outcome, None),
-            // The record below refuses the worker's next renewal.
+            // The record that is written below makes the worker's next lease renewal fail, which
+            // stops the job.
             Consumer::Worker if self.state.host.leases => {
                 self.agenda.stopped.insert(id.clone());
             }
@@ -109,7 +115,7 @@ impl Engine {
     pub(super) fn free_if_unclaimed(&mut self, id: &AttemptId) -> Step<()> {
         let Some(attempt) = self.state.attempts.get(id) else { return Ok(()) };
         let key = keys::lease(&self.state.output_id(attempt));
-        // A host that only supposes must leave the real attempt alone.
+        // A preview must not revoke the real attempt's lease.
         let revokes =
             self.state.host.releases != Releases::None && self.state.has(Safeguard::RevokeLease);
         if revokes && self.state.rows.bytes(&key)?.is_none() {
@@ -121,7 +127,7 @@ impl Engine {
         Ok(())
     }
 
-    /// Takes an attempt off the list of those that are out, and lets what waited for it go on.
+    /// Removes a live attempt, frees its slots, and unblocks the jobs that waited for it to stop.
     pub(super) fn free_slots(&mut self, id: &AttemptId) {
         let Some(attempt) = self.state.attempts.remove(id) else { return };
         self.state.slots.vacate(id);
@@ -146,7 +152,7 @@ impl Engine {
         let mut returned = 0;
         for (id, consumer, phase) in attempts {
             match (consumer, phase) {
-                // Nothing shows that a remote job has stopped, so it keeps its time to do so.
+                // A remote job may still be running, so it keeps its slots until its time limit.
                 (Consumer::Queue, _) | (Consumer::Launcher, Phase::Stopping(_)) => {}
                 // The remote job is still going, and the same token finds it again.
                 (Consumer::Launcher, Phase::Valid | Phase::Stale) => {
@@ -237,16 +243,22 @@ impl Engine {
 
     fn fail(&mut self, id: &RunId, ix: JobIx, record: &AttemptRecord) {
         let Some(run) = self.state.run(id) else { return };
-        let (job, failures) = (run.outline.job(ix).clone(), run.cell(ix).failures + 1);
+        let job = run.outline.job(ix).clone();
+        let failures = run.cell(ix).failures + 1;
         if failures > job.retries || record.attempt >= MAX_ATTEMPTS {
-            self.change(id, ix, |cell| (cell.state, cell.failures) = (State::Failed, failures));
+            self.change(id, ix, |cell| {
+                cell.state = State::Failed;
+                cell.failures = failures;
+            });
             return self.alert_failure(record);
         }
         let wait = backoff(&job, failures, &record.output_id);
         let since = (self.state.now + wait - run.opening.opened_at).max(Millis::ZERO);
         let state = if wait == Millis::ZERO { State::Waiting } else { State::Retrying };
         self.change(id, ix, |cell| {
-            (cell.state, cell.failures, cell.since) = (state, failures, since)
+            cell.state = state;
+            cell.failures = failures;
+            cell.since = since;
         });
         if !job.links.is_empty() {
             self.agenda.recount_jobs.entry((id.clone(), ix)).or_default();

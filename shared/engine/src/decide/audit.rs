@@ -70,6 +70,7 @@ impl Engine {
             self.state.outbox.remove(number, &mut self.state.rows);
         }
         let meta = self.state.head.edit();
-        (meta.signer.epoch, meta.signer.secret) = (meta.signer.epoch + 1, [0; 32]);
+        meta.signer.epoch = meta.signer.epoch + 1;
+        meta.signer.secret = [0; 32];
     }
 }

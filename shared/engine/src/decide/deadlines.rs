@@ -1,4 +1,5 @@
-//! Attempts that outlive their lease, their timeout or their history; and when to look next.
+//! Ends attempts whose lease or timeout has run out, duplicates those that hang, and works out when
+//! the next tick is needed.
 
 use tidegate_model::{Alert, Instant, JobIx, Millis, Severity};
 use tidegate_store::{Attempt, Consumer, LEASE_GRACE, Lease, Outcome, Phase, Race, RunId, State};
@@ -33,7 +34,8 @@ impl Engine {
         Ok(())
     }
 
-    /// By the tick's own time: results sent before it are ahead of it in the inbox.
+    /// Judges by the time at which the tick was sent, because every earlier result is ahead of it
+    /// in the inbox.
     fn check_attempt(&mut self, attempt: &Attempt, lease: Option<&Lease>) {
         let at = self.agenda.cause_at;
         let overdue = self.time_limit(attempt) <= at;
@@ -78,7 +80,8 @@ impl Engine {
     }
 
     fn check_delivery(&mut self) {
-        let (at, limit) = (self.agenda.cause_at, self.state.project().settings.unclaimed_after);
+        let at = self.agenda.cause_at;
+        let limit = self.state.project().settings.unclaimed_after;
         let oldest = |stuck: &dyn Fn(&Attempt) -> bool| {
             let attempt = self
                 .state
@@ -149,7 +152,7 @@ impl Engine {
         periods.chain(attempts.chain(others).chain(holds).flatten()).min()
     }
 
-    /// Whether anything that this host releases can still happen with no word from outside.
+    /// Whether anything that this host releases can still happen without an event from outside.
     pub(crate) fn is_working(&self) -> bool {
         let retrying = |(_, id, job): &(Instant, RunId, JobIx)| {
             self.state.run(id).is_some_and(|run| run.cell(*job).state == State::Retrying)

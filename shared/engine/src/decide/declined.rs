@@ -2,7 +2,7 @@
 
 use crate::{Halt, RequestError, Step};
 
-/// Why a step did nothing: it could not yet, or it will not.
+/// Why a step did nothing: it lacks rows, or it refuses the input for this reason.
 pub(super) enum Declined {
     Halt(Halt),
     Refused(String),
@@ -26,7 +26,7 @@ impl From<String> for Declined {
     }
 }
 
-/// Makes a refusal a value.
+/// Separates a refusal, which is an answer, from a halt, which the session must handle.
 pub(super) fn refusal_as_value<T>(result: Result<T, Declined>) -> Step<Result<T, String>> {
     match result {
         Ok(value) => Ok(Ok(value)),

@@ -16,7 +16,8 @@ impl Engine {
             .min()
     }
 
-    /// Whatever the pipeline's `catch_up` or `manual`, as the partial results would otherwise stand.
+    /// Early runs are redone regardless of `catch_up` and `manual`, or their partial results would
+    /// stay.
     pub(super) fn due_early_runs(&self) -> Option<Work> {
         let due = self.state.pipelines.iter().flat_map(|(pipeline, tracked)| {
             let due = tracked.early_runs().take_while(|(_, due)| *due <= self.state.now);
@@ -43,7 +44,8 @@ impl Engine {
             self.change(id, job, |cell| {
                 let is_void = match cell.state {
                     State::Waiting | State::Ready | State::Blocked | State::Skipped => false,
-                    // A report that came too early was rejected, so only `mark-done` is left.
+                    // An external report from before the period's end was rejected, so only
+                    // `mark-done` must be undone.
                     State::Succeeded if is_external => !cell.has_result(),
                     _ => !is_external,
                 };

@@ -13,7 +13,8 @@ pub(crate) const RUNS_PER_SWEEP: usize = 100;
 const JOBS_PER_SWEEP: usize = 1_000;
 
 impl Engine {
-    /// The pipelines to look through now, each with the start from which its periods must stay.
+    /// The pipelines to search for expired runs now, each with the time from which periods must be
+    /// kept.
     pub(crate) fn due_sweeps(&self) -> Vec<(Name, Instant)> {
         if !self.state.turn.ticked || self.state.host.releases != Releases::All {
             return Vec::new();
@@ -34,7 +35,8 @@ impl Engine {
             .collect()
     }
 
-    /// No period that is yet to open by itself looks back before this.
+    /// The earliest period of `pipeline` that is within retention, or that a future run can look
+    /// back to.
     fn horizon(&self, pipeline: &Name) -> Instant {
         let tracked = &self.state.pipelines[pipeline];
         let mut horizon = tracked
@@ -80,8 +82,8 @@ impl Engine {
         horizon
     }
 
-    /// Deletes those of `periods` that have been left alone for the retention time, and that no
-    /// unfinished run needs. Returns where to go on from, if it stopped early.
+    /// Deletes those of `periods` that are unchanged for the retention time, and that no unfinished
+    /// run needs. Returns where to continue, if it stopped early.
     pub(crate) fn expire(&mut self, periods: &[RunId]) -> Step<Option<Instant>> {
         // Only as many are read as fit the bound, by today's size of the pipeline.
         let size = periods

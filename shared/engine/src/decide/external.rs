@@ -46,7 +46,7 @@ impl Engine {
         let mut new = read_report(report, period, &self.agenda, old.as_ref());
         let mut effect = effect_after(&new, old.as_ref(), self.state.host.safeguards);
         if let Err(reason) = self.check_period_had_ended(&id, period, &job, &new) {
-            // Its own start must keep no import waiting; that of a later run still does.
+            // The rejected report still ends its own start, so no BI import waits for that.
             if effect != Effect::Obsolete {
                 self.note_external_end(&id, &job.name);
             }
@@ -61,7 +61,7 @@ impl Engine {
         }
         let cell = |engine: &Self| ix.zip(engine.state.run(&id)).map(|(ix, run)| run.cell(ix));
         let before = cell(self);
-        // A success that has yet to be judged against its inputs gives way to a newer run's.
+        // A success that does not count yet is replaced by that of a newer run of the job.
         let is_void = |cell: Cell| cell.verdict(&job) != Verdict::Good;
         let is_new_run = old.as_ref().is_none_or(|old| !new.repeats(old));
         if (effect, new.status) == (Effect::Stands, Status::Succeeded)
@@ -145,7 +145,7 @@ impl Engine {
         self.log_once(LogEntry { body, ..entry });
     }
 
-    /// The job, and its place if the period's run is open and has it.
+    /// The job, with its index if the period's run is open and has it.
     fn external_job(&self, id: &RunId, typed: &Name) -> Result<(Job, Option<JobIx>), Declined> {
         let pick = |outline: &Outline| match outline.find(typed)[..] {
             [] => Err(name::unknown("job", typed, outline.job_names())),
@@ -218,7 +218,8 @@ impl Engine {
 
     fn count_report(&mut self, id: &RunId, job: JobIx, reported: &Reported, effect: Effect) {
         let Some(run) = self.state.run(id) else { return };
-        let (cell, since) = (run.cell(job), self.cause_offset(id));
+        let cell = run.cell(job);
+        let since = self.cause_offset(id);
         let opened_at = run.opening.opened_at;
         // A rerun that lies in the future shows that the clock has been set back.
         let rerun_at = Some(cell.since_at(opened_at))
@@ -230,7 +231,7 @@ impl Engine {
                 self.do_next([Work::Accept(id.clone(), job, Box::new(reported.clone()))]);
             }
             (_, State::Succeeded, Effect::Withdraws) if cell.has_result() => {
-                // From the start itself, so that any success which follows it counts.
+                // Date the restart from the job's own start, so that any success after it counts.
                 let began = reported.activity.map_or(since, |activity| activity.at - opened_at);
                 self.withdraw_success(id, job, began.clamp(Millis::ZERO, since), reported);
                 self.count_report(id, job, reported, Effect::Corrects);
@@ -255,7 +256,7 @@ impl Engine {
         }
     }
 
-    /// What followed the success goes stale, and is redone as far back as `redo_window` allows.
+    /// Makes the jobs that used the success stale, and reruns those within `redo_window`.
     fn withdraw_success(&mut self, id: &RunId, job: JobIx, since: Millis, by: &Reported) {
         let Some(run) = self.state.run(id) else { return };
         let why = if by.status == Status::Succeeded { "was corrected" } else { "is being redone" };
@@ -291,11 +292,12 @@ impl Engine {
         let Some(run) = self.state.run(id) else { return };
         let succeeded = reported.status == Status::Succeeded;
         let outcome = if succeeded { Outcome::Succeeded } else { Outcome::Failed };
-        let (cell, job, version) =
-            (run.cell(ix), run.outline.job(ix).name.clone(), run.opening.version);
+        let cell = run.cell(ix);
+        let job = run.outline.job(ix).name.clone();
+        let version = run.opening.version;
         let attempt = AttemptId { run: id.clone(), job: job.clone(), number: cell.attempts + 1 };
-        let (namespace, epoch) =
-            (self.state.host.namespace.clone(), self.state.head.get().signer.epoch);
+        let namespace = self.state.host.namespace.clone();
+        let epoch = self.state.head.get().signer.epoch;
         let token = Token { namespace, epoch, attempt, version, released_at: reported.sent_at };
         let record = AttemptRecord {
             run: id.clone(),

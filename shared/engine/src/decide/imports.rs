@@ -7,7 +7,8 @@ use super::Engine;
 use crate::job_named;
 
 impl Engine {
-    /// Notes how an attempt that may have written has ended, once it is known to have stopped.
+    /// Records whether an attempt that has stopped finished its work, or may have left a table half
+    /// written.
     pub(super) fn note_end(
         &mut self,
         id: &RunId,
@@ -55,7 +56,8 @@ impl Engine {
         }
     }
 
-    /// For a period that is skipped before it opens, or that expires.
+    /// Forgets the period's unfinished and started sources, when it is skipped before it opens, or
+    /// expires.
     pub(super) fn forget_sources_in(&mut self, id: &RunId) {
         let states = self.state.sources.states().get(&id.pipeline).cloned().unwrap_or_default();
         for job in states.keys() {
@@ -113,7 +115,7 @@ impl Engine {
         overdue.iter().for_each(|(id, job)| self.note_external_end(id, job));
     }
 
-    /// A run with an import that is ready or held back is always in memory.
+    /// Queues the imports that read this job for another look. Their runs are always in memory.
     fn revisit_imports_of(&mut self, pipeline: &Name, job: &Name) {
         let sets = self.state.sets_written(pipeline, job, &[]);
         for (id, entry) in self.state.runs.entries().filter(|_| !sets.is_empty()) {
@@ -131,7 +133,7 @@ impl Engine {
         }
     }
 
-    /// For a new version, which can rename or remove a source.
+    /// Queues every import for another look, as a new version can rename or remove a source.
     pub(super) fn revisit_all_imports(&mut self) {
         if !self.state.sources.states().is_empty() {
             self.agenda.imports.extend(self.state.runs.open_ids());

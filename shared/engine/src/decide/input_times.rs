@@ -1,5 +1,7 @@
-//! Whether a result was built on its inputs, where Tidegate did not see to that by waiting: for an
-//! external job, and for inputs that a new version has added. Only stated times prove anything.
+//! Checks by their times that a result was computed after its inputs had finished.
+//!
+//! This is needed where the scheduler did not hold the job back itself: for an external job, and
+//! for inputs that a new version has added. Only times that a job states count as evidence.
 
 use tidegate_model::{Alert, JobIx, Millis, Severity, limits::CLOCK_SKEW};
 use tidegate_store::{AttemptRecord, RunId, Verdict};
@@ -18,7 +20,8 @@ impl Engine {
         let Some(run) = self.state.run(id).filter(|run| run.cell(job).has_begun()) else {
             return Ok(());
         };
-        let (cell, definition) = (run.cell(job), run.outline.job(job));
+        let cell = run.cell(job);
+        let definition = run.outline.job(job);
         let lacks_gained = gained.is_some_and(|gained| {
             linked_inputs
                 .iter()

@@ -1,5 +1,7 @@
-//! The outputs of its inputs that a released job is given. The list is never cut: what a message
-//! cannot hold, a worker fetches in pages, and any other job fails.
+//! Collects the outputs of a released job's inputs.
+//!
+//! The list is never truncated. If it does not fit a queue message, a worker fetches it in pages,
+//! and any other kind of job fails.
 
 use tidegate_model::{
     JobIx, Kind, Report, Status,
@@ -12,7 +14,7 @@ use super::Engine;
 use crate::{Found, Releases, Step, all};
 
 const MAX_MISSING_NAMED: usize = 20;
-/// Of JSON, so that a page is one item.
+/// Bytes of JSON per page, so that a page is one stored item.
 const PAGE_BYTES: usize = 300_000;
 
 pub(super) struct Inputs {
@@ -21,7 +23,7 @@ pub(super) struct Inputs {
     pub missing: Vec<String>,
 }
 
-/// With its comma.
+/// Includes the comma that separates it from the next.
 fn json_bytes(output: &InputOutput) -> usize {
     serde_json::to_string(output).map_or(0, |json| json.len()) + 1
 }
@@ -69,7 +71,7 @@ impl Engine {
         }))
     }
 
-    /// Returns whether there was one.
+    /// Returns whether any attempt was failed.
     pub(super) fn fail_attempts_with_too_many_inputs(&mut self) -> Step<bool> {
         let queued = self
             .state
@@ -101,13 +103,14 @@ impl Engine {
         Ok(any)
     }
 
-    /// Takes inputs that a queue could not carry out of a worker's message. Returns the rows that
-    /// must be stored before it is sent.
+    /// Moves inputs that do not fit a queue message into pages. Returns the pages, which must be
+    /// stored before the message is sent.
     pub(super) fn page_inputs(&self, release: &mut Release) -> Vec<Write> {
         if !self.state.host.leases || list_bytes(&release.inputs) <= MAX_INPUTS_BYTES {
             return Vec::new();
         }
-        let (mut pages, mut room) = (Vec::<Vec<InputOutput>>::new(), 0);
+        let mut pages = Vec::<Vec<InputOutput>>::new();
+        let mut room = 0;
         for output in std::mem::take(&mut release.inputs) {
             let bytes = json_bytes(&output);
             match pages.last_mut().filter(|_| bytes <= room) {

@@ -1,4 +1,7 @@
-//! The one way in which a job changes, so that no change can forget a counter, a timer or a slot.
+//! Changes a job's state, and everything that depends on it.
+//!
+//! Every change goes through [`Engine::change`], so none can leave a counter, timer or queue
+//! behind. Invariant: a job's counter equals the number of its inputs without a valid success.
 
 use std::collections::VecDeque;
 
@@ -9,12 +12,14 @@ use super::Engine;
 use crate::{Safeguard, parts::cell::Transitions};
 
 impl Engine {
-    /// Edits a job, and lets its run follow. Other runs are told through the agenda.
+    /// Edits a job, and updates its dependants in the same run. Other runs are updated through the
+    /// agenda.
     pub(super) fn change(&mut self, id: &RunId, job: JobIx, edit: impl FnOnce(&mut Cell)) {
         self.change_input(id, job, false, edit);
     }
 
-    /// As [`Self::change`]; `withdrawn` says that a success which the job may have used is void.
+    /// As [`Self::change`]. With `withdrawn`, a success that the job may have used is no longer
+    /// valid, so the job becomes stale if it has begun.
     pub(super) fn change_input(
         &mut self,
         id: &RunId,
@@ -41,10 +46,14 @@ impl Engine {
         edit: impl FnOnce(&mut Cell),
     ) -> Option<(JobIx, Verdict, Verdict)> {
         let run = self.state.run(id)?;
-        let (outline, old, opened_at) = (run.outline.clone(), run.cell(ix), run.opening.opened_at);
-        let (job, mut new) = (outline.job(ix), old);
+        let outline = run.outline.clone();
+        let old = run.cell(ix);
+        let opened_at = run.opening.opened_at;
+        let job = outline.job(ix);
+        let mut new = old;
         edit(&mut new);
-        // A repair further up gives a clean-up something new to do, and takes a stale job along.
+        // When an upstream job is repaired, an `always` job must run again, and so must one that
+        // was left stale.
         let moved = old.inputs() != Verdict::Pending && new.inputs() != old.inputs();
         let reopened = moved
             && (job.always || (new.state == State::Stale && new.inputs() == Verdict::Pending));
@@ -79,11 +88,13 @@ impl Engine {
             self.agenda.stale_scope.may_unblock = false;
             self.alert_blocked_import(id, ix);
         }
-        let (from, to) = (old.verdict(job), new.verdict(job));
-        // Look-backs go by whether a job is skipped, and optional inputs by whether it is stale.
+        let from = old.verdict(job);
+        let to = new.verdict(job);
+        // Other runs see more than the verdict: look-backs pass over a skipped job, and optional
+        // inputs wait for a stale one.
         let seen = |cell: Cell| (cell.is_skipped(), cell.stale);
         if from != to || seen(old) != seen(new) {
-            // Look-backs that stepped over a skipped job went without it.
+            // Jobs whose look-back passed over this one ran without it, and are now stale.
             let unskipped = old.state == State::Skipped && new.state != State::Skipped;
             self.note_change(id, ix, unskipped || (from == Verdict::Good && to != Verdict::Good));
         }
@@ -112,7 +123,8 @@ impl Engine {
         }
     }
 
-    /// A run that had ended begins anew. It alerts again, even if a backfill opened it.
+    /// Resets the origin and the alert count of an ended run that has work again, so that it alerts
+    /// even if a backfill opened it.
     fn reactivate(&mut self, id: &RunId) {
         let Some(run) = self.state.run(id).filter(|run| run.has_ended()) else { return };
         let origin = match (&run.opening.origin, self.agenda.stale_scope.demote) {
@@ -120,7 +132,10 @@ impl Engine {
             | (kept @ Origin::Backfill(_), true) => kept.clone(),
             _ => Origin::CatchUp,
         };
-        self.state.runs.edit_opening(id, |opening| (opening.origin, opening.alerts) = (origin, 0));
+        self.state.runs.edit_opening(id, |opening| {
+            opening.origin = origin;
+            opening.alerts = 0;
+        });
     }
 
     fn go_stale(&mut self, id: &RunId, job: &Job, cell: &mut Cell) {
@@ -144,7 +159,7 @@ impl Engine {
         (self.agenda.cause_at - opened_at).max(Millis::ZERO)
     }
 
-    /// Replaces a cell in memory, with its timer, its attempts and its place in line.
+    /// Replaces a cell in memory, and updates its timer, its attempts and its place in the queue.
     pub(super) fn put_cell(&mut self, id: &RunId, job: JobIx, cell: Cell) {
         let Some(run) = self.state.run(id) else { return };
         let old_timer = self.state.timer(id, job);
@@ -171,6 +186,7 @@ impl Engine {
         self.touch(id);
     }
 
+    /// Notes that the run has changed in this turn.
     pub(super) fn touch(&mut self, id: &RunId) {
         if !self.agenda.relist.contains(id) {
             self.agenda.relist.insert(id.clone());

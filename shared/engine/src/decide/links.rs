@@ -9,7 +9,7 @@ use tidegate_store::{Counter, RunId, State, Verdict, keys};
 use super::Engine;
 use crate::{Found, Halt, LinkedInput, Step};
 
-/// Staleness can run down a look-back for a year; this many periods are read at a time.
+/// A rerun can make a year of look-backs stale, so this many periods are read at a time.
 const READ_AHEAD_PERIODS: usize = 48;
 
 impl Engine {
@@ -21,7 +21,8 @@ impl Engine {
     ) -> Step<()> {
         let linked_inputs = self.state.linked_inputs(id, job)?;
         let Some(run) = self.state.run(id) else { return Ok(()) };
-        let (old, waited) = (run.cell(job), self.state.now - run.opening.opened_at);
+        let old = run.cell(job);
+        let waited = self.state.now - run.opening.opened_at;
         let expired = self.state.timer(id, job).is_some_and(|at| at <= self.state.now);
         for linked in linked_inputs.iter().filter(|linked| linked.found != Found::BeforeSince) {
             self.state.runs.add_reader(&linked.run, id);
@@ -41,7 +42,7 @@ impl Engine {
                 cell.since = waited;
             }
         });
-        // While a failure blocks the job too, that has had its own alert.
+        // If a failed input blocks the job too, that failure has had its own alert.
         let mut bad = linked_inputs.iter().filter(|linked| linked.verdict == Verdict::Bad);
         if links.bad != old.links.bad
             && !old.has_begun()
@@ -90,7 +91,8 @@ impl Engine {
         Ok(())
     }
 
-    /// For a change that is in no one run: skipped periods, `since`, a calendar or an earliest run.
+    /// Recounts every run with a link to `pipeline`, after a change that belongs to no single run:
+    /// skipped periods, `since`, its calendar or a job's earliest run.
     pub(super) fn recount_all_that_need(&mut self, pipeline: &Name) {
         let links = |outline: &Outline| outline.linked_to(pipeline).is_some();
         for (name, tracked) in self.state.pipelines.iter() {
@@ -103,7 +105,8 @@ impl Engine {
         }
     }
 
-    /// A run that has fully succeeded waits for nothing, so only a withdrawal concerns it.
+    /// The unfinished runs that need `id`. A run that has succeeded is affected only by a withdrawn
+    /// success.
     pub(super) fn waiting_readers(&self, id: &RunId) -> Vec<RunId> {
         let readers = self.state.runs.entry(id).into_iter().flat_map(|entry| entry.readers());
         readers

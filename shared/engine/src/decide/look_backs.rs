@@ -1,5 +1,7 @@
-//! Jobs that ran without an earlier period, because the job that they look back to had no run there.
-//! When it gets one, they are redone as after corrected data.
+//! Reruns jobs that ran without an earlier period, once that period has been run after all.
+//!
+//! A look-back is satisfied if the job has no run that early. Opening such a run makes the later
+//! results stale, as corrected data does.
 
 use std::collections::BTreeSet;
 
@@ -47,12 +49,14 @@ impl Engine {
         for reader in self.looking_back_to(id, &outline) {
             for (job, input) in self.state.linked_jobs(&reader, id, added.iter().copied()) {
                 let Some(run) = self.state.run(&reader) else { continue };
-                let (cell, definition) = (run.cell(job), run.outline.job(job));
+                let cell = run.cell(job);
+                let definition = run.outline.job(job);
                 let is_required = definition.required_links().any(|link| {
                     link.pipeline == id.pipeline
                         && self.state.find_linked(&outline, link).contains(&input)
                 });
-                // An external success is judged by its times, and `mark-done` claims no inputs.
+                // An external success is checked by its times instead, and `mark-done` used no
+                // inputs.
                 let went_without = cell.has_begun()
                     && is_required
                     && !definition.is_external()

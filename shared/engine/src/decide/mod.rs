@@ -81,7 +81,7 @@ impl Engine {
     fn drain_agenda(&mut self, incidents: &mut dyn Incidents) -> Step<()> {
         loop {
             self.propagate()?;
-            // The next input may go by the lists.
+            // The next input may read the lists of unfinished runs.
             self.relist();
             if let Some(work) = self.agenda.work.pop_front() {
                 if let Err(halt) = self.perform(&work, incidents) {
@@ -99,7 +99,7 @@ impl Engine {
         }
     }
 
-    /// Puts the later parts of the current input first in line.
+    /// Queues the later parts of the current input, ahead of all other work.
     fn do_next(&mut self, parts: impl IntoIterator<Item = Work, IntoIter: DoubleEndedIterator>) {
         parts.into_iter().rev().for_each(|part| self.agenda.work.push_front(part));
     }
@@ -159,8 +159,8 @@ impl Engine {
         Ok(())
     }
 
-    /// Carries changes across runs until nothing more follows. Order does not matter here, so a
-    /// task that lacks rows steps aside, and all such rows are fetched together.
+    /// Updates other runs until nothing more changes. Order does not matter here, so a task that
+    /// lacks rows is put back, and all such rows are fetched together.
     fn propagate(&mut self) -> Step<()> {
         loop {
             let mut round = Round::default();
@@ -210,6 +210,7 @@ impl Engine {
     }
 }
 
+/// One pass over the pending tasks of [`Engine::propagate`].
 #[derive(Default)]
 struct Round {
     missing: Vec<Key>,

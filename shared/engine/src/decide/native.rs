@@ -1,4 +1,4 @@
-//! AWS services' own events, which become ordinary reports of the jobs that are bound to them.
+//! Turns the events of AWS services into reports of the external jobs that are bound to them.
 
 use serde_json::Value;
 use tidegate_model::{

@@ -1,4 +1,4 @@
-//! Opening runs.
+//! Opens runs: creates their cells and counters from the active version.
 
 use tidegate_analysis::graph::Outline;
 use tidegate_model::{Instant, Name, Period};
@@ -44,14 +44,15 @@ impl Engine {
         Ok(())
     }
 
-    /// The last period of the skipped stretch that `id` lies in. Look-backs step in from there.
+    /// The last period of the skipped span that holds `id`. Look-backs that cross the span are
+    /// registered as readers of that period.
     fn last_skipped_with(&self, id: &RunId) -> Option<RunId> {
         let progress = &self.state.pipelines.get(&id.pipeline)?.progress;
         let gap = progress.skipped.around(id.start)?;
         Some(RunId::new(&id.pipeline, progress.calendar.last_ended_by(gap.end).start))
     }
 
-    /// A skipped period has opened after all, so what stepped over it is out of date.
+    /// A skipped period has opened after all, so jobs whose look-back passed over it are now stale.
     fn fill_gap(&mut self, id: &RunId, last_skipped: &RunId, outline: &Outline) {
         let readers =
             self.state.runs.entry(last_skipped).into_iter().flat_map(|entry| entry.readers());
@@ -111,7 +112,7 @@ impl Engine {
             }
         });
         let cells = outline.jobs.iter().map(|job| {
-            // Links hold the job back until they have been counted.
+            // Links start as pending, so the job cannot be released before they are counted.
             let unmet = |count: usize| Counter {
                 pending: u32::try_from(count).unwrap_or(u32::MAX),
                 bad: 0,

@@ -49,7 +49,8 @@ impl Engine {
 
     fn fire_timer(&mut self, id: &RunId, ix: JobIx) {
         let Some(run) = self.state.run(id) else { return };
-        let (job, state) = (run.outline.job(ix).clone(), run.cell(ix).state);
+        let job = run.outline.job(ix).clone();
+        let state = run.cell(ix).state;
         match state {
             State::Retrying => self.change(id, ix, |cell| cell.state = State::Ready),
             State::Waiting => drop(self.agenda.recount_jobs.entry((id.clone(), ix)).or_default()),
@@ -81,13 +82,15 @@ impl Engine {
         self.do_next((!runs.is_empty()).then_some(Work::Open(runs)));
     }
 
-    /// Moves the cursor past every due period. Returns those to open now; the others are owed or skipped.
+    /// Moves the cursor past every due period. Returns those to open now. The others were missed,
+    /// and `catch_up` says whether they are opened later or skipped.
     fn advance_cursor(&mut self, pipeline: &Name) -> Vec<(RunId, Origin)> {
         let tracked = &self.state.pipelines[pipeline];
         let (Some(active), Some(cursor)) = (&tracked.active, tracked.progress.cursor) else {
             return Vec::new();
         };
-        let (progress, outline) = (&tracked.progress, active.outline.clone());
+        let progress = &tracked.progress;
+        let outline = active.outline.clone();
         let mut first =
             progress.calendar.first_ending_after(cursor.max(progress.since.unwrap_or(cursor)));
         if progress.precedes_since(first) {
@@ -139,8 +142,8 @@ impl Engine {
     fn skip_missed(&mut self, pipeline: &Name, span: Period) {
         self.skip_periods(pipeline, span);
         let calendar = &self.state.pipelines[pipeline].progress.calendar;
-        let (first, last) =
-            (calendar.first_ending_after(span.start), calendar.last_ended_by(span.end));
+        let first = calendar.first_ending_after(span.start);
+        let last = calendar.last_ended_by(span.end);
         let text = format!(
             "{pipeline}: missed periods {} to {} were skipped",
             calendar.name(first),

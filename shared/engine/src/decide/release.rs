@@ -1,4 +1,4 @@
-//! Filling free slots, and the messages that follow from it.
+//! Gives free slots to the best ready jobs, and builds the messages that start them.
 
 use tidegate_analysis::cost::Origin as CostOrigin;
 use tidegate_model::{JobIx, Kind, Millis, Release, message::Work};
@@ -9,11 +9,12 @@ use tidegate_store::{
 use super::{Engine, inputs::Inputs};
 use crate::{Releases, Step, all, parts::runs::Runs};
 
-/// An attempt hangs once it has run this many times its cost, and at least the margin longer.
+/// An attempt counts as hanging once it has run this many times its cost, and at least the margin
+/// longer.
 const HANG_FACTOR: i64 = 3;
 const HANG_MARGIN: Millis = Millis::seconds(5);
 
-/// What a message stands for in the state, to be crossed off once it is sent.
+/// Identifies an outgoing message in the state, so that it can be marked as sent.
 #[derive(Clone, Debug)]
 pub(crate) enum MessageId {
     Attempt(AttemptId),
@@ -57,7 +58,9 @@ impl Engine {
             self.state.why_not_queued(id, ix).is_none(),
             "{attempt:?} is released while held back"
         );
-        let (outline, old, version) = (run.outline.clone(), run.cell(ix), run.opening.version);
+        let outline = run.outline.clone();
+        let old = run.cell(ix);
+        let version = run.opening.version;
         let job = outline.job(ix);
         let degraded = old.degraded || job.needs.iter().any(|input| run.cell(*input).degraded);
         let ready_at = old.since_at(run.opening.opened_at);
@@ -106,9 +109,11 @@ impl Engine {
 
     /// An attempt's message without its inputs, and the queue that its job names.
     pub(super) fn release_of(&mut self, attempt: &Attempt) -> Option<(Release, Option<String>)> {
-        let (id, ix) = (&attempt.id.run, self.state.job_of(&attempt.id)?);
+        let id = &attempt.id.run;
+        let ix = self.state.job_of(&attempt.id)?;
         let priority = self.state.priority_of(id, ix);
-        let (run, token) = (self.state.run(id)?, self.state.token_of(attempt));
+        let run = self.state.run(id)?;
+        let token = self.state.token_of(attempt);
         let job = run.outline.job(ix);
         let (work, queue) = match (&job.kind, attempt.consumer) {
             (Kind::Run(command), Consumer::Worker) => (Work::Run(command.clone()), None),

@@ -1,4 +1,4 @@
-//! Reruns, and ending jobs by hand.
+//! The commands `rerun`, `skip`, `cancel` and `mark-done`.
 
 use tidegate_analysis::graph::Outline;
 use tidegate_model::{
@@ -28,7 +28,8 @@ impl Engine {
         self.state.load(id)?;
         let outline = self.state.run(id).map(|run| run.outline.clone());
         Ok(outline.ok_or_else(|| {
-            let (pipeline, period) = (&id.pipeline, self.state.period_name(id));
+            let pipeline = &id.pipeline;
+            let period = self.state.period_name(id);
             let start = Remedy::Start { pipeline: pipeline.clone(), period: period.clone() };
             format!(
                 "{pipeline} has no run for {period}; open it with `{}`",
@@ -81,11 +82,13 @@ impl Engine {
         Ok(format!("{} is due again", self.describe_selection(selection)))
     }
 
-    /// Restarts jobs. What followed from them goes stale by the usual rule.
+    /// Restarts jobs. Downstream jobs that used their results become stale through
+    /// [`Self::change`].
     pub(super) fn redo(&mut self, id: &RunId, redo: &Redo) -> Step<()> {
         self.state.load(id)?;
         let Some(run) = self.state.run(id) else { return Ok(()) };
-        let (outline, since) = (run.outline.clone(), self.cause_offset(id));
+        let outline = run.outline.clone();
+        let since = self.cause_offset(id);
         let mut jobs = select(&outline, redo.job.as_ref()).unwrap_or_default();
         if redo.only_failed && redo.job.is_some() {
             jobs = with_descendants(&outline, jobs);
@@ -101,7 +104,7 @@ impl Engine {
             let named = redo.job.is_some() && !redo.only_failed;
             let due = match run.cell(job).state {
                 State::Waiting | State::Ready | State::Blocked => false,
-                // A whole run is redone from the data that has arrived.
+                // Rerunning a whole run keeps the reports that its external jobs have made.
                 State::Running | State::Succeeded => {
                     !redo.only_failed && (named || !outline.job(job).is_external())
                 }
@@ -110,16 +113,17 @@ impl Engine {
             };
             due && !excluded(job)
         });
-        // Live work that is under way is not demoted.
+        // A backfill must not lower the priority of a scheduled run that is still working.
         if !jobs.is_empty() && (redo.origin.is_live() || run.counts.busy == 0) {
             let origin = if run.opening.origin == Origin::Schedule && redo.origin.is_live() {
                 Origin::Schedule
             } else {
                 redo.origin.clone()
             };
-            self.state
-                .runs
-                .edit_opening(id, |opening| (opening.origin, opening.alerts) = (origin, 0));
+            self.state.runs.edit_opening(id, |opening| {
+                opening.origin = origin;
+                opening.alerts = 0;
+            });
             self.state.requeue_run(id);
         }
         for job in jobs {
@@ -167,8 +171,9 @@ impl Engine {
     ) -> Result<String, Declined> {
         let id = &selection.run;
         let outline = self.open_outline(id)?;
-        // Only imports heed these: an external job can report a failure after it has ended, and a
-        // new version can take an unfinished job out of the run.
+        // An unfinished source blocks BI imports even if its job has no state left to change: an
+        // external job can report a failure after it has ended, and a new version can remove the
+        // job.
         let mut unfinished = self.state.unfinished_in(id);
         unfinished.retain(|name| {
             let is_named = |named: &Name| named == name || *named == family(name);
@@ -187,14 +192,12 @@ impl Engine {
             .iter()
             .for_each(|name| self.accept_unfinished(id, name, |it| it.start == id.start));
         jobs.retain(|job| self.state.run(id).is_some_and(|run| changes(run.cell(*job).state)));
-        let (subject, done) = (
-            self.describe_selection(selection),
-            match state {
-                State::Succeeded => "marked done",
-                State::Skipped => "skipped",
-                _ => "cancelled",
-            },
-        );
+        let subject = self.describe_selection(selection);
+        let done = match state {
+            State::Succeeded => "marked done",
+            State::Skipped => "skipped",
+            _ => "cancelled",
+        };
         if jobs.is_empty() && unfinished.is_empty() {
             return Err(format!("{subject} has already ended, so nothing was {done}").into());
         }
@@ -209,7 +212,7 @@ impl Engine {
             let name = &outline.job(job).name;
             self.note_external_end(id, name);
             if state != State::Cancelled {
-                // The operator takes the table as it is. Skipping one period says nothing of another.
+                // The operator accepts the table as it is. `skip` does so only for this period.
                 attempts.iter().for_each(|it| {
                     self.state.attempts.edit(it, |attempt| attempt.cut_short = None)
                 });

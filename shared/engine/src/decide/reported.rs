@@ -1,6 +1,7 @@
-//! Which of an external job's reports for one period stands, in whatever order they arrive.
+//! Decides which of an external job's reports for one period is current, in whatever order they
+//! arrive.
 //!
-//! Times that the job states order its reports. Where there are none, the later arrival wins.
+//! Reports are ordered by the times that the job states. Without those, the later arrival wins.
 
 use tidegate_model::{Instant, Millis, Period, Report, Status, limits, message::cut};
 use tidegate_store::{Activity, Reported};
@@ -16,25 +17,26 @@ const MAX_AHEAD: Millis = Millis::hours(15);
 /// What one more report means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Effect {
-    /// It is known to be older than what stands.
+    /// It is known to be older than the current report.
     Obsolete,
-    /// A start or failure of no stated time, after a result. It counts only after a rerun.
+    /// A start or failure with no stated time, after a result. It counts only if the job was rerun.
     Late,
-    /// It stands now, and says nothing about a success that has been accepted.
+    /// It becomes the current report, and leaves an accepted success valid.
     Stands,
-    /// A success for other data than the last.
+    /// A success with different data, so jobs that used the last one are stale.
     Corrects,
     /// A start or failure after the last success: the job is being redone.
     Withdraws,
 }
 
-/// A success of no stated time is dated by another clock, so it must also have been sent first.
+/// Whether a start or failure came after a success. A success with no stated time is dated by the
+/// scheduler's clock, so it must also have been sent first.
 fn is_after(activity: Activity, success: &Reported) -> bool {
     success.ended_by() < activity.at
         && (success.finished_at.is_some() || success.sent_at < activity.sent_at)
 }
 
-/// One report. A second delivery of `old` is dated as the first was, whatever the clock says.
+/// Converts one report. A redelivery of `old` keeps the time of its first delivery.
 pub(super) fn read_report(
     report: &Report,
     period: Period,
@@ -49,7 +51,8 @@ pub(super) fn read_report(
         _ => (cause.cause_at, cause.stamped_ahead),
     };
     let plausible = |at: Option<Instant>| at.filter(|at| *at <= sent_at + MAX_AHEAD);
-    let (started_at, finished_at) = (plausible(report.started_at), plausible(report.finished_at));
+    let started_at = plausible(report.started_at);
+    let finished_at = plausible(report.finished_at);
     let succeeded = report.status == Status::Succeeded;
     let active_at = match report.status {
         Status::Started => started_at,
@@ -98,7 +101,7 @@ pub(super) fn effect_after(new: &Reported, old: Option<&Reported>, rules: Safegu
     }
     let stands = old.status == Status::Succeeded;
     let is_known = new.revision.as_ref().map(|revision| old.revisions.contains(revision));
-    // Its `started` may be lost, or still on its way.
+    // The job ran again. Its `started` report may be lost, or still on its way.
     let is_redo = stands && follows_redo && new.started_at > Some(old.ended_by());
     let was_corrected = stands && is_known == Some(true) && new.revision != old.revision;
     if (was_corrected && !is_redo)
@@ -113,7 +116,7 @@ pub(super) fn effect_after(new: &Reported, old: Option<&Reported>, rules: Safegu
     }
 }
 
-/// What is known after this report.
+/// The row to store after `new`.
 pub(super) fn merge_reports(new: &Reported, old: Option<&Reported>, effect: Effect) -> Reported {
     let Some(old) = old else { return new.clone() };
     let mut revisions = old.revisions.clone();

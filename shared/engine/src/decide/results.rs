@@ -56,14 +56,15 @@ impl Engine {
         let log_url = attempt.log_url.clone().or(report.log_url.clone());
         if (started_at, &log_url) != (attempt.started_at, &attempt.log_url) {
             self.state.attempts.edit(&attempt.id, |attempt| {
-                (attempt.started_at, attempt.log_url) = (started_at, log_url)
+                attempt.started_at = started_at;
+                attempt.log_url = log_url;
             });
             self.state.turn.runs.insert(attempt.id.run.clone());
         }
     }
 
-    /// Why the sender does not hold the attempt's lease. An attempt that nobody claimed is held
-    /// by whoever has its token.
+    /// Why the sender does not hold the attempt's lease, if it does not. If nobody claimed the
+    /// attempt, its token is enough.
     fn lease_fault(
         &self,
         attempt: &Attempt,

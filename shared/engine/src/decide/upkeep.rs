@@ -1,4 +1,4 @@
-//! Work that can wait until a turn's releases are sent: recording runtimes, and letting go of runs.
+//! Work that can wait until a turn's releases are sent: recording runtimes, and parking idle runs.
 
 use tidegate_analysis::cost::Runtimes;
 use tidegate_model::{JobIx, Millis};
@@ -7,11 +7,12 @@ use tidegate_store::{AttemptRecord, Cell, Listing, RunId, codec, keys};
 use super::Engine;
 use crate::{Run, Step, all};
 
-/// A run that is this old and only waits for other runs leaves memory.
+/// A run that is this old and only waits for other runs is parked: it is not loaded until one of
+/// them changes.
 const PARK_AFTER: Millis = Millis::days(2);
 
 impl Engine {
-    /// Brings the ledgers' lists up to date with the runs that have changed.
+    /// Updates each pipeline's list of unfinished runs with those that have changed.
     pub(super) fn relist(&mut self) {
         for id in std::mem::take(&mut self.agenda.relist) {
             let Some(run) = self.state.run(&id) else { continue };

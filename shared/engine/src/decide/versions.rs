@@ -10,7 +10,7 @@ use super::{Engine, agenda::Gained};
 use crate::{Run, Safeguard, Safeguards, Step, all, job_named, parts::cell::Transitions};
 
 impl Engine {
-    /// Results carry over by name. The move makes none valid that was not, and a result goes stale
+    /// Results carry over by job name. No invalid result becomes valid, and a result becomes stale
     /// if it gains an input that had not succeeded when its attempt began.
     pub(super) fn move_run(&mut self, id: &RunId, version: u32, digest: &str) -> Step<()> {
         self.state.load(id)?;
@@ -29,7 +29,7 @@ impl Engine {
         let Some(old) = self.state.run(id).cloned() else { return Ok(()) };
         let moved = Move::new(&old, outline.clone(), self.cause_offset(id));
         let cells = moved.recount(moved.carry_over(added, self.state.host.safeguards));
-        // While the run has its old definition, from which a message to the launcher is made.
+        // This needs the old definition, from which the message to the launcher is built.
         self.void_attempts(id, &outline, &cells);
         self.state.detach(id);
         for page in cells.len().div_ceil(CELLS_PER_PAGE)..old.pages() {
@@ -43,7 +43,7 @@ impl Engine {
         Ok(())
     }
 
-    /// Tells other runs, and brings up to date what [`Move`] cannot know.
+    /// Updates other runs, and the parts of this one that depend on live attempts and sources.
     fn follow_move(&mut self, id: &RunId, moved: &Move, cells: &[Cell]) {
         let Move { old, outline, .. } = moved;
         let mut added = Vec::new();
@@ -58,16 +58,17 @@ impl Engine {
                         self.agenda.compare.insert((id.clone(), ix), Some(gained));
                     }
                 }
-                // What needed the whole job went without this shard.
+                // A new shard: jobs that need all shards ran without it.
                 None if had_family(&old.outline, job) => {
                     self.note_change(id, ix, self.state.has(Safeguard::AddedShard));
                 }
-                // The run had it once, and what used that result must wait for the new one.
+                // An earlier version of the run had this job, and jobs that used its result must
+                // wait for a new one.
                 None if cell.attempts > 0 => self.note_change(id, ix, true),
                 None => added.push(ix),
             }
         }
-        // A success that was void for want of a shard must not become valid by its removal.
+        // Removing an unsuccessful shard must not make the results that lacked it valid.
         for lost in old.outline.job_indexes().filter(|job| moved.positions[job.index()].is_none()) {
             if old.verdict(lost) != Verdict::Good && self.state.has(Safeguard::VoidSuccess) {
                 let others = outline.find(old.outline.job(lost).family());
@@ -85,7 +86,7 @@ impl Engine {
         self.agenda.imports.insert(id.clone());
     }
 
-    /// A job that the run once had and lost goes on counting its attempts and generations.
+    /// If an earlier version of the run had the job, its attempt numbers and generations continue.
     fn cell_of_added_job(&self, id: &RunId, job: &Job) -> Step<Cell> {
         if self.state.run(id).is_some_and(|run| run.outline.counterpart(job).is_some()) {
             return Ok(Cell::default());
@@ -152,7 +153,8 @@ impl<'a> Move<'a> {
     }
 
     fn gained(&self, before: JobIx, after: JobIx) -> Option<Gained> {
-        let (old, new) = (self.old.outline.job(before), self.outline.job(after));
+        let old = self.old.outline.job(before);
+        let new = self.outline.job(after);
         let needs = new.needs.iter().copied().filter(|input| !self.needed(before, *input));
         let links = (0..new.links.len()).filter(|link| !old.links.contains(&new.links[*link]));
         let gained = Gained { needs: needs.collect(), links: links.collect() };
@@ -160,7 +162,8 @@ impl<'a> Move<'a> {
     }
 
     fn has_lost_an_input(&self, before: JobIx, after: JobIx) -> bool {
-        let (old, new) = (self.old.outline.job(before), self.outline.job(after));
+        let old = self.old.outline.job(before);
+        let new = self.outline.job(after);
         let kept = new.needs.iter().filter(|input| self.needed(before, **input)).count();
         kept < old.needs.len() || old.links.iter().any(|link| !new.links.contains(link))
     }
@@ -168,7 +171,8 @@ impl<'a> Move<'a> {
     fn carry_over(&self, mut cells: Vec<Cell>, rules: Safeguards) -> Vec<Cell> {
         for (ix, origin) in self.outline.job_indexes().zip(&self.origins) {
             let Some(origin) = *origin else { continue };
-            let (before, after) = (self.old.outline.job(origin), self.outline.job(ix));
+            let before = self.old.outline.job(origin);
+            let after = self.outline.job(ix);
             let mut cell = self.old.cell(origin);
             // A result is only accepted for the definition that its attempt was given.
             let changed = (&after.name, &after.kind, &after.shell)
@@ -177,7 +181,8 @@ impl<'a> Move<'a> {
             let lacked_input = (before.always || before.is_external())
                 && (cell.has_result() || cell.state == State::Running)
                 && (cell.inputs() != Verdict::Good || (cell.unchecked && !after.is_external()));
-            // The two kinds are void for different reasons, and neither knows the other's.
+            // External and `always` jobs are validated by different rules, so a change of kind
+            // could hide the gap.
             let would_count = !(after.always || after.is_external())
                 || before.is_external() != after.is_external()
                 || self.has_lost_an_input(origin, ix);
@@ -198,10 +203,11 @@ impl<'a> Move<'a> {
     fn recount(&self, mut cells: Vec<Cell>) -> Vec<Cell> {
         let outline = &self.outline;
         for node in Graph::of(vec![outline.clone()]).sinks_first().iter().rev() {
-            let (job, origin) = (outline.job(JobIx(node.0)), self.origins[node.index()]);
+            let job = outline.job(JobIx(node.0));
+            let origin = self.origins[node.index()];
             let verdict = |input: &JobIx| cells[input.index()].verdict(outline.job(*input));
             let needs = Counter::of(job.needs.iter().map(verdict));
-            // An input that it lacks now, and had or did not need before.
+            // An unmet input that was met, or was not needed, in the old version.
             let is_new_gap = |input: &JobIx| {
                 let before = self.origins[input.index()]
                     .filter(|_| origin.is_some_and(|origin| self.needed(origin, *input)))

@@ -10,7 +10,7 @@ use tidegate_store::{Attempt, AttemptId, LivePage, Phase, RunId, codec, keys};
 
 use super::rows::Rows;
 
-/// The first page rides in the head, so with a small pool a release writes no further item.
+/// The first page is stored in the head, so with a small pool a release writes no further item.
 const PER_PAGE: usize = 6;
 
 #[derive(Clone, Debug, Default)]
@@ -82,7 +82,7 @@ impl Attempts {
         self.remember(id, edit);
     }
 
-    /// An edit that is not worth a write, because it can be found out again.
+    /// An edit in memory only, for a fact that can be found out again after a reload.
     pub(crate) fn remember(&mut self, id: &AttemptId, edit: impl FnOnce(&mut Attempt)) {
         if let Some(attempt) =
             self.index.get(id).and_then(|position| self.positions[*position].as_mut())
@@ -145,7 +145,8 @@ impl Attempts {
         self.from(&first, &Name::default()).take_while(move |each| each.id.run.pipeline == *name)
     }
 
-    /// The run's attempts whose result will not count, and that may still be working.
+    /// The run's stale and stopping attempts: their result will not count, but they may still be
+    /// working.
     pub(crate) fn void_of_run<'a>(&'a self, run: &'a RunId) -> impl Iterator<Item = &'a AttemptId> {
         let first = || AttemptId { run: run.clone(), job: Name::default(), number: 0 };
         let from = (!self.void.is_empty()).then(|| self.void.range(first()..));

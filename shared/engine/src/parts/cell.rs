@@ -4,10 +4,10 @@ use tidegate_model::{Job, Millis};
 use tidegate_store::{Cell, State, Verdict};
 
 pub(crate) trait Transitions {
-    /// Begins a new generation.
+    /// Discards the job's result and failures, so that it runs again as a new generation.
     fn restart(&mut self, since: Millis);
     fn succeed(&mut self, attempt: u32, has_output: bool);
-    /// Lets a job that has not begun follow its counters.
+    /// Makes a job that has not begun waiting, blocked or ready, as its counters say.
     fn settle(&mut self, job: &Job, since: Millis);
 }
 

@@ -26,7 +26,7 @@ pub struct TrackedPipeline {
     first_runs: Option<Arc<FirstRuns>>,
     /// When its next period opens by itself.
     pub due_at: Option<Instant>,
-    /// When its old runs were last all looked through, or where that has got to.
+    /// When the last search for expired runs was completed, and where an incomplete one continues.
     pub swept_at: Option<Instant>,
     pub sweep_from: Option<Instant>,
 }

@@ -58,7 +58,7 @@ impl Rows {
         self.changes.insert(key, None);
     }
 
-    /// They stay readable until [`Self::forget`].
+    /// The changes stay readable until [`Self::forget`].
     pub(crate) fn take_changes(&mut self) -> Changes {
         for (key, row) in &self.changes {
             self.read.insert(key.clone(), row.as_ref().map(|row| row.value.clone()));
@@ -66,7 +66,8 @@ impl Rows {
         std::mem::take(&mut self.changes)
     }
 
-    /// Leases change behind the scheduler's back, so nothing read outlives its turn.
+    /// Drops what was read. The lease function changes leases at any time, so no read may outlive
+    /// its turn.
     pub(crate) fn forget(&mut self) {
         self.read.clear();
     }

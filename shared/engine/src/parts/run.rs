@@ -1,6 +1,6 @@
 //! One open run: a cell for each of its jobs.
 //!
-//! Invariant: the tally equals a count of the cells.
+//! Invariant: `counts` equals a count of the cells.
 
 use std::sync::Arc;
 
@@ -92,7 +92,8 @@ impl Run {
     }
 
     fn count(&mut self, job: JobIx, sign: i64) {
-        let (cell, verdict) = (self.cell(job), self.verdict(job));
+        let cell = self.cell(job);
+        let verdict = self.verdict(job);
         self.counts.pending += sign * i64::from(verdict == Verdict::Pending);
         self.counts.bad += sign * i64::from(verdict == Verdict::Bad);
         self.counts.busy += sign * i64::from(cell.is_busy(self.outline.job(job)));

@@ -111,7 +111,7 @@ impl Slots {
         self.occupied.keys()
     }
 
-    /// The attempts that are out, and that keep the readers of `set` waiting, or else its writers.
+    /// The live attempts that keep the readers of `set` waiting or, without `readers`, its writers.
     pub fn attempts_against(&self, set: SourceSet, readers: bool) -> Vec<&AttemptId> {
         let is_against = |demand: &Demand| {
             let access = self.dispatcher.access(*demand);

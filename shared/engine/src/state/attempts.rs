@@ -46,7 +46,8 @@ impl EngineState {
         attempt.started_at.or((!self.is_leased(attempt)).then_some(attempt.released_at))
     }
 
-    /// After a cold start only its lease says that an attempt has begun.
+    /// Reads start times from leases. After a cold start, only its lease says that an attempt has
+    /// begun.
     pub fn load_attempt_starts(&mut self) -> Step<()> {
         let unknown = |attempt: &&Attempt| {
             attempt.consumer == Consumer::Worker

@@ -22,7 +22,7 @@ pub struct Finding {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Repair {
     Free(AttemptId),
-    /// The job as its attempts tell it.
+    /// The job's cell as its attempts imply.
     Rewrite(JobIx, Cell),
     Recount,
 }
@@ -75,7 +75,8 @@ impl EngineState {
     }
 
     fn audit_listing(&self, id: &RunId) -> Option<Finding> {
-        let (run, listing) = (self.run(id)?, self.pipelines.listing(id));
+        let run = self.run(id)?;
+        let listing = self.pipelines.listing(id);
         let lost = match listing {
             Some(Listing::Active) => false,
             Some(Listing::Parked) => run.counts.busy > 0,
@@ -88,7 +89,8 @@ impl EngineState {
     fn audit_job(&mut self, id: &RunId, ix: JobIx, may_unblock: bool) -> Step<Option<Finding>> {
         let sources = self.linked_inputs(id, ix)?;
         let Some(run) = self.run(id) else { return Ok(None) };
-        let (cell, job) = (run.cell(ix), run.outline.job(ix));
+        let cell = run.cell(ix);
+        let job = run.outline.job(ix);
         let finding = |problem: String, repair| {
             Ok(Some(Finding { run: id.clone(), job: Some(job.name.clone()), problem, repair }))
         };
@@ -108,7 +110,8 @@ impl EngineState {
             return finding("it has missed a change in one of its sources".into(), Repair::Recount);
         }
         let needs = run.count_needs(ix);
-        // A job that has begun is not told of every change, and optional inputs change with the clock.
+        // Links cannot be compared for a job that has begun, which is not updated, or for optional
+        // inputs, which change with time.
         let exact = !cell.has_begun() && job.links.iter().all(|link| link.optional_until.is_none());
         let links = if exact {
             Counter::of(sources.iter().map(|source| source.verdict))
@@ -134,18 +137,17 @@ impl EngineState {
     /// Where a job's state disagrees with its attempts: how, and what it should be.
     fn contradiction(&self, id: &RunId, ix: JobIx) -> Step<Option<(String, Cell)>> {
         let Some(run) = self.run(id) else { return Ok(None) };
-        let (mut cell, job) = (run.cell(ix), run.outline.job(ix));
-        let (accepted, latest) = (
-            self.accepted_record(id, ix),
-            self.highest_record(id, &job.name, cell.attempts.max(1)),
-        );
+        let mut cell = run.cell(ix);
+        let job = run.outline.job(ix);
+        let accepted = self.accepted_record(id, ix);
+        let latest = self.highest_record(id, &job.name, cell.attempts.max(1));
         all([accepted.clone(), latest.clone()])?;
         let mut problem = None;
         if let Some(latest) = latest? {
             if latest.attempt > cell.attempts {
                 problem = Some(format!("attempt {} is recorded, but not counted", latest.attempt));
-                (cell.attempts, cell.generation) =
-                    (latest.attempt, cell.generation.max(latest.generation));
+                cell.attempts = latest.attempt;
+                cell.generation = cell.generation.max(latest.generation);
             }
             if latest.outcome == Outcome::Succeeded
                 && latest.generation == cell.generation

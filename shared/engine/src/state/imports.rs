@@ -30,8 +30,8 @@ impl EngineState {
         jobs.filter(|job| self.is_unfinished_in(id, job)).cloned().collect()
     }
 
-    /// A job that waits in a run with nothing to do may be waiting for the import itself, through a
-    /// look-back. That must alert, so it does not count as a retry.
+    /// A waiting job in an idle run may be waiting for the import itself, through a look-back. That
+    /// deadlock must alert, so it does not count as a retry.
     pub(crate) fn will_be_retried(&self, id: &RunId, job: &Name) -> bool {
         let Some(run) = self.run(id) else { return false };
         run.outline.find(job).into_iter().any(|ix| match run.cell(ix).state {
@@ -46,8 +46,8 @@ impl EngineState {
         states.filter_map(|state| state.unfinished).any(|it| it.start == id.start && it.retrying)
     }
 
-    /// The states of an import's sources. One that no definition has any more will never be written
-    /// again, so nothing could lift its mark.
+    /// The states of an import's sources. A job that no definition has any more is left out,
+    /// because it will never run again to clear its state.
     fn states_of_sources(
         &self,
         id: &RunId,
@@ -75,7 +75,7 @@ impl EngineState {
         pipelines.filter_map(of_pipeline).flatten()
     }
 
-    /// Under that name, or under one that today's definition says it had.
+    /// Whether `outline` has the job, under that name or one that the active version says it had.
     fn has_job(&self, outline: &tidegate_analysis::graph::Outline, job: &Name) -> bool {
         let today = self.active(&outline.name).map(|active| &active.outline);
         outline.find_first(job).is_some()
@@ -103,8 +103,8 @@ impl EngineState {
         })
     }
 
-    /// No source is unfinished or has reported a start. A second attempt beside one that hangs
-    /// needs this, as the job's own state says nothing of what has happened since the first began.
+    /// Whether no source is unfinished or has reported a start. A duplicate of a hanging attempt
+    /// needs this check, as the job's own state dates from the first attempt.
     pub(crate) fn has_quiet_sources(&self, id: &RunId, job: JobIx) -> bool {
         self.states_of_sources(id, job).next().is_none()
     }
@@ -125,8 +125,11 @@ impl EngineState {
         })
     }
 
-    /// What [`Cell::sources`] must be. A block can itself start a source, through `always` or an
-    /// optional input. If that retry lifted the block, the two would undo each other for ever.
+    /// What [`Cell::sources`] must be.
+    ///
+    /// Blocking an import can itself start a source, through `always` or an optional input. If that
+    /// unblocked the import, the two would alternate for ever, so only a command may
+    /// (`may_unblock`).
     pub(crate) fn sources_verdict(
         &self,
         id: &RunId,

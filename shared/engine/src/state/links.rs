@@ -10,11 +10,11 @@ use tidegate_store::{RunId, Verdict};
 use super::EngineState;
 use crate::{Safeguard, Step, all};
 
-/// What stands where a link looks.
+/// What a link finds in one upstream period.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Found {
     Job(JobIx),
-    /// Or opened early, while the run that needs it was not.
+    /// The period has not opened, or was opened early while the run that needs it was not.
     Unopened,
     /// The run's version has no such job.
     NoSuchJob,
@@ -43,14 +43,17 @@ pub struct LinkedInput {
 #[derive(Clone, Copy, Debug)]
 pub struct OptionalWait {
     pub stated: Instant,
-    /// A run that opens after the stated time allows an input that is under way the usual span.
+    /// If the run opened late, an input that is still working gets as long as it would have had on
+    /// time.
     pub under_way: Instant,
 }
 
 impl EngineState {
     pub fn optional_wait(&self, id: &RunId, link: &Link) -> Option<OptionalWait> {
-        let (moment, run) = (link.optional_until?, self.run(id)?);
-        let (period, opened_at) = (run.opening.period, run.opening.opened_at);
+        let moment = link.optional_until?;
+        let run = self.run(id)?;
+        let period = run.opening.period;
+        let opened_at = run.opening.opened_at;
         let stated =
             run.outline.when(moment, &self.pipelines.get(&id.pipeline)?.progress.calendar, period);
         let late = opened_at + (stated - run.outline.opens(period));
@@ -73,10 +76,11 @@ impl EngineState {
         }
     }
 
-    /// Everything that a job's links need, as it stands now.
+    /// Every job that a job's links need, with its present state.
     pub fn linked_inputs(&mut self, id: &RunId, job: JobIx) -> Step<Vec<LinkedInput>> {
         let Some(run) = self.run(id) else { return Ok(Vec::new()) };
-        let (outline, period) = (run.outline.clone(), run.opening.period);
+        let outline = run.outline.clone();
+        let period = run.opening.period;
         let is_early = run.opening.early;
         let mut steps = Vec::new();
         for (position, link) in outline.job(job).links.iter().enumerate() {
@@ -93,7 +97,8 @@ impl EngineState {
         Ok(all(steps)?.concat())
     }
 
-    /// What a link finds in one upstream period and, for a look-back, in those that it steps to.
+    /// What a link finds in one upstream period. A look-back passes over skipped periods to earlier
+    /// ones.
     pub fn find(
         &mut self,
         link: &Link,
@@ -201,11 +206,14 @@ impl EngineState {
             degraded: false,
             optional_until: None,
         };
-        let (mut under_way, mut being_redone) = (false, false);
+        let mut under_way = false;
+        let mut being_redone = false;
         match (found, self.run(&input.run)) {
             (Found::Job(ix), Some(run)) => {
-                let (cell, job) = (run.cell(ix), run.outline.job(ix));
-                (input.job, input.verdict) = (job.name.clone(), run.verdict(ix));
+                let cell = run.cell(ix);
+                let job = run.outline.job(ix);
+                input.job = job.name.clone();
+                input.verdict = run.verdict(ix);
                 // Along a look-back, one degraded period would mark every later one.
                 input.degraded = cell.degraded && link.back == 0;
                 under_way = input.verdict == Verdict::Pending && !job.is_external();

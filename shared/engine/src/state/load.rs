@@ -1,4 +1,4 @@
-//! From rows to memory: the cold start, and runs and definitions on demand.
+//! Loads rows into memory: the cold start, and runs and definitions on demand.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -45,7 +45,7 @@ impl EngineState {
             turn: Default::default(),
         };
         let mut pages = BTreeMap::from([(0, first_page)]);
-        // Backwards, so that a pipeline's ledger comes before its costs.
+        // In reverse key order, so that a pipeline's progress is read before its costs.
         for (key, bytes) in rows.iter().rev() {
             state.take_live_row(key, bytes, &mut pages)?;
         }
@@ -104,7 +104,7 @@ impl EngineState {
         all(manifest.pipelines.iter().map(|(_, digest)| self.outline(digest)))
     }
 
-    /// Makes `manifest` the one in force, in memory. Each of its pipelines has a track.
+    /// Makes `manifest` the active one, in memory. Each of its pipelines must already be tracked.
     pub(crate) fn activate(&mut self, manifest: Manifest, outlines: Vec<Arc<Outline>>) {
         let mut definitions = Vec::new();
         for (position, ((_, digest), outline)) in
@@ -173,7 +173,8 @@ impl EngineState {
             let Some(job) = job_named(&outline, &attempt.id.job) else { continue };
             let cell = &mut cells[job.index()];
             if attempt.id.number > cell.attempts {
-                (cell.state, cell.attempts) = (State::Running, attempt.id.number);
+                cell.state = State::Running;
+                cell.attempts = attempt.id.number;
             }
         }
         Ok(Run::new(opening, outline, cells))

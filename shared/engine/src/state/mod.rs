@@ -40,7 +40,7 @@ pub struct TurnLog {
     pub rejected: Vec<String>,
     /// Admission stopped at its bound, with more to do.
     pub more_to_admit: bool,
-    /// A run has entered or left its ledger's list.
+    /// A run has entered or left its pipeline's list of unfinished runs.
     pub relisted: bool,
     /// For the table: see [`crate::Command::Record`].
     pub record_until: Option<Option<Instant>>,

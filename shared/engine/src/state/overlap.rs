@@ -1,7 +1,7 @@
 //! `overlap: false`: only the jobs of a pipeline's current run are released.
 //!
-//! A run stays current until it has ended. It gives way sooner only while it has nothing to do and
-//! waits for other runs, since one of those may be a run of this pipeline that waits for its turn.
+//! A run stays current until it has ended, or until it is idle and waits for other runs. One of
+//! those may be a later run of this pipeline, which would otherwise never start.
 
 use tidegate_model::{Instant, Name};
 use tidegate_store::{BackfillState, Listing, Origin, RunId};
@@ -10,7 +10,8 @@ use super::EngineState;
 use crate::{Releases, Run, Safeguard};
 
 impl EngineState {
-    /// By the run's own definition or by today's, so that a rerun of an old period obeys it too.
+    /// Either the run's own version or the active one can forbid it, so reruns of old periods obey
+    /// it too.
     pub fn forbids_overlap(&self, id: &RunId) -> bool {
         let own = self.run(id).map(|run| &run.outline);
         let active = self.active(&id.pipeline).map(|active| &active.outline);
@@ -37,7 +38,7 @@ impl EngineState {
             || (self.may_work(id, run) && (run.counts.busy > 0 || !run.waits_for_other_runs()))
     }
 
-    /// Live work goes first, so that a long backfill lets it in between two of its runs.
+    /// Scheduled runs go first, so that they can run between two runs of a long backfill.
     pub(crate) fn next_current_run(&self, pipeline: &Name) -> Option<RunId> {
         let listed = self.pipelines.get(pipeline)?.progress.runs.iter();
         let active = listed.filter(|(_, listing)| **listing == Listing::Active);
@@ -53,16 +54,17 @@ impl EngineState {
         })
     }
 
-    /// The start of a run that one which is not current waits for.
+    /// For a run that is not current: the start of the run that it waits for.
     pub fn run_ahead(&self, id: &RunId) -> Option<Instant> {
         let current =
             self.current_run(&id.pipeline).filter(|it| it != id && self.stays_current(it));
         current.map(|current| current.start).or_else(|| self.run_in_the_way(id))
     }
 
-    /// Another run that has an attempt out, or an earlier one that must end first.
+    /// Another run that has a live attempt, or an earlier one that must end first.
     fn run_in_the_way(&self, id: &RunId) -> Option<Instant> {
-        let (run, progress) = (self.run(id)?, &self.pipelines.get(&id.pipeline)?.progress);
+        let run = self.run(id)?;
+        let progress = &self.pipelines.get(&id.pipeline)?.progress;
         let previous = progress.calendar.previous(run.opening.period).start;
         let goes_first = |(start, listing): &(&Instant, &Listing)| {
             let other = RunId::new(&id.pipeline, **start);

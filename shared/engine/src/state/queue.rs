@@ -26,10 +26,12 @@ pub enum NotQueued<'a> {
 }
 
 impl EngineState {
-    /// When time alone next changes the job.
+    /// When the job next changes without an event: a retry, a timeout, or the end of an optional
+    /// wait.
     pub fn timer(&self, id: &RunId, ix: JobIx) -> Option<Instant> {
         let run = self.run(id)?;
-        let (cell, job) = (run.cell(ix), run.outline.job(ix));
+        let cell = run.cell(ix);
+        let job = run.outline.job(ix);
         let since = cell.since_at(run.opening.opened_at);
         match cell.state {
             State::Retrying => Some(since),
@@ -45,7 +47,7 @@ impl EngineState {
         }
     }
 
-    /// Sets the timers and offers of a run that has come into memory.
+    /// Sets the timers and queues the ready jobs of a run that has come into memory.
     pub(crate) fn attach(&mut self, id: &RunId) {
         let Some(run) = self.run(id) else { return };
         let outline = run.outline.clone();
@@ -65,7 +67,7 @@ impl EngineState {
         }
     }
 
-    /// Puts a job in the dispatcher's line if it belongs there, and otherwise takes it out.
+    /// Puts a job in the dispatcher's queue if it belongs there, and otherwise takes it out.
     pub(crate) fn requeue(&mut self, id: &RunId, job: JobIx) {
         self.slots.dequeue(id, job);
         if !self.wants_slot(id, job) || self.why_not_queued(id, job).is_some() {
@@ -93,7 +95,7 @@ impl EngineState {
         }
     }
 
-    /// What keeps a ready job out of line.
+    /// Why a ready job is not in the dispatcher's queue, if it is not.
     pub fn why_not_queued(&self, id: &RunId, ix: JobIx) -> Option<NotQueued<'_>> {
         let run = self.run(id)?;
         let job = run.outline.job(ix);
@@ -114,7 +116,7 @@ impl EngineState {
         if self.waits_for_turn(id) {
             return Some(NotQueued::PreviousRun);
         }
-        // Any job of a new version may be the successor of one that it no longer has.
+        // If the attempt's job is no longer in the run's version, any job may have replaced it.
         let precedes = |it: &AttemptId| it.job == job.name || self.job_of(it).is_none();
         if self.attempts.void_of_run(id).any(precedes) {
             return Some(NotQueued::EarlierAttempt);

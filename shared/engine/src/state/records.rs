@@ -8,7 +8,7 @@ use super::EngineState;
 use crate::{Step, all};
 
 impl EngineState {
-    /// The record of a job's standing result, which may be under an earlier name.
+    /// The record of a job's accepted result, which may be stored under an earlier name of the job.
     pub fn accepted_record(&self, id: &RunId, ix: JobIx) -> Step<Option<AttemptRecord>> {
         let Some(run) = self.run(id).filter(|run| run.cell(ix).accepted > 0) else {
             return Ok(None);
@@ -32,7 +32,8 @@ impl EngineState {
             let [this, next] =
                 [number, number + 1].map(|number| self.rows.json(&keys::attempt(id, job, number)));
             let [this, next] = all([this, next])?.try_into().unwrap_or_default();
-            // One of two racing attempts may still be out, or a renamed job's last one.
+            // One number may have no record: a duplicate attempt that is still live, or one under
+            // an earlier name.
             if this.is_none() && next.is_none() {
                 break;
             }
@@ -67,7 +68,8 @@ impl EngineState {
     ) {
         let Some(run) = self.run(id) else { return };
         for (ix, record) in records {
-            let (job, at) = (run.outline.job(*ix), record.finished_at.min(self.now));
+            let job = run.outline.job(*ix);
+            let at = record.finished_at.min(self.now);
             let history = runtimes.history_mut(job);
             match (record.outcome, record.runtime()) {
                 (Outcome::Succeeded, Some(runtime)) => history.successes.record(at, runtime),

@@ -1,4 +1,4 @@
-//! From memory to rows, and out of memory.
+//! Turns changes into rows, and drops from memory what is no longer needed.
 
 use tidegate_store::{Changes, Listing, RunId};
 

@@ -9,7 +9,8 @@ use super::EngineState;
 use crate::Safeguard;
 
 impl EngineState {
-    /// The sets that hold a job, under this name, one of the earlier names given, or today's.
+    /// The source sets that hold a job, under this name, one of `earlier`, or its name in the
+    /// active version.
     pub(crate) fn sets_written(
         &self,
         pipeline: &str,
@@ -41,7 +42,8 @@ impl EngineState {
     }
 
     pub fn access_of_attempt(&self, id: &AttemptId) -> Access {
-        let (pipeline, run) = (&id.run.pipeline, self.run(&id.run));
+        let pipeline = &id.run.pipeline;
+        let run = self.run(&id.run);
         if let Some((run, job)) = run.zip(self.job_of(id)) {
             return self.access(pipeline, &run.opening.definition, run.outline.job(job));
         }
@@ -61,10 +63,11 @@ impl EngineState {
         }
     }
 
-    /// For a run that has come into memory, or has moved to another definition.
+    /// Updates access after a run has come into memory, or has moved to another definition.
     pub(crate) fn attach_sources(&mut self, id: &RunId) {
         let Some(run) = self.run(id) else { return };
-        let (digest, outline) = (run.opening.definition.clone(), run.outline.clone());
+        let digest = run.opening.definition.clone();
+        let outline = run.outline.clone();
         let mut attempts: Vec<_> = self.attempts.of_run(id).map(|each| each.id.clone()).collect();
         for pipeline in self.sources.learn_imports(&digest, &outline) {
             attempts.extend(self.attempts.of_pipeline(&pipeline).map(|each| each.id.clone()));

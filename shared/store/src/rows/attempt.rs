@@ -8,6 +8,7 @@ use tidegate_model::{Instant, Millis, Name};
 use super::records::Outcome;
 use crate::AttemptId;
 
+/// Who starts the job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Consumer {
     Worker,
@@ -19,12 +20,13 @@ pub enum Consumer {
 pub enum Phase {
     /// Its result will count.
     Valid,
-    /// Left to finish, but its result will not count.
+    /// Still running, but its result will be refused because an input changed.
     Stale,
     /// Its outcome was recorded at that time. It keeps its slots until the job has really ended.
     Stopping(Instant),
 }
 
+/// Whether a second attempt may be started beside this one: see `safe_to_duplicate`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Race {
     Never,
@@ -34,7 +36,8 @@ pub enum Race {
     Wanted,
 }
 
-/// It repeats what it needs of its job, as the run may move to another version.
+/// It holds its own copy of what it needs from its job, because the run may move to another
+/// version.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Attempt {
     pub id: AttemptId,
@@ -51,7 +54,8 @@ pub struct Attempt {
     pub sent: bool,
     pub missing_inputs: Vec<String>,
     pub log_url: Option<String>,
-    /// For one that is stopping: how its work was left unfinished, unless an operator accepts that.
+    /// For a stopping attempt: the outcome that BI imports will see, unless an operator has
+    /// accepted its work.
     pub cut_short: Option<Outcome>,
 }
 

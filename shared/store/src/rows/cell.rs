@@ -7,7 +7,7 @@ pub enum State {
     /// An input has not ended.
     #[default]
     Waiting,
-    /// Wants a slot; or, for an external job, a report.
+    /// Waits for a slot or, if it is external, for its report.
     Ready,
     Running,
     /// Due again at `since`.
@@ -33,7 +33,7 @@ const STATES: [State; 11] = {
     ]
 };
 
-/// What a job is to those that need it.
+/// A job's state as its dependants see it: still to come, a valid success, or ended without one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Verdict {
     Pending,
@@ -77,6 +77,7 @@ impl Counter {
     }
 }
 
+/// One job in one run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Cell {
     pub state: State,
@@ -89,11 +90,11 @@ pub struct Cell {
     /// Failed attempts in this generation.
     pub failures: u32,
     pub generation: u32,
-    /// The attempt whose result stands; 0 with none, as after `mark-done`.
+    /// The attempt whose result was accepted; 0 with none, as after `mark-done`.
     pub accepted: u32,
     /// Attempts up to this one are in the pipeline's runtimes.
     pub recorded: u32,
-    /// It had run, and has not succeeded since that went out of date.
+    /// It had run, its result became out of date, and it has not succeeded since.
     pub stale: bool,
     pub degraded: bool,
     pub has_output: bool,
@@ -122,7 +123,8 @@ impl Cell {
         match self.state {
             _ if self.stopping => Verdict::Pending,
             State::Waiting | State::Ready | State::Running | State::Retrying => Verdict::Pending,
-            // These can succeed without good inputs, and must not open the way for partial data.
+            // These jobs can succeed while an input has not. Their dependants must still wait for
+            // that input.
             State::Succeeded if self.accepted > 0 && (job.always || job.is_external()) => {
                 match self.inputs() {
                     Verdict::Good if self.unchecked => Verdict::Pending,
@@ -144,7 +146,7 @@ impl Cell {
         self.state == State::Succeeded && self.accepted > 0
     }
 
-    /// Whether a look-back steps over it.
+    /// Whether a look-back passes over it.
     pub fn is_skipped(&self) -> bool {
         self.state == State::Skipped && !self.stopping
     }
@@ -222,7 +224,8 @@ pub fn pack_cells(cells: &[Cell]) -> Vec<u64> {
 }
 
 pub fn unpack_cells(numbers: Vec<u64>) -> Option<Vec<Cell>> {
-    let (mut numbers, mut cells) = (numbers.into_iter(), Vec::new());
+    let mut numbers = numbers.into_iter();
+    let mut cells = Vec::new();
     while let Some(mask) = numbers.next() {
         let mut fields = [0; FIELDS];
         for (_, field) in fields.iter_mut().enumerate().filter(|(bit, _)| mask >> bit & 1 == 1) {

@@ -1,4 +1,4 @@
-//! What operators have set in motion or held back.
+//! What operators have set: holds and backfills.
 
 use std::collections::{BTreeMap, BTreeSet};
 

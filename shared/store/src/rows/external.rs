@@ -4,14 +4,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tidegate_model::{Instant, Status, message::Upload};
 
-/// The report that stands, and what must be remembered of the others.
+/// The current report, and what must be remembered of earlier ones.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reported {
     /// After a cut-over another period may start at the same instant.
     pub period_end: Instant,
     pub status: Status,
     pub sent_at: Instant,
-    /// The time that the message bore, if the scheduler's clock had not reached it.
+    /// The message's own timestamp, if that was ahead of the scheduler's clock.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stamped_ahead: Option<Instant>,
     /// A start that no result has followed yet.
@@ -23,7 +23,7 @@ pub struct Reported {
     pub output: Option<Value>,
     pub log_url: Option<String>,
     pub revisions: Vec<String>,
-    /// The latest finish and upload of any success that has stood.
+    /// The latest finish time and S3 upload of any success that has been current.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub latest_finish: Option<Instant>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -13,7 +13,7 @@ use crate::{Key, Signer};
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Head {
     pub committed_at: Instant,
-    /// The other keys of the last transaction, and whether each was written or deleted.
+    /// The other keys of the last transaction, and whether each was written (true) or deleted.
     pub last: Vec<(Key, bool)>,
     pub journal: Option<Journal>,
     pub recording: Option<Recording>,
@@ -46,7 +46,7 @@ pub struct Meta {
     pub sequence: u64,
     pub last_tick: Option<Instant>,
     pub rejections: Rejections,
-    /// Alerts about the whole namespace that still stand, by kind.
+    /// The kinds of the open alerts about the whole namespace.
     pub open_alerts: BTreeSet<String>,
     pub set_aside: SetAside,
 }

@@ -14,7 +14,8 @@ pub struct Progress {
     pub since: Option<Instant>,
     /// Periods that end after this open by themselves. `None` while none does.
     pub cursor: Option<Instant>,
-    /// The end of the latest period that anything is stored for; a cut-over leaves those alone.
+    /// The end of the latest period that anything is stored for. A change of schedule starts after
+    /// it.
     pub reach: Option<Instant>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub paused: Option<Attribution>,
@@ -69,13 +70,13 @@ impl Progress {
     }
 }
 
-/// Why a run is still listed in its ledger.
+/// Why a run is still listed in its pipeline's progress.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Listing {
     /// Always in memory.
     Active,
-    /// Has long waited for other runs, which will wake it.
+    /// Has long waited for other runs. It is loaded only when one of them changes.
     Parked,
     /// Ended, with a job that did not succeed.
     #[serde(rename = "troubled")]

@@ -1,4 +1,4 @@
-//! The permanent record: ended attempts, and the log.
+//! Rows that record what has happened: ended attempts, log entries and replies.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -59,7 +59,7 @@ pub struct AttemptRecord {
     /// When its inputs were met or its retry fell due.
     pub ready_at: Instant,
     pub released_at: Instant,
-    /// Unknown for an external job that told only of its end.
+    /// Unknown for an external job that reported only its end.
     pub started_at: Option<Instant>,
     pub finished_at: Instant,
     /// An external job that did not say when it finished: `finished_at` is when it reported.
@@ -93,7 +93,7 @@ impl AttemptRecord {
         Some(self.finished_at - start).filter(|runtime| runtime.0 >= 0)
     }
 
-    /// Whether its dependants are told of an output, even one that was dropped.
+    /// Whether it had an output, even one that was dropped for its size.
     pub fn has_output(&self) -> bool {
         self.output.is_some() || self.output_dropped.is_some()
     }
@@ -130,7 +130,9 @@ pub struct LogEntry {
 
 impl LogEntry {
     pub fn new(kind: &str, at: Instant, pipeline: Option<&Name>, text: impl Into<String>) -> Self {
-        let (kind, text, pipeline) = (kind.into(), text.into(), pipeline.cloned());
+        let kind = kind.into();
+        let text = text.into();
+        let pipeline = pipeline.cloned();
         Self { at, kind, text, pipeline, actor: None, reason: None, body: Value::Null }
     }
 }

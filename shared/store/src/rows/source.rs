@@ -7,7 +7,7 @@ use tidegate_model::Instant;
 
 use super::records::Outcome;
 
-/// One job, whatever the period. Only a job with something to tell has a row.
+/// One job, in all periods. A job in the default state has no row.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SourceState {
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -27,13 +27,13 @@ pub struct Unfinished {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub began: Option<Instant>,
     pub at: Instant,
-    /// Another attempt in that period is out, or needs only a slot or the end of a delay.
+    /// Another attempt in that period is live, or waits only for a slot or its retry delay.
     pub retrying: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Started {
-    /// When the scheduler heard of it.
+    /// When the scheduler received the report.
     pub at: Instant,
     pub times_out: Instant,
 }

@@ -29,7 +29,7 @@ impl Table {
         if fitting(&writes, store.capacity()) == writes.len() {
             return self.transact(store, writes, now).await;
         }
-        // Nothing refers to the journal until the head does, and from then on it is decided.
+        // The commit takes effect when the head names the journal. Until then nothing reads it.
         let bytes = codec::to_compact(&writes);
         let name = format!("{}#{}", self.revision.unwrap_or(0), digest(&bytes));
         let parts = chunks::split(&keys::journal(&name), &bytes, None);
@@ -49,7 +49,8 @@ impl Table {
                 self.transact(store, writes, now).await?;
                 self.journal.clear();
                 writes = self.writes(Changes::from([(keys::journal(&name), None)]));
-                // A journal that nothing names is only litter.
+                // A journal that the head does not name is never read, so failing to delete it is
+                // harmless.
                 let _ = store.write(&writes).await;
             } else {
                 self.head.journal = Some(Journal { name, done: done + writes.len() });

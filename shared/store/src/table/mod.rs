@@ -38,7 +38,8 @@ pub struct Table {
     journal: Vec<Write>,
     /// Rows known to have further items, which must go when the row shrinks.
     long_rows: BTreeMap<Key, u16>,
-    /// A reader takes newer items as they come, or a busy writer would starve it.
+    /// Accept items newer than the head. Readers do, or a busy writer would make them reload for
+    /// ever.
     tolerant: bool,
 }
 

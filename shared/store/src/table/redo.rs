@@ -60,7 +60,8 @@ impl Table {
         store: &impl Store,
         before: &Self,
     ) -> Result<Vec<Write>, Error> {
-        let (from, to) = (before.revision.unwrap_or(0), self.revision.unwrap_or(0));
+        let from = before.revision.unwrap_or(0);
+        let to = self.revision.unwrap_or(0);
         if self.head.recording.is_none_or(|recording| recording.from > from) {
             return Err(Error::Moved);
         }
