@@ -83,7 +83,8 @@ impl Subscription {
             "Action": "sqs:SendMessage", "Resource": arn,
         }]});
         let config = Emulator::get().root.config();
-        let (sqs, sns) = (aws_sdk_sqs::Client::new(&config), aws_sdk_sns::Client::new(&config));
+        let sqs = aws_sdk_sqs::Client::new(&config);
+        let sns = aws_sdk_sns::Client::new(&config);
         let create = sqs.create_queue().queue_name(name);
         let create = create.attributes(QueueAttributeName::Policy, policy.to_string());
         let url = block_on(create.send()).expect("create a queue").queue_url.expect("its URL");

@@ -74,7 +74,8 @@ impl Emulator {
 
     fn start() -> Self {
         let folder = std::env::temp_dir().join(format!("tidegate-tests-{}", std::process::id()));
-        let (access_key, secret_key) = ("test".into(), "test".into());
+        let access_key = "test".into();
+        let secret_key = "test".into();
         let root = Identity { endpoint: "http://127.0.0.1:1".into(), access_key, secret_key };
         let mut emulator = Self { folder, root };
         let exports = succeed(emulator.local_stack().arg("emulator"));

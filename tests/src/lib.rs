@@ -46,7 +46,8 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
 /// Polls until `check` gives a value. Its last error is shown if it never does.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Result<T, String>) -> T {
-    let (start, mut pause) = (Instant::now(), Duration::from_millis(50));
+    let start = Instant::now();
+    let mut pause = Duration::from_millis(50);
     loop {
         match check() {
             Ok(value) => return value,

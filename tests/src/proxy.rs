@@ -59,7 +59,8 @@ impl Proxy {
         let endpoint = format!("http://{}", listener.local_addr().expect("have an address"));
         let client = SignedClient::new(&Emulator::get().root.config());
         reroute_functions(&client, stack, &endpoint);
-        let (counts, random) = (Counts::default(), fastrand::Rng::with_seed(4));
+        let counts = Counts::default();
+        let random = fastrand::Rng::with_seed(4);
         let shared = Arc::new(Mutex::new(Shared { client, counts, random, faults_per_mille: 0 }));
         let serving = shared.clone();
         thread::spawn(move || {

@@ -132,7 +132,8 @@ impl TestStack {
     }
 
     pub fn consumer(&self) -> Consumer {
-        let (queue, topic) = (self.output("MessageQueueUrl"), self.output("EventsTopicArn"));
+        let queue = self.output("MessageQueueUrl");
+        let topic = self.output("EventsTopicArn");
         Consumer::new(self.identity(Role::Consumer), queue, topic)
     }
 

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 use tidegate_model::{Instant, Millis, message::InputOutput};
 use tidegate_store::{
-    AttemptRecord, Error, Lease, Signer, Store, Table, Token, keys, read_json_item,
+    AttemptRecord, Error, Lease, Signer, Store, Table, Token, TokenError, keys, read_json_item,
 };
 
 /// Goes up whenever an older worker would run a released job wrongly. The first had no number.
@@ -71,7 +71,7 @@ impl Leases {
         let refuse = |reason: &str| Ok(LeaseReply::Refused { reason: reason.into() });
         let (signer, token) = match self.read_token(store, &request.token).await? {
             Ok(read) => read,
-            Err(reason) => return refuse(reason),
+            Err(error) => return refuse(&error.to_string()),
         };
         if let Some(page) = request.input_page {
             let item = store.get(&[keys::inputs(&signer.output_id(&token), page)]).await?.pop();
@@ -116,11 +116,11 @@ impl Leases {
         &mut self,
         store: &impl Store,
         text: &str,
-    ) -> Result<Result<(Signer, Token), &'static str>, Error> {
+    ) -> Result<Result<(Signer, Token), TokenError>, Error> {
         if self.signer.as_ref().is_none_or(|signer| signer.read(text).is_err()) {
             self.signer = Table::peek(store).await?.body()?.map(|(meta, ..)| meta.signer);
         }
-        let signer = self.signer.clone().ok_or("the token was not issued here");
+        let signer = self.signer.clone().ok_or(TokenError::Foreign);
         Ok(signer.and_then(|signer| signer.read(text).map(|token| (signer, token))))
     }
 }

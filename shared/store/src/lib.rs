@@ -44,4 +44,4 @@ pub use rows::{
     version::{Manifest, Version},
 };
 pub use table::{Changes, Row, Table, chunks, read_json_item};
-pub use token::{Signer, Token, namespace_of};
+pub use token::{Signer, Token, TokenError, namespace_of};

@@ -23,6 +23,16 @@ pub struct Token {
     pub released_at: Instant,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum TokenError {
+    #[error("the token is not one of Tidegate's")]
+    Malformed,
+    #[error("the token was issued before the state was restored")]
+    BeforeRestore,
+    #[error("the token was not issued here")]
+    Foreign,
+}
+
 /// A namespace's signing key. A restore replaces it and counts the epoch up.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Signer {
@@ -53,14 +63,14 @@ impl Signer {
         )
     }
 
-    pub fn read(&self, text: &str) -> Result<Token, &'static str> {
-        let (token, signature) = decode(text).ok_or("the token is not one of Tidegate's")?;
+    pub fn read(&self, text: &str) -> Result<Token, TokenError> {
+        let (token, signature) = decode(text).ok_or(TokenError::Malformed)?;
         if self.mac("token", &token, &[]).verify_truncated_left(&signature).is_ok() {
             Ok(token)
         } else if token.epoch < self.epoch {
-            Err("the token was issued before the state was restored")
+            Err(TokenError::BeforeRestore)
         } else {
-            Err("the token was not issued here")
+            Err(TokenError::Foreign)
         }
     }
 
@@ -144,6 +154,6 @@ mod tests {
     fn a_token_from_before_a_restore_says_so() {
         let text = Signer { epoch: 0, secret: [7; 32] }.write(&token());
         let refusal = Signer { epoch: 1, secret: [8; 32] }.read(&text).unwrap_err();
-        assert_eq!(refusal, "the token was issued before the state was restored");
+        assert_eq!(refusal, TokenError::BeforeRestore);
     }
 }

@@ -11,7 +11,8 @@ pub fn measure(file: &str) {
     let proxy = Proxy::before(&stack);
     stack.apply(&[("pipeline.yaml", file)]);
     let project = tidegate_model::project::parse_str(file).expect("a valid pipeline");
-    let (pipeline, jobs) = (&project.pipelines[0].name, project.pipelines[0].jobs.len() as f64);
+    let pipeline = &project.pipelines[0].name;
+    let jobs = project.pipelines[0].jobs.len() as f64;
     let _worker = proxy.worker(&stack, "--concurrency 4");
     proxy.take_counts();
     stack.run(&format!("start {pipeline} {DAY}"));

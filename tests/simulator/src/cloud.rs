@@ -7,41 +7,39 @@ use std::{
 };
 
 use fastrand::Rng;
-use tidegate_engine::{Envelope, Host, Input, Releases, Safeguards};
+use tidegate_engine::{Envelope, Input};
 use tidegate_insight::Reader;
-use tidegate_model::{Instant, Millis};
+use tidegate_model::{Instant, Millis, Release, Report, Status, Subject};
 use tidegate_runtime::Scheduler;
-use tidegate_store::{Capacity, Error, Outbox, Outgoing, memory::at_once};
+use tidegate_store::{Capacity, Error, memory::at_once};
 
 use crate::{
-    Options, Sabotage, Totals,
+    Options, Totals,
     clock::{Clock, MAX_SKEW},
+    disk::Disk,
     executor::Executor,
+    facts::Facts,
     faults::{Fault, Rates},
-    launcher,
-    oracle::Facts,
     project::Plan,
-    store::{Disk, SimulatedStore},
     warehouse::{Warehouse, WriteId},
-    workers,
 };
 
-const VISIBILITY: Millis = Millis::seconds(8);
+pub(crate) const VISIBILITY: Millis = Millis::seconds(8);
 
 #[derive(Default)]
-struct Inbox {
-    messages: VecDeque<(u64, Envelope)>,
+pub(crate) struct Inbox {
+    pub messages: VecDeque<(u64, Envelope)>,
     added: u64,
     /// The one message group is in flight until this real time.
-    locked_until: Instant,
+    pub locked_until: Instant,
     /// Function instances that are not running now, with their caches.
-    idle: Vec<Scheduler>,
+    pub idle: Vec<Scheduler>,
     wakes: BTreeSet<Instant>,
 }
 
 impl Inbox {
     /// Deletes a batch that was handled. Returns how long to delay a wake, if one is needed.
-    fn acknowledge(
+    pub(crate) fn acknowledge(
         &mut self,
         ids: &[u64],
         lock: Instant,
@@ -65,10 +63,12 @@ pub(crate) struct Cloud {
     pub clock: Clock,
     pub options: Options,
     pub plan: Plan,
+    /// Called when a message reaches the inbox.
+    trigger: fn(&Rc<Cloud>),
     pub disk: Disk,
     pub facts: RefCell<Facts>,
     pub totals: RefCell<Totals>,
-    pub launches: RefCell<BTreeMap<String, launcher::Stage>>,
+    pub launches: RefCell<BTreeMap<String, Stage>>,
     pub faulty: Cell<bool>,
     /// Whether ticks and wakes reach the inbox.
     pub ticks: Cell<bool>,
@@ -77,13 +77,13 @@ pub(crate) struct Cloud {
     random: RefCell<Rng>,
     rates: Rates,
     /// A catch-up of a few periods then takes many turns, as one of a few hundred does.
-    admits_slowly: bool,
-    inbox: RefCell<Inbox>,
+    pub admits_slowly: bool,
+    pub inbox: RefCell<Inbox>,
     warehouse: RefCell<Warehouse>,
 }
 
 impl Cloud {
-    pub(crate) fn new(seed: u64, options: Options) -> Self {
+    pub(crate) fn new(seed: u64, options: Options, trigger: fn(&Rc<Cloud>)) -> Self {
         let mut random = Rng::with_seed(seed);
         // Small transactions make small projects use the journal.
         let items = if random.u8(..4) == 0 { random.usize(3..10) } else { 100 };
@@ -94,6 +94,7 @@ impl Cloud {
             executor,
             options,
             plan,
+            trigger,
             disk: Disk::new(Capacity { items, ..Capacity::DYNAMODB }),
             facts: RefCell::default(),
             totals: RefCell::default(),
@@ -118,7 +119,7 @@ impl Cloud {
             clock: Clock::new(self.executor.clone()),
             disk,
             faulty: self.faulty.clone(),
-            ..Self::new(0, self.options)
+            ..Self::new(0, self.options, self.trigger)
         }
     }
 
@@ -230,14 +231,15 @@ pub(crate) fn enqueue(cloud: &Rc<Cloud>, envelope: Envelope) {
     let id = inbox.added;
     inbox.messages.push_back((id, envelope));
     drop(inbox);
-    poll_inbox(cloud);
+    (cloud.trigger)(cloud);
 }
 
 /// Sends an input by a route that may delay, repeat and reorder it.
 pub(crate) fn publish(cloud: &Rc<Cloud>, input: Input, may_be_lost: bool) {
     let envelope = Envelope::new(input, cloud.now() + cloud.skew());
     for delay in cloud.deliveries(may_be_lost) {
-        let (later, envelope) = (cloud.clone(), envelope.clone());
+        let later = cloud.clone();
+        let envelope = envelope.clone();
         cloud.facts.borrow_mut().in_transit += 1;
         cloud.spawn(async move {
             later.sleep(delay).await;
@@ -254,105 +256,29 @@ pub(crate) async fn tick(cloud: Rc<Cloud>) {
     }
 }
 
-/// Hands the oldest messages to a function instance, unless one has them already.
-fn poll_inbox(cloud: &Rc<Cloud>) {
-    let mut inbox = cloud.inbox.borrow_mut();
-    let locked = inbox.locked_until > cloud.clock.real() && !cloud.strikes(Fault::TwoSchedulers);
-    if inbox.messages.is_empty() || locked {
-        return;
-    }
-    inbox.locked_until = cloud.clock.real() + VISIBILITY;
-    let batch = inbox.messages.iter().take(1 + cloud.below(10)).cloned().collect();
-    let warm = inbox.idle.len();
-    let cached = (warm > 0).then(|| inbox.idle.swap_remove(cloud.below(warm)));
-    let scheduler = cached.filter(|_| !cloud.strikes(Fault::LostCache)).unwrap_or_else(|| {
-        let entropy = [cloud.below(256) as u8; 32];
-        let safeguards = match cloud.options.sabotage {
-            Some(Sabotage::Rule(rule)) => Safeguards::without(rule),
-            _ => Safeguards::default(),
-        };
-        let mut host =
-            Host { leases: true, releases: Releases::All, safeguards, ..Host::passive(entropy) };
-        if cloud.admits_slowly {
-            host.admitted_per_turn = 1;
-        }
-        Scheduler::new(host)
-    });
-    cloud.spawn(invoke(cloud.clone(), scheduler, batch, inbox.locked_until));
-    let later = cloud.clone();
-    cloud.spawn(async move {
-        later.sleep(VISIBILITY).await;
-        poll_inbox(&later);
-    });
+/// What the launcher remembers of an attempt, so that messages may come in any order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stage {
+    Trying,
+    Running(WriteId),
+    Ended,
 }
 
-async fn invoke(
-    cloud: Rc<Cloud>,
-    mut scheduler: Scheduler,
-    batch: Vec<(u64, Envelope)>,
-    lock: Instant,
+/// Each report has its own output, which shows whose result was accepted. Every job says that it
+/// took its estimate, so priorities do not depend on when they are read.
+pub(crate) fn report(
+    cloud: &Rc<Cloud>,
+    release: &Release,
+    lease: Option<String>,
+    status: Status,
+    entitled: bool,
 ) {
-    let (ids, inputs): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
-    let judging = !inputs.iter().any(|envelope| envelope.input == Input::Tick);
-    let hides_leases = judging && cloud.options.sabotage == Some(Sabotage::LeaseCheck);
-    let store = SimulatedStore { hides_leases, ..SimulatedStore::new(&cloud) };
-    let void = cloud.facts.borrow().void_attempts();
-    let turn =
-        scheduler.turn(&store, &Queues(cloud.clone()), &inputs, cloud.now() + cloud.skew()).await;
-    cloud.trace(|| {
-        format!(
-            "turn {ids:?}: {:?}",
-            turn.as_ref().map(|turn| (&turn.replies, &turn.rejected, &turn.errors))
-        )
-    });
-    cloud.call().await;
-    cloud.inbox.borrow_mut().idle.push(scheduler);
-    let turn = match turn {
-        Ok(turn) => turn,
-        Err(Error::Store(_) | Error::Moved) => return,
-        Err(error) => return cloud.violate(error.to_string()),
+    let output = cloud.facts.borrow_mut().reported(release, entitled);
+    let report = Report {
+        output: Some(output.into()),
+        started_at: Some(cloud.now() - cloud.plan.job(&release.job).estimate),
+        finished_at: Some(cloud.now()),
+        ..Report::new(Subject::Attempt { token: release.token.clone(), lease }, status)
     };
-    let void = if turn.errors.is_empty() { void } else { Vec::new() };
-    cloud.facts.borrow_mut().handled(&inputs, void, &cloud.clock);
-    let wake = cloud.inbox.borrow_mut().acknowledge(&ids, lock, turn.next_deadline, &cloud.clock);
-    poll_inbox(&cloud);
-    if let Some(delay) = wake {
-        cloud.sleep(delay).await;
-        enqueue(&cloud, Envelope::new(Input::Tick, cloud.now()));
-    }
-}
-
-struct Queues(Rc<Cloud>);
-
-impl Outbox for Queues {
-    async fn send(&self, messages: &[Outgoing]) -> Vec<Result<(), String>> {
-        let (cloud, mut answers) = (&self.0, Vec::new());
-        for message in messages {
-            cloud.call().await;
-            if cloud.strikes(Fault::RefusedSend) {
-                let hidden = cloud.options.sabotage == Some(Sabotage::Resend);
-                answers.push(if hidden { Ok(()) } else { Err("refused".into()) });
-                continue;
-            }
-            cloud.trace(|| format!("out: {}", serde_json::to_string(message).unwrap_or_default()));
-            match message {
-                Outgoing::Release { release, .. } => {
-                    cloud.facts.borrow_mut().sent(release);
-                    for delay in cloud.deliveries(true) {
-                        cloud.spawn(workers::consume(cloud.clone(), release.clone(), delay));
-                    }
-                }
-                Outgoing::Stop(release) => launcher::stop(cloud, release),
-                Outgoing::Withdraw(release) => launcher::withdraw(cloud, release),
-                Outgoing::Alert(_) => {}
-            }
-            answers.push(if cloud.strikes(Fault::LostReply) {
-                Err("reply lost".into())
-            } else {
-                Ok(())
-            });
-        }
-        cloud.call().await;
-        answers
-    }
+    publish(cloud, report.into(), true);
 }

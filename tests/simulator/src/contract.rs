@@ -114,7 +114,8 @@ async fn scans_keep_to_their_bounds(store: &impl Store) {
         (Some("c"), Some("b"), false, None, ""),
     ];
     for (from, to, descending, limit, expected) in cases {
-        let (from, to) = (from.map(String::from), to.map(String::from));
+        let to = to.map(String::from);
+        let from = from.map(String::from);
         let scan = Scan { partition: "p".into(), from, to, descending, limit };
         assert_eq!(sorts(store, scan.clone()).await.concat(), expected, "{scan:?}");
     }
@@ -171,7 +172,8 @@ async fn one_of_two_writers_wins<S: Store>(left: &S, right: &S) {
 }
 
 async fn namespaces_share_nothing<S: Store>(one: &S, other: &S) {
-    let (ours, theirs) = (item("p", "a", 1), item("p", "a", 7));
+    let ours = item("p", "a", 1);
+    let theirs = item("p", "a", 7);
     assert_eq!(
         one.commit(&guarded(1, None, vec![Write::Put(ours.clone())])).await,
         Commit::Applied

@@ -5,20 +5,10 @@ use std::rc::Rc;
 use tidegate_model::{Millis, Release, Report, Status};
 
 use crate::{
-    cloud::{Cloud, publish},
+    cloud::{Cloud, Stage, publish, report},
     faults::Fault,
     oracle::begin_attempt,
-    warehouse::WriteId,
-    workers::report,
 };
-
-/// What the launcher remembers of an attempt, so that messages may come in any order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Stage {
-    Trying,
-    Running(WriteId),
-    Ended,
-}
 
 fn stage(cloud: &Cloud, release: &Release) -> Option<Stage> {
     cloud.launches.borrow().get(&release.output_id).copied()
@@ -71,7 +61,8 @@ pub(crate) fn withdraw(cloud: &Rc<Cloud>, release: &Release) {
 /// A service takes a while to stop a job, which writes until then.
 pub(crate) fn stop(cloud: &Rc<Cloud>, release: &Release) {
     withdraw(cloud, release);
-    let (later, release) = (cloud.clone(), release.clone());
+    let later = cloud.clone();
+    let release = release.clone();
     cloud.spawn(async move {
         later.sleep_up_to(20_000).await;
         end(&later, &release, Status::Failed);

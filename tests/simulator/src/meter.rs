@@ -121,8 +121,8 @@ fn scheduler() -> Scheduler {
 impl Bench {
     /// Applies a project whose pipelines are daily and manual.
     pub fn new(yaml: &str) -> Self {
-        let (project, store) =
-            (parse_str(yaml).expect("a valid project"), MemoryStore::new(Capacity::DYNAMODB));
+        let project = parse_str(yaml).expect("a valid project");
+        let store = MemoryStore::new(Capacity::DYNAMODB);
         let manifest = at_once(upload(&store, &project)).expect("memory does not fail");
         let mut bench = Self {
             now: EPOCH,
@@ -160,7 +160,8 @@ impl Bench {
     }
 
     pub fn turn(&mut self, inputs: Vec<Input>) -> Used {
-        let (meter, outbox) = (Meter::default(), MemoryOutbox::default());
+        let meter = Meter::default();
+        let outbox = MemoryOutbox::default();
         let inputs: Vec<_> =
             inputs.into_iter().map(|input| Envelope::new(input, self.now)).collect();
         let turn = at_once(self.scheduler.turn(

@@ -2,18 +2,18 @@
 
 use std::rc::Rc;
 
-use tidegate_engine::{Command, Request, Selection};
+use tidegate_engine::{Command, Selection};
 use tidegate_insight::Reader;
-use tidegate_model::{Millis, Name, project::parse_str};
+use tidegate_model::{Millis, Name};
 use tidegate_runtime::Snapshot;
 use tidegate_store::{
     BackfillMode, BackfillSpec, Error, HoldTarget, JobRef, RunId, Store,
     memory::{MemoryStore, at_once},
-    upload,
 };
 
 use crate::{
-    cloud::{Cloud, publish},
+    cloud::Cloud,
+    commands::{apply, order},
     faults::Fault,
     oracle, outside,
     project::{HISTORY, Kind, Outage, PIPELINES},
@@ -83,20 +83,6 @@ async fn step_clocks(cloud: Rc<Cloud>) {
     }
 }
 
-pub(crate) fn order(cloud: &Rc<Cloud>, command: Command) {
-    cloud.totals.borrow_mut().commands += 1;
-    let id = cloud.facts.borrow_mut().next_name();
-    publish(cloud, Request { id, actor: "simulator".into(), reason: None, command }.into(), false);
-}
-
-pub(crate) fn apply(cloud: &Rc<Cloud>, version: usize, settled: bool) {
-    let project =
-        parse_str(&cloud.plan.yaml(version, settled)).expect("the plan is a valid project");
-    let manifest = at_once(upload(&cloud.disk.truth, &project)).expect("memory does not fail");
-    cloud.facts.borrow_mut().is_settled |= settled;
-    order(cloud, Command::Apply { manifest, open_periods: true });
-}
-
 /// Takes snapshots beside the running scheduler. Each must restore to a state that is whole.
 async fn back_up(cloud: Rc<Cloud>) {
     cloud.sleep_up_to(FAULTY_FOR.0 / 2).await;
@@ -139,14 +125,16 @@ async fn meddle(cloud: Rc<Cloud>) {
             job.period(),
         )
     };
-    let ((job, period), since) = (pick(), cloud.plan.since);
+    let (job, period) = pick();
+    let since = cloud.plan.since;
     let elapsed = ((cloud.now() - since).0 / period.0) as usize;
     let numbered = |number: usize| RunId::new(&job.pipeline, since + period * number as i64);
     let run = numbered(elapsed - 1 - cloud.below(elapsed).min(cloud.below(elapsed)));
     let current = numbered(elapsed);
     let selection =
         Selection { run: run.clone(), job: (!cloud.one_in(4)).then(|| job.job.clone()) };
-    let (pipeline, name) = (job.pipeline.clone(), Name::from("fill"));
+    let pipeline = job.pipeline.clone();
+    let name = Name::from("fill");
     let held =
         if cloud.one_in(2) { HoldTarget::Job(job) } else { HoldTarget::Pool("default".into()) };
     let (command, undo) = match cloud.below(18) {

@@ -27,12 +27,14 @@ pub(crate) async fn deliver(cloud: Rc<Cloud>, job: JobPlan, start: Instant) {
 
 /// Takes exactly the job's estimate, so priorities do not depend on when they are read.
 pub(crate) async fn run(cloud: Rc<Cloud>, job: JobPlan, start: Instant) {
-    let (pipeline, name) = (job.pipeline_name().into(), job.name.as_str().into());
+    let pipeline = job.pipeline_name().into();
+    let name = job.name.as_str().into();
     let partition = Partition { job: name, run: RunId::new(&pipeline, start), external: true };
     if cloud.warehouse().under_way().any(|write| write.partition == partition) {
         return;
     }
-    let (output, began) = (cloud.facts.borrow_mut().next_name(), cloud.now());
+    let output = cloud.facts.borrow_mut().next_name();
+    let began = cloud.now();
     let subject =
         Subject::External { pipeline, job: partition.job.clone(), period: start.to_string() };
     let write = cloud.warehouse().begin(Write {

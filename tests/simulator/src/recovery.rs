@@ -10,7 +10,7 @@ use tidegate_store::{Error, memory::at_once};
 
 use crate::{
     cloud::Cloud,
-    operator::{apply, order},
+    commands::{apply, order},
     outside,
     project::{Kind, PIPELINES},
 };
@@ -56,7 +56,8 @@ pub(crate) async fn recover(cloud: &Rc<Cloud>) -> Result<(), Violation> {
 
 /// Waits until nothing more happens by itself. Returns the runs that have not succeeded.
 async fn come_to_rest(cloud: &Rc<Cloud>) -> Result<Vec<RunView>, Violation> {
-    let (store, mut looked_again) = (&cloud.disk.truth, false);
+    let store = &cloud.disk.truth;
+    let mut looked_again = false;
     loop {
         cloud.sleep(Millis::seconds(20)).await;
         let is_writing = cloud.warehouse().under_way().next().is_some();
@@ -97,7 +98,8 @@ async fn come_to_rest(cloud: &Rc<Cloud>) -> Result<Vec<RunView>, Violation> {
 
 /// Supplies what a run says that it lacks. Returns how many things that was.
 fn repair(cloud: &Rc<Cloud>, run: &RunView) -> Result<usize, Violation> {
-    let (mut reader, mut repairs) = (cloud.reader()?, 0);
+    let mut reader = cloud.reader()?;
+    let mut repairs = 0;
     for job in run.jobs.iter().filter(|job| !job.valid) {
         if matches!(
             job.state,
@@ -147,7 +149,8 @@ fn repair(cloud: &Rc<Cloud>, run: &RunView) -> Result<usize, Violation> {
 
 /// Does what the alert of a blocked import advises, for one source that nothing else has repaired.
 fn accept_unfinished_source(cloud: &Rc<Cloud>, runs: &[RunView]) -> Result<bool, Violation> {
-    let (mut reader, store) = (cloud.reader()?, &cloud.disk.truth);
+    let mut reader = cloud.reader()?;
+    let store = &cloud.disk.truth;
     for (run, job) in runs.iter().flat_map(|run| run.jobs.iter().map(move |job| (run, job))) {
         for blocker in at_once(reader.blockers(store, &run.id, job.index))? {
             if let Blocker::UnfinishedSource { run, job, retrying: false, .. } = blocker {

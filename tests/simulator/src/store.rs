@@ -1,50 +1,16 @@
 //! DynamoDB at its worst, within what it documents.
 
-use std::{
-    cell::{Cell, RefCell},
-    collections::{BTreeMap, BTreeSet},
-    rc::Rc,
-};
+use std::{collections::BTreeSet, rc::Rc};
 
 use tidegate_model::Instant;
 use tidegate_store::{
-    Capacity, Commit, Item, Key, Scan, Store, StoreError, Transaction, Write,
-    memory::{MemoryStore, at_once},
+    Capacity, Commit, Item, Key, Scan, Store, StoreError, Transaction, Write, memory::at_once,
 };
 
 use crate::{Sabotage, cloud::Cloud, faults::Fault};
 
 const MAX_ITEM_BYTES: usize = 400 << 10;
 const MAX_TRANSACTION_BYTES: usize = 4 << 20;
-
-pub(crate) struct Disk {
-    /// What has been committed.
-    pub truth: MemoryStore,
-    /// Items whose new value readers cannot see yet: until when, and what they see instead.
-    lagging: RefCell<BTreeMap<Key, (Instant, Option<Item>)>>,
-    /// The scheduler's state changed in this step.
-    pub committed: Cell<bool>,
-}
-
-impl Disk {
-    pub(crate) fn new(capacity: Capacity) -> Self {
-        Self {
-            truth: MemoryStore::new(capacity),
-            lagging: RefCell::default(),
-            committed: Cell::new(false),
-        }
-    }
-
-    fn stored(&self, key: &Key) -> Option<Item> {
-        at_once(self.truth.get(std::slice::from_ref(key))).ok()?.pop()?
-    }
-
-    fn visible(&self, key: &Key, now: Instant) -> Option<Item> {
-        self.lagging.borrow_mut().retain(|_, (until, _)| *until > now);
-        let old = self.lagging.borrow().get(key).map(|(_, old)| old.clone());
-        old.unwrap_or_else(|| self.stored(key))
-    }
-}
 
 /// One caller's connection.
 pub(crate) struct SimulatedStore {
@@ -126,7 +92,8 @@ impl Store for SimulatedStore {
             return Commit::Unknown(error);
         }
         if cloud.strikes(Fault::LateCommit) {
-            let (cloud, transaction) = (cloud.clone(), transaction.clone());
+            let cloud = cloud.clone();
+            let transaction = transaction.clone();
             self.cloud.spawn(async move {
                 cloud.sleep_up_to(3_000).await;
                 land(&cloud, &transaction);
@@ -158,7 +125,9 @@ impl Store for SimulatedStore {
 
 /// Returns the outcome, and when all of it is visible.
 fn land(cloud: &Cloud, transaction: &Transaction) -> (Commit, Instant) {
-    let (disk, now, guard) = (&cloud.disk, cloud.clock.real(), &transaction.guard);
+    let disk = &cloud.disk;
+    let now = cloud.clock.real();
+    let guard = &transaction.guard;
     let keys = || transaction.writes.iter().map(Write::key).chain([&guard.key]);
     if keys().any(|key| disk.lagging.borrow().get(key).is_some_and(|(until, _)| *until > now)) {
         return (Commit::Unknown(StoreError("transaction conflict".into())), now);
@@ -212,7 +181,7 @@ mod tests {
 
     #[test]
     fn without_faults_it_keeps_the_store_contract() {
-        let cloud = Rc::new(Cloud::new(0, crate::Options::default()));
+        let cloud = Rc::new(Cloud::new(0, crate::Options::default(), |_| {}));
         cloud.faulty.set(false);
         let outer = cloud.clone();
         cloud.spawn(async move {

@@ -59,7 +59,8 @@ impl Warehouse {
     pub(crate) fn end(&mut self, id: WriteId, finishes: bool, now: Instant) -> bool {
         let write = &mut self.writes[id.0];
         if write.ended.is_none() {
-            (write.ended, write.finished) = (Some(now), finishes);
+            write.ended = Some(now);
+            write.finished = finishes;
             let halves = self.halves.entry(write.partition.clone()).or_default();
             match (finishes, write.swaps) {
                 (false, _) => {}

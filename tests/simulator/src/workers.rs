@@ -2,13 +2,13 @@
 
 use std::rc::Rc;
 
-use tidegate_model::{Instant, Millis, Release, Report, Status, Subject, message::Work};
+use tidegate_model::{Instant, Millis, Release, Status, message::Work};
 use tidegate_runtime::lease::{LeaseReply, LeaseRequest, Leases};
 use tidegate_store::LEASE_GRACE;
 
 use crate::{
     clock::MAX_SKEW,
-    cloud::{Cloud, publish},
+    cloud::{Cloud, report},
     faults::Fault,
     launcher,
     oracle::begin_attempt,
@@ -82,7 +82,8 @@ async fn work(cloud: &Rc<Cloud>, release: &Release, runtime: Millis, mut status:
             status = Status::Failed;
             break;
         };
-        (proof, expires_at) = (renewed.0, renewed.1.max(expires_at));
+        proof = renewed.0;
+        expires_at = renewed.1.max(expires_at);
         cloud.warehouse().renew(write, expires_at);
     }
     let held = cloud.now() <= expires_at + LEASE_GRACE + MAX_SKEW * 2;
@@ -118,23 +119,4 @@ async fn ask(
             Ok(LeaseReply::Inputs(_)) | Err(_) => cloud.sleep_up_to(500).await,
         }
     }
-}
-
-/// Each report has its own output, which shows whose result was accepted. Every job says that it
-/// took its estimate, so priorities do not depend on when they are read.
-pub(crate) fn report(
-    cloud: &Rc<Cloud>,
-    release: &Release,
-    lease: Option<String>,
-    status: Status,
-    entitled: bool,
-) {
-    let output = cloud.facts.borrow_mut().reported(release, entitled);
-    let report = Report {
-        output: Some(output.into()),
-        started_at: Some(cloud.now() - cloud.plan.job(&release.job).estimate),
-        finished_at: Some(cloud.now()),
-        ..Report::new(Subject::Attempt { token: release.token.clone(), lease }, status)
-    };
-    publish(cloud, report.into(), true);
 }

@@ -43,6 +43,7 @@ fn a_cold_start_does_not_read_history() {
         bench.lose_cache();
         bench.turn(vec![Input::Tick]).bytes_read
     };
-    let (month, year) = (read_after(31), read_after(334));
+    let month = read_after(31);
+    let year = read_after(334);
     assert!(year < month + 64, "{month} bytes after a month, {year} after a year");
 }

@@ -15,7 +15,7 @@ impl Engine {
         token: &str,
         proof: Option<&str>,
     ) -> Result<(), Declined> {
-        let token = self.state.head.get().signer.read(token).map_err(String::from)?;
+        let token = self.state.head.get().signer.read(token).map_err(|error| error.to_string())?;
         let live = self
             .state
             .attempts

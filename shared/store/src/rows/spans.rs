@@ -29,6 +29,7 @@ impl Spans {
         let start = before.map_or(span.start, |(start, _)| *start);
         let end = self.0.remove(&span.end).unwrap_or(span.end);
         self.0.insert(start, end);
+        debug_assert!(self.0.range(..start).next_back().is_none_or(|(_, before)| *before < start));
     }
 
     pub fn remove(&mut self, span: Period) {

@@ -99,6 +99,8 @@ impl Table {
             let entry = |write: &Write| (write.key().clone(), matches!(write, Write::Put(_)));
             self.head.last.extend(writes.iter().map(entry));
         }
+        debug_assert!(writes.is_sorted_by(|a, b| a.key() < b.key()), "a key appears twice");
+        debug_assert!(writes.len() < store.capacity().items.max(2), "the transaction is too large");
         let guard = head_item(&self.head, revision);
         match store.commit(&Transaction { guard, expected: self.revision, writes }).await {
             Commit::Applied => self.revision = Some(revision),

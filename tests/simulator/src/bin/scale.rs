@@ -89,7 +89,8 @@ fn full_turns() -> Vec<(f64, f64)> {
 /// Namespaces share only the table, which serves their writes in the order of their arrival.
 fn jobs_per_second(namespaces: &[Vec<(f64, f64)>], units_per_second: f64) -> f64 {
     let mut writers: Vec<_> = namespaces.iter().map(|turns| (0.0, turns.iter())).collect();
-    let (mut table_free_at, mut jobs) = (0.0_f64, 0);
+    let mut table_free_at = 0.0_f64;
+    let mut jobs = 0;
     loop {
         let earliest = writers.iter_mut().min_by(|a, b| f64::total_cmp(&a.0, &b.0));
         let (now, turns) = earliest.expect("a namespace");

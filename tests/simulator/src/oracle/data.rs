@@ -56,7 +56,8 @@ impl Oracle {
         run: &RunView,
         write: &Write,
     ) -> Check {
-        let (plan, facts) = (cloud.plan.job(&write.partition.job), cloud.facts.borrow());
+        let plan = cloud.plan.job(&write.partition.job);
+        let facts = cloud.facts.borrow();
         let ended = write.shown_at_start + plan.estimate;
         ensure(
             plan.early || ended + CLOCK_SKEW + cloud.clock.uncertainty() >= run.period.end,

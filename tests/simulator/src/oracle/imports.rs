@@ -3,7 +3,8 @@
 use tidegate_insight::view::LiveAttempt;
 use tidegate_model::{Instant, Release, limits::CLOCK_SKEW, name::family};
 
-use super::{Check, Facts, Oracle, ensure};
+use super::{Check, Oracle, ensure};
+use crate::facts::Facts;
 use crate::{
     cloud::Cloud,
     project::Reporting,
@@ -16,7 +17,8 @@ pub(crate) fn begin_attempt(
     release: &Release,
     killed_at: Option<Instant>,
 ) -> WriteId {
-    let (facts, mut warehouse) = (cloud.facts.borrow(), cloud.warehouse());
+    let facts = cloud.facts.borrow();
+    let mut warehouse = cloud.warehouse();
     let out = facts.out.get(&release.output_id);
     let write = Write {
         partition: Partition {
@@ -51,7 +53,8 @@ pub(crate) fn begin_attempt(
 impl Oracle {
     /// From its release on no source can begin, so this is what the import will read.
     pub(super) fn check_import(&self, cloud: &Cloud, import: &LiveAttempt) -> Check {
-        let (facts, warehouse) = (cloud.facts.borrow(), cloud.warehouse());
+        let facts = cloud.facts.borrow();
+        let warehouse = cloud.warehouse();
         let sources = &facts.out[&import.output_id].sources;
         for write in warehouse.writes().filter(|it| sources.contains(family(&it.partition.job))) {
             let is_known = !write.partition.external || self.must_be_known(cloud, import, write);
@@ -69,7 +72,8 @@ impl Oracle {
 
     /// An external job that states its times, and was a source whichever version took its reports.
     fn must_be_known(&self, cloud: &Cloud, import: &LiveAttempt, write: &Write) -> bool {
-        let (plan, job) = (&cloud.plan, family(&write.partition.job));
+        let plan = &cloud.plan;
+        let job = family(&write.partition.job);
         matches!(plan.job(job).reporting, Reporting::Times | Reporting::TimesAndRevision)
             && plan.is_always_external(job)
             && plan.versions.iter().all(|version| version.sources(&import.job).contains(job))
@@ -104,7 +108,8 @@ fn is_left_unfinished(cloud: &Cloud, facts: &Facts, warehouse: &Warehouse, write
 
 /// An external source had reported its start when the import became ready, and has not timed out.
 fn is_waited_for(cloud: &Cloud, facts: &Facts, import: &LiveAttempt, write: &Write) -> bool {
-    let (Partition { run, job, .. }, slack) = (&write.partition, cloud.clock.uncertainty());
+    let Partition { run, job, .. } = &write.partition;
+    let slack = cloud.clock.uncertainty();
     let heard_at = facts.heard.get(&write.output_id).and_then(|heard| heard.start);
     heard_at.is_some_and(|at| at + slack < import.ready_at)
         && import.released_at + slack < write.shown_at_start + cloud.plan.job(job).timeout

@@ -25,10 +25,12 @@ impl Oracle {
         run: &RunView,
         name: &str,
     ) -> Vec<Required<'a>> {
-        let (version, mut inputs) = (cloud.plan.version_of(run), Vec::new());
+        let version = cloud.plan.version_of(run);
+        let mut inputs = Vec::new();
         let own = version.job(name);
         for need in own.needs.iter().filter(|need| !need.optional) {
-            let (plan, looks_back) = (&version.jobs[need.job], need.back > 0);
+            let plan = &version.jobs[need.job];
+            let looks_back = need.back > 0;
             let mut starts = cloud.plan.inputs(own, need, run.id.start);
             while let Some(start) = starts.pop().filter(|start| *start >= cloud.plan.since) {
                 let run = RunId::new(&plan.pipeline_name().into(), start);
@@ -69,7 +71,8 @@ impl Oracle {
                 }
                 None => self.may_go_without(cloud, run, plan, &input),
             };
-            let (name, id) = (&input.plan.name, &input.run);
+            let name = &input.plan.name;
+            let id = &input.run;
             ensure(met, || {
                 format!("guarantee 1: {attempt:?} was released without {name} of {id:?}")
             })?;
@@ -95,7 +98,8 @@ impl Oracle {
         job: &JobPlan,
         input: &Required,
     ) -> bool {
-        let (facts, id) = (cloud.facts.borrow(), &input.run);
+        let facts = cloud.facts.borrow();
+        let id = &input.run;
         let may_be_skipped = cloud.plan.pipelines[input.plan.pipeline].catch_up != "all"
             || facts.endings.iter().any(|it| it.skips && it.selection.run == *id);
         let is_owed =

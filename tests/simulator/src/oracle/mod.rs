@@ -1,7 +1,6 @@
 //! The guarantees, checked against every committed state.
 
 mod data;
-mod facts;
 mod imports;
 mod inputs;
 
@@ -20,14 +19,14 @@ use tidegate_store::{
     memory::{MemoryStore, at_once},
 };
 
-use self::facts::Out;
+use crate::facts::Out;
 use crate::{
     Sabotage,
     cloud::Cloud,
     project::{Kind, PIPELINES},
 };
 
-pub(crate) use self::{facts::Facts, imports::begin_attempt};
+pub(crate) use self::imports::begin_attempt;
 
 type Check<T = ()> = Result<T, String>;
 
@@ -55,8 +54,8 @@ fn read<T>(future: impl Future<Output = Result<T, tidegate_store::Error>>) -> Ch
 
 impl Oracle {
     pub(crate) fn check(&mut self, cloud: &Cloud) -> Check {
-        let (store, mut reader) =
-            (&cloud.disk.truth, cloud.reader().map_err(|error| error.to_string())?);
+        let store = &cloud.disk.truth;
+        let mut reader = cloud.reader().map_err(|error| error.to_string())?;
         let live = read(reader.live_attempts(store))?;
         self.unfinished = reader.unfinished_runs();
         let ended = self.live.iter().filter(|old| {
@@ -120,7 +119,8 @@ impl Oracle {
 
     /// Tells the jobs which attempts are out. No job may be writing without one.
     fn follow_attempts(&self, cloud: &Cloud) -> Check {
-        let (mut facts, mut warehouse) = (cloud.facts.borrow_mut(), cloud.warehouse());
+        let mut facts = cloud.facts.borrow_mut();
+        let mut warehouse = cloud.warehouse();
         let mut before = std::mem::take(&mut facts.out);
         for attempt in &self.live {
             let version = cloud.plan.version_of(&self.runs[&attempt.run]);
@@ -274,8 +274,8 @@ impl Oracle {
     }
 
     pub(crate) fn check_end(&mut self, cloud: &Cloud) -> Check {
-        let (store, mut reader) =
-            (&cloud.disk.truth, cloud.reader().map_err(|error| error.to_string())?);
+        let store = &cloud.disk.truth;
+        let mut reader = cloud.reader().map_err(|error| error.to_string())?;
         self.check(cloud)?;
         let failed = self.runs.values().find(|run| !run.succeeded).map(|run| &run.id);
         ensure(failed.is_none(), || {

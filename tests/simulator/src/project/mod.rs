@@ -126,7 +126,8 @@ impl Plan {
 
     /// The starts of the upstream periods that a job's period needs.
     pub(crate) fn inputs(&self, job: &JobPlan, need: &Need, start: Instant) -> Vec<Instant> {
-        let (own, upstream) = (job.period(), self.versions[1].jobs[need.job].period());
+        let own = job.period();
+        let upstream = self.versions[1].jobs[need.job].period();
         let start = start - own * need.back;
         if upstream <= own {
             return (0..own.0 / upstream.0).map(|part| start + upstream * part).collect();
@@ -148,7 +149,8 @@ impl Version {
     /// The jobs whose whole tables a job reads. Only a BI import has any.
     pub(crate) fn sources(&self, name: &str) -> BTreeSet<String> {
         let import = self.find(name).filter(|job| job.reads == Some(Reads::All));
-        let (mut sources, mut unvisited) = (BTreeSet::new(), Vec::from_iter(import));
+        let mut sources = BTreeSet::new();
+        let mut unvisited = Vec::from_iter(import);
         while let Some(job) = unvisited.pop() {
             for input in job.needs.iter().filter(|it| !it.optional).map(|it| &self.jobs[it.job]) {
                 let is_new = input.name != family(name) && sources.insert(input.name.clone());

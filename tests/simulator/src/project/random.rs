@@ -25,7 +25,8 @@ fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
 impl Plan {
     pub(crate) fn new(random: &mut Rng) -> Self {
         let slots = [random.u32(1..=3), random.u32(1..=2)];
-        let (count, pipelines) = (random.usize(2..=6), random.usize(1..=2));
+        let count = random.usize(2..=6);
+        let pipelines = random.usize(1..=2);
         let homes: Vec<_> = (0..count)
             .map(|job| if job < pipelines { job } else { random.usize(..pipelines) })
             .collect();
@@ -61,7 +62,8 @@ impl JobPlan {
     fn new(random: &mut Rng, job: usize, homes: &[usize], slots: u32) -> Self {
         use Kind::{External, Launch, Message, Run};
         let kind = pick(random, &[Run, Run, Run, Message, Launch, External, External]);
-        let (pipeline, own) = (homes[job], kind != External);
+        let pipeline = homes[job];
+        let own = kind != External;
         // The last job may be missing from the first version, so nothing else needs it.
         let linkable = if homes.len() > 2 { homes.len() - 1 } else { homes.len() };
         let mut needs = Vec::new();
@@ -78,7 +80,9 @@ impl JobPlan {
         let whole_pool = format!("{{default: {slots}}}");
         let uses =
             ["{default: 1}", "{default: 1}", "{side: 1}", "{default: 1, side: 1}", &whole_pool];
-        let (uses, retries, delay) = (pick(random, &uses), random.u8(..3), random.u8(..5));
+        let uses = pick(random, &uses);
+        let retries = random.u8(..3);
+        let delay = random.u8(..5);
         let styles =
             [Reporting::Times, Reporting::TimesAndRevision, Reporting::Marker, Reporting::Bare];
         Self {
@@ -105,7 +109,9 @@ impl JobPlan {
         if job.shards > 0 {
             job.shards -= random.usize(..2);
         } else if is_plain && !job.needs.iter().any(|need| need.optional) && one_in(random, 6) {
-            (job.kind, job.always, job.swaps) = (Kind::External, false, false);
+            job.kind = Kind::External;
+            job.always = false;
+            job.swaps = false;
         } else if is_plain && !job.needs.is_empty() && one_in(random, 6) {
             job.always = !job.always;
         }

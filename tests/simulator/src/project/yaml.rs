@@ -8,12 +8,14 @@ impl Plan {
     /// `version` counts from 0. A `settled` project opens no more periods and deletes no runs.
     pub(crate) fn yaml(&self, version: usize, settled: bool) -> String {
         let rate = self.starts_per_second.map(|rate| format!(", starts_per_second: {rate}"));
-        let ([default, side], rate) = (self.slots, rate.unwrap_or_default());
+        let [default, side] = self.slots;
+        let rate = rate.unwrap_or_default();
         let mut yaml = format!("pools: {{default: {{slots: {default}{rate}}}, side: {side}}}\n");
         if let Some(retention) = self.retention.filter(|_| !settled) {
             let _ = writeln!(yaml, "retention: {retention}");
         }
-        let (version, Self { zone, since, .. }) = (&self.versions[version], self);
+        let version = &self.versions[version];
+        let Self { zone, since, .. } = self;
         for (place, ((name, period), options)) in PIPELINES.iter().zip(self.pipelines).enumerate() {
             let mut jobs = version.jobs.iter().filter(|job| job.pipeline == place).peekable();
             if jobs.peek().is_none() {

@@ -8,7 +8,7 @@ use tidegate_model::{Instant, Name, Release, Status, Subject, message::InputOutp
 use crate::clock::Clock;
 
 #[derive(Clone, Debug)]
-pub(super) struct Result {
+pub(crate) struct Result {
     pub output_id: String,
     /// Its sender held the attempt's lease, or needed none.
     pub entitled: bool,
@@ -16,7 +16,7 @@ pub(super) struct Result {
 
 /// An attempt that holds slots in the committed state.
 #[derive(Clone, Debug)]
-pub(super) struct Out {
+pub(crate) struct Out {
     pub job: Name,
     pub counts: bool,
     pub swaps: bool,
@@ -28,14 +28,14 @@ pub(super) struct Out {
 
 /// When a turn that had an external job's report was first known to be committed.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Heard {
+pub(crate) struct Heard {
     pub start: Option<Instant>,
     pub end: Option<Instant>,
 }
 
 /// A `cancel`, `skip` or `mark-done`.
 #[derive(Clone, Debug)]
-pub(super) struct Ending {
+pub(crate) struct Ending {
     pub id: String,
     pub selection: Selection,
     pub skips: bool,
@@ -51,16 +51,16 @@ pub(crate) struct Facts {
     names: u64,
     pub in_transit: usize,
     /// The inputs of each message that a queue took.
-    pub(super) given: BTreeMap<String, Vec<Vec<InputOutput>>>,
+    pub(crate) given: BTreeMap<String, Vec<Vec<InputOutput>>>,
     holders: BTreeMap<String, String>,
     /// By the output that each result carries.
-    pub(super) results: BTreeMap<String, Result>,
+    pub(crate) results: BTreeMap<String, Result>,
     /// When an entitled success first reached the inbox.
-    pub(super) succeeded_at: BTreeMap<String, Instant>,
-    pub(super) out: BTreeMap<String, Out>,
+    pub(crate) succeeded_at: BTreeMap<String, Instant>,
+    pub(crate) out: BTreeMap<String, Out>,
     /// By the output that each run of an external job reports.
-    pub(super) heard: BTreeMap<String, Heard>,
-    pub(super) endings: Vec<Ending>,
+    pub(crate) heard: BTreeMap<String, Heard>,
+    pub(crate) endings: Vec<Ending>,
     /// Periods that end after this open by themselves, until the project is settled.
     pub scheduled_from: Option<Instant>,
     pub is_settled: bool,
@@ -166,7 +166,7 @@ impl Facts {
 
 impl Ending {
     /// Whether it names the job, in whatever period, and may have been carried out after `at`.
-    pub(super) fn may_follow(&self, pipeline: &Name, job: &str, at: Instant) -> bool {
+    pub(crate) fn may_follow(&self, pipeline: &Name, job: &str, at: Instant) -> bool {
         let Selection { run, job: named } = &self.selection;
         run.pipeline == *pipeline
             && named

@@ -1,0 +1,41 @@
+//! What the simulated table really holds.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeMap,
+};
+
+use tidegate_model::Instant;
+use tidegate_store::{
+    Capacity, Item, Key, Store,
+    memory::{MemoryStore, at_once},
+};
+
+pub(crate) struct Disk {
+    /// What has been committed.
+    pub truth: MemoryStore,
+    /// Items whose new value readers cannot see yet: until when, and what they see instead.
+    pub(crate) lagging: RefCell<BTreeMap<Key, (Instant, Option<Item>)>>,
+    /// The scheduler's state changed in this step.
+    pub committed: Cell<bool>,
+}
+
+impl Disk {
+    pub(crate) fn new(capacity: Capacity) -> Self {
+        Self {
+            truth: MemoryStore::new(capacity),
+            lagging: RefCell::default(),
+            committed: Cell::new(false),
+        }
+    }
+
+    pub(crate) fn stored(&self, key: &Key) -> Option<Item> {
+        at_once(self.truth.get(std::slice::from_ref(key))).ok()?.pop()?
+    }
+
+    pub(crate) fn visible(&self, key: &Key, now: Instant) -> Option<Item> {
+        self.lagging.borrow_mut().retain(|_, (until, _)| *until > now);
+        let old = self.lagging.borrow().get(key).map(|(_, old)| old.clone());
+        old.unwrap_or_else(|| self.stored(key))
+    }
+}
