@@ -1,4 +1,4 @@
-//! Messages that a function could not take, and their way back.
+//! Dead-letter queues: messages that a function could not handle, and how they are sent again.
 
 use std::time::Duration;
 
@@ -34,9 +34,20 @@ impl Route {
 
 /// One dead-letter queue. It is shared by the stack's namespaces.
 pub struct DeadLetters {
-    pub(crate) stack: Stack,
-    pub(crate) route: Route,
-    pub(crate) queue: Queue,
+    stack: Stack,
+    route: Route,
+    queue: Queue,
+}
+
+impl Stack {
+    pub fn dead_letters(&self, route: Route) -> DeadLetters {
+        let url = match route {
+            Route::Events => &self.outputs().events_dead_letter_queue_url,
+            Route::Inbox => &self.outputs().inbox_dead_letter_queue_url,
+            Route::Launch => &self.outputs().launch_dead_letter_queue_url,
+        };
+        DeadLetters { stack: self.clone(), route, queue: self.queue(url) }
+    }
 }
 
 impl DeadLetters {
@@ -55,7 +66,7 @@ impl DeadLetters {
     }
 
     /// Sends them back, and says how many. Each is deleted only after it was sent, and one that
-    /// dies again meanwhile does not keep this going.
+    /// fails again meanwhile does not keep this going.
     pub async fn redrive(&self) -> Result<u64, Error> {
         let (limit, mut moved) = (self.count().await?, 0);
         while moved < limit {
@@ -78,8 +89,8 @@ impl DeadLetters {
         match self.route {
             Route::Inbox => self.stack.inbox().post([(namespace, body)]).await,
             Route::Launch => {
-                let mail = wire_json(&Relaunch { relaunch: body })?;
-                self.stack.inbox().post([(namespace, mail)]).await
+                let wrapped = wire_json(&Relaunch { relaunch: body })?;
+                self.stack.inbox().post([(namespace, wrapped)]).await
             }
             Route::Events => {
                 for event in original_events(&body) {

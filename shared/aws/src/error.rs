@@ -14,7 +14,7 @@ impl Error {
     /// The code of a call that was never sent.
     pub const NO_CREDENTIALS: &str = "NoCredentials";
 
-    pub(crate) fn new(message: impl Into<String>) -> Self {
+    pub fn new(message: impl Into<String>) -> Self {
         Self { code: None, message: message.into() }
     }
 

@@ -7,7 +7,7 @@ use tidegate_engine::{Envelope, Input};
 
 use crate::{
     Error, Queue,
-    queue::{Letter, wire_json},
+    queue::{SqsMessage, wire_json},
 };
 
 /// A dead letter on its way back to the launch queue, which is closed to operators. Every other
@@ -53,17 +53,19 @@ impl Inbox {
         &self,
         messages: impl IntoIterator<Item = (&str, String)>,
     ) -> Result<(), Error> {
-        let mut letters = Vec::new();
+        let mut entries = Vec::new();
         for (namespace, body) in messages {
             let fifo = Some((namespace.into(), random_id()?));
-            letters.push(Letter { body, fifo, ..Letter::default() });
+            entries.push(SqsMessage { body, fifo, ..SqsMessage::default() });
         }
-        self.0.send_all(&letters).await.into_iter().collect()
+        self.0.send_all(&entries).await.into_iter().collect()
     }
 }
 
-fn random_id() -> Result<String, Error> {
+/// 128 random bits, in hex.
+pub fn random_id() -> Result<String, Error> {
     let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(|it| Error::new(format!("cannot make an id: {it}")))?;
+    getrandom::fill(&mut bytes)
+        .map_err(|it| Error::new(format!("cannot get random bytes: {it}")))?;
     Ok(hex::encode(bytes))
 }

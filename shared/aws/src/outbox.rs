@@ -12,7 +12,7 @@ use tidegate_model::message::Work;
 
 use crate::{
     Error, Stack,
-    queue::{Letter, Queue, wire_json},
+    queue::{Queue, SqsMessage, wire_json},
 };
 
 /// Releases go out as their own JSON, and `{"stop": <release>}` or `{"withdraw": <release>}` on the
@@ -30,11 +30,13 @@ enum Destination<'a> {
     Alerts,
 }
 
-impl StackOutbox {
-    pub(crate) fn new(stack: Stack) -> Self {
-        Self { stack, urls: Mutex::default() }
+impl Stack {
+    pub fn outbox(&self) -> StackOutbox {
+        StackOutbox { stack: self.clone(), urls: Mutex::default() }
     }
+}
 
+impl StackOutbox {
     fn destination<'a>(&'a self, message: &'a Outgoing) -> Destination<'a> {
         let outputs = self.stack.outputs();
         Destination::Queue(match message {
@@ -64,8 +66,8 @@ impl StackOutbox {
     async fn enqueue(&self, named: &str, messages: &[&Outgoing]) -> Vec<Result<(), Error>> {
         let sent = async {
             let queue = self.queue(named).await?;
-            let letters = messages.iter().map(|it| letter(it, queue.url().ends_with(".fifo")));
-            Ok::<_, Error>(queue.send_all(&letters.collect::<Result<Vec<_>, _>>()?).await)
+            let entries = messages.iter().map(|it| encode(it, queue.url().ends_with(".fifo")));
+            Ok::<_, Error>(queue.send_all(&entries.collect::<Result<Vec<_>, _>>()?).await)
         };
         sent.await.unwrap_or_else(|error| vec![Err(error); messages.len()])
     }
@@ -81,7 +83,7 @@ impl StackOutbox {
     }
 }
 
-fn letter(message: &Outgoing, fifo: bool) -> Result<Letter, Error> {
+fn encode(message: &Outgoing, fifo: bool) -> Result<SqsMessage, Error> {
     let (body, fifo) = match message {
         // A group per attempt, or one running job would hold back every other.
         Outgoing::Release { release, .. } => {
@@ -92,7 +94,7 @@ fn letter(message: &Outgoing, fifo: bool) -> Result<Letter, Error> {
         Outgoing::Withdraw(release) => (wire_json(&json!({"withdraw": release}))?, None),
         Outgoing::Alert(alert) => (wire_json(alert)?, None),
     };
-    Ok(Letter { body, fifo, ..Letter::default() })
+    Ok(SqsMessage { body, fifo, ..SqsMessage::default() })
 }
 
 impl Outbox for StackOutbox {
@@ -102,8 +104,8 @@ impl Outbox for StackOutbox {
         for (at, message) in messages.iter().enumerate() {
             groups.entry(self.destination(message)).or_default().push(at);
         }
-        let sent = join_all(groups.iter().map(async |(destination, places)| {
-            let group: Vec<&Outgoing> = places.iter().map(|at| &messages[*at]).collect();
+        let sent = join_all(groups.iter().map(async |(destination, indices)| {
+            let group: Vec<&Outgoing> = indices.iter().map(|at| &messages[*at]).collect();
             match destination {
                 Destination::Queue(named) => self.enqueue(named, &group).await,
                 Destination::Alerts => self.publish(&group).await,

@@ -29,7 +29,6 @@ pub struct Queue {
 /// A message that is hidden from other consumers until it is deleted or its visibility runs out.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Delivery {
-    pub id: String,
     pub body: String,
     pub receipt: String,
     /// The message group, on a FIFO queue.
@@ -37,7 +36,7 @@ pub struct Delivery {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Letter {
+pub(crate) struct SqsMessage {
     pub(crate) body: String,
     /// The group and the deduplication id, for a FIFO queue.
     pub(crate) fifo: Option<(String, String)>,
@@ -90,17 +89,17 @@ impl Queue {
 
     /// Sends a body as it is, to a standard queue.
     pub async fn send_text(&self, body: String, delay: Duration) -> Result<(), Error> {
-        self.send_all(&[Letter { body, fifo: None, delay }]).await.into_iter().collect()
+        self.send_all(&[SqsMessage { body, fifo: None, delay }]).await.into_iter().collect()
     }
 
     /// Sends in order, and answers for each. After a call fails outright, the rest is not tried.
-    pub(crate) async fn send_all(&self, letters: &[Letter]) -> Vec<Result<(), Error>> {
-        let mut answers = Vec::with_capacity(letters.len());
-        for batch in batches(letters.iter().map(|letter| letter.body.len())) {
-            match self.send_batch(&letters[batch]).await {
+    pub(crate) async fn send_all(&self, entries: &[SqsMessage]) -> Vec<Result<(), Error>> {
+        let mut answers = Vec::with_capacity(entries.len());
+        for batch in batches(entries.iter().map(|message| message.body.len())) {
+            match self.send_batch(&entries[batch]).await {
                 Ok(batch) => answers.extend(batch),
                 Err(error) => {
-                    answers.resize(letters.len(), Err(error));
+                    answers.resize(entries.len(), Err(error));
                     break;
                 }
             }
@@ -108,15 +107,15 @@ impl Queue {
         answers
     }
 
-    async fn send_batch(&self, letters: &[Letter]) -> Result<Vec<Result<(), Error>>, Error> {
+    async fn send_batch(&self, entries: &[SqsMessage]) -> Result<Vec<Result<(), Error>>, Error> {
         let doing = self.doing("send to");
         let mut call = self.client.send_message_batch().queue_url(&self.url);
-        for (at, letter) in letters.iter().enumerate() {
-            let (group, id) = letter.fifo.clone().unzip();
-            let delay_s = Some(whole_seconds(letter.delay, MAX_DELAY_S)).filter(|it| *it > 0);
+        for (at, message) in entries.iter().enumerate() {
+            let (group, id) = message.fifo.clone().unzip();
+            let delay_s = Some(whole_seconds(message.delay, MAX_DELAY_S)).filter(|it| *it > 0);
             let entry = SendMessageBatchRequestEntry::builder()
                 .id(at.to_string())
-                .message_body(&letter.body)
+                .message_body(&message.body)
                 .set_message_group_id(group)
                 .set_message_deduplication_id(id)
                 .set_delay_seconds(delay_s);
@@ -129,7 +128,7 @@ impl Queue {
             None if reply.successful().iter().any(|it| it.id() == id) => Ok(()),
             None => Err(Error::new(format!("cannot {doing}: the message was not acknowledged"))),
         };
-        Ok((0..letters.len()).map(|at| answer(at.to_string())).collect())
+        Ok((0..entries.len()).map(|at| answer(at.to_string())).collect())
     }
 
     /// Up to `max` messages (at most 10), waiting up to `wait` (at most 20 s) for the first.
@@ -141,7 +140,6 @@ impl Queue {
             .message_system_attribute_names(Attribute::MessageGroupId);
         let reply = call.send().await.map_err(|it| Error::sdk(&self.doing("read"), &it))?;
         let deliveries = reply.messages.into_iter().flatten().map(|message| Delivery {
-            id: message.message_id.unwrap_or_default(),
             body: message.body.unwrap_or_default(),
             receipt: message.receipt_handle.unwrap_or_default(),
             group: message.attributes.and_then(|mut all| all.remove(&Attribute::MessageGroupId)),

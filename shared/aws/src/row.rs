@@ -1,4 +1,4 @@
-//! How items lie in the table. The template's key schema and IAM conditions depend on this.
+//! How items map to DynamoDB rows. The template's key schema and IAM conditions depend on this.
 
 use std::collections::HashMap;
 
@@ -67,7 +67,10 @@ impl Layout {
             (Some(version), Some(AttributeValue::B(value))) => {
                 Ok(Item { key, version, value: value.into_inner(), expires_at })
             }
-            _ => Err(Error::new(format!("the item {partition} {} is not Tidegate's", key.sort))),
+            _ => Err(Error::new(format!(
+                "the item {partition} {} was not written by Tidegate; remove it from the table",
+                key.sort
+            ))),
         }
     }
 

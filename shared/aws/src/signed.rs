@@ -23,22 +23,21 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
 /// Credentials are fetched again this long before they expire.
 const EXPIRY_MARGIN: Duration = Duration::from_secs(120);
 
-/// A service's three names, as in botocore's `metadata`.
+/// A service's names, as in botocore's `metadata`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Service {
     /// `serviceId`, such as `Redshift Data`. It names the `AWS_ENDPOINT_URL_…` variable.
     pub id: &'static str,
+    /// Also its signing name, for every service that Tidegate calls.
     pub endpoint_prefix: &'static str,
-    pub signing_name: &'static str,
 }
 
 impl Service {
     pub const LAMBDA: Self = Self::new("Lambda", "lambda");
     pub const SSM: Self = Self::new("SSM", "ssm");
 
-    /// A service that signs with its endpoint prefix, as nearly all do.
     pub const fn new(id: &'static str, endpoint_prefix: &'static str) -> Self {
-        Self { id, endpoint_prefix, signing_name: endpoint_prefix }
+        Self { id, endpoint_prefix }
     }
 }
 
@@ -55,8 +54,14 @@ pub struct Request {
 
 impl Request {
     pub fn new(service: Service, method: Method, path: impl Into<String>) -> Self {
-        let (headers, body) = (Vec::new(), Vec::new());
-        Self { service, method, path: path.into(), headers, body, timeout: DEFAULT_TIMEOUT }
+        Self {
+            service,
+            method,
+            path: path.into(),
+            headers: Vec::new(),
+            body: Vec::new(),
+            timeout: DEFAULT_TIMEOUT,
+        }
     }
 
     /// A call in the JSON 1.1 protocol; `target` is like `AmazonSSM.GetParameter`.
@@ -129,8 +134,11 @@ struct Inner {
 
 impl SignedClient {
     pub fn new(config: &SdkConfig) -> Self {
-        let (http, credentials) = Default::default();
-        Self(Arc::new(Inner { config: config.clone(), http, credentials }))
+        Self(Arc::new(Inner {
+            config: config.clone(),
+            http: OnceLock::new(),
+            credentials: Mutex::default(),
+        }))
     }
 
     pub fn region(&self) -> Result<&str, Error> {
@@ -192,11 +200,13 @@ impl SignedClient {
         Ok(format!("https://{}{fips}.{region}.{domain}", service.endpoint_prefix))
     }
 
-    fn http(&self) -> Result<&reqwest::Client, Error> {
+    /// Follows no redirect: a signature is for one URL, and a job may reach only allowed hosts.
+    pub fn http(&self) -> Result<&reqwest::Client, Error> {
         let client = self.0.http.get_or_init(|| {
             reqwest::Client::builder()
                 .connect_timeout(CONNECT_TIMEOUT)
                 .redirect(reqwest::redirect::Policy::none())
+                .user_agent(concat!("tidegate/", env!("CARGO_PKG_VERSION")))
                 .build()
                 .map_err(|error| Error::caused("set up HTTPS", &error))
         });
@@ -226,7 +236,7 @@ impl SignedClient {
         let params = v4::SigningParams::builder()
             .identity(&identity)
             .region(self.region()?)
-            .name(request.service.signing_name)
+            .name(request.service.endpoint_prefix)
             .time(SystemTime::now())
             .settings(SigningSettings::default())
             .build()

@@ -1,4 +1,4 @@
-//! A deployed stack: how it is found, and the way to each of its parts.
+//! A deployed stack: how it is found, and a client for each of its parts.
 
 use std::{
     sync::{Arc, OnceLock},
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use crate::{
-    Alerts, DeadLetters, DynamoStore, Error, Events, Inbox, Namespaces, Queue, Route, StackOutbox,
+    Alerts, DynamoStore, Error, Events, Inbox, Namespaces, Queue,
     signed::{Method, Request, Service, SignedClient},
 };
 
@@ -72,8 +72,14 @@ impl Stack {
         let outputs = serde_json::from_str(outputs).map_err(|error| {
             Error::new(format!("cannot read the stack's outputs ({error}); deploy this version"))
         })?;
-        let (dynamodb, sns, sqs) = Default::default();
-        Ok(Self(Arc::new(Inner { config, outputs, signed, dynamodb, sns, sqs })))
+        Ok(Self(Arc::new(Inner {
+            config,
+            outputs,
+            signed,
+            dynamodb: OnceLock::new(),
+            sns: OnceLock::new(),
+            sqs: OnceLock::new(),
+        })))
     }
 
     /// The stack that `--stack NAME` means.
@@ -139,10 +145,6 @@ impl Stack {
         Namespaces(self.store(""))
     }
 
-    pub fn outbox(&self) -> StackOutbox {
-        StackOutbox::new(self.clone())
-    }
-
     pub fn events(&self) -> Events {
         Events { client: self.sns(), arn: self.outputs().events_topic_arn.clone() }
     }
@@ -187,15 +189,6 @@ impl Stack {
         let reply =
             reply.map_err(|error| Error::sdk(&format!("find the queue {named}"), &error))?;
         Ok(self.queue(reply.queue_url().unwrap_or_default()))
-    }
-
-    pub fn dead_letters(&self, route: Route) -> DeadLetters {
-        let url = match route {
-            Route::Events => &self.outputs().events_dead_letter_queue_url,
-            Route::Inbox => &self.outputs().inbox_dead_letter_queue_url,
-            Route::Launch => &self.outputs().launch_dead_letter_queue_url,
-        };
-        DeadLetters { stack: self.clone(), route, queue: self.queue(url) }
     }
 
     /// Asks the lease function. The request may reach it more than once.

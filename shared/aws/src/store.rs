@@ -8,7 +8,7 @@ use aws_sdk_dynamodb::{
     operation::transact_write_items::TransactWriteItemsError,
     types::{
         AttributeValue, CancellationReason, Delete, DeleteRequest, KeysAndAttributes, Put,
-        PutRequest, TransactWriteItem, WriteRequest,
+        PutRequest, TransactWriteItem, WriteRequest, builders::PutBuilder,
     },
 };
 use futures::{StreamExt, TryStreamExt, stream};
@@ -90,13 +90,14 @@ impl DynamoStore {
         Ok(request.build())
     }
 
+    fn put(&self, item: &Item) -> PutBuilder {
+        Put::builder().table_name(&self.table).set_item(Some(self.layout.row(item)))
+    }
+
     fn action(&self, write: &Write) -> Result<TransactWriteItem, BuildError> {
         let action = TransactWriteItem::builder();
         let action = match write {
-            Write::Put(item) => {
-                let put = Put::builder().table_name(&self.table);
-                action.put(put.set_item(Some(self.layout.row(item))).build()?)
-            }
+            Write::Put(item) => action.put(self.put(item).build()?),
             Write::Delete(key) => {
                 let delete = Delete::builder().table_name(&self.table);
                 action.delete(delete.set_key(Some(self.layout.key(key))).build()?)
@@ -120,11 +121,8 @@ impl DynamoStore {
 
     async fn commit_all(&self, transaction: &Transaction) -> Result<Commit, Error> {
         let (condition, values) = Layout::guard(transaction.expected);
-        let guard = Put::builder()
-            .table_name(&self.table)
-            .set_item(Some(self.layout.row(&transaction.guard)))
-            .condition_expression(condition)
-            .set_expression_attribute_values(values);
+        let guard = self.put(&transaction.guard).condition_expression(condition);
+        let guard = guard.set_expression_attribute_values(values);
         let mut call = self.client.transact_write_items();
         call = call.transact_items(TransactWriteItem::builder().put(guard.build()?).build());
         for write in &transaction.writes {
@@ -150,7 +148,7 @@ fn read_cancellation(reasons: &[CancellationReason]) -> Result<Commit, Error> {
     Err(Error::service("commit", code, cause.and_then(|it| it.message()).unwrap_or_default()))
 }
 
-/// Giving up would waste the pages that were read before.
+/// Waits out throttling, since giving up would waste the pages that were read before.
 async fn read_through_throttling<T, E, F>(call: impl Fn() -> F) -> Result<T, Error>
 where
     F: Future<Output = Result<T, SdkError<E>>>,
