@@ -7,21 +7,23 @@
 //! let reply = backend.submit(Command::Pause(pipeline), args.reason)?;
 //! ```
 
-mod aim;
 pub mod select;
 mod store;
 mod submit;
+mod target_flags;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use tidegate_aws::Stack;
 use tidegate_engine::Reader;
+pub use tidegate_host::client::entropy;
+use tidegate_host::client::variable;
 use tidegate_local::{SqliteStore, StateFolder, now};
 use tidegate_model::{Name, limits::DEFAULT_NAMESPACE, name};
 use tokio::runtime::Runtime;
 
-pub use self::{aim::Aim, store::AnyStore, submit::request};
+pub use self::{store::AnyStore, target_flags::TargetFlags};
 use crate::output::{note, printable};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -54,15 +56,15 @@ impl Embedded {
         StateFolder::new(self.state.clone().unwrap_or(DEFAULT_STATE.into()), &self.namespace)
     }
 
-    pub fn aim(&self) -> Aim {
-        Aim::new(None, Some(self.folder().path()), &self.namespace)
+    pub fn target_flags(&self) -> TargetFlags {
+        TargetFlags::new(None, Some(self.folder().path()), &self.namespace)
     }
 }
 
 impl Target {
     /// The stack that is meant, if one is.
     pub fn stack_name(&self) -> Option<String> {
-        let inherited = || aim::variable("TIDEGATE_STACK");
+        let inherited = || variable("TIDEGATE_STACK");
         self.stack.clone().or_else(|| inherited().filter(|_| self.embedded.state.is_none()))
     }
 
@@ -82,24 +84,28 @@ impl Target {
             let runtime = runtime()?;
             let stack = runtime.block_on(find_stack(&name))?;
             let store = AnyStore::Dynamo(stack.store(&namespace));
-            return Ok(Backend { store, side: Side::Stack { name, stack, runtime }, namespace });
+            return Ok(Backend {
+                store,
+                location: Location::Stack { name, stack, runtime },
+                namespace,
+            });
         }
         let folder = self.embedded.folder();
         let store = if create { Some(folder.create()?) } else { folder.open()? };
-        let side = Side::Embedded { folder, exists: store.is_some() };
+        let location = Location::Embedded { folder, exists: store.is_some() };
         let store = store.map_or_else(|| SqliteStore::in_memory(&namespace), Ok)?;
-        Ok(Backend { store: AnyStore::Sqlite(store), side, namespace })
+        Ok(Backend { store: AnyStore::Sqlite(store), location, namespace })
     }
 }
 
-/// One namespace's state. Its display names it for people: "the stack prod".
+/// One namespace's state. It displays as, for example, "the stack prod".
 pub struct Backend {
     store: AnyStore,
-    side: Side,
+    location: Location,
     namespace: Name,
 }
 
-enum Side {
+enum Location {
     Stack { name: String, stack: Stack, runtime: Runtime },
     Embedded { folder: StateFolder, exists: bool },
 }
@@ -114,20 +120,22 @@ impl Backend {
     }
 
     pub fn stack(&self) -> Option<&Stack> {
-        if let Side::Stack { stack, .. } = &self.side { Some(stack) } else { None }
+        if let Location::Stack { stack, .. } = &self.location { Some(stack) } else { None }
     }
 
     pub fn folder(&self) -> Option<&StateFolder> {
-        if let Side::Embedded { folder, .. } = &self.side { Some(folder) } else { None }
+        if let Location::Embedded { folder, .. } = &self.location { Some(folder) } else { None }
     }
 
-    /// A command to suggest, aimed at this state.
-    pub fn aim(&self, command: &str) -> String {
-        let aim = match &self.side {
-            Side::Stack { name, .. } => Aim::new(Some(name), None, &self.namespace),
-            Side::Embedded { folder, .. } => Aim::new(None, Some(folder.path()), &self.namespace),
+    /// A command to suggest, with the flags that make it reach this state.
+    pub fn with_target_flags(&self, command: &str) -> String {
+        let flags = match &self.location {
+            Location::Stack { name, .. } => TargetFlags::new(Some(name), None, &self.namespace),
+            Location::Embedded { folder, .. } => {
+                TargetFlags::new(None, Some(folder.path()), &self.namespace)
+            }
         };
-        aim.at(command)
+        flags.append_to(command)
     }
 
     /// Whether this is a state folder in which nothing starts jobs.
@@ -137,14 +145,14 @@ impl Backend {
 
     /// False for a state folder that nothing has created yet.
     pub fn exists(&self) -> bool {
-        !matches!(self.side, Side::Embedded { exists: false, .. })
+        !matches!(self.location, Location::Embedded { exists: false, .. })
     }
 
     /// Runs anything that uses the store or the stack. Calls do not nest.
     pub fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
-        match &self.side {
-            Side::Stack { runtime, .. } => runtime.block_on(future),
-            Side::Embedded { .. } => futures::executor::block_on(future),
+        match &self.location {
+            Location::Stack { runtime, .. } => runtime.block_on(future),
+            Location::Embedded { .. } => futures::executor::block_on(future),
         }
     }
 
@@ -174,9 +182,9 @@ impl std::fmt::Display for Backend {
         if self.namespace != DEFAULT_NAMESPACE {
             write!(f, "the namespace {} of ", self.namespace)?;
         }
-        match &self.side {
-            Side::Stack { name, .. } => write!(f, "the stack {name}"),
-            Side::Embedded { folder, .. } => {
+        match &self.location {
+            Location::Stack { name, .. } => write!(f, "the stack {name}"),
+            Location::Embedded { folder, .. } => {
                 write!(f, "the state folder {}", folder.path().display())
             }
         }
@@ -200,14 +208,4 @@ pub async fn find_stack(name: &str) -> Result<Stack> {
 pub fn runtime() -> Result<Runtime> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     runtime.context("cannot start the network runtime")
-}
-
-pub fn entropy() -> Result<[u8; 32]> {
-    let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes).map_err(|error| anyhow!("cannot get random bytes: {error}"))?;
-    Ok(bytes)
-}
-
-pub fn random_id() -> Result<String> {
-    Ok(hex::encode(&entropy()?[..16]))
 }

@@ -15,7 +15,7 @@ PERMISSIVE = {
     "Unlicense", "Zlib",
 }  # fmt: skip
 # A library may use only those before it. The first three are pure.
-LAYERS = ["model", "analysis", "engine", "local", "aws", "launch", "import", "pages"]
+LAYERS = ["model", "analysis", "engine", "local", "aws", "launch", "host", "import", "pages"]
 NOT_IN_PURE_CRATES = {"tokio", "getrandom", "rusqlite", "reqwest", "rustix"}
 
 Package = dict[str, Any]

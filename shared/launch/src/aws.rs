@@ -7,13 +7,13 @@ use tidegate_aws::{
     signed::{Method, Request, Response, Service, SignedClient},
 };
 
-use crate::{attempt::Attempt, service::Fault};
+use crate::{attempt::Attempt, remote::Fault};
 
 /// Bounds a search through a listing that comes newest first.
 pub(crate) const MAX_PAGES: usize = 50;
 
 /// Errors by which a service says that it is full for now.
-const FULL: &[&str] = &[
+const AT_CAPACITY: &[&str] = &[
     "ConcurrentRunsExceededException",
     "ResourceNumberLimitExceededException",
     "ExecutionLimitExceeded",
@@ -23,8 +23,8 @@ const FULL: &[&str] = &[
     "ResourceNotReadyException",
     "ResourceConflictException",
 ];
-/// The service's own troubles that come with a 4xx status.
-const TROUBLES: &[&str] =
+/// Server errors that come with a 4xx status.
+const SERVER_ERRORS: &[&str] =
     &["InternalServiceException", "InternalServerException", "OperationTimeoutException"];
 
 /// A failed call: the service's name for the error, and what it means for the attempt.
@@ -38,10 +38,10 @@ impl Failure {
         let is_any = |codes: &[&str]| codes.iter().any(|code| error.is(code));
         let why = error.message.clone();
         let fault = match status {
-            _ if error.is_throttling() || is_any(FULL) => Fault::Busy(why, None),
+            _ if error.is_throttling() || is_any(AT_CAPACITY) => Fault::Busy(why, None),
             Some(429) => Fault::Busy(why, None),
             None | Some(408 | 500..) => Fault::Unsure(why),
-            _ if is_any(TROUBLES) => Fault::Unsure(why),
+            _ if is_any(SERVER_ERRORS) => Fault::Unsure(why),
             _ if is_any(&["AccessDenied", "AccessDeniedException", "AuthorizationError"]) => {
                 Fault::Refused(format!("{why} (`tidegate policy` prints what to allow)"))
             }
@@ -62,7 +62,7 @@ impl From<Failure> for Fault {
 }
 
 /// `doing` completes "cannot …".
-pub(crate) async fn answer(
+pub(crate) async fn send_once(
     client: &SignedClient,
     request: &Request,
     doing: &str,
@@ -94,7 +94,7 @@ pub(crate) fn form(service: Service, pairs: &[(&str, &str)]) -> Request {
     request.header("content-type", "application/x-www-form-urlencoded; charset=utf-8")
 }
 
-/// Fit for any one part of a URL.
+/// Percent-encodes any one part of a URL.
 pub(crate) fn encoded(text: &str) -> String {
     const RESERVED: &AsciiSet =
         &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
@@ -116,7 +116,7 @@ impl Attempt<'_> {
     }
 
     pub async fn send(&self, request: &Request, doing: &str) -> Result<Response, Failure> {
-        answer(&self.client(), request, doing).await
+        send_once(&self.client(), request, doing).await
     }
 
     /// A call in the JSON protocol; `target` is like `AWSGlue.GetJobRun`.

@@ -2,14 +2,15 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Mutex, OnceLock, PoisonError},
+    sync::{Mutex, PoisonError},
 };
 
 use aws_config::Region;
 use tidegate_aws::{SdkConfig, signed::SignedClient};
+use tidegate_model::{Instant, launch::Arn};
 use tokio::sync::OnceCell;
 
-use crate::{Hosts, service::Fault, web::Sessions};
+use crate::{Hosts, remote::Fault};
 
 /// What the deployment decides, and no definition can change.
 #[derive(Clone, Debug)]
@@ -40,22 +41,28 @@ impl Options {
     }
 }
 
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Session {
+    pub token: String,
+    /// Where the paths of this session's calls start.
+    pub base: String,
+}
+
 pub struct Context {
     pub(crate) options: Options,
     config: SdkConfig,
     clients: Mutex<BTreeMap<Option<String>, SignedClient>>,
-    web: OnceLock<Result<reqwest::Client, String>>,
     pub(crate) account: OnceCell<String>,
-    pub(crate) sessions: Sessions,
+    /// Each with its expiry, in memory only. Attempts share them, since Tableau ends a session when
+    /// its token signs in again.
+    pub(crate) sessions: tokio::sync::Mutex<BTreeMap<String, (Session, Instant)>>,
 }
 
 impl Context {
     pub fn new(config: SdkConfig, options: Options) -> Self {
-        let (clients, web, sessions) = Default::default();
-        let topic =
-            options.events_topic_arn.as_deref().and_then(tidegate_model::launch::Arn::parse);
+        let topic = options.events_topic_arn.as_deref().and_then(Arn::parse);
         let account = OnceCell::new_with(topic.map(|topic| topic.account.to_owned()));
-        Self { options, config, clients, web, account, sessions }
+        Self { options, config, account, clients: Mutex::default(), sessions: Default::default() }
     }
 
     pub(crate) fn client(&self, region: Option<&str>) -> SignedClient {
@@ -70,16 +77,7 @@ impl Context {
         client.clone()
     }
 
-    /// Follows no redirect by itself, since each must be checked against the allowed hosts.
-    pub(crate) fn web(&self) -> Result<&reqwest::Client, Fault> {
-        let client = self.web.get_or_init(|| {
-            reqwest::Client::builder()
-                .redirect(reqwest::redirect::Policy::none())
-                .connect_timeout(std::time::Duration::from_secs(5))
-                .user_agent(concat!("tidegate/", env!("CARGO_PKG_VERSION")))
-                .build()
-                .map_err(|error| format!("cannot set up HTTPS: {error}"))
-        });
-        client.as_ref().map_err(|why| Fault::Refused(why.clone()))
+    pub(crate) fn web(&self) -> Result<reqwest::Client, Fault> {
+        self.client(None).http().cloned().map_err(|error| Fault::Refused(error.message))
     }
 }

@@ -34,7 +34,7 @@ pub fn event_pattern(project: &Project) -> Option<Value> {
             // Its destination is the events topic itself.
             Source::Lambda => continue,
         };
-        let choice = crate::service::pruned(json!({"detail-type": kinds, "detail": detail}));
+        let choice = crate::remote::pruned(json!({"detail-type": kinds, "detail": detail}));
         if !choices.contains(&choice) {
             choices.push(choice);
         }

@@ -6,7 +6,7 @@ use url::Url;
 pub struct Hosts(Vec<String>);
 
 impl Hosts {
-    /// Entries such as `api.example.com`, `*.example.com` or `http://intranet:8080`, parted by
+    /// Entries such as `api.example.com`, `*.example.com` or `http://intranet:8080`, separated by
     /// commas. Without a scheme an entry means HTTPS, and without a port the scheme's own.
     pub fn listed(list: &str) -> Self {
         let entries = list.split([',', ' ', '\n']).filter(|entry| !entry.is_empty());

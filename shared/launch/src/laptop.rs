@@ -1,48 +1,46 @@
-//! Launched jobs on a laptop, where one process can simply wait.
+//! Drives the [`Launcher`] for one attempt of a `run` or `serve`, with a queue in memory.
+//!
+//! The queue dies with the process, so all that it holds must be recoverable. The scheduler releases
+//! unfinished attempts again after a restart, and their records say how far each had come. It sends a
+//! stop only once, so [`request_stop`] stores that until it has been carried out.
 
 use std::{
+    cell::RefCell,
     sync::atomic::{AtomicBool, Ordering},
     time::{Duration, SystemTime},
 };
 
-use tidegate_model::{
-    Instant, Millis, Release, Report, Status, launch::Target, message::REHEARSED, message::Work,
-};
+use tidegate_engine::ports::Store;
+use tidegate_model::{Instant, Millis, Release, Report, Status, launch::Target, message::Work};
+use tokio::time::sleep;
 
+pub use crate::record::{request_stop, requested_stops};
 use crate::{
-    Context, Hosts, Options,
-    attempt::{Attempt, MAX_UNSURE_STARTS},
-    service::{Fault, Outcome, Run, Started},
+    Context, Error, Hosts, Launcher, Message, Options, Transport, launcher::LISTING_TIME, record,
 };
 
-/// Someone is watching, so polls come sooner than on a stack.
-const LONGEST_PAUSE: Millis = Millis::seconds(15);
-/// How long a start may take to name its run once the attempt must end.
+/// How long a start call may take to name its run once the attempt must stop.
 const START_GRACE: Duration = Duration::from_secs(5);
+const CHECK_FLAGS_EVERY: Duration = Duration::from_millis(50);
+const RETRY_STORE_AFTER: Millis = Millis::seconds(1);
 
 /// What the host asks of a launched job. A stop or a withdrawal ends in [`Status::Returned`].
 #[derive(Clone, Copy)]
-pub struct Orders<'a> {
-    /// A host that has died may have started the run, so look for it first.
+pub struct Control<'a> {
+    /// An earlier process released the attempt, so a run may exist even if its record was lost.
     pub resume: bool,
-    /// Stops the remote run.
+    /// Set to stop the remote run.
     pub stop: &'a AtomicBool,
-    /// Gives up starting it. A run that its service has accepted goes on.
+    /// Set to give up starting the job. A run that its service has accepted goes on.
     pub withdraw: &'a AtomicBool,
 }
 
 /// Runs a launched job with the user's AWS credentials, and blocks until it ends.
-///
-/// With `rehearse` nothing is called, and the job succeeds at once.
-pub fn run_to_end(release: &Release, rehearse: bool, orders: Orders<'_>) -> Report {
-    let Work::Launch(launch) = &release.work else {
-        return plain(release, Status::Failed, "it is not a launched job".into());
-    };
-    if rehearse {
-        return plain(release, Status::Succeeded, format!("{REHEARSED} {launch} was not started"));
-    }
+pub fn run_to_end(store: impl Store, release: &Release, control: Control) -> Report {
     let mut options = Options::from_env();
-    if options.hosts.is_empty() {
+    if let Work::Launch(launch) = &release.work
+        && options.hosts.is_empty()
+    {
         // Whoever runs a project here already lets it run any command.
         options.hosts = Hosts::listed(match &*launch.target {
             Target::Http(http) => http.origin(),
@@ -53,139 +51,128 @@ pub fn run_to_end(release: &Release, rehearse: bool, orders: Orders<'_>) -> Repo
     match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => runtime.block_on(async {
             let context = Context::new(tidegate_aws::load_config().await, options);
-            follow_to_end(&context, release, orders).await
+            follow_to_end(context, store, release, control).await
         }),
-        Err(error) => plain(release, Status::Failed, format!("cannot start a runtime: {error}")),
+        Err(error) => failure(release, format!("cannot start the network runtime: {error}")),
     }
 }
 
 /// [`run_to_end`] within a runtime, with the caller's own settings.
-pub async fn follow_to_end(context: &Context, release: &Release, orders: Orders<'_>) -> Report {
-    let attempt = match Attempt::new(context, release, now()) {
-        Ok(attempt) => attempt,
-        Err(why) => return plain(release, Status::Failed, why),
-    };
-    let began = attempt.now;
-    let unsure = u32::from(orders.resume);
-    let mut watch = Watch { attempt, orders, run: None, unsure, last_fault: None };
-    let outcome = watch.outcome().await;
-    if outcome.is_none() && watch.is_withdrawn() && watch.unsure == 0 {
-        return watch.attempt.report_unstarted();
+pub async fn follow_to_end(
+    context: Context,
+    store: impl Store,
+    release: &Release,
+    control: Control<'_>,
+) -> Report {
+    let launcher = Launcher { context, store, transport: LocalQueue::default() };
+    if let Err(error) = drive(&launcher, release, control).await {
+        return failure(release, error.to_string());
     }
-    let is_returned = outcome.is_none() && orders.stop.load(Ordering::Relaxed);
-    let outcome = match outcome {
-        Some(outcome) => outcome,
-        None => Err(watch.abandon(is_returned).await),
-    };
-    let report = watch.attempt.report_end(watch.run.as_ref(), outcome, now());
-    let status = if is_returned { Status::Returned } else { report.status };
-    Report { status, started_at: Some(watch.run.map_or(began, |run| run.since)), ..report }
+    // A run that was stopped has no result.
+    launcher.transport.result.take().unwrap_or_else(|| Report {
+        started_at: Some(release.released_at),
+        ..Report::for_token(&release.token, Status::Returned)
+    })
 }
 
-async fn until(holds: impl Fn() -> bool) {
-    while !holds() {
-        tokio::time::sleep(Duration::from_millis(50)).await;
+/// Handles the attempt's messages, one at a time, until none is left.
+async fn drive(
+    launcher: &Launcher<impl Store, LocalQueue>,
+    release: &Release,
+    control: Control<'_>,
+) -> Result<(), Error> {
+    let queue = &launcher.transport;
+    let must_stop = || control.stop.load(Ordering::Relaxed);
+    let mut is_stopping = record::is_stop_requested(&launcher.store, release).await?;
+    if control.resume {
+        launcher.assume_started(release).await?;
     }
-}
-
-fn now() -> Instant {
-    SystemTime::now().into()
-}
-
-fn plain(release: &Release, status: Status, message: String) -> Report {
-    Report { message: Some(message), ..Report::for_token(&release.token, status) }
-}
-
-struct Watch<'a> {
-    attempt: Attempt<'a>,
-    orders: Orders<'a>,
-    run: Option<Run>,
-    unsure: u32,
-    last_fault: Option<Fault>,
-}
-
-impl Watch<'_> {
-    fn is_withdrawn(&self) -> bool {
-        self.run.is_none() && self.orders.withdraw.load(Ordering::Relaxed)
-    }
-
-    /// `None` if the attempt was stopped, withdrawn or timed out first.
-    async fn outcome(&mut self) -> Option<Outcome> {
-        let (stop, deadline) = (self.orders.stop, self.attempt.deadline());
-        let is_over = || stop.load(Ordering::Relaxed) || now() >= deadline;
-        while !is_over() {
-            self.attempt.now = now();
-            if self.is_withdrawn() {
-                if self.unsure == 0 {
-                    return None;
-                }
-                self.run = self.attempt.find().await.ok().flatten();
-                if self.run.is_none() {
-                    return Some(Err("it was withdrawn; it may have started".into()));
-                }
-            }
-            let stepped = tokio::select! {
-                stepped = self.step() => stepped,
-                () = async { until(is_over).await; tokio::time::sleep(START_GRACE).await } => break,
-            };
-            let pause = self.attempt.pause(false).min(LONGEST_PAUSE);
-            let wait = match &stepped {
-                Ok(Some(outcome)) => return Some(outcome.clone()),
-                Err(Fault::Refused(why)) => return Some(Err(why.clone())),
-                Err(fault) if self.run.is_none() && self.unsure >= MAX_UNSURE_STARTS => {
-                    // The last start may have taken effect too.
-                    self.run = self.attempt.find().await.ok().flatten();
-                    if self.run.is_none() {
-                        return Some(Err(format!("{}; it may have started", fault.why())));
-                    }
-                    pause
-                }
-                Err(Fault::Busy(_, Some(asked))) => pause.max(*asked),
-                Err(Fault::Unsure(_)) if self.run.is_none() => pause * i64::from(self.unsure),
-                _ => pause,
-            };
-            self.last_fault = stepped.err();
-            // After a start of unknown effect, the service needs the whole wait to list its run.
-            let is_called_off = || is_over() || (self.is_withdrawn() && self.unsure == 0);
-            let _ = tokio::time::timeout(wait.to_std(), until(is_called_off)).await;
+    let first = if is_stopping { Message::Stop } else { Message::Start };
+    queue.push(first(release.clone()), Millis::ZERO);
+    while !queue.messages.borrow().is_empty() {
+        if !is_stopping && must_stop() {
+            is_stopping = true;
+            queue.messages.take();
+            queue.push(Message::Stop(release.clone()), Millis::ZERO);
         }
-        None
-    }
-
-    async fn step(&mut self) -> Result<Option<Outcome>, Fault> {
-        if let Some(run) = &self.run {
-            return self.attempt.poll(run).await;
+        if control.withdraw.swap(false, Ordering::Relaxed) {
+            queue.push(Message::Withdraw(release.clone()), Millis::ZERO);
         }
-        // Counted first, in case this call is cut short.
-        self.unsure += 1;
-        match self.attempt.start(self.unsure > 1).await {
-            Ok(Started::Running(run)) => self.run = Some(run),
-            Ok(Started::Ended(outcome)) => return Ok(Some(outcome)),
-            Ok(Started::Detached) => return Err("its result goes to a stack".to_owned().into()),
-            Err(fault) => {
-                self.unsure -= u32::from(matches!(fault, Fault::Busy(..)));
-                return Err(fault);
-            }
-        }
-        Ok(None)
-    }
-
-    /// Stops the remote run, and says how that went.
-    async fn abandon(&mut self, was_asked: bool) -> String {
-        let mut words = vec![if was_asked { "interrupted".into() } else { "timed out".to_owned() }];
-        words.extend(self.last_fault.iter().map(|fault| fault.why().into()));
-        let stopped = async {
-            if self.run.is_none() && self.unsure > 0 {
-                self.run = self.attempt.find().await?;
-            }
-            match &self.run {
-                Some(run) => self.attempt.stop(run).await,
-                None => Ok(()),
-            }
+        let Some(message) = queue.pop_due() else {
+            sleep(CHECK_FLAGS_EVERY).await;
+            continue;
         };
-        if let Err(fault) = stopped.await {
-            words.push(format!("it may still be running: {}", fault.why()));
+        let interrupted = async {
+            while !must_stop() {
+                sleep(CHECK_FLAGS_EVERY).await;
+            }
+            sleep(START_GRACE).await;
+        };
+        tokio::select! {
+            handled = launcher.handle(&message) => match handled {
+                Err(Error::Store(_)) if !is_stopping => queue.push(message, RETRY_STORE_AFTER),
+                handled => handled?,
+            },
+            () = interrupted, if !is_stopping => queue.push(message, Millis::ZERO),
         }
-        words.join("; ")
+    }
+    if is_stopping {
+        record::forget_stop(&launcher.store, release).await?;
+    }
+    Ok(())
+}
+
+fn failure(release: &Release, message: String) -> Report {
+    Report { message: Some(message), ..Report::for_token(&release.token, Status::Failed) }
+}
+
+#[derive(Default)]
+struct LocalQueue {
+    /// Each with the time when it is due.
+    messages: RefCell<Vec<(std::time::Instant, Message)>>,
+    result: RefCell<Option<Report>>,
+}
+
+impl LocalQueue {
+    fn push(&self, message: Message, delay: Millis) {
+        // As SQS does, since a server can ask for any delay.
+        let delay = delay.min(Millis::minutes(15));
+        self.messages.borrow_mut().push((std::time::Instant::now() + delay.to_std(), message));
+    }
+
+    /// Newest first, so that a withdrawal overtakes the start.
+    fn pop_due(&self) -> Option<Message> {
+        let mut messages = self.messages.borrow_mut();
+        let index = messages.iter().rposition(|(due, _)| *due <= std::time::Instant::now())?;
+        Some(messages.remove(index).1)
+    }
+}
+
+impl Transport for LocalQueue {
+    /// Only a process that has died can have left a claim, so just its last call is waited for.
+    const CLAIM_TIME: Millis = LISTING_TIME;
+    /// No service sends its events here, and someone is watching.
+    const LONGEST_PAUSE: Millis = Millis::seconds(15);
+
+    fn now(&self) -> Instant {
+        SystemTime::now().into()
+    }
+
+    async fn report(&self, report: &Report) -> Result<(), tidegate_aws::Error> {
+        if report.status != Status::Started {
+            self.result.replace(Some(report.clone()));
+            self.messages.take();
+        }
+        Ok(())
+    }
+
+    async fn requeue(&self, message: &Message, delay: Millis) -> Result<(), tidegate_aws::Error> {
+        self.push(message.clone(), delay);
+        Ok(())
+    }
+
+    /// A host keeps its own timers, and sends no such message.
+    async fn wake(&self, _namespace: &str) -> Result<(), tidegate_aws::Error> {
+        Ok(())
     }
 }

@@ -1,6 +1,10 @@
-//! The launcher on a stack: each message moves one attempt one step, and nothing waits.
+//! The life cycle of a launched job: each message moves one attempt one step, and nothing waits.
 //!
-//! A message is deleted only after the next one is queued, so a launcher may die at any point.
+//! The launcher may die at any point, because:
+//! - an attempt is claimed in the store before its start call, and after a call of unknown effect the
+//!   service is searched for the run before another call is made;
+//! - a step queues the next message before its own counts as handled;
+//! - a result that cannot be asked for again is stored before it is published.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -8,14 +12,16 @@ use tidegate_engine::ports::Store;
 use tidegate_model::{Instant, Millis, Release, Report, launch::Target, message::Work};
 
 use crate::{
-    Context,
-    attempt::{Attempt, MAX_UNSURE_STARTS, SETTLE_TIME},
+    Context, Error,
+    attempt::{Attempt, deadline},
     record::{self, Record, Stage},
-    service::{Fault, Outcome, Run, Started},
+    remote::{Fault, Outcome, Run, Started},
 };
 
-/// Longer than the launcher function can run, so that a claim outlives its holder.
-const CLAIM_TIME: Millis = Millis::seconds(150);
+/// How many starts may have an unknown effect before the attempt fails.
+const MAX_UNSURE_STARTS: u32 = 5;
+/// How long a service may take to list a run whose start had no reply.
+pub(crate) const LISTING_TIME: Millis = Millis::seconds(10);
 /// The scheduler times an attempt out. The launcher does so this much later, if no stop came.
 const GRACE: Millis = Millis::minutes(5);
 /// Where each service's event has the id of its run.
@@ -41,35 +47,40 @@ pub enum Message {
     },
 }
 
-/// The launcher's way out.
+/// The launcher's clock, queue and way to the scheduler. The constants suit a stack.
 #[allow(async_fn_in_trait, reason = "the launcher runs on one thread")]
-pub trait Outlet {
+pub trait Transport {
+    /// Longer than the launcher function can run, so that a claim outlives its holder.
+    const CLAIM_TIME: Millis = Millis::seconds(150);
+    /// The longest wait between two calls to a service that has not asked for a longer one.
+    const LONGEST_PAUSE: Millis = Millis::minutes(2);
+
     fn now(&self) -> Instant;
 
-    /// Publishes on the events topic.
-    async fn report(&self, report: &Report) -> Result<(), String>;
+    /// Tells the scheduler.
+    async fn report(&self, report: &Report) -> Result<(), tidegate_aws::Error>;
 
     /// Sends to the launch queue. The message may come back sooner than asked.
-    async fn requeue(&self, message: &Message, delay: Millis) -> Result<(), String>;
+    async fn requeue(&self, message: &Message, delay: Millis) -> Result<(), tidegate_aws::Error>;
 
-    async fn wake(&self, namespace: &str) -> Result<(), String>;
+    async fn wake(&self, namespace: &str) -> Result<(), tidegate_aws::Error>;
 }
 
-pub struct Launcher<S, O> {
+pub struct Launcher<S, T> {
     pub context: Context,
     pub store: S,
-    pub outlet: O,
+    pub transport: T,
 }
 
-impl<S: Store, O: Outlet> Launcher<S, O> {
+impl<S: Store, T: Transport> Launcher<S, T> {
     /// After an error the message must be delivered again.
-    pub async fn handle(&self, message: &Message) -> Result<(), String> {
+    pub async fn handle(&self, message: &Message) -> Result<(), Error> {
         match message {
             Message::Start(release) => self.step(release).await?.start().await,
             Message::Poll(release) => self.step(release).await?.poll(true).await,
             Message::Stop(release) => self.step(release).await?.stop().await,
             Message::Withdraw(release) => self.step(release).await?.withdraw().await,
-            Message::Wake(namespace) => self.outlet.wake(namespace).await,
+            Message::Wake(namespace) => Ok(self.transport.wake(namespace).await?),
             Message::Event { detail } => {
                 let Some(id) = RUN_ID_KEYS.iter().find_map(|key| detail[key].as_str()) else {
                     return Ok(());
@@ -83,21 +94,30 @@ impl<S: Store, O: Outlet> Launcher<S, O> {
         }
     }
 
-    async fn step<'a>(&'a self, release: &'a Release) -> Result<Step<'a, S, O>, String> {
-        let attempt = Attempt::new(&self.context, release, self.outlet.now())?;
+    /// Counts one start of unknown effect for an attempt that has no record.
+    pub(crate) async fn assume_started(&self, release: &Release) -> Result<(), Error> {
+        let mut step = self.step(release).await?;
+        if step.record.stage.is_none() {
+            step.claim(step.attempt.now, 1).await?;
+        }
+        Ok(())
+    }
+
+    async fn step<'a>(&'a self, release: &'a Release) -> Result<Step<'a, S, T>, Error> {
+        let attempt = Attempt::new(&self.context, release, self.transport.now())?;
         let record = Record::load(&self.store, &attempt).await?;
-        Ok(Step { attempt, record, outlet: &self.outlet })
+        Ok(Step { attempt, record, transport: &self.transport })
     }
 }
 
-struct Step<'a, S, O> {
+struct Step<'a, S, T> {
     attempt: Attempt<'a>,
     record: Record<'a, S>,
-    outlet: &'a O,
+    transport: &'a T,
 }
 
-impl<S: Store, O: Outlet> Step<'_, S, O> {
-    async fn start(&mut self) -> Result<(), String> {
+impl<S: Store, T: Transport> Step<'_, S, T> {
+    async fn start(&mut self) -> Result<(), Error> {
         let now = self.attempt.now;
         let unsure = match self.record.stage.clone() {
             None => 0,
@@ -106,167 +126,171 @@ impl<S: Store, O: Outlet> Step<'_, S, O> {
             }
             Some(Stage::Claimed { unsure, .. }) => unsure,
             Some(Stage::Running(run)) => return self.follow(&run).await,
-            Some(Stage::Ended(Some(report))) => return self.outlet.report(&report).await,
+            Some(Stage::Ended(Some(report))) => return self.publish(&report).await,
             Some(Stage::Ended(None)) => return Ok(()),
         };
-        if now >= self.attempt.deadline() {
+        if now >= self.deadline() {
             let why = "the job's timeout passed before it could start";
             if unsure == 0 {
-                return self.end_unstarted(Err(why.into())).await;
+                return self.end_without_run(Err(why.into())).await;
             }
-            self.outlet.report(&self.attempt.report_end(None, Err(why.into()), now)).await?;
+            self.publish(&self.attempt.report_end(None, Err(why.into()), now)).await?;
             return self.stop().await;
         }
         if self.record.is_withdrawn {
-            return self.give_up(unsure).await;
+            return self.end_withdrawn(unsure).await;
         }
-        if !self.claim(now + CLAIM_TIME, unsure + 1).await? {
-            return self.start_again(SETTLE_TIME).await;
+        if !self.claim(now + T::CLAIM_TIME, unsure + 1).await? {
+            return self.start_again(LISTING_TIME).await;
         }
         match self.attempt.start(unsure > 0).await {
-            Ok(Started::Running(run)) => self.keep(run).await,
-            Ok(Started::Detached) => self.settle(self.attempt.report_start(None)).await,
-            Ok(Started::Ended(outcome)) => self.end_unstarted(outcome).await,
-            Err(fault) => self.meet(fault, unsure).await,
+            Ok(Started::Running(run)) => self.record_run(run).await,
+            Ok(Started::Detached) => self.end_with(self.attempt.report_start(None)).await,
+            Ok(Started::Ended(outcome)) => self.end_without_run(outcome).await,
+            Err(fault) => self.retry_or_fail(fault, unsure).await,
         }
     }
 
     /// A start that is under way, or whose effect is unknown, is left to the next `Start` message.
-    async fn withdraw(&mut self) -> Result<(), String> {
+    async fn withdraw(&mut self) -> Result<(), Error> {
         self.record.withdraw().await?;
         match &self.record.stage {
             None | Some(Stage::Claimed { unsure: 0, .. }) => self.hand_back().await.map(drop),
-            Some(Stage::Ended(Some(report))) => self.outlet.report(report).await,
+            Some(Stage::Ended(Some(report))) => self.publish(report).await,
             _ => Ok(()),
         }
     }
 
     /// Starts nothing, but follows a run that an earlier start has made after all.
-    async fn give_up(&mut self, unsure: u32) -> Result<(), String> {
+    async fn end_withdrawn(&mut self, unsure: u32) -> Result<(), Error> {
         let found = if unsure > 0 { self.attempt.find().await } else { Ok(None) };
         match found {
-            Ok(Some(run)) => self.keep(run).await,
+            Ok(Some(run)) => self.record_run(run).await,
             Ok(None) if unsure == 0 && self.hand_back().await? => Ok(()),
             Ok(None) if unsure > 0 => {
-                self.end_unstarted(Err("it was withdrawn; it may have started".into())).await
+                self.end_without_run(Err("it was withdrawn; it may have started".into())).await
             }
-            _ => self.start_again(SETTLE_TIME).await,
+            _ => self.start_again(LISTING_TIME).await,
         }
     }
 
     /// Ends an attempt that is known never to have started. False if another delivery came first.
-    async fn hand_back(&mut self) -> Result<bool, String> {
+    async fn hand_back(&mut self) -> Result<bool, Error> {
         let report = self.attempt.report_unstarted();
         let is_ours = self.record.change(Stage::Ended(Some(report.clone().into()))).await?;
         if is_ours {
-            self.outlet.report(&report).await?;
+            self.publish(&report).await?;
         }
         Ok(is_ours)
     }
 
-    async fn meet(&mut self, fault: Fault, unsure: u32) -> Result<(), String> {
-        self.note("cannot start", &fault);
+    async fn retry_or_fail(&mut self, fault: Fault, unsure: u32) -> Result<(), Error> {
+        self.log("cannot start", &fault);
         let (wait, unsure) = match &fault {
-            Fault::Busy(_, wait) => {
-                (self.attempt.pause(false).max(wait.unwrap_or_default()), unsure)
-            }
+            Fault::Busy(_, wait) => (self.pause(false).max(wait.unwrap_or_default()), unsure),
             Fault::Unsure(_) if unsure + 1 < MAX_UNSURE_STARTS => {
-                (SETTLE_TIME * i64::from(unsure + 1), unsure + 1)
+                (LISTING_TIME * i64::from(unsure + 1), unsure + 1)
             }
             // The last start may have taken effect too, and a retry must not run beside it.
             Fault::Unsure(why) => {
                 return match self.attempt.find().await {
-                    Ok(Some(run)) => self.keep(run).await,
-                    _ => self.end_unstarted(Err(format!("{why}; it may have started"))).await,
+                    Ok(Some(run)) => self.record_run(run).await,
+                    _ => self.end_without_run(Err(format!("{why}; it may have started"))).await,
                 };
             }
-            Fault::Refused(why) => return self.end_unstarted(Err(why.clone())).await,
+            Fault::Refused(why) => return self.end_without_run(Err(why.clone())).await,
         };
-        let until = self.outlet.now() + wait;
-        if until >= self.attempt.deadline() && unsure == 0 {
+        let until = self.transport.now() + wait;
+        if until >= self.deadline() && unsure == 0 {
             let why = format!("could not start within the job's timeout: {}", fault.why());
-            return self.end_unstarted(Err(why)).await;
+            return self.end_without_run(Err(why)).await;
         }
         self.claim(until, unsure).await?;
         self.start_again(wait).await
     }
 
-    async fn claim(&mut self, until: Instant, unsure: u32) -> Result<bool, String> {
-        let by = getrandom::u64().map_err(|error| format!("cannot make an id: {error}"))?;
-        self.record.change(Stage::Claimed { by, until, unsure }).await
+    async fn claim(&mut self, until: Instant, unsure: u32) -> Result<bool, Error> {
+        self.record.change(Stage::Claimed { by: getrandom::u64()?, until, unsure }).await
     }
 
-    async fn start_again(&self, delay: Millis) -> Result<(), String> {
-        self.outlet.requeue(&Message::Start(self.attempt.release.clone()), delay).await
+    async fn start_again(&self, delay: Millis) -> Result<(), Error> {
+        Ok(self.transport.requeue(&Message::Start(self.attempt.release.clone()), delay).await?)
     }
 
-    async fn keep(&mut self, run: Run) -> Result<(), String> {
+    async fn record_run(&mut self, run: Run) -> Result<(), Error> {
         if self.record.change(Stage::Running(run.clone())).await? {
             return self.follow(&run).await;
         }
         // The claim ran out, and whoever took it over decides.
-        self.start_again(SETTLE_TIME).await
+        self.start_again(LISTING_TIME).await
     }
 
-    async fn follow(&self, run: &Run) -> Result<(), String> {
+    async fn follow(&self, run: &Run) -> Result<(), Error> {
         if self.attempt.sends_events() {
-            self.record.point(run, &slim(self.attempt.release)).await?;
+            self.record.index_run(run, &without_start_data(self.attempt.release)).await?;
         }
-        self.outlet.report(&self.attempt.report_start(Some(run))).await?;
+        self.publish(&self.attempt.report_start(Some(run))).await?;
         self.poll_again(Millis::seconds(1)).await
     }
 
-    /// Ends an attempt that has no run to follow.
-    async fn end_unstarted(&mut self, outcome: Outcome) -> Result<(), String> {
-        self.settle(self.attempt.report_end(None, outcome, self.outlet.now())).await
+    async fn end_without_run(&mut self, outcome: Outcome) -> Result<(), Error> {
+        self.end_with(self.attempt.report_end(None, outcome, self.transport.now())).await
     }
 
-    /// Keeps the last report before publishing it, so that a repeat does not run the job again.
-    async fn settle(&mut self, report: Report) -> Result<(), String> {
-        let kept = self.record.change(Stage::Ended(Some(report.clone().into()))).await;
-        self.outlet.report(&report).await?;
-        if let Err(error) = kept {
-            tracing::warn!(error, "a result was published but not kept");
+    /// Stores the last report before publishing it, so that a repeat does not run the job again.
+    async fn end_with(&mut self, report: Report) -> Result<(), Error> {
+        let stored = self.record.change(Stage::Ended(Some(report.clone().into()))).await;
+        self.publish(&report).await?;
+        if let Err(error) = stored {
+            tracing::warn!(%error, "a result was published but not stored");
         }
         Ok(())
     }
 
-    async fn poll(&mut self, goes_on: bool) -> Result<(), String> {
+    async fn poll(&mut self, repeats: bool) -> Result<(), Error> {
         let Some(Stage::Running(run)) = self.record.stage.clone() else { return Ok(()) };
-        let mut wait = self.attempt.pause(true);
+        let mut wait = self.pause(self.attempt.sends_events());
         let outcome = self.attempt.poll(&run).await.unwrap_or_else(|fault| {
-            self.note("cannot poll", &fault);
+            self.log("cannot poll", &fault);
             if let Fault::Busy(_, Some(asked)) = fault {
                 wait = wait.max(asked);
             }
             None
         });
-        let (now, is_late) = (self.attempt.now, self.attempt.now > self.attempt.deadline() + GRACE);
+        let now = self.attempt.now;
         match outcome {
             Some(outcome) => {
-                self.outlet.report(&self.attempt.report_end(Some(&run), outcome, now)).await?;
-                self.record.change(Stage::Ended(None)).await.map(drop)
+                let report = self.attempt.report_end(Some(&run), outcome, now);
+                self.publish(&report).await?;
+                // A laptop's report is only in memory until the scheduler has committed it.
+                self.record.change(Stage::Ended(Some(report.into()))).await.map(drop)
             }
-            None if is_late => {
+            None if now > self.deadline() + GRACE => {
                 let outcome = Err("it ran past the job's timeout".into());
-                self.outlet.report(&self.attempt.report_end(Some(&run), outcome, now)).await?;
+                self.publish(&self.attempt.report_end(Some(&run), outcome, now)).await?;
                 self.stop().await
             }
-            None if goes_on => self.poll_again(wait).await,
+            None if repeats => self.poll_again(wait).await,
             None => Ok(()),
         }
     }
 
-    async fn poll_again(&self, delay: Millis) -> Result<(), String> {
-        self.outlet.requeue(&Message::Poll(slim(self.attempt.release)), delay).await
+    async fn poll_again(&self, delay: Millis) -> Result<(), Error> {
+        Ok(self
+            .transport
+            .requeue(&Message::Poll(without_start_data(self.attempt.release)), delay)
+            .await?)
     }
 
-    /// A stop that keeps failing ends among the dead letters, where an operator sees it.
-    async fn stop(&mut self) -> Result<(), String> {
-        let failed = |fault: Fault| format!("cannot stop {}: {}", self.attempt.launch, fault.why());
+    /// On a stack, a stop that keeps failing ends among the dead letters, where an operator sees it.
+    async fn stop(&mut self) -> Result<(), Error> {
+        let failed = |fault: Fault| Error::CannotStop {
+            job: self.attempt.launch.to_string(),
+            why: fault.why().into(),
+        };
         let run = match self.record.stage.clone() {
             Some(Stage::Ended(_)) => return Ok(()),
-            // Saying so spares what follows the attempt the wait for a run that might be stopping.
+            // Reporting that nothing started frees the slots now, with no wait for a run to stop.
             None | Some(Stage::Claimed { unsure: 0, .. }) => {
                 return if self.hand_back().await? { Ok(()) } else { self.stop_again().await };
             }
@@ -278,7 +302,7 @@ impl<S: Store, O: Outlet> Step<'_, S, O> {
         };
         if let Some(run) = run {
             match self.attempt.stop(&run).await {
-                Err(Fault::Busy(..)) if self.attempt.now < self.attempt.deadline() + GRACE * 2 => {
+                Err(Fault::Busy(..)) if self.attempt.now < self.deadline() + GRACE * 2 => {
                     return self.stop_again().await;
                 }
                 stopped => stopped.map_err(failed)?,
@@ -287,30 +311,57 @@ impl<S: Store, O: Outlet> Step<'_, S, O> {
         if self.record.change(Stage::Ended(None)).await? { Ok(()) } else { self.stop_again().await }
     }
 
-    async fn stop_again(&self) -> Result<(), String> {
-        self.outlet.requeue(&Message::Stop(slim(self.attempt.release)), Millis::seconds(5)).await
+    async fn stop_again(&self) -> Result<(), Error> {
+        let message = Message::Stop(without_start_data(self.attempt.release));
+        Ok(self.transport.requeue(&message, Millis::seconds(5)).await?)
     }
 
-    fn note(&self, what: &str, fault: &Fault) {
+    async fn publish(&self, report: &Report) -> Result<(), Error> {
+        Ok(self.transport.report(report).await?)
+    }
+
+    fn deadline(&self) -> Instant {
+        deadline(self.attempt.release)
+    }
+
+    /// A fifth of the attempt's age, so that waiting adds a bounded share to any runtime.
+    fn pause(&self, expects_event: bool) -> Millis {
+        let longest = Millis::minutes(if expects_event { 2 } else { 1 }).min(T::LONGEST_PAUSE);
+        let age = self.attempt.now - self.attempt.release.released_at;
+        Millis(age.0 / 5).clamp(Millis::seconds(1), longest)
+    }
+
+    fn log(&self, what: &str, fault: &Fault) {
         let Release { pipeline, job, period, attempt, .. } = self.attempt.release;
         tracing::info!(%pipeline, %job, period, attempt, why = fault.why(), "{what}");
     }
 }
 
-/// The release without the bulk that only its start needs.
-fn slim(release: &Release) -> Release {
+/// Keeps later messages small: only the start needs inputs, queries and arguments.
+fn without_start_data(release: &Release) -> Release {
     let mut release = release.clone();
     let Work::Launch(launch) = &mut release.work else { return release };
     match &mut *launch.target {
         // Its headers are filled in for every poll.
         Target::Http(_) => return release,
-        Target::Athena(athena) => (athena.sql, athena.parameters) = Default::default(),
-        Target::Redshift(redshift) => (redshift.sql, redshift.parameters) = Default::default(),
+        Target::Athena(athena) => {
+            athena.sql.clear();
+            athena.parameters = None;
+        }
+        Target::Redshift(redshift) => {
+            redshift.sql.clear();
+            redshift.parameters.clear();
+        }
         Target::StepFunction(machine) => machine.input = None,
         Target::Glue(glue) => glue.arguments.clear(),
-        Target::Ecs(ecs) => (ecs.command, ecs.environment) = Default::default(),
+        Target::Ecs(ecs) => {
+            ecs.command.clear();
+            ecs.environment.clear();
+        }
         Target::Batch(batch) => {
-            (batch.command, batch.environment, batch.parameters) = Default::default()
+            batch.command.clear();
+            batch.environment.clear();
+            batch.parameters.clear();
         }
         _ => {}
     }

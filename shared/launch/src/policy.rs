@@ -12,13 +12,13 @@ use crate::aws::partition;
 
 /// The stack's own region and account, or `*` where they are not known.
 #[derive(Clone, Copy)]
-pub struct Home<'a> {
+pub struct Location<'a> {
     pub region: &'a str,
     pub account: &'a str,
 }
 
 #[derive(Default)]
-pub struct Needs {
+pub struct Permissions {
     /// Resources, by the actions and the condition that they share.
     grants: BTreeMap<(Vec<String>, Option<String>), BTreeSet<String>>,
     /// For the stack's `AllowedHosts`.
@@ -27,16 +27,17 @@ pub struct Needs {
     pub notes: BTreeSet<String>,
 }
 
-impl Needs {
-    pub fn of(project: &Project, home: Home) -> Self {
-        let mut needs = Self::default();
+impl Permissions {
+    pub fn of(project: &Project, location: Location) -> Self {
+        let mut permissions = Self::default();
         for job in project.pipelines.iter().flat_map(|pipeline| &pipeline.jobs) {
             if let Kind::Launch(launch) = &job.kind {
-                let region = launch.region.as_deref().unwrap_or(home.region);
-                Grants { needs: &mut needs, home: Home { region, ..home } }.launch(launch);
+                let region = launch.region.as_deref().unwrap_or(location.region);
+                Grants { permissions: &mut permissions, location: Location { region, ..location } }
+                    .launch(launch);
             }
         }
-        needs
+        permissions
     }
 
     pub fn is_empty(&self) -> bool {
@@ -48,15 +49,15 @@ impl Needs {
         let statements = self.grants.iter().map(|((actions, condition), resources)| {
             let condition = condition.as_ref().and_then(|it| serde_json::from_str::<Value>(it).ok());
             let statement = json!({"Effect": "Allow", "Action": actions, "Resource": resources, "Condition": condition});
-            crate::service::pruned(statement)
+            crate::remote::pruned(statement)
         });
         json!({"Version": "2012-10-17", "Statement": statements.collect::<Vec<_>>()})
     }
 }
 
 struct Grants<'a> {
-    needs: &'a mut Needs,
-    home: Home<'a>,
+    permissions: &'a mut Permissions,
+    location: Location<'a>,
 }
 
 impl Grants<'_> {
@@ -68,7 +69,7 @@ impl Grants<'_> {
         condition: Option<Value>,
     ) {
         let actions = actions.iter().map(|action| format!("{service}:{action}")).collect();
-        let granted = self.needs.grants.entry((actions, condition.map(|it| it.to_string())));
+        let granted = self.permissions.grants.entry((actions, condition.map(|it| it.to_string())));
         granted.or_default().extend(resources.iter().map(|&resource| resource.into()));
     }
 
@@ -77,7 +78,7 @@ impl Grants<'_> {
     }
 
     fn arn(&self, service: &str, kind: &str, name: &str) -> String {
-        let Home { region, account } = self.home;
+        let Location { region, account } = self.location;
         let (region, account) = match service {
             "s3" => ("", ""),
             "iam" => ("", account),
@@ -87,7 +88,7 @@ impl Grants<'_> {
             Some(_) => name.into(),
             None => format!(
                 "arn:{}:{service}:{region}:{account}:{kind}{name}",
-                partition(self.home.region)
+                partition(self.location.region)
             ),
         }
     }
@@ -146,7 +147,7 @@ impl Grants<'_> {
             Target::QuickSight(quicksight) => {
                 let mut dataset = self.arn("quicksight", "dataset/", &quicksight.dataset);
                 if let Some(account) = &quicksight.account {
-                    let own = format!(":{}:dataset/", self.home.account);
+                    let own = format!(":{}:dataset/", self.location.account);
                     dataset = dataset.replacen(&own, &format!(":{account}:dataset/"), 1);
                 }
                 let ingestions = format!("{dataset}/ingestion/*");
@@ -168,7 +169,7 @@ impl Grants<'_> {
     fn host(&mut self, url: &str) {
         if let Ok(url) = url::Url::parse(url) {
             let origin = url.origin().ascii_serialization();
-            self.needs.hosts.insert(origin.trim_start_matches("https://").into());
+            self.permissions.hosts.insert(origin.trim_start_matches("https://").into());
         }
     }
 
@@ -203,7 +204,7 @@ impl Grants<'_> {
         }
         if ecs.roles.is_empty() {
             let task = &ecs.task_definition;
-            self.needs.notes.insert(format!(
+            self.permissions.notes.insert(format!(
                 "if the task definition {task} has roles, list them under `roles`"
             ));
         }
@@ -242,7 +243,7 @@ impl Grants<'_> {
         }
         let note = "Athena queries run as the launcher: also allow the data that they read and write, \
                     and the workgroup's results folder where a job states no `output`";
-        self.needs.notes.insert(note.into());
+        self.permissions.notes.insert(note.into());
     }
 
     fn redshift(&mut self, redshift: &Redshift) {
@@ -252,7 +253,7 @@ impl Grants<'_> {
             Warehouse::Workgroup(name) => {
                 let note =
                     format!("give the workgroup {name} by its ARN to allow no other workgroup");
-                self.needs.notes.insert(note);
+                self.permissions.notes.insert(note);
                 self.arn("redshift-serverless", "workgroup/", "*")
             }
         };

@@ -1,19 +1,25 @@
-//! What the launcher keeps of each attempt.
+//! What the launcher stores about each attempt.
 //!
 //! Looking for a run before starting one does not help when two deliveries look at once, a stop
 //! must hold even if it overtakes its start, and a service's event names only its own run. So
-//! each attempt has one small item, changed under a guard, and each run an item that points back.
+//! each attempt has one small item, changed by conditional writes, and each run an item that points
+//! back to its attempt. A record that has reached [`Stage::Ended`] never leaves it.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tidegate_engine::{
     codec,
-    ports::{Commit, Item, Key, Store, Transaction, Write},
+    ports::{Commit, Item, Key, Scan, Store, Transaction, Write},
 };
 use tidegate_model::{Instant, Millis, Release, Report};
 
-use crate::{attempt::Attempt, service::Run};
+use crate::{
+    Error,
+    attempt::{Attempt, deadline, digest},
+    remote::Run,
+};
 
 const PARTITION: &str = "launch";
+const STOP_PREFIX: &str = "stop#";
 /// SQS keeps a message for 14 days at most, so no repeat can come later than this.
 const KEPT_FOR: Millis = Millis::days(15);
 
@@ -29,7 +35,7 @@ pub(crate) enum Stage {
         unsure: u32,
     },
     Running(Run),
-    /// Holds a result that may not have been published, and cannot be asked for again.
+    /// Holds the result, which may not have reached the scheduler. A run that was stopped has none.
     Ended(Option<Box<Report>>),
 }
 
@@ -44,17 +50,21 @@ pub(crate) struct Record<'a, S> {
     pub is_withdrawn: bool,
 }
 
-async fn read<T: for<'a> Deserialize<'a>>(
+async fn read<T: DeserializeOwned>(
     store: &impl Store,
     key: &Key,
-) -> Result<Option<(T, u64)>, String> {
-    let found = store.get(std::slice::from_ref(key)).await.map_err(|error| error.0)?;
+) -> Result<Option<(T, u64)>, Error> {
+    let found = store.get(std::slice::from_ref(key)).await?;
     decode(found.into_iter().flatten().next())
 }
 
-fn decode<T: for<'a> Deserialize<'a>>(item: Option<Item>) -> Result<Option<(T, u64)>, String> {
+fn decode<T: DeserializeOwned>(item: Option<Item>) -> Result<Option<(T, u64)>, Error> {
     let decode = |item: Item| codec::from_json(&item.key, &item.value).map(|it| (it, item.version));
-    item.map(decode).transpose().map_err(|error| error.to_string())
+    Ok(item.map(decode).transpose()?)
+}
+
+fn item(key: Key, value: &impl Serialize, expires_at: Instant) -> Item {
+    Item { key, version: 1, value: codec::to_json(value), expires_at: Some(expires_at) }
 }
 
 fn withdrawal_key(attempt: &Key) -> Key {
@@ -62,31 +72,28 @@ fn withdrawal_key(attempt: &Key) -> Key {
 }
 
 impl<'a, S: Store> Record<'a, S> {
-    pub async fn load(store: &'a S, attempt: &Attempt<'_>) -> Result<Self, String> {
-        let key = Key::new(PARTITION, format!("attempt#{}", attempt.digest()));
-        let items = store.get(&[key.clone(), withdrawal_key(&key)]).await;
-        let mut items = items.map_err(|error| error.0)?.into_iter();
+    pub async fn load(store: &'a S, attempt: &Attempt<'_>) -> Result<Self, Error> {
+        let key = Key::new(PARTITION, format!("attempt#{}", digest(attempt.release)));
+        let items = store.get(&[key.clone(), withdrawal_key(&key)]).await?;
+        let mut items = items.into_iter();
         let (stage, version) = decode(items.next().flatten())?.unzip();
         let is_withdrawn = items.next().flatten().is_some();
-        let expires_at = attempt.deadline().max(attempt.now) + KEPT_FOR;
+        let expires_at = deadline(attempt.release).max(attempt.now) + KEPT_FOR;
         Ok(Self { store, key, expires_at, version, stage, is_withdrawn })
     }
 
-    fn item(&self, key: Key, version: u64, value: &impl Serialize) -> Item {
-        Item { key, version, value: codec::to_json(value), expires_at: Some(self.expires_at) }
-    }
-
-    pub async fn withdraw(&mut self) -> Result<(), String> {
-        let item = self.item(withdrawal_key(&self.key), 1, &true);
-        self.store.write(&[Write::Put(item)]).await.map_err(|error| error.0)?;
+    pub async fn withdraw(&mut self) -> Result<(), Error> {
+        let item = item(withdrawal_key(&self.key), &true, self.expires_at);
+        self.store.write(&[Write::Put(item)]).await?;
         self.is_withdrawn = true;
         Ok(())
     }
 
     /// False if another delivery changed the record first; it then holds that change.
-    pub async fn change(&mut self, stage: Stage) -> Result<bool, String> {
+    pub async fn change(&mut self, stage: Stage) -> Result<bool, Error> {
+        debug_assert!(!matches!(self.stage, Some(Stage::Ended(_))), "an ended attempt is final");
         let version = self.version.map_or(1, |version| version + 1);
-        let guard = self.item(self.key.clone(), version, &stage);
+        let guard = Item { version, ..item(self.key.clone(), &stage, self.expires_at) };
         let transaction = Transaction { guard, expected: self.version, writes: Vec::new() };
         let commit = self.store.commit(&transaction).await;
         if commit == Commit::Applied {
@@ -97,15 +104,15 @@ impl<'a, S: Store> Record<'a, S> {
         (self.stage, self.version) = read(self.store, &self.key).await?.unzip();
         match commit {
             _ if self.stage.as_ref() == Some(&stage) => Ok(true),
-            Commit::Unknown(error) => Err(error.0),
+            Commit::Unknown(error) => Err(error.into()),
             _ => Ok(false),
         }
     }
 
     /// Lets an event about `run` find the attempt.
-    pub async fn point(&self, run: &Run, release: &Release) -> Result<(), String> {
-        let item = self.item(run_key(&run.id), 1, release);
-        self.store.write(&[Write::Put(item)]).await.map_err(|error| error.0)
+    pub async fn index_run(&self, run: &Run, release: &Release) -> Result<(), Error> {
+        let item = item(run_key(&run.id), release, self.expires_at);
+        Ok(self.store.write(&[Write::Put(item)]).await?)
     }
 }
 
@@ -114,6 +121,33 @@ fn run_key(id: &str) -> Key {
 }
 
 /// The attempt that started a service's run, if one did.
-pub(crate) async fn owner(store: &impl Store, id: &str) -> Result<Option<Release>, String> {
+pub(crate) async fn owner(store: &impl Store, id: &str) -> Result<Option<Release>, Error> {
     Ok(read(store, &run_key(id)).await?.map(|(release, _)| release))
+}
+
+fn stop_key(release: &Release) -> Key {
+    Key::new(PARTITION, format!("{STOP_PREFIX}{}", digest(release)))
+}
+
+/// Stores that an attempt must be stopped, so that a later process does it if this one dies.
+pub async fn request_stop(store: &impl Store, release: &Release) -> Result<(), Error> {
+    let item = item(stop_key(release), release, deadline(release) + KEPT_FOR);
+    Ok(store.write(&[Write::Put(item)]).await?)
+}
+
+/// The attempts whose stop was requested and has not been carried out.
+pub async fn requested_stops(store: &impl Store) -> Result<Vec<Release>, Error> {
+    let items = store.scan(&Scan::prefix(PARTITION, STOP_PREFIX)).await?;
+    items.iter().map(|item| Ok(codec::from_json(&item.key, &item.value)?)).collect()
+}
+
+pub(crate) async fn is_stop_requested(
+    store: &impl Store,
+    release: &Release,
+) -> Result<bool, Error> {
+    Ok(read::<Release>(store, &stop_key(release)).await?.is_some())
+}
+
+pub(crate) async fn forget_stop(store: &impl Store, release: &Release) -> Result<(), Error> {
+    Ok(store.write(&[Write::Delete(stop_key(release))]).await?)
 }

@@ -6,8 +6,8 @@ use tidegate_model::launch::{Arn, Secret, Vault};
 
 use crate::{
     attempt::Attempt,
-    aws::{answer, encoded},
-    service::{Fault, text},
+    aws::{encoded, send_once},
+    remote::{Fault, text},
 };
 
 const SECRETS_MANAGER: Service = Service::new("Secrets Manager", "secretsmanager");
@@ -28,7 +28,7 @@ impl Attempt<'_> {
         let client = self
             .context
             .client(Arn::parse(name).map(|arn| arn.region).or(self.launch.region.as_deref()));
-        let reply = answer(&client, &request, &format!("read the secret {name}")).await?.json();
+        let reply = send_once(&client, &request, &format!("read the secret {name}")).await?.json();
         let whole = reply["Parameter"]["Value"].as_str().unwrap_or(text(&reply["SecretString"]));
         let object: Value = serde_json::from_str(whole).unwrap_or_default();
         // A secret stored from a file or by `echo` ends in a line break.

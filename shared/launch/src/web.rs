@@ -1,13 +1,12 @@
 //! Requests to servers outside AWS, and the sign-ins that they need.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use reqwest::{RequestBuilder, header::HeaderMap};
 use serde_json::Value;
-use tidegate_model::{Instant, Millis};
-use tokio::sync::Mutex;
+use tidegate_model::Millis;
 
-use crate::{attempt::Attempt, service::Fault};
+use crate::{attempt::Attempt, context::Session, remote::Fault};
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
 const API_TIMEOUT: Duration = Duration::from_secs(20);
@@ -21,13 +20,13 @@ pub(crate) struct Reply {
     pub body: String,
 }
 
-/// No reply came. The reason never holds the URL, whose path or query can be a secret.
-pub(crate) struct Silence {
+/// The reason never holds the URL, whose path or query can be a secret.
+pub(crate) struct NoReply {
     pub was_sent: bool,
     pub why: String,
 }
 
-impl From<reqwest::Error> for Silence {
+impl From<reqwest::Error> for NoReply {
     fn from(error: reqwest::Error) -> Self {
         let was_sent = !error.is_connect() && !error.is_builder();
         let origin = error.url().map(|url| url.origin().ascii_serialization());
@@ -42,13 +41,13 @@ impl From<reqwest::Error> for Silence {
     }
 }
 
-impl From<Silence> for Fault {
-    fn from(silence: Silence) -> Self {
-        Self::Unsure(silence.why)
+impl From<NoReply> for Fault {
+    fn from(no_reply: NoReply) -> Self {
+        Self::Unsure(no_reply.why)
     }
 }
 
-pub(crate) async fn fetch(request: RequestBuilder, timeout: Duration) -> Result<Reply, Silence> {
+pub(crate) async fn fetch(request: RequestBuilder, timeout: Duration) -> Result<Reply, NoReply> {
     let mut response = request.timeout(timeout).send().await?;
     let (status, headers) = (response.status().as_u16(), response.headers().clone());
     let mut body = Vec::new();
@@ -95,17 +94,6 @@ impl Reply {
     }
 }
 
-#[derive(Clone, PartialEq, Eq)]
-pub(crate) struct Session {
-    pub token: String,
-    /// Where the paths of this session's calls start.
-    pub base: String,
-}
-
-/// Held in memory only. Attempts share one, since Tableau ends a session when its token signs in again.
-#[derive(Default)]
-pub(crate) struct Sessions(Mutex<BTreeMap<String, (Session, Instant)>>);
-
 impl Attempt<'_> {
     /// Makes a call as `who`, and once more on a new session if the server has ended the old one.
     pub async fn signed_in(
@@ -128,7 +116,7 @@ impl Attempt<'_> {
         ended: Option<&Session>,
         sign_in: &impl AsyncFn() -> Result<Session, Fault>,
     ) -> Result<Session, Fault> {
-        let mut sessions = self.context.sessions.0.lock().await;
+        let mut sessions = self.context.sessions.lock().await;
         let session = match sessions.get(who) {
             Some((session, until)) if self.now < *until && Some(session) != ended => {
                 session.clone()

@@ -1,31 +1,29 @@
-//! The state folder, and how the processes that share it keep out of each other's way.
+//! The state folder: where its files are, and how processes share it.
 //!
 //! A *host* is the one process, `run` or `serve`, that starts a namespace's jobs. Any other process
-//! may change the store, and then rings the host's bell.
+//! may change the store, and then wakes the host through a named pipe.
 
 use std::{
     fs::{self, File, TryLockError},
-    io::{self, Read, Write},
-    os::{
-        fd::{AsFd, BorrowedFd},
-        unix::fs::{FileExt, FileTypeExt, MetadataExt},
-    },
+    io::{self, Write},
+    os::unix::fs::{FileExt, FileTypeExt, MetadataExt},
     path::{Path, PathBuf},
     process::{Command, Stdio},
     time::{Duration, Instant, SystemTime},
 };
 
 use rustix::fs::{Mode, OFlags};
-use serde::{Deserialize, Serialize};
 use tidegate_engine::ports::StoreError;
 
 use crate::{
-    SqliteStore,
-    runner::{Places, file_name, log_path, sweep_logs},
+    HostLock, LockHolder, SqliteStore, WakePipe, WriterLock,
+    runner::{RunnerDirs, file_name, log_path, sweep_logs},
 };
 
 const LOGS: &str = "logs";
-/// A process that keeps the floor for longer is taken to be suspended.
+/// The extension of the [`WakePipe`], which other releases look for too.
+const WAKE_PIPE: &str = "bell";
+/// A process that keeps the writer lock for longer is taken to be suspended.
 const LONGEST_TURN: Duration = Duration::from_secs(5);
 const TIDY_EVERY: Duration = Duration::from_secs(86_400);
 
@@ -46,8 +44,8 @@ impl StateFolder {
     }
 
     /// For a runner whose commands run in `work`.
-    pub fn places(&self, work: PathBuf) -> Places {
-        Places { work, logs: self.path.join(LOGS), running: self.path.join("running") }
+    pub fn runner_dirs(&self, work: PathBuf) -> RunnerDirs {
+        RunnerDirs { work, logs: self.path.join(LOGS), running: self.path.join("running") }
     }
 
     /// Where the output of the namespace's attempts is kept.
@@ -62,14 +60,14 @@ impl StateFolder {
 
     /// Exists while the state may hold successes of jobs that were only rehearsed.
     pub fn rehearsal_marker(&self) -> PathBuf {
-        self.own("rehearsed")
+        self.namespace_file("rehearsed")
     }
 
     fn database(&self) -> PathBuf {
         self.path.join("tidegate.db")
     }
 
-    fn own(&self, extension: &str) -> PathBuf {
+    fn namespace_file(&self, extension: &str) -> PathBuf {
         self.path.join(format!("{}.{extension}", file_name(&self.namespace)))
     }
 
@@ -101,10 +99,13 @@ impl StateFolder {
 
     /// Which database and lock file are in the folder now. While a host keeps the two open, no other
     /// files can get their numbers.
-    pub fn identity(&self) -> Identity {
+    pub fn identity(&self) -> FolderIdentity {
         let file = |path: PathBuf| fs::metadata(path).ok();
         let database = file(self.database()).filter(|found| found.len() > 0);
-        Identity([database, file(self.own("lock"))].map(|it| it.map(|it| (it.dev(), it.ino()))))
+        FolderIdentity(
+            [database, file(self.namespace_file("lock"))]
+                .map(|it| it.map(|it| (it.dev(), it.ino()))),
+        )
     }
 
     /// Opens the store if there is one, and creates nothing.
@@ -117,7 +118,7 @@ impl StateFolder {
     fn exists(&self) -> Result<bool, StoreError> {
         match fs::metadata(&self.path) {
             Ok(found) if found.is_dir() => Ok(true),
-            Ok(_) => Err(self.unusable("it is a file")),
+            Ok(_) => Err(self.unusable("it is a file; choose a folder with --state")),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
             Err(error) => Err(self.unusable(error)),
         }
@@ -128,13 +129,17 @@ impl StateFolder {
     }
 
     /// Becomes the host, or says who is, if that is known. The folder must exist.
-    pub fn try_host(&self, command: &str) -> Result<Result<HostLock, Option<Holder>>, StoreError> {
+    pub fn try_lock_host(
+        &self,
+        command: &str,
+    ) -> Result<Result<HostLock, Option<LockHolder>>, StoreError> {
         let mut options = File::options();
         options.read(true).write(true).create(true).truncate(false);
-        let file = options.open(self.own("lock")).map_err(|error| self.unusable(error))?;
+        let file =
+            options.open(self.namespace_file("lock")).map_err(|error| self.unusable(error))?;
         match file.try_lock() {
             Ok(()) => {
-                let holder = Holder { command: command.into(), pid: std::process::id() };
+                let holder = LockHolder { command: command.into(), pid: std::process::id() };
                 // The note only improves a message, so a full disk does not stop us here.
                 let _ = file.set_len(0);
                 let _ = file.write_all_at(&serde_json::to_vec(&holder).unwrap_or_default(), 0);
@@ -147,20 +152,21 @@ impl StateFolder {
 
     /// Makes other processes' turns wait until the result is dropped. This is only for fairness:
     /// the store's guard keeps turns correct, so after a while, or with no lock, we go ahead.
-    pub fn take_floor(&self) -> Option<Floor> {
-        let floor = File::options().append(true).create(true).open(self.own("turn")).ok()?;
+    pub fn lock_writer(&self) -> Option<WriterLock> {
+        let file =
+            File::options().append(true).create(true).open(self.namespace_file("turn")).ok()?;
         let started = Instant::now();
-        while matches!(floor.try_lock(), Err(TryLockError::WouldBlock))
+        while matches!(file.try_lock(), Err(TryLockError::WouldBlock))
             && started.elapsed() < LONGEST_TURN
         {
             std::thread::sleep(Duration::from_micros(500));
         }
-        Some(Floor(floor))
+        Some(WriterLock(file))
     }
 
     /// Drops expired items, and logs older than `retention`, unless that was done in the last day.
     pub fn tidy(&self, store: &SqliteStore, retention: Duration) -> Result<(), StoreError> {
-        let (marker, now) = (self.own("tidied"), SystemTime::now());
+        let (marker, now) = (self.namespace_file("tidied"), SystemTime::now());
         let last = fs::metadata(&marker).and_then(|found| found.modified());
         if last.is_ok_and(|last| last.elapsed().is_ok_and(|age| age < TIDY_EVERY)) {
             return Ok(());
@@ -170,70 +176,37 @@ impl StateFolder {
         fs::write(marker, "\n").map_err(|error| self.unusable(error))
     }
 
-    /// The host's end of the bell. Some file systems cannot hold one; the host must then poll.
-    pub fn listen(&self, _host: &HostLock) -> Option<Bell> {
-        let path = self.own("bell");
+    /// The host's end of the pipe. Some file systems cannot hold one; the host must then poll.
+    pub fn listen(&self, _host: &HostLock) -> Option<WakePipe> {
+        let path = self.namespace_file(WAKE_PIPE);
         if !path.exists() {
             // The system call has no safe wrapper that also builds on macOS.
             Command::new("mkfifo").arg("--").arg(&path).stderr(Stdio::null()).status().ok()?;
         }
-        // Being a writer too keeps the pipe from reading as closed after each ring.
-        self.open_bell(OFlags::RDWR).map(Bell)
+        // Being a writer too keeps the pipe from reading as closed after each wake-up.
+        self.open_wake_pipe(OFlags::RDWR).map(WakePipe)
     }
 
     /// Tells the host that the store has changed. False if no host is listening.
-    pub fn ring(&self) -> bool {
-        // A full pipe has been rung already.
-        self.open_bell(OFlags::WRONLY).map(|mut bell| bell.write(&[0])).is_some()
+    pub fn wake_host(&self) -> bool {
+        // If the pipe is full, the host will wake anyway.
+        self.open_wake_pipe(OFlags::WRONLY).map(|mut pipe| pipe.write(&[0])).is_some()
     }
 
     /// Whether a `run` or `serve` is at work on this namespace.
     pub fn has_host(&self) -> bool {
-        self.open_bell(OFlags::WRONLY).is_some()
+        self.open_wake_pipe(OFlags::WRONLY).is_some()
     }
 
-    fn open_bell(&self, access: OFlags) -> Option<File> {
+    fn open_wake_pipe(&self, access: OFlags) -> Option<File> {
         let flags = access | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let bell = File::from(rustix::fs::open(self.own("bell"), flags, Mode::empty()).ok()?);
-        bell.metadata().ok()?.file_type().is_fifo().then_some(bell)
+        let pipe = File::from(
+            rustix::fs::open(self.namespace_file(WAKE_PIPE), flags, Mode::empty()).ok()?,
+        );
+        pipe.metadata().ok()?.file_type().is_fifo().then_some(pipe)
     }
 }
 
+/// Device and inode numbers, which change if the folder is removed or replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Identity([Option<(u64, u64)>; 2]);
-
-/// The right to start jobs. The kernel frees it when every process that holds it has ended.
-#[derive(Debug)]
-pub struct HostLock(pub(crate) File);
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Holder {
-    pub command: String,
-    pub pid: u32,
-}
-
-/// One process's turn.
-pub struct Floor(File);
-
-impl Drop for Floor {
-    fn drop(&mut self) {
-        // Closing is not enough while a job that is just starting still has a copy.
-        let _ = self.0.unlock();
-    }
-}
-
-/// Readable once another process has changed the store.
-pub struct Bell(File);
-
-impl Bell {
-    /// Whether it has rung since the last call.
-    pub fn has_rung(&self) -> bool {
-        (&self.0).read(&mut [0; 4096]).is_ok_and(|count| count > 0)
-    }
-}
-
-impl AsFd for Bell {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
-    }
-}
+pub struct FolderIdentity([Option<(u64, u64)>; 2]);

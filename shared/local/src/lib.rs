@@ -1,10 +1,12 @@
 //! Tidegate on one machine: the state folder, its SQLite store, and the runner of shell jobs.
 
 mod folder;
+mod locks;
 pub mod runner;
 mod store;
 
-pub use folder::{Bell, Floor, Holder, HostLock, Identity, StateFolder};
+pub use folder::{FolderIdentity, StateFolder};
+pub use locks::{HostLock, LockHolder, WakePipe, WriterLock};
 pub use store::SqliteStore;
 
 /// The wall clock. The engine has none of its own.

@@ -256,7 +256,9 @@ fn explain(path: &Path, error: &rusqlite::Error) -> StoreError {
         Some(ErrorCode::DatabaseCorrupt) => {
             format!("{path} is damaged; restore a snapshot into a new state folder")
         }
-        Some(ErrorCode::DatabaseBusy) => format!("another process keeps {path} locked"),
+        Some(ErrorCode::DatabaseBusy) => format!(
+            "another process has kept {path} locked for a minute; end that process, and try again"
+        ),
         Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => {
             format!("cannot open {path} for writing; check its permissions and its folder's")
         }

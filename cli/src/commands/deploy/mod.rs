@@ -33,7 +33,7 @@ impl Command {
     }
 }
 
-/// Says so where nothing is there to run what a command has made due.
+/// A hint for a state folder in which no `run` or `serve` will start the jobs that are now due.
 fn idle_hint(backend: &crate::backend::Backend) -> &'static str {
     if backend.is_unattended() {
         "\nJobs run here under `tidegate serve` or `tidegate run`."

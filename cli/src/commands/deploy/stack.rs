@@ -1,4 +1,4 @@
-//! `tidegate stack`: the way to a stack, for someone who has only this program.
+//! `tidegate stack`: how to deploy a stack, for someone who has only this program.
 
 use anyhow::Result;
 

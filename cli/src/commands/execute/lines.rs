@@ -5,7 +5,7 @@ use tidegate_engine::{AttemptRecord, Outcome};
 use tidegate_local::runner::job_name;
 use tidegate_model::{Alert, Millis, Release, Report, Status};
 
-use crate::{backend::Aim, output::printable};
+use crate::{backend::TargetFlags, output::printable};
 
 pub fn name(release: &Release) -> String {
     label(&release.pipeline, &job_name(release), &release.period, release.attempt)
@@ -20,10 +20,18 @@ fn line(word: &str, colour: Color, text: &str) -> String {
     format!("{} {}", style(format!("{word:<9}")).fg(colour), printable(&text.replace('\n', " ")))
 }
 
-/// For processes that run for days.
+/// Adds the time, for processes that run for days.
 pub fn timed(line: &str) -> String {
     let second = tidegate_local::now().whole_second();
     format!("{}  {line}", style(second).dim())
+}
+
+pub fn warning(text: &str) -> String {
+    format!("warning: {}", printable(text))
+}
+
+pub fn winding_down(grace: Millis) -> String {
+    format!("Giving running jobs {grace} to finish; signal again to stop them")
 }
 
 pub fn started(release: &Release) -> String {
@@ -34,7 +42,6 @@ pub fn dropped(release: &Release, reason: &str) -> String {
     line("dropped", Color::Yellow, &format!("{}: {reason}", name(release)))
 }
 
-/// What a worker saw. Whether it counts is for the scheduler to say.
 pub fn reported(release: &Release, report: &Report) -> String {
     let outcome = match report.status {
         Status::Succeeded => Outcome::Succeeded,
@@ -73,8 +80,11 @@ fn outcome_line(
     line(word, colour, &text)
 }
 
-pub fn alert(alert: &Alert, aim: &Aim) -> String {
-    let next = alert.command.as_ref().map(|command| format!(" (see `{}`)", aim.at(command)));
+pub fn alert(alert: &Alert, target_flags: &TargetFlags) -> String {
+    let next = alert
+        .command
+        .as_ref()
+        .map(|command| format!(" (see `{}`)", target_flags.append_to(command)));
     let text = format!("{}: {}{}", alert.kind, alert.summary, next.unwrap_or_default());
     line("alert", Color::Magenta, &text)
 }

@@ -2,6 +2,7 @@
 
 mod host;
 mod lines;
+mod progress;
 mod run;
 mod serve;
 mod worker;

@@ -1,13 +1,15 @@
 //! `tidegate serve`: the scheduler and its workers, continuously, on the embedded store.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use tidegate_engine::{Releases, drift};
-use tidegate_local::now;
 use tidegate_model::Millis;
 
-use super::host::{Host, Options, Progress};
+use super::{
+    host::{Host, HostFlags},
+    lines,
+    progress::Printer,
+};
 use crate::{
     flags::Slots,
     output::{Exit, Output},
@@ -25,33 +27,22 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", default_value = super::DEFAULT_GRACE)]
     grace: Millis,
     #[command(flatten)]
-    options: Options,
+    host: HostFlags,
 }
 
 pub fn run(args: Args, output: Output) -> Result<Exit> {
     let loaded = args.path.map(|path| args.slots.load(&path)).transpose()?;
     let work = loaded.as_ref().map_or(".".into(), |loaded| loaded.folder.clone());
-    let mut host = Host::open(&args.options, work, Progress::log(output), "serve")?;
+    let mut host = args.host.open("serve", work, Printer::log(output))?;
     if let Some(loaded) = loaded {
         host.apply(&loaded.project, true)?;
     }
-    host.keep_rehearsals_apart()?;
-    host.settle()?;
-    host.progress.say(&greeting(&host)?);
-    host.release(Releases::All);
-    // Chores come after the first turn, so that a `serve` that is restarted often does them too.
-    let mut chores_at = now();
-    while !host.work(Some(chores_at))? {
-        chores_at = now() + drift::CHECK_EVERY;
-        host.check_drift();
-        if let Ok(reader) = host.reader() {
-            host.tidy(reader.project().settings.retention);
-        }
-    }
+    host.mark_or_redo_rehearsal()?;
+    host.apply_commands()?;
+    host.progress.say(&greeting(&host, args.host.embedded.folder().path())?);
+    host.serve()?;
     if host.running() > 0 {
-        let grace = args.grace;
-        host.progress
-            .say(&format!("Giving running jobs {grace} to finish; signal again to stop them"));
+        host.progress.say(&lines::winding_down(args.grace));
     }
     host.wind_down(args.grace)?;
     let summary = serde_json::json!({ "succeeded": host.progress.succeeded });
@@ -59,9 +50,9 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn greeting(host: &Host) -> Result<String> {
-    let (reader, folder) = (host.reader()?, host.folder.path().display());
-    Ok(match reader.version() {
+fn greeting(host: &Host, folder: &Path) -> Result<String> {
+    let folder = folder.display();
+    Ok(match host.reader()?.version() {
         Some(version) => format!("Serving version {} from {folder}; Ctrl-C stops", version.number),
         None => format!("Serving {folder}, which has no pipelines until `tidegate apply PATH`"),
     })

@@ -55,7 +55,7 @@ pub fn run(args: &Args, output: Output) -> Result<Exit> {
     let (period, mistake) = period(args, &backend, began).context("the command was not run")?;
     let mut poster = Poster { args, began, backend, period, mistake };
     if let Err(error) = poster.post(Status::Started, None) {
-        complain("warning: the start was not posted", &error);
+        print_error("warning: the start was not posted", &error);
     }
     let (code, failure) = execute(args, &poster.period, output).unwrap_or_else(|error| {
         let why = format!("cannot run {}: {error}", args.command[0].to_string_lossy());
@@ -65,7 +65,7 @@ pub fn run(args: &Args, output: Output) -> Result<Exit> {
     let status = if failure.is_some() { Status::Failed } else { Status::Succeeded };
     let posted = poster.post(status, failure);
     if let Err(error) = &posted {
-        complain("error: the result was not posted", error);
+        print_error("error: the result was not posted", error);
     }
     let (pipeline, job) = &args.job;
     let result = json!({
@@ -80,7 +80,7 @@ pub fn run(args: &Args, output: Output) -> Result<Exit> {
     })
 }
 
-fn complain(what: &str, error: &anyhow::Error) {
+fn print_error(what: &str, error: &anyhow::Error) {
     note(format_args!("{what}: {}", printable(&format!("{error:#}"))));
 }
 
@@ -159,7 +159,7 @@ fn period(
             Some(text) => calendar.parse_period(text, began)?,
             None => calendar.last_ended_by(began - pipeline.start_after),
         };
-        Ok((calendar.name(period), mistake_in(&args.job.1, pipeline)))
+        Ok((calendar.name(period), check_job(&args.job.1, pipeline)))
     };
     if let Some(path) = &args.project {
         let project = project::load(path)?.project;
@@ -186,7 +186,7 @@ fn pipeline_of<'a>(project: &'a Project, args: &Args) -> Result<&'a Pipeline> {
     Ok(project.pipeline(name).with_context(|| unknown("pipeline", name, pipelines))?)
 }
 
-fn mistake_in(job: &Name, pipeline: &Pipeline) -> Option<String> {
+fn check_job(job: &Name, pipeline: &Pipeline) -> Option<String> {
     match pipeline.jobs.iter().find(|it| it.name == *job) {
         Some(found) if found.is_external() => None,
         Some(_) => Some(format!("`{job}` is not an external job, so Tidegate starts it itself")),

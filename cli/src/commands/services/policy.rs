@@ -1,4 +1,4 @@
-//! `tidegate policy`
+//! `tidegate policy`: prints the IAM policy or the EventBridge pattern that a project permissions.
 
 use std::path::PathBuf;
 
@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use tidegate_launch::{
     event_pattern,
-    policy::{Home, Needs},
+    policy::{Location, Permissions},
 };
 
 use crate::{
@@ -33,31 +33,37 @@ pub struct Args {
 pub fn run(args: &Args, output: Output) -> Result<Exit> {
     let Args { region, account, .. } = args;
     let is_account = account.len() == 12 && account.bytes().all(|byte| byte.is_ascii_digit());
-    ensure!(is_account || account == "*", "an AWS account id has 12 digits");
+    ensure!(
+        is_account || account == "*",
+        "--account {account} is not an AWS account id, which has 12 digits"
+    );
     let is_region =
         region.contains('-') && region.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-    ensure!(is_region || region == "*", "a region looks like eu-west-1");
+    ensure!(
+        is_region || region == "*",
+        "--region {region} is not an AWS region, which looks like eu-west-1"
+    );
     let project = project::load(&args.path)?.project;
     let document = if args.events {
         event_pattern(&project).context("no job is bound to Glue, Batch, Step Functions or S3")?
     } else {
-        policy(&Needs::of(&project, Home { region, account }))
+        policy(&Permissions::of(&project, Location { region, account }))
     };
     output.result(&document, || format!("{document:#}"))?;
     Ok(Exit::Done)
 }
 
 /// Notes go to standard error, so that standard output can go straight to IAM.
-fn policy(needs: &Needs) -> Value {
-    if needs.is_empty() {
+fn policy(permissions: &Permissions) -> Value {
+    if permissions.is_empty() {
         note("note: the launcher needs no permissions for this project");
     }
-    if !needs.hosts.is_empty() {
-        let hosts: Vec<_> = needs.hosts.iter().map(String::as_str).collect();
+    if !permissions.hosts.is_empty() {
+        let hosts: Vec<_> = permissions.hosts.iter().map(String::as_str).collect();
         note(format_args!("note: the stack's AllowedHosts must include {}", hosts.join(",")));
     }
-    for line in &needs.notes {
+    for line in &permissions.notes {
         note(format_args!("note: {line}"));
     }
-    needs.policy()
+    permissions.policy()
 }

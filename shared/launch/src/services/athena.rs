@@ -4,9 +4,10 @@ use serde_json::{Value, json};
 use tidegate_aws::signed;
 use tidegate_model::launch::Athena;
 
+use super::Service;
 use crate::{
     attempt::Attempt,
-    service::{Fault, Outcome, Run, Service, Started, failure, items, pruned, text},
+    remote::{Fault, Outcome, Run, Started, failure, items, pruned, text},
 };
 
 async fn call(attempt: &Attempt<'_>, name: &str, body: Value) -> Result<Value, Fault> {

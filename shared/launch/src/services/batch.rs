@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 use tidegate_aws::signed::{self, Method, Request};
 use tidegate_model::launch::Batch;
 
-use super::{LISTING_DELAY, STOP_REASON, container};
+use super::{LISTING_DELAY, STOP_REASON, Service, container};
 use crate::{
     attempt::Attempt,
     aws::MAX_PAGES,
-    service::{Fault, Outcome, Run, Service, Started, failure, pruned, text},
+    remote::{Fault, Outcome, Run, Started, failure, pruned, text},
 };
 
 /// Spreads the baseline priorities 0 to 8 over Batch's 0 to 9,999.

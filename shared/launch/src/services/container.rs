@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use tidegate_model::launch::Template;
 
-use crate::{attempt::Attempt, service::pruned};
+use crate::{attempt::Attempt, remote::pruned};
 
 /// The command, and the variables that a worker would set with the job's own on top.
 pub(super) fn overrides(

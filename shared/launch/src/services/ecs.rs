@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 use tidegate_aws::signed;
 use tidegate_model::launch::Ecs;
 
-use super::{LISTING_DELAY, STOP_REASON, container};
+use super::{LISTING_DELAY, STOP_REASON, Service, container};
 use crate::{
     attempt::Attempt,
-    service::{Fault, Outcome, Run, Service, Started, failure, items, pruned, text},
+    remote::{Fault, Outcome, Run, Started, failure, items, pruned, text},
 };
 
 async fn call(
@@ -90,7 +90,7 @@ fn outcome(ecs: &Ecs, task: &Value) -> Option<Outcome> {
     let decides = |it: &&Value| ecs.container.as_ref().is_none_or(|name| it["name"] == **name);
     let deciding: Vec<_> = items(&task["containers"]).iter().filter(decides).collect();
     if deciding.is_empty() {
-        return failure("the task has no such container", &[reason]);
+        return failure("the task has no such container; check `container`", &[reason]);
     }
     match deciding.iter().find(|container| container["exitCode"] != 0) {
         None => Some(Ok(json!({"task_arn": task["taskArn"]}))),

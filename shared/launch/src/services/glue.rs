@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 use tidegate_aws::signed;
 use tidegate_model::launch::Glue;
 
-use super::LISTING_DELAY;
+use super::{LISTING_DELAY, Service};
 use crate::{
     attempt::Attempt,
     aws::{MAX_PAGES, encoded},
-    service::{Fault, Outcome, Run, Service, Started, failure, items, pruned, text},
+    remote::{Fault, Outcome, Run, Started, failure, items, pruned, text},
 };
 
 const MARK: &str = "--tidegate_attempt";

@@ -10,11 +10,12 @@ use serde_json::Value;
 use tidegate_model::launch::{Header, Http};
 use url::Url;
 
+use super::Service;
 use crate::{
     attempt::Attempt,
     aws::encoded,
-    service::{Fault, Outcome, Run, Service, Started},
-    web::{Reply, Silence, fetch},
+    remote::{Fault, Outcome, Run, Started},
+    web::{NoReply, Reply, fetch},
 };
 
 const MAX_REDIRECTS: usize = 5;
@@ -48,8 +49,8 @@ impl Service for Http {
         let reply = match send(self, attempt, &mut call).await? {
             Ok(reply) => reply,
             // The server may not honour the idempotency key, so only `retries` asks again.
-            Err(silence) if silence.was_sent => return Ok(Started::Ended(Err(silence.why))),
-            Err(silence) => return Err(silence.into()),
+            Err(no_reply) if no_reply.was_sent => return Ok(Started::Ended(Err(no_reply.why))),
+            Err(no_reply) => return Err(no_reply.into()),
         };
         let is_stated = self.succeeds_on.contains(&reply.status);
         match (outcome(self, &reply), reply.fault("make the request")) {
@@ -116,7 +117,7 @@ async fn send(
     http: &Http,
     attempt: &Attempt<'_>,
     call: &mut Call,
-) -> Result<Result<Reply, Silence>, Fault> {
+) -> Result<Result<Reply, NoReply>, Fault> {
     attempt.context.options.hosts.check(&call.url)?;
     let own_headers = headers(http, attempt).await?;
     let home = Url::parse(http.origin()).ok().map(|url| url.origin());
@@ -133,8 +134,8 @@ async fn send(
         }
         let reply = match fetch(request, REPLY_TIMEOUT.saturating_sub(began.elapsed())).await {
             Ok(reply) => reply,
-            Err(silence) => {
-                return Ok(Err(Silence { was_sent: silence.was_sent || hop > 0, ..silence }));
+            Err(no_reply) => {
+                return Ok(Err(NoReply { was_sent: no_reply.was_sent || hop > 0, ..no_reply }));
             }
         };
         let next = reply.header("location").and_then(|location| call.url.join(location).ok());

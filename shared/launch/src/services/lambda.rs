@@ -7,10 +7,11 @@ use serde_json::{Value, json};
 use tidegate_aws::signed::{self, Method, Request};
 use tidegate_model::launch::Lambda;
 
+use super::Service;
 use crate::{
     attempt::Attempt,
     aws::encoded,
-    service::{Fault, Run, Service, Started, failure},
+    remote::{Fault, Run, Started, failure},
 };
 
 /// The longest timeout of a function whose reply the launcher will wait for.

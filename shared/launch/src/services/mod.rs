@@ -1,4 +1,6 @@
-//! One module for each service.
+//! What the launcher asks of a service, and one module for each service.
+//!
+//! Every call passes through the methods of [`Attempt`] here, which remove secrets from its result.
 
 mod athena;
 mod batch;
@@ -14,9 +16,145 @@ mod redshift;
 mod step_function;
 mod tableau;
 
-use tidegate_model::Millis;
+use tidegate_model::{
+    Instant, Millis, Report, Status, launch::Target, limits::MAX_MESSAGE_BYTES, message::cut,
+};
+
+use crate::{
+    attempt::Attempt,
+    remote::{Fault, Outcome, Run, Started},
+};
 
 /// How long a service may deny knowing a run that it has just accepted.
 const LISTING_DELAY: Millis = Millis::minutes(5);
 /// What a service is told when its run is stopped.
 const STOP_REASON: &str = "Tidegate ended the attempt: it timed out, was cancelled or lost a race";
+
+/// The defaults suit a service whose runs end within their start call.
+trait Service {
+    /// Whether the service's own event says when a run ends, so that polls can be rare.
+    const SENDS_EVENTS: bool = false;
+
+    async fn start(&self, attempt: &Attempt<'_>) -> Result<Started, Fault>;
+
+    /// The run that an earlier start of this attempt made, if that start took effect.
+    async fn find(&self, _attempt: &Attempt<'_>) -> Result<Option<Run>, Fault> {
+        Ok(None)
+    }
+
+    /// `None` until the run has ended. A state that is not known counts as running.
+    async fn poll(&self, _attempt: &Attempt<'_>, run: &Run) -> Result<Option<Outcome>, Fault> {
+        Err(Fault::Refused(format!("the run {} cannot be followed", run.id)))
+    }
+
+    async fn stop(&self, _attempt: &Attempt<'_>, _run: &Run) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    fn log_link(&self, _attempt: &Attempt, _run: Option<&Run>) -> Option<String> {
+        None
+    }
+}
+
+macro_rules! with_service {
+    ($attempt:ident, $service:ident => $call:expr) => {
+        match &*$attempt.launch.target {
+            Target::Lambda($service) => $call,
+            Target::Ecs($service) => $call,
+            Target::Glue($service) => $call,
+            Target::Batch($service) => $call,
+            Target::StepFunction($service) => $call,
+            Target::Athena($service) => $call,
+            Target::Redshift($service) => $call,
+            Target::Http($service) => $call,
+            Target::QuickSight($service) => $call,
+            Target::PowerBi($service) => $call,
+            Target::Tableau($service) => $call,
+            Target::Publish($service) => $call,
+        }
+    };
+}
+
+impl Attempt<'_> {
+    pub fn sends_events(&self) -> bool {
+        fn of<S: Service>(_: &S) -> bool {
+            S::SENDS_EVENTS
+        }
+        with_service!(self, it => of(it))
+    }
+
+    /// Starts the run, unless `may_exist` and it is found.
+    pub async fn start(&self, may_exist: bool) -> Result<Started, Fault> {
+        if may_exist && let Some(run) = self.find().await? {
+            return Ok(Started::Running(run));
+        }
+        with_service!(self, it => it.start(self).await).map_err(|fault| self.scrubbed(fault))
+    }
+
+    pub async fn find(&self) -> Result<Option<Run>, Fault> {
+        with_service!(self, it => it.find(self).await).map_err(|fault| self.scrubbed(fault))
+    }
+
+    /// A run that can no longer be followed is stopped if it can be, so no retry overlaps it.
+    pub async fn poll(&self, run: &Run) -> Result<Option<Outcome>, Fault> {
+        match self.poll_once(run).await {
+            Err(Fault::Refused(why)) => {
+                let is_stopped = self.stop(run).await.is_ok();
+                let fate = if is_stopped { "" } else { "; it may still be running" };
+                Ok(Some(Err(format!("lost track of the run{fate}: {why}"))))
+            }
+            other => other,
+        }
+    }
+
+    async fn poll_once(&self, run: &Run) -> Result<Option<Outcome>, Fault> {
+        with_service!(self, it => it.poll(self, run).await).map_err(|fault| self.scrubbed(fault))
+    }
+
+    /// Services refuse to stop a run that has ended, which is not an error.
+    pub async fn stop(&self, run: &Run) -> Result<(), Fault> {
+        if run.is_borrowed {
+            return Ok(());
+        }
+        match with_service!(self, it => it.stop(self, run).await) {
+            Err(_) if matches!(self.poll_once(run).await, Ok(Some(_))) => Ok(()),
+            stopped => stopped.map_err(|fault| self.scrubbed(fault)),
+        }
+    }
+
+    fn scrubbed(&self, fault: Fault) -> Fault {
+        fault.map(|why| cut(&self.scrub(why), MAX_MESSAGE_BYTES))
+    }
+
+    pub fn report_start(&self, run: Option<&Run>) -> Report {
+        Report {
+            started_at: Some(run.map_or(self.now, |run| run.since)),
+            log_url: with_service!(self, it => it.log_link(self, run)),
+            ..Report::for_token(&self.release.token, Status::Started)
+        }
+    }
+
+    pub fn report_end(&self, run: Option<&Run>, outcome: Outcome, at: Instant) -> Report {
+        let report = Report { finished_at: Some(at), ..self.report_start(run) };
+        match outcome {
+            Err(why) => {
+                let message = Some(cut(&self.scrub(&why), MAX_MESSAGE_BYTES));
+                Report { status: Status::Failed, message, ..report }
+            }
+            Ok(output) => {
+                let report = Report { status: Status::Succeeded, ..report };
+                let json = output.to_string();
+                match self.scrub(&json) == json {
+                    true => report.with_service_output(&output),
+                    false => report.without_output("it holds a secret".into()),
+                }
+            }
+        }
+    }
+
+    /// Hands the attempt back. The missing start time tells the scheduler that nothing was written.
+    pub fn report_unstarted(&self) -> Report {
+        let message = Some("it was withdrawn before its service had accepted it".into());
+        Report { message, ..Report::for_token(&self.release.token, Status::Returned) }
+    }
+}

@@ -5,12 +5,13 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use tidegate_model::{Instant, launch::PowerBi};
 
-use super::LISTING_DELAY;
+use super::{LISTING_DELAY, Service};
 use crate::{
     attempt::Attempt,
     aws::encoded,
-    service::{Fault, Outcome, Run, Service, Started, failure, items, text},
-    web::{self, Reply, Session},
+    context::Session,
+    remote::{Fault, Outcome, Run, Started, failure, items, text},
+    web::{self, Reply},
 };
 
 /// Stands for the id of a refresh whose request was answered without one.
@@ -35,7 +36,9 @@ async fn sign_in(settings: &PowerBi, attempt: &Attempt<'_>) -> Result<Session, F
     let request =
         attempt.context.web()?.post(format!("{login}/{}/oauth2/v2.0/token", settings.tenant));
     let reply = web::call(request.form(&form)).await?.success("sign in to Power BI")?.json();
-    let token = reply["access_token"].as_str().ok_or("the sign-in gave no token".to_owned())?;
+    let token = reply["access_token"].as_str().ok_or(
+        "the sign-in to Power BI gave no token; check `tenant` and `client_id`".to_owned(),
+    )?;
     Ok(Session { token: token.into(), base: format!("{api}/v1.0/myorg") })
 }
 
@@ -74,11 +77,11 @@ fn is_fresh(refresh: &Value, attempt: &Attempt) -> bool {
         && began.is_ok_and(|began| began >= attempt.release.released_at)
 }
 
-/// A refresh that is as good as a new one, and costs none of the day's few.
+/// Someone else's refresh that is as good as a new one, and spends none of the daily quota.
 fn borrowed(history: &[Value], attempt: &Attempt) -> Option<Run> {
-    let is_sound =
+    let is_usable =
         |it: &&Value| is_fresh(it, attempt) && (is_running(it) || it["status"] == "Completed");
-    let run = attempt.run(&history.iter().find(is_sound)?["requestId"])?;
+    let run = attempt.run(&history.iter().find(is_usable)?["requestId"])?;
     Some(Run { is_borrowed: true, ..run })
 }
 
@@ -129,9 +132,9 @@ impl Service for PowerBi {
         let is_own = |it: &&Value| text(&it["requestId"]).eq_ignore_ascii_case(&run.id);
         let is_overdue = attempt.now > run.since + LISTING_DELAY;
         // Power BI drops a request that meets another, and still answers it with 202.
-        let stand_in =
+        let substitute =
             || history.iter().find(|it| is_fresh(it, attempt) && (run.id == UNNAMED || is_overdue));
-        Ok(match history.iter().find(is_own).or_else(stand_in) {
+        Ok(match history.iter().find(is_own).or_else(substitute) {
             None if is_overdue => failure("Power BI accepted the refresh but never began it", &[]),
             Some(refresh) if refresh["status"] == "Completed" => {
                 Some(Ok(json!({"request_id": refresh["requestId"]})))

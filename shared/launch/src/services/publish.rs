@@ -5,10 +5,11 @@ use tidegate_aws::signed;
 use tidegate_model::launch::Publish;
 use tidegate_model::limits::MAX_SUBJECT_CHARS;
 
+use super::Service;
 use crate::{
     attempt::Attempt,
     aws::{element, form},
-    service::{Fault, Service, Started, pruned},
+    remote::{Fault, Started, pruned},
 };
 
 impl Service for Publish {

@@ -4,10 +4,11 @@ use serde_json::{Value, json};
 use tidegate_aws::signed::{self, Method, Request};
 use tidegate_model::launch::QuickSight;
 
+use super::Service;
 use crate::{
     attempt::Attempt,
     aws::{Failure, MAX_PAGES, encoded},
-    service::{Fault, Outcome, Run, Service, Started, failure, items, pruned, text},
+    remote::{Fault, Outcome, Run, Started, failure, items, pruned, text},
 };
 
 /// QuickSight ends an ingestion by itself well within this time.

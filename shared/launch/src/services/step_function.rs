@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 use tidegate_aws::signed::{self, Request};
 use tidegate_model::launch::StepFunction;
 
-use super::{LISTING_DELAY, STOP_REASON};
+use super::{LISTING_DELAY, STOP_REASON, Service};
 use crate::{
     attempt::Attempt,
     aws::Failure,
-    service::{Fault, Outcome, Run, Service, Started, failure, text},
+    remote::{Fault, Outcome, Run, Started, failure, text},
 };
 
 async fn call(attempt: &Attempt<'_>, name: &str, body: Value) -> Result<Value, Failure> {

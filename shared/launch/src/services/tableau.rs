@@ -9,11 +9,13 @@ use tidegate_model::{
 };
 use url::Url;
 
+use super::Service;
 use crate::{
     attempt::Attempt,
     aws::{MAX_PAGES, encoded},
-    service::{Fault, Outcome, Run, Service, Started, failure, items, text},
-    web::{self, Reply, Session},
+    context::Session,
+    remote::{Fault, Outcome, Run, Started, failure, items, text},
+    web::{self, Reply},
 };
 
 /// Tableau Server 2023.1. Later servers, and Tableau Cloud, answer it too.

@@ -2,11 +2,9 @@
 
 use serde_json::json;
 use tidegate_model::Millis;
+use tidegate_stand_in::{ID, Reply, SECRET, State};
 
-use crate::{
-    harness::Rig,
-    stand_in::{ID, Reply, SECRET, State},
-};
+use crate::harness::Rig;
 
 /// Someone else's refresh, which began `after` the job's release.
 fn add_other(rig: &Rig, name: &str, after: Millis, state: State) {
@@ -150,7 +148,7 @@ fn tableau_waits_when_it_may_not_list_the_job_in_its_way() {
     add_other(&rig, ID, Millis::ZERO, State::Queued);
     rig.remote.reply_once("QueryJobs", Reply::new(403, ""));
     rig.start();
-    assert_eq!((rig.results(), rig.launcher.outlet.queue.borrow().len()), (vec![], 1));
+    assert_eq!((rig.results(), rig.launcher.transport.queue.borrow().len()), (vec![], 1));
 }
 
 #[test]

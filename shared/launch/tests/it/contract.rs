@@ -7,18 +7,18 @@ use std::{
 };
 
 use serde_json::json;
-use tidegate_launch::policy::{Home, Needs};
+use tidegate_launch::policy::{Location, Permissions};
 use tidegate_model::{
     Millis,
     launch::SERVICES,
     project::{self, SourceFile},
 };
+use tidegate_stand_in::{ACCOUNT, AWS_EXCHANGES, Exchange, Twist};
 
 use crate::{
     bi,
     harness::{FOLLOWED, Rig, settings},
     laptop, lifecycle, requests,
-    stand_in::{ACCOUNT, AWS_EXCHANGES, Exchange, Twist},
 };
 
 /// What botocore finds wrong with the exchanges, one line each.
@@ -67,7 +67,7 @@ fn every_request_and_reply_fits_botocores_models() {
     };
     let (mut request, mut reply) = (spoil("RunTask"), spoil("GetJobRun"));
     request.call.body = request.call.body.replace("FARGATE", "FARGO");
-    reply.reply = crate::stand_in::Reply::ok(json!({"JobRun": {"State": "RUNNING"}}));
+    reply.reply = tidegate_stand_in::Reply::ok(json!({"JobRun": {"State": "RUNNING"}}));
     exchanges.extend([request, reply]);
     let expected = "GetJobRun reply.JobRun: unknown member State\nRunTask request.launchType: 'FARGO' is not in the enum\n";
     assert_eq!(objections(&exchanges), expected);
@@ -96,7 +96,8 @@ fn the_policy_allows_what_the_launcher_calls_and_only_what_the_service_then_need
         let file = json!({"pipeline": "sales", "schedule": "daily", "jobs": {"extract": {"run": "true"}, "load": job}});
         let files = [SourceFile { path: "sales.yaml".into(), bytes: file.to_string().into() }];
         let project = project::parse(&files).unwrap().project;
-        let policy = Needs::of(&project, Home { region: "eu-west-1", account: ACCOUNT }).policy();
+        let policy =
+            Permissions::of(&project, Location { region: "eu-west-1", account: ACCOUNT }).policy();
         let statements = policy["Statement"].as_array().unwrap().iter();
         let mut allowed: BTreeSet<String> = statements
             .flat_map(|it| serde_json::from_value::<Vec<String>>(it["Action"].clone()).unwrap())

@@ -9,11 +9,10 @@ use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_credential_types::{Credentials, provider::SharedCredentialsProvider};
 use serde_json::{Value, json};
 use tidegate_engine::ports::Store;
-use tidegate_launch::{Context, Hosts, Launcher, Message, Options, Outlet};
+use tidegate_launch::{Context, Hosts, Launcher, Message, Options, Transport};
 use tidegate_local::SqliteStore;
 use tidegate_model::{Instant, Millis, Release, Report, Status, launch::Launch};
-
-use crate::stand_in::{ACCOUNT, ID, StandIn, World};
+use tidegate_stand_in::{ACCOUNT, ID, StandIn, World};
 
 pub const TOPIC: &str = "arn:aws:sns:eu-west-1:111122223333:events";
 /// Text that would do harm if it were pasted anywhere.
@@ -112,29 +111,29 @@ pub struct Wires {
     traffic: RefCell<String>,
 }
 
-impl Outlet for Wires {
+impl Transport for Wires {
     fn now(&self) -> Instant {
         self.now.get()
     }
 
-    async fn report(&self, report: &Report) -> Result<(), String> {
+    async fn report(&self, report: &Report) -> Result<(), tidegate_aws::Error> {
         if self.outages.replace(self.outages.get().saturating_sub(1)) > 0 {
-            return Err("the topic is down".into());
+            return Err(tidegate_aws::Error::new("the topic is down"));
         }
         self.traffic.borrow_mut().push_str(&json!(report).to_string());
         self.reports.borrow_mut().push(report.clone());
         Ok(())
     }
 
-    async fn requeue(&self, message: &Message, delay: Millis) -> Result<(), String> {
+    async fn requeue(&self, message: &Message, delay: Millis) -> Result<(), tidegate_aws::Error> {
         let json = json!(message).to_string();
         self.traffic.borrow_mut().push_str(&json);
         self.queue.borrow_mut().push((self.now() + delay.min(Millis::minutes(15)), json));
         Ok(())
     }
 
-    async fn wake(&self, namespace: &str) -> Result<(), String> {
-        Err(format!("no inbox for {namespace}"))
+    async fn wake(&self, namespace: &str) -> Result<(), tidegate_aws::Error> {
+        Err(tidegate_aws::Error::new(format!("no inbox for {namespace}")))
     }
 }
 
@@ -161,7 +160,7 @@ impl Rig {
         let launcher = Launcher {
             context: context(&remote.url, &remote.url, Some(TOPIC)),
             store: SqliteStore::in_memory("default").unwrap(),
-            outlet: Wires::default(),
+            transport: Wires::default(),
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let rig = Self { release: release(kind, all, now), remote, launcher, runtime };
@@ -178,14 +177,15 @@ impl Rig {
     }
 
     fn set_clock(&self, now: Instant) {
-        self.launcher.outlet.now.set(now);
+        self.launcher.transport.now.set(now);
         self.world().now = now;
     }
 
     /// Handles the messages at the same time, as one batch is.
     pub fn deliver(&self, bodies: &[Value]) -> Vec<Result<(), String>> {
         let handle = async |body: &Value| {
-            self.launcher.handle(&serde_json::from_value(body.clone()).unwrap()).await
+            let message = serde_json::from_value(body.clone()).unwrap();
+            self.launcher.handle(&message).await.map_err(|error| error.to_string())
         };
         self.runtime.block_on(futures::future::join_all(bodies.iter().map(handle)))
     }
@@ -200,7 +200,7 @@ impl Rig {
 
     /// The launcher dies while its start call is unanswered, and SQS keeps the message for later.
     pub fn die_starting(&self, operation: &'static str) {
-        self.remote.twist(operation, crate::stand_in::Twist::Hang);
+        self.remote.twist(operation, tidegate_stand_in::Twist::Hang);
         let message = Message::Start(self.release.clone());
         self.runtime.block_on(async {
             let hung = async {
@@ -212,13 +212,13 @@ impl Rig {
                 outcome = self.launcher.handle(&message) => panic!("it went on: {outcome:?}"),
                 () = hung => {}
             }
-            self.launcher.outlet.requeue(&message, Millis::minutes(3)).await.unwrap();
+            self.launcher.transport.requeue(&message, Millis::minutes(3)).await.unwrap();
         });
     }
 
     /// Lets time pass, delivering each message when it is due, and again later if it fails.
     pub fn pass(&self, time: Millis) {
-        let wires = &self.launcher.outlet;
+        let wires = &self.launcher.transport;
         let end = wires.now() + time;
         loop {
             wires.queue.borrow_mut().sort();
@@ -234,7 +234,7 @@ impl Rig {
     }
 
     pub fn results(&self) -> Vec<Report> {
-        let reports = self.launcher.outlet.reports.borrow();
+        let reports = self.launcher.transport.reports.borrow();
         reports.iter().filter(|report| report.status != Status::Started).cloned().collect()
     }
 
@@ -242,7 +242,7 @@ impl Rig {
     #[track_caller]
     pub fn result(&self) -> Report {
         self.pass(Millis::hours(3));
-        assert_eq!(self.launcher.outlet.queue.borrow().len(), 0, "messages still circle");
+        assert_eq!(self.launcher.transport.queue.borrow().len(), 0, "messages still circle");
         let results = self.results();
         assert!(results.iter().all(|it| it.status == results[0].status), "{results:?}");
         results.into_iter().next().expect("no result")
@@ -268,6 +268,6 @@ impl Rig {
         let stored = items.iter().map(|item| {
             tidegate_engine::codec::from_json::<Value>(&item.key, &item.value).unwrap().to_string()
         });
-        stored.chain([self.launcher.outlet.traffic.borrow().clone()]).collect()
+        stored.chain([self.launcher.transport.traffic.borrow().clone()]).collect()
     }
 }

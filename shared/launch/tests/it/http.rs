@@ -2,11 +2,9 @@
 
 use serde_json::json;
 use tidegate_model::Millis;
+use tidegate_stand_in::{Reply, SECRET, StandIn, State, Twist};
 
-use crate::{
-    harness::{AWKWARD, Rig},
-    stand_in::{Reply, SECRET, StandIn, State, Twist},
-};
+use crate::harness::{AWKWARD, Rig};
 
 fn redirect(status: u16, to: &str) -> Reply {
     Reply::new(status, "").with("location", to)

@@ -2,11 +2,9 @@
 
 use serde_json::json;
 use tidegate_model::{Millis, Status};
+use tidegate_stand_in::{Reply, State, Twist};
 
-use crate::{
-    harness::{FOLLOWED, Rig},
-    stand_in::{Reply, State, Twist},
-};
+use crate::harness::{FOLLOWED, Rig};
 
 const A_WHILE: Millis = Millis::minutes(4);
 
@@ -27,7 +25,7 @@ pub fn a_run_is_reported_when_it_starts_and_when_it_ends() {
     for (kind, ..) in FOLLOWED {
         let rig = Rig::new(kind);
         rig.start();
-        let started = rig.launcher.outlet.reports.borrow()[0].clone();
+        let started = rig.launcher.transport.reports.borrow()[0].clone();
         assert!(started.status == Status::Started && started.log_url.is_some(), "{started:?}");
         rig.world().runs[0].state = State::Queued;
         rig.pass(Millis::seconds(3));
@@ -109,7 +107,7 @@ fn a_rerun_after_a_success_is_a_real_new_run() {
         rig.start();
         rig.world().end_all(State::Succeeded);
         rig.succeeds();
-        rig.launcher.outlet.reports.take();
+        rig.launcher.transport.reports.take();
         rig.release.token = "token-2".into();
         rig.release.released_at = rig.remote.world().now;
         rig.start();
@@ -135,7 +133,7 @@ pub fn a_stop_ends_the_remote_run_and_the_polling() {
         rig.stop();
         rig.pass(A_WHILE);
         assert_eq!((states(&rig), rig.results()), (vec![State::Stopped], vec![]), "{start}");
-        assert_eq!(rig.launcher.outlet.queue.borrow().len(), 0);
+        assert_eq!(rig.launcher.transport.queue.borrow().len(), 0);
     }
 }
 
@@ -305,7 +303,7 @@ fn a_services_own_event_ends_the_wait_but_is_not_believed() {
         let event = |id: &str| json!({"source": "aws", "detail": {key: id, "state": "SUCCEEDED"}});
         let id = rig.world().runs[0].id.clone();
         assert_eq!(rig.deliver(&[event(&id), event("someone-elses")]), [Ok(()), Ok(())]);
-        assert_eq!((rig.results(), rig.launcher.outlet.queue.borrow().len()), (vec![], 1));
+        assert_eq!((rig.results(), rig.launcher.transport.queue.borrow().len()), (vec![], 1));
         rig.world().end_all(State::Succeeded);
         rig.deliver(&[event(&id)]);
         assert_eq!(rig.results().len(), 1, "{kind}");
@@ -318,12 +316,12 @@ fn a_services_own_event_ends_the_wait_but_is_not_believed() {
 fn a_result_that_could_not_be_published_is_not_lost_and_not_made_again() {
     for kind in ["lambda", "publish", "glue"] {
         let rig = Rig::new(kind);
-        rig.launcher.outlet.outages.set(2);
+        rig.launcher.transport.outages.set(2);
         for _ in 0..2 {
             assert!(rig.deliver(&[json!(rig.release)])[0].is_err());
         }
         rig.start();
-        rig.launcher.outlet.outages.set(1);
+        rig.launcher.transport.outages.set(1);
         rig.world().end_all(State::Succeeded);
         rig.succeeds();
         assert_eq!(rig.world().runs.len(), 1);

@@ -2,11 +2,9 @@
 
 use serde_json::{Value, json};
 use tidegate_model::{Millis, Status};
+use tidegate_stand_in::{Reply, State};
 
-use crate::{
-    harness::{AWKWARD, Rig, TOPIC},
-    stand_in::{Reply, State},
-};
+use crate::harness::{AWKWARD, Rig, TOPIC};
 
 fn sent(kind: &str, operation: &str) -> Value {
     let rig = Rig::new(kind);
@@ -152,8 +150,8 @@ pub fn a_function_with_a_destination_is_not_waited_for() {
     let calls = rig.world().calls_of("Invoke");
     assert_eq!((calls.len(), calls[0].header("x-amz-invocation-type")), (1, "Event"));
     assert_eq!(calls[0].json()["tidegate"]["token"], "token-1");
-    assert_eq!(rig.launcher.outlet.reports.borrow()[0].status, Status::Started);
-    assert_eq!((rig.results(), rig.launcher.outlet.queue.borrow().len()), (vec![], 0));
+    assert_eq!(rig.launcher.transport.reports.borrow()[0].status, Status::Started);
+    assert_eq!((rig.results(), rig.launcher.transport.queue.borrow().len()), (vec![], 0));
 }
 
 #[test]

@@ -36,7 +36,7 @@ pub struct Attempt {
 
 struct Stopping {
     reason: Stop,
-    /// When patience ends; `None` once the job has been killed.
+    /// When the grace period ends; `None` once the job has been killed.
     kill_at: Option<Instant>,
 }
 
@@ -85,7 +85,7 @@ impl Attempt {
         own.into_iter().chain(self.shell().and_then(Shell::deadline)).min()
     }
 
-    /// Acts on the time, and says whether the attempt has ended. `is_leaving` is true once this
+    /// Enforces the timeout and the grace period, and says whether the attempt has ended. `is_leaving` is true once this
     /// process has been signalled to stop.
     pub fn advance(&mut self, now: Instant, is_leaving: bool) -> bool {
         if self.stopping.is_none() && self.times_out.is_some_and(|at| at <= now) {
@@ -114,18 +114,23 @@ impl Attempt {
             }
             Body::Thread { report, .. } => match report.try_recv() {
                 Ok(report) => report,
-                // A thread cannot be killed, so one that does not answer is left behind.
+                // A thread cannot be killed, so one that does not answer is abandoned.
                 Err(TryRecvError::Empty) if !must_kill => return false,
-                Err(_) => failure(&self.release.token, "the launch ended without a result"),
+                Err(_) => failure(
+                    &self.release.token,
+                    "its service did not confirm the stop, so it may still be running",
+                ),
             },
         };
         self.body = Body::Ended(ended);
         true
     }
 
-    /// Only after [`Self::advance`] has said so.
+    /// Reports an attempt that [`Self::advance`] has found to have ended.
     pub fn finish(self, buffer: &mut [u8]) -> Finished {
         let Self { release, body, started_at, stopping, .. } = self;
+        debug_assert!(!matches!(body, Body::Thread { .. }), "the attempt has not ended");
+        let is_launch = !matches!(body, Body::Shell(_));
         let mut report = match body {
             Body::Shell(shell) => shell.finish(&release.token, buffer),
             Body::Ended(report) => report,
@@ -135,16 +140,19 @@ impl Attempt {
         // A job may well exit with 0 when told to stop, with half of its work done.
         if let Some(reason) = stopped {
             let timeout = Millis::from_seconds_f64(release.timeout_s);
-            let (status, message) = match reason {
+            let (status, mut message) = match reason {
                 Stop::TimedOut => (Status::Failed, format!("timed out after {timeout}")),
                 Stop::HandedBack => (Status::Returned, "interrupted and handed back".into()),
                 Stop::Withdrawn => (Status::Returned, "stopped: no longer wanted".into()),
             };
+            // A launch's own message can say that its remote run was not stopped.
+            message
+                .extend(report.message.iter().filter(|_| is_launch).map(|own| format!("; {own}")));
             report = Report { status, message: Some(message), output: None, ..report };
         }
         // A launch that was withdrawn before its service accepted it has no start.
-        if report.status != Status::Returned || stopped.is_some() || report.started_at.is_some() {
-            report.started_at = Some(started_at);
+        if report.status != Status::Returned || stopped.is_some() {
+            report.started_at.get_or_insert(started_at);
         }
         report.finished_at = Some(crate::now());
         Finished { release, report, stopped }

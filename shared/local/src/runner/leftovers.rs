@@ -31,13 +31,13 @@ impl Leftovers {
         Self { since, before: None }
     }
 
-    /// `None` while they may go on.
-    pub fn judge(&mut self, left: &[Process], now: Instant) -> Option<Killed> {
+    /// Says why they must be killed, or `None` while they may go on.
+    pub fn check(&mut self, left: &[Process], now: Instant) -> Option<Killed> {
         let counters = |process: &Process| (process.id, (process.cpu_ms, process.io_bytes()));
         let Some(before) = &self.before else {
             if now >= self.since + WATCH_FROM {
                 self.before = Some(left.iter().map(counters).collect());
-                // If this look came late, the time of observation must not be shorter for it.
+                // A late first sample must not shorten the time for which they are observed.
                 self.since = now - WATCH_FROM;
             }
             return None;

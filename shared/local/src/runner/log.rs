@@ -1,4 +1,4 @@
-//! What an attempt prints: its start and its end are kept, whatever its length.
+//! An attempt's log file. However much a job prints, the start and the end are kept.
 
 use std::{
     collections::VecDeque,
@@ -60,18 +60,18 @@ pub fn sweep_logs(logs: &Path, before: SystemTime) {
 
 pub struct Log {
     path: PathBuf,
-    /// Made on the first output, which spares quiet jobs the cost.
+    /// Made on the first output, so a silent job costs no file.
     file: Option<File>,
     printed_bytes: u64,
     written_bytes: u64,
     end: VecDeque<u8>,
-    trouble: Option<io::Error>,
+    write_error: Option<io::Error>,
 }
 
 impl Log {
     pub fn new(path: PathBuf) -> Self {
         let end = VecDeque::new();
-        Self { path, file: None, printed_bytes: 0, written_bytes: 0, end, trouble: None }
+        Self { path, file: None, printed_bytes: 0, written_bytes: 0, end, write_error: None }
     }
 
     /// Never fails: a job does not depend on its log.
@@ -80,11 +80,11 @@ impl Log {
         self.end.extend(bytes);
         self.end.drain(..self.end.len().saturating_sub(LOG_END_BYTES));
         let room = LOG_START_BYTES.saturating_sub(self.written_bytes).min(bytes.len() as u64);
-        if room == 0 || self.trouble.is_some() {
+        if room == 0 || self.write_error.is_some() {
             return;
         }
         if let Err(error) = self.append(&bytes[..room as usize]) {
-            self.trouble = Some(error);
+            self.write_error = Some(error);
             self.written_bytes = self.written_bytes.min(SHRUNK_BYTES);
             let _ = self.file.as_ref().map(|file| file.set_len(self.written_bytes));
         }
@@ -109,7 +109,7 @@ impl Log {
         let end = end.make_contiguous();
         let unwritten = self.printed_bytes - self.written_bytes;
         if unwritten > 0 {
-            let most = if self.trouble.is_some() { SHRUNK_BYTES } else { u64::MAX };
+            let most = if self.write_error.is_some() { SHRUNK_BYTES } else { u64::MAX };
             let kept = unwritten.min(end.len() as u64).min(most);
             let mut rest = self.gap(unwritten - kept).into_bytes();
             rest.extend(&end[end.len() - kept as usize..]);
@@ -120,7 +120,7 @@ impl Log {
     }
 
     fn gap(&self, bytes: u64) -> String {
-        match &self.trouble {
+        match &self.write_error {
             _ if bytes == 0 => String::new(),
             Some(error) => format!("\n[tidegate: {bytes} bytes left out: {error}]\n"),
             None => format!("\n[tidegate: {bytes} bytes left out]\n"),

@@ -1,6 +1,7 @@
 //! Runs released jobs on this machine, for `run`, `serve` and `worker` alike.
 //!
-//! One thread sleeps in one `poll` for all jobs. Nothing wakes it while nothing happens.
+//! One thread sleeps in one `poll` for all jobs. Every attempt that is started is reported exactly
+//! once by [`Runner::wait`], and a command only after all its processes have ended.
 
 mod attempt;
 mod command;
@@ -16,6 +17,7 @@ use std::{
     fs,
     io::{self, Read, Write},
     os::{fd::BorrowedFd, unix::net::UnixStream},
+    panic::{AssertUnwindSafe, catch_unwind},
     path::PathBuf,
     sync::{
         Arc,
@@ -51,7 +53,7 @@ pub const STOP_GRACE: Duration = Duration::from_secs(5);
 const WANTED_OPEN_FILES: u64 = 10_000;
 
 #[derive(Clone, Debug)]
-pub struct Places {
+pub struct RunnerDirs {
     /// Where commands run.
     pub work: PathBuf,
     /// Where their output is kept, in a folder per namespace.
@@ -66,7 +68,7 @@ pub enum Stop {
     TimedOut,
     /// This process is leaving, and the job should run again elsewhere or later.
     HandedBack,
-    /// The attempt was cancelled, overtaken, or lost its lease.
+    /// The attempt was cancelled, lost a race or lost its lease.
     Withdrawn,
 }
 
@@ -90,7 +92,7 @@ impl Waker {
 
 /// Dropping it kills the jobs that are still running.
 pub struct Runner {
-    places: Places,
+    dirs: RunnerDirs,
     // Dropped in this order, so that the folder and the lock go only once the jobs are dead.
     watchdog: Watchdog,
     attempts: Vec<Attempt>,
@@ -106,19 +108,19 @@ pub struct Runner {
 
 impl Runner {
     /// The `lock` stays held, even if this process is killed, until its jobs are dead. Before
-    /// this returns, so are those that an earlier runner of the same places has left behind.
-    pub fn new(places: Places, lock: Option<HostLock>) -> io::Result<Self> {
+    /// this returns, so are those that an earlier runner of the same dirs has left behind.
+    pub fn new(dirs: RunnerDirs, lock: Option<HostLock>) -> io::Result<Self> {
         allow_many_open_files();
-        let places = Places { logs: std::path::absolute(places.logs)?, ..places };
-        fs::create_dir_all(&places.logs)?;
+        let dirs = RunnerDirs { logs: std::path::absolute(dirs.logs)?, ..dirs };
+        fs::create_dir_all(&dirs.logs)?;
         tree::adopt_orphans()?;
-        let scratch = Scratch::create(&places.running)?;
+        let scratch = Scratch::create(&dirs.running)?;
         scratch.clear_dead_runners()?;
         let (woken, waker) = UnixStream::pair()?;
         woken.set_nonblocking(true)?;
         waker.set_nonblocking(true)?;
         let mut runner = Self {
-            places,
+            dirs,
             attempts: Vec::new(),
             watchdog: Watchdog::start(&scratch.id, lock.as_ref())?,
             scratch,
@@ -155,7 +157,7 @@ impl Runner {
         let attempt = Attempt::new(release, |release| match self.spawn(release, command) {
             Ok(shell) => Body::Shell(shell),
             Err(error) => {
-                let why = command::explain(&error, release, command, &self.places.work);
+                let why = command::explain(&error, release, command, &self.dirs.work);
                 Body::Ended(failure(&release.token, why))
             }
         });
@@ -172,7 +174,7 @@ impl Runner {
         let stem = self.scratch.folder()?.join(self.started.to_string());
         // The last dash keeps one attempt's tag from beginning another's.
         let tag = format!("{}-{}-", self.scratch.id, self.started);
-        let shell = Shell::start(release, command, &self.places, &stem, tag)?;
+        let shell = Shell::start(release, command, &self.dirs, &stem, tag)?;
         self.watchdog.watch(shell.group());
         Ok(shell)
     }
@@ -197,17 +199,27 @@ impl Runner {
     pub fn start_thread(
         &mut self,
         release: Release,
-        work: impl FnOnce(&Release, &Arc<AtomicBool>) -> Report + Send + 'static,
+        work: impl FnOnce(&Release, &AtomicBool) -> Report + Send + 'static,
     ) {
         let waker = self.waker();
         self.attempts.push(Attempt::new(release, |release| {
             let (sender, report) = mpsc::channel();
             let stop = Arc::new(AtomicBool::new(false));
-            let (release, flag) = (release.clone(), stop.clone());
-            // If the thread panics or never starts, the closed channel fails the attempt.
-            let ending = Ending { sender, _wake: WakeOnDrop(waker) };
-            let _ = std::thread::Builder::new().spawn(move || ending.send(work(&release, &flag)));
-            Body::Thread { stop, report }
+            let flag = stop.clone();
+            let owned = release.clone();
+            let spawned = std::thread::Builder::new().spawn(move || {
+                let report = catch_unwind(AssertUnwindSafe(|| work(&owned, &flag)));
+                let _ = sender.send(
+                    report.unwrap_or_else(|_| failure(&owned.token, "the launcher panicked")),
+                );
+                waker.wake();
+            });
+            match spawned {
+                Ok(_) => Body::Thread { stop, report },
+                Err(error) => {
+                    Body::Ended(failure(&release.token, format!("cannot start a thread: {error}")))
+                }
+            }
         }));
     }
 
@@ -240,7 +252,7 @@ impl Runner {
         }
     }
 
-    /// Sleeps once and serves what is ready. True if that was more than jobs' output.
+    /// Sleeps once, then reads output and reaps children. True if more than jobs' output woke it.
     fn listen(&mut self, timeout: Option<Duration>, also: Option<BorrowedFd>) -> bool {
         let pipes = self.attempts.iter().filter_map(|attempt| attempt.shell()?.pipe());
         let mut watched = vec![PollFd::new(&self.woken, PollFlags::IN)];
@@ -292,26 +304,6 @@ impl Drop for Runner {
         for signal in self.signals.drain(..) {
             low_level::unregister(signal);
         }
-    }
-}
-
-/// Fields drop in order, so the runner wakes to a channel that has a report or is closed.
-struct Ending {
-    sender: mpsc::Sender<Report>,
-    _wake: WakeOnDrop,
-}
-
-impl Ending {
-    fn send(self, report: Report) {
-        let _ = self.sender.send(report);
-    }
-}
-
-struct WakeOnDrop(Waker);
-
-impl Drop for WakeOnDrop {
-    fn drop(&mut self) {
-        self.0.wake();
     }
 }
 

@@ -15,7 +15,7 @@ use rustix::process::Signal;
 use super::{leftovers::names, processes};
 
 /// A killed process is gone within moments, unless it is stuck in the kernel.
-const KILL_PATIENCE: Duration = Duration::from_secs(30);
+const KILL_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Scratch {
     root: PathBuf,
@@ -85,7 +85,7 @@ fn kill_tagged(runner: &str) -> io::Result<()> {
         if left.is_empty() {
             return Ok(());
         }
-        if started.elapsed() > KILL_PATIENCE {
+        if started.elapsed() > KILL_TIMEOUT {
             let left = names(&left);
             return Err(io::Error::other(format!("{left} of an earlier attempt cannot be killed")));
         }

@@ -16,7 +16,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGPIPE, SIGTERM};
 use tidegate_model::{Release, Report, Status};
 
 use super::{
-    Places,
+    RunnerDirs,
     command::{self, Files},
     leftovers::{Killed, Leftovers},
     log::{Log, file_name, log_path},
@@ -28,10 +28,10 @@ use super::{
 /// More than a pipe holds, so all that a job wrote before it ended is read. The bound is for a
 /// process that was not recognised as the job's, and goes on writing.
 const MAX_LAST_READ_BYTES: usize = 2 << 20;
-/// A guard takes a process, which a job that is over at once is spared.
+/// A guard costs a process, so a job that ends at once gets none.
 const GUARD_AFTER: Duration = Duration::from_millis(20);
-/// Only a parent hears of a process's end, so the other processes are looked for.
-const LOOK_EVERY: Duration = Duration::from_millis(100);
+/// Only a parent is told of a process's end, so the job's other processes are polled.
+const POLL_EVERY: Duration = Duration::from_millis(100);
 /// A service manager signals a unit's processes one by one, in no order that can be relied on.
 const SIGNALS_ARRIVE_WITHIN: Duration = Duration::from_millis(250);
 /// Shells exit with this plus the number of the signal that ended a command.
@@ -54,7 +54,7 @@ pub struct Shell {
 /// From the command's exit on.
 struct Ending {
     since: Instant,
-    next_look: Instant,
+    next_poll: Instant,
     leftovers: Leftovers,
     killed: Option<Killed>,
 }
@@ -73,18 +73,18 @@ impl Shell {
     pub fn start(
         release: &Release,
         text: &str,
-        places: &Places,
+        dirs: &RunnerDirs,
         stem: &Path,
         tag: String,
     ) -> io::Result<Self> {
         let (pipe, writer) = io::pipe()?;
         rustix::io::ioctl_fionbio(&pipe, true)?;
         let (mut command, files) = command::prepare(release, text, stem)?;
-        command.current_dir(&places.work).env(TAG_VARIABLE, &tag).process_group(0);
+        command.current_dir(&dirs.work).env(TAG_VARIABLE, &tag).process_group(0);
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         let tree = Tree::spawn(&mut command, tag.clone(), rustix::fs::fstat(&pipe)?.st_ino)?;
         let Release { namespace, pipeline, period, attempt, .. } = release;
-        let logs = places.logs.join(file_name(namespace));
+        let logs = dirs.logs.join(file_name(namespace));
         Ok(Self {
             tree,
             tag,
@@ -130,7 +130,7 @@ impl Shell {
         0
     }
 
-    /// For when any child of this process may have ended.
+    /// Call when any child of this process may have ended.
     pub fn reap(&mut self, now: Instant) {
         if let Some(guard) = &mut self.guard {
             guard.shell.reap();
@@ -138,12 +138,12 @@ impl Shell {
         }
         if self.tree.leader.reap().is_some() {
             let leftovers = Leftovers::new(now);
-            let new = Ending { since: now, next_look: now, leftovers, killed: None };
-            self.ending.get_or_insert(new).next_look = now;
+            let new = Ending { since: now, next_poll: now, leftovers, killed: None };
+            self.ending.get_or_insert(new).next_poll = now;
         }
     }
 
-    /// The runner's own helpers were signalled to stop, so a job with no guard to tell was too.
+    /// The runner's own helpers were signalled to stop, so assume the same of a job that has no guard.
     pub fn assume_signalled(&mut self) {
         self.was_signalled |= self.guard.is_none();
     }
@@ -157,7 +157,7 @@ impl Shell {
 
     /// When [`Self::advance`] next has something to do that no signal or pipe announces.
     pub fn deadline(&self) -> Option<Instant> {
-        self.ending.as_ref().map(|ending| ending.next_look).into_iter().chain(self.guard_at).min()
+        self.ending.as_ref().map(|ending| ending.next_poll).into_iter().chain(self.guard_at).min()
     }
 
     /// Says whether the attempt is over. `is_leaving` is true once this process has been signalled.
@@ -173,17 +173,17 @@ impl Shell {
     }
 
     fn is_over(&mut self, now: Instant, intent: Intent, is_leaving: bool) -> bool {
-        let is_in_doubt = intent == Intent::Finish && is_leaving != self.was_interrupted();
-        let Some(ending) = self.ending.as_mut().filter(|ending| ending.next_look <= now) else {
+        let may_get_signal = intent == Intent::Finish && is_leaving != self.was_interrupted();
+        let Some(ending) = self.ending.as_mut().filter(|ending| ending.next_poll <= now) else {
             return false;
         };
-        ending.next_look = now + LOOK_EVERY;
+        ending.next_poll = now + POLL_EVERY;
         let left = self.tree.members();
         if left.is_empty() {
-            return !is_in_doubt || now >= ending.since + SIGNALS_ARRIVE_WITHIN;
+            return !may_get_signal || now >= ending.since + SIGNALS_ARRIVE_WITHIN;
         }
         if intent == Intent::Finish && ending.killed.is_none() {
-            ending.killed = ending.leftovers.judge(&left, now);
+            ending.killed = ending.leftovers.check(&left, now);
         }
         if intent == Intent::Kill || ending.killed.is_some() {
             left.iter().for_each(|process| process.signal(Signal::KILL));
@@ -205,7 +205,7 @@ impl Shell {
             self.log.push(format!("[tidegate: {note}]\n").as_bytes());
         }
         let signalled = "its processes were signalled to stop, so its work may be unfinished";
-        let failure = (self.tree.leader.exit().and_then(complaint))
+        let failure = (self.tree.leader.exit().and_then(describe_failure))
             .or_else(|| self.was_signalled.then(|| signalled.into()))
             .or_else(|| note.clone().filter(|_| matches!(killed, Some(Killed::Busy(_)))));
         let mut report = match failure.map_or(self.files.take_output(), Err) {
@@ -221,7 +221,7 @@ impl Shell {
     }
 }
 
-fn complaint(exit: ExitStatus) -> Option<String> {
+fn describe_failure(exit: ExitStatus) -> Option<String> {
     let meaning = match exit.code() {
         Some(0) => return None,
         Some(126) => " (the command is not executable)",

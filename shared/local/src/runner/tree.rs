@@ -15,25 +15,25 @@ use rustix::process::{WaitOptions, getpgid, getpgrp, waitpid};
 
 use super::processes::{self, Process};
 
-/// Orphans go to the process and not to a runner, so its runners share what they know.
-static KNOWN: Mutex<Known> =
-    Mutex::new(Known { children: BTreeSet::new(), trees: BTreeMap::new() });
+/// Orphans are adopted by the process and not by a runner, so all its runners share one registry.
+static REGISTRY: Mutex<Registry> =
+    Mutex::new(Registry { children: BTreeSet::new(), trees: BTreeMap::new() });
 
-struct Known {
+struct Registry {
     /// Those that runners have started, and will wait for themselves.
     children: BTreeSet<u32>,
     /// By process group.
-    trees: BTreeMap<u32, Marks>,
+    trees: BTreeMap<u32, Markers>,
 }
 
-struct Marks {
+struct Markers {
     tag: String,
     /// The inode of the pipe that the job prints to.
     pipe: u64,
 }
 
-fn known() -> MutexGuard<'static, Known> {
-    KNOWN.lock().unwrap_or_else(PoisonError::into_inner)
+fn registry() -> MutexGuard<'static, Registry> {
+    REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub fn adopt_orphans() -> io::Result<()> {
@@ -50,9 +50,9 @@ pub struct OwnChild {
 
 impl OwnChild {
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
-        let mut known = known();
+        let mut registry = registry();
         let child = command.spawn()?;
-        known.children.insert(child.id());
+        registry.children.insert(child.id());
         Ok(Self { child, exit: None })
     }
 
@@ -68,7 +68,7 @@ impl OwnChild {
     pub fn reap(&mut self) -> Option<ExitStatus> {
         if self.exit.is_none() {
             self.exit = self.child.try_wait().ok().flatten();
-            self.exit.inspect(|_| _ = known().children.remove(&self.child.id()));
+            self.exit.inspect(|_| _ = registry().children.remove(&self.child.id()));
         }
         self.exit
     }
@@ -87,12 +87,12 @@ impl OwnChild {
 impl Drop for OwnChild {
     fn drop(&mut self) {
         if self.exit.is_none() {
-            known().children.remove(&self.child.id());
+            registry().children.remove(&self.child.id());
         }
     }
 }
 
-impl Known {
+impl Registry {
     /// Children in our own process group were started by other code, such as the AWS SDK.
     fn orphans(&self) -> Option<Vec<u32>> {
         let mut children = processes::adopted()?;
@@ -101,29 +101,30 @@ impl Known {
         Some(children)
     }
 
-    /// The group of the attempt whose orphan this is, if it bears any of the marks.
+    /// The group of the attempt whose orphan this is, if it has any of the markers.
     fn owner(&self, orphan: &Process) -> Option<u32> {
         if self.trees.contains_key(&orphan.group) {
             return Some(orphan.group);
         }
         let tag = orphan.tag();
-        let is_marked =
-            |marks: &Marks| tag.as_ref() == Some(&marks.tag) || orphan.prints_to(marks.pipe);
-        self.trees.iter().find(|(_, marks)| is_marked(marks)).map(|(group, _)| *group)
+        let is_marked = |markers: &Markers| {
+            tag.as_ref() == Some(&markers.tag) || orphan.prints_to(markers.pipe)
+        };
+        self.trees.iter().find(|(_, markers)| is_marked(markers)).map(|(group, _)| *group)
     }
 }
 
-/// Lets go of adopted processes that have ended.
+/// Reaps adopted processes that have ended.
 pub fn reap_orphans() {
-    let known = known();
+    let registry = registry();
     let ended = || {
         let mut ended = processes::ended_children();
         ended.retain(|it| {
-            !known.children.contains(&it.id) && processes::pid(it.group) != Some(getpgrp())
+            !registry.children.contains(&it.id) && processes::pid(it.group) != Some(getpgrp())
         });
         ended.iter().map(|process| process.id).collect()
     };
-    for orphan in known.orphans().unwrap_or_else(ended) {
+    for orphan in registry.orphans().unwrap_or_else(ended) {
         let _ = waitpid(processes::pid(orphan), WaitOptions::NOHANG);
     }
 }
@@ -136,10 +137,10 @@ pub struct Tree {
 impl Tree {
     /// `command` must put its process in a new group, with `tag` in its environment.
     pub fn spawn(command: &mut Command, tag: String, pipe: u64) -> io::Result<Self> {
-        let mut known = known();
+        let mut registry = registry();
         let child = command.spawn()?;
-        known.children.insert(child.id());
-        known.trees.insert(child.id(), Marks { tag, pipe });
+        registry.children.insert(child.id());
+        registry.trees.insert(child.id(), Markers { tag, pipe });
         Ok(Self { leader: OwnChild { child, exit: None } })
     }
 
@@ -149,24 +150,24 @@ impl Tree {
 
     /// The attempt's living processes.
     pub fn members(&self) -> Vec<Process> {
-        let known = known();
+        let registry = registry();
         loop {
-            let orphans = known.orphans();
+            let orphans = registry.orphans();
             if self.leader.exit().is_some() && orphans.as_ref().is_some_and(Vec::is_empty) {
                 return Vec::new();
             }
             let all = processes::all();
-            let roots = all.iter().filter(|process| self.has_root(&known, &all, process));
+            let roots = all.iter().filter(|process| self.has_root(&registry, &all, process));
             let members = processes::with_descendants(&all, roots.cloned().collect());
             // A process that forked and ended while the table was read has left a new orphan.
-            if !members.is_empty() || known.orphans() == orphans {
+            if !members.is_empty() || registry.orphans() == orphans {
                 return members;
             }
         }
     }
 
-    fn has_root(&self, known: &Known, all: &[Process], process: &Process) -> bool {
-        if known.children.contains(&process.id) {
+    fn has_root(&self, registry: &Registry, all: &[Process], process: &Process) -> bool {
+        if registry.children.contains(&process.id) {
             return process.id == self.group();
         }
         let is_orphan = process.parent == std::process::id()
@@ -174,13 +175,13 @@ impl Tree {
         if !is_orphan {
             return process.group == self.group();
         }
-        // One without marks may be that of any attempt that began before it, so the last one takes it.
+        // One without markers may be that of any attempt that began before it, so the last to end gets it.
         let may_have_started_it = |other: &Process| {
             other.id != self.group()
-                && known.trees.contains_key(&other.id)
+                && registry.trees.contains_key(&other.id)
                 && other.started_ms <= process.started_ms
         };
-        known
+        registry
             .owner(process)
             .map_or_else(|| !all.iter().any(may_have_started_it), |it| it == self.group())
     }
@@ -188,6 +189,6 @@ impl Tree {
 
 impl Drop for Tree {
     fn drop(&mut self) {
-        known().trees.remove(&self.group());
+        registry().trees.remove(&self.group());
     }
 }

@@ -3,7 +3,8 @@
 //! Small shells read from pipes that close when the host ends, however it ends. The *watchdog* covers
 //! every attempt from its start, and holds the host's lock until it is done, so that the next host
 //! cannot start sooner. Each longer attempt also has a *guard* in its own process group, in case the
-//! watchdog is killed with the host. If all of them are, [`super::scratch`] is what remains.
+//! watchdog is killed with the host. If all of them are, the next runner kills the jobs: see
+//! [`super::scratch`].
 
 use std::{
     io::{self, PipeReader, PipeWriter, Write},
@@ -55,7 +56,7 @@ pub fn was_told_to_stop(child: &OwnChild) -> bool {
 }
 
 pub struct Watchdog {
-    /// Closing it is what sets the shell to work.
+    /// When it closes, the shell kills the jobs.
     pipe: Option<PipeWriter>,
     pub shell: OwnChild,
 }
@@ -72,14 +73,14 @@ impl Watchdog {
     }
 
     pub fn watch(&self, group: u32) {
-        self.tell('+', group);
+        self.send('+', group);
     }
 
     pub fn forget(&self, group: u32) {
-        self.tell('-', group);
+        self.send('-', group);
     }
 
-    fn tell(&self, change: char, group: u32) {
+    fn send(&self, change: char, group: u32) {
         // A watchdog that has died is replaced, and told of every group again.
         let line = format!("{change} {group}\n");
         let _ = self.pipe.as_ref().map(|mut pipe| pipe.write_all(line.as_bytes()));

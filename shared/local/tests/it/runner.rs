@@ -32,9 +32,9 @@ fn release() -> Release {
 impl Bench {
     fn new() -> Self {
         let dir = tempfile::tempdir().unwrap();
-        let places =
-            tidegate_local::StateFolder::new(dir.path(), "default").places(dir.path().into());
-        Self { runner: Runner::new(places, None).unwrap(), dir }
+        let dirs =
+            tidegate_local::StateFolder::new(dir.path(), "default").runner_dirs(dir.path().into());
+        Self { runner: Runner::new(dirs, None).unwrap(), dir }
     }
 
     fn finished(&mut self) -> Finished {

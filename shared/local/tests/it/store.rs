@@ -58,7 +58,7 @@ fn looking_creates_nothing() {
     for path in [dir.path().join("absent"), dir.path().into()] {
         let folder = StateFolder::new(path, "default");
         assert!(folder.open().unwrap().is_none());
-        assert!(!folder.ring());
+        assert!(!folder.wake_host());
     }
     assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 0);
 }
@@ -92,13 +92,13 @@ fn a_newer_format_is_refused() {
 fn a_namespace_has_one_host_and_others_can_wake_it() {
     let dir = tempfile::tempdir().unwrap();
     let folder = StateFolder::new(dir.path(), "default");
-    let lock = folder.try_host("serve").unwrap().unwrap();
-    let holder = folder.try_host("run").unwrap().unwrap_err().unwrap();
+    let lock = folder.try_lock_host("serve").unwrap().unwrap();
+    let holder = folder.try_lock_host("run").unwrap().unwrap_err().unwrap();
     assert_eq!((holder.command.as_str(), holder.pid), ("serve", std::process::id()));
-    assert!(StateFolder::new(dir.path(), "other").try_host("run").unwrap().is_ok());
+    assert!(StateFolder::new(dir.path(), "other").try_lock_host("run").unwrap().is_ok());
 
-    let bell = folder.listen(&lock).unwrap();
-    assert!(folder.has_host() && !bell.has_rung());
-    assert!(folder.ring() && folder.ring());
-    assert!(bell.has_rung() && !bell.has_rung());
+    let pipe = folder.listen(&lock).unwrap();
+    assert!(folder.has_host() && !pipe.was_woken());
+    assert!(folder.wake_host() && folder.wake_host());
+    assert!(pipe.was_woken() && !pipe.was_woken());
 }

@@ -13,7 +13,10 @@ use tidegate_local::now;
 use tidegate_model::Millis;
 
 use self::summary::Summary;
-use super::host::{Host, Options, Progress};
+use super::{
+    host::{Host, HostFlags},
+    progress::Printer,
+};
 use crate::{
     flags::Slots,
     output::{Exit, Output, note},
@@ -33,12 +36,12 @@ pub struct Args {
     #[command(flatten)]
     slots: Slots,
     #[command(flatten)]
-    options: Options,
+    host: HostFlags,
 }
 
 pub fn run(args: Args, output: Output) -> Result<Exit> {
     let loaded = args.slots.load(&args.path)?;
-    let mut host = Host::open(&args.options, loaded.folder, Progress::new(output), "run")?;
+    let mut host = args.host.open("run", loaded.folder, Printer::new(output))?;
     let started = now();
     // The periods depend on the calendars after the apply, which a wrong span must not cause.
     let mut reader = host.reader()?;
@@ -53,7 +56,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         runs.iter().try_for_each(|run| reader.check_ended(run)).map_err(|why| anyhow!(why))?;
     }
     host.apply(&loaded.project, false)?;
-    host.keep_rehearsals_apart()?;
+    host.mark_or_redo_rehearsal()?;
     host.command(if args.early {
         Command::RunEarly(runs.clone())
     } else {
@@ -64,7 +67,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         .for_each(|warning| note(format_args!("warning: {warning}")));
     drop((before, reader, views));
 
-    host.release(Releases::Only(runs.iter().cloned().collect()));
+    host.set_releases(Releases::Only(runs.iter().cloned().collect()));
     let interrupted = host.work(None);
     host.progress.end();
     let interrupted = interrupted?;

@@ -1,45 +1,44 @@
 //! What a host shows while it works: a live view on a terminal, and otherwise plain lines.
 
-use std::{collections::HashMap, io::IsTerminal, time::Duration};
+use std::{collections::HashMap, io::IsTerminal, path::Path, time::Duration};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use tidegate_engine::{Outcome, Reader, RunId, Turn};
-use tidegate_local::now;
+use tidegate_host::local::{Progress, Sent};
+use tidegate_local::{LockHolder, now};
 use tidegate_model::{Millis, Release};
 
-use super::dispatch::Sent;
+use super::lines;
 use crate::{
-    backend::Aim,
-    commands::execute::lines,
+    backend::TargetFlags,
     output::{Output, note, printable},
 };
 
 const MAX_RUNNING_SHOWN: usize = 8;
 const MAX_NAMES_KEPT: usize = 20_000;
-const REPEAT_TROUBLE_AFTER: Duration = Duration::from_secs(60);
+const REPEAT_WARNING_AFTER: Duration = Duration::from_secs(60);
 
-pub struct Progress {
+pub struct Printer {
     output: Output,
-    pub aim: Aim,
-    /// A log of days: every line has its time, and every alert is shown.
+    pub target_flags: TargetFlags,
+    /// For `serve`: every line has its time, and every alert is shown.
     is_log: bool,
     bar: Option<ProgressBar>,
     period_names: HashMap<RunId, String>,
-    last_trouble: Option<(String, std::time::Instant)>,
+    last_warning: Option<(String, std::time::Instant)>,
     /// Attempts that have succeeded in this process.
     pub succeeded: u64,
 }
 
-impl Progress {
+impl Printer {
     pub fn new(output: Output) -> Self {
-        let (aim, period_names) = Default::default();
         Self {
             output,
-            aim,
+            target_flags: TargetFlags::default(),
             is_log: false,
             bar: None,
-            period_names,
-            last_trouble: None,
+            period_names: HashMap::new(),
+            last_warning: None,
             succeeded: 0,
         }
     }
@@ -64,23 +63,6 @@ impl Progress {
         self.bar.take().inspect(|bar| bar.finish_and_clear());
     }
 
-    pub fn is_live(&self) -> bool {
-        self.bar.is_some()
-    }
-
-    pub fn draw<'a>(&self, running: impl ExactSizeIterator<Item = &'a Release>) {
-        let Some(bar) = &self.bar else { return };
-        let more = running.len().saturating_sub(MAX_RUNNING_SHOWN);
-        let line = |release: &Release| {
-            let time = Millis::seconds((now() - release.released_at).0 / 1000);
-            format!("\n  {}  {time}", lines::name(release))
-        };
-        let mut text: String = running.take(MAX_RUNNING_SHOWN).map(line).collect();
-        text.extend((more > 0).then(|| format!("\n  and {more} more")));
-        bar.set_position(self.succeeded);
-        bar.set_message(text);
-    }
-
     pub fn say(&self, line: &str) {
         self.print(vec![line.into()]);
     }
@@ -95,20 +77,43 @@ impl Progress {
             None => self.output.progress(lines.join("\n")),
         }
     }
+}
 
-    pub fn trouble(&mut self, text: &str) {
-        let is_repeat = |(last, at): &(String, std::time::Instant)| {
-            last == text && at.elapsed() < REPEAT_TROUBLE_AFTER
+impl Progress for Printer {
+    fn waiting_for(&mut self, LockHolder { command, pid }: &LockHolder, folder: &Path) {
+        let command = printable(command);
+        note(format_args!(
+            "Waiting for `tidegate {command}` (process {pid}) to leave {}",
+            folder.display()
+        ));
+    }
+
+    fn draw<'a>(&self, running: impl ExactSizeIterator<Item = &'a Release>) -> bool {
+        let Some(bar) = &self.bar else { return false };
+        let more = running.len().saturating_sub(MAX_RUNNING_SHOWN);
+        let line = |release: &Release| {
+            let time = Millis::seconds((now() - release.released_at).0 / 1000);
+            format!("\n  {}  {time}", lines::name(release))
         };
-        if !self.last_trouble.as_ref().is_some_and(is_repeat) {
-            self.last_trouble = Some((text.into(), std::time::Instant::now()));
-            let warn = || note(format_args!("warning: {}", printable(text)));
+        let mut text: String = running.take(MAX_RUNNING_SHOWN).map(line).collect();
+        text.extend((more > 0).then(|| format!("\n  and {more} more")));
+        bar.set_position(self.succeeded);
+        bar.set_message(text);
+        true
+    }
+
+    fn warn(&mut self, text: &str) {
+        let is_repeat = |(last, at): &(String, std::time::Instant)| {
+            last == text && at.elapsed() < REPEAT_WARNING_AFTER
+        };
+        if !self.last_warning.as_ref().is_some_and(is_repeat) {
+            self.last_warning = Some((text.into(), std::time::Instant::now()));
+            let warn = || note(lines::warning(text));
             self.bar.as_ref().map_or_else(warn, |bar| bar.suspend(warn));
         }
     }
 
-    /// `reader` is a copy of the whole state, so it is the last resort for a period's name.
-    pub fn turn(&mut self, turn: &Turn, sent: &Sent, reader: impl Fn() -> Option<Reader>) {
+    fn turn_ended(&mut self, turn: &Turn, sent: &Sent, reader: impl Fn() -> Option<Reader>) {
         if self.period_names.len() > MAX_NAMES_KEPT {
             self.period_names.clear();
         }
@@ -128,11 +133,11 @@ impl Progress {
             ));
             self.succeeded += u64::from(record.outcome == Outcome::Succeeded);
         }
-        // The summary of a `run` tells of failures.
+        // The summary of a `run` lists the failures.
         let alerts = sent.alerts.iter().filter(|alert| self.is_log || alert.kind != "failure");
-        lines.extend(alerts.map(|alert| lines::alert(alert, &self.aim)));
+        lines.extend(alerts.map(|alert| lines::alert(alert, &self.target_flags)));
         lines.extend(sent.releases.iter().filter(|_| self.bar.is_none()).map(lines::started));
         self.print(lines);
-        turn.troubles.iter().for_each(|trouble| self.trouble(trouble));
+        turn.troubles.iter().for_each(|trouble| self.warn(trouble));
     }
 }

@@ -2,35 +2,35 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
 use futures::executor::block_on;
 use tidegate_engine::{AttemptRecord, Command, Reader, RunId, Selection, view::JobState};
 use tidegate_model::Name;
 
-use super::Host;
+use super::{Host, Progress};
+use crate::Error;
 
-impl Host {
-    /// Once the definitions are applied, a real host makes every rehearsed job due again, in
-    /// whichever period.
-    pub fn keep_rehearsals_apart(&mut self) -> Result<()> {
-        let marker = self.folder.rehearsal_marker();
-        let unwritable = || format!("cannot write {}", marker.display());
-        if self.dispatch.get_mut().rehearse {
-            return std::fs::write(&marker, "").with_context(unwritable);
+impl<P: Progress> Host<P> {
+    /// A rehearsal marks the folder. In a marked folder, a real host makes every rehearsed job of any
+    /// period due again. Call this after the definitions are applied.
+    pub fn mark_or_redo_rehearsal(&mut self) -> Result<(), Error> {
+        let marker = self.options.folder.rehearsal_marker();
+        let unwritable = |error| Error::Write(marker.clone(), error);
+        if self.options.rehearse {
+            return std::fs::write(&marker, "").map_err(unwritable);
         }
         if !marker.exists() {
             return Ok(());
         }
-        self.settle()?;
+        self.apply_commands()?;
         let mut reader = self.reader()?;
         for (run, jobs) in self.rehearsed_jobs(&mut reader)? {
             redo(&reader, &run, &jobs).into_iter().try_for_each(|command| self.command(command))?;
         }
-        self.settle()?;
-        std::fs::remove_file(&marker).with_context(unwritable)
+        self.apply_commands()?;
+        std::fs::remove_file(&marker).map_err(unwritable)
     }
 
-    fn rehearsed_jobs(&self, reader: &mut Reader) -> Result<Vec<(RunId, Vec<Name>)>> {
+    fn rehearsed_jobs(&self, reader: &mut Reader) -> Result<Vec<(RunId, Vec<Name>)>, Error> {
         let mut attempts = BTreeMap::<_, Vec<_>>::new();
         for pipeline in reader.pipeline_names() {
             let records = block_on(reader.attempts_from(&self.store, &pipeline, None))?;

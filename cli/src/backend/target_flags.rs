@@ -2,18 +2,15 @@
 
 use std::path::Path;
 
+use tidegate_host::client::variable;
 use tidegate_model::limits::DEFAULT_NAMESPACE;
 
 use super::DEFAULT_STATE;
 
 #[derive(Clone, Default)]
-pub struct Aim(String);
+pub struct TargetFlags(String);
 
-pub(super) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-impl Aim {
+impl TargetFlags {
     pub(super) fn new(stack: Option<&str>, state: Option<&Path>, namespace: &str) -> Self {
         let usual_stack = variable("TIDEGATE_STACK");
         let usual_namespace = variable("TIDEGATE_NAMESPACE").unwrap_or(DEFAULT_NAMESPACE.into());
@@ -32,7 +29,7 @@ impl Aim {
         Self(flags.into_iter().filter_map(flag).collect())
     }
 
-    pub fn at(&self, command: &str) -> String {
+    pub fn append_to(&self, command: &str) -> String {
         format!("{command}{}", self.0)
     }
 }

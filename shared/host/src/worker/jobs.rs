@@ -2,21 +2,21 @@
 
 use std::{
     collections::HashMap,
+    io,
     path::Path,
     sync::mpsc::{self, TryRecvError},
     time::{Duration, Instant, SystemTime},
 };
 
-use anyhow::{Context, Result};
 use signal_hook::consts::{SIGINT, SIGTERM};
-use tidegate_local::runner::{Finished, Places, Runner, STOP_GRACE, Stop, Waker, sweep_logs};
+use tidegate_local::runner::{Finished, Runner, RunnerDirs, STOP_GRACE, Stop, Waker, sweep_logs};
 use tidegate_model::Release;
 use tokio::sync::oneshot;
 
 const LOGS_KEPT_FOR: Duration = Duration::from_secs(14 * 86_400);
 const SWEEP_EVERY: Duration = Duration::from_secs(3600);
 
-enum Order {
+enum Request {
     Start { release: Box<Release>, command: String, done: oneshot::Sender<Finished> },
     Withdraw { token: String, grace: Duration },
     HandBack,
@@ -24,58 +24,56 @@ enum Order {
 
 #[derive(Clone)]
 pub struct Jobs {
-    orders: mpsc::Sender<Order>,
+    requests: mpsc::Sender<Request>,
     waker: Waker,
 }
 
 impl Jobs {
-    pub fn start(places: Places) -> Result<Self> {
-        let logs = places.logs.clone();
-        let mut runner = Runner::new(places, None).with_context(|| {
-            format!("cannot keep jobs' output in {}; choose a folder with --state", logs.display())
-        })?;
+    pub fn start(dirs: RunnerDirs) -> io::Result<Self> {
+        let logs = dirs.logs.clone();
+        let mut runner = Runner::new(dirs, None)?;
         [SIGINT, SIGTERM].into_iter().try_for_each(|signal| runner.leave_on(signal))?;
-        let (orders, inbox) = mpsc::channel();
+        let (requests, inbox) = mpsc::channel();
         let waker = runner.waker();
-        std::thread::Builder::new().spawn(move || obey(runner, &inbox, &logs))?;
-        Ok(Self { orders, waker })
+        std::thread::Builder::new().spawn(move || run_requests(runner, &inbox, &logs))?;
+        Ok(Self { requests, waker })
     }
 
     pub fn run(&self, release: Release, command: String) -> oneshot::Receiver<Finished> {
         let (done, finished) = oneshot::channel();
-        self.order(Order::Start { release: Box::new(release), command, done });
+        self.send(Request::Start { release: Box::new(release), command, done });
         finished
     }
 
     pub fn withdraw(&self, token: &str, grace: Duration) {
-        self.order(Order::Withdraw { token: token.into(), grace });
+        self.send(Request::Withdraw { token: token.into(), grace });
     }
 
     /// Stops every job, also those whose claim is still under way.
     pub fn hand_back(&self) {
-        self.order(Order::HandBack);
+        self.send(Request::HandBack);
     }
 
-    fn order(&self, order: Order) {
+    fn send(&self, request: Request) {
         // If the thread has gone, so have its jobs, and their channels say so.
-        let _ = self.orders.send(order);
+        let _ = self.requests.send(request);
         self.waker.wake();
     }
 }
 
-fn obey(mut runner: Runner, orders: &mpsc::Receiver<Order>, logs: &Path) {
+fn run_requests(mut runner: Runner, requests: &mpsc::Receiver<Request>, logs: &Path) {
     let mut waiting = HashMap::new();
     let (mut leaving, mut next_sweep) = (false, Instant::now());
     loop {
-        match orders.try_recv() {
-            Ok(Order::Start { release, command, done }) => {
+        match requests.try_recv() {
+            Ok(Request::Start { release, command, done }) => {
                 waiting.insert(release.token.clone(), done);
                 runner.start(*release, &command);
             }
-            Ok(Order::Withdraw { token, grace }) => {
+            Ok(Request::Withdraw { token, grace }) => {
                 runner.stop(Stop::Withdrawn, grace, |release| release.token == token);
             }
-            Ok(Order::HandBack) => leaving = true,
+            Ok(Request::HandBack) => leaving = true,
             Err(TryRecvError::Disconnected) => return,
             Err(TryRecvError::Empty) => {
                 if next_sweep <= Instant::now() {

@@ -1,10 +1,8 @@
-//! What the launcher asks of every service.
+//! What a call to any service can give: a run, an outcome or a fault. Also helpers for JSON replies.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tidegate_model::{Instant, Millis};
-
-use crate::attempt::Attempt;
 
 /// A remote run that an attempt follows.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,32 +54,6 @@ impl Fault {
 impl From<String> for Fault {
     fn from(why: String) -> Self {
         Self::Refused(why)
-    }
-}
-
-/// The defaults suit a service whose runs end within their start call.
-pub(crate) trait Service {
-    /// Whether the service's own event says when a run ends, so that polls can be rare.
-    const SENDS_EVENTS: bool = false;
-
-    async fn start(&self, attempt: &Attempt<'_>) -> Result<Started, Fault>;
-
-    /// The run that an earlier start of this attempt made, if that start took effect.
-    async fn find(&self, _attempt: &Attempt<'_>) -> Result<Option<Run>, Fault> {
-        Ok(None)
-    }
-
-    /// `None` until the run has ended. A state that is not known counts as running.
-    async fn poll(&self, _attempt: &Attempt<'_>, run: &Run) -> Result<Option<Outcome>, Fault> {
-        Err(Fault::Refused(format!("the run {} cannot be followed", run.id)))
-    }
-
-    async fn stop(&self, _attempt: &Attempt<'_>, _run: &Run) -> Result<(), Fault> {
-        Ok(())
-    }
-
-    fn log_link(&self, _attempt: &Attempt, _run: Option<&Run>) -> Option<String> {
-        None
     }
 }
 

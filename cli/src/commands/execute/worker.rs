@@ -1,0 +1,68 @@
+//! `tidegate worker`: takes `run` jobs from a stack's work queue.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use tidegate_host::worker::{Event, Worker};
+use tidegate_model::Millis;
+
+use super::lines;
+use crate::{
+    backend::{self, DEFAULT_STATE},
+    output::{Exit, Output, note},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The AWS stack to work for
+    #[arg(long, env = "TIDEGATE_STACK", value_name = "NAME")]
+    stack: Option<String>,
+    /// How many jobs to run at once
+    #[arg(long, visible_alias = "slots", value_name = "N", default_value_t = 4)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
+    concurrency: u16,
+    /// How long running jobs may take to finish after SIGTERM or Ctrl-C
+    #[arg(long, value_name = "DURATION", default_value = super::DEFAULT_GRACE)]
+    grace: Millis,
+    /// The folder that keeps jobs' output
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_STATE)]
+    state: PathBuf,
+}
+
+pub fn run(args: Args, output: Output) -> Result<Exit> {
+    let Some(name) = args.stack.as_deref().filter(|name| !name.is_empty()) else {
+        bail!(
+            "a worker needs a stack: give --stack NAME or set TIDEGATE_STACK; \
+             without one, `tidegate serve` and `tidegate run` have workers of their own"
+        );
+    };
+    backend::runtime()?.block_on(async {
+        let stack = backend::find_stack(name).await?;
+        let mut worker = Worker::new(stack, &args.state, move |event| print(output, event)).await?;
+        output.progress(format_args!("Working for {name}, {} jobs at a time", args.concurrency));
+        let deliveries = worker.work(args.concurrency.into()).await;
+        if worker.is_busy() {
+            note(lines::winding_down(args.grace));
+        }
+        let all_reported = worker.wind_down(args.grace).await;
+        output.result(&serde_json::json!({ "deliveries": deliveries }), || "Stopped".into())?;
+        Ok(if all_reported { Exit::Done } else { Exit::Unfinished })
+    })
+}
+
+fn print(output: Output, event: Event) {
+    let log = |line: String| output.progress(lines::timed(&line));
+    let warn = |text: String| note(lines::warning(&text));
+    match event {
+        Event::Started(release) => log(lines::started(release)),
+        Event::Ended(release, report) => log(lines::reported(release, report)),
+        Event::Dropped(release, reason) => log(lines::dropped(release, reason)),
+        Event::Cannot(verb, release, why) => {
+            warn(format!("cannot {verb} {}: {why}", lines::name(release)));
+        }
+        Event::Unreadable(error) => warn(format!(
+            "cannot read a job, and left it for a worker of the stack's version: {error}"
+        )),
+        Event::Retrying(error) => warn(format!("{error}; trying again")),
+    }
+}

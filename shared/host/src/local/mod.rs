@@ -1,0 +1,353 @@
+//! The scheduler and its workers in one process: the loop behind `run` and `serve`.
+//!
+//! A host holds its folder's host lock, so no other process starts these jobs. An input stays queued
+//! until a turn has committed it.
+
+mod dispatch;
+mod rehearsal;
+
+use std::{
+    cell::RefCell,
+    os::fd::AsFd,
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use futures::executor::block_on;
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use tidegate_engine::{
+    Command, Envelope, Error as StateError, Input, Reader, Releases, Scheduler, Turn, drift,
+};
+use tidegate_local::{
+    FolderIdentity, HostLock, LockHolder, SqliteStore, StateFolder, WakePipe, now,
+    runner::{Runner, STOP_GRACE},
+};
+use tidegate_model::{Alert, Instant, Millis, Name, Project, Release};
+
+use self::dispatch::{Dispatch, HostOutbox};
+use crate::{Error, client};
+
+/// As on a stack. It also bounds the harm of a clock that jumps, as after a laptop's sleep.
+const TICK_EVERY: Millis = Millis::minutes(1);
+/// For what no event announces: a store that fails, or a change where there is no wake pipe.
+const POLL_EVERY: Millis = Millis(500);
+/// Nothing announces that the state folder was removed.
+const CHECK_FOLDER_EVERY: Millis = Millis::seconds(1);
+/// How many turns in a row may fail before a host that is not continuous gives up.
+const MAX_FAILED_TURNS: u32 = 5;
+/// A killed host's lock is free within moments, so a shorter wait is not reported.
+const QUIET_WAIT: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub struct Options {
+    pub folder: StateFolder,
+    pub namespace: Name,
+    /// `run` or `serve`, for a process that finds the folder taken.
+    pub command: &'static str,
+    /// Where commands run.
+    pub work: PathBuf,
+    /// Launched jobs succeed without being started.
+    pub rehearse: bool,
+    /// The file that released `message` jobs are appended to. Without one they wait.
+    pub messages: Option<PathBuf>,
+}
+
+/// What one turn sent.
+#[derive(Default)]
+pub struct Sent {
+    pub releases: Vec<Release>,
+    pub alerts: Vec<Alert>,
+}
+
+/// What a host has to tell its user.
+pub trait Progress {
+    fn waiting_for(&mut self, holder: &LockHolder, folder: &Path);
+
+    /// `reader` copies the whole state, so call it only as a last resort.
+    fn turn_ended(&mut self, turn: &Turn, sent: &Sent, reader: impl Fn() -> Option<Reader>);
+
+    /// Something failed that the host will try again, or can do without.
+    fn warn(&mut self, text: &str);
+
+    /// Called before each sleep. Returns whether it wants to be called twice a second.
+    fn draw<'a>(&self, running: impl ExactSizeIterator<Item = &'a Release>) -> bool;
+}
+
+pub struct Host<P> {
+    pub store: SqliteStore,
+    pub progress: P,
+    options: Options,
+    scheduler: Scheduler,
+    dispatch: RefCell<Dispatch>,
+    wake_pipe: Option<WakePipe>,
+    /// Of the state folder, when this host opened it.
+    identity: FolderIdentity,
+    signalled: Arc<AtomicBool>,
+    /// Not yet committed.
+    inputs: Vec<Envelope>,
+    /// True for `serve`, which outlasts a failing store and ends only on a signal.
+    continuous: bool,
+    working: bool,
+    failed_turns: u32,
+    last_tick: Instant,
+    next_tick: Instant,
+}
+
+impl<P: Progress> Host<P> {
+    /// Waits until this process alone may start jobs.
+    pub fn open(options: Options, mut progress: P) -> Result<Self, Error> {
+        // With a handler, passing a file size limit is an error from `write` and not sudden death.
+        signal_hook::flag::register(SIGXFSZ, Arc::default()).map_err(Error::Signals)?;
+        let folder = &options.folder;
+        let store = folder.create()?;
+        let lock = lock_folder(&options, &mut progress)?;
+        let identity = folder.identity();
+        let wake_pipe = folder.listen(&lock);
+        let mut runner = Runner::new(folder.runner_dirs(options.work.clone()), Some(lock))
+            .map_err(|error| Error::Runner(folder.path().into(), error))?;
+        let signalled = Arc::new(AtomicBool::new(false));
+        for signal in [SIGINT, SIGTERM] {
+            signal_hook::flag::register(signal, signalled.clone()).map_err(Error::Signals)?;
+            runner.leave_on(signal).map_err(Error::Signals)?;
+        }
+        let engine = tidegate_engine::Host {
+            namespace: options.namespace.clone(),
+            messages: options.messages.is_some(),
+            ..tidegate_engine::Host::passive(client::entropy()?)
+        };
+        let mut host = Self {
+            scheduler: Scheduler::new(engine),
+            dispatch: RefCell::new(Dispatch::new(runner, &store, options.clone())?),
+            store,
+            progress,
+            options,
+            wake_pipe,
+            identity,
+            signalled,
+            inputs: Vec::new(),
+            continuous: false,
+            working: false,
+            failed_turns: 0,
+            last_tick: Instant::default(),
+            next_tick: Instant::default(),
+        };
+        // We hold the lock and the runner has cleared up, so the last host's commands are dead.
+        host.command(Command::Reclaim)?;
+        Ok(host)
+    }
+
+    /// Queues a command for the first turn, in which all take effect before any job starts.
+    pub fn command(&mut self, command: Command) -> Result<(), Error> {
+        self.inputs.push(Envelope::new(client::request(command, None)?.into(), now()));
+        Ok(())
+    }
+
+    pub fn apply(&mut self, project: &Project, open_periods: bool) -> Result<(), Error> {
+        let manifest = block_on(tidegate_engine::upload(&self.store, project))?;
+        self.command(Command::Apply { manifest, open_periods })
+    }
+
+    /// The state, as this host sees it.
+    pub fn reader(&self) -> Result<Reader, Error> {
+        let stored = || block_on(Reader::open(&self.store, &self.options.namespace, false, now()));
+        Ok(self.scheduler.reader().map_or_else(stored, Ok)?)
+    }
+
+    /// Carries out the queued commands, and starts nothing.
+    pub fn apply_commands(&mut self) -> Result<(), Error> {
+        while !self.inputs.is_empty() {
+            self.turn()?;
+        }
+        Ok(())
+    }
+
+    pub fn set_releases(&mut self, releases: Releases) {
+        self.continuous = releases == Releases::All;
+        self.scheduler.set_releases(releases);
+    }
+
+    /// Works until a signal comes, `until` has passed, or a host that is not continuous can do no
+    /// more. True for a signal.
+    pub fn work(&mut self, until: Option<Instant>) -> Result<bool, Error> {
+        loop {
+            if self.signalled.swap(false, Ordering::Relaxed) {
+                return Ok(true);
+            }
+            self.step()?;
+            let busy = self.working || !self.is_idle() || self.next_tick <= now();
+            if !(self.continuous || busy) || until.is_some_and(|until| until <= now()) {
+                return Ok(false);
+            }
+            self.sleep(until.map_or(self.next_tick, |until| until.min(self.next_tick)));
+        }
+    }
+
+    /// Opens periods and runs their jobs until a signal comes.
+    pub fn serve(&mut self) -> Result<(), Error> {
+        self.set_releases(Releases::All);
+        // Upkeep follows the first turn, so that a `serve` that is restarted often does it too.
+        let mut upkeep_at = now();
+        while !self.work(Some(upkeep_at))? {
+            upkeep_at = now() + drift::CHECK_EVERY;
+            self.check_drift();
+            if let Ok(reader) = self.reader() {
+                self.tidy(reader.project().settings.retention);
+            }
+        }
+        Ok(())
+    }
+
+    /// Starts nothing more, gives running jobs `grace` to finish, and hands back the rest. Each
+    /// further signal skips a wait.
+    pub fn wind_down(&mut self, grace: Millis) -> Result<(), Error> {
+        self.set_releases(Releases::None);
+        let (mut stop_at, mut stop_grace) = (now() + grace, STOP_GRACE);
+        while !self.is_idle() {
+            if self.signalled.swap(false, Ordering::Relaxed) {
+                stop_grace = if stop_at <= now() { Duration::ZERO } else { stop_grace };
+                stop_at = now();
+            }
+            let stopping = stop_at <= now();
+            if stopping {
+                self.dispatch.get_mut().hand_back_all(&self.store, stop_grace);
+            }
+            self.sleep(if stopping { now() + TICK_EVERY } else { stop_at });
+            self.step()?;
+        }
+        Ok(())
+    }
+
+    pub fn running(&self) -> usize {
+        self.dispatch.borrow().runner.running().len()
+    }
+
+    fn is_idle(&self) -> bool {
+        self.running() == 0 && self.inputs.is_empty()
+    }
+
+    /// Ends the host if its folder is gone. Its open files would go on working, but other commands
+    /// would not see them, and a second host could start.
+    fn check_folder(&mut self) -> Result<(), Error> {
+        if self.options.folder.identity() == self.identity {
+            return Ok(());
+        }
+        let dispatch = self.dispatch.get_mut();
+        // With any grace at all, a launched job has time to stop its remote run.
+        dispatch.hand_back_all(&self.store, Duration::from_millis(1));
+        while dispatch.runner.running().len() > 0 {
+            dispatch.runner.wait(None, None);
+        }
+        Err(Error::FolderRemoved(self.options.folder.path().into()))
+    }
+
+    /// Takes a turn if there is a reason to.
+    fn step(&mut self) -> Result<(), Error> {
+        self.check_folder()?;
+        let at = now();
+        // A clock that was set back must not put the tick off.
+        if self.next_tick <= at || at < self.last_tick {
+            self.last_tick = at;
+            if !self.inputs.iter().any(|queued| queued.input == Input::Tick) {
+                self.inputs.push(Envelope::new(Input::Tick, at));
+            }
+        }
+        let was_woken = self.wake_pipe.as_ref().is_none_or(WakePipe::was_woken);
+        if was_woken || !self.inputs.is_empty() || self.failed_turns > 0 {
+            self.turn()?;
+        }
+        Ok(())
+    }
+
+    fn sleep(&mut self, until: Instant) {
+        let runner = &mut self.dispatch.get_mut().runner;
+        let redraws = self.progress.draw(runner.running());
+        let longest = match self.failed_turns {
+            0 if !self.inputs.is_empty() => Millis::ZERO,
+            0 if self.wake_pipe.is_some() && !redraws => CHECK_FOLDER_EVERY,
+            _ => POLL_EVERY,
+        };
+        let limit = if self.failed_turns > 0 { longest } else { longest.min(until - now()) };
+        let finished = runner.wait(Some(limit.to_std()), self.wake_pipe.as_ref().map(AsFd::as_fd));
+        self.inputs
+            .extend(finished.into_iter().map(|each| Envelope::new(each.report.into(), now())));
+    }
+
+    fn turn(&mut self) -> Result<(), Error> {
+        let lock = self.options.folder.lock_writer();
+        let outbox = HostOutbox { dispatch: &self.dispatch, store: &self.store };
+        let turn = block_on(self.scheduler.turn(&self.store, &outbox, &self.inputs, now()));
+        drop(lock);
+        match turn {
+            Ok(turn) => self.after_turn(turn),
+            // The inputs stay queued, so results wait out a full disk.
+            Err(error @ (StateError::Moved | StateError::Store(_)))
+                if self.continuous || self.failed_turns < MAX_FAILED_TURNS =>
+            {
+                self.failed_turns += 1;
+                self.progress.warn(&format!("{error}; trying again"));
+                Ok(())
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn after_turn(&mut self, turn: Turn) -> Result<(), Error> {
+        let dispatch = self.dispatch.get_mut();
+        let sent = std::mem::take(&mut dispatch.sent);
+        self.inputs.clear();
+        self.inputs.extend(dispatch.answers.drain(..).map(|it| Envelope::new(it.into(), now())));
+        (self.working, self.failed_turns) = (turn.working, 0);
+        // A deadline that the last tick did not clear must not cause a busy loop.
+        let unmet =
+            |deadline| if deadline <= self.last_tick { now() + POLL_EVERY } else { deadline };
+        let regular = self.last_tick + TICK_EVERY;
+        self.next_tick = turn.next_deadline.map_or(regular, unmet).min(regular);
+        self.progress.turn_ended(&turn, &sent, || self.scheduler.reader());
+        match turn.replies.into_iter().find(|reply| !reply.accepted) {
+            Some(refusal) => Err(Error::Refused(refusal.message)),
+            None => Ok(()),
+        }
+    }
+
+    /// What a stack's drift function does.
+    fn check_drift(&mut self) {
+        let outbox = HostOutbox { dispatch: &self.dispatch, store: &self.store };
+        let checked = block_on(drift::check(&self.store, &outbox, &self.options.namespace, now()));
+        let troubles = checked.map_or_else(|error| vec![error.to_string()], |it| it.troubles);
+        let sent = std::mem::take(&mut self.dispatch.get_mut().sent);
+        self.progress.turn_ended(&Turn { troubles, ..Turn::default() }, &sent, || None);
+    }
+
+    /// Deletes expired rows and old logs. A failure is only a warning.
+    pub fn tidy(&mut self, retention: Millis) {
+        if let Err(error) = self.options.folder.tidy(&self.store, retention.to_std()) {
+            self.progress.warn(&error.to_string());
+        }
+    }
+}
+
+/// Waits for a `run`, which will end, but not for a `serve`.
+fn lock_folder(options: &Options, progress: &mut impl Progress) -> Result<HostLock, Error> {
+    let folder = options.folder.path();
+    let started = std::time::Instant::now();
+    let mut reported = false;
+    loop {
+        match options.folder.try_lock_host(options.command)? {
+            Ok(lock) => return Ok(lock),
+            Err(_) if started.elapsed() < QUIET_WAIT => {}
+            Err(Some(holder)) if holder.command == "serve" => {
+                return Err(Error::AlreadyServed { pid: holder.pid, folder: folder.into() });
+            }
+            Err(Some(holder)) if !reported => {
+                reported = true;
+                progress.waiting_for(&holder, folder);
+            }
+            Err(_) => {}
+        }
+        std::thread::sleep(Duration::from_millis(if reported { 100 } else { 5 }));
+    }
+}

@@ -1,0 +1,139 @@
+//! Calls to the stack's lease function: claiming an attempt, renewing its lease, fetching its inputs.
+
+use std::{sync::Mutex, time::Duration};
+
+use tidegate_aws::random_id;
+use tidegate_engine::lease::{LeaseReply, LeaseRequest};
+use tidegate_local::runner::STOP_GRACE;
+use tidegate_model::{Millis, Release};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+
+use super::{Event, Shared};
+use crate::client::machine_name;
+
+const CLAIM_TRIES: u32 = 6;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LeaseError {
+    /// The attempt must not run here, and asking again will not change that.
+    #[error("{0}")]
+    Refused(String),
+    #[error(transparent)]
+    Aws(#[from] tidegate_aws::Error),
+    #[error("the stack's lease function is too old for this worker; upgrade the stack")]
+    WrongReply,
+}
+
+pub struct Lease<'a> {
+    shared: &'a Shared,
+    request: LeaseRequest,
+    grant: Mutex<Grant>,
+}
+
+#[derive(Clone)]
+struct Grant {
+    proof: String,
+    /// Before the request was sent, so our view of the lease never outlasts the stack's.
+    from: Instant,
+    length: Duration,
+}
+
+impl Grant {
+    fn stop_grace(&self) -> Duration {
+        STOP_GRACE.min(self.length / 8)
+    }
+
+    /// The last moment to begin stopping the job, for it to be dead well before the lease ends.
+    fn safe_until(&self) -> Instant {
+        self.from + self.length - self.stop_grace() * 2
+    }
+}
+
+impl<'a> Lease<'a> {
+    pub(super) async fn claim(shared: &'a Shared, token: &str) -> Result<Self, LeaseError> {
+        let holder = format!("{}/{}/{}", machine_name(), std::process::id(), random_id()?);
+        let request = LeaseRequest::new(token, holder);
+        let mut tries = 1;
+        loop {
+            let may_retry = tries < CLAIM_TRIES;
+            match ask(shared, &request).await {
+                // A grant that took this long to come leaves no time to renew it.
+                Ok(grant) if grant.from.elapsed() > grant.length / 2 && may_retry => {}
+                Ok(grant) if Instant::now() >= grant.safe_until() => {
+                    return Err(LeaseError::Refused("the lease ran out before it arrived".into()));
+                }
+                Ok(grant) => return Ok(Self { shared, request, grant: Mutex::new(grant) }),
+                Err(LeaseError::Aws(_)) if may_retry => {
+                    sleep(Duration::from_millis(50 << tries)).await
+                }
+                Err(error) => return Err(error),
+            }
+            tries += 1;
+        }
+    }
+
+    fn grant(&self) -> std::sync::MutexGuard<'_, Grant> {
+        self.grant.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
+
+    pub fn proof(&self) -> String {
+        self.grant().proof.clone()
+    }
+
+    /// How long the job may take to stop once [`Self::renew_until_lost`] has returned.
+    pub fn stop_grace(&self) -> Duration {
+        self.grant().stop_grace()
+    }
+
+    /// Renews for as long as it can, and then says why the job must stop.
+    pub async fn renew_until_lost(&self) -> String {
+        loop {
+            let grant = self.grant().clone();
+            sleep_until(grant.from + grant.length / 3).await;
+            match timeout_at(grant.safe_until(), self.renew(grant.length)).await {
+                Ok(Ok(renewed)) => *self.grant() = renewed,
+                Ok(Err(reason)) => return reason,
+                Err(_) => return "the worker could not renew its lease in time".into(),
+            }
+        }
+    }
+
+    /// Fails only with the reason for a refusal.
+    async fn renew(&self, length: Duration) -> Result<Grant, String> {
+        loop {
+            match ask(self.shared, &self.request).await {
+                Ok(grant) => return Ok(grant),
+                Err(LeaseError::Refused(reason)) => return Err(reason),
+                Err(error) => self
+                    .shared
+                    .notify(Event::Retrying(&format_args!("cannot renew a lease: {error}"))),
+            }
+            sleep(length / 30).await;
+        }
+    }
+}
+
+async fn ask(shared: &Shared, request: &LeaseRequest) -> Result<Grant, LeaseError> {
+    let from = Instant::now();
+    match shared.stack.lease(request).await? {
+        LeaseReply::Granted { proof, lease_ms } => {
+            Ok(Grant { proof, from, length: Millis(lease_ms).to_std() })
+        }
+        LeaseReply::Refused { reason } => Err(LeaseError::Refused(reason)),
+        LeaseReply::Inputs(_) => Err(LeaseError::WrongReply),
+    }
+}
+
+/// Adds the inputs that were too many for the job's message. They come in pages.
+pub(super) async fn fetch_inputs(shared: &Shared, release: &mut Release) -> Result<(), LeaseError> {
+    for page in 0..release.input_pages.take().unwrap_or(0) {
+        let request =
+            LeaseRequest { input_page: Some(page), ..LeaseRequest::new(&release.token, "") };
+        match shared.stack.lease(&request).await? {
+            LeaseReply::Inputs(inputs) => release.inputs.extend(inputs),
+            LeaseReply::Refused { reason } => return Err(LeaseError::Refused(reason)),
+            LeaseReply::Granted { .. } => return Err(LeaseError::WrongReply),
+        }
+    }
+    Ok(())
+}

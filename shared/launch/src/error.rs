@@ -1,0 +1,19 @@
+//! Why the launcher could not handle a message. A job's own failure is a report, not an error.
+
+use tidegate_engine::ports::StoreError;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Record(#[from] tidegate_engine::Error),
+    #[error(transparent)]
+    Transport(#[from] tidegate_aws::Error),
+    #[error("{0} is not a launched job")]
+    NotLaunched(String),
+    #[error("cannot stop {job}, so it may still be running: {why}")]
+    CannotStop { job: String, why: String },
+    #[error("cannot get random bytes: {0}")]
+    Random(#[from] getrandom::Error),
+}
