@@ -1,4 +1,6 @@
-//! Which periods `--period`, `--from` and `--to` mean.
+//! Which periods `--period`, `--from` and `--to` mean, in every command.
+//!
+//! `--to P` includes all that `--period P` takes, such as the whole week that a Monday names.
 
 use std::cmp::Reverse;
 
@@ -18,7 +20,7 @@ pub struct Span {
     /// Every period from this one
     #[arg(long, value_name = "P", requires = "to")]
     pub from: Option<String>,
-    /// Up to the end of this day, month or time
+    /// Up to and including this day, month or period
     #[arg(long, value_name = "P", requires = "from")]
     pub to: Option<String>,
 }
@@ -49,17 +51,31 @@ impl Span {
             (Some(from), to) => typed(pipelines, from, to.as_ref().unwrap_or(from), now)?,
             (None, _) => latest(pipelines, now)?,
         };
-        let mut runs = choose(&asked, |period, stretch| period.end <= stretch.end)?;
-        if runs.is_empty() {
-            runs = choose(&asked, |_, _| true)?;
-        }
-        if runs.is_empty() {
-            let hint = asked.first().map(|first| first.nearest()).unwrap_or_default();
-            bail!("no period starts in that span{hint}");
+        let mut runs = Vec::new();
+        for (pipeline, calendar, taken) in select(&asked)? {
+            let periods = calendar.overlapping(taken.start, taken.end).take(MAX_PERIODS + 1);
+            runs.extend(periods.map(|period| RunId::new(&pipeline.name, period.start)));
+            if runs.len() > MAX_PERIODS {
+                bail!(
+                    "that is over the limit of {MAX_PERIODS} periods; `tidegate backfill` has none"
+                );
+            }
         }
         runs.sort_by_key(|run| run.start);
         Ok(runs)
     }
+}
+
+/// From the start of the first period that `--from` and `--to` take of one pipeline, to the end of
+/// the last.
+pub fn bounds(
+    pipeline: &Pipeline,
+    calendar: &Calendar,
+    from: &str,
+    to: &str,
+    now: Instant,
+) -> Result<Period> {
+    Ok(select(&typed(&[(pipeline, calendar)], from, to, now)?)?[0].2)
 }
 
 fn typed<'a>(
@@ -68,15 +84,23 @@ fn typed<'a>(
     to: &str,
     now: Instant,
 ) -> Result<Vec<Asked<'a>>> {
-    let read = |&(pipeline, calendar): &(&'a Pipeline, &'a Calendar)| {
-        let (first, last) = (calendar.parse_span(from, now)?, calendar.parse_span(to, now)?);
-        if last.0 < first.0 && last.1 <= first.0 {
-            bail!("--to {to} is before --from {from}");
-        }
-        // A time that starts no period of this pipeline is only an instant, and takes none.
-        Ok(Asked { pipeline, calendar, stretch: Period { start: first.0, end: last.1 } })
+    // A time that starts no period of a pipeline is only an instant, and takes none.
+    let read = |text: &str| -> Result<Vec<Asked<'a>>> {
+        let read_one = |&(pipeline, calendar): &(&'a Pipeline, &'a Calendar)| {
+            let (start, end) = calendar.parse_span(text, now)?;
+            Ok(Asked { pipeline, calendar, stretch: Period { start, end } })
+        };
+        pipelines.iter().map(read_one).collect()
     };
-    pipelines.iter().map(read).collect()
+    let mut asked = read(from)?;
+    let last = read(to)?;
+    for ((asked, last), taken) in asked.iter_mut().zip(&last).zip(taken(&last)) {
+        if last.stretch.start < asked.stretch.start && last.stretch.end <= asked.stretch.start {
+            bail!("--to {to} is before --from {from}, so no period lies between them");
+        }
+        asked.stretch.end = last.stretch.end.max(taken.unwrap_or(last.stretch).end);
+    }
+    Ok(asked)
 }
 
 /// Of equally slow pipelines the one that is furthest behind leads, so that none runs too early.
@@ -99,23 +123,23 @@ fn latest<'a>(pipelines: &[(&'a Pipeline, &'a Calendar)], now: Instant) -> Resul
     Ok(pipelines.iter().map(opened).map(follow).collect())
 }
 
-/// Of the periods that start in each stretch, those that `fit` it.
-fn choose(asked: &[Asked], fit: impl Fn(Period, Period) -> bool) -> Result<Vec<RunId>> {
-    let mut runs = Vec::new();
-    for each in asked {
-        let Period { start, end } = each.stretch;
-        let start = start.max(each.pipeline.since.unwrap_or(start));
-        let periods = each.calendar.overlapping(start, end);
-        let periods =
-            periods.filter(|it| (start..end).contains(&it.start) && fit(*it, each.stretch));
-        runs.extend(
-            periods.take(MAX_PERIODS + 1).map(|it| RunId::new(&each.pipeline.name, it.start)),
-        );
-        if runs.len() > MAX_PERIODS {
-            bail!("that is over the limit of {MAX_PERIODS} periods; `tidegate backfill` has none");
-        }
+/// The time that each pipeline's periods cover: those wholly within its stretch, or, if no pipeline
+/// has any, the one that starts there.
+fn taken(asked: &[Asked]) -> Vec<Option<Period>> {
+    let has_whole = asked.iter().any(|each| each.whole_periods().is_some());
+    asked.iter().map(if has_whole { Asked::whole_periods } else { Asked::first_period }).collect()
+}
+
+/// The pipelines of which any period is taken. Never empty.
+fn select<'a>(asked: &[Asked<'a>]) -> Result<Vec<(&'a Pipeline, &'a Calendar, Period)>> {
+    let each = asked.iter().zip(taken(asked));
+    let selected: Vec<_> =
+        each.filter_map(|(asked, taken)| Some((asked.pipeline, asked.calendar, taken?))).collect();
+    if selected.is_empty() {
+        let hint = asked.first().map(Asked::nearest).unwrap_or_default();
+        bail!("no period starts in that span{hint}");
     }
-    Ok(runs)
+    Ok(selected)
 }
 
 impl Asked<'_> {
@@ -123,9 +147,22 @@ impl Asked<'_> {
         self.pipeline.since.is_none_or(|since| since <= period.start)
     }
 
+    fn start(&self) -> Instant {
+        self.stretch.start.max(self.pipeline.since.unwrap_or(self.stretch.start))
+    }
+
+    fn first_period(&self) -> Option<Period> {
+        let wanted = self.start()..self.stretch.end;
+        self.calendar.overlapping(wanted.start, wanted.end).find(|it| wanted.contains(&it.start))
+    }
+
+    fn whole_periods(&self) -> Option<Period> {
+        let first = self.first_period().filter(|first| first.end <= self.stretch.end)?;
+        Some(Period { end: self.calendar.last_ended_by(self.stretch.end).end, ..first })
+    }
+
     fn nearest(&self) -> String {
-        let at = self.stretch.start.max(self.pipeline.since.unwrap_or(self.stretch.start));
-        let period = self.calendar.name(self.calendar.first_ending_after(at));
+        let period = self.calendar.name(self.calendar.first_ending_after(self.start()));
         format!("; the nearest of {} is {period}", self.pipeline.name)
     }
 }

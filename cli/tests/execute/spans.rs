@@ -1,4 +1,4 @@
-//! Which periods `run` takes.
+//! Which periods `run`, `simulate` and `backfill` take.
 
 use crate::*;
 
@@ -41,6 +41,39 @@ fn with_none_within_it_takes_those_that_start_there() {
         .run(&["run", ".", "--period", "2026-06-02"])
         .exits(1)
         .says("nearest of m is 2026-06-01");
+}
+
+#[test]
+fn every_command_includes_the_period_that_ends_a_span() {
+    for (schedule, from, to, first, last) in [
+        ("weekly", "2026-06-01", "2026-06-15", "2026-06-01", "2026-06-15"),
+        ("weekly", "2026-06-02", "2026-06-18", "2026-06-08", "2026-06-08"),
+        ("weekly", "2026-06", "2026-06", "2026-06-01", "2026-06-22"),
+        ("monthly", "2026-03-01", "2026-05-01", "2026-03-01", "2026-05-01"),
+        ("quarterly", "2025-10", "2026-04", "2025-10-01", "2026-04-01"),
+        ("'30 6 * * *'", "2026-06-01", "2026-06-03", "2026-06-01T06:30", "2026-06-03T06:30"),
+        ("daily\nweekdays: mon-fri", "2026-06-06", "2026-06-14", "2026-06-08", "2026-06-12"),
+    ] {
+        let sandbox = pipelines(&[("p", schedule)]);
+        let span = ["--from", from, "--to", to];
+        let [periods] = taken(&sandbox, &span, ["p"]);
+        let ends = [&periods[0], &periods[periods.len() - 1]];
+        assert!(ends[0].starts_with(first) && ends[1].starts_with(last), "{schedule}: {periods:?}");
+        let simulated = sandbox.json(&[&["simulate", "."], &span[..]].concat()).to_string();
+        assert!(periods.iter().all(|period| simulated.contains(period)), "{simulated}");
+        let backfill = sandbox.run(&[&["backfill", "start", "p"], &span[..]].concat()).success();
+        backfill.says(&match ends {
+            [first, last] if first == last => format!("covers {first}"),
+            [first, last] => format!("covers {first} to {last}"),
+        });
+    }
+}
+
+#[test]
+fn a_date_that_ends_a_span_is_only_a_day_where_any_pipeline_has_days() {
+    let sandbox = pipelines(&[("d", "daily"), ("w", "weekly")]);
+    let [days, weeks] = taken(&sandbox, &["--from", DAY, "--to", "2026-06-15"], ["d", "w"]);
+    assert_eq!((days.len(), weeks), (15, vec![DAY.to_owned(), "2026-06-08".into()]));
 }
 
 #[test]

@@ -1,15 +1,16 @@
-//! `tidegate backfill`
+//! `tidegate backfill`: starts, lists, pauses, resumes and cancels backfills.
 
 use anyhow::{Context, Result, anyhow};
 use clap::{Subcommand, ValueEnum};
 use serde_json::json;
-use tidegate_engine::{BackfillMode, BackfillSpec, Command as Order, view::starts_within};
-use tidegate_model::{Calendar, Instant, Name};
+use tidegate_engine::{BackfillMode, BackfillSpec, Command as Order};
+use tidegate_model::{Name, Period};
 
 use super::Common;
 use crate::{
     backend::{Target, select},
     output::{Exit, Output, table},
+    span,
     words::backfill_line,
 };
 
@@ -89,7 +90,11 @@ fn start(args: &Start, output: Output) -> Result<Exit> {
     let reader = backend.applied_reader()?;
     let pipeline = select::pipeline(&reader, &args.pipeline)?;
     let calendar = reader.calendar(&pipeline).map_err(|unknown| anyhow!(unknown))?;
-    let (from, to) = span(calendar, args, reader.now())?;
+    let definition = reader.project().pipeline(&pipeline).with_context(|| {
+        format!("{pipeline} is retired; apply a project that has it before a backfill")
+    })?;
+    let Period { start: from, end: to } =
+        span::bounds(definition, calendar, &args.from, &args.to, reader.now())?;
     let name = args
         .name
         .clone()
@@ -108,24 +113,10 @@ fn start(args: &Start, output: Output) -> Result<Exit> {
         format!(
             "{}Progress: {}",
             done.describe("`tidegate serve`"),
-            backend.aim("tidegate backfill list")
+            backend.with_target_flags("tidegate backfill list")
         )
     })?;
     Ok(Exit::Done)
-}
-
-fn span(calendar: &Calendar, args: &Start, now: Instant) -> Result<(Instant, Instant)> {
-    let (from, mut to) =
-        (calendar.parse_span(&args.from, now)?.0, calendar.parse_span(&args.to, now)?.1);
-    // A week is named by its Monday, and `--to` that name includes all of it.
-    if let Ok(last) = calendar.parse_period(&args.to, now) {
-        to = to.max(last.end);
-    }
-    let (first, last) =
-        (from < to).then(|| starts_within(calendar, from, to)).flatten().with_context(|| {
-            format!("no period of {} starts from {} to {}", args.pipeline, args.from, args.to)
-        })?;
-    Ok((first.start, last.end))
 }
 
 fn list(target: &Target, output: Output) -> Result<Exit> {
