@@ -1,3 +1,5 @@
+//! What `run` warns of.
+
 use crate::common::Sandbox;
 
 #[test]

@@ -1,3 +1,5 @@
+//! `tidegate exec`.
+
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 

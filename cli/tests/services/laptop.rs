@@ -1,3 +1,5 @@
+//! Launched jobs and rehearsals under `run` and `serve`.
+
 use std::{sync::mpsc, thread, time::Duration};
 
 use tiny_http::{Response, Server};

@@ -1,3 +1,5 @@
+//! `tidegate policy`.
+
 use serde_json::{Value, json};
 
 use crate::common::{Sandbox, repository};

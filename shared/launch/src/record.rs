@@ -101,7 +101,9 @@ impl<'a, S: Store> Record<'a, S> {
             return Ok(true);
         }
         // A write that was refused or had no reply may be ours all the same.
-        (self.stage, self.version) = read(self.store, &self.key).await?.unzip();
+        let (stored, version) = read(self.store, &self.key).await?.unzip();
+        self.stage = stored;
+        self.version = version;
         match commit {
             _ if self.stage.as_ref() == Some(&stage) => Ok(true),
             Commit::Unknown(error) => Err(error.into()),

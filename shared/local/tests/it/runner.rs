@@ -1,3 +1,5 @@
+//! The job runner, with real processes.
+
 use std::{
     fs,
     process::Command,

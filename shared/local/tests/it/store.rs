@@ -1,3 +1,5 @@
+//! The SQLite store and the state folder.
+
 use std::{fs, thread};
 
 use futures::executor::block_on;
