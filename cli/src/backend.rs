@@ -16,15 +16,17 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use tidegate_aws::Stack;
-use tidegate_engine::Reader;
-pub use tidegate_host::client::entropy;
 use tidegate_host::client::variable;
+use tidegate_insight::Reader;
 use tidegate_local::{SqliteStore, StateFolder, now};
 use tidegate_model::{Name, limits::DEFAULT_NAMESPACE, name};
 use tokio::runtime::Runtime;
 
-pub use self::{store::AnyStore, target_flags::TargetFlags};
 use crate::output::{note, printable};
+
+pub use tidegate_host::client::entropy;
+
+pub use self::{store::AnyStore, target_flags::TargetFlags};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const DEFAULT_STATE: &str = ".tidegate";
@@ -128,7 +130,7 @@ impl Backend {
     }
 
     /// A command to suggest, with the flags that make it reach this state.
-    pub fn with_target_flags(&self, command: &str) -> String {
+    pub fn with_flags(&self, command: &str) -> String {
         let flags = match &self.location {
             Location::Stack { name, .. } => TargetFlags::new(Some(name), None, &self.namespace),
             Location::Embedded { folder, .. } => {

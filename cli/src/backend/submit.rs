@@ -1,9 +1,12 @@
 //! Submits commands and events to the scheduler of a stack or a state folder.
 
 use anyhow::{Context, Result, bail};
-use tidegate_engine::{Command, FORMAT_VERSION, Input, Reply, Request, Turn, view};
+use tidegate_engine::{Command, Input, Request};
 use tidegate_host::client::{self, ANSWER_TIMEOUT};
+use tidegate_insight::view;
 use tidegate_model::{Report, limits::DEFAULT_NAMESPACE};
+use tidegate_runtime::Turn;
+use tidegate_store::{FORMAT_VERSION, Reply};
 
 use super::Backend;
 use crate::output::note;

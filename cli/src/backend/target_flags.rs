@@ -2,13 +2,16 @@
 
 use std::path::Path;
 
-use tidegate_host::client::variable;
 use tidegate_model::limits::DEFAULT_NAMESPACE;
 
 use super::DEFAULT_STATE;
 
 #[derive(Clone, Default)]
 pub struct TargetFlags(String);
+
+pub(super) fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
 
 impl TargetFlags {
     pub(super) fn new(stack: Option<&str>, state: Option<&Path>, namespace: &str) -> Self {

@@ -49,14 +49,14 @@ impl Error {
     }
 }
 
-impl From<Error> for tidegate_engine::ports::StoreError {
+impl From<Error> for tidegate_store::StoreError {
     fn from(error: Error) -> Self {
         Self(error.message)
     }
 }
 
-impl From<tidegate_engine::ports::StoreError> for Error {
-    fn from(error: tidegate_engine::ports::StoreError) -> Self {
+impl From<tidegate_store::StoreError> for Error {
+    fn from(error: tidegate_store::StoreError) -> Self {
         Self::new(error.0)
     }
 }

@@ -7,8 +7,8 @@ use std::{
 
 use futures::future::join_all;
 use serde_json::json;
-use tidegate_engine::ports::{Outbox, Outgoing};
 use tidegate_model::message::Work;
+use tidegate_store::{Outbox, Outgoing, SendError};
 
 use crate::{
     Error, Stack,
@@ -99,7 +99,7 @@ fn encode(message: &Outgoing, fifo: bool) -> Result<SqsMessage, Error> {
 
 impl Outbox for StackOutbox {
     /// Order holds within each destination; between two there is none to keep.
-    async fn send(&self, messages: &[Outgoing]) -> Vec<Result<(), String>> {
+    async fn send(&self, messages: &[Outgoing]) -> Vec<Result<(), SendError>> {
         let mut groups = BTreeMap::<_, Vec<usize>>::new();
         for (at, message) in messages.iter().enumerate() {
             groups.entry(self.destination(message)).or_default().push(at);

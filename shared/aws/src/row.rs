@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use aws_sdk_dynamodb::{primitives::Blob, types::AttributeValue};
-use tidegate_engine::ports::{Item, Key, Scan};
 use tidegate_model::Instant;
+use tidegate_store::{Item, Key, Scan};
 
 use crate::Error;
 

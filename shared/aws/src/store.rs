@@ -12,9 +12,7 @@ use aws_sdk_dynamodb::{
     },
 };
 use futures::{StreamExt, TryStreamExt, stream};
-use tidegate_engine::ports::{
-    Capacity, Commit, Item, Key, Scan, Store, StoreError, Transaction, Write,
-};
+use tidegate_store::{Capacity, Commit, Item, Key, Scan, Store, StoreError, Transaction, Write};
 
 use crate::{
     Error,

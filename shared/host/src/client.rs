@@ -4,13 +4,12 @@ use std::time::{Duration, Instant};
 
 use futures::executor::block_on;
 use tidegate_aws::{Stack, random_id};
-use tidegate_engine::{
-    Command, Envelope, Error as StateError, Host, Input, Reply, Request, Scheduler, Turn,
-    ports::{Outbox, Outgoing, Store},
-    view,
-};
+use tidegate_engine::{Command, Envelope, Host, Input, Request};
+use tidegate_insight::view;
 use tidegate_local::{StateFolder, now};
 use tidegate_model::Name;
+use tidegate_runtime::{Scheduler, Turn};
+use tidegate_store::{Error as StateError, Outbox, Outgoing, Reply, SendError, Store};
 
 use crate::Error;
 
@@ -100,7 +99,7 @@ pub fn take_turn(
 struct NoOutbox;
 
 impl Outbox for NoOutbox {
-    async fn send(&self, messages: &[Outgoing]) -> Vec<Result<(), String>> {
+    async fn send(&self, messages: &[Outgoing]) -> Vec<Result<(), SendError>> {
         vec![Err("left for the next `run` or `serve`".into()); messages.len()]
     }
 }

@@ -2,12 +2,12 @@
 
 use std::{io, path::PathBuf};
 
-use tidegate_engine::ports::StoreError;
+use tidegate_store::StoreError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    State(#[from] tidegate_engine::Error),
+    State(#[from] tidegate_store::Error),
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]

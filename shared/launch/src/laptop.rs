@@ -10,14 +10,15 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use tidegate_engine::ports::Store;
 use tidegate_model::{Instant, Millis, Release, Report, Status, launch::Target, message::Work};
+use tidegate_store::Store;
 use tokio::time::sleep;
 
-pub use crate::record::{request_stop, requested_stops};
 use crate::{
     Context, Error, Hosts, Launcher, Message, Options, Transport, launcher::LISTING_TIME, record,
 };
+
+pub use crate::record::{request_stop, requested_stops};
 
 /// How long a start call may take to name its run once the attempt must stop.
 const START_GRACE: Duration = Duration::from_secs(5);

@@ -8,8 +8,8 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tidegate_engine::ports::Store;
 use tidegate_model::{Instant, Millis, Release, Report, launch::Target, message::Work};
+use tidegate_store::Store;
 
 use crate::{
     Context, Error,

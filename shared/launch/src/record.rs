@@ -6,11 +6,8 @@
 //! back to its attempt. A record that has reached [`Stage::Ended`] never leaves it.
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use tidegate_engine::{
-    codec,
-    ports::{Commit, Item, Key, Scan, Store, Transaction, Write},
-};
 use tidegate_model::{Instant, Millis, Release, Report};
+use tidegate_store::{Commit, Item, Key, Scan, Store, Transaction, Write, codec};
 
 use crate::{
     Error,

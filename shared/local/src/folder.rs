@@ -13,7 +13,7 @@ use std::{
 };
 
 use rustix::fs::{Mode, OFlags};
-use tidegate_engine::ports::StoreError;
+use tidegate_store::StoreError;
 
 use crate::{
     HostLock, LockHolder, SqliteStore, WakePipe, WriterLock,

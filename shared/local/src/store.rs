@@ -6,10 +6,8 @@ use std::{
 };
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Row, params};
-use tidegate_engine::ports::{
-    Capacity, Commit, Item, Key, Scan, Store, StoreError, Transaction, Write,
-};
 use tidegate_model::Instant;
+use tidegate_store::{Capacity, Commit, Item, Key, Scan, Store, StoreError, Transaction, Write};
 
 /// "Tide", which tells our file from another program's database.
 const APPLICATION_ID: i32 = 0x5469_6465;

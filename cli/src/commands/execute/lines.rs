@@ -1,9 +1,9 @@
 //! One line for each thing that happens to an attempt.
 
 use console::{Color, style};
-use tidegate_engine::{AttemptRecord, Outcome};
 use tidegate_local::runner::job_name;
 use tidegate_model::{Alert, Millis, Release, Report, Status};
+use tidegate_store::{AttemptRecord, Outcome};
 
 use crate::{backend::TargetFlags, output::printable};
 
@@ -20,18 +20,10 @@ fn line(word: &str, colour: Color, text: &str) -> String {
     format!("{} {}", style(format!("{word:<9}")).fg(colour), printable(&text.replace('\n', " ")))
 }
 
-/// Adds the time, for processes that run for days.
+/// For processes that run for days.
 pub fn timed(line: &str) -> String {
     let second = tidegate_local::now().whole_second();
     format!("{}  {line}", style(second).dim())
-}
-
-pub fn warning(text: &str) -> String {
-    format!("warning: {}", printable(text))
-}
-
-pub fn winding_down(grace: Millis) -> String {
-    format!("Giving running jobs {grace} to finish; signal again to stop them")
 }
 
 pub fn started(release: &Release) -> String {
@@ -42,6 +34,7 @@ pub fn dropped(release: &Release, reason: &str) -> String {
     line("dropped", Color::Yellow, &format!("{}: {reason}", name(release)))
 }
 
+/// What a worker saw. Whether it counts is for the scheduler to say.
 pub fn reported(release: &Release, report: &Report) -> String {
     let outcome = match report.status {
         Status::Succeeded => Outcome::Succeeded,

@@ -3,10 +3,12 @@
 use std::{collections::HashMap, io::IsTerminal, path::Path, time::Duration};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use tidegate_engine::{Outcome, Reader, RunId, Turn};
 use tidegate_host::local::{Progress, Sent};
+use tidegate_insight::Reader;
 use tidegate_local::{LockHolder, now};
 use tidegate_model::{Millis, Release};
+use tidegate_runtime::Turn;
+use tidegate_store::{Outcome, RunId};
 
 use super::lines;
 use crate::{
@@ -17,6 +19,14 @@ use crate::{
 const MAX_RUNNING_SHOWN: usize = 8;
 const MAX_NAMES_KEPT: usize = 20_000;
 const REPEAT_WARNING_AFTER: Duration = Duration::from_secs(60);
+
+pub fn warning(text: &str) -> String {
+    format!("warning: {}", printable(text))
+}
+
+pub fn winding_down(grace: Millis) -> String {
+    format!("Giving running jobs {grace} to finish; signal again to stop them")
+}
 
 pub struct Printer {
     output: Output,
@@ -108,7 +118,7 @@ impl Progress for Printer {
         };
         if !self.last_warning.as_ref().is_some_and(is_repeat) {
             self.last_warning = Some((text.into(), std::time::Instant::now()));
-            let warn = || note(lines::warning(text));
+            let warn = || note(warning(text));
             self.bar.as_ref().map_or_else(warn, |bar| bar.suspend(warn));
         }
     }
@@ -138,6 +148,6 @@ impl Progress for Printer {
         lines.extend(alerts.map(|alert| lines::alert(alert, &self.target_flags)));
         lines.extend(sent.releases.iter().filter(|_| self.bar.is_none()).map(lines::started));
         self.print(lines);
-        turn.troubles.iter().for_each(|trouble| self.warn(trouble));
+        turn.errors.iter().for_each(|error| self.warn(&error.to_string()));
     }
 }

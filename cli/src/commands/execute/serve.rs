@@ -7,8 +7,7 @@ use tidegate_model::Millis;
 
 use super::{
     host::{Host, HostFlags},
-    lines,
-    progress::Printer,
+    progress::{Printer, winding_down},
 };
 use crate::{
     flags::Slots,
@@ -42,7 +41,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     host.progress.say(&greeting(&host, args.host.embedded.folder().path())?);
     host.serve()?;
     if host.running() > 0 {
-        host.progress.say(&lines::winding_down(args.grace));
+        host.progress.say(&winding_down(args.grace));
     }
     host.wind_down(args.grace)?;
     let summary = serde_json::json!({ "succeeded": host.progress.succeeded });

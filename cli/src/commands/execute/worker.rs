@@ -6,7 +6,10 @@ use anyhow::{Result, bail};
 use tidegate_host::worker::{Event, Worker};
 use tidegate_model::Millis;
 
-use super::lines;
+use super::{
+    lines,
+    progress::{warning, winding_down},
+};
 use crate::{
     backend::{self, DEFAULT_STATE},
     output::{Exit, Output, note},
@@ -42,7 +45,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         output.progress(format_args!("Working for {name}, {} jobs at a time", args.concurrency));
         let deliveries = worker.work(args.concurrency.into()).await;
         if worker.is_busy() {
-            note(lines::winding_down(args.grace));
+            note(winding_down(args.grace));
         }
         let all_reported = worker.wind_down(args.grace).await;
         output.result(&serde_json::json!({ "deliveries": deliveries }), || "Stopped".into())?;
@@ -52,7 +55,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
 
 fn print(output: Output, event: Event) {
     let log = |line: String| output.progress(lines::timed(&line));
-    let warn = |text: String| note(lines::warning(&text));
+    let warn = |text: String| note(warning(&text));
     match event {
         Event::Started(release) => log(lines::started(release)),
         Event::Ended(release, report) => log(lines::reported(release, report)),

@@ -3,8 +3,9 @@
 use anyhow::{Context, Result, anyhow};
 use clap::{Subcommand, ValueEnum};
 use serde_json::json;
-use tidegate_engine::{BackfillMode, BackfillSpec, Command as Order};
+use tidegate_engine::Command as Order;
 use tidegate_model::{Name, Period};
+use tidegate_store::{BackfillMode, BackfillSpec};
 
 use super::Common;
 use crate::{
@@ -113,7 +114,7 @@ fn start(args: &Start, output: Output) -> Result<Exit> {
         format!(
             "{}Progress: {}",
             done.describe("`tidegate serve`"),
-            backend.with_target_flags("tidegate backfill list")
+            backend.with_flags("tidegate backfill list")
         )
     })?;
     Ok(Exit::Done)

@@ -15,7 +15,6 @@ use std::{
 };
 
 use futures::executor::block_on;
-use tidegate_engine::ports::{Outbox, Outgoing};
 use tidegate_launch::laptop::{Control, request_stop, requested_stops, run_to_end};
 use tidegate_local::{
     SqliteStore,
@@ -25,6 +24,7 @@ use tidegate_model::{
     Instant, Release, Report, Status,
     message::{REHEARSED, Work},
 };
+use tidegate_store::{Outbox, Outgoing, SendError};
 
 use super::{Options, Sent};
 use crate::Error;
@@ -168,7 +168,7 @@ impl HostOutbox<'_> {
 }
 
 impl Outbox for HostOutbox<'_> {
-    async fn send(&self, messages: &[Outgoing]) -> Vec<Result<(), String>> {
+    async fn send(&self, messages: &[Outgoing]) -> Vec<Result<(), SendError>> {
         let mut answers = Vec::new();
         for message in messages {
             answers.push(self.send_one(message).await.map_err(|error| error.to_string()));

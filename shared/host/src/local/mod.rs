@@ -19,14 +19,15 @@ use std::{
 
 use futures::executor::block_on;
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
-use tidegate_engine::{
-    Command, Envelope, Error as StateError, Input, Reader, Releases, Scheduler, Turn, drift,
-};
+use tidegate_engine::{Command, Envelope, Input, Releases};
+use tidegate_insight::{Reader, drift};
 use tidegate_local::{
     FolderIdentity, HostLock, LockHolder, SqliteStore, StateFolder, WakePipe, now,
     runner::{Runner, STOP_GRACE},
 };
 use tidegate_model::{Alert, Instant, Millis, Name, Project, Release};
+use tidegate_runtime::{Scheduler, Turn};
+use tidegate_store::Error as StateError;
 
 use self::dispatch::{Dispatch, HostOutbox};
 use crate::{Error, client};
@@ -147,7 +148,7 @@ impl<P: Progress> Host<P> {
     }
 
     pub fn apply(&mut self, project: &Project, open_periods: bool) -> Result<(), Error> {
-        let manifest = block_on(tidegate_engine::upload(&self.store, project))?;
+        let manifest = block_on(tidegate_store::upload(&self.store, project))?;
         self.command(Command::Apply { manifest, open_periods })
     }
 
@@ -317,9 +318,10 @@ impl<P: Progress> Host<P> {
     fn check_drift(&mut self) {
         let outbox = HostOutbox { dispatch: &self.dispatch, store: &self.store };
         let checked = block_on(drift::check(&self.store, &outbox, &self.options.namespace, now()));
-        let troubles = checked.map_or_else(|error| vec![error.to_string()], |it| it.troubles);
+        let errors = checked.map_or_else(|error| vec![error.to_string()], |it| it.errors);
         let sent = std::mem::take(&mut self.dispatch.get_mut().sent);
-        self.progress.turn_ended(&Turn { troubles, ..Turn::default() }, &sent, || None);
+        self.progress.turn_ended(&Turn::default(), &sent, || None);
+        errors.iter().for_each(|error| self.progress.warn(error));
     }
 
     /// Deletes expired rows and old logs. A failure is only a warning.

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 
 use futures::executor::block_on;
-use tidegate_engine::{AttemptRecord, Command, Reader, RunId, Selection, view::JobState};
+use tidegate_engine::{Command, Selection};
+use tidegate_insight::{Reader, view::JobState};
 use tidegate_model::Name;
+use tidegate_store::{AttemptRecord, RunId};
 
 use super::{Host, Progress};
 use crate::Error;

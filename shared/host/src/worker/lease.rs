@@ -3,9 +3,9 @@
 use std::{sync::Mutex, time::Duration};
 
 use tidegate_aws::random_id;
-use tidegate_engine::lease::{LeaseReply, LeaseRequest};
 use tidegate_local::runner::STOP_GRACE;
 use tidegate_model::{Millis, Release};
+use tidegate_runtime::lease::{LeaseReply, LeaseRequest};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::{Event, Shared};

@@ -8,11 +8,11 @@ use std::{
 use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_credential_types::{Credentials, provider::SharedCredentialsProvider};
 use serde_json::{Value, json};
-use tidegate_engine::ports::Store;
 use tidegate_launch::{Context, Hosts, Launcher, Message, Options, Transport};
 use tidegate_local::SqliteStore;
 use tidegate_model::{Instant, Millis, Release, Report, Status, launch::Launch};
 use tidegate_stand_in::{ACCOUNT, ID, StandIn, World};
+use tidegate_store::Store;
 
 pub const TOPIC: &str = "arn:aws:sns:eu-west-1:111122223333:events";
 /// Text that would do harm if it were pasted anywhere.
@@ -266,7 +266,7 @@ impl Rig {
     pub fn traces(&self) -> String {
         let items = self.runtime.block_on(self.launcher.store.dump()).unwrap();
         let stored = items.iter().map(|item| {
-            tidegate_engine::codec::from_json::<Value>(&item.key, &item.value).unwrap().to_string()
+            tidegate_store::codec::from_json::<Value>(&item.key, &item.value).unwrap().to_string()
         });
         stored.chain([self.launcher.transport.traffic.borrow().clone()]).collect()
     }

@@ -3,9 +3,9 @@
 use std::{fs, thread};
 
 use futures::executor::block_on;
-use tidegate_engine::ports::{Commit, Item, Key, Store, Transaction, Write};
 use tidegate_local::{SqliteStore, StateFolder};
 use tidegate_model::Instant;
+use tidegate_store::{Commit, Item, Key, Store, Transaction, Write};
 
 fn item(sort: &str, version: u64, expires_at: Option<i64>) -> Item {
     Item { key: Key::new("p", sort), version, value: vec![1], expires_at: expires_at.map(Instant) }
