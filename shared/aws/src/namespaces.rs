@@ -1,7 +1,7 @@
 //! The namespaces that a stack ticks. They are listed under the empty namespace, which no name is.
 
-use tidegate_engine::ports::{Item, Key, Scan, Store, Write};
 use tidegate_model::limits::DEFAULT_NAMESPACE;
+use tidegate_store::{Item, Key, Scan, Store, Write};
 
 use crate::{DynamoStore, Error};
 

@@ -6,10 +6,8 @@ use std::{
 };
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Row, params};
-use tidegate_engine::ports::{
-    Capacity, Commit, Item, Key, Scan, Store, StoreError, Transaction, Write,
-};
 use tidegate_model::Instant;
+use tidegate_store::{Capacity, Commit, Item, Key, Scan, Store, StoreError, Transaction, Write};
 
 /// "Tide", which tells our file from another program's database.
 const APPLICATION_ID: i32 = 0x5469_6465;
@@ -256,7 +254,9 @@ fn explain(path: &Path, error: &rusqlite::Error) -> StoreError {
         Some(ErrorCode::DatabaseCorrupt) => {
             format!("{path} is damaged; restore a snapshot into a new state folder")
         }
-        Some(ErrorCode::DatabaseBusy) => format!("another process keeps {path} locked"),
+        Some(ErrorCode::DatabaseBusy) => format!(
+            "another process has kept {path} locked for a minute; end that process, and try again"
+        ),
         Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => {
             format!("cannot open {path} for writing; check its permissions and its folder's")
         }
