@@ -14,8 +14,11 @@ PERMISSIVE = {
     "CDLA-Permissive-2.0", "ISC", "MIT", "MIT-0", "Unicode-3.0", "Unicode-DFS-2016",
     "Unlicense", "Zlib",
 }  # fmt: skip
-# A library may use only those before it. The first three are pure.
-LAYERS = ["model", "analysis", "store", "engine", "insight", "runtime", "local", "aws", "launch", "host", "import", "pages"]
+# A library may use only those before it.
+PURE = ["model", "analysis", "store", "engine", "insight", "runtime"]
+LAYERS = [*PURE, "local", "aws", "launch", "host", "import", "pages"]
+# Only the runtime may drive the state machine. Everything else reads, or sends it inputs.
+WRITERS = {"engine", "runtime"}
 NOT_IN_PURE_CRATES = {"tokio", "getrandom", "rusqlite", "reqwest", "rustix"}
 
 Package = dict[str, Any]
@@ -35,6 +38,8 @@ def problems_of(member: Package) -> Iterator[str]:
     files = [*folder.glob("src/**/*.rs"), *folder.glob("tests/**/*.rs"), *folder.glob("examples/**/*.rs")]
     source = "".join(file.read_text() for file in files)
     own = member["name"].removeprefix("tidegate-")
+    if own not in WRITERS and re.search(r"tidegate_engine::(\{[^;]*)?\bSession\b", source):
+        yield f"{member['name']} must not use the engine's Session, which can commit"
     for dependency in member["dependencies"]:
         name = dependency["name"]
         # Such a line may be there only to turn on features.
@@ -43,7 +48,7 @@ def problems_of(member: Package) -> Iterator[str]:
         if own in LAYERS and dependency["kind"] is None:
             if name.removeprefix("tidegate-") in LAYERS[LAYERS.index(own) :]:
                 yield f"{member['name']} must not depend on {name}"
-            if own in LAYERS[:3] and name in NOT_IN_PURE_CRATES:
+            if own in PURE and name in NOT_IN_PURE_CRATES:
                 yield f"{member['name']} is pure, and must not depend on {name}"
 
 
@@ -55,6 +60,8 @@ def main() -> None:
         for package in packages
         if not is_permissive(package["license"] or "none")
     ]
+    libraries = {path.parent.name for path in Path("shared").glob("*/Cargo.toml")}
+    problems += [f"shared/{name} has no place in LAYERS" for name in libraries - set(LAYERS)]
     for package in packages:
         problems += problems_of(package) if package["source"] is None else []
     sys.exit("\n".join(problems) or None)

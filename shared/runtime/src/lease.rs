@@ -80,7 +80,7 @@ impl Leases {
                 None => refuse("its inputs are no longer kept"),
             };
         }
-        let key = signer.lease_key(&token);
+        let key = keys::lease(&signer.output_id(&token));
         let attempt = &token.attempt;
         let wanted = [key.clone(), keys::attempt(&attempt.run, &attempt.job, attempt.number)];
         let mut items = store.get(&wanted).await?.into_iter();

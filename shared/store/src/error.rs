@@ -2,6 +2,7 @@
 
 use crate::{Key, StoreError};
 
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     #[error("cannot reach the stored state: {0}")]

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 use tidegate_model::{Instant, Name};
 
-use crate::{AttemptId, Key, keys};
+use crate::AttemptId;
+
+
 
 const PREFIX: &str = "tg1.";
 const SIGNATURE_BYTES: usize = 16;
@@ -76,10 +78,6 @@ impl Signer {
 
     pub fn output_id(&self, token: &Token) -> String {
         hex::encode(&self.sign("output", token, &[])[..10])
-    }
-
-    pub fn lease_key(&self, token: &Token) -> Key {
-        keys::lease(&self.output_id(token))
     }
 
     /// Shows that its bearer held the attempt's lease until `expires_at`.

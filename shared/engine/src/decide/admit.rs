@@ -1,6 +1,6 @@
 //! Opens missed periods and those of backfills, a few at a time, so that no turn grows large.
 
-use tidegate_model::{Name, Period};
+use tidegate_model::{Name, Period, name};
 use tidegate_store::{
     Attribution, Backfill, BackfillMode, BackfillSpec, BackfillState, Listing, Origin, RunId, State,
 };
@@ -216,8 +216,7 @@ impl Engine {
         let backfills = &self.state.controls().backfills;
         let names = backfills.iter().map(|backfill| backfill.spec.name.as_str());
         let position = backfills.iter().position(|backfill| backfill.spec.name == *name);
-        let position =
-            position.ok_or_else(|| tidegate_model::name::unknown("backfill", name, names))?;
+        let position = position.ok_or_else(|| name::unknown("backfill", name, names))?;
         let backfill = &backfills[position];
         if backfill.is_over() {
             return Err(format!("backfill {name} is over").into());

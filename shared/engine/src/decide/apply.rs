@@ -1,6 +1,6 @@
 //! The commands `apply` and `rollback`, which make a new version of the project active.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use tidegate_analysis::graph::Outline;
 use tidegate_model::{Calendar, Name};
@@ -118,8 +118,7 @@ impl Engine {
     /// pools stay.
     fn retire_what_is_not_in(&mut self, manifest: &Manifest) {
         let old = self.state.project().clone();
-        let kept: std::collections::BTreeSet<&Name> =
-            manifest.pipelines.iter().map(|(name, _)| name).collect();
+        let kept: BTreeSet<&Name> = manifest.pipelines.iter().map(|(name, _)| name).collect();
         for pipeline in old.pipelines.iter().filter(|pipeline| !kept.contains(&pipeline.name)) {
             self.state.pipelines.edit(&pipeline.name, |progress| {
                 progress.cursor = None;

@@ -32,7 +32,7 @@ impl Engine {
         // BI imports must know whether the job finished writing, even if its result is refused as
         // stale.
         let work = match (outcome, report.map(|report| report.status)) {
-            _ if matches!(attempt.phase, Phase::Stopping(_)) => attempt.cut_short,
+            _ if attempt.is_stopping() => attempt.cut_short,
             (Outcome::Stale, Some(Status::Succeeded)) => Some(Outcome::Succeeded),
             (Outcome::Stale, Some(Status::Failed)) => Some(Outcome::Failed),
             // Without `started_at`, the launcher's service never accepted the job, so it wrote
@@ -56,19 +56,14 @@ impl Engine {
     ) {
         let Some(attempt) = self.state.attempts.get(id).cloned() else { return };
         self.free_slots(id);
-        if !matches!(attempt.phase, Phase::Stopping(_)) {
+        if !attempt.is_stopping() {
             self.record_outcome(&attempt, outcome, report);
         }
     }
 
     /// Ends an attempt that may still be running. Its slots stay taken until it has stopped.
     pub(super) fn stop(&mut self, id: &AttemptId, outcome: Outcome) {
-        let Some(attempt) = self
-            .state
-            .attempts
-            .get(id)
-            .filter(|each| !matches!(each.phase, Phase::Stopping(_)))
-            .cloned()
+        let Some(attempt) = self.state.attempts.get(id).filter(|each| !each.is_stopping()).cloned()
         else {
             return;
         };

@@ -45,7 +45,7 @@ impl Engine {
     }
 
     fn recount_from_nothing(&mut self, id: &RunId) {
-        let Some(outline) = self.state.run(id).map(|run| run.outline.clone()) else { return };
+        let Some(outline) = self.state.run_outline(id) else { return };
         for job in
             Graph::of(vec![outline.clone()]).sinks_first().iter().rev().map(|node| JobIx(node.0))
         {

@@ -44,7 +44,7 @@ impl Engine {
             self.end_unstarted(&attempt.id, Outcome::Returned, None);
         } else if lease.is_some_and(|lease| lease.expires_at + LEASE_GRACE * 2 < at) {
             self.end_attempt(&attempt.id, Outcome::Lost, None);
-        } else if matches!(attempt.phase, Phase::Stopping(_)) {
+        } else if attempt.is_stopping() {
             if overdue && lease.is_none() {
                 self.end_attempt(&attempt.id, Outcome::TimedOut, None);
             }
@@ -134,7 +134,7 @@ impl Engine {
             self.state.pipelines.iter().filter_map(|(_, tracked)| tracked.due_at.filter(|_| opens));
         let attempts = self.state.attempts.iter().flat_map(|attempt| {
             let leased = self.state.is_leased(attempt);
-            let stopping = matches!(attempt.phase, Phase::Stopping(_));
+            let stopping = attempt.is_stopping();
             [(!(leased && stopping)).then(|| self.time_limit(attempt)), self.hangs_at(attempt)]
         });
         let undelivered =

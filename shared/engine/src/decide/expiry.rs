@@ -113,8 +113,10 @@ impl Engine {
             && changed_at
                 .is_none_or(|at| at + self.state.project().settings.retention < self.state.now)
             && matches!(listing, None | Some(Listing::Unsuccessful))
-            && entry
-                .readers()
+            && self
+                .state
+                .runs
+                .readers(id)
                 .all(|reader| reader == *id || self.state.pipelines.listing(&reader).is_none())
             && !self.state.holds_back_an_import(id)
     }
@@ -125,7 +127,7 @@ impl Engine {
         let outline = run
             .as_ref()
             .map(|run| &run.outline)
-            .or(self.state.active(&id.pipeline).map(|active| &active.outline))
+            .or(self.state.active_outline(&id.pipeline))
             .cloned();
         for (position, job) in outline.iter().flat_map(|outline| outline.jobs.iter().enumerate()) {
             let attempts = run.as_ref().map_or(0, |run| run.cells()[position].attempts);

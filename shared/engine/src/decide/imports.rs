@@ -147,7 +147,7 @@ impl Engine {
         }
         let runs = std::mem::take(&mut self.agenda.imports);
         for id in &runs {
-            let Some(outline) = self.state.run(id).map(|run| run.outline.clone()) else { continue };
+            let Some(outline) = self.state.run_outline(id) else { continue };
             for &import in outline.imports() {
                 self.change(id, import, |_| {});
                 self.state.requeue(id, import);

@@ -27,7 +27,7 @@ impl Engine {
         withdrawn: bool,
         edit: impl FnOnce(&mut Cell),
     ) {
-        let Some(outline) = self.state.run(id).map(|run| run.outline.clone()) else { return };
+        let Some(outline) = self.state.run_outline(id) else { return };
         let mut shifts = VecDeque::from_iter(self.step(id, job, withdrawn, edit));
         while let Some((input, from, to)) = shifts.pop_front() {
             for &dependant in outline.dependants(input) {

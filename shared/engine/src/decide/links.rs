@@ -82,7 +82,7 @@ impl Engine {
 
     pub(super) fn recount_run(&mut self, id: &RunId) -> Step<()> {
         self.state.load(id)?;
-        let Some(outline) = self.state.run(id).map(|run| run.outline.clone()) else {
+        let Some(outline) = self.state.run_outline(id) else {
             return Ok(());
         };
         for job in outline.job_indexes().filter(|job| !outline.job(*job).links.is_empty()) {
@@ -108,7 +108,7 @@ impl Engine {
     /// The unfinished runs that need `id`. A run that has succeeded is affected only by a withdrawn
     /// success.
     pub(super) fn waiting_readers(&self, id: &RunId) -> Vec<RunId> {
-        let readers = self.state.runs.entry(id).into_iter().flat_map(|entry| entry.readers());
+        let readers = self.state.runs.readers(id);
         readers
             .filter(|reader| {
                 self.state.pipelines.listing(reader).is_some()
@@ -123,9 +123,7 @@ impl Engine {
         changed: &BTreeMap<JobIx, bool>,
     ) -> Step<()> {
         let readers = match changed.values().any(|withdrawn| *withdrawn) {
-            true => {
-                self.state.runs.entry(id).into_iter().flat_map(|entry| entry.readers()).collect()
-            }
+            true => self.state.runs.readers(id).collect(),
             false => self.waiting_readers(id),
         };
         self.state.load_all(&readers).map_err(|halt| self.read_ahead(id, &readers, halt))?;

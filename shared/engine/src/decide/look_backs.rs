@@ -41,7 +41,7 @@ impl Engine {
 
     /// `added` are the jobs that the period did not have until now.
     pub(super) fn redo_look_backs(&mut self, id: &RunId, added: &[JobIx]) {
-        let Some(outline) = self.state.run(id).map(|run| run.outline.clone()) else { return };
+        let Some(outline) = self.state.run_outline(id) else { return };
         if added.is_empty() || !self.state.has(Safeguard::EarlierPeriod) {
             return;
         }

@@ -1,7 +1,7 @@
 //! Opens runs: creates their cells and counters from the active version.
 
 use tidegate_analysis::graph::Outline;
-use tidegate_model::{Instant, Name, Period};
+use tidegate_model::{Instant, Millis, Name, Period};
 use tidegate_store::{Cell, Counter, Listing, Opening, Origin, RunId};
 
 use super::{Engine, declined::Declined};
@@ -54,8 +54,7 @@ impl Engine {
 
     /// A skipped period has opened after all, so jobs whose look-back passed over it are now stale.
     fn fill_gap(&mut self, id: &RunId, last_skipped: &RunId, outline: &Outline) {
-        let readers =
-            self.state.runs.entry(last_skipped).into_iter().flat_map(|entry| entry.readers());
+        let readers = self.state.runs.readers(last_skipped);
         for reader in readers.filter(|it| it.pipeline == id.pipeline).collect::<Vec<_>>() {
             self.state.runs.add_reader(id, &reader);
         }
@@ -122,7 +121,7 @@ impl Engine {
                 links: unmet(job.links.len()),
                 ..Cell::default()
             };
-            cell.settle(job, tidegate_model::Millis::ZERO);
+            cell.settle(job, Millis::ZERO);
             cell
         });
         self.install(id, Run::new(opening, outline.clone(), cells.collect()));

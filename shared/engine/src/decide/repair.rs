@@ -1,5 +1,7 @@
 //! The commands `rerun`, `skip`, `cancel` and `mark-done`.
 
+use std::{collections::BTreeSet, sync::Arc};
+
 use tidegate_analysis::graph::Outline;
 use tidegate_model::{
     JobIx, Name,
@@ -21,12 +23,12 @@ fn select(outline: &Outline, job: Option<&Name>) -> Result<Vec<JobIx>, String> {
 }
 
 impl Engine {
-    fn open_outline(&mut self, id: &RunId) -> Result<std::sync::Arc<Outline>, Declined> {
+    fn open_outline(&mut self, id: &RunId) -> Result<Arc<Outline>, Declined> {
         if !self.state.pipelines.contains(&id.pipeline) {
             return Err(self.state.unknown_pipeline(&id.pipeline).into());
         }
         self.state.load(id)?;
-        let outline = self.state.run(id).map(|run| run.outline.clone());
+        let outline = self.state.run_outline(id);
         Ok(outline.ok_or_else(|| {
             let pipeline = &id.pipeline;
             let period = self.state.period_name(id);
@@ -230,7 +232,7 @@ impl Engine {
 }
 
 fn with_descendants(outline: &Outline, mut jobs: Vec<JobIx>) -> Vec<JobIx> {
-    let mut seen: std::collections::BTreeSet<_> = jobs.iter().copied().collect();
+    let mut seen: BTreeSet<_> = jobs.iter().copied().collect();
     let mut next = 0;
     while let Some(&job) = jobs.get(next) {
         jobs.extend(outline.dependants(job).iter().filter(|dependant| seen.insert(**dependant)));

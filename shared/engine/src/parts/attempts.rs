@@ -10,6 +10,9 @@ use tidegate_store::{Attempt, AttemptId, LivePage, Phase, RunId, codec, keys};
 
 use super::rows::Rows;
 
+
+
+
 /// The first page is stored in the head, so with a small pool a release writes no further item.
 const PER_PAGE: usize = 6;
 
@@ -101,7 +104,7 @@ impl Attempts {
     /// Those that no queue is known to have taken, and that must still be sent.
     pub fn unsent(&self) -> impl Iterator<Item = &Attempt> {
         let listed = self.unsent.iter().filter_map(|id| self.get(id));
-        listed.filter(|attempt| !attempt.sent && !matches!(attempt.phase, Phase::Stopping(_)))
+        listed.filter(|attempt| !attempt.sent && !attempt.is_stopping())
     }
 
     pub(crate) fn prune_unsent(&mut self) {

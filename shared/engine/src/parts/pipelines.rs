@@ -2,18 +2,17 @@
 //!
 //! Invariants: a cursor never moves back, and no period is both missed and skipped.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ops::Index,
-    sync::Arc,
-};
+use std::{collections::{BTreeMap, BTreeSet}, ops::Index, sync::Arc};
 
 use tidegate_analysis::{cost::Means, graph::Outline};
 use tidegate_model::{Instant, Name};
 use tidegate_store::{FirstRuns, Listing, Progress, RunId, keys};
 
-use super::rows::Rows;
 use crate::Step;
+use super::rows::Rows;
+
+
+
 
 /// A pipeline in memory.
 #[derive(Clone, Debug)]

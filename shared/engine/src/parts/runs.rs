@@ -2,15 +2,15 @@
 //!
 //! Invariant: a period with unsaved changes, or with a timer, stays in memory.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    mem,
-};
+use std::{collections::{BTreeMap, BTreeSet}, mem};
 
 use tidegate_model::{Instant, JobIx, Millis, Name};
 use tidegate_store::{CELLS_PER_PAGE, Cell, Header, Opening, RunId, codec, keys, pack_cells};
 
 use super::{rows::Rows, run::Run};
+
+
+
 
 /// A period in memory.
 #[derive(Clone, Debug, Default)]
@@ -24,13 +24,6 @@ impl Entry {
     pub(crate) fn header(&self) -> Header {
         let opening = self.run.as_ref().map(|run| run.opening.clone());
         Header { readers: self.readers.clone(), reported_early_at: self.reported_early_at, opening }
-    }
-
-    pub(crate) fn readers(&self) -> impl Iterator<Item = RunId> {
-        let runs = |(pipeline, starts): (&Name, &'_ BTreeSet<Instant>)| {
-            starts.iter().map(|start| RunId::new(pipeline, *start)).collect::<Vec<_>>()
-        };
-        self.readers.iter().flat_map(runs)
     }
 }
 
@@ -50,6 +43,13 @@ impl Runs {
 
     pub(crate) fn entries(&self) -> impl Iterator<Item = (&RunId, &Entry)> {
         self.entries.iter()
+    }
+
+    /// The runs that have an input in this period.
+    pub(crate) fn readers(&self, id: &RunId) -> impl Iterator<Item = RunId> + use<'_> {
+        let readers = self.entry(id).into_iter().flat_map(|entry| &entry.readers);
+        readers
+            .flat_map(|(pipeline, starts)| starts.iter().map(|start| RunId::new(pipeline, *start)))
     }
 
     pub(crate) fn open_ids(&self) -> Vec<RunId> {

@@ -51,11 +51,8 @@ impl EngineState {
     }
 
     fn audit_slots(&self, id: &RunId) -> Step<Vec<Finding>> {
-        let leaks = self
-            .attempts
-            .of_run(id)
-            .filter(|attempt| !matches!(attempt.phase, Phase::Stopping(_)))
-            .map(|attempt| {
+        let leaks =
+            self.attempts.of_run(id).filter(|attempt| !attempt.is_stopping()).map(|attempt| {
                 let AttemptId { job, number, .. } = &attempt.id;
                 let record = self.rows.json::<AttemptRecord>(&keys::attempt(id, job, *number))?;
                 let ended = record.is_some_and(|record| record.released_at == attempt.released_at);

@@ -3,12 +3,14 @@
 //! An import with `reads: all` reads what its sources wrote in every period, so it must wait while
 //! any source's table may be half written.
 
-use tidegate_analysis::sources::SourceSet;
+use tidegate_analysis::{graph::Outline, sources::SourceSet};
 use tidegate_model::{JobIx, Name};
 use tidegate_store::{Cell, RunId, SourceState, Started, State, Unfinished, Verdict};
 
-use super::EngineState;
 use crate::{Run, Safeguard};
+use super::EngineState;
+
+
 
 /// A job, in the period that holds an import back.
 #[derive(Clone, Debug)]
@@ -60,7 +62,7 @@ impl EngineState {
         let of_pipeline = move |(set, pipeline): (SourceSet, &'_ Name)| {
             let outline = match run.filter(|_| *pipeline == own) {
                 Some(run) => Some(&run.outline),
-                None => self.active(pipeline).map(|active| &active.outline),
+                None => self.active_outline(pipeline),
             };
             let (pipeline, states) = self.sources.states().get_key_value(pipeline)?;
             let is_source = move |(_, job, _): &(&Name, &Name, &SourceState)| {
@@ -76,8 +78,8 @@ impl EngineState {
     }
 
     /// Whether `outline` has the job, under that name or one that the active version says it had.
-    fn has_job(&self, outline: &tidegate_analysis::graph::Outline, job: &Name) -> bool {
-        let today = self.active(&outline.name).map(|active| &active.outline);
+    fn has_job(&self, outline: &Outline, job: &Name) -> bool {
+        let today = self.active_outline(&outline.name);
         outline.find_first(job).is_some()
             || today
                 .and_then(|today| outline.counterpart(today.job(today.find_first(job)?)))

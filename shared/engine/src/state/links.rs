@@ -7,8 +7,10 @@ use tidegate_analysis::graph::Outline;
 use tidegate_model::{Instant, JobIx, Link, Name, Period, name::family};
 use tidegate_store::{RunId, Verdict};
 
-use super::EngineState;
 use crate::{Safeguard, Step, all};
+use super::EngineState;
+
+
 
 /// What a link finds in one upstream period.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -169,7 +171,7 @@ impl EngineState {
     /// The name that a link uses, and the job's other names.
     fn names_of(&self, link: &Link) -> Vec<Name> {
         let mut names = vec![link.job.clone()];
-        if let Some(outline) = self.active(&link.pipeline).map(|active| &active.outline)
+        if let Some(outline) = self.active_outline(&link.pipeline)
             && let Some(job) = outline.find(&link.job).first().map(|job| outline.job(*job))
             && !job.renamed_from.is_empty()
         {
@@ -245,7 +247,7 @@ impl EngineState {
     ) -> Vec<(JobIx, JobIx)> {
         let linked = self.run(reader).and_then(|run| run.outline.linked_to(&id.pipeline));
         let Some((linked, upstream)) = linked.zip(self.run(id)) else { return Vec::new() };
-        let active = self.active(&id.pipeline).map(|active| &active.outline);
+        let active = self.active_outline(&id.pipeline);
         let mut found = Vec::new();
         for input in inputs {
             let then = upstream.outline.job(input);

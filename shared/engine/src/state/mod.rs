@@ -17,7 +17,7 @@ pub(crate) mod sources;
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use tidegate_analysis::graph::Graph;
+use tidegate_analysis::graph::{Graph, Outline};
 use tidegate_model::{Instant, Name, Project};
 use tidegate_store::{AttemptRecord, Controls, Progress, Reply, RunId, Version};
 
@@ -119,6 +119,14 @@ impl EngineState {
     /// A run that is open and in memory.
     pub fn run(&self, id: &RunId) -> Option<&Run> {
         self.runs.entry(id)?.run.as_ref()
+    }
+
+    pub(crate) fn run_outline(&self, id: &RunId) -> Option<Arc<Outline>> {
+        self.run(id).map(|run| run.outline.clone())
+    }
+
+    pub fn active_outline(&self, pipeline: &str) -> Option<&Arc<Outline>> {
+        self.active(pipeline).map(|active| &active.outline)
     }
 
     /// Whether the period is in memory, open or not.

@@ -14,7 +14,7 @@ impl EngineState {
     /// it too.
     pub fn forbids_overlap(&self, id: &RunId) -> bool {
         let own = self.run(id).map(|run| &run.outline);
-        let active = self.active(&id.pipeline).map(|active| &active.outline);
+        let active = self.active_outline(&id.pipeline);
         own.into_iter().chain(active).any(|outline| !outline.overlap)
     }
 

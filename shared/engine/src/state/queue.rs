@@ -59,6 +59,10 @@ impl EngineState {
         self.requeue_run(id);
     }
 
+    pub(crate) fn requeue_pipeline(&mut self, pipeline: &Name) {
+        self.listed(pipeline).iter().for_each(|id| self.requeue_run(id));
+    }
+
     pub(crate) fn requeue_run(&mut self, id: &RunId) {
         let Some(run) = self.run(id).filter(|run| run.counts.busy > 0) else { return };
         let candidate = |job: &JobIx| matches!(run.cell(*job).state, State::Ready | State::Running);

@@ -22,7 +22,7 @@ impl EngineState {
         }
         let mut names = vec![family(job)];
         names.extend(earlier.iter().map(|name| family(name)));
-        if let Some(outline) = self.active(pipeline).map(|active| &active.outline)
+        if let Some(outline) = self.active_outline(pipeline)
             && let Some(today) = outline.find_first(family(job)).map(|ix| outline.job(ix))
         {
             names.extend(today.renamed_from.iter().chain([today.family()]).map(|it| family(it)));
@@ -71,7 +71,7 @@ impl EngineState {
         let mut attempts: Vec<_> = self.attempts.of_run(id).map(|each| each.id.clone()).collect();
         for pipeline in self.sources.learn_imports(&digest, &outline) {
             attempts.extend(self.attempts.of_pipeline(&pipeline).map(|each| each.id.clone()));
-            self.listed(&pipeline).iter().for_each(|run| self.requeue_run(run));
+            self.requeue_pipeline(&pipeline);
         }
         self.reoccupy(&attempts);
     }

@@ -59,4 +59,10 @@ pub struct Attempt {
     pub cut_short: Option<Outcome>,
 }
 
+impl Attempt {
+    pub fn is_stopping(&self) -> bool {
+        matches!(self.phase, Phase::Stopping(_))
+    }
+}
+
 pub type LivePage = Vec<Option<Attempt>>;
