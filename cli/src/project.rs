@@ -10,9 +10,9 @@ use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
 use anyhow::{Context, Result, bail};
 use tidegate_model::{
     Project,
+    encoding::decode,
     limits::MAX_FILE_BYTES,
     project::{self, Parsed, Places, Problem, SHARED_FILE_NAMES, SourceFile},
-    text::decode_text,
 };
 
 use crate::output::{note, printable};
@@ -120,10 +120,9 @@ pub fn show(outcome: &Result<Parsed, Vec<Problem>>, files: &[SourceFile]) {
     }
 }
 
-/// With the line ends that YAML counts.
+/// The text for snippets, with the line ends that YAML counts. Invalid bytes show as `�`.
 fn text_to_show(file: &SourceFile) -> String {
-    let text =
-        decode_text(&file.bytes).unwrap_or_else(|_| String::from_utf8_lossy(&file.bytes).into());
+    let text = decode(&file.bytes).unwrap_or_else(|_| String::from_utf8_lossy(&file.bytes).into());
     text.replace("\r\n", "\n").replace('\r', "\n")
 }
 

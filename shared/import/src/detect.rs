@@ -56,7 +56,8 @@ fn kind(file: &SourceFile) -> Option<Source> {
     }
 }
 
-/// The ASCII of a file's beginning, which reads the same in UTF-8 and UTF-16.
+/// The ASCII bytes of a file's start. A file in an unsupported encoding is thus still recognised,
+/// and gets an error from its importer instead of being skipped.
 fn head(file: &SourceFile) -> String {
     let bytes = file.head(HEAD_BYTES).unwrap_or_default();
     bytes.into_iter().filter(|byte| (1..128).contains(byte)).map(char::from).collect()

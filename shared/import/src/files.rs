@@ -7,6 +7,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use tidegate_model::encoding::decode;
+
 use crate::{
     limits::MAX_FOLDER_ENTRIES,
     place::{Note, Place, Result},
@@ -49,19 +51,15 @@ impl SourceFile {
         Ok(bytes)
     }
 
-    pub fn bytes(&self, max_bytes: usize) -> Result<Vec<u8>> {
-        let too_large =
-            || self.place.error(format!("is over the limit of {} MiB", max_bytes >> 20));
-        if fs::metadata(&self.path).is_ok_and(|file| file.len() > max_bytes as u64) {
-            return Err(too_large());
-        }
-        let bytes = self.head(max_bytes + 1)?;
-        if bytes.len() > max_bytes { Err(too_large()) } else { Ok(bytes) }
-    }
-
-    pub fn decode(&self, bytes: &[u8]) -> Result<String> {
-        let text = tidegate_model::text::decode_text(bytes)
-            .map_err(|error| self.place.error(error.to_string()))?;
+    /// The whole file as text, with Unix line ends.
+    pub fn text(&self, max_bytes: usize) -> Result<String> {
+        // The size is checked before reading and again after, since a pipe has none.
+        let is_small = fs::metadata(&self.path).map_or(0, |file| file.len()) <= max_bytes as u64;
+        let bytes = is_small.then(|| self.head(max_bytes + 1)).transpose()?;
+        let Some(bytes) = bytes.filter(|bytes| bytes.len() <= max_bytes) else {
+            return Err(self.place.error(format!("is over the limit of {} MiB", max_bytes >> 20)));
+        };
+        let text = decode(&bytes).map_err(|error| self.place.error(error.to_string()))?;
         Ok(text.replace("\r\n", "\n"))
     }
 }

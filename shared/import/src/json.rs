@@ -30,8 +30,7 @@ static NULL: Json = Json { line: 0, shape: Shape::Null };
 
 impl Json {
     pub fn read(file: &SourceFile) -> Result<Self> {
-        let text = file.decode(&file.bytes(MAX_JSON_BYTES)?)?;
-        Self::parse(text.as_bytes(), &file.place)
+        Self::parse(file.text(MAX_JSON_BYTES)?.as_bytes(), &file.place)
     }
 
     pub fn parse(text: &[u8], place: &Place) -> Result<Self> {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use crate::excerpt::cut;
 use crate::{Instant, Name, Shell, launch::Launch, limits::MAX_OUTPUT_BYTES};
 
 /// Begins the message of a launched job that succeeded without being started.
@@ -176,13 +177,4 @@ pub struct InputOutput {
     /// Why `output` is null, although the job had one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output_dropped: Option<String>,
-}
-
-/// Cuts `text` to at most `max_bytes`, on a character boundary, marking the cut.
-pub fn cut(text: &str, max_bytes: usize) -> String {
-    if text.len() <= max_bytes {
-        return text.into();
-    }
-    let keep = text.floor_char_boundary(max_bytes.saturating_sub('…'.len_utf8()));
-    format!("{}…", &text[..keep])
 }

@@ -6,7 +6,8 @@ use std::{fmt, iter, ops};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-pub use parse::{DurationError, parse_time_of_day};
+pub(crate) use parse::parse_clock;
+pub use parse::parse_time_of_day;
 
 /// A length of time, which may be negative. Displays as `1h30m`.
 #[derive(

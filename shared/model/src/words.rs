@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::{Instant, Millis, message::cut};
+use crate::{Instant, Millis, excerpt::cut};
 
 const MAX_LINE_BYTES: usize = 400;
 

@@ -93,7 +93,7 @@ fn read_files(location: &Path) -> Result<Deployment> {
     let is_folder = location.is_dir();
     let root = if is_folder { location } else { location.parent().unwrap_or(location) };
     let mut notes = Vec::new();
-    let ignored = if is_folder { ignore::patterns(location) } else { Vec::new() };
+    let ignored = if is_folder { ignore::patterns(location)? } else { Vec::new() };
     let dags = files::read_each(&files, &mut notes, |file, notes| {
         if ignored.iter().any(|pattern| pattern.is_match(&file.place.file)) {
             notes.push(file.place.note("the file was left out, as `.airflowignore` says"));

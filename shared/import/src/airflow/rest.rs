@@ -305,20 +305,7 @@ fn declined(place: &Place, status: StatusCode) -> Error {
 
 /// Airflow 3 describes a timetable as `0 6 * * *`, `1 day, 0:00:00` or by a name.
 fn schedule_of(summary: &str) -> Datum {
-    let span = || {
-        let (days, clock) = summary.split_once(", ").unwrap_or(("0 days", summary));
-        let days: i64 = days.split(' ').next()?.parse().ok()?;
-        let parts: Vec<i64> =
-            clock.split(':').map(|part| part.parse().ok()).collect::<Option<_>>()?;
-        let [hours, minutes, seconds] = parts[..] else { return None };
-        Some(
-            Millis::days(days)
-                + Millis::hours(hours)
-                + Millis::minutes(minutes)
-                + Millis::seconds(seconds),
-        )
-    };
-    match span() {
+    match summary.parse().ok() {
         Some(span) => Datum::Span(span),
         None if summary == "None" || summary.starts_with("Never") => Datum::None,
         None if summary.starts_with(|c: char| c.is_ascii_alphabetic()) => {

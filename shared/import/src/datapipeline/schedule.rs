@@ -1,6 +1,6 @@
 //! A `Schedule` object as a schedule.
 
-use jiff::{civil::DateTime, tz::Offset};
+use jiff::{Span, civil::DateTime, tz::Offset};
 use tidegate_model::{Calendar, Instant, Millis, Schedule};
 
 use super::{
@@ -43,19 +43,7 @@ pub fn scheduled_start(definition: &Definition, activity: &Object) -> Bound {
 
 /// `90 minutes`, `1 Day`.
 pub fn length(text: &str) -> Option<Millis> {
-    let (count, unit) = count_and_unit(text)?;
-    let units =
-        [("second", 1), ("minute", 60), ("hour", 3_600), ("day", 86_400), ("week", 604_800)];
-    units
-        .iter()
-        .find(|(name, _)| *name == unit)
-        .map(|(_, seconds)| Millis::seconds(*seconds) * count)
-}
-
-fn count_and_unit(text: &str) -> Option<(i64, String)> {
-    let text = text.trim().to_lowercase();
-    let (count, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
-    Some((count.parse().ok().filter(|count| *count > 0)?, unit.trim().trim_end_matches('s').into()))
+    text.parse().ok().filter(|length| *length > Millis::ZERO)
 }
 
 /// Sets the schedule that `activities` share.
@@ -141,9 +129,13 @@ fn repeat(
 }
 
 fn rule(period: &str, start: Option<DateTime>) -> Option<String> {
-    let (count, unit) = count_and_unit(period)?;
-    if unit != "month" {
-        return interval::schedule(length(period)?, start);
+    if let Some(length) = length(period) {
+        return interval::schedule(length, start);
+    }
+    let span: Span = period.trim().to_lowercase().parse().ok()?;
+    let count = i64::from(span.get_months());
+    if count <= 0 || span.fieldwise() != Span::new().months(count) {
+        return None;
     }
     let (minute, hour, day, month) =
         start.map_or((0, 0, 1, 1), |at| (at.minute(), at.hour(), at.day(), at.month()));

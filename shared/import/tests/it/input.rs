@@ -42,6 +42,23 @@ fn every_usual_encoding_gives_the_same_files() {
 }
 
 #[test]
+fn a_file_in_an_unsupported_encoding_is_refused_and_not_skipped() {
+    let refusal = |source, files: &[(&str, Vec<u8>)]| {
+        let folder = folder(files);
+        let result = tidegate_import::convert(source, folder.path(), &Options::default());
+        result.unwrap_err().to_string()
+    };
+    for (source, name, text) in samples() {
+        let unmarked = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let error = refusal(source, &[(name, unmarked)]);
+        assert!(error.starts_with(name) && error.contains("byte-order mark"), "{error}");
+    }
+    let dag = ("d.py", format!("{IMPORTS}{DAG_FILE}").into_bytes());
+    let error = refusal(Source::Airflow, &[dag, (".airflowignore", b"d.py # caf\xe9".into())]);
+    assert!(error.starts_with(".airflowignore: line 1 is not valid UTF-8"), "{error}");
+}
+
+#[test]
 fn a_tidegate_project_is_not_taken_for_a_source() {
     let dag = format!("{IMPORTS}{DAG_FILE}");
     let project =

@@ -6,11 +6,8 @@ use std::iter;
 use croner::{CronPattern, Weekday, parser::CronParser};
 use jiff::civil::Date;
 
-use super::{
-    ScheduleError,
-    zone::{DAY, Wall},
-};
-use crate::{Millis, text::quoted};
+use super::zone::{DAY, Wall};
+use crate::{Millis, ValueError};
 
 /// Dates and weekdays repeat after 28 years.
 pub(super) const CYCLE_DAYS: usize = 10_227;
@@ -34,11 +31,9 @@ impl PartialEq for Cron {
 }
 
 impl Cron {
-    pub fn parse(fields: [&str; 5]) -> Result<Self, ScheduleError> {
+    pub fn parse(fields: [&str; 5]) -> Result<Self, ValueError> {
         let text = fields.join(" ").to_ascii_uppercase();
-        let refuse = |cause: &str, hint: &str| {
-            ScheduleError::new(format!("{} {cause}", quoted(&text)), hint)
-        };
+        let refuse = |cause: &str, hint: &str| ValueError::about(&text, cause, hint);
         let parser = CronParser::builder().sloppy_ranges(true).build();
         let pattern = parser.parse(&text).map(|cron| cron.pattern).map_err(|error| {
             let cause = error.to_string().replace(char::is_control, " ");

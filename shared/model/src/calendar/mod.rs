@@ -17,7 +17,7 @@ use std::iter;
 use serde::{Deserialize, Serialize};
 
 pub use naming::PeriodError;
-pub use schedule::{Schedule, ScheduleError, parse_weekday};
+pub use schedule::{Schedule, parse_weekday};
 pub use typed::parse_date;
 pub(crate) use typed::parse_instant;
 

@@ -7,7 +7,7 @@ use super::{
     typed::{self, Typed},
     zone::{DAY, Wall},
 };
-use crate::{Instant, Millis, text::quoted};
+use crate::{Instant, Millis, excerpt::quoted};
 
 /// Why a text does not name a period. The message says what would.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -3,11 +3,10 @@
 use std::fmt;
 
 use super::{
-    ScheduleError,
     cron::Cron,
     zone::{DAY, Wall},
 };
-use crate::{Millis, name, text::quoted};
+use crate::{Millis, ValueError, name};
 
 const HOUR: Millis = Millis::hours(1);
 const WEEK: Millis = Millis::days(7);
@@ -29,10 +28,10 @@ pub(super) enum Rule {
 }
 
 impl Rule {
-    pub fn parse(text: &str) -> Result<Self, ScheduleError> {
+    pub fn parse(text: &str) -> Result<Self, ValueError> {
         if text.len() > MAX_RULE_BYTES {
             let message = format!("a schedule is at most {MAX_RULE_BYTES} bytes long");
-            return Err(ScheduleError::new(message, FORMS));
+            return Err(ValueError::new(message, FORMS));
         }
         let lower = text.trim().to_ascii_lowercase();
         let words: Vec<_> = lower.strip_prefix('@').unwrap_or(&lower).split_whitespace().collect();
@@ -51,18 +50,18 @@ impl Rule {
         }
     }
 
-    fn every(words: Option<(&str, &str)>) -> Result<Self, ScheduleError> {
+    fn every(words: Option<(&str, &str)>) -> Result<Self, ValueError> {
         let (_, step) = words.unwrap_or_default();
-        let step = step.parse::<Millis>().map_err(|e| ScheduleError::new(e.message, &e.hint))?;
+        let step = step.parse::<Millis>()?;
         if step < Millis::seconds(1) {
             let message = format!("`every {step}` is too short");
-            Err(ScheduleError::new(message, "the shortest period is `1s`"))
+            Err(ValueError::new(message, "the shortest period is `1s`"))
         } else if step.0 % 1000 != 0 {
             let message = format!("`every {step}` is not a whole number of seconds");
-            Err(ScheduleError::new(message, "use a step such as `2s`"))
+            Err(ValueError::new(message, "use a step such as `2s`"))
         } else if DAY.0 % step.0 != 0 {
             let hint = "use a step such as `15m` or `6h`, `weekly`, or a cron rule";
-            Err(ScheduleError::new(format!("`every {step}` does not divide a day"), hint))
+            Err(ValueError::new(format!("`every {step}` does not divide a day"), hint))
         } else {
             Ok(Self::Every(step))
         }
@@ -123,7 +122,7 @@ impl Rule {
     }
 }
 
-fn unknown(text: &str, words: &[&str]) -> ScheduleError {
+fn unknown(text: &str, words: &[&str]) -> ValueError {
     let hint = if let Some(name) = name::suggest(text, ["hourly", "daily", "weekly", "monthly"]) {
         format!("did you mean `{name}`?")
     } else if let Ok(step) = text.parse::<Millis>() {
@@ -134,7 +133,7 @@ fn unknown(text: &str, words: &[&str]) -> ScheduleError {
     } else {
         FORMS.into()
     };
-    ScheduleError::new(format!("{} is not a schedule", quoted(text)), &hint)
+    ValueError::about(text, "is not a schedule", hint)
 }
 
 impl fmt::Display for Rule {

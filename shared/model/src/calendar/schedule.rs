@@ -6,27 +6,11 @@ use jiff::civil::{Date, Weekday};
 use serde::{Deserialize, Serialize};
 
 use super::{Period, grid::Grid, rule::Rule, typed::parse_date, zone::Zone};
-use crate::{Instant, Millis, text::quoted};
+use crate::{Instant, Millis, ValueError};
 
 const WEEKDAYS: [&str; 7] =
     ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 const ALL_WEEKDAYS: u8 = 0x7F;
-
-/// Why a schedule was refused.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}{}", hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default())]
-pub struct ScheduleError {
-    pub message: String,
-    pub hint: Option<String>,
-    /// The mistake is in the zone, not the rule.
-    pub about_zone: bool,
-}
-
-impl ScheduleError {
-    pub(super) fn new(message: String, hint: &str) -> Self {
-        Self { message, hint: Some(hint.into()), about_zone: false }
-    }
-}
 
 /// How a pipeline cuts time into periods. Cheap to clone.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -41,7 +25,7 @@ pub struct Schedule {
 
 impl Schedule {
     /// Reads `hourly`, `daily`, `weekly`, `monthly`, `every 15m` or five-field cron, in an IANA zone.
-    pub fn parse(rule: &str, zone: &str) -> Result<Self, ScheduleError> {
+    pub fn parse(rule: &str, zone: &str) -> Result<Self, ValueError> {
         Ok(Self {
             rule: Arc::new(Rule::parse(rule)?),
             zone: Zone::named(zone)?,
@@ -51,16 +35,16 @@ impl Schedule {
     }
 
     /// The same schedule with periods on these weekdays only. The others are not stretched.
-    pub fn only_on(&self, weekdays: &[Weekday]) -> Result<Self, ScheduleError> {
+    pub fn only_on(&self, weekdays: &[Weekday]) -> Result<Self, ValueError> {
         self.check_days_can_be_left_out()?;
         match weekdays.iter().fold(0, |bits, &weekday| bits | bit(weekday)) {
-            0 => Err(ScheduleError::new("no weekday is left".into(), "list at least one")),
+            0 => Err(ValueError::new("no weekday is left", "list at least one")),
             weekdays => Ok(Self { weekdays, ..self.clone() }),
         }
     }
 
     /// The same schedule with no periods on these dates. The others are not stretched.
-    pub fn except_on(&self, dates: &[Date]) -> Result<Self, ScheduleError> {
+    pub fn except_on(&self, dates: &[Date]) -> Result<Self, ValueError> {
         if dates.is_empty() {
             return Ok(self.clone());
         }
@@ -69,9 +53,9 @@ impl Schedule {
         Ok(Self { holidays: Arc::new(holidays), ..self.clone() })
     }
 
-    fn check_days_can_be_left_out(&self) -> Result<(), ScheduleError> {
+    fn check_days_can_be_left_out(&self) -> Result<(), ValueError> {
         self.rule.step().map(drop).ok_or_else(|| {
-            ScheduleError::new(
+            ValueError::new(
                 format!("days cannot be left out of `{}`, whose periods can span days", self.rule),
                 "use `daily`, `hourly` or `every`, with `start_after` for the time of day",
             )
@@ -121,13 +105,12 @@ fn bit(weekday: Weekday) -> u8 {
 }
 
 /// Reads `mon`, `Tues` or `Wednesday`. Numbers are refused, because tools count from different days.
-pub fn parse_weekday(text: &str) -> Result<Weekday, ScheduleError> {
+pub fn parse_weekday(text: &str) -> Result<Weekday, ValueError> {
     let typed = text.trim().to_ascii_lowercase();
     let mut week = WEEKDAYS.iter().zip(Weekday::Monday.cycle_forward());
     let found = week.find(|(name, _)| typed.len() >= 2 && name.starts_with(&typed));
     found.map(|(_, weekday)| weekday).ok_or_else(|| {
-        let hint = "use mon, tue, wed, thu, fri, sat or sun";
-        ScheduleError::new(format!("{} is not a weekday", quoted(text)), hint)
+        ValueError::about(text, "is not a weekday", "use mon, tue, wed, thu, fri, sat or sun")
     })
 }
 
@@ -178,9 +161,9 @@ impl From<Schedule> for Stored {
 }
 
 impl TryFrom<Stored> for Schedule {
-    type Error = ScheduleError;
+    type Error = ValueError;
 
-    fn try_from(stored: Stored) -> Result<Self, ScheduleError> {
+    fn try_from(stored: Stored) -> Result<Self, ValueError> {
         let weekdays = stored.only_on.iter().map(|day| parse_weekday(day));
         let weekdays = weekdays.collect::<Result<Vec<_>, _>>()?;
         let dates = stored.except_on.iter().map(|date| parse_date(date));

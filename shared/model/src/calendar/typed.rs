@@ -2,13 +2,10 @@
 
 use std::ops::RangeInclusive;
 
-use jiff::civil::{Date, Time};
+use jiff::civil::Date;
 
-use super::{
-    ScheduleError,
-    zone::{DAY, Wall},
-};
-use crate::{Instant, Millis, text::quoted};
+use super::zone::{DAY, Wall};
+use crate::{Instant, Millis, ValueError, time::parse_clock};
 
 const YEARS: RangeInclusive<i16> = 1970..=2999;
 const MAX_TYPED_BYTES: usize = 128;
@@ -72,32 +69,17 @@ fn read_date(text: &str) -> Result<Typed, Cause> {
 fn read_time(date: Date, text: &str) -> Result<Typed, Cause> {
     let in_clock = |c: char| c.is_ascii_digit() || ":.,".contains(c);
     let (clock, offset) = text.split_at(text.find(|c| !in_clock(c)).unwrap_or(text.len()));
-    let padding = if clock.find(':').unwrap_or(clock.len()) == 1 { "0" } else { "" };
-    let time: Time = format!("{padding}{clock}").parse().map_err(|_| "has no valid time of day")?;
-    let wall = Wall::from(date.to_datetime(time));
-    match offset.trim_start() {
-        "" if clock.len() <= 2 => Ok(Typed::Stretch(wall, wall + Millis::hours(1))),
-        "" => Ok(Typed::Wall(wall)),
-        offset => read_offset(offset)
-            .map(|offset| Typed::Instant(wall.instant(offset)))
-            .ok_or("has no valid offset, such as `Z` or `+02:00`"),
-    }
-}
-
-fn read_offset(text: &str) -> Option<Millis> {
-    // Java and Temporal add the zone's name, which says nothing that the offset does not.
-    let text = text.strip_suffix(']').and_then(|t| t.split_once('[')).map_or(text, |(t, _)| t);
-    if ["Z", "UTC", "GMT"].contains(&text) {
-        return Some(Millis::ZERO);
-    }
-    let digits = text.strip_prefix(['+', '-'])?;
-    let (hours, minutes) = digits.split_once(':').or_else(|| digits.split_at_checked(2))?;
-    let number = |digits: &str, below: i64| {
-        digits.parse().ok().filter(|n| digits.len() == 2 && is_number(digits) && *n < below)
+    let time = date.to_datetime(parse_clock(clock).ok_or("has no valid time of day")?);
+    let wall = Wall::from(time);
+    let offset = match offset.trim_start() {
+        "" if clock.len() <= 2 => return Ok(Typed::Stretch(wall, wall + Millis::hours(1))),
+        "" => return Ok(Typed::Wall(wall)),
+        "UTC" | "GMT" => "Z",
+        offset => offset,
     };
-    let minutes = if digits.len() == 2 { 0 } else { number(minutes, 60)? };
-    let sign = if text.starts_with('-') { -1 } else { 1 };
-    Some(Millis::minutes(number(hours, 24)? * 60 + minutes) * sign)
+    let instant =
+        format!("{time:.3}{offset}").parse().ok().filter(|_| !offset.starts_with(in_clock));
+    instant.map(Typed::Instant).ok_or("has no valid offset, such as `Z` or `+02:00`")
 }
 
 fn is_number(text: &str) -> bool {
@@ -105,13 +87,13 @@ fn is_number(text: &str) -> bool {
 }
 
 /// Reads `2026-06-01`, `2026/06/01` or `20260601`.
-pub fn parse_date(text: &str) -> Result<Date, ScheduleError> {
+pub fn parse_date(text: &str) -> Result<Date, ValueError> {
     let cause = match read(text) {
         Ok(Typed::Date(date)) => return Ok(date),
         Ok(_) | Err(UNREADABLE) => "is not a date",
         Err(cause) => cause,
     };
-    Err(ScheduleError::new(format!("{} {cause}", quoted(text)), "write it like `2026-06-01`"))
+    Err(ValueError::about(text, cause, "write it like `2026-06-01`"))
 }
 
 /// Reads a date and time that states its offset.

@@ -8,8 +8,7 @@ use jiff::{
     tz::{AmbiguousOffset, Offset, TimeZone, TimeZoneDatabase},
 };
 
-use super::ScheduleError;
-use crate::{Instant, Millis, name, text::quoted};
+use crate::{Instant, Millis, ValueError, excerpt::quoted, name};
 
 pub(super) const DAY: Millis = Millis::days(1);
 
@@ -79,21 +78,20 @@ pub(super) struct Zone {
 }
 
 impl Zone {
-    pub fn named(typed: &str) -> Result<Self, ScheduleError> {
+    pub fn named(typed: &str) -> Result<Self, ValueError> {
         let typed = typed.trim();
         if ["UTC", "Etc/UTC", "Z"].iter().any(|utc| utc.eq_ignore_ascii_case(typed)) {
             return Ok(Self { rules: None });
         }
         match TimeZoneDatabase::bundled().get(typed) {
             Ok(rules) if rules.iana_name().is_some() => Ok(Self { rules: Some(rules) }),
-            _ => Err(ScheduleError {
-                message: format!("no time zone named {}", quoted(typed)),
-                hint: Some(match closest_zone(typed) {
+            _ => {
+                let hint = match closest_zone(typed) {
                     Some(name) => format!("did you mean `{name}`?"),
                     None => "use an IANA name, such as `Europe/Berlin` or `UTC`".into(),
-                }),
-                about_zone: true,
-            }),
+                };
+                Err(ValueError::new(format!("no time zone named {}", quoted(typed)), hint))
+            }
         }
     }
 

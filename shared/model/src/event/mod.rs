@@ -5,7 +5,7 @@ mod report;
 
 use serde_json::{Value, value::RawValue};
 
-use crate::{Name, Report, launch::Native, limits::MAX_EVENT_BYTES, text::decode_text};
+use crate::{Name, Report, encoding::decode, launch::Native, limits::MAX_EVENT_BYTES};
 use object::Object;
 
 /// EventBridge inside SNS inside a batch from SQS is eight layers, counting lists and quoting.
@@ -40,7 +40,7 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Event>, EventError> {
     if bytes.len() > MAX_EVENT_BYTES {
         return Err(format!("the event is over the limit of {} KiB", MAX_EVENT_BYTES >> 10).into());
     }
-    let text = decode_text(bytes).map_err(|error| format!("the event is not text: {error}"))?;
+    let text = decode(bytes).map_err(|error| format!("the event is not text: {error}"))?;
     read_text(&text, 0)
 }
 

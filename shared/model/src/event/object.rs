@@ -7,7 +7,7 @@ use serde::{Deserializer, de};
 use serde_json::{Value, value::RawValue};
 
 use super::not_json;
-use crate::text::quoted;
+use crate::excerpt::quoted;
 
 /// Leaves room, within the JSON reader's own limit, for the messages that carry a value onwards.
 const MAX_DEPTH: usize = 32;

@@ -10,11 +10,10 @@ use super::{
 use crate::{
     Instant, Millis, Name, Report, Status, Subject,
     calendar::parse_instant,
+    excerpt::{cut, quoted},
     limits::{
         MAX_LOG_TAIL_BYTES, MAX_MESSAGE_BYTES, MAX_NAME_CHARS, MAX_OUTPUT_BYTES, MAX_REVISION_BYTES,
     },
-    message::cut,
-    text::quoted,
 };
 
 /// For tokens, leases and links.

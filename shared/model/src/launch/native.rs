@@ -8,8 +8,9 @@ use serde_json::Value;
 use super::{Arn, Source};
 use crate::{
     Instant, Report, Status,
+    excerpt::cut,
     limits::{MAX_MESSAGE_BYTES, MAX_REVISION_BYTES},
-    message::{Upload, cut},
+    message::Upload,
 };
 
 /// Bounds on the values kept for naming a period.
@@ -76,7 +77,7 @@ impl Native {
             ("aws.batch", Some("Batch Job State Change")) => batch(event),
             ("aws.states", Some("Step Functions Execution Status Change")) => step_function(event),
             ("aws.s3", Some("Object Created")) => {
-                object(detail, text(&detail["object"], "key")?.into(), time(event, "time")?)
+                object(detail, text(&detail["object"], "key")?, time(event, "time")?)
             }
             ("aws:s3", _) => notification(event),
             (_, Some(kind)) => ignored(format!("no job can be bound to `{kind}` events")),
@@ -223,14 +224,18 @@ fn notification(record: &Value) -> Result<Native, Ignored> {
     if !kind.starts_with("ObjectCreated:") {
         return ignored(format!("{kind} does not create an object"));
     }
-    let key = form_decoded(text(&record["s3"]["object"], "key")?);
-    object(&record["s3"], key, time(record, "eventTime")?)
+    // A notification's key is form-encoded, unlike that of an EventBridge event.
+    let key = text(&record["s3"]["object"], "key")?.replace('+', " ");
+    let Ok(key) = percent_encoding::percent_decode_str(&key).decode_utf8() else {
+        return ignored("its key is not valid UTF-8");
+    };
+    object(&record["s3"], &key, time(record, "eventTime")?)
 }
 
-fn object(detail: &Value, key: String, at: Instant) -> Result<Native, Ignored> {
+fn object(detail: &Value, key: &str, at: Instant) -> Result<Native, Ignored> {
     // Every empty marker file has the same etag, so only the sequencer shows a second upload.
     let marks = ["sequencer", "etag", "eTag"];
-    let key = cut(&key, MAX_NAME_BYTES);
+    let key = cut(key, MAX_NAME_BYTES);
     let sequencer = revision(&detail["object"]["sequencer"]);
     Ok(Native {
         upload: sequencer.map(|sequencer| Upload { key: key.clone(), sequencer }),
@@ -238,18 +243,6 @@ fn object(detail: &Value, key: String, at: Instant) -> Result<Native, Ignored> {
         revision: marks.iter().find_map(|mark| revision(&detail["object"][mark])),
         ..Native::new(Source::S3, text(&detail["bucket"], "name")?, Status::Succeeded, at)
     })
-}
-
-/// A notification spells its key as a form does; an EventBridge event does not.
-fn form_decoded(text: &str) -> String {
-    let (mut bytes, mut rest) = (Vec::new(), text.as_bytes());
-    while let [first, after @ ..] = rest {
-        let escaped =
-            after.get(..2).filter(|_| *first == b'%').and_then(|two| hex::decode(two).ok());
-        rest = &after[if escaped.is_some() { 2 } else { 0 }..];
-        bytes.extend(escaped.unwrap_or_else(|| vec![if *first == b'+' { b' ' } else { *first }]));
-    }
-    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 /// Keeps only short values that start with a year, so other inputs are not stored.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Release, message::InputOutput, name::suggest};
+use crate::{Release, ValueError, message::InputOutput, name::suggest};
 
 const PARAMETERS: &[&str] = &[
     "pipeline",
@@ -29,11 +29,6 @@ pub struct Template(pub(super) String);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Json(pub(super) Value);
-
-pub(super) struct Mistake {
-    pub message: String,
-    pub hint: String,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Piece<'a> {
@@ -147,7 +142,7 @@ pub(super) fn unfillable(
     settings: &Value,
     has_shards: bool,
     is_input: &impl Fn(Option<&str>, &str) -> bool,
-) -> Option<Mistake> {
+) -> Option<ValueError> {
     let search = |child| unfillable(child, has_shards, is_input);
     let text = match settings {
         Value::Array(items) => return items.iter().find_map(search),
@@ -164,7 +159,7 @@ pub(super) fn unfillable(
             None if name == "shard" && !has_shards => "the job has no `shards`".into(),
             _ => return None,
         };
-        Some(Mistake { message: format!("this job has no value for `{{{name}}}`"), hint })
+        Some(ValueError { message: format!("this job has no value for `{{{name}}}`"), hint })
     })
 }
 
@@ -200,7 +195,7 @@ fn value(name: &str, release: &Release) -> Result<Value, String> {
     })
 }
 
-fn check(text: &str) -> Result<(), Mistake> {
+fn check(text: &str) -> Result<(), ValueError> {
     let foreign = text.match_indices("{{").find_map(|(open, _)| {
         let inside = text[open + 2..].trim_start();
         let is_escaped = text[..open].ends_with('\\');
@@ -208,7 +203,7 @@ fn check(text: &str) -> Result<(), Mistake> {
     });
     if foreign.is_some_and(|inside| inside.contains("}}")) {
         let hint = "write `{period}` or `{date}`; `\\{` keeps a brace as it is".into();
-        return Err(Mistake { message: "parameters take single braces".into(), hint });
+        return Err(ValueError { message: "parameters take single braces".into(), hint });
     }
     let mut previous = "";
     for piece in pieces(text) {
@@ -216,7 +211,7 @@ fn check(text: &str) -> Result<(), Mistake> {
             Piece::Text(text) => previous = text,
             Piece::Parameter(name) if previous.ends_with('$') => {
                 let hint = format!("write `{{{name}}}`, or `$\\{{{name}}}` for a shell variable");
-                return Err(Mistake { message: format!("`${{{name}}}` is ambiguous"), hint });
+                return Err(ValueError { message: format!("`${{{name}}}` is ambiguous"), hint });
             }
             Piece::Parameter(name) if !is_parameter(name) => return Err(unknown(name)),
             Piece::Parameter(_) => {}
@@ -225,7 +220,7 @@ fn check(text: &str) -> Result<(), Mistake> {
     Ok(())
 }
 
-fn unknown(name: &str) -> Mistake {
+fn unknown(name: &str) -> ValueError {
     let hint = match suggest(name, PARAMETERS.iter().copied()) {
         Some(meant) => format!("did you mean `{{{meant}}}`?"),
         None if name.starts_with("input") => {
@@ -236,7 +231,7 @@ fn unknown(name: &str) -> Mistake {
             PARAMETERS.join(", ")
         ),
     };
-    Mistake { message: format!("no parameter named `{{{name}}}`"), hint }
+    ValueError { message: format!("no parameter named `{{{name}}}`"), hint }
 }
 
 fn fill(text: &str, release: &Release, encode: fn(&str) -> String) -> Result<String, String> {
@@ -269,7 +264,7 @@ impl Template {
         fill(&self.0, release, encode)
     }
 
-    pub(super) fn check(&self) -> Result<(), Mistake> {
+    pub(super) fn check(&self) -> Result<(), ValueError> {
         check(&self.0)
     }
 
@@ -286,7 +281,7 @@ impl Json {
         fill_json(&self.0, release)
     }
 
-    pub(super) fn mistakes(&self) -> Vec<(Vec<String>, Mistake)> {
+    pub(super) fn mistakes(&self) -> Vec<(Vec<String>, ValueError)> {
         let mut found = Vec::new();
         find_mistakes(&self.0, &mut Vec::new(), &mut found);
         found
@@ -309,7 +304,7 @@ fn fill_json(json: &Value, release: &Release) -> Result<Value, String> {
     }
 }
 
-fn find_mistakes(json: &Value, path: &mut Vec<String>, found: &mut Vec<(Vec<String>, Mistake)>) {
+fn find_mistakes(json: &Value, path: &mut Vec<String>, found: &mut Vec<(Vec<String>, ValueError)>) {
     let children: Vec<(String, &Value)> = match json {
         Value::String(text) => return found.extend(check(text).err().map(|m| (path.clone(), m))),
         Value::Array(items) => items.iter().enumerate().map(|(i, v)| (i.to_string(), v)).collect(),
@@ -320,7 +315,7 @@ fn find_mistakes(json: &Value, path: &mut Vec<String>, found: &mut Vec<(Vec<Stri
         && is_parameter(name)
     {
         let message = format!("YAML reads a bare {{{name}}} as a mapping");
-        found.push((path.clone(), Mistake { message, hint: format!("write \"{{{name}}}\"") }));
+        found.push((path.clone(), ValueError { message, hint: format!("write \"{{{name}}}\"") }));
     }
     for (key, child) in children {
         path.push(key);

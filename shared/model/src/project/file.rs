@@ -12,9 +12,9 @@ use super::{
 };
 use crate::{
     Name,
+    encoding::{DecodeError, decode},
     limits::{MAX_FILE_BYTES, MAX_PIPELINES},
     name,
-    text::{TextError, decode_text},
 };
 
 #[derive(Default)]
@@ -73,7 +73,7 @@ fn is_shared_file(file: &SourceFile) -> bool {
 fn is_foreign_in_other_encoding(file: &SourceFile) -> bool {
     file.bytes.len() <= MAX_FILE_BYTES
         && !is_shared_file(file)
-        && matches!(decode_text(&file.bytes), Err(TextError::Utf8 { .. }))
+        && matches!(decode(&file.bytes), Err(DecodeError::Invalid { encoding: "UTF-8", .. }))
         && !mentions_our_keys(&String::from_utf8_lossy(&file.bytes))
 }
 
@@ -102,21 +102,11 @@ fn text_of(file: &SourceFile, index: u32) -> Result<String, Mistake> {
             format!("the file passes the limit of {} MiB", MAX_FILE_BYTES >> 20),
         ));
     }
-    let text = decode_text(&file.bytes).map_err(|error| match error {
-        TextError::Utf8 { line } => {
-            Mistake::new(At { line: line.try_into().unwrap_or(1), ..at }, error)
-        }
-        _ => Mistake::new(at, error),
-    })?;
-    // The YAML scanner would take a NUL for the end of the file, and drop what follows.
-    match text.split_once('\0') {
-        None => Ok(quote_schedule(text)),
-        Some((before, _)) => {
-            let (line, start) = (1..).zip(before.split('\n')).last().unwrap_or((1, ""));
-            let column = (1..).zip(start.chars()).last().map_or(1, |(column, _)| column + 1);
-            Err(Mistake::new(At { file: index, line, column }, "the file holds a NUL character"))
-        }
-    }
+    // This also keeps NUL from the YAML scanner, which would take it for the end of the file.
+    decode(&file.bytes).map(quote_schedule).map_err(|error| {
+        let (DecodeError::Invalid { line, .. } | DecodeError::Nul { line }) = error;
+        Mistake::new(At { line: line.try_into().unwrap_or(1), ..at }, error)
+    })
 }
 
 impl Draft {

@@ -5,12 +5,13 @@ use std::{collections::BTreeSet, sync::LazyLock};
 use super::{
     json,
     needs::{self, Needs},
-    problem::{At, Mistake, Problems, one_of, quoted},
+    problem::{At, Mistake, Problems, one_of},
     values::{Fields, Read, checked_name, declared_name},
     yaml::{Entry, Node, Value},
 };
 use crate::{
     Job, Kind, Name, Reads,
+    excerpt::quoted,
     launch::{Binding, Launch, SERVICES, SettingError},
     limits,
 };

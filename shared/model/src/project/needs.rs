@@ -1,11 +1,11 @@
 //! A job's `needs`, as written.
 
 use super::{
-    problem::{At, Mistake, Problems, quoted},
+    problem::{At, Mistake, Problems},
     values::{Fields, Read, checked_name},
     yaml::{Node, Value},
 };
-use crate::{Match, Moment, Name, limits::MAX_LOOK_BACK_PERIODS};
+use crate::{Match, Moment, Name, excerpt::quoted, limits::MAX_LOOK_BACK_PERIODS};
 
 pub(super) const KEYS: &[&str] = &["job", "match", "optional_until"];
 pub(super) const MATCHES: &[(&str, Match)] =

@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{
     job::{self, JobDraft},
     needs::is_all,
-    problem::{At, Mistake, Problems, quoted},
+    problem::{At, Mistake, Problems},
     shared::Shared,
     timing::{self, Timing},
     values::{Fields, declared_name},
     yaml::{Entry, Node, Value},
 };
-use crate::{Baseline, CatchUp, JobIx, Name, Shell, limits};
+use crate::{Baseline, CatchUp, JobIx, Name, Shell, excerpt::quoted, limits};
 
 pub(super) const KEYS: &[&str] = &[
     "pipeline",

@@ -4,12 +4,16 @@ use std::{collections::BTreeSet, fmt};
 
 use serde::Serialize;
 
-use crate::{limits::MAX_LISTED_PROBLEMS, message::cut, name};
+use crate::{
+    ValueError,
+    excerpt::{cut, quoted},
+    limits::MAX_LISTED_PROBLEMS,
+    name,
+};
 
 /// Roughly the letter pairs that spelling suggestions may compare in one project.
 const SUGGESTION_STEPS: usize = 50_000_000;
 const MAX_MESSAGE_BYTES: usize = 2_000;
-const MAX_QUOTED_BYTES: usize = 160;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Problem {
@@ -55,6 +59,10 @@ pub(super) struct Mistake {
 impl Mistake {
     pub fn new(at: At, message: impl fmt::Display) -> Self {
         Self { at, message: cut(&message.to_string(), MAX_MESSAGE_BYTES), hint: None }
+    }
+
+    pub fn in_value(at: At, error: ValueError) -> Self {
+        Self::new(at, error.message).hint(error.hint)
     }
 
     pub fn hint(self, hint: impl Into<String>) -> Self {
@@ -150,11 +158,6 @@ impl Problems {
         });
         Err(self.errors.into_iter().chain(rest).map(|each| each.into_problem(paths)).collect())
     }
-}
-
-/// Users' text for a message: in backticks, on one line, and cut short.
-pub(super) fn quoted(text: &str) -> String {
-    format!("`{}`", cut(text, MAX_QUOTED_BYTES).replace('\n', "\\n"))
 }
 
 /// "`a`, `b` or `c`".

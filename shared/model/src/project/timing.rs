@@ -4,13 +4,13 @@ use jiff::civil::Weekday;
 use sha2::{Digest, Sha256};
 
 use super::{
-    problem::{At, Mistake, Problems},
+    problem::{Mistake, Problems},
     values::{Fields, Read},
     yaml::Node,
 };
 use crate::{
     Calendar, Instant, Millis, Schedule,
-    calendar::{ScheduleError, parse_date, parse_weekday},
+    calendar::{parse_date, parse_weekday},
 };
 
 pub(super) struct Timing {
@@ -28,19 +28,17 @@ pub(super) fn read(fields: &Fields<'_>, name: &str, problems: &mut Problems) -> 
     Some(Timing { schedule, start_after: delay + offset(name, spread), since })
 }
 
-fn mistake(at: At, error: ScheduleError) -> Mistake {
-    Mistake::new(at, error.message).maybe_hint(error.hint)
-}
-
 /// The rule and the zone are tried apart, so that a mistake in one does not hide the other.
 fn read_schedule(fields: &Fields<'_>, problems: &mut Problems) -> Option<Schedule> {
     let zone = fields.read("timezone", problems, |node, what| {
         let zone = node.text(what)?;
-        Schedule::parse("daily", zone).map(|_| zone).map_err(|error| mistake(node.at, error))
+        Schedule::parse("daily", zone)
+            .map(|_| zone)
+            .map_err(|error| Mistake::in_value(node.at, error))
     });
     let schedule = fields.read("schedule", problems, |node, what| {
         Schedule::parse(node.text(what)?, zone.unwrap_or("UTC"))
-            .map_err(|error| mistake(node.at, error))
+            .map_err(|error| Mistake::in_value(node.at, error))
     });
     schedule.filter(|_| zone.is_some() || fields.get("timezone").is_none())
 }
@@ -54,24 +52,25 @@ fn leave_out_days(
         let read: Vec<_> = node.items().iter().map(|item| problems.ok(weekdays(item))).collect();
         let days = read.into_iter().collect::<Option<Vec<_>>>();
         let limited = schedule.zip(days).map(|(schedule, days)| schedule.only_on(&days.concat()));
-        schedule =
-            limited.and_then(|result| problems.ok(result.map_err(|error| mistake(node.at, error))));
+        schedule = limited.and_then(|result| {
+            problems.ok(result.map_err(|error| Mistake::in_value(node.at, error)))
+        });
     }
     if let Some(node) = fields.get("holidays") {
         let date = |item: &Node| {
-            parse_date(item.text("a holiday")?).map_err(|error| mistake(item.at, error))
+            parse_date(item.text("a holiday")?).map_err(|error| Mistake::in_value(item.at, error))
         };
         let dates: Vec<_> =
             node.items().iter().filter_map(|item| problems.ok(date(item))).collect();
-        schedule =
-            problems.ok(schedule?.except_on(&dates).map_err(|error| mistake(node.at, error)));
+        schedule = problems
+            .ok(schedule?.except_on(&dates).map_err(|error| Mistake::in_value(node.at, error)));
     }
     schedule
 }
 
 /// `mon`, `mon-fri` or `mon, wed`. A range may run over the weekend, as `sun-thu` does.
 fn weekdays(item: &Node) -> Read<Vec<Weekday>> {
-    let day = |text| parse_weekday(text).map_err(|error| mistake(item.at, error));
+    let day = |text| parse_weekday(text).map_err(|error| Mistake::in_value(item.at, error));
     let mut days = Vec::new();
     for part in item.text("a weekday")?.split(',') {
         let (first, last) = part.split_once('-').unwrap_or((part, part));

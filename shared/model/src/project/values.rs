@@ -3,14 +3,11 @@
 use std::ops::RangeInclusive;
 
 use super::{
-    problem::{At, Mistake, Problems, one_of, quoted},
+    problem::{At, Mistake, Problems, one_of},
     yaml::{Entry, Node, Value},
 };
 use crate::{
-    Millis, Moment, Name,
-    limits::MAX_NAME_CHARS,
-    name,
-    time::{DurationError, parse_time_of_day},
+    Millis, Moment, Name, excerpt::quoted, limits::MAX_NAME_CHARS, name, time::parse_time_of_day,
 };
 
 pub(super) type Read<T> = Result<T, Mistake>;
@@ -142,10 +139,6 @@ impl Node {
         }
     }
 
-    fn mistaken(&self, error: DurationError) -> Mistake {
-        Mistake::new(self.at, error.message).hint(error.hint)
-    }
-
     pub fn name(&self, what: &str) -> Read<Name> {
         checked_name(self.text(what)?, self.at)
     }
@@ -190,7 +183,7 @@ impl Node {
             let mistake = Mistake::new(self.at, format!("{what} needs a unit"));
             return Err(mistake.hint(format!("write `{text}s`, `{text}m` or `{text}h`")));
         }
-        text.parse().map_err(|error| self.mistaken(error))
+        text.parse().map_err(|error| Mistake::in_value(self.at, error))
     }
 
     pub fn positive_duration(&self, what: &str) -> Read<Millis> {
@@ -208,7 +201,7 @@ impl Node {
         if text.contains(':') || text.ends_with("am") || text.ends_with("pm") {
             return parse_time_of_day(&text)
                 .map(Moment::LocalTime)
-                .map_err(|error| self.mistaken(error));
+                .map_err(|error| Mistake::in_value(self.at, error));
         }
         self.duration(what).map(Moment::AfterEnd).map_err(|mistake| {
             mistake.hint("write a local time such as `\"06:00\"`, or a duration from the period's end such as `6h`")

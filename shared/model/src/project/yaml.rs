@@ -8,9 +8,10 @@ use std::{
 use granit_parser::{Event, Parser, ScalarStyle, Span, Tag};
 
 use super::{
-    problem::{At, Mistake, quoted},
+    problem::{At, Mistake},
     syntax::{position, syntax_mistake, too_deep},
 };
+use crate::excerpt::quoted;
 use crate::limits::{MAX_ALIASED_BYTES, MAX_FILE_VALUES, MAX_LISTED_PROBLEMS, MAX_NESTING_LEVELS};
 
 /// Cheap to clone, so an alias shares what its anchor holds.

@@ -1,6 +1,6 @@
 use tidegate_model::{
     Millis,
-    text::{TextError, decode_text},
+    encoding::{DecodeError, decode},
     time::parse_time_of_day,
 };
 
@@ -9,11 +9,14 @@ use super::assert_says;
 #[test]
 fn usual_spellings_agree() {
     let spellings = "1h30m|1h 30m|90 minutes|1.5h|PT1H30M|pt90m|P0DT1,5H|5400s| 90 Min |1H30M|\
-                     1 hour, 30 minutes|1 hr and 30 mins|1:30:00|0.0625d|5400000ms";
+                     1 hour, 30 minutes|1 hr 30 mins|1:30:00|+90m|0 days, 1:30:00|5400000ms";
     for text in spellings.split('|') {
         assert_eq!(text.parse(), Ok(Millis::minutes(90)), "{text}");
     }
     assert_eq!("0s".parse(), Ok(Millis::ZERO));
+    assert_eq!("250ms".parse(), Ok(Millis(250)));
+    assert_eq!("1.5s".parse(), Ok(Millis(1500)));
+    assert_eq!("1w".parse(), Ok(Millis::days(7)));
     assert_eq!("P1W".parse(), Ok(Millis::days(7)));
 }
 
@@ -29,7 +32,11 @@ fn what_could_be_misread_is_refused() {
         ("1:30", "hours or minutes"),
         ("1,5h", "not a duration"),
         ("1e3s", "not a duration"),
-        ("1m1m", "twice"),
+        ("1m1m", "largest unit first"),
+        ("1.5d", "days as whole numbers"),
+        ("1,500s", "not a duration"),
+        ("5m ago", "negative"),
+        ("36526d", "100 years"),
         ("99999999999999999999999d", "100 years"),
         ("PT", "not a duration"),
         ("", "not a duration"),
@@ -69,20 +76,28 @@ fn times_of_day() {
 }
 
 #[test]
-fn text_is_read_in_any_unicode_encoding() {
+fn utf_16_is_read_only_with_a_byte_order_mark_and_utf_32_never() {
     let text = "a: é😀\r\n";
-    for saved in [text.to_owned(), format!("\u{feff}{text}")] {
-        let encodings: [Vec<u8>; 5] = [
-            saved.bytes().collect(),
-            saved.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-            saved.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-            saved.chars().map(u32::from).flat_map(u32::to_le_bytes).collect(),
-            saved.chars().map(u32::from).flat_map(u32::to_be_bytes).collect(),
-        ];
-        for bytes in encodings {
-            assert_eq!(decode_text(&bytes).unwrap(), text);
+    let marked = format!("\u{feff}{text}");
+    assert_eq!(decode(text.as_bytes()).unwrap(), text);
+    assert_eq!(decode(marked.as_bytes()).unwrap(), text);
+    for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+        let utf_16 = |text: &str| text.encode_utf16().flat_map(unit).collect::<Vec<_>>();
+        assert_eq!(decode(&utf_16(&marked)).unwrap(), text);
+        assert_says(decode(&utf_16(text)).unwrap_err(), "UTF-16 without a byte-order mark");
+    }
+    for unit in [u32::to_le_bytes, u32::to_be_bytes] {
+        for text in [text, &marked] {
+            let utf_32: Vec<_> = text.chars().map(u32::from).flat_map(unit).collect();
+            assert_says(decode(&utf_32).unwrap_err(), "UTF-32");
         }
     }
-    assert_eq!(decode_text(b"a\ncaf\xe9"), Err(TextError::Utf8 { line: 2 }));
-    assert_eq!(decode_text(b"\xff\xfea\0b"), Err(TextError::Wide { bits: 16 }));
+}
+
+#[test]
+fn invalid_bytes_are_refused_at_their_line() {
+    let invalid = |line, encoding| Err(DecodeError::Invalid { line, encoding });
+    assert_eq!(decode(b"a\ncaf\xe9"), invalid(2, "UTF-8"));
+    assert_eq!(decode(b"\xff\xfea\0b"), invalid(1, "UTF-16LE"));
+    assert_eq!(decode("\u{fffd}".as_bytes()).unwrap(), "\u{fffd}");
 }

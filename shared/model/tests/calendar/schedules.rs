@@ -175,7 +175,6 @@ fn bad_schedules_are_refused_with_the_cause() {
         ("Etc/Unknown", "IANA"),
     ] {
         let error = Schedule::parse("daily", zone).unwrap_err();
-        assert!(error.about_zone);
         assert_says(error, says);
     }
 }

@@ -46,6 +46,7 @@ fn a_damaged_pipeline_is_never_passed_over() {
         b"pipeline: q\njobs: {a: [",
         b"pipeline: q # caf\xe9",
         b"pipeline: q",
+        &"pipeline: q # é".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(),
     ] {
         assert_eq!(beside("q.yaml", bytes).unwrap_err()[0].file, "q.yaml");
     }

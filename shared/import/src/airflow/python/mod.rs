@@ -41,7 +41,7 @@ pub fn may_define_dags(text: &str) -> bool {
 
 /// The DAGs of a file, which may import other files under `root`.
 pub fn read_file(file: &SourceFile, root: &Path, notes: &mut Vec<Note>) -> Result<Vec<Dag>> {
-    let text = syntax::decode(file, &file.bytes(MAX_PYTHON_BYTES)?)?;
+    let text = file.text(MAX_PYTHON_BYTES)?;
     let lower_case = text.to_lowercase();
     // Wider than Airflow's test, for files that leave the import of Airflow to a factory.
     if !lower_case.contains("dag") && !lower_case.contains("airflow") {

@@ -127,7 +127,7 @@ impl Reader {
 
     fn read_module(&mut self, path: &Path, scope: usize) -> Result<()> {
         let file = SourceFile::within(&self.folders[0], path.into());
-        let text = syntax::decode(&file, &file.bytes(MAX_PYTHON_BYTES)?)?;
+        let text = file.text(MAX_PYTHON_BYTES)?;
         self.spend_on_text(text.len() * 4);
         let module = syntax::parse(&text, &file.place)?;
         let frame = Frame {

@@ -5,7 +5,6 @@ use ruff_python_parser::{Mode, lexer};
 use ruff_text_size::{TextRange, TextSize};
 
 use crate::{
-    files::SourceFile,
     limits::{MAX_EXPRESSION_TOKENS, MAX_PYTHON_BYTES, MAX_PYTHON_NESTING},
     place::{Place, Result},
 };
@@ -34,17 +33,6 @@ impl Lines {
     pub fn place(&self, offset: TextSize) -> Place {
         self.file.on_line(1 + self.starts.partition_point(|start| *start <= offset.to_usize()))
     }
-}
-
-/// Like any text, but a file may also declare that it is Latin-1.
-pub fn decode(file: &SourceFile, bytes: &[u8]) -> Result<String> {
-    file.decode(bytes).or_else(|error| {
-        let text: String = bytes.iter().copied().map(char::from).collect();
-        let declares = |line: &str| {
-            line.contains("coding") && (line.contains("latin") || line.contains("8859-1"))
-        };
-        if text.lines().take(2).any(declares) { Ok(text.replace("\r\n", "\n")) } else { Err(error) }
-    })
 }
 
 pub fn parse(text: &str, file: &Place) -> Result<ModModule> {

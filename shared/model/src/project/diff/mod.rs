@@ -9,7 +9,7 @@ use std::{
 
 use serde::Serialize;
 
-use crate::{Baseline, Job, Link, Match, Name, Pipeline, Project, message::cut};
+use crate::{Baseline, Job, Link, Match, Name, Pipeline, Project, excerpt::cut};
 use words::{Values, job_values, listed, moment, pipeline_values, pool, settings, summary, text};
 
 const MAX_SHOWN_BYTES: usize = 120;
