@@ -1,7 +1,5 @@
 //! `periods`, `graph`, `schema` and `completions`.
 
-use std::collections::BTreeSet;
-
 use serde_json::{Value, json};
 use tidegate_model::{Alert, Release, Report};
 
@@ -75,18 +73,23 @@ fn graph_as_json_has_the_edges_that_diagrams_leave_out() {
     );
 }
 
-/// A value that fits one property of a schema.
-fn example(property: &Value) -> Value {
-    match (property["type"].as_str(), property.get("format"), property.get("enum")) {
-        (_, _, Some(choices)) => choices[0].clone(),
-        (_, Some(_), _) => json!("2026-06-01T00:00:00Z"),
-        (Some("integer"), ..) => json!(1),
-        (Some("number"), ..) => json!(1.5),
-        (Some("array"), ..) => json!([example(&property["items"])]),
-        (Some("object"), ..) => {
-            let keys = property["required"].as_array().unwrap().iter();
-            keys.map(|key| (key.as_str().unwrap(), "text")).collect()
+/// A value that fits a schema. An object gets every key, and those of its `variant`th alternative.
+fn example(schema: &Value, variant: usize) -> Value {
+    let alternative = &schema.get("anyOf").unwrap_or(&schema["oneOf"])[variant];
+    let kind = schema["type"].as_str().or(schema["type"][0].as_str());
+    match kind {
+        _ if schema["enum"].is_array() => schema["enum"][0].clone(),
+        _ if schema["const"].is_string() => schema["const"].clone(),
+        _ if schema["format"] == "date-time" => json!("2026-06-01T00:00:00Z"),
+        Some("integer") => json!(1),
+        Some("number") => json!(1.5),
+        Some("array") => json!([example(&schema["items"], 0)]),
+        Some("object") => {
+            let keys = [schema, alternative].map(|part| part["properties"].as_object());
+            let keys = keys.into_iter().flatten().flatten();
+            keys.map(|(key, property)| (key, example(property, 0))).collect()
         }
+        _ if alternative.is_object() => example(alternative, 0),
         _ => json!("text"),
     }
 }
@@ -97,19 +100,16 @@ fn message_schemas_agree_with_the_messages() {
         serde_json::to_value(serde_json::from_value::<T>(message).unwrap()).unwrap()
     }
     type Again = fn(Value) -> Value;
-    let cases: [(_, &[&str], Again); 5] = [
-        ("event", &["token", "lease"], again::<Report>),
-        ("event", &["pipeline", "job", "period"], again::<Report>),
-        ("job", &["run"], again::<Release>),
-        ("job", &["message"], again::<Release>),
-        ("alert", &[], again::<Alert>),
+    let cases: [(_, _, _, Again); 5] = [
+        ("event", 0, "token", again::<Report>),
+        ("event", 1, "period", again::<Report>),
+        ("job", 0, "run", again::<Release>),
+        ("job", 1, "message", again::<Release>),
+        ("alert", 0, "summary", again::<Alert>),
     ];
-    for (subject, without, again) in cases {
-        let schema = Sandbox::new().run(&["schema", subject]).success().json();
-        let without = BTreeSet::from_iter(without.iter().copied());
-        let keys = schema["properties"].as_object().unwrap().iter();
-        let kept = keys.filter(|(key, _)| !without.contains(key.as_str()));
-        let message: Value = kept.map(|(key, property)| (key, example(property))).collect();
+    for (subject, variant, key, again) in cases {
+        let message = example(&Sandbox::new().run(&["schema", subject]).success().json(), variant);
+        assert_eq!(message[key], "text", "{message}");
         assert_eq!(again(message.clone()), message);
     }
 }

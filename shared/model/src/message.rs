@@ -1,5 +1,6 @@
 //! What jobs report, and what they are given when released.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -9,32 +10,40 @@ use crate::{Instant, Name, Shell, launch::Launch, limits::MAX_OUTPUT_BYTES};
 /// Begins the message of a launched job that succeeded without being started.
 pub const REHEARSED: &str = "rehearsed:";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Started,
     Succeeded,
     Failed,
-    /// A worker hands its attempt back unfinished. No retry is spent.
+    /// Hands an attempt back unfinished, without spending a retry. It needs a token.
     Returned,
 }
 
-/// Whom a report is about.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// The attempt or external job that a report is about.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Subject {
     Attempt {
+        /// The token of a released job.
         token: String,
         /// The proof from the latest claim or renewal, where the attempt was claimed.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         lease: Option<String>,
     },
-    /// The period is text because only the pipeline's calendar can read it.
-    External { pipeline: Name, job: Name, period: String },
+    External {
+        /// The pipeline of an external job.
+        pipeline: Name,
+        /// An external job.
+        job: Name,
+        /// The period's name, such as 2026-06-01. Only the pipeline's calendar can interpret it.
+        period: String,
+    },
 }
 
-/// An event in its canonical form; its JSON is what users publish.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What a job publishes about itself, in canonical form.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(title = "Tidegate event")]
 pub struct Report {
     #[serde(flatten)]
     pub subject: Subject,
@@ -42,12 +51,19 @@ pub struct Report {
     /// For external jobs outside the default namespace. A token names its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<Name>,
+    /// When the job started: RFC 3339, or Unix seconds or milliseconds.
+    #[schemars(extend("type" = ["string", "number"]))]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub started_at: Option<Instant>,
+    /// When the job ended.
+    #[schemars(extend("type" = ["string", "number"]))]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub finished_at: Option<Instant>,
+    /// A note for people.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// A value not seen before means that the data was corrected.
+    #[schemars(extend("type" = ["string", "number"]))]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
     /// Handed to dependants if this result is accepted.
@@ -123,25 +139,39 @@ impl Report {
 }
 
 /// A released attempt, as its consumer receives it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(title = "Tidegate released job")]
 pub struct Release {
+    /// The namespace that the job belongs to.
     pub namespace: Name,
+    /// The pipeline's name.
     pub pipeline: Name,
+    /// The job's name, without the shard.
     pub job: Name,
+    /// The shard's name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shard: Option<Name>,
+    /// The period's name.
     pub period: String,
+    /// The first moment of the period.
     pub period_start: Instant,
+    /// The first moment after the period.
     pub period_end: Instant,
+    /// Counted from 1.
     pub attempt: u32,
     /// The version of the definitions that the attempt belongs to.
     pub version: u32,
+    /// The longest path from this job on, in seconds.
     pub priority_s: f64,
-    /// 0 outside any baseline's scope.
+    /// 1 to 8, or 0 outside any baseline.
     pub baseline_priority: u8,
+    /// How long the attempt may take.
     pub timeout_s: f64,
+    /// When the scheduler released the attempt.
     pub released_at: Instant,
+    /// Unique to this attempt: a name for what it writes.
     pub output_id: String,
+    /// Identifies the attempt in events.
     pub token: String,
     /// What the accepted attempts of the job's inputs reported, where they reported anything.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -152,22 +182,26 @@ pub struct Release {
     /// Optional inputs that the job goes without.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub missing_inputs: Vec<String>,
-    /// For a `run` job that does not use the default shell.
+    /// The program and flags for `run`, unless they are bash -e -o pipefail.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shell: Option<Shell>,
     #[serde(flatten)]
     pub work: Work,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Work {
+    /// The shell command of a `run` job.
     Run(String),
+    /// The value of a `message` job.
     Message(Value),
+    /// Only the launcher receives this.
+    #[schemars(skip)]
     Launch(Launch),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct InputOutput {
     pub pipeline: Name,
     pub job: Name,

@@ -7,8 +7,20 @@ use serde::{Deserialize, Serialize};
 use crate::limits::MAX_NAME_CHARS;
 
 /// A name that is cheap to clone. Files are checked when they are read, so any text fits here.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
+)]
 #[serde(transparent)]
+#[schemars(description = "")]
 pub struct Name(Arc<str>);
 
 impl Name {

@@ -83,7 +83,8 @@ impl fmt::Display for Millis {
 }
 
 /// A moment, counted from the Unix epoch. It is RFC 3339 in JSON and on display.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, schemars::JsonSchema)]
+#[schemars(with = "String", extend("format" = "date-time"))]
 pub struct Instant(pub i64);
 
 impl Instant {

@@ -8,7 +8,10 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use serde_json::json;
-use tidegate_model::project::{SHARED_FILE_NAMES, schema};
+use tidegate_model::{
+    project::{PipelineKeys, SHARED_FILE_NAMES, SharedKeys},
+    schema,
+};
 
 use crate::output::{Exit, Output, printable};
 
@@ -37,8 +40,8 @@ pub fn run(args: &Args, output: Output) -> Result<Exit> {
     let files = [
         (PIPELINE_FILE, include_str!("starter/hello.yaml").into()),
         (SHARED_FILE_NAMES[0], include_str!("starter/tidegate.yaml").into()),
-        ("pipeline.schema.json", format!("{:#}\n", schema::pipeline())),
-        ("tidegate.schema.json", format!("{:#}\n", schema::shared())),
+        ("pipeline.schema.json", format!("{:#}\n", schema::of::<PipelineKeys>())),
+        ("tidegate.schema.json", format!("{:#}\n", schema::of::<SharedKeys>())),
         (".gitignore", ".tidegate/\n/hello-out/\n".into()),
     ];
     let mut written = Vec::new();

@@ -136,7 +136,7 @@ impl Calendar {
         in_force.map_or_else(|| stretch_under(&self.schedule, typed), |(stretch, _)| stretch)
     }
 
-    fn first_starting_from(&self, at: Instant) -> Period {
+    pub(crate) fn first_starting_from(&self, at: Instant) -> Period {
         let period = self.first_ending_after(at);
         if period.start < at { self.next(period) } else { period }
     }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::{
     SHARED_FILE_NAMES, SourceFile,
+    keys::is_extension,
     pipeline::{self, PipelineDraft},
     problem::{At, Mistake, Problems},
-    shared::{self, Shared},
-    values::is_extension,
+    shared::{Shared, SharedKeys},
     yaml::{self, Node, Value},
 };
 use crate::{
@@ -187,7 +187,8 @@ fn role(document: &Node) -> Role {
         || ((has("jobs") || has("schedule")) && has_about("pipeline"))
     {
         Role::Pipeline
-    } else if keys.clone().any(|key| key != "shell") && keys.all(|key| shared::KEYS.contains(&key))
+    } else if keys.clone().any(|key| key != "shell")
+        && keys.all(|key| SharedKeys::KEYS.contains(&key))
     {
         Role::Shared
     } else {

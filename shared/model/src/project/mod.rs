@@ -2,7 +2,8 @@
 //!
 //! Each file becomes a tree with positions (`yaml`), each document a draft (`file`, `pipeline`,
 //! `job`, `needs`, `shared`). The drafts are then joined by name (`resolve`), checked for `cycles`
-//! and written out as definitions (`expand`). A step goes on after a mistake, to report them all.
+//! and written out as definitions (`expand`). Every step continues after a mistake, so that all are
+//! reported at once. To add a key, add a field to the `mapping!` in the module that reads it.
 
 mod cycles;
 mod diff;
@@ -10,12 +11,12 @@ mod expand;
 mod file;
 mod job;
 mod json;
+mod keys;
 mod needs;
 mod pipeline;
 mod places;
 mod problem;
 mod resolve;
-pub mod schema;
 mod shared;
 mod syntax;
 mod timing;
@@ -23,8 +24,10 @@ mod values;
 mod yaml;
 
 pub use diff::{Action, Change, diff};
+pub use pipeline::PipelineKeys;
 pub use places::{Place, Places};
 pub use problem::Problem;
+pub use shared::SharedKeys;
 
 use crate::Project;
 use problem::Problems;

@@ -1,15 +1,45 @@
-//! A job's `needs`, as written.
+//! Reads a job's `needs`. The names in it are looked up later, by `resolve`.
+
+use serde_json::json;
 
 use super::{
-    problem::{At, Mistake, Problems},
-    values::{Fields, Read, checked_name},
+    keys::{Syntax, mapping, nested, one_or_more, syntax},
+    problem::{At, Mistake, Problems, Read},
+    values::{SCALAR, TimeOrDuration, checked_name, choice, choice_schema},
     yaml::{Node, Value},
 };
 use crate::{Match, Moment, Name, excerpt::quoted, limits::MAX_LOOK_BACK_PERIODS};
 
-pub(super) const KEYS: &[&str] = &["job", "match", "optional_until"];
-pub(super) const MATCHES: &[(&str, Match)] =
-    &[("covering", Match::Covering), ("latest", Match::Latest)];
+const MATCHES: &[(&str, Match)] = &[("covering", Match::Covering), ("latest", Match::Latest)];
+
+mapping! {
+    struct NeedKeys requires ["job": "sales.load"] {
+        /// The input: job, pipeline.job or job@-1.
+        job: Reference,
+        /// Which upstream periods are needed: all that overlap, or the latest that have ended.
+        r#match: MatchWord,
+        /// A local time, or a duration from the period's end. From then on the job goes ahead without this input, marked degraded.
+        optional_until: TimeOrDuration,
+    }
+}
+
+syntax!(MatchWord -> Match, choice_schema(MATCHES), |node, what, _| choice(node, what, MATCHES));
+
+syntax!(
+    /// Gives `None` for `all`.
+    Reference -> Option<Need>,
+    json!({ "type": SCALAR }),
+    |node, what, _| {
+        let text = node.text(what)?.trim();
+        (text != "all").then(|| reference(text, node.at)).transpose()
+    }
+);
+
+syntax!(
+    NeedList -> Needs,
+    one_or_more(json!({ "anyOf": [Reference::schema(), nested::<NeedKeys>()] })),
+    |node, _, problems| Ok(read(node, problems))
+);
 
 #[derive(Default)]
 pub(super) struct Needs {
@@ -30,44 +60,34 @@ pub(super) struct Need {
 pub(super) fn read(node: &Node, problems: &mut Problems) -> Needs {
     let mut needs = Needs::default();
     for item in node.items() {
-        if matches!(item.value, Value::Map(_)) {
-            needs.read_mapping(item, problems);
-        } else if is_all(item) {
-            needs.all = Some(item.at);
-        } else {
-            needs.named.extend(problems.ok(reference(item, "an entry of `needs`")));
+        match read_entry(item, problems) {
+            Some(Some(need)) => needs.named.push(need),
+            Some(None) => needs.all = Some(item.at),
+            None => {}
         }
     }
     needs
 }
 
-impl Needs {
-    fn read_mapping(&mut self, item: &Node, problems: &mut Problems) {
-        let Some(fields) = Fields::new(item, "an entry of `needs`", KEYS, problems) else { return };
-        fields.require("job", "sales.load", item.at, problems);
-        let matching = fields.read("match", problems, |node, what| node.choice(what, MATCHES));
-        let optional_until = fields.read("optional_until", problems, Node::moment);
-        if fields.get("job").is_some_and(is_all) {
-            if matching.is_some() || optional_until.is_some() {
-                problems.error(Mistake::new(
-                    item.at,
-                    "`all` takes neither `match` nor `optional_until`",
-                ));
-            }
-            self.all = Some(item.at);
-        } else if let Some(need) = fields.read("job", problems, reference) {
-            self.named.push(Need { matching, optional_until, ..need });
-        }
+/// As [`Reference`], but the entry may also be a mapping. `None` after a mistake.
+fn read_entry(item: &Node, problems: &mut Problems) -> Option<Option<Need>> {
+    let what = "an entry of `needs`";
+    if !matches!(item.value, Value::Map(_)) {
+        let need = Reference::read(item, what, problems);
+        return problems.ok(need);
     }
-}
-
-pub(super) fn is_all(node: &Node) -> bool {
-    matches!(&node.value, Value::Scalar { text, .. } if text.trim() == "all")
+    let keys = NeedKeys::read(item, what, item.at, problems)?;
+    let matching = keys.r#match.value;
+    let optional_until = keys.optional_until.value;
+    let need = keys.job.value?;
+    if need.is_none() && (matching.is_some() || optional_until.is_some()) {
+        problems.error(Mistake::new(item.at, "`all` takes neither `match` nor `optional_until`"));
+    }
+    Some(need.map(|need| Need { matching, optional_until, ..need }))
 }
 
 /// `job`, `pipeline.job`, and either with `@-n`.
-fn reference(node: &Node, what: &str) -> Read<Need> {
-    let (at, text) = (node.at, node.text(what)?.trim());
+fn reference(text: &str, at: At) -> Read<Need> {
     let refuse = |hint: &str| {
         Err(Mistake::new(at, format!("{} does not name a job", quoted(text))).hint(hint))
     };

@@ -1,42 +1,108 @@
-//! One pipeline, as written.
+//! Reads one pipeline's document into a draft, with its jobs and baselines.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    job::{self, JobDraft},
-    needs::is_all,
-    problem::{At, Mistake, Problems},
-    shared::Shared,
-    timing::{self, Timing},
-    values::{Fields, declared_name},
-    yaml::{Entry, Node, Value},
+    job::{self, JobDraft, JobKeys},
+    keys::{OneOrMore, mapping, nested, syntax},
+    needs::Reference,
+    problem::{At, Mistake, Problems, Read},
+    shared::{Pools, Shared},
+    timing::{self, Holiday, ScheduleRule, Since, TimeZone, Timing, Weekdays},
+    values::{
+        Description, Duration, Entries, Flag, Identifier, ShellLine, Text, TimeOrDuration, Whole,
+        by_name_schema, choice, choice_schema, declared_name,
+    },
+    yaml::{Entry, Node},
 };
 use crate::{Baseline, CatchUp, JobIx, Name, Shell, excerpt::quoted, limits};
 
-pub(super) const KEYS: &[&str] = &[
-    "pipeline",
-    "schedule",
-    "timezone",
-    "weekdays",
-    "holidays",
-    "start_after",
-    "spread",
-    "since",
-    "overlap",
-    "catch_up",
-    "manual",
-    "shell",
-    "owner",
-    "description",
-    "pools",
-    "jobs",
-    "baselines",
-];
-pub(super) const BASELINE_KEYS: &[&str] =
-    &["jobs", "by", "margin", "priority", "owner", "description"];
-pub(super) const CATCH_UPS: &[(&str, CatchUp)] =
+const CATCH_UPS: &[(&str, CatchUp)] =
     &[("all", CatchUp::All), ("latest", CatchUp::Latest), ("none", CatchUp::None)];
 
+mapping! {
+    /// The keys of a pipeline file.
+    #[schemars(title = "Tidegate pipeline")]
+    pub struct PipelineKeys
+    requires ["pipeline": "sales", "schedule": "daily", "jobs": "{load: {run: ./load.sh}}"] {
+        /// The pipeline's name.
+        pipeline: Identifier,
+        /// How time is cut into periods: hourly, daily, weekly, monthly, `every 15m` or five-field cron.
+        schedule: ScheduleRule,
+        /// An IANA zone such as Europe/Berlin. The default is UTC.
+        timezone: TimeZone,
+        /// Only these days have periods: `[mon, wed]` or `mon-fri`.
+        weekdays: Weekdays,
+        /// Dates that have no periods.
+        holidays: OneOrMore<Holiday>,
+        /// A period opens this long after it ends.
+        start_after: Duration,
+        /// Adds a stable offset below this to start_after, so that pipelines do not start together.
+        spread: Duration,
+        /// No period starts before this date or time.
+        since: Since,
+        /// false: a run waits until the previous one has ended.
+        overlap: Flag,
+        /// Which periods open after a pause or an outage. The default is all.
+        catch_up: CatchUpWord,
+        /// true: periods open only on request.
+        manual: Flag,
+        /// The program and flags that run the text of `run`. The default is bash -e -o pipefail.
+        shell: ShellLine,
+        /// The team that alerts are routed to.
+        owner: Identifier,
+        /// A note for people. Tidegate ignores it.
+        description: Description,
+        /// Pools of slots, by name.
+        pools: Pools,
+        /// The jobs, by name.
+        jobs: Jobs,
+        /// Deadlines, by name.
+        baselines: Baselines,
+    }
+}
+
+mapping! {
+    struct BaselineKeys requires ["jobs": "[bi_import]", "by": "\"06:00\""] {
+        /// The jobs that must have succeeded.
+        jobs: BaselineJobs,
+        /// The deadline: a local time, or a duration from the period's end.
+        by: TimeOrDuration,
+        /// The alert time is this long before the deadline.
+        margin: Duration,
+        /// Higher is served first.
+        priority: Whole<1, { limits::MAX_BASELINE_PRIORITY as u32 }>,
+        /// Overrides the pipeline's owner.
+        owner: Identifier,
+        /// A note for people. Tidegate ignores it.
+        description: Description,
+    }
+}
+
+syntax!(CatchUpWord -> CatchUp, choice_schema(CATCH_UPS), |node, what, _| {
+    choice(node, what, CATCH_UPS)
+});
+
+syntax!(Jobs -> Entries, by_name_schema(nested::<JobKeys>()), |node, what, _| {
+    let hint = "write each job's name as a key, with no `-` before it: `load: {run: ./load.sh}`";
+    match node.entries(what).map_err(|mistake| mistake.hint(hint))? {
+        [] => Err(Mistake::new(node.at, "a pipeline needs at least one job")),
+        entries => Ok(entries.into()),
+    }
+});
+
+syntax!(Baselines -> Entries, by_name_schema(nested::<BaselineKeys>()), |node, what, _| {
+    Ok(node.entries(what)?.into())
+});
+
+syntax!(BaselineJobs -> Vec<(String, At)>, OneOrMore::<Reference>::schema(), |node, what, problems| {
+    if node.items().is_empty() {
+        return Err(Mistake::new(node.at, "a baseline needs at least one job"));
+    }
+    OneOrMore::<Text>::read(node, what, problems)
+});
+
+#[derive(Default)]
 pub(super) struct PipelineDraft {
     pub at: At,
     /// Empty if it could not be read.
@@ -64,52 +130,34 @@ pub(super) fn read(
     shared: &mut Shared,
     problems: &mut Problems,
 ) -> Option<PipelineDraft> {
-    let fields = Fields::new(document, "a pipeline", KEYS, problems)?;
-    for (key, example) in
-        [("pipeline", "sales"), ("schedule", "daily"), ("jobs", "{load: {run: ./load.sh}}")]
-    {
-        fields.require(key, example, document.at, problems);
-    }
-    shared.read_pools(&fields, problems);
-    let name = fields.read("pipeline", problems, Node::name).unwrap_or_default();
+    let keys = PipelineKeys::read(document, "a pipeline", document.at, problems)?;
+    shared.add_pools(keys.pools, problems);
+    let name = keys.pipeline.value.unwrap_or_default();
+    let schedule =
+        timing::schedule(keys.schedule, keys.timezone, keys.weekdays, keys.holidays, problems);
+    let timing = schedule.map(|schedule| {
+        let since = keys.since.value.zip(keys.since.at);
+        let since = since.and_then(|(text, at)| problems.ok(timing::since(&text, at, &schedule)));
+        let offset = timing::offset(&name, keys.spread.value.unwrap_or_default());
+        Timing { schedule, start_after: keys.start_after.value.unwrap_or_default() + offset, since }
+    });
     let mut pipeline = PipelineDraft {
-        at: fields.get("pipeline").unwrap_or(document).at,
-        timing: timing::read(&fields, &name, problems),
+        at: keys.pipeline.at.unwrap_or(document.at),
         name,
-        overlap: fields.read("overlap", problems, Node::flag).unwrap_or(true),
-        overlap_at: fields.entry("overlap").map(|entry| entry.at),
-        catch_up: fields
-            .read("catch_up", problems, |node, what| node.choice(what, CATCH_UPS))
-            .unwrap_or_default(),
-        manual: fields.read("manual", problems, Node::flag).unwrap_or_default(),
-        shell: fields.read("shell", problems, Node::shell),
-        owner: fields.read("owner", problems, Node::name),
-        jobs: Vec::new(),
-        baselines: Vec::new(),
-        by_name: BTreeMap::new(),
-        renamed: BTreeMap::new(),
-        first_indexes: Vec::new(),
-        job_count: 0,
+        timing,
+        overlap: keys.overlap.value.unwrap_or(true),
+        overlap_at: document.entry("overlap").map(|entry| entry.at),
+        catch_up: keys.catch_up.value.unwrap_or_default(),
+        manual: keys.manual.value.unwrap_or_default(),
+        shell: keys.shell.value,
+        owner: keys.owner.value,
+        ..PipelineDraft::default()
     };
-    let entries = fields.read("jobs", problems, job_entries)?;
-    let within_limit = pipeline.read_jobs(entries, problems);
+    let within_limit = pipeline.read_jobs(&keys.jobs.value?, problems);
     problems.ok(within_limit)?;
     pipeline.index_earlier_names(problems);
-    pipeline.read_baselines(&fields, problems);
+    pipeline.read_baselines(&keys.baselines.value.unwrap_or_default(), problems);
     Some(pipeline)
-}
-
-fn job_entries<'a>(node: &'a Node, what: &str) -> Result<&'a [Entry], Mistake> {
-    match &node.value {
-        Value::Map(entries) if entries.is_empty() => {
-            Err(Mistake::new(node.at, "a pipeline needs at least one job"))
-        }
-        _ => node.entries(what).map_err(|mistake| {
-            mistake.hint(
-                "write each job's name as a key, with no `-` before it: `load: {run: ./load.sh}`",
-            )
-        }),
-    }
 }
 
 impl PipelineDraft {
@@ -119,7 +167,7 @@ impl PipelineDraft {
         (first..first + self.jobs[job].count()).map(JobIx::new)
     }
 
-    pub fn find_job(&self, name: &str, at: At, problems: &mut Problems) -> Result<usize, Mistake> {
+    pub fn find_job(&self, name: &str, at: At, problems: &mut Problems) -> Read<usize> {
         if let Some(job) = self.by_name.get(name) {
             return Ok(*job);
         }
@@ -132,7 +180,7 @@ impl PipelineDraft {
         Err(mistake.maybe_hint(hint))
     }
 
-    fn read_jobs(&mut self, entries: &[Entry], problems: &mut Problems) -> Result<(), Mistake> {
+    fn read_jobs(&mut self, entries: &[Entry], problems: &mut Problems) -> Read<()> {
         let names: BTreeSet<&str> = entries.iter().map(|entry| &*entry.key).collect();
         for entry in entries {
             let job = job::read(entry, &names, problems);
@@ -166,8 +214,7 @@ impl PipelineDraft {
         }
     }
 
-    fn read_baselines(&mut self, fields: &Fields<'_>, problems: &mut Problems) {
-        let entries = fields.read("baselines", problems, Node::entries).unwrap_or_default();
+    fn read_baselines(&mut self, entries: &[Entry], problems: &mut Problems) {
         let limit = limits::MAX_BASELINES_PER_PIPELINE;
         if let Some(extra) = entries.get(limit) {
             let message = format!("pipeline `{}` passes the limit of {limit} baselines", self.name);
@@ -179,40 +226,26 @@ impl PipelineDraft {
 
     fn read_baseline(&self, entry: &Entry, problems: &mut Problems) -> Option<Baseline> {
         let name = declared_name(entry, problems);
-        let fields = Fields::new(
-            &entry.value,
-            &format!("baseline {}", quoted(&name)),
-            BASELINE_KEYS,
-            problems,
-        )?;
-        fields.require("jobs", "[bi_import]", entry.at, problems);
-        fields.require("by", "\"06:00\"", entry.at, problems);
-        let priority =
-            |node: &Node, what: &str| node.whole(what, 1..=limits::MAX_BASELINE_PRIORITY.into());
-        let jobs = fields.get("jobs").map(|jobs| self.baseline_jobs(jobs, problems));
-        let by = fields.read("by", problems, Node::moment);
-        let margin = fields.read("margin", problems, Node::duration).unwrap_or_default();
-        let priority = fields
-            .read("priority", problems, priority)
-            .and_then(|n| n.try_into().ok())
-            .unwrap_or(1);
-        let owner = fields.read("owner", problems, Node::name);
-        Some(Baseline { name, jobs: jobs?, by: by?, margin, priority, owner })
+        let what = format!("baseline {}", quoted(&name));
+        let keys = BaselineKeys::read(&entry.value, &what, entry.at, problems)?;
+        Some(Baseline {
+            name,
+            jobs: self.baseline_jobs(&keys.jobs.value?, problems),
+            by: keys.by.value?,
+            margin: keys.margin.value.unwrap_or_default(),
+            priority: keys.priority.value.unwrap_or(1) as u8,
+            owner: keys.owner.value,
+        })
     }
 
-    fn baseline_jobs(&self, node: &Node, problems: &mut Problems) -> Vec<JobIx> {
-        if node.items().is_empty() {
-            problems.error(Mistake::new(node.at, "a baseline needs at least one job"));
-        }
+    fn baseline_jobs(&self, names: &[(String, At)], problems: &mut Problems) -> Vec<JobIx> {
         let own_prefix = format!("{}.", self.name);
         let mut jobs = BTreeSet::new();
-        for item in node.items().iter().filter(|item| !is_all(item)) {
-            let Some(text) = problems.ok(item.text("a baseline's job")) else { continue };
-            let job =
-                self.find_job(text.strip_prefix(&own_prefix).unwrap_or(text), item.at, problems);
+        for (name, at) in names.iter().filter(|(name, _)| name.trim() != "all") {
+            let job = self.find_job(name.strip_prefix(&own_prefix).unwrap_or(name), *at, problems);
             jobs.extend(problems.ok(job));
         }
-        if node.items().iter().any(is_all) {
+        if names.iter().any(|(name, _)| name.trim() == "all") {
             return (0..self.job_count).map(JobIx::new).collect();
         }
         jobs.into_iter().flat_map(|job| self.indexes(job)).collect()

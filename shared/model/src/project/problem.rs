@@ -36,7 +36,7 @@ impl fmt::Display for Problem {
 impl std::error::Error for Problem {}
 
 /// A position; `file` counts the project's files from 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct At {
     pub file: u32,
     pub line: u32,
@@ -65,6 +65,10 @@ impl Mistake {
         Self::new(at, error.message).hint(error.hint)
     }
 
+    pub fn reword(self, message: String) -> Self {
+        Self { message, ..self }
+    }
+
     pub fn hint(self, hint: impl Into<String>) -> Self {
         self.maybe_hint(Some(hint.into()))
     }
@@ -88,7 +92,9 @@ impl Mistake {
     }
 }
 
-/// Sets, because a mistake under an anchor is met again at each alias.
+pub(super) type Read<T> = Result<T, Mistake>;
+
+/// The mistakes found so far. They are sets, because one under an anchor recurs at each alias.
 #[derive(Default)]
 pub(super) struct Problems {
     errors: BTreeSet<Mistake>,

@@ -1,102 +1,134 @@
-//! What pipelines share: pools and settings.
+//! Reads what pipelines share: pools and settings. Several files may state one, if they agree.
 
 use std::collections::BTreeMap;
 
+use serde_json::json;
+
 use super::{
-    problem::{Mistake, Problems},
-    values::{Fields, declared_name},
+    keys::{Key, Syntax, mapping, nested, syntax},
+    problem::{At, Mistake, Problems, Read},
+    values::{
+        Duration, Entries, PositiveDuration, ShellLine, Slots, by_name_schema, declared_name,
+    },
     yaml::{Node, Value},
 };
 use crate::{Millis, Name, Pool, Settings, Shell, limits};
 
-pub(super) const KEYS: &[&str] =
-    &["pools", "shell", "retention", "redo_window", "unclaimed_after", "slow_after", "slow_by"];
-pub(super) const POOL_KEYS: &[&str] = &["slots", "starts_per_second"];
+mapping! {
+    /// The keys of `tidegate.yaml`.
+    #[schemars(title = "Tidegate shared settings")]
+    pub struct SharedKeys requires [] {
+        /// Pools of slots, by name.
+        pools: Pools,
+        /// The program and flags that run the text of `run`. The default is bash -e -o pipefail.
+        shell: ShellLine,
+        /// How long a run is kept after its last change.
+        retention: PositiveDuration,
+        /// After corrected data, runs opened within this time are redone.
+        redo_window: Duration,
+        /// How long a job may wait for a worker before an alert.
+        unclaimed_after: PositiveDuration,
+        /// A job is not called slow before it has run this long.
+        slow_after: Duration,
+        /// How far over its mean a job must be to be called slow.
+        slow_by: Duration,
+    }
+}
+
+mapping! {
+    struct PoolKeys requires ["slots": "4"] {
+        /// The pool's size.
+        slots: Slots,
+        /// At most this many starts in any second.
+        starts_per_second: Slots,
+    }
+}
+
+syntax!(
+    Pools -> Entries,
+    by_name_schema(json!({ "anyOf": [Slots::schema(), nested::<PoolKeys>()] })),
+    |node, what, _| Ok(node.entries(what)?.into())
+);
 
 #[derive(Default)]
 pub(super) struct Shared {
     /// A pool that could not be read is known by name only.
     pools: BTreeMap<Name, Option<Pool>>,
-    durations: BTreeMap<&'static str, Millis>,
     pub shell: Option<Shell>,
+    retention: Option<Millis>,
+    redo_window: Option<Millis>,
+    unclaimed_after: Option<Millis>,
+    slow_after: Option<Millis>,
+    slow_by: Option<Millis>,
 }
 
 impl Shared {
     pub fn read(&mut self, document: &Node, problems: &mut Problems) {
-        let Some(fields) = Fields::new(document, "the shared settings", KEYS, problems) else {
+        let Some(keys) = SharedKeys::read(document, "the shared settings", document.at, problems)
+        else {
             return;
         };
-        self.read_pools(&fields, problems);
-        let mut conflict = Vec::new();
-        if let Some(shell) = fields.read("shell", problems, Node::shell)
-            && self.shell.replace(shell.clone()).is_some_and(|earlier| earlier != shell)
-        {
-            conflict.push("shell");
-        }
-        for key in KEYS.iter().filter(|key| !["pools", "shell"].contains(key)) {
-            let read = match *key {
-                "retention" | "unclaimed_after" => Node::positive_duration,
-                _ => Node::duration,
-            };
-            let Some(value) = fields.read(key, problems, read) else { continue };
-            if self.durations.insert(key, value).is_some_and(|earlier| earlier != value) {
-                conflict.push(key);
-            }
-        }
-        for key in conflict {
-            let at = fields.get(key).unwrap_or(document).at;
-            let message = format!("`{key}` already has another value in this project");
-            problems.error(Mistake::new(at, message));
-        }
+        self.add_pools(keys.pools, problems);
+        merge(&mut self.shell, keys.shell, problems);
+        merge(&mut self.retention, keys.retention, problems);
+        merge(&mut self.redo_window, keys.redo_window, problems);
+        merge(&mut self.unclaimed_after, keys.unclaimed_after, problems);
+        merge(&mut self.slow_after, keys.slow_after, problems);
+        merge(&mut self.slow_by, keys.slow_by, problems);
     }
 
-    pub fn read_pools(&mut self, fields: &Fields<'_>, problems: &mut Problems) {
-        for entry in fields.read("pools", problems, Node::entries).unwrap_or_default() {
+    pub fn add_pools(&mut self, pools: Key<Pools>, problems: &mut Problems) {
+        for entry in &*pools.value.unwrap_or_default() {
             let name = declared_name(entry, problems);
             let pool = read_pool(&entry.value, problems);
             if let (Some(Some(earlier)), Some(pool)) = (self.pools.insert(name.clone(), pool), pool)
                 && earlier != pool
             {
                 let message = format!("pool `{name}` already has another size in this project");
-                problems.error(
-                    Mistake::new(entry.at, message)
-                        .hint("pools are shared: state each once, in tidegate.yaml"),
-                );
+                let hint = "pools are shared: state each once, in tidegate.yaml";
+                problems.error(Mistake::new(entry.at, message).hint(hint));
             }
         }
     }
 
     pub fn pools(&self) -> BTreeMap<Name, Pool> {
         let sized = |slots| Pool { slots, starts_per_second: None };
-        let mut pools =
-            BTreeMap::from([(limits::DEFAULT_POOL.into(), sized(limits::DEFAULT_SLOTS))]);
-        pools.extend(
-            self.pools.iter().map(|(name, pool)| (name.clone(), pool.unwrap_or(sized(u32::MAX)))),
-        );
-        pools
+        let default = (limits::DEFAULT_POOL.into(), sized(limits::DEFAULT_SLOTS));
+        let stated =
+            self.pools.iter().map(|(name, pool)| (name.clone(), pool.unwrap_or(sized(u32::MAX))));
+        [default].into_iter().chain(stated).collect()
     }
 
     pub fn settings(&self) -> Settings {
-        let usual = Settings::default();
-        let stated = |key, usual| self.durations.get(key).copied().unwrap_or(usual);
+        let default = Settings::default();
         Settings {
-            retention: stated("retention", usual.retention),
-            redo_window: stated("redo_window", usual.redo_window),
-            unclaimed_after: stated("unclaimed_after", usual.unclaimed_after),
-            slow_after: stated("slow_after", usual.slow_after),
-            slow_by: stated("slow_by", usual.slow_by),
+            retention: self.retention.unwrap_or(default.retention),
+            redo_window: self.redo_window.unwrap_or(default.redo_window),
+            unclaimed_after: self.unclaimed_after.unwrap_or(default.unclaimed_after),
+            slow_after: self.slow_after.unwrap_or(default.slow_after),
+            slow_by: self.slow_by.unwrap_or(default.slow_by),
         }
     }
 }
 
-fn read_pool(node: &Node, problems: &mut Problems) -> Option<Pool> {
-    let count = |node: &Node, what: &str| node.whole(what, 1..=limits::MAX_POOL_SLOTS);
-    if !matches!(node.value, Value::Map(_)) {
-        let slots = problems.ok(count(node, "a pool's size"))?;
-        return Some(Pool { slots, starts_per_second: None });
+fn merge<S: Syntax<Value: PartialEq>>(
+    setting: &mut Option<S::Value>,
+    key: Key<S>,
+    problems: &mut Problems,
+) {
+    let Some((value, at)) = key.value.zip(key.at) else { return };
+    if setting.as_ref().is_some_and(|earlier| *earlier != value) {
+        let message = format!("`{}` already has another value in this project", key.name);
+        problems.error(Mistake::new(at, message).hint("state it once, in tidegate.yaml"));
     }
-    let fields = Fields::new(node, "a pool", POOL_KEYS, problems)?;
-    fields.require("slots", "4", node.at, problems);
-    let starts_per_second = fields.read("starts_per_second", problems, count);
-    Some(Pool { slots: fields.read("slots", problems, count)?, starts_per_second })
+    *setting = Some(value);
+}
+
+fn read_pool(node: &Node, problems: &mut Problems) -> Option<Pool> {
+    if !matches!(node.value, Value::Map(_)) {
+        let slots = Slots::read(node, "a pool's size", problems);
+        return Some(Pool { slots: problems.ok(slots)?, starts_per_second: None });
+    }
+    let keys = PoolKeys::read(node, "a pool", node.at, problems)?;
+    Some(Pool { slots: keys.slots.value?, starts_per_second: keys.starts_per_second.value })
 }

@@ -1,15 +1,17 @@
-//! When a pipeline's periods fall and open.
+//! Reads the keys that say when a pipeline's periods fall and open.
 
-use jiff::civil::Weekday;
+use jiff::civil::{Date, Weekday};
+use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::{
-    problem::{Mistake, Problems},
-    values::{Fields, Read},
+    keys::{Key, OneOrMore, one_or_more, syntax},
+    problem::{At, Mistake, Problems, Read},
+    values::Text,
     yaml::Node,
 };
 use crate::{
-    Calendar, Instant, Millis, Schedule,
+    Calendar, Instant, Millis, Schedule, ValueError,
     calendar::{parse_date, parse_weekday},
 };
 
@@ -19,53 +21,63 @@ pub(super) struct Timing {
     pub since: Option<Instant>,
 }
 
-pub(super) fn read(fields: &Fields<'_>, name: &str, problems: &mut Problems) -> Option<Timing> {
-    let schedule = read_schedule(fields, problems);
-    let delay = fields.read("start_after", problems, Node::duration).unwrap_or_default();
-    let spread = fields.read("spread", problems, Node::duration).unwrap_or_default();
-    let schedule = leave_out_days(schedule, fields, problems)?;
-    let since = fields.read("since", problems, |node, what| since(node, what, &schedule));
-    Some(Timing { schedule, start_after: delay + offset(name, spread), since })
-}
+syntax!(
+    ScheduleRule -> String,
+    json!({
+        "type": "string",
+        "examples": ["hourly", "daily", "weekly", "monthly", "every 15m", "30 2 * * *"],
+    }),
+    Text::read
+);
 
-/// The rule and the zone are tried apart, so that a mistake in one does not hide the other.
-fn read_schedule(fields: &Fields<'_>, problems: &mut Problems) -> Option<Schedule> {
-    let zone = fields.read("timezone", problems, |node, what| {
-        let zone = node.text(what)?;
-        Schedule::parse("daily", zone)
-            .map(|_| zone)
-            .map_err(|error| Mistake::in_value(node.at, error))
-    });
-    let schedule = fields.read("schedule", problems, |node, what| {
-        Schedule::parse(node.text(what)?, zone.unwrap_or("UTC"))
-            .map_err(|error| Mistake::in_value(node.at, error))
-    });
-    schedule.filter(|_| zone.is_some() || fields.get("timezone").is_none())
-}
+syntax!(TimeZone -> String, Text::schema(), |node, what, _| {
+    let zone = node.text(what)?;
+    Schedule::parse("daily", zone).map_err(|error| Mistake::in_value(node.at, error))?;
+    Ok(zone.into())
+});
 
-fn leave_out_days(
-    mut schedule: Option<Schedule>,
-    fields: &Fields<'_>,
+syntax!(Weekdays -> Vec<Weekday>, one_or_more(Text::schema()), |node, _, problems| {
+    let days: Vec<_> = node.items().iter().map(weekdays).collect();
+    days.iter().filter_map(|item| item.clone().err()).for_each(|mistake| problems.error(mistake));
+    Ok(days.into_iter().collect::<Read<Vec<_>>>()?.concat())
+});
+
+syntax!(Holiday -> Date, json!({ "type": ["string", "integer"] }), |node, what, _| {
+    parse_date(node.text(what)?).map_err(|error| Mistake::in_value(node.at, error))
+});
+
+syntax!(Since -> String, Holiday::schema(), |node, what, _| {
+    // `today` would mean another day at each `apply`.
+    match node.text(what)?.trim() {
+        text if text.starts_with(|c: char| c.is_ascii_digit()) => Ok(text.into()),
+        _ => Err(node.expected(what, "a date such as `2026-06-01`")),
+    }
+});
+
+/// `None` after a mistake. A wrong zone does not hide a wrong rule.
+pub(super) fn schedule(
+    rule: Key<ScheduleRule>,
+    zone: Key<TimeZone>,
+    weekdays: Key<Weekdays>,
+    holidays: Key<OneOrMore<Holiday>>,
     problems: &mut Problems,
 ) -> Option<Schedule> {
-    if let Some(node) = fields.get("weekdays") {
-        let read: Vec<_> = node.items().iter().map(|item| problems.ok(weekdays(item))).collect();
-        let days = read.into_iter().collect::<Option<Vec<_>>>();
-        let limited = schedule.zip(days).map(|(schedule, days)| schedule.only_on(&days.concat()));
-        schedule = limited.and_then(|result| {
-            problems.ok(result.map_err(|error| Mistake::in_value(node.at, error)))
-        });
+    let mut checked = |result: Result<Schedule, ValueError>, at| {
+        problems.ok(result.map_err(|error| Mistake::in_value(at, error)))
+    };
+    let parsed = Schedule::parse(&rule.value?, zone.value.as_deref().unwrap_or("UTC"));
+    let mut schedule = checked(parsed, rule.at?)?;
+    if zone.at.is_some() && zone.value.is_none() {
+        return None;
     }
-    if let Some(node) = fields.get("holidays") {
-        let date = |item: &Node| {
-            parse_date(item.text("a holiday")?).map_err(|error| Mistake::in_value(item.at, error))
-        };
-        let dates: Vec<_> =
-            node.items().iter().filter_map(|item| problems.ok(date(item))).collect();
-        schedule = problems
-            .ok(schedule?.except_on(&dates).map_err(|error| Mistake::in_value(node.at, error)));
+    if let Some(at) = weekdays.at {
+        schedule = checked(schedule.only_on(&weekdays.value?), at)?;
     }
-    schedule
+    if let Some(at) = holidays.at {
+        let dates: Vec<_> = holidays.value?.into_iter().map(|(date, _)| date).collect();
+        schedule = checked(schedule.except_on(&dates), at)?;
+    }
+    Some(schedule)
 }
 
 /// `mon`, `mon-fri` or `mon, wed`. A range may run over the weekend, as `sun-thu` does.
@@ -81,23 +93,16 @@ fn weekdays(item: &Node) -> Read<Vec<Weekday>> {
 }
 
 /// The start of the first period that starts at or after the stated time.
-fn since(node: &Node, what: &str, schedule: &Schedule) -> Read<Instant> {
-    let text = node.text(what)?.trim();
-    // `today` would mean another day at each `apply`.
-    if !text.starts_with(|c: char| c.is_ascii_digit()) {
-        return Err(node.expected(what, "a date such as `2026-06-01`"));
-    }
+pub(super) fn since(text: &str, at: At, schedule: &Schedule) -> Read<Instant> {
     let calendar = Calendar::new(schedule.clone());
     // The time only dates the example in an error.
     let example = Instant(1_780_358_400_000);
-    let (from, _) =
-        calendar.parse_span(text, example).map_err(|error| Mistake::new(node.at, error))?;
-    let period = calendar.first_ending_after(from);
-    Ok(if period.start < from { calendar.next(period).start } else { period.start })
+    let (from, _) = calendar.parse_span(text, example).map_err(|error| Mistake::new(at, error))?;
+    Ok(calendar.first_starting_from(from).start)
 }
 
-/// Whole seconds below `spread`. A change here would move every spread pipeline.
-fn offset(name: &str, spread: Millis) -> Millis {
+/// Whole seconds below `spread`. Changing the hash would move every pipeline that uses `spread`.
+pub(super) fn offset(name: &str, spread: Millis) -> Millis {
     let hash =
         Sha256::digest(name).iter().take(7).fold(0, |hash, byte| hash << 8 | i64::from(*byte));
     Millis::seconds(hash % ((spread.0 - 1).max(0) / 1000 + 1))

@@ -8,7 +8,7 @@ use std::{
 use granit_parser::{Event, Parser, ScalarStyle, Span, Tag};
 
 use super::{
-    problem::{At, Mistake},
+    problem::{At, Mistake, Read},
     syntax::{position, syntax_mistake, too_deep},
 };
 use crate::excerpt::quoted;
@@ -40,7 +40,40 @@ pub(super) struct Entry {
     pub value: Node,
 }
 
+/// `what` names the value in messages, such as "`retries`" or "a job".
 impl Node {
+    pub fn expected(&self, what: &str, wanted: &str) -> Mistake {
+        let found = match &self.value {
+            Value::Scalar { text, .. } if text.trim().is_empty() => "empty".into(),
+            Value::Scalar { text, .. } => quoted(text),
+            Value::List(_) => "a list".into(),
+            Value::Map(_) => "a mapping".into(),
+        };
+        Mistake::new(self.at, format!("{what} must be {wanted}, but is {found}"))
+    }
+
+    pub fn entries(&self, what: &str) -> Read<&[Entry]> {
+        match &self.value {
+            Value::Map(entries) => Ok(entries),
+            _ => Err(self.expected(what, "a mapping")),
+        }
+    }
+
+    /// A list's items; anything else is a list of one.
+    pub fn items(&self) -> &[Node] {
+        match &self.value {
+            Value::List(items) => items,
+            _ => std::slice::from_ref(self),
+        }
+    }
+
+    pub fn text(&self, what: &str) -> Read<&str> {
+        match &self.value {
+            Value::Scalar { text, .. } if !text.trim().is_empty() => Ok(text),
+            _ => Err(self.expected(what, "text")),
+        }
+    }
+
     pub fn is_null(&self) -> bool {
         matches!(self.plain_text(), Some("" | "~" | "null" | "Null" | "NULL"))
     }
@@ -264,12 +297,8 @@ impl Builder {
     }
 
     fn merged_entries(&mut self, value: &Node) -> Vec<Entry> {
-        let sources = match &value.value {
-            Value::List(sources) => sources,
-            _ => std::slice::from_ref(value),
-        };
         let mut merged = Vec::new();
-        for source in sources {
+        for source in value.items() {
             match &source.value {
                 Value::Map(entries) => merged.extend(entries.iter().cloned()),
                 _ => self.note(Mistake::new(source.at, "`<<` merges only mappings")),

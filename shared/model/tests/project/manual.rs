@@ -1,7 +1,11 @@
 //! The manual's page on pipeline files.
 
-use serde_json::Value;
-use tidegate_model::project::schema;
+use serde_json::{Value, json};
+use tidegate_model::{
+    limits,
+    project::{PipelineKeys, SharedKeys},
+    schema,
+};
 
 use crate::{parse, parsed};
 
@@ -24,7 +28,7 @@ fn its_examples_form_a_valid_project() {
 #[test]
 fn it_names_every_key() {
     let page = page();
-    let mut pending = vec![schema::pipeline(), schema::shared()];
+    let mut pending = vec![schema::of::<PipelineKeys>(), schema::of::<SharedKeys>()];
     while let Some(schema) = pending.pop() {
         for key in schema["properties"].as_object().into_iter().flat_map(|keys| keys.keys()) {
             assert!(page.contains(&format!("`{key}`")), "`{key}` is not described");
@@ -33,6 +37,23 @@ fn it_names_every_key() {
             Value::Object(parts) => pending.extend(parts.into_iter().map(|(_, part)| part)),
             Value::Array(parts) => pending.extend(parts),
             _ => {}
+        }
+    }
+}
+
+#[test]
+fn the_schema_has_the_limits_and_descriptions_of_the_parser() {
+    let pipeline = schema::of::<PipelineKeys>();
+    let job = &pipeline["properties"]["jobs"]["additionalProperties"];
+    assert_eq!(pipeline["required"], json!(["pipeline", "schedule", "jobs"]));
+    assert_eq!(job["properties"]["retries"]["maximum"], limits::MAX_RETRIES);
+    assert_eq!(job["properties"]["reads"]["enum"], json!(["all", "period"]));
+    assert_eq!(job["properties"]["glue"]["type"], json!(["object", "string"]));
+    for mapping in [&pipeline, job, &schema::of::<SharedKeys>()] {
+        assert_eq!(mapping["additionalProperties"], false);
+        assert!(mapping["patternProperties"]["^x-"].is_object());
+        for (key, property) in mapping["properties"].as_object().unwrap() {
+            assert!(property["description"].is_string(), "`{key}` has no description");
         }
     }
 }
