@@ -6,32 +6,10 @@ use std::{
     sync::Arc,
 };
 
-use tidegate_model::{Job, JobIx, Name, Pipeline, Project};
-
-/// Lists of values by index, in one allocation.
-#[derive(Clone, Debug)]
-struct Lists<T> {
-    starts: Vec<usize>,
-    values: Vec<T>,
-}
-
-impl<T> Lists<T> {
-    fn new(len: usize, mut pairs: Vec<(usize, T)>) -> Self {
-        pairs.sort_by_key(|(index, _)| *index);
-        let mut starts = vec![0; len + 1];
-        for (index, _) in &pairs {
-            starts[index + 1] += 1;
-        }
-        for index in 0..len {
-            starts[index + 1] += starts[index];
-        }
-        Self { starts, values: pairs.into_iter().map(|(_, value)| value).collect() }
-    }
-
-    fn get(&self, index: usize) -> &[T] {
-        &self.values[self.starts[index]..self.starts[index + 1]]
-    }
-}
+use tidegate_model::{
+    Job, JobIx, Name, Pipeline, Project,
+    graph::{Lists, Ties, topological_order},
+};
 
 /// A pipeline with the look-ups that its definition lacks.
 #[derive(Debug)]
@@ -54,14 +32,14 @@ impl Outline {
             for name in [&job.name, job.family()].into_iter().chain(&job.renamed_from) {
                 names.entry(name.clone()).or_insert(ix.0..ix.0).end = ix.0 + 1;
             }
-            edges.extend(job.needs.iter().map(|input| (input.index(), ix)));
+            edges.extend(job.needs.iter().map(|input| (input.0, ix)));
             for link in &job.links {
                 let jobs = linked.entry(link.pipeline.clone()).or_default();
                 jobs.entry(link.job.clone()).or_default().push(ix);
             }
         }
         let imports = pipeline.job_indexes().filter(|ix| pipeline.job(*ix).reads_all_periods());
-        let dependants = Lists::new(pipeline.jobs.len(), edges);
+        let dependants = Lists::new(pipeline.jobs.len(), edges.into_iter());
         Self { names, dependants, imports: imports.collect(), linked, pipeline }
     }
 
@@ -97,7 +75,7 @@ impl Outline {
 
     /// The jobs of the same run that need `job`.
     pub fn dependants(&self, job: JobIx) -> &[JobIx] {
-        self.dependants.get(job.index())
+        self.dependants.of(job.index())
     }
 
     /// The jobs with a link to `pipeline`, by the name of the job that they link to.
@@ -160,32 +138,30 @@ impl Graph {
         let mut edges = Vec::new();
         for (place, pipeline) in pipelines.iter().enumerate() {
             for (ix, job) in pipeline.job_indexes().zip(&pipeline.jobs) {
-                let to = node(place, ix).index();
+                let to = node(place, ix).0;
                 let need =
                     |input: &JobIx| (to, Edge { from: node(place, *input), back: 0, link: None });
                 edges.extend(job.needs.iter().map(need));
                 for (link, number) in job.links.iter().zip(0..) {
                     let Some(&upstream) = places.get(&link.pipeline) else { continue };
                     let outline: &Outline = &pipelines[upstream];
-                    edges.extend(outline.find(&link.job).into_iter().map(|input| {
-                        (
-                            to,
-                            Edge {
-                                from: node(upstream, input),
-                                back: link.back,
-                                link: Some(number),
-                            },
-                        )
-                    }));
+                    for input in outline.find(&link.job) {
+                        let from = node(upstream, input);
+                        edges.push((to, Edge { from, back: link.back, link: Some(number) }));
+                    }
                 }
             }
         }
-        let inputs = Lists::new(firsts[pipelines.len()] as usize, edges);
-        Self { order: sinks_first(&inputs), pipelines, firsts, inputs }
+        let count = firsts[pipelines.len()] as usize;
+        let same_period = edges.iter().filter(|(_, edge)| edge.back == 0);
+        let upstream = Lists::new(count, same_period.map(|(to, edge)| (*to, edge.from.0)));
+        let (order, _) = topological_order(&upstream, Ties::FirstReady);
+        let order = order.into_iter().map(Node).collect();
+        Self { pipelines, firsts, inputs: Lists::new(count, edges.into_iter()), order }
     }
 
     pub fn len(&self) -> usize {
-        self.inputs.starts.len() - 1
+        self.inputs.key_count()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -212,31 +188,11 @@ impl Graph {
     }
 
     pub fn inputs(&self, node: Node) -> &[Edge] {
-        self.inputs.get(node.index())
+        self.inputs.of(node.index())
     }
 
     /// Every job comes after all that need it, look-backs aside.
     pub fn sinks_first(&self) -> &[Node] {
         &self.order
     }
-}
-
-fn sinks_first(inputs: &Lists<Edge>) -> Vec<Node> {
-    let mut dependants = vec![0_u32; inputs.starts.len() - 1];
-    for edge in inputs.values.iter().filter(|edge| edge.back == 0) {
-        dependants[edge.from.index()] += 1;
-    }
-    let sinks = dependants.iter().zip(0..).filter(|(count, _)| **count == 0);
-    let mut order: Vec<_> = sinks.map(|(_, node)| Node(node)).collect();
-    let mut next = 0;
-    while let Some(&node) = order.get(next) {
-        next += 1;
-        for edge in inputs.get(node.index()).iter().filter(|edge| edge.back == 0) {
-            dependants[edge.from.index()] -= 1;
-            if dependants[edge.from.index()] == 0 {
-                order.push(edge.from);
-            }
-        }
-    }
-    order
 }

@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use tidegate_model::{JobIx, Name};
+use tidegate_model::{JobIx, Name, graph::reachable, name::family};
 
 use crate::graph::Outline;
 
@@ -93,29 +93,24 @@ impl SourceSets {
 }
 
 fn members(outline: &Outline, import: JobIx) -> Members {
-    let own = outline.job(import).family();
-    let mut members = BTreeMap::<Name, BTreeSet<Name>>::new();
-    let mut seen = BTreeSet::from([own]);
-    let mut unvisited = vec![import];
-    while let Some(job) = unvisited.pop() {
+    // The shards of one job have the same inputs, so the first stands for all.
+    let first_shard = |job: &JobIx| outline.find_first(outline.job(*job).family());
+    let import = first_shard(&import).unwrap_or(import);
+    let ancestors = reachable([import], |job| {
         let job = outline.job(job);
-        let mut inputs = job.needs.clone();
-        for link in job.required_links() {
-            if link.pipeline == outline.name {
-                inputs.extend(outline.find_first(&link.job));
-            } else {
-                members.entry(link.pipeline.clone()).or_default().insert(link.job.clone());
-            }
+        let links = job.required_links().filter(|link| link.pipeline == outline.name);
+        let linked = links.filter_map(|link| outline.find_first(&link.job));
+        job.needs.iter().filter_map(first_shard).chain(linked)
+    });
+    let mut members = BTreeMap::<Name, BTreeSet<Name>>::new();
+    for ix in ancestors {
+        let job = outline.job(ix);
+        for link in job.required_links().filter(|link| link.pipeline != outline.name) {
+            members.entry(link.pipeline.clone()).or_default().insert(link.job.clone());
         }
-        // The shards of one job have the same inputs, so one stands for all.
-        for ix in inputs {
-            let input = outline.job(ix);
-            if seen.insert(input.family()) {
-                let earlier = input.renamed_from.iter().map(|it| tidegate_model::name::family(it));
-                let names = members.entry(outline.name.clone()).or_default();
-                names.extend(earlier.map(Name::from).chain([input.family().clone()]));
-                unvisited.push(ix);
-            }
+        if ix != import {
+            let names = job.renamed_from.iter().chain([&job.name]).map(|name| family(name).into());
+            members.entry(outline.name.clone()).or_default().extend(names);
         }
     }
     members.into_iter().map(|(pipeline, jobs)| (pipeline, Vec::from_iter(jobs))).collect()

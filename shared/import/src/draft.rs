@@ -2,7 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tidegate_model::Millis;
+use tidegate_model::{
+    Millis,
+    graph::{Lists, Ties, topological_order},
+    words::look_back,
+};
 
 use crate::place::{Note, Place};
 
@@ -59,35 +63,18 @@ impl Pipeline {
             let mut seen = BTreeSet::new();
             job.needs.retain(|need| seen.insert(need.reference()));
         }
-        let mut jobs: Vec<_> = self.ranks().into_iter().zip(self.jobs.drain(..)).collect();
-        jobs.sort_by_key(|(rank, _)| *rank);
-        self.jobs = jobs.into_iter().map(|(_, job)| job).collect();
-    }
-
-    /// Each job's place when it follows what it needs, and otherwise keeps the source's order.
-    /// Jobs on a cycle come last, for the parser to refuse.
-    fn ranks(&self) -> Vec<usize> {
-        let count = self.jobs.len();
-        let index: BTreeMap<_, _> = self.jobs.iter().map(|job| &job.name).zip(0..count).collect();
-        let (mut waiting, mut dependants) = (vec![0; count], vec![Vec::new(); count]);
-        for (at, job) in self.jobs.iter().enumerate() {
+        let index: BTreeMap<_, _> = self.jobs.iter().map(|job| &job.name).zip(0..).collect();
+        let mut edges = Vec::new();
+        for (job, to) in self.jobs.iter().zip(0..) {
             let in_run = job.needs.iter().filter(|need| need.pipeline.is_none() && need.back == 0);
-            for upstream in in_run.filter_map(|need| index.get(&need.job).copied()) {
-                waiting[at] += 1;
-                dependants[upstream].push(at);
-            }
+            edges.extend(in_run.filter_map(|need| Some((*index.get(&need.job)?, to))));
         }
-        let mut ready: BTreeSet<_> = (0..count).filter(|at| waiting[*at] == 0).collect();
-        let mut ranks = vec![count; count];
-        for rank in 0..count {
-            let Some(at) = ready.pop_first() else { break };
-            ranks[at] = rank;
-            for &dependant in &dependants[at] {
-                waiting[dependant] -= 1;
-                ready.extend((waiting[dependant] == 0).then_some(dependant));
-            }
-        }
-        ranks
+        let graph = Lists::new(self.jobs.len(), edges.into_iter());
+        // Jobs on a cycle come last, for the parser to refuse.
+        let (order, cyclic) = topological_order(&graph, Ties::LowestNumber);
+        let mut jobs: Vec<_> = self.jobs.drain(..).map(Some).collect();
+        self.jobs =
+            order.iter().chain(&cyclic).filter_map(|&at| jobs[at as usize].take()).collect();
     }
 }
 
@@ -182,7 +169,6 @@ impl Need {
 
     pub fn reference(&self) -> String {
         let pipeline = self.pipeline.as_ref().map(|name| format!("{name}.")).unwrap_or_default();
-        let back = if self.back > 0 { format!("@-{}", self.back) } else { String::new() };
-        format!("{pipeline}{}{back}", self.job)
+        format!("{pipeline}{}{}", self.job, look_back(self.back))
     }
 }

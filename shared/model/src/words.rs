@@ -11,6 +11,11 @@ pub fn count<N: TryInto<u64> + Copy + Display>(number: N, noun: &str) -> String 
     format!("{number} {noun}{}", if number.try_into().is_ok_and(|n| n == 1) { "" } else { "s" })
 }
 
+/// `@-2`, or nothing for the same period.
+pub fn look_back(periods: u16) -> String {
+    if periods == 0 { String::new() } else { format!("@-{periods}") }
+}
+
 /// The first few of `names`, and how many more there are.
 pub fn some_of(names: impl ExactSizeIterator<Item = String>, shown: usize) -> String {
     let more = names.len().saturating_sub(shown);

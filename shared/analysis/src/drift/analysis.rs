@@ -2,14 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 
-use tidegate_model::{Job, Millis, Name, Pipeline, Project};
+use tidegate_model::{
+    Job, Millis, Name, Pipeline, Project,
+    graph::{Lists, reachable},
+};
 
 use super::{
     Binds, Headroom, Origin, OutsideWait, Report, Sources, Step, Timing, Verdict,
     capacity::Demand,
     network::Network,
     plan::Planner,
-    solver::{Grouped, MAX_COST, Ratio},
+    solver::{MAX_COST, Ratio},
     spread,
     system::{Critical, Criticals, System, Systems},
 };
@@ -249,12 +252,15 @@ impl Analysis {
             let nodes = system.layout.nodes.iter().map(|&node| (node, network.place(node)));
             late.extend(nodes.filter(|(_, place)| unstable(*place, system.criticals.get(place))));
         }
-        let next = Grouped::new(network.nodes(), network.wires.iter().map(|w| (w.from, w.to)));
-        let (mut seen, mut held) = (vec![false; network.nodes()], BTreeMap::new());
-        while let Some((node, source)) = late.pop() {
-            if !std::mem::replace(&mut seen[node as usize], true) {
+        let next = Lists::new(network.nodes(), network.wires.iter().map(|w| (w.from, w.to)));
+        let mut seen = vec![false; network.nodes()];
+        let mut held = BTreeMap::new();
+        for (start, source) in late.into_iter().rev() {
+            let unseen =
+                |node: u32| next.of(node as usize).iter().filter(|to| !seen[**to as usize]);
+            for node in reachable([start], |node| unseen(node).copied()) {
+                seen[node as usize] = true;
                 held.entry(network.place(node)).or_insert_with(|| self.name(source).clone());
-                late.extend(next.of(node as usize).iter().map(|&to| (to, source)));
             }
         }
         held.retain(|&place, _| !unstable(place, self.critical(place)));

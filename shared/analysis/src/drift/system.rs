@@ -2,25 +2,13 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use tidegate_model::graph::{Lists, strongly_connected};
+
 use super::{
     network::{Bundle, Network},
-    solver::{Deadlock, Edge, Grouped, Policy, Ratio, Solver, strongly_connected},
-    unroll,
+    solver::{Deadlock, Policy, Ratio, Solver},
+    unroll::{self, Layout},
 };
-
-/// One copy of each job for each of its periods in a stretch after which all schedules repeat.
-/// Where there is only one schedule, that stretch is one period.
-#[derive(Default)]
-pub struct Layout {
-    /// The network's node behind each copy.
-    pub nodes: Vec<u32>,
-    /// Their `back` counts whole stretches.
-    pub edges: Vec<Edge>,
-    /// The network's wire behind each edge.
-    pub wires: Vec<u32>,
-    /// How many periods each pipeline, by its place, has in the stretch.
-    pub periods: BTreeMap<usize, u32>,
-}
 
 /// A pipeline's λ in milliseconds, and the wires of a cycle that sets it.
 #[derive(Clone)]
@@ -141,12 +129,12 @@ fn solve(
 /// The wires inside each strongly connected component that has any.
 fn cyclic_groups(network: &Network, wires: &[u32]) -> Vec<Vec<u32>> {
     let ends = |&wire: &u32| (network.wires[wire as usize].from, network.wires[wire as usize].to);
-    let (count, label) = strongly_connected(network.nodes(), wires.iter().map(ends));
+    let (count, label) = strongly_connected(&Lists::new(network.nodes(), wires.iter().map(ends)));
     let inner = wires.iter().filter_map(|wire| {
         let (from, to) = ends(wire);
         (label[from as usize] == label[to as usize]).then_some((label[to as usize], *wire))
     });
-    let groups = Grouped::new(count, inner);
+    let groups = Lists::new(count, inner);
     let mut groups: Vec<_> = (0..count).map(|group| groups.of(group).to_vec()).collect();
     groups.retain(|group| !group.is_empty());
     groups.sort_by_key(|group| group[0]);

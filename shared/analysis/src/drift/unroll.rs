@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use tidegate_model::{Calendar, Instant, Match, Millis, Period};
 
-use super::{network::Network, solver::Edge, system::Layout};
+use super::{network::Network, solver::Edge};
 
 /// Past this many edges a system is not laid out.
 const MAX_EDGES: usize = 2_000_000;
@@ -26,6 +26,20 @@ const STRETCHES: [(Instant, Millis); 5] = [
 ];
 /// A schedule repeats after a stretch whose periods have its mean length, to within this share.
 const TOLERANCE: f64 = 0.005;
+
+/// One copy of each job for each of its periods in a stretch after which all schedules repeat.
+/// Where there is only one schedule, that stretch is one period.
+#[derive(Default)]
+pub struct Layout {
+    /// The network's node behind each copy.
+    pub nodes: Vec<u32>,
+    /// Their `back` counts whole stretches.
+    pub edges: Vec<Edge>,
+    /// The network's wire behind each edge.
+    pub wires: Vec<u32>,
+    /// How many periods each pipeline, by its place, has in the stretch.
+    pub periods: BTreeMap<usize, u32>,
+}
 
 pub fn one_schedule(network: &Network, wire: u32) -> bool {
     let wire = network.wires[wire as usize];

@@ -1,6 +1,9 @@
 //! The sentences that reports, pull-request comments and alerts share.
 
-use tidegate_model::{Millis, Name, words::count};
+use tidegate_model::{
+    Millis, Name,
+    words::{count, look_back},
+};
 
 use super::{Action, Change, Dependency, Report, Verdict};
 
@@ -82,7 +85,7 @@ pub fn dependency(edge: &Dependency, within: &Name) -> String {
         return format!("overlap: false{whose}");
     };
     let job = if elsewhere { format!("{}.{job}", edge.pipeline) } else { job.to_string() };
-    let back = if edge.back > 0 { format!("@-{}", edge.back) } else { String::new() };
+    let back = look_back(edge.back);
     format!("{job} needs {}{back}", needs.seen_from(&edge.pipeline))
 }
 

@@ -5,6 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use tidegate_model::graph::reachable;
+
 use super::manifest::{Kind, Manifest};
 
 /// Tests that have the same inputs.
@@ -59,10 +61,8 @@ pub fn left_over(manifest: &Manifest) -> Vec<Suite> {
 fn reached(starts: &BTreeSet<usize>, children: &[Vec<usize>]) -> BTreeMap<usize, usize> {
     let mut counts = BTreeMap::new();
     for &start in starts {
-        let (mut pending, mut seen) = (vec![start], BTreeSet::from([start]));
-        while let Some(node) = pending.pop() {
+        for node in reachable([start], |node| children[node].iter().copied()) {
             *counts.entry(node).or_default() += 1;
-            pending.extend(children[node].iter().filter(|child| seen.insert(**child)));
         }
     }
     counts

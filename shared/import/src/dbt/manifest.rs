@@ -6,7 +6,10 @@ use std::{
 };
 
 use regex_lite::Regex;
-use tidegate_model::limits::MAX_EDGES_PER_PIPELINE;
+use tidegate_model::{
+    graph::{Lists, Ties, reachable, topological_order},
+    limits::MAX_EDGES_PER_PIPELINE,
+};
 
 use crate::{
     json::Json,
@@ -106,39 +109,31 @@ impl<'a> Manifest<'a> {
 
     /// Works out inputs, parents before children.
     fn connect(&mut self, parents: &[BTreeSet<usize>]) -> Result<()> {
-        let mut children = vec![Vec::new(); parents.len()];
-        parents
+        let edges = parents
             .iter()
-            .enumerate()
-            .for_each(|(at, parents)| parents.iter().for_each(|parent| children[*parent].push(at)));
-        let mut waiting: Vec<_> = parents.iter().map(BTreeSet::len).collect();
-        let mut ready: Vec<_> = (0..parents.len()).filter(|at| waiting[*at] == 0).collect();
+            .zip(0..)
+            .flat_map(|(parents, child)| parents.iter().map(move |&parent| (parent as u32, child)));
+        let (order, cyclic) =
+            topological_order(&Lists::new(parents.len(), edges), Ties::FirstReady);
+        if let Some(node) = cyclic.first().map(|&at| &self.nodes[at as usize]) {
+            return Err(node.place.error(format!("`{}` lies on or after a cycle", node.name)));
+        }
         let mut count = 0;
-        while let Some(at) = ready.pop() {
-            for &child in &children[at] {
-                let node = &self.nodes[at];
-                let inputs = if node.kind == Kind::PassedThrough {
-                    node.inputs.clone()
-                } else {
-                    [at].into()
+        for child in order {
+            for &at in &parents[child as usize] {
+                let inputs = match &self.nodes[at] {
+                    parent if parent.kind == Kind::PassedThrough => parent.inputs.clone(),
+                    _ => [at].into(),
                 };
                 count += inputs.len();
                 if count > MAX_INPUTS {
-                    return Err(self
-                        .place
-                        .error(format!("has more than the limit of {MAX_INPUTS} edges")));
+                    let message = format!("has more than the limit of {MAX_INPUTS} edges");
+                    return Err(self.place.error(message));
                 }
-                self.nodes[child].inputs.extend(inputs);
-                waiting[child] -= 1;
-                ready.extend((waiting[child] == 0).then_some(child));
+                self.nodes[child as usize].inputs.extend(inputs);
             }
         }
-        match waiting.iter().position(|count| *count > 0).map(|at| &self.nodes[at]) {
-            Some(node) => {
-                Err(node.place.error(format!("`{}` lies on or after a cycle", node.name)))
-            }
-            None => Ok(()),
-        }
+        Ok(())
     }
 }
 
@@ -232,15 +227,8 @@ fn macros_that_ask(macros: &Json) -> BTreeSet<&str> {
             .texts()
             .for_each(|called| callers.entry(called).or_default().push(id));
     }
-    let mut pending: Vec<_> =
-        callers.keys().copied().filter(|id| id.ends_with(".is_incremental")).collect();
-    let mut asking = BTreeSet::new();
-    while let Some(id) = pending.pop() {
-        if asking.insert(id) {
-            pending.extend(callers.get(id).into_iter().flatten());
-        }
-    }
-    asking
+    let starts = callers.keys().copied().filter(|id| id.ends_with(".is_incremental"));
+    reachable(starts, |id| callers.get(id).into_iter().flatten().copied())
 }
 
 static COMMENT_OR_CALL: LazyLock<Regex> = LazyLock::new(|| {

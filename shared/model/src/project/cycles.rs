@@ -1,11 +1,17 @@
 //! Finds jobs that wait for each other in a circle, across the whole project.
 
+use std::cell::OnceCell;
+
 use super::{
     file::Draft,
     problem::{Mistake, Problems},
-    resolve::{Edge, Graph, JobId, PerJob},
+    resolve::{Edge, Graph, JobId},
 };
-use crate::{Calendar, Instant, Match, Millis, Period};
+use crate::{
+    Calendar, Instant, Match, Millis, Period,
+    graph::{Lists, disjoint_cycles},
+    words::look_back,
+};
 
 /// Look-backs are tried on the periods of 2026, so that the answer does not depend on the day.
 const SAMPLED_FROM: Instant = Instant(1_767_225_600_000);
@@ -14,16 +20,8 @@ const MAX_PERIOD_STEPS: usize = 500_000;
 /// A longer cycle is shown by its two ends.
 const MAX_SHOWN_JOBS: usize = 12;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Mark {
-    New,
-    /// At this place on the path.
-    OnPath(usize),
-    Done,
-}
-
 /// A job, and the edge by which it needs the next on a cycle.
-type Step = (JobId, Edge);
+type Step<'a> = (JobId, &'a Edge);
 
 pub(super) fn check(draft: &Draft, graph: &Graph, problems: &mut Problems) {
     for cycle in find(draft, graph, |_, edge| edge.back == 0) {
@@ -44,15 +42,19 @@ fn check_short_look_backs(draft: &Draft, graph: &Graph, problems: &mut Problems)
         .iter()
         .map(|each| Some(Calendar::new(each.timing.as_ref()?.schedule.clone())));
     let Some(calendars) = calendars.collect::<Option<Vec<_>>>() else { return };
+    // For some cron rules this takes milliseconds, so it is worked out once and only if needed.
+    let means = vec![OnceCell::new(); calendars.len()];
+    let mean_period = |id: JobId| {
+        *means[id.pipeline].get_or_init(|| calendars[id.pipeline].schedule().mean_period())
+    };
     let may_reach_present = |id: JobId, edge: &Edge| {
         let [own, upstream] = [id, edge.upstream].map(|id| calendars[id.pipeline].schedule());
-        let is_short = || own.mean_period() * edge.back.into() < upstream.mean_period() * 3;
+        let is_short = || mean_period(id) * edge.back.into() < mean_period(edge.upstream) * 3;
         edge.optional_until.is_none() && (edge.back == 0 || (own != upstream && is_short()))
     };
     let mut steps_left = MAX_PERIOD_STEPS;
     for mut cycle in find(draft, graph, may_reach_present) {
-        let slowest = (0..cycle.len())
-            .max_by_key(|step| calendars[cycle[*step].0.pipeline].schedule().mean_period());
+        let slowest = (0..cycle.len()).max_by_key(|step| mean_period(cycle[*step].0));
         cycle.rotate_left(slowest.unwrap_or_default());
         let Some(period) = first_stuck_period(&cycle, &calendars, &mut steps_left) else {
             continue;
@@ -94,45 +96,20 @@ fn first_stuck_period(
     None
 }
 
-/// Cycles that share no job, over the edges that `follow` accepts. The search keeps its own stack,
-/// since chains may be long.
-fn find(
+/// Cycles that share no job, over the edges that `follow` accepts.
+fn find<'a>(
     draft: &Draft,
-    graph: &Graph,
-    mut follow: impl FnMut(JobId, &Edge) -> bool,
-) -> Vec<Vec<Step>> {
-    let mut marks = PerJob::filled(draft, Mark::New);
-    let mut cycles = Vec::new();
-    for root in draft.all_job_ids() {
-        if marks[root] != Mark::New {
-            continue;
-        }
-        marks[root] = Mark::OnPath(0);
-        // Each job on the path, with how many of its edges have been tried.
-        let mut path = vec![(root, 0)];
-        while let Some((id, tried)) = path.last_mut() {
-            let Some(edge) = graph[*id].get(*tried) else {
-                marks[*id] = Mark::Done;
-                path.pop();
-                continue;
-            };
-            *tried += 1;
-            match marks[edge.upstream] {
-                Mark::New if follow(*id, edge) => {
-                    marks[edge.upstream] = Mark::OnPath(path.len());
-                    path.push((edge.upstream, 0));
-                }
-                Mark::OnPath(start) if follow(*id, edge) => {
-                    let cycle: Vec<_> =
-                        path.drain(start..).map(|(id, tried)| (id, graph[id][tried - 1])).collect();
-                    cycle.iter().for_each(|(id, _)| marks[*id] = Mark::Done);
-                    cycles.push(cycle);
-                }
-                _ => {}
-            }
-        }
+    graph: &'a Graph,
+    follow: impl Fn(JobId, &Edge) -> bool,
+) -> Vec<Vec<Step<'a>>> {
+    let ids: Vec<_> = draft.all_job_ids().collect();
+    let mut steps = Vec::new();
+    for (&id, number) in ids.iter().zip(0..) {
+        let followed = graph[id].iter().filter(|edge| follow(id, edge));
+        steps.extend(followed.map(|edge| (number, (id, edge))));
     }
-    cycles
+    let steps = Lists::new(ids.len(), steps.into_iter());
+    disjoint_cycles(&steps, |(_, edge)| ids.partition_point(|id| *id < edge.upstream))
 }
 
 /// "a → b → a", with pipelines named where there is more than one.
@@ -145,8 +122,7 @@ fn path(draft: &Draft, cycle: &[Step]) -> String {
         } else {
             format!("{}.", draft.pipelines[id.pipeline].name)
         };
-        let back = if back == 0 { String::new() } else { format!("@-{back}") };
-        format!("{pipeline}{}{back}", draft.job(id).job.name)
+        format!("{pipeline}{}{}", draft.job(id).job.name, look_back(back))
     };
     let mut names = vec![name(first, 0)];
     names.extend(cycle.iter().map(|(_, edge)| name(edge.upstream, edge.back)));

@@ -1,6 +1,6 @@
 //! Joins drafts by name: finds what each edge and `uses` refers to, and what `all` stands for.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::{
     file::Draft,
@@ -9,7 +9,9 @@ use super::{
     pipeline::PipelineDraft,
     problem::{At, Mistake, Problems},
 };
-use crate::{Kind, Match, Moment, Name, Pool, Schedule, limits};
+use crate::{
+    Kind, Match, Moment, Name, Pool, Schedule, graph::reachable, limits, words::look_back,
+};
 
 /// Roughly what a job and an edge take in memory.
 const JOB_BYTES: usize = 512;
@@ -220,7 +222,7 @@ impl<'a> Resolver<'a> {
         {
             return Ok(());
         }
-        let back = if need.back == 0 { String::new() } else { format!("@-{}", need.back) };
+        let back = look_back(need.back);
         let message = format!(
             "the periods of `{name}` do not fit exactly into those of `{own_name}`, so this edge must say `match`"
         );
@@ -282,13 +284,10 @@ fn members_of_all(
 ) -> Vec<JobId> {
     let can_return =
         graph.0[pipeline].iter().flatten().any(|edge| edge.upstream.pipeline != pipeline);
-    let mut pending: Vec<_> =
-        draft.job_ids(pipeline).filter(|id| draft.job(*id).needs.all.is_some()).collect();
-    let mut after: BTreeSet<_> = pending.iter().copied().collect();
-    while let Some(id) = pending.pop() {
-        let next = dependants[id].iter().filter(|next| can_return || next.pipeline == pipeline);
-        pending.extend(next.filter(|next| after.insert(**next)));
-    }
+    let need_all = draft.job_ids(pipeline).filter(|id| draft.job(*id).needs.all.is_some());
+    let after = reachable(need_all, |id| {
+        dependants[id].iter().copied().filter(|next| can_return || next.pipeline == pipeline)
+    });
     draft.job_ids(pipeline).filter(|id| !after.contains(id)).collect()
 }
 

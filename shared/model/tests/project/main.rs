@@ -4,6 +4,7 @@ mod changes;
 mod edges;
 mod files;
 mod fuzz;
+mod graph;
 mod limits;
 mod manual;
 mod reading;

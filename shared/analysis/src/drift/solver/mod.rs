@@ -8,7 +8,6 @@ mod howard;
 use std::cmp::Ordering;
 
 use components::Component;
-pub(super) use components::{Grouped, strongly_connected};
 
 /// Costs are cut to this (about 35 years in milliseconds), so that no sum or product overflows.
 pub const MAX_COST: i64 = 1 << 40;
