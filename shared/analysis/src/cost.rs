@@ -64,6 +64,7 @@ impl Series {
         if self.0.len() > MAX_SAMPLES {
             self.merge_oldest_pair();
         }
+        debug_assert!(self.0.is_sorted_by_key(|sample| sample.minute));
     }
 
     fn forget_before(&mut self, oldest: Instant) {

@@ -3,6 +3,12 @@
 //! A job needs slots in its pools. A BI import also needs that none of its sources is running, and
 //! a source that no import of it is. A job that has to wait reserves what it lacks against every
 //! job of a worse rank.
+//!
+//! Invariants, which debug builds assert:
+//! - A release never overfills a pool, and never runs an import beside one of its sources. Only
+//!   `resize` and `occupy` can cause either, when the definitions change under running attempts.
+//! - Each `vacate` follows a `release` or `occupy` of the same demand.
+//! - `fronts` holds exactly the best job of each line that is not empty.
 
 use std::{
     cmp::Reverse,
@@ -54,7 +60,7 @@ enum Wait<T> {
     Conflict(Conflict<T>),
 }
 
-/// The attempts that use one source set. At most one of the two counts is above zero.
+/// How many running attempts read and write one source set.
 #[derive(Clone, Copy, Debug, Default)]
 struct SetState {
     readers: u32,
@@ -201,7 +207,8 @@ impl<T: Ord + Clone> Dispatcher<T> {
         let Line { ready, slots, .. } = &mut self.lines[demand.0 as usize];
         let before = usize::from(!ready.is_empty());
         if let Some((rank, job)) = ready.first().cloned() {
-            self.fronts.remove(&(rank, job, demand));
+            let was_listed = self.fronts.remove(&(rank, job, demand));
+            debug_assert!(was_listed, "the best job of a line is missing from `fronts`");
         }
         edit(ready);
         if let Some((rank, job)) = ready.first().cloned() {
@@ -220,7 +227,10 @@ impl<T: Ord + Clone> Dispatcher<T> {
     }
 
     pub fn vacate(&mut self, demand: Demand) {
-        self.count(demand, u32::saturating_sub);
+        self.count(demand, |held, freed| {
+            debug_assert!(freed <= held, "vacated more than was occupied");
+            held.saturating_sub(freed)
+        });
     }
 
     fn count(&mut self, demand: Demand, change: fn(u32, u32) -> u32) {
@@ -250,15 +260,19 @@ impl<T: Ord + Clone> Dispatcher<T> {
         };
         self.withdraw(demand, rank, job.clone());
         let line = &self.lines[demand.0 as usize];
-        for &(pool, _) in &line.slots {
+        for &(pool, slots) in &line.slots {
             let pool = &mut self.pools[pool];
+            debug_assert!(pool.obstacle(slots, 0, now).is_none(), "`{}` has no room", pool.name);
             if pool.limits.starts_per_second.is_some() {
                 pool.recent_starts.retain(|start| *start + RATE_WINDOW > now);
                 pool.recent_starts.push_back(now);
             }
         }
-        let is_unread = |set: &&SourceSet| self.sets.get(set).is_none_or(|it| it.readers == 0);
-        self.just_opened.extend(line.access.reads.iter().filter(is_unread));
+        let running = |set| self.sets.get(set).copied().unwrap_or_default();
+        let Access { reads, writes } = &line.access;
+        debug_assert!(reads.iter().all(|set| running(set).writers == 0), "a source is running");
+        debug_assert!(writes.iter().all(|set| running(set).readers == 0), "an import is running");
+        self.just_opened.extend(reads.iter().filter(|set| running(set).readers == 0));
         self.occupy(demand);
         Some(job)
     }

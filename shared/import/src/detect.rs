@@ -1,19 +1,21 @@
 //! Tells what kind of source a path is.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::{
-    Source, airflow, dbt,
+    Source,
     files::{self, SourceFile},
 };
 
-/// Enough of a file to hold the words that give its kind away.
+pub const SQLITE_MAGIC: &str = "SQLite format 3";
+pub const DBT_PROJECT_FILE: &str = "dbt_project.yml";
+/// How much of a file is searched for the words that show its kind.
 const HEAD_BYTES: usize = 256 << 10;
 
 /// The kind of source at `path`. `None` for a Tidegate project, even one that lies beside
 /// DAG files or a dbt project, and for anything unknown.
 pub fn detect(path: &Path) -> Option<Source> {
-    if airflow::is_url(path) {
+    if is_url(path) {
         return Some(Source::Airflow);
     }
     let files = files::list(path, &["py", "json", "yaml", "yml"]).ok()?;
@@ -21,13 +23,30 @@ pub fn detect(path: &Path) -> Option<Source> {
     if files.iter().filter(is_yaml).any(holds_a_pipeline) {
         return None;
     }
-    if path.is_dir() && (dbt::manifest_in(path).is_some() || path.join(dbt::PROJECT_FILE).is_file())
-    {
+    if path.is_dir() && (manifest_in(path).is_some() || path.join(DBT_PROJECT_FILE).is_file()) {
         return Some(Source::Dbt);
     }
     let kinds: Vec<_> = files.iter().filter(|file| !is_yaml(file)).filter_map(kind).collect();
     // A folder of DAGs often carries the manifest of a dbt project that one of them runs.
     kinds.iter().find(|kind| **kind == Source::Airflow).or(kinds.first()).copied()
+}
+
+pub fn is_url(location: &Path) -> bool {
+    let is_scheme = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || c == '+');
+    location.to_string_lossy().split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme))
+}
+
+pub fn manifest_in(folder: &Path) -> Option<PathBuf> {
+    ["manifest.json", "target/manifest.json"]
+        .iter()
+        .map(|name| folder.join(name))
+        .find(|path| path.is_file())
+}
+
+/// Airflow's own test for a file that is worth parsing.
+fn may_define_dags(text: &str) -> bool {
+    let text = text.to_lowercase();
+    text.contains("airflow") && (text.contains("dag") || text.contains("asset"))
 }
 
 fn holds_a_pipeline(file: &SourceFile) -> bool {
@@ -41,10 +60,10 @@ fn kind(file: &SourceFile) -> Option<Source> {
     let text = head(file);
     let has = |words: &[&str]| words.iter().all(|word| text.contains(word));
     if file.has_extension("py") {
-        airflow::may_define_dags(&text).then_some(Source::Airflow)
+        may_define_dags(&text).then_some(Source::Airflow)
     } else if has(&["schemas.getdbt.com", "manifest"]) {
         Some(Source::Dbt)
-    } else if text.starts_with(airflow::SQLITE_MAGIC)
+    } else if text.starts_with(SQLITE_MAGIC)
         || has(&["\"task_id\"", "\"tasks\""])
         || has(&["\"__version\"", "\"dag\""])
     {

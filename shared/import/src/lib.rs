@@ -41,7 +41,7 @@ pub enum Source {
 /// Nothing is written, and none of the source's code is run.
 pub fn convert(source: Source, location: &Path, options: &Options) -> Result<Import, Error> {
     let whole = airflow::address(location);
-    if source != Source::Airflow && airflow::is_url(location) {
+    if source != Source::Airflow && detect::is_url(location) {
         return Err(whole.error("only Airflow is read from a URL; save the file and give its path"));
     }
     let project = match source {

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 /// A line of a source. `file` is relative to the imported folder, or is the imported file's name,
 /// or for a server says where on it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Place {
     pub file: Arc<str>,
     /// Counted from 1. Absent where the source has no lines, or the whole file is meant.

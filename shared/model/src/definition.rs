@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Calendar, Instant, Millis, Name, Period, Schedule, Shell,
+    Calendar, Instant, Match, Millis, Name, Period, Schedule, Shell,
     launch::{Binding, Launch},
     limits,
 };
@@ -295,15 +295,6 @@ pub struct Link {
     /// From this moment the dependant goes ahead without the input, marked degraded.
     #[serde(default, skip_serializing_if = "is_default")]
     pub optional_until: Option<Moment>,
-}
-
-/// Which upstream periods an edge needs. Periods that tile exactly use `Covering`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Match {
-    #[default]
-    Covering,
-    Latest,
 }
 
 /// A time that is stated once and falls anew for each period.

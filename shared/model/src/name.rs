@@ -83,11 +83,15 @@ pub(crate) fn allows(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '-'
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("a name is 1 to {MAX_NAME_CHARS} letters, digits, `_` and `-`")]
+pub struct InvalidName;
+
 /// Reads a name that comes from anywhere but a pipeline file.
-pub fn parse(text: &str) -> Result<Name, String> {
+pub fn parse(text: &str) -> Result<Name, InvalidName> {
     match (1..=MAX_NAME_CHARS).contains(&text.len()) && text.chars().all(allows) {
         true => Ok(text.into()),
-        false => Err(format!("a name is 1 to {MAX_NAME_CHARS} letters, digits, `_` and `-`")),
+        false => Err(InvalidName),
     }
 }
 

@@ -31,19 +31,31 @@ pub enum LastArgument {
     ScriptFile,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ShellError {
+    #[error("`shell` is over the limit of {MAX_BYTES} bytes")]
+    TooLong,
+    #[error("`shell` has a quote that is not closed")]
+    OpenQuote,
+    #[error("`shell` must be one line: a program, and then its flags")]
+    NotACommand,
+    #[error("`shell` takes no `{{0}}`: the job's text is added at the end")]
+    Placeholder,
+}
+
 impl Shell {
-    pub fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self, ShellError> {
         let text = text.trim();
         if text.len() > MAX_BYTES {
-            return Err(format!("`shell` is over the limit of {MAX_BYTES} bytes"));
+            return Err(ShellError::TooLong);
         }
-        let words = shlex::split(text).ok_or("`shell` has a quote that is not closed")?;
+        let words = shlex::split(text).ok_or(ShellError::OpenQuote)?;
         let has_program = words.first().is_some_and(|it| !it.is_empty() && !it.starts_with('-'));
         if !has_program || text.contains(['\0', '\n']) {
-            return Err("`shell` must be one line: a program, and then its flags".into());
+            return Err(ShellError::NotACommand);
         }
         if words.iter().any(|word| word == "{0}") {
-            return Err("`shell` takes no `{0}`: the job's text is added at the end".into());
+            return Err(ShellError::Placeholder);
         }
         Ok(Self(text.into()))
     }

@@ -3,14 +3,13 @@
 use std::{fs, path::PathBuf};
 
 use anyhow::{Context, Result};
-use serde::Serialize;
-use tidegate_analysis::drift::{Comparison, Gate, Options, compare};
+use tidegate_analysis::drift::{Gate, Options, compare};
 use tidegate_local::now;
 use tidegate_model::Project;
 
 use super::{
-    baselines::{self, Moved},
-    comment,
+    baselines,
+    comment::{self, Findings},
     definitions::{Definitions, Earlier},
     durations, foreign,
     git::Commit,
@@ -44,16 +43,6 @@ pub struct Args {
     durations: durations::Args,
     #[command(flatten)]
     foreign: foreign::Args,
-}
-
-#[derive(Serialize)]
-pub struct Findings {
-    pub passed: bool,
-    pub against: String,
-    pub pipelines: Vec<Comparison>,
-    pub baselines: Vec<Moved>,
-    /// What limits the comparison.
-    pub notes: Vec<String>,
 }
 
 pub fn run(args: Args, output: Output) -> Result<Exit> {

@@ -1,5 +1,6 @@
 //! What `check` found, for a terminal and for a pull request.
 
+use serde::Serialize;
 use tidegate_analysis::{
     drift::{Comparison, Dependency, NewEdge, Reason, words},
     forecast::Status,
@@ -8,15 +9,23 @@ use tidegate_model::{Millis, Name};
 
 use super::{
     baselines::{Moved, Predicted},
-    check::Findings,
     prose,
 };
-use crate::output::printable;
-use crate::words::count;
+use crate::{output::printable, words::count};
 
 /// Keeps a comment within GitHub's 65,536 characters.
 const MAX_COMMENT_BYTES: usize = 60_000;
 const MAX_EDGES: usize = 20;
+
+#[derive(Serialize)]
+pub struct Findings {
+    pub passed: bool,
+    pub against: String,
+    pub pipelines: Vec<Comparison>,
+    pub baselines: Vec<Moved>,
+    /// What limits the comparison.
+    pub notes: Vec<String>,
+}
 
 /// A sentence and its supporting points. Backticks mark code; all else is plain text.
 struct Section {

@@ -6,8 +6,7 @@ use tidegate_analysis::drift::{
     words::{self, plain_seconds, seconds},
 };
 
-use crate::output::table;
-use crate::words::count;
+use crate::{output::table, words::count};
 
 /// `--json` has the rest.
 const MAX_STEPS: usize = 60;

@@ -17,9 +17,9 @@ pub fn parse(text: &str) -> Result<Typed, String> {
         ("", _) | (_, "") => return Err(FORMS.into()),
         ("drop-edge", edge) => drop_edge(edge)?,
         ("allow-overlap", pipeline) => WhatIf::AllowOverlap { pipeline: pipeline.into() },
-        (job, pace) => WhatIf::Runtime {
+        (job, runtime) => WhatIf::Runtime {
             job: job.into(),
-            pace: pace.parse().map_err(|error| format!("{error}; {FORMS}"))?,
+            runtime: runtime.parse().map_err(|error| format!("{error}; {FORMS}"))?,
         },
     };
     Ok(Typed { text: text.into(), change })

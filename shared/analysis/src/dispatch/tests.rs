@@ -105,3 +105,14 @@ fn worse_imports_start_with_a_better_one_but_cannot_starve_a_source() {
     offer_in_pool(&mut pools, "bi later", 4, "default");
     assert_eq!(released(&mut pools, 1), [""; 0]);
 }
+
+#[test]
+#[cfg(debug_assertions)]
+#[should_panic(expected = "vacated more than was occupied")]
+fn vacating_twice_is_caught() {
+    let mut pools = dispatcher(&[("default", 1)]);
+    let load = offer_in_pool(&mut pools, "load", 0, "default");
+    assert_eq!(released(&mut pools, 0), ["load"]);
+    pools.vacate(load);
+    pools.vacate(load);
+}

@@ -1,20 +1,14 @@
-//! A project's cycles, solved, and the report that follows from them.
+//! Finds and solves a project's cycles. A pipeline's `place` is its index in the project.
 
 use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 
-use tidegate_model::{
-    Job, Millis, Name, Pipeline, Project,
-    graph::{Lists, reachable},
-};
+use tidegate_model::{Job, Millis, Name, Pipeline, Project};
 
 use super::{
-    Binds, Headroom, Origin, OutsideWait, Report, Sources, Step, Timing, Verdict,
-    capacity::Demand,
+    Origin, Step, Timing, Verdict,
     network::Network,
-    plan::Planner,
     solver::{MAX_COST, Ratio},
-    spread,
-    system::{Critical, Criticals, System, Systems},
+    system::{Critical, System, Systems},
 };
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -63,67 +57,6 @@ impl Analysis {
         let periods = project.pipelines.iter().map(|p| period(p).max(Millis(1))).collect();
         let project = project.clone();
         Self { project, options, network, timings, costs, systems, ranked, periods }
-    }
-
-    /// One report for each pipeline, in file order, with no [`Report::observed`] yet.
-    pub fn report(&self) -> Vec<Report> {
-        let (mut planner, demand) = (Planner::new(self), Demand::new(self));
-        let (bad_weeks, held_back) = (spread::bad_weeks(self), self.held_back());
-        let full = |place: usize| {
-            let mut report = self.verdict(place);
-            (report.plan, report.plan_untried) = planner.plan(place);
-            report.bad_week = bad_weeks.get(&place).copied();
-            report.pools = demand.bounds(place);
-            let bound_s = report.pools.first().map(|pool| pool.bound_s);
-            report.binds = match (report.lambda_s, bound_s) {
-                (None, None) => None,
-                (lambda_s, bound_s) if lambda_s >= bound_s => Some(Binds::Structure),
-                _ => Some(Binds::Capacity),
-            };
-            report.held_back_by = held_back.get(&place).cloned();
-            report
-        };
-        (0..self.periods.len()).map(full).collect()
-    }
-
-    /// The report without the parts that take further solves.
-    pub(super) fn verdict(&self, place: usize) -> Report {
-        let critical = self.critical(place);
-        let (lambda, period) = (critical.map(|critical| critical.lambda), self.period(place));
-        let verdict = self.judge(place, lambda);
-        let drift = lambda.filter(|_| verdict == Verdict::Unstable).map(|lambda| Ratio {
-            cost: lambda.cost - i128::from(period.0) * lambda.periods,
-            ..lambda
-        });
-        let cycle = critical.map(|critical| self.steps(place, critical)).unwrap_or_default();
-        let guessed = self.guessed(place);
-        let external = |node: u32| self.network.job(node).is_external();
-        Report {
-            pipeline: self.name(place).clone(),
-            lambda_s: lambda.map(seconds),
-            period_s: period.as_seconds_f64(),
-            verdict,
-            drift_per_run_s: drift.map_or(0.0, seconds),
-            critical_cycle: self.names(place, &cycle),
-            runs_to_an_hour_of_backlog: drift.map(runs_to_an_hour),
-            headroom: lambda.filter(|_| drift.is_none()).map(|lambda| headroom(lambda, period)),
-            rests_on_guesses: !guessed.is_empty() && !self.unstable_without_guesses(place),
-            guessed,
-            durations: self.sources(place),
-            lambda_without_external_s: (cycle.iter().any(|step| step.external))
-                .then(|| self.lambda_ignoring(place, external).map(seconds))
-                .flatten(),
-            cycle,
-            outside_waits: self.outside_waits(place),
-            plan: Vec::new(),
-            plan_untried: 0,
-            bad_week: None,
-            pools: Vec::new(),
-            binds: None,
-            held_back_by: None,
-            incomplete: self.systems.incomplete.binary_search(&place).is_ok(),
-            observed: None,
-        }
     }
 
     pub(super) fn name(&self, place: usize) -> &Name {
@@ -192,99 +125,9 @@ impl Analysis {
         let jobs = steps.iter().map(|step| &step.job).filter(|job| seen.insert(*job));
         jobs.map(|job| job.seen_from(self.name(place))).collect()
     }
-
-    fn guessed(&self, place: usize) -> Vec<String> {
-        let nodes = self.systems_of(place).flat_map(|system| &system.layout.nodes);
-        let guessed = nodes.filter(|node| self.is_guess(**node));
-        let families: BTreeSet<_> = guessed.map(|node| self.network.family(*node)).collect();
-        families.iter().map(|node| self.network.name(*node).seen_from(self.name(place))).collect()
-    }
-
-    fn unstable_without_guesses(&self, place: usize) -> bool {
-        let unstable = |lambda| self.judge(place, lambda) == Verdict::Unstable;
-        unstable(self.critical(place).map(|critical| critical.lambda))
-            && unstable(self.lambda_ignoring(place, |node| self.is_guess(node)))
-    }
-
-    /// λ if the jobs that pass `ignored` took no time.
-    fn lambda_ignoring(&self, place: usize, ignored: impl Fn(u32) -> bool) -> Option<Ratio> {
-        let free = |node: u32| self.network.is_job(node) && ignored(node);
-        let cost = |node: u32| if free(node) { 0 } else { self.costs[node as usize] };
-        let lambda = |criticals: Criticals| Some(criticals.get(&place)?.lambda);
-        self.systems_of(place).filter_map(|one| lambda(one.with_costs(&self.network, cost))).max()
-    }
-
-    fn sources(&self, place: usize) -> Sources {
-        let mut sources = Sources::default();
-        for (node, _) in self.network.jobs(place) {
-            *match self.timings[node as usize].origin {
-                Origin::Measured => &mut sources.measured,
-                Origin::Estimate => &mut sources.estimate,
-                Origin::Assumed => &mut sources.assumed,
-                Origin::Guess => &mut sources.guess,
-            } += 1;
-        }
-        sources
-    }
-
-    fn outside_waits(&self, place: usize) -> Vec<OutsideWait> {
-        let waits =
-            self.network.jobs(place).filter(|(node, _)| self.network.is_outside_data(*node));
-        let wait = |(node, job): (u32, &Job)| {
-            let Timing { value, origin, .. } = self.timings[node as usize];
-            OutsideWait {
-                job: job.name.clone(),
-                duration_s: value.as_seconds_f64(),
-                source: origin,
-            }
-        };
-        waits.map(wait).collect()
-    }
-
-    /// For each pipeline that is not unstable itself, an unstable one that it needs, however far up.
-    fn held_back(&self) -> BTreeMap<usize, Name> {
-        let network = &self.network;
-        let unstable = |place: usize, critical: Option<&Critical>| {
-            self.judge(place, critical.map(|critical| critical.lambda)) == Verdict::Unstable
-        };
-        let mut late = Vec::new();
-        for system in &self.systems.all {
-            let nodes = system.layout.nodes.iter().map(|&node| (node, network.place(node)));
-            late.extend(nodes.filter(|(_, place)| unstable(*place, system.criticals.get(place))));
-        }
-        let next = Lists::new(network.nodes(), network.wires.iter().map(|w| (w.from, w.to)));
-        let mut seen = vec![false; network.nodes()];
-        let mut held = BTreeMap::new();
-        for (start, source) in late.into_iter().rev() {
-            let unseen =
-                |node: u32| next.of(node as usize).iter().filter(|to| !seen[**to as usize]);
-            for node in reachable([start], |node| unseen(node).copied()) {
-                seen[node as usize] = true;
-                held.entry(network.place(node)).or_insert_with(|| self.name(source).clone());
-            }
-        }
-        held.retain(|&place, _| !unstable(place, self.critical(place)));
-        held
-    }
 }
 
 /// A ratio of milliseconds to periods, as seconds per period.
 pub(super) fn seconds(ratio: Ratio) -> f64 {
     Ratio { periods: ratio.periods * 1000, ..ratio }.as_f64()
-}
-
-fn runs_to_an_hour(drift: Ratio) -> u64 {
-    let hour = i128::from(Millis::hours(1).0) * drift.periods;
-    u64::try_from((hour + drift.cost - 1) / drift.cost).unwrap_or(u64::MAX)
-}
-
-fn headroom(lambda: Ratio, period: Millis) -> Headroom {
-    let spare = i128::from(period.0) * lambda.periods - lambda.cost;
-    // day ÷ λ − day ÷ period, over one denominator.
-    let more = (i128::from(Millis::days(1).0).saturating_mul(spare))
-        .checked_div(lambda.cost.saturating_mul(period.0.into()));
-    Headroom {
-        fresher_by_s: seconds(Ratio { cost: spare, ..lambda }),
-        more_runs_per_day: more.and_then(|runs| u64::try_from(runs).ok()),
-    }
 }

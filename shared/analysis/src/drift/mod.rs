@@ -12,6 +12,7 @@ mod plan;
 mod report;
 pub mod solver;
 mod spread;
+mod summary;
 mod system;
 mod timing;
 mod unroll;
@@ -28,4 +29,4 @@ pub use report::{
 };
 pub use timing::{Origin, Statistic, Timing};
 pub use watch::{Condition, Point, Record};
-pub use what_if::{Outcome, Scenario, WhatIf};
+pub use what_if::{Outcome, Scenario, WhatIf, WhatIfError};

@@ -164,6 +164,7 @@ impl Network {
 
     /// `wire` leads to a job, not to the end of a run.
     pub fn dependency(&self, wire: Wire) -> Dependency {
+        debug_assert!(self.is_job(wire.to));
         let (pipeline, back) = (self.pipeline(wire.to).name.clone(), self.back(wire));
         if wire.cause == Cause::NextRun {
             return Dependency {

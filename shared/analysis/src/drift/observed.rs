@@ -3,8 +3,6 @@
 use serde::Serialize;
 use tidegate_model::{Instant, Millis, Name};
 
-use super::Report;
-
 const MIN_RUNS: usize = 3;
 /// Only the latest runs count, so that a cure shows soon.
 const MAX_RUNS: usize = 24;
@@ -33,21 +31,11 @@ pub enum Pattern {
     Shrinking,
 }
 
-impl Report {
-    /// The job at which a late run holds up the next: the pipeline's first on the critical cycle.
-    pub fn gate_job(&self) -> Option<&Name> {
-        let own = self.cycle.iter().find(|step| step.job.pipeline == self.pipeline)?;
-        Some(&own.job.job)
-    }
-
-    /// Takes, for live runs in any order, when each was due to open and when [`Self::gate_job`]
-    /// first started in it.
-    pub fn observe(&mut self, starts: &[(Instant, Instant)]) {
-        self.observed = self.gate_job().and_then(|job| observe(job, starts, self.period_s));
-    }
-}
-
-fn observe(job: &Name, starts: &[(Instant, Instant)], period_s: f64) -> Option<Observed> {
+pub(super) fn observe(
+    job: &Name,
+    starts: &[(Instant, Instant)],
+    period_s: f64,
+) -> Option<Observed> {
     let mut starts = starts.to_vec();
     starts.sort();
     starts.dedup_by_key(|(opens, _)| *opens);

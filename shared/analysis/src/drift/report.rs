@@ -1,9 +1,9 @@
 //! What the analysis says of one pipeline. Its JSON is what `analyze` prints; times are seconds.
 
 use serde::Serialize;
-use tidegate_model::Name;
+use tidegate_model::{Instant, Name};
 
-use super::{Observed, Origin};
+use super::{Observed, Origin, observed::observe};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Report {
@@ -45,6 +45,18 @@ pub struct Report {
 }
 
 impl Report {
+    /// The job at which a late run holds up the next: the pipeline's first on the critical cycle.
+    pub fn gate_job(&self) -> Option<&Name> {
+        let own = self.cycle.iter().find(|step| step.job.pipeline == self.pipeline)?;
+        Some(&own.job.job)
+    }
+
+    /// Takes, for live runs in any order, when each was due to open and when [`Self::gate_job`]
+    /// first started in it.
+    pub fn observe(&mut self, starts: &[(Instant, Instant)]) {
+        self.observed = self.gate_job().and_then(|job| observe(job, starts, self.period_s));
+    }
+
     /// Every edge that the report names.
     pub fn edges_mut(&mut self) -> impl Iterator<Item = &mut Dependency> {
         let removed = self.plan.iter_mut().filter_map(|action| match &mut action.change {

@@ -33,7 +33,8 @@ const MAX_LISTED: usize = 50;
 #[serde(rename_all = "snake_case")]
 pub enum Condition {
     #[default]
-    Calm,
+    #[serde(rename = "calm")]
+    Healthy,
     /// The trend will cross the period soon.
     Rising,
     NearLimit,
@@ -55,7 +56,8 @@ pub struct Record {
     /// Oldest first: a point for each change of λ, and at least one for each day with a check.
     pub history: Vec<Point>,
     /// An alert went out, and no recovery notice since.
-    standing: bool,
+    #[serde(rename = "standing")]
+    alert_is_open: bool,
     /// Since when an unstable pipeline has been just within its period.
     within_since: Option<Instant>,
 }
@@ -69,13 +71,13 @@ impl Record {
         self.remember(report, now);
         let (before, crossing) = (self.condition, self.days_to_crossing(report.period_s));
         self.condition = self.condition_of(report, crossing, now);
-        let recovered = before == Condition::Unstable || self.condition == Condition::Calm;
+        let recovered = before == Condition::Unstable || self.condition == Condition::Healthy;
         if self.condition > before {
-            self.standing = true;
+            self.alert_is_open = true;
             Some(alert(report, self.condition, crossing, now))
-        } else if self.condition < before && recovered && self.standing {
-            self.standing = false;
-            Some(alert(report, Condition::Calm, None, now))
+        } else if self.condition < before && recovered && self.alert_is_open {
+            self.alert_is_open = false;
+            Some(alert(report, Condition::Healthy, None, now))
         } else {
             None
         }
@@ -97,6 +99,7 @@ impl Record {
             let recent = self.history.split_off(detailed);
             self.history = last_of_each_day(&self.history).copied().chain(recent).collect();
             self.history.drain(..self.history.len().saturating_sub(MAX_POINTS));
+            debug_assert!(self.history.is_sorted_by_key(|point| point.at));
         }
     }
 
@@ -119,7 +122,7 @@ impl Record {
     fn condition_of(&mut self, report: &Report, crossing: Option<f64>, now: Instant) -> Condition {
         let within_since = self.within_since.take().unwrap_or(now);
         let Some(share) = report.lambda_s.map(|lambda_s| lambda_s / report.period_s) else {
-            return Condition::Calm;
+            return Condition::Healthy;
         };
         // A condition is harder to leave than to enter.
         let near = if self.condition >= Condition::NearLimit { CLEAR_SHARE } else { NEAR_SHARE };
@@ -137,7 +140,7 @@ impl Record {
         } else if crossing.is_some_and(|days| days <= horizon) {
             Condition::Rising
         } else {
-            Condition::Calm
+            Condition::Healthy
         }
     }
 }
@@ -160,7 +163,7 @@ fn last_of_each_day(points: &[Point]) -> impl Iterator<Item = &Point> {
     points.chunk_by(|a, b| day(a) == day(b)).filter_map(<[Point]>::last)
 }
 
-/// [`Condition::Calm`] gives the recovery notice.
+/// [`Condition::Healthy`] gives the recovery notice.
 fn alert(report: &Report, condition: Condition, crossing: Option<f64>, now: Instant) -> Alert {
     let (name, period) = (&report.pipeline, words::seconds(report.period_s));
     let lambda = words::lambda(report.lambda_s);
@@ -180,7 +183,7 @@ fn alert(report: &Report, condition: Condition, crossing: Option<f64>, now: Inst
             let summary = format!("{name} will be unstable in about {days}: {lambda}, and rising");
             (Severity::Warning, "trend", summary)
         }
-        Condition::Calm => {
+        Condition::Healthy => {
             let summary = format!("{name} has recovered: {lambda}, in a period of {period}");
             (Severity::Info, "recovered", summary)
         }

@@ -6,14 +6,14 @@ use serde::Serialize;
 use tidegate_model::{Name, Project, name};
 
 use super::{Analysis, JobRef, Timing, Verdict};
-use crate::pace::Pace;
+use crate::runtime_change::RuntimeChange;
 
 /// Jobs are named `job` or `pipeline.job`.
 #[derive(Clone, Debug, PartialEq)]
 pub enum WhatIf {
     Runtime {
         job: String,
-        pace: Pace,
+        runtime: RuntimeChange,
     },
     /// `to` no longer needs `from`: `back` periods earlier, or with `None` at all.
     DropEdge {
@@ -42,9 +42,20 @@ pub struct Outcome {
     pub rests_on_guesses: bool,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum WhatIfError {
+    /// No pipeline or job has the name. The message suggests one that is close.
+    #[error("{0}")]
+    UnknownName(String),
+    #[error("`{job}` is ambiguous: say `{one}.{job}` or `{other}.{job}`")]
+    AmbiguousJob { job: String, one: Name, other: Name },
+    #[error("`{job}` does not need `{input}`")]
+    NoSuchEdge { job: String, input: String },
+}
+
 impl Analysis {
-    /// Makes all the changes together. The error says which name or edge does not exist.
-    pub fn what_if(&self, changes: &[WhatIf]) -> Result<Scenario, String> {
+    /// Makes all the changes together.
+    pub fn what_if(&self, changes: &[WhatIf]) -> Result<Scenario, WhatIfError> {
         let (mut project, mut timings) = (self.project.clone(), self.timings.clone());
         let mut edited = Vec::new();
         for change in changes {
@@ -78,16 +89,16 @@ impl Analysis {
         change: &WhatIf,
         project: &mut Project,
         timings: &mut [Timing],
-    ) -> Result<usize, String> {
+    ) -> Result<usize, WhatIfError> {
         let mut retime = |job: &str, new: &dyn Fn(&mut Timing)| {
             let nodes = self.resolve(job, None)?;
             nodes.iter().for_each(|&node| new(&mut timings[node as usize]));
             Ok(self.network.place(nodes[0]))
         };
         match change {
-            WhatIf::Runtime { job, pace } => retime(job, &|timing| {
-                timing.value = pace.apply(timing.value);
-                if let Pace::Takes(_) = pace {
+            WhatIf::Runtime { job, runtime } => retime(job, &|timing| {
+                timing.value = runtime.apply(timing.value);
+                if let RuntimeChange::Takes(_) = runtime {
                     timing.origin = super::Origin::Assumed;
                 }
             }),
@@ -95,7 +106,9 @@ impl Analysis {
             WhatIf::AllowOverlap { pipeline } => {
                 let names = || self.project.pipelines.iter().map(|each| each.name.as_str());
                 let place = names().position(|name| name == pipeline);
-                let place = place.ok_or_else(|| name::unknown("pipeline", pipeline, names()))?;
+                let place = place.ok_or_else(|| {
+                    WhatIfError::UnknownName(name::unknown("pipeline", pipeline, names()))
+                })?;
                 Arc::make_mut(&mut project.pipelines[place]).overlap = true;
                 Ok(place)
             }
@@ -108,7 +121,7 @@ impl Analysis {
         from: &str,
         back: Option<u16>,
         to: &str,
-    ) -> Result<usize, String> {
+    ) -> Result<usize, WhatIfError> {
         let graph = &self.network.graph;
         let dependants = self.resolve(to, None)?;
         let place = self.network.place(dependants[0]);
@@ -125,11 +138,14 @@ impl Analysis {
             dropped += before - job.needs.len() - job.links.len();
         }
         let back = back.map(|back| format!("@-{back}")).unwrap_or_default();
-        (dropped > 0).then_some(place).ok_or_else(|| format!("`{to}` does not need `{from}{back}`"))
+        (dropped > 0).then_some(place).ok_or_else(|| WhatIfError::NoSuchEdge {
+            job: to.into(),
+            input: format!("{from}{back}"),
+        })
     }
 
     /// The job's nodes: one, or all its shards. A bare name is looked for in `near` first.
-    fn resolve(&self, typed: &str, near: Option<usize>) -> Result<Vec<u32>, String> {
+    fn resolve(&self, typed: &str, near: Option<usize>) -> Result<Vec<u32>, WhatIfError> {
         let graph = &self.network.graph;
         let within = |place: usize, job: &str| -> Vec<u32> {
             let jobs = graph.pipelines[place].find(job);
@@ -145,14 +161,14 @@ impl Analysis {
         });
         let mut found: Vec<_> = found.filter(|nodes| !nodes.is_empty()).collect();
         if let [one, other, ..] = &found[..] {
-            let [one, other] = [one, other].map(|nodes| &self.network.pipeline(nodes[0]).name);
-            return Err(format!(
-                "`{typed}` is ambiguous: say `{one}.{typed}` or `{other}.{typed}`"
-            ));
+            let [one, other] =
+                [one, other].map(|nodes| self.network.pipeline(nodes[0]).name.clone());
+            return Err(WhatIfError::AmbiguousJob { job: typed.into(), one, other });
         }
         found.pop().ok_or_else(|| {
             let jobs = graph.pipelines.iter().flat_map(|pipeline| pipeline.job_names());
-            name::unknown("job", typed.rsplit('.').next().unwrap_or(typed), jobs)
+            let job = typed.rsplit('.').next().unwrap_or(typed);
+            WhatIfError::UnknownName(name::unknown("job", job, jobs))
         })
     }
 }

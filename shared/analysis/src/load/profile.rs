@@ -8,7 +8,7 @@ use crate::{
     dispatch::Rank,
     forecast::{Input, JobRun, Need, Play, Player, Runtime, Task, TaskIx, Workload},
     graph::{Edge, Graph, Node},
-    priority::standings,
+    priority::job_priorities,
 };
 
 /// All times count from the period's end.
@@ -59,15 +59,15 @@ fn workload(
     let mut workload = Workload::default();
     let period = Period { start: Instant(0), end: Instant(0) };
     let mut tasks = Vec::new();
-    for (node, standing) in graph.nodes().zip(standings(graph, cost)) {
+    for (node, ranked) in graph.nodes().zip(job_priorities(graph, cost)) {
         let (place, job) = (graph.locate(node).0, graph.job(node));
         let pipeline = graph.pipelines[place].name.clone();
         let mut task = Task::new(
             JobRun { pipeline, job: job.name.clone(), period },
-            Runtime::fixed(standing.cost),
+            Runtime::fixed(ranked.cost),
         );
         task.not_before = Instant(0) + delays[place];
-        let latest_start = Instant(0) - standing.priority;
+        let latest_start = Instant(0) - ranked.priority;
         task.rank = Rank { latest_start, file_order: node.0, ..Rank::default() };
         for (pool, slots) in &job.uses {
             let own = Name::from(format!("{place} {pool}"));

@@ -5,7 +5,7 @@ use tidegate_analysis::drift::{
     Analysis, Binds, Change, Options, Origin, Pattern, Report, Statistic, Timing, Verdict, WhatIf,
     words,
 };
-use tidegate_analysis::pace::Pace;
+use tidegate_analysis::runtime_change::RuntimeChange;
 use tidegate_model::{Instant, Millis, project::parse_str};
 
 use crate::{FEATURES, analysis, hourly, report};
@@ -209,17 +209,17 @@ fn what_ifs_name_what_does_not_exist() {
     let drop =
         |from: &str, back, to: &str| WhatIf::DropEdge { from: from.into(), back, to: to.into() };
     let lambda = |changes: &[WhatIf]| analysis.what_if(changes).map(|s| s.pipelines[0].lambda_s);
-    let faster =
-        WhatIf::Runtime { job: "features.train".into(), pace: Pace::Takes(Millis::seconds(500)) };
+    let faster = WhatIf::Runtime {
+        job: "features.train".into(),
+        runtime: RuntimeChange::Takes(Millis::seconds(500)),
+    };
     assert_eq!(lambda(std::slice::from_ref(&faster)), Ok(Some(2500.0)));
     assert_eq!(lambda(&[drop("build", None, "train")]), Ok(Some(2000.0)));
     let all = [faster, drop("train", Some(1), "build"), drop("build", None, "build")];
     assert_eq!(lambda(&all), Ok(Some(500.0)));
-    assert_eq!(
-        lambda(&[drop("train", Some(2), "build")]),
-        Err("`build` does not need `train@-2`".into())
-    );
-    assert!(lambda(&[drop("trian", None, "build")]).unwrap_err().contains("did you mean `train`"));
+    let refusal = |change| lambda(&[change]).unwrap_err().to_string();
+    assert_eq!(refusal(drop("train", Some(2), "build")), "`build` does not need `train@-2`");
+    assert!(refusal(drop("trian", None, "build")).contains("did you mean `train`"));
 }
 
 /// The plan starts from the known solution and solves one system; a what-if starts from nothing.
@@ -242,7 +242,7 @@ fn each_action_gives_what_making_the_change_gives() {
         for action in &analysis.report()[0].plan {
             let change = match &action.change {
                 Change::HalveJob { job, .. } => {
-                    WhatIf::Runtime { job: job.job.to_string(), pace: Pace::Times(0.5) }
+                    WhatIf::Runtime { job: job.job.to_string(), runtime: RuntimeChange::Times(0.5) }
                 }
                 Change::RemoveEdge { edge } => match (&edge.needs, &edge.job) {
                     (Some(from), Some(to)) => WhatIf::DropEdge {

@@ -3,8 +3,8 @@
 use tidegate_model::limits::MAX_PAYLOAD_BYTES;
 
 use super::{
+    context::Named,
     dag::{Datum, Task},
-    translate::Named,
 };
 use crate::{
     draft::Job,

@@ -15,7 +15,6 @@ use crate::{
     place::{Place, Result, causes},
 };
 
-pub const SQLITE_MAGIC: &str = "SQLite format 3";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn read(location: &Path) -> Result<Deployment> {

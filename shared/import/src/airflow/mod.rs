@@ -2,6 +2,7 @@
 //! and `translate` alone decides what that means in Tidegate.
 
 mod command;
+mod context;
 mod dag;
 mod database;
 mod ignore;
@@ -15,11 +16,10 @@ mod translate;
 
 use std::path::Path;
 
-pub use database::SQLITE_MAGIC;
-pub use python::may_define_dags;
-
 use crate::{
-    Options, draft,
+    Options, Source,
+    detect::{SQLITE_MAGIC, detect, is_url},
+    draft,
     files::{self, SourceFile},
     json::Json,
     place::{Place, Result},
@@ -54,11 +54,6 @@ impl Service {
             location.is_file() && head().is_ok_and(|head| head == SQLITE_MAGIC.as_bytes());
         (is_url(location) || is_sqlite).then_some(Self::Database)
     }
-}
-
-pub fn is_url(location: &Path) -> bool {
-    let is_scheme = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || c == '+');
-    location.to_string_lossy().split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme))
 }
 
 /// A location as it may be shown: a URL loses its login and its query.
@@ -106,7 +101,7 @@ fn read_files(location: &Path) -> Result<Deployment> {
             return python::read_file(file, root, notes);
         }
         // Folders of DAGs hold other JSON too, such as settings and schemas.
-        if is_folder && crate::detect(&file.path) != Some(crate::Source::Airflow) {
+        if is_folder && detect(&file.path) != Some(Source::Airflow) {
             return Ok(Vec::new());
         }
         serialized::read(&Json::read(file)?, file)

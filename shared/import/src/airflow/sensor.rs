@@ -3,9 +3,9 @@
 use tidegate_model::{Instant, Match, Millis, Period, limits::MAX_LOOK_BACK_PERIODS};
 
 use super::{
+    context::{Context, Named},
     dag::{Datum, Task},
     schedule::Timing,
-    translate::{Context, Named},
 };
 use crate::draft::{Job, Need};
 

@@ -4,9 +4,9 @@ use tidegate_model::Millis;
 
 use super::{
     command,
+    context::{Context, Named},
     dag::{Datum, Task},
     sensor,
-    translate::{Context, Named},
 };
 use crate::draft::{Job, Need, Work};
 

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use tidegate_model::limits::{DEFAULT_POOL, DEFAULT_SLOTS};
 
 use super::{
+    context::{Context, Named},
     dag::{Dag, Datum, Deployment, History},
-    schedule::{self, Timing},
-    task,
+    schedule, task,
 };
 use crate::{
     Options,
@@ -20,23 +20,6 @@ use crate::{
 const UNLIMITED_SLOTS: u32 = 1_000;
 const AIRFLOW_DEFAULT_POOL: &str = "default_pool";
 const AIRFLOW_DEFAULT_ACTIVE_RUNS: u32 = 16;
-
-/// A DAG with the names and periods that it has in Tidegate.
-pub struct Named<'a> {
-    pub dag: &'a Dag,
-    pub pipeline: String,
-    /// By task id.
-    pub jobs: BTreeMap<&'a str, String>,
-    pub timing: Timing,
-}
-
-/// What translating one task needs to know of the whole deployment.
-pub struct Context<'a> {
-    /// By DAG id.
-    pub dags: BTreeMap<&'a str, Named<'a>>,
-    pub history: &'a History,
-    pub options: &'a Options,
-}
 
 pub fn project(deployment: Deployment, options: &Options) -> Result<Project> {
     let Deployment { dags, history, mut notes } = deployment;

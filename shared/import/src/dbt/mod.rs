@@ -6,13 +6,14 @@ mod manifest;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use tidegate_model::{Millis, Schedule};
 
 use crate::{
     DbtOptions,
+    detect::manifest_in,
     draft::{Job, Need, Pipeline, Project, Work},
     files::SourceFile,
     json::Json,
@@ -22,16 +23,8 @@ use crate::{
 use commands::Commands;
 use manifest::{Kind, Manifest, Node};
 
-pub const PROJECT_FILE: &str = "dbt_project.yml";
 /// DuckDB lets one process at a time write to a file.
 const SINGLE_WRITER_POOL: &str = "duckdb";
-
-pub fn manifest_in(folder: &Path) -> Option<PathBuf> {
-    ["manifest.json", "target/manifest.json"]
-        .iter()
-        .map(|name| folder.join(name))
-        .find(|path| path.is_file())
-}
 
 pub fn import(location: &Path, options: &DbtOptions) -> Result<Project> {
     let file = if location.is_dir() {

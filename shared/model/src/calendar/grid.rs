@@ -21,14 +21,16 @@ impl Grid<'_> {
     /// The stretch between two cuts that contains `at`.
     pub fn cell(self, at: Instant) -> Period {
         let at = at.clamp(EARLIEST, LATEST);
-        if self.zone.is_utc() {
+        let cell = if self.zone.is_utc() {
             let (start, end) = self.rule.around(Wall(at.0));
             Period { start: Instant(start.0), end: Instant(end.0) }
         } else if self.rule.follows_real_time() {
             Period { start: self.real_cut_by(at), end: self.real_cut_after(at) }
         } else {
             self.fixed_cell(at)
-        }
+        };
+        debug_assert!(cell.start <= at && at < cell.end, "{cell:?} does not contain {at}");
+        cell
     }
 
     pub fn cuts_at(self, at: Instant) -> bool {

@@ -21,13 +21,22 @@ pub use schedule::{Schedule, parse_weekday};
 pub use typed::parse_date;
 pub(crate) use typed::parse_instant;
 
-use crate::{Instant, Match, Millis};
+use crate::{Instant, Millis};
 
 /// The half-open stretch of time whose data a run processes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Period {
     pub start: Instant,
     pub end: Instant,
+}
+
+/// Which upstream periods an edge needs. Periods that tile exactly use `Covering`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Match {
+    #[default]
+    Covering,
+    Latest,
 }
 
 /// A pipeline's periods: those of its schedule, after those of the schedules it had before.
@@ -85,6 +94,7 @@ impl Calendar {
         let last = Period { start, end: to.grid().cell(at).end };
         let mut eras = self.eras[..era].to_vec();
         eras.push(Era { schedule, last, bridged });
+        debug_assert!(eras.is_sorted_by(|a, b| a.last.end <= b.last.start), "eras overlap");
         Self { schedule: to, eras }
     }
 

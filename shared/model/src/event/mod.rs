@@ -1,11 +1,13 @@
 //! Reads events as people and services really send them.
 
+mod bound;
 mod object;
 mod report;
 
 use serde_json::{Value, value::RawValue};
 
 use crate::{Name, Report, encoding::decode, launch::Native, limits::MAX_EVENT_BYTES};
+pub use bound::{BindingError, UnknownPeriod};
 use object::Object;
 
 /// EventBridge inside SNS inside a batch from SQS is eight layers, counting lists and quoting.

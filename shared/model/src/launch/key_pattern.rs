@@ -27,10 +27,10 @@ enum Part<'a> {
     Field(&'a str),
 }
 
-pub(super) struct KeyPattern<'a>(Vec<Part<'a>>);
+pub(crate) struct KeyPattern<'a>(Vec<Part<'a>>);
 
 /// What a key says of its period.
-pub(super) struct Named {
+pub(crate) struct Named {
     pub text: String,
     /// The longest stretch that such a key can stand for, if it names a day or less.
     pub covers: Option<Millis>,

@@ -5,29 +5,28 @@ mod binding;
 mod compute;
 mod fields;
 mod http;
-mod key_pattern;
+pub(crate) mod key_pattern;
 mod native;
 mod secret;
 mod sql;
-mod template;
-#[cfg(test)]
-mod tests;
+pub(crate) mod template;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::{
     bi::{PowerBi, Publish, QuickSight, Tableau, TableauContent},
-    binding::{Binding, Source},
+    binding::Binding,
     compute::{Batch, Ecs, Glue, Lambda, StepFunction},
     http::{Header, Http},
-    native::{Ignored, Location, Native},
+    native::{Ignored, Native, Source},
     secret::{Secret, Vault},
     sql::{Athena, Redshift, Warehouse},
     template::{Json, Template},
 };
-use crate::message::InputOutput;
+use crate::ValueError;
 use fields::Fields;
+use template::Input;
 
 /// The job keys that name a launched service.
 pub const SERVICES: &[&str] = &[
@@ -73,7 +72,8 @@ pub enum Target {
 }
 
 /// What is wrong with a job's settings, and under which keys.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
 pub struct SettingError {
     /// Keys from the settings down; an item of a list is its index.
     pub path: Vec<String>,
@@ -135,25 +135,20 @@ impl Launch {
         &self,
         has_shards: bool,
         is_input: impl Fn(Option<&str>, &str) -> bool,
-    ) -> Result<(), SettingError> {
+    ) -> Result<(), ValueError> {
         let settings = serde_json::to_value(&self.target).unwrap_or_default();
-        template::unfillable(&settings, has_shards, &is_input).map_or(Ok(()), |mistake| {
-            Err(SettingError {
-                path: Vec::new(),
-                message: mistake.message,
-                hint: Some(mistake.hint),
-            })
-        })
-    }
-
-    /// Keeps the inputs that the parameters of a job of `pipeline` name. It can see no others.
-    pub fn retain_used(&self, pipeline: &str, inputs: &mut Vec<InputOutput>) {
-        let settings = serde_json::to_value(&self.target).unwrap_or_default();
-        let named = template::named_inputs(&settings);
-        inputs.retain(|input| {
-            let family = crate::name::family(&input.job);
-            named.iter().any(|(of, job)| input.pipeline == of.unwrap_or(pipeline) && family == *job)
-        });
+        for name in template::parameters(&settings) {
+            let hint = match Input::parse(name) {
+                Some(Input { pipeline, job, .. }) if !is_input(pipeline, job) => {
+                    let pipeline = pipeline.map(|name| format!("{name}.")).unwrap_or_default();
+                    format!("add `{pipeline}{job}` to its `needs`")
+                }
+                None if name == "shard" && !has_shards => "the job has no `shards`".into(),
+                _ => continue,
+            };
+            return Err(ValueError::new(format!("this job has no value for `{{{name}}}`"), hint));
+        }
+        Ok(())
     }
 
     pub fn is_bi_import(&self) -> bool {
@@ -180,6 +175,13 @@ impl std::fmt::Display for Launch {
         };
         write!(f, "{} {what}", self.service())
     }
+}
+
+/// An AWS account and region.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Location {
+    pub account: String,
+    pub region: String,
 }
 
 /// The parts of an Amazon Resource Name that tell resources apart.

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Arn, Source};
+use super::{Arn, Location};
 use crate::{
     Instant, Report, Status,
     excerpt::cut,
     limits::{MAX_MESSAGE_BYTES, MAX_REVISION_BYTES},
-    message::Upload,
+    report::Upload,
 };
 
 /// Bounds on the values kept for naming a period.
@@ -20,11 +20,15 @@ const MAX_FIELD_DEPTH: usize = 4;
 /// S3's own limit on a key.
 const MAX_NAME_BYTES: usize = 1024;
 
-/// An AWS account and region.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Location {
-    pub account: String,
-    pub region: String,
+/// The services whose own events can report a job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Glue,
+    Batch,
+    StepFunction,
+    Lambda,
+    S3,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{
     Json, Template,
     fields::{Fields, Shape},
-    template::{Piece, is_parameter, pieces},
+    template::{is_parameter, names},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -128,11 +128,7 @@ fn sql(fields: &mut Fields, hint: &str) -> String {
     let packed = sql.replace("{{ ", "{").replace(" }}", "}");
     // `${year}` is how Athena's partition projection spells its own placeholders.
     let packed = packed.replace("${", "");
-    let pasted = pieces(&packed).into_iter().find_map(|piece| match piece {
-        Piece::Parameter(name) if is_parameter(name) || name == "ds" => Some(name),
-        _ => None,
-    });
-    if let Some(name) = pasted {
+    if let Some(name) = names(&packed).find(|name| is_parameter(name) || *name == "ds") {
         fields.refuse(&["sql"], format!("`{{{name}}}` is not filled in inside SQL"), Some(hint));
     }
     sql

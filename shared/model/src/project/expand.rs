@@ -7,7 +7,7 @@ use super::{
     places::{JobPlaces, PipelinePlaces, Places},
     resolve::{Edge, Graph, JobId},
 };
-use crate::{Job, JobIx, Kind, Link, Pipeline, Project, definition::Shard};
+use crate::{Job, Kind, Link, Pipeline, Project, definition::Shard};
 
 pub(super) fn expand(draft: &Draft, graph: &Graph, paths: Vec<String>) -> (Project, Places) {
     let mut places = Places { paths, ..Places::default() };
@@ -51,7 +51,8 @@ fn jobs_of(draft: &Draft, id: JobId, edges: &[Edge]) -> Vec<(Job, JobPlaces)> {
             places.links.push(edge.at);
         }
     }
-    job.needs = places.needs.iter().map(|(job, _)| *job).collect::<Vec<JobIx>>();
+    job.needs = places.needs.iter().map(|(job, _)| *job).collect();
+    debug_assert!(job.needs.is_sorted_by(|a, b| a < b), "`needs` must ascend without repeats");
     if written.shards.is_empty() {
         return vec![(job, places)];
     }

@@ -119,7 +119,7 @@ fn check_parameters(draft: &Draft, id: JobId, edges: &[Edge], problems: &mut Pro
             })
     };
     if let Err(error) = launch.check_parameters(!written.shards.is_empty(), is_input) {
-        problems.error(Mistake::new(written.at, error.message).or_hint(error.hint));
+        problems.error(Mistake::in_value(written.at, error));
     }
 }
 

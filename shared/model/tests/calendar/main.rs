@@ -1,6 +1,7 @@
 //! Periods, durations, events and alerts, through the public interface.
 
 mod alerts;
+mod bindings;
 mod cut_overs;
 mod durations;
 mod events;

@@ -8,6 +8,7 @@ mod graph;
 mod limits;
 mod manual;
 mod reading;
+mod services;
 
 use tidegate_model::{
     Job, Project,

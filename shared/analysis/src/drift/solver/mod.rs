@@ -39,6 +39,7 @@ impl Ratio {
 
 impl Ord for Ratio {
     fn cmp(&self, other: &Self) -> Ordering {
+        debug_assert!(self.periods > 0 && other.periods > 0);
         (self.cost * other.periods).cmp(&(other.cost * self.periods))
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{
+    Reader,
     operators::order,
-    reader::Reader,
     value::{Arguments, Entry, List, Value},
 };
 

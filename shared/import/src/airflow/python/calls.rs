@@ -6,8 +6,7 @@ use ruff_python_ast::{self as ast, Expr, Stmt};
 use ruff_text_size::Ranged;
 
 use super::{
-    library,
-    reader::{Frame, RECORD_STEPS, Reader},
+    Frame, RECORD_STEPS, Reader, library,
     statements::Flow,
     value::{Arguments, OperatorClass, Value},
 };

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{reader::Reader, statements::Flow, value::Value};
+use super::{Reader, statements::Flow, value::Value};
 use crate::place::Place;
 
 pub struct Doubt {
@@ -65,7 +65,7 @@ impl Reader {
     }
 
     fn begin_doubt(&mut self, place: &Place, reach: Reach) {
-        self.spend(super::reader::RECORD_STEPS);
+        self.spend(super::RECORD_STEPS);
         self.doubts.push(Doubt {
             place: place.clone(),
             bound: BTreeSet::new(),

@@ -3,8 +3,7 @@
 use jiff::tz::TimeZoneDatabase;
 
 use super::{
-    graph,
-    reader::Reader,
+    Reader, graph,
     value::{Arguments, Value},
 };
 use crate::{

@@ -3,8 +3,8 @@
 use ruff_python_ast::{self as ast, Expr};
 
 use super::{
+    Reader,
     library::{self, THIS_FILE},
-    reader::Reader,
     statements::Flow,
     value::{Entry, List, Value},
 };

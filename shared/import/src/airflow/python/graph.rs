@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    reader::{RECORD_STEPS, Reader},
+    RECORD_STEPS, Reader,
     value::{Arguments, OperatorClass, Value},
 };
 use crate::place::{Note, Place};

@@ -4,7 +4,7 @@ use jiff::civil::DateTime;
 use tidegate_model::Millis;
 
 use super::{
-    reader::Reader,
+    Reader,
     value::{Arguments, Entry, OperatorClass, Value},
 };
 use crate::{airflow::dag, shell};

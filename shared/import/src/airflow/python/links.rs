@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    reader::Reader,
+    Reader,
     value::{Arguments, Value},
 };
 use crate::place::Place;

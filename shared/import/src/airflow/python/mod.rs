@@ -21,22 +21,71 @@ mod syntax;
 mod taskflow;
 mod value;
 
-use std::{path::Path, thread};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+    rc::Rc,
+    thread,
+};
+
+use ruff_text_size::TextRange;
 
 use super::dag::Dag;
 use crate::{
+    AirflowVersion,
     files::SourceFile,
     limits::MAX_PYTHON_BYTES,
-    place::{Note, Place, Result},
+    place::{Error, Note, Place, Result},
 };
+use syntax::Lines;
+use value::{Dict, List, Value};
 
 /// Enough for the deepest tree that the limits let through. Only what is used is ever allocated.
 const STACK_BYTES: usize = 256 << 20;
+/// What a task, a scope or the like costs, in steps.
+const RECORD_STEPS: usize = 8;
 
-/// Airflow's own test for a file that is worth parsing.
-pub fn may_define_dags(text: &str) -> bool {
-    let text = text.to_lowercase();
-    text.contains("airflow") && (text.contains("dag") || text.contains("asset"))
+/// The interpreter's state. The modules below add its methods, by kind of syntax.
+#[derive(Default)]
+struct Reader {
+    frame: Frame,
+    scopes: Vec<Scope>,
+    lists: Vec<List>,
+    dicts: Vec<Dict>,
+    functions: Vec<calls::Function>,
+    recipes: Vec<taskflow::Recipe>,
+    graph: graph::Graph,
+    doubts: Vec<doubt::Doubt>,
+    folders: Vec<PathBuf>,
+    modules: BTreeMap<PathBuf, Value>,
+    version: Option<AirflowVersion>,
+    secrets: BTreeSet<String>,
+    /// Notes that belong to no DAG.
+    notes: BTreeSet<Note>,
+    /// The expression that is the whole of the current statement.
+    statement: TextRange,
+    calls: usize,
+    depth: usize,
+    steps: usize,
+    place: Place,
+    /// Set once a limit is exceeded, after which everything returns at once.
+    refusal: Option<Error>,
+}
+
+/// The scope and file that the reader is in.
+#[derive(Clone, Default)]
+struct Frame {
+    scope: usize,
+    lines: Rc<Lines>,
+    folder: Option<Rc<Path>>,
+}
+
+#[derive(Default)]
+struct Scope {
+    names: BTreeMap<String, Value>,
+    parent: Option<usize>,
+    /// Names declared `global` or `nonlocal`.
+    borrowed: BTreeSet<String>,
 }
 
 /// The DAGs of a file, which may import other files under `root`.
@@ -58,7 +107,14 @@ pub fn read_text(
     notes: &mut Vec<Note>,
 ) -> Result<Vec<Dag>> {
     let read = || {
-        let mut reader = reader::Reader::new(text, place, folders);
+        let lines = Rc::new(Lines::new(text, place));
+        let mut reader = Reader {
+            frame: Frame { scope: 0, lines, folder: folders.last().map(|folder| (*folder).into()) },
+            folders: folders.iter().map(PathBuf::from).collect(),
+            place: place.clone(),
+            ..Reader::default()
+        };
+        reader.new_scope(None);
         if let statements::Flow::Raise = reader.block(&syntax::parse(text, place)?.body) {
             reader.gap(None, place, "the file raises an error, so it was not read to its end");
         }

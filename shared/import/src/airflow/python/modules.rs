@@ -8,8 +8,7 @@ use std::{
 use ruff_python_ast as ast;
 
 use super::{
-    library,
-    reader::{Frame, Reader},
+    Frame, Reader, library,
     syntax::{self, Lines},
     value::Value,
 };

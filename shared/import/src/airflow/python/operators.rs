@@ -6,7 +6,7 @@ use ruff_python_ast::{self as ast, CmpOp, Expr, Operator};
 use tidegate_model::Millis;
 
 use super::{
-    reader::Reader,
+    Reader,
     value::{Entry, Value},
 };
 use crate::place::Place;

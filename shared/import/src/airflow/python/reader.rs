@@ -1,102 +1,18 @@
-//! The reader's state: names, containers, and the budget that bounds its time and memory.
+//! The reader's basic operations: names, lists and dicts, and the budget on its time and memory.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::{Path, PathBuf},
-    rc::Rc,
-};
-
-use ruff_text_size::{Ranged, TextRange};
+use ruff_text_size::Ranged;
 
 use super::{
-    calls::Function,
-    doubt::Doubt,
-    graph::Graph,
-    syntax::Lines,
-    taskflow::Recipe,
+    Frame, RECORD_STEPS, Reader, Scope,
     value::{Dict, Entry, List, Value},
 };
-use crate::{
-    AirflowVersion,
-    limits::MAX_PYTHON_STEPS,
-    place::{Error, Note, Place},
-    secrets,
-};
+use crate::{limits::MAX_PYTHON_STEPS, place::Place, secrets};
 
 /// Expressions and calls in progress, one inside the other.
 const MAX_DEPTH: usize = 12_000;
-/// What a task, a scope or the like costs, in steps.
-pub const RECORD_STEPS: usize = 8;
 const TEXT_BYTES_PER_STEP: usize = 32;
 
-pub struct Scope {
-    pub names: BTreeMap<String, Value>,
-    pub parent: Option<usize>,
-    /// Names declared `global` or `nonlocal`.
-    pub borrowed: BTreeSet<String>,
-}
-
-/// Where the reader is.
-#[derive(Clone)]
-pub struct Frame {
-    pub scope: usize,
-    pub lines: Rc<Lines>,
-    pub folder: Option<Rc<Path>>,
-}
-
-pub struct Reader {
-    pub frame: Frame,
-    pub scopes: Vec<Scope>,
-    pub lists: Vec<List>,
-    pub dicts: Vec<Dict>,
-    pub functions: Vec<Function>,
-    pub recipes: Vec<Recipe>,
-    pub graph: Graph,
-    pub doubts: Vec<Doubt>,
-    pub folders: Vec<PathBuf>,
-    pub modules: BTreeMap<PathBuf, Value>,
-    pub version: Option<AirflowVersion>,
-    pub secrets: BTreeSet<String>,
-    /// Those that belong to no DAG.
-    pub notes: BTreeSet<Note>,
-    /// The expression that is the whole of the current statement.
-    pub statement: TextRange,
-    pub calls: usize,
-    depth: usize,
-    steps: usize,
-    place: Place,
-    /// Set once a limit is passed, after which everything returns at once.
-    pub refusal: Option<Error>,
-}
-
 impl Reader {
-    pub fn new(text: &str, place: &Place, folders: &[&Path]) -> Self {
-        let lines = Rc::new(Lines::new(text, place));
-        let mut reader = Self {
-            frame: Frame { scope: 0, lines, folder: folders.last().map(|folder| (*folder).into()) },
-            scopes: Vec::new(),
-            lists: Vec::new(),
-            dicts: Vec::new(),
-            functions: Vec::new(),
-            recipes: Vec::new(),
-            graph: Graph::default(),
-            doubts: Vec::new(),
-            folders: folders.iter().map(PathBuf::from).collect(),
-            modules: BTreeMap::new(),
-            version: None,
-            secrets: BTreeSet::new(),
-            notes: BTreeSet::new(),
-            statement: TextRange::default(),
-            calls: 0,
-            depth: 0,
-            steps: 0,
-            place: place.clone(),
-            refusal: None,
-        };
-        reader.new_scope(None);
-        reader
-    }
-
     pub fn place(&self, node: &impl Ranged) -> Place {
         self.frame.lines.place(node.start())
     }
@@ -140,7 +56,7 @@ impl Reader {
 
     pub fn new_scope(&mut self, parent: Option<usize>) -> usize {
         self.spend(RECORD_STEPS);
-        self.scopes.push(Scope { names: BTreeMap::new(), parent, borrowed: BTreeSet::new() });
+        self.scopes.push(Scope { parent, ..Scope::default() });
         self.scopes.len() - 1
     }
 

@@ -4,7 +4,7 @@ use ruff_python_ast::{self as ast, Expr, Stmt};
 use ruff_text_size::Ranged;
 
 use super::{
-    reader::Reader,
+    Reader,
     value::{Entry, Value},
 };
 

@@ -3,7 +3,7 @@
 use ruff_python_ast::{self as ast, ConversionFlag, InterpolatedStringElement as Element};
 
 use super::{
-    reader::Reader,
+    Reader,
     value::{Arguments, Value},
 };
 

@@ -10,6 +10,7 @@ use crate::{
 };
 
 /// A file's lines, for turning offsets into places.
+#[derive(Default)]
 pub struct Lines {
     file: Place,
     text: String,

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::{
-    reader::{RECORD_STEPS, Reader},
+    RECORD_STEPS, Reader,
     value::{Arguments, OperatorClass, Value},
 };
 

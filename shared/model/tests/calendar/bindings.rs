@@ -1,6 +1,7 @@
-use serde_json::{Value, json};
+//! AWS events, and the external jobs that are bound to them.
 
-use crate::{
+use serde_json::{Value, json};
+use tidegate_model::{
     Calendar, CatchUp, Instant, Millis, Pipeline, Report, Schedule, Status, Subject,
     launch::{Binding, Location, Native},
 };
@@ -22,7 +23,9 @@ fn report(binding: Value, rule: &str, event: &Value) -> Option<Result<Report, St
     let native = Native::read(event).unwrap();
     let binding = Binding::parse(binding).unwrap();
     let home = Location { account: "111122223333".into(), region: "eu-west-1".into() };
-    binding.report(&native, Some(&home), &pipeline, &"feed".into(), &Calendar::new(schedule))
+    let calendar = Calendar::new(schedule);
+    let report = binding.report(&native, Some(&home), &pipeline, &"feed".into(), &calendar)?;
+    Some(report.map_err(|error| error.to_string()))
 }
 
 fn period(binding: Value, rule: &str, event: &Value) -> Option<Result<String, String>> {
@@ -209,8 +212,8 @@ fn a_destination_record_reports_a_bound_function_or_a_launched_one() {
         Native::launched(&destination("Success", request.clone(), json!({"rows": 3}))).unwrap();
     assert_eq!((done.status, done.output), (Status::Succeeded, Some(json!({"rows": 3}))));
     let failed = destination("RetriesExhausted", request, json!({"errorMessage": "boom"}));
-    let events = crate::event::parse(failed.to_string().as_bytes()).unwrap();
-    let [crate::event::Event::Report(failed)] = &events[..] else { panic!("{events:?}") };
+    let events = tidegate_model::event::parse(failed.to_string().as_bytes()).unwrap();
+    let [tidegate_model::event::Event::Report(failed)] = &events[..] else { panic!("{events:?}") };
     assert_eq!((failed.status, &failed.output), (Status::Failed, &None));
     assert_eq!(failed.message.as_ref().unwrap(), "RetriesExhausted: boom");
 }
@@ -232,4 +235,11 @@ fn a_binding_that_could_misread_its_period_is_refused() {
         let errors = Binding::parse(settings).unwrap_err();
         assert!(errors.len() == 1 && errors[0].message.contains(expected), "{errors:?}");
     }
+}
+
+#[test]
+fn a_key_that_is_not_utf_8_is_not_read_as_another_key() {
+    let s3 = json!({"bucket": {"name": "lake"}, "object": {"key": "caf%E9/_SUCCESS"}});
+    let record = json!({"eventSource": "aws:s3", "eventName": "ObjectCreated:Put", "s3": s3});
+    assert_eq!(Native::read(&record).unwrap_err().to_string(), "its key is not valid UTF-8");
 }

@@ -1,6 +1,7 @@
-use serde_json::{Value, json};
+//! The settings of launched jobs, and their parameters.
 
-use crate::{
+use serde_json::{Value, json};
+use tidegate_model::{
     Release,
     launch::{Json, Launch, SERVICES, Template},
 };
@@ -126,7 +127,7 @@ fn a_parameter_that_the_job_could_never_fill_in_is_a_mistake() {
     let payload = json!({"a": ["{inputs.fx.rates.output}", "{inputs.load.output_id}/{shard}"]});
     let launch = Launch::parse("lambda", json!({"function": "f", "payload": payload})).unwrap();
     let hint = |has_shards, lacks: &str| {
-        launch.check_parameters(has_shards, |_, job| job != lacks).err().and_then(|it| it.hint)
+        launch.check_parameters(has_shards, |_, job| job != lacks).err().map(|it| it.hint)
     };
     assert_eq!(hint(true, ""), None);
     assert_eq!(hint(true, "rates").unwrap(), "add `fx.rates` to its `needs`");
@@ -157,8 +158,9 @@ fn parameters_are_filled_in_once_and_keep_their_type() {
         ),
     ];
     for (text, expected) in cases {
-        let json = Json(json!({"key": [text]}));
-        assert!(json.mistakes().is_empty(), "{text}");
+        let payload = json!({"key": [text]});
+        assert!(Launch::parse("lambda", json!({"function": "f", "payload": payload})).is_ok());
+        let json: Json = serde_json::from_value(payload).unwrap();
         assert_eq!(json.fill(&release()).unwrap(), json!({"key": [expected]}));
     }
 }
@@ -168,7 +170,8 @@ fn a_missing_value_is_an_error_and_never_an_empty_text() {
     for name in
         ["shard", "inputs.nope.output", "inputs.extract.output.x", "inputs.extract.output.none"]
     {
-        let error = Template(format!("a/{{{name}}}")).fill(&release()).unwrap_err();
-        assert!(error.contains(name), "{error}");
+        let template: Template = serde_json::from_value(format!("a/{{{name}}}").into()).unwrap();
+        let error = template.fill(&release()).unwrap_err().to_string();
+        assert!(error.starts_with(&format!("cannot fill in {{{name}}}: ")), "{error}");
     }
 }

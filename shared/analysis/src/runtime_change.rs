@@ -2,16 +2,16 @@
 
 use std::str::FromStr;
 
-use tidegate_model::Millis;
+use tidegate_model::{Millis, ValueError};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Pace {
+pub enum RuntimeChange {
     Takes(Millis),
     LongerBy(Millis),
     Times(f64),
 }
 
-impl Pace {
+impl RuntimeChange {
     pub fn apply(self, runtime: Millis) -> Millis {
         match self {
             Self::Takes(length) => length,
@@ -21,21 +21,28 @@ impl Pace {
     }
 }
 
-/// Reads `45m`, `+20m`, `150%` or `+50%`.
-impl FromStr for Pace {
-    type Err = String;
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RuntimeChangeError {
+    #[error("a percentage is a number from 0 to 1000000")]
+    Percentage,
+    #[error(transparent)]
+    Duration(#[from] ValueError),
+}
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let length = |text: &str| text.parse::<Millis>().map_err(|error| error.to_string());
+/// Reads `45m`, `+20m`, `150%` or `+50%`.
+impl FromStr for RuntimeChange {
+    type Err = RuntimeChangeError;
+
+    fn from_str(text: &str) -> Result<Self, RuntimeChangeError> {
         match (text.strip_prefix('+'), text.strip_suffix('%')) {
             (plus, Some(percent)) => {
                 let share =
                     percent.trim().parse::<f64>().ok().filter(|it| (0.0..=1e6).contains(it));
-                let share = share.ok_or("a percentage is a number from 0 to 1000000")? / 100.0;
+                let share = share.ok_or(RuntimeChangeError::Percentage)? / 100.0;
                 Ok(Self::Times(share + if plus.is_some() { 1.0 } else { 0.0 }))
             }
-            (Some(more), None) => length(more).map(Self::LongerBy),
-            (None, None) => length(text).map(Self::Takes),
+            (Some(more), None) => Ok(Self::LongerBy(more.parse()?)),
+            (None, None) => Ok(Self::Takes(text.parse()?)),
         }
     }
 }
@@ -46,8 +53,9 @@ mod tests {
 
     #[test]
     fn a_plus_adds_to_the_runtime() {
-        let tried =
-            |text: &str| text.parse::<Pace>().map(|it| it.apply(Millis::hours(1)).0 / 60_000);
+        let tried = |text: &str| {
+            text.parse::<RuntimeChange>().map(|it| it.apply(Millis::hours(1)).0 / 60_000)
+        };
         assert_eq!(["20m", "+20m", "50%", "+50%"].map(tried), [20, 80, 30, 90].map(Ok));
         assert!(["-20m", "-50%", "20", "+"].into_iter().all(|text| tried(text).is_err()));
     }

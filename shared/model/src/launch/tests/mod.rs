@@ -1,2 +1,0 @@
-mod bindings;
-mod settings;
