@@ -137,22 +137,40 @@ pub struct Bill {
     pub dollars_per_million_jobs: f64,
 }
 
-/// Service, item, monthly allowance, and the quantity and its price with no allowance.
-fn meters(usage: Usage, months_kept: f64) -> [(&'static str, &'static str, f64, f64, f64); 8] {
-    let free_units = 25.0 * MONTH.as_seconds_f64();
-    let (standard, fifo) = (usage.queue_requests, usage.fifo_requests);
-    let (stored_gb, logs_gb) =
-        (usage.stored * months_kept / 1e9, usage.invocations * LOG_GB_PER_INVOCATION);
+/// Each item's quantity and monthly allowance, with its price as if there were no allowance.
+fn meters(usage: Usage, months_kept: f64, on_demand: bool) -> [Line; 8] {
+    let line = |service, item, free, quantity, price| Line {
+        service,
+        item,
+        quantity,
+        free,
+        dollars: quantity * price,
+    };
+    let free_units = if on_demand { 0.0 } else { 25.0 * MONTH.as_seconds_f64() };
+    let requests = usage.queue_requests + usage.fifo_requests;
+    let queue_dollars = usage.queue_requests * 0.40e-6 + usage.fifo_requests * 0.50e-6;
     [
-        ("SQS", "queue requests", 1e6, standard + fifo, standard * 0.40e-6 + fifo * 0.50e-6),
-        ("SNS", "publishes", 1e6, usage.publishes, usage.publishes * 0.50e-6),
-        ("Lambda", "invocations", 1e6, usage.invocations, usage.invocations * 0.20e-6),
-        ("Lambda", "GB-seconds", 400e3, usage.gb_seconds, usage.gb_seconds * 16.6667e-6),
-        ("DynamoDB", "write units", free_units, usage.write_units, usage.write_units * 0.625e-6),
-        ("DynamoDB", "read units", free_units, usage.read_units, usage.read_units * 0.125e-6),
-        ("DynamoDB", "GB stored", 25.0, stored_gb, stored_gb * 0.25),
-        ("CloudWatch", "GB of logs", 5.0, logs_gb, logs_gb * 0.50),
+        Line { dollars: queue_dollars, ..line("SQS", "queue requests", 1e6, requests, 0.0) },
+        line("SNS", "publishes", 1e6, usage.publishes, 0.50e-6),
+        line("Lambda", "invocations", 1e6, usage.invocations, 0.20e-6),
+        line("Lambda", "GB-seconds", 400e3, usage.gb_seconds, 16.6667e-6),
+        line("DynamoDB", "write units", free_units, usage.write_units, 0.625e-6),
+        line("DynamoDB", "read units", free_units, usage.read_units, 0.125e-6),
+        line("DynamoDB", "GB stored", 25.0, usage.stored * months_kept / 1e9, 0.25),
+        line("CloudWatch", "GB of logs", 5.0, usage.invocations * LOG_GB_PER_INVOCATION, 0.50),
     ]
+}
+
+impl Line {
+    fn after_allowance(mut self) -> Self {
+        // Provisioned capacity is free or not at all: past it, the table has to go on demand.
+        if self.item.ends_with("units") && self.quantity > self.free {
+            self.free = 0.0;
+        }
+        self.dollars *=
+            if self.quantity > self.free { 1.0 - self.free / self.quantity } else { 0.0 };
+        self
+    }
 }
 
 /// Manual pipelines count as if every period were started.
@@ -180,31 +198,21 @@ pub fn estimate(
     let drift = Usage { invocations: 1.0, gb_seconds: 0.1, write_units: 2.0, ..NONE } * 720.0;
     let idle = TICK * 43_200.0 + polling + drift;
     let months_kept = project.settings.retention.0 as f64 / MONTH.0 as f64;
-    let line =
-        |(service, item, free, quantity, list): (&'static str, &'static str, f64, f64, f64)| {
-            // Provisioned capacity is free or not at all: past it, the table has to go on demand.
-            let per_request = item.ends_with("units") && (deployment.on_demand || quantity > free);
-            let free = if per_request { 0.0 } else { free };
-            let dollars = if quantity > free { list * (1.0 - free / quantity) } else { 0.0 };
-            Line { service, item, quantity, free, dollars }
-        };
-    let lines: Vec<_> = meters(idle + work, months_kept).into_iter().map(line).collect();
-    let room =
-        meters(idle, months_kept).into_iter().zip(meters(work, months_kept)).map(|(idle, work)| {
-            let free = if idle.1.ends_with("units") && deployment.on_demand { 0.0 } else { idle.2 };
-            ((free - idle.3).max(0.0) / work.3.max(f64::MIN_POSITIVE), idle.1)
-        });
+    let monthly = |usage| meters(usage, months_kept, deployment.on_demand);
+    let lines = Vec::from(monthly(idle + work).map(Line::after_allowance));
+    let headroom = monthly(idle).into_iter().zip(monthly(work)).map(|(idle, work)| {
+        ((idle.free - idle.quantity).max(0.0) / work.quantity.max(f64::MIN_POSITIVE), idle.item)
+    });
     let (free_up_to_times, first_limit) =
-        room.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default();
+        headroom.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default();
+    let dollars = |lines: &[Line]| lines.iter().map(|line| line.dollars).sum::<f64>();
     Bill {
         jobs_per_day: jobs / 30.0,
-        dollars: lines.iter().map(|line| line.dollars).sum(),
+        dollars: dollars(&lines),
         lines,
         free_up_to_times,
         first_limit,
-        dollars_per_million_jobs: meters(work, 1.0).iter().map(|meter| meter.4).sum::<f64>()
-            / jobs.max(1.0)
-            * 1e6,
+        dollars_per_million_jobs: dollars(&meters(work, 1.0, true)) / jobs.max(1.0) * 1e6,
     }
 }
 

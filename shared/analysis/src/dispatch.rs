@@ -2,13 +2,14 @@
 //!
 //! A job needs slots in its pools. A BI import also needs that none of its sources is running, and
 //! a source that no import of it is. A job that has to wait reserves what it lacks against every
-//! job of a worse rank.
+//! job of a worse rank. Ready jobs that need the same slots and sources share a queue, so only the
+//! head of each queue is looked at.
 //!
 //! Invariants, which debug builds assert:
 //! - A release never overfills a pool, and never runs an import beside one of its sources. Only
 //!   `resize` and `occupy` can cause either, when the definitions change under running attempts.
 //! - Each `vacate` follows a `release` or `occupy` of the same demand.
-//! - `fronts` holds exactly the best job of each line that is not empty.
+//! - `heads` holds exactly the best job of each queue that is not empty.
 
 use std::{
     cmp::Reverse,
@@ -21,7 +22,7 @@ use crate::sources::{Access, SourceSet};
 
 const RATE_WINDOW: Millis = Millis::seconds(1);
 
-/// A ready job's place in line: the least goes first.
+/// A ready job's position in a queue: the least goes first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank {
     pub backfill: bool,
@@ -30,7 +31,7 @@ pub struct Rank {
     pub file_order: u32,
 }
 
-/// The slots and the access to sources that jobs ask for. Only the dispatcher that made it can read it.
+/// The slots and the access to sources that jobs ask for. It is valid only in its own dispatcher.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Demand(u32);
 
@@ -40,7 +41,7 @@ pub enum Obstacle {
     Held,
     /// It asks for more than the whole pool.
     TooSmall,
-    /// In use, or kept for a better job.
+    /// The slots are in use, or reserved for a job of better rank.
     NoSlot,
     StartRate,
 }
@@ -51,7 +52,7 @@ pub struct Conflict<T> {
     pub sources: SourceSet,
     /// The job that waits is the import.
     pub is_reader: bool,
-    /// The better job that has reserved the sources. Otherwise it is attempts that are in the way.
+    /// The job of better rank that has reserved the sources. `None` if running attempts use them.
     pub reserved_by: Option<T>,
 }
 
@@ -67,7 +68,7 @@ struct SetState {
     writers: u32,
 }
 
-/// What the better jobs that are waiting keep from the rest.
+/// What waiting jobs have reserved against jobs of a worse rank.
 struct Reserved<'a, T> {
     slots: BTreeMap<usize, u32>,
     for_reader: BTreeMap<SourceSet, &'a T>,
@@ -79,7 +80,7 @@ struct PoolState {
     name: Name,
     limits: Pool,
     used: u32,
-    /// How many lines with a ready job ask for it.
+    /// How many queues with a ready job ask for it.
     wanted_by: usize,
     held: bool,
     recent_starts: VecDeque<Instant>,
@@ -108,7 +109,7 @@ impl PoolState {
 
 /// The ready jobs that have the same demand.
 #[derive(Clone, Debug)]
-struct Line<T> {
+struct Queue<T> {
     slots: Vec<(usize, u32)>,
     access: Access,
     ready: BTreeSet<(Rank, T)>,
@@ -118,29 +119,29 @@ struct Line<T> {
 #[derive(Clone, Debug)]
 pub struct Dispatcher<T> {
     pools: Vec<PoolState>,
-    pool_places: BTreeMap<Name, usize>,
-    lines: Vec<Line<T>>,
+    pool_indexes: BTreeMap<Name, usize>,
+    queues: Vec<Queue<T>>,
     demands: BTreeMap<Vec<(Name, u32)>, BTreeMap<Access, Demand>>,
     sets: BTreeMap<SourceSet, SetState>,
     /// The sets whose first running import was released since [`Self::release`] last gave `None`.
     just_opened: BTreeSet<SourceSet>,
-    /// How many lines with a ready job ask for no slot.
-    slotless_lines: usize,
-    /// The best job of each line that has any.
-    fronts: BTreeSet<(Rank, T, Demand)>,
+    /// How many queues with a ready job ask for no slot.
+    slotless_queues: usize,
+    /// The best job of each queue that has any.
+    heads: BTreeSet<(Rank, T, Demand)>,
 }
 
 impl<T> Default for Dispatcher<T> {
     fn default() -> Self {
         Self {
             pools: Vec::new(),
-            pool_places: BTreeMap::new(),
-            lines: Vec::new(),
+            pool_indexes: BTreeMap::new(),
+            queues: Vec::new(),
             demands: BTreeMap::new(),
             sets: BTreeMap::new(),
             just_opened: BTreeSet::new(),
-            slotless_lines: 0,
-            fronts: BTreeSet::new(),
+            slotless_queues: 0,
+            heads: BTreeSet::new(),
         }
     }
 }
@@ -153,8 +154,8 @@ impl<T: Ord + Clone> Dispatcher<T> {
     }
 
     /// A pool that was never sized has no slots.
-    fn pool_place(&mut self, name: &Name) -> usize {
-        *self.pool_places.entry(name.clone()).or_insert_with(|| {
+    fn pool_index(&mut self, name: &Name) -> usize {
+        *self.pool_indexes.entry(name.clone()).or_insert_with(|| {
             self.pools.push(PoolState {
                 name: name.clone(),
                 limits: Pool { slots: 0, starts_per_second: None },
@@ -168,8 +169,8 @@ impl<T: Ord + Clone> Dispatcher<T> {
     }
 
     fn pool_mut(&mut self, name: &Name) -> &mut PoolState {
-        let place = self.pool_place(name);
-        &mut self.pools[place]
+        let index = self.pool_index(name);
+        &mut self.pools[index]
     }
 
     pub fn resize(&mut self, pool: &Name, limits: Pool) {
@@ -184,40 +185,40 @@ impl<T: Ord + Clone> Dispatcher<T> {
         if let Some(demand) = self.demands.get(uses).and_then(|demands| demands.get(access)) {
             return *demand;
         }
-        let slots = uses.iter().map(|(pool, slots)| (self.pool_place(pool), *slots)).collect();
-        let demand = Demand(u32::try_from(self.lines.len()).unwrap_or(u32::MAX));
-        self.lines.push(Line { slots, access: access.clone(), ready: BTreeSet::new() });
+        let slots = uses.iter().map(|(pool, slots)| (self.pool_index(pool), *slots)).collect();
+        let demand = Demand(u32::try_from(self.queues.len()).unwrap_or(u32::MAX));
+        self.queues.push(Queue { slots, access: access.clone(), ready: BTreeSet::new() });
         self.demands.entry(uses.to_vec()).or_default().insert(access.clone(), demand);
         demand
     }
 
     pub fn access(&self, demand: Demand) -> &Access {
-        &self.lines[demand.0 as usize].access
+        &self.queues[demand.0 as usize].access
     }
 
     pub fn offer(&mut self, demand: Demand, rank: Rank, job: T) {
-        self.edit_line(demand, |ready| ready.insert((rank, job)));
+        self.edit_queue(demand, |ready| ready.insert((rank, job)));
     }
 
     pub fn withdraw(&mut self, demand: Demand, rank: Rank, job: T) {
-        self.edit_line(demand, |ready| ready.remove(&(rank, job)));
+        self.edit_queue(demand, |ready| ready.remove(&(rank, job)));
     }
 
-    fn edit_line(&mut self, demand: Demand, edit: impl FnOnce(&mut BTreeSet<(Rank, T)>) -> bool) {
-        let Line { ready, slots, .. } = &mut self.lines[demand.0 as usize];
+    fn edit_queue(&mut self, demand: Demand, edit: impl FnOnce(&mut BTreeSet<(Rank, T)>) -> bool) {
+        let Queue { ready, slots, .. } = &mut self.queues[demand.0 as usize];
         let before = usize::from(!ready.is_empty());
         if let Some((rank, job)) = ready.first().cloned() {
-            let was_listed = self.fronts.remove(&(rank, job, demand));
-            debug_assert!(was_listed, "the best job of a line is missing from `fronts`");
+            let was_listed = self.heads.remove(&(rank, job, demand));
+            debug_assert!(was_listed, "the best job of a queue is missing from `heads`");
         }
         edit(ready);
         if let Some((rank, job)) = ready.first().cloned() {
-            self.fronts.insert((rank, job, demand));
+            self.heads.insert((rank, job, demand));
         }
         let recount = |count: &mut usize| *count = *count + usize::from(!ready.is_empty()) - before;
         slots.iter().for_each(|(pool, _)| recount(&mut self.pools[*pool].wanted_by));
         if slots.is_empty() {
-            recount(&mut self.slotless_lines);
+            recount(&mut self.slotless_queues);
         }
     }
 
@@ -234,7 +235,7 @@ impl<T: Ord + Clone> Dispatcher<T> {
     }
 
     fn count(&mut self, demand: Demand, change: fn(u32, u32) -> u32) {
-        let Line { slots, access, .. } = &self.lines[demand.0 as usize];
+        let Queue { slots, access, .. } = &self.queues[demand.0 as usize];
         for &(pool, slots) in slots {
             self.pools[pool].used = change(self.pools[pool].used, slots);
         }
@@ -248,19 +249,19 @@ impl<T: Ord + Clone> Dispatcher<T> {
         }
     }
 
-    /// Takes the best job that may start now out of line, and gives it its slots.
+    /// Takes the best job that may start now off its queue, and gives it its slots.
     pub fn release(&mut self, now: Instant) -> Option<T> {
-        // Each pipeline with an import has lines of its own, which a full pool spares us walking.
+        // There can be a queue for each pipeline, so the scan is skipped when every pool is full.
         let has_room = |pool: &PoolState| pool.wanted_by > 0 && pool.used < pool.limits.slots;
-        let may_fit = self.slotless_lines > 0 || self.pools.iter().any(has_room);
-        let best = may_fit.then(|| self.walk(now, |_, wait| wait.is_none())).flatten();
-        let Some((rank, job, demand)) = best.map(|(front, _)| front.clone()) else {
+        let may_fit = self.slotless_queues > 0 || self.pools.iter().any(has_room);
+        let best = may_fit.then(|| self.scan(now, |_, wait| wait.is_none())).flatten();
+        let Some((rank, job, demand)) = best.map(|(head, _)| head.clone()) else {
             self.just_opened.clear();
             return None;
         };
         self.withdraw(demand, rank, job.clone());
-        let line = &self.lines[demand.0 as usize];
-        for &(pool, slots) in &line.slots {
+        let queue = &self.queues[demand.0 as usize];
+        for &(pool, slots) in &queue.slots {
             let pool = &mut self.pools[pool];
             debug_assert!(pool.obstacle(slots, 0, now).is_none(), "`{}` has no room", pool.name);
             if pool.limits.starts_per_second.is_some() {
@@ -269,7 +270,7 @@ impl<T: Ord + Clone> Dispatcher<T> {
             }
         }
         let running = |set| self.sets.get(set).copied().unwrap_or_default();
-        let Access { reads, writes } = &line.access;
+        let Access { reads, writes } = &queue.access;
         debug_assert!(reads.iter().all(|set| running(set).writers == 0), "a source is running");
         debug_assert!(writes.iter().all(|set| running(set).readers == 0), "an import is running");
         self.just_opened.extend(reads.iter().filter(|set| running(set).readers == 0));
@@ -277,41 +278,41 @@ impl<T: Ord + Clone> Dispatcher<T> {
         Some(job)
     }
 
-    /// Goes through the fronts, best first, until `stop`.
-    fn walk(
+    /// Goes through the heads, best first, until `stop`.
+    fn scan(
         &self,
         now: Instant,
         stop: impl Fn(Demand, Option<&Wait<T>>) -> bool,
     ) -> Option<Stop<'_, T>> {
-        let (slots, for_reader, for_writer) = Default::default();
-        let mut reserved = Reserved { slots, for_reader, for_writer };
-        for front @ (_, job, demand) in &self.fronts {
-            let line = &self.lines[demand.0 as usize];
-            let wait = self.wait(line, &reserved, now);
+        let mut reserved =
+            Reserved { slots: [].into(), for_reader: [].into(), for_writer: [].into() };
+        for head @ (_, job, demand) in &self.heads {
+            let queue = &self.queues[demand.0 as usize];
+            let wait = self.wait(queue, &reserved, now);
             if stop(*demand, wait.as_ref()) {
-                return Some((front, wait));
+                return Some((head, wait));
             }
             let sets = |of: &[SourceSet], into: &mut BTreeMap<_, _>| {
                 of.iter().for_each(|set| _ = into.entry(*set).or_insert(job));
             };
             match wait {
-                // No attempt's end could help it.
+                // Freed slots would not let it start, so it reserves nothing.
                 None | Some(Wait::Pool(_, Obstacle::Held | Obstacle::TooSmall)) => continue,
                 Some(Wait::Pool(..)) => {
-                    for &(pool, slots) in &line.slots {
+                    for &(pool, slots) in &queue.slots {
                         *reserved.slots.entry(pool).or_default() += slots;
                     }
                 }
                 // This wait can take hours, so its slots are left to others meanwhile.
-                Some(Wait::Conflict(_)) => sets(&line.access.writes, &mut reserved.for_writer),
+                Some(Wait::Conflict(_)) => sets(&queue.access.writes, &mut reserved.for_writer),
             }
-            sets(&line.access.reads, &mut reserved.for_reader);
+            sets(&queue.access.reads, &mut reserved.for_reader);
         }
         None
     }
 
-    fn wait(&self, line: &Line<T>, reserved: &Reserved<T>, now: Instant) -> Option<Wait<T>> {
-        let obstacles = line.slots.iter().filter_map(|&(pool, slots)| {
+    fn wait(&self, queue: &Queue<T>, reserved: &Reserved<T>, now: Instant) -> Option<Wait<T>> {
+        let obstacles = queue.slots.iter().filter_map(|&(pool, slots)| {
             let kept = reserved.slots.get(&pool).copied().unwrap_or(0);
             self.pools[pool].obstacle(slots, kept, now).map(|obstacle| (pool, obstacle))
         });
@@ -319,7 +320,7 @@ impl<T: Ord + Clone> Dispatcher<T> {
             Some((pool, lasting @ (Obstacle::Held | Obstacle::TooSmall))) => {
                 Some(Wait::Pool(pool, lasting))
             }
-            passing => (self.find_conflict(&line.access, reserved).map(Wait::Conflict))
+            passing => (self.find_conflict(&queue.access, reserved).map(Wait::Conflict))
                 .or(passing.map(|(pool, obstacle)| Wait::Pool(pool, obstacle))),
         }
     }
@@ -330,8 +331,8 @@ impl<T: Ord + Clone> Dispatcher<T> {
         sets.find_map(|(sources, is_reader)| {
             let state = self.sets.get(&sources).copied().unwrap_or_default();
             let (running, reserved_by) = match is_reader {
-                // Imports that are ready together start together, whatever their ranks. Where the
-                // sources never rest by themselves, a backfill's import has no other chance.
+                // Imports that are ready together start together, whatever their ranks. Otherwise a
+                // backfill's import would starve while live runs keep the sources busy.
                 true if self.just_opened.contains(&sources) => return None,
                 true => (state.writers, reserved.for_writer.get(&sources)),
                 false => (state.readers, reserved.for_reader.get(&sources)),
@@ -347,7 +348,7 @@ impl<T: Ord + Clone> Dispatcher<T> {
 
     /// The pool that keeps the jobs that ask for `demand` waiting, and how.
     pub fn obstacle(&self, demand: Demand, now: Instant) -> Option<(&Name, Obstacle)> {
-        match self.walk(now, |front, _| front == demand)?.1? {
+        match self.scan(now, |head, _| head == demand)?.1? {
             Wait::Pool(pool, obstacle) => Some((&self.pools[pool].name, obstacle)),
             Wait::Conflict(_) => None,
         }
@@ -355,7 +356,7 @@ impl<T: Ord + Clone> Dispatcher<T> {
 
     /// The sources that keep the jobs that ask for `demand` waiting.
     pub fn conflict(&self, demand: Demand, now: Instant) -> Option<Conflict<T>> {
-        match self.walk(now, |front, _| front == demand)?.1? {
+        match self.scan(now, |head, _| head == demand)?.1? {
             Wait::Pool(..) => None,
             Wait::Conflict(conflict) => Some(conflict),
         }
@@ -368,15 +369,15 @@ impl<T: Ord + Clone> Dispatcher<T> {
     }
 
     pub fn used(&self, pool: &str) -> u32 {
-        self.pool_places.get(pool).map_or(0, |place| self.pools[*place].used)
+        self.pool_indexes.get(pool).map_or(0, |index| self.pools[*index].used)
     }
 
     /// The ready jobs that want a slot of `pool`, best first.
     pub fn queue(&self, pool: &str) -> Vec<&(Rank, T)> {
-        let place = self.pool_places.get(pool).copied();
-        let wants = |line: &&Line<T>| line.slots.iter().any(|(pool, _)| Some(*pool) == place);
+        let index = self.pool_indexes.get(pool).copied();
+        let wants = |queue: &&Queue<T>| queue.slots.iter().any(|(pool, _)| Some(*pool) == index);
         let mut queue: Vec<_> =
-            self.lines.iter().filter(wants).flat_map(|line| &line.ready).collect();
+            self.queues.iter().filter(wants).flat_map(|queue| &queue.ready).collect();
         queue.sort();
         queue
     }
@@ -395,7 +396,7 @@ impl<T: Ord + Clone> Dispatcher<T> {
     }
 }
 
-/// The front at which a walk stopped, and what is in its way.
+/// The head at which a scan stopped, and what is in its way.
 type Stop<'a, T> = (&'a (Rank, T, Demand), Option<Wait<T>>);
 
 #[cfg(test)]

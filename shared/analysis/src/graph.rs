@@ -92,7 +92,7 @@ impl Deref for Outline {
     }
 }
 
-/// A job's place among all of a project's jobs, in file order.
+/// A job's index among all of a project's jobs, in file order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Node(pub u32);
 
@@ -108,7 +108,7 @@ pub struct Edge {
     pub from: Node,
     /// In the dependant's own periods.
     pub back: u16,
-    /// The place in the dependant's `links`; `None` for one of its `needs`.
+    /// The index in the dependant's `links`; `None` for one of its `needs`.
     pub link: Option<u32>,
 }
 
@@ -172,7 +172,7 @@ impl Graph {
         (0..self.firsts[self.pipelines.len()]).map(Node)
     }
 
-    /// The node of a job, given its pipeline's place in `pipelines`.
+    /// The node of a job, given its pipeline's index in `pipelines`.
     pub fn node(&self, pipeline: usize, job: JobIx) -> Node {
         Node(self.firsts[pipeline] + job.0)
     }

@@ -1,4 +1,4 @@
-//! How urgent each job is: the longest path to a sink, and the baselines that it feeds.
+//! Works out each job's priority from its longest path to a sink and the baselines that it feeds.
 
 use std::{
     cmp::Reverse,
@@ -20,7 +20,7 @@ pub struct JobPriority {
     pub baseline_paths: Vec<BaselinePath>,
 }
 
-/// What one baseline asks of one job.
+/// A job's longest path to one baseline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BaselinePath {
     pub target: BaselineRef,
@@ -31,7 +31,7 @@ pub struct BaselinePath {
 /// A baseline, and which of its periods a job feeds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct BaselineRef {
-    /// A place in the graph's `pipelines`, and in that pipeline's `baselines`.
+    /// An index in the graph's `pipelines`, and in that pipeline's `baselines`.
     pub pipeline: usize,
     pub baseline: usize,
     /// Above 0 where the job is an ancestor only through look-backs.

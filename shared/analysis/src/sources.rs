@@ -1,4 +1,4 @@
-//! Which jobs write the tables that each BI import with `reads: all` reads.
+//! Finds the jobs that write the tables that each BI import with `reads: all` reads.
 //!
 //! An import's *sources* are the jobs that it needs, directly or through jobs of its own pipeline,
 //! optional inputs aside. They are named by family, so a set holds for every shard and period.

@@ -18,6 +18,7 @@ pub struct Project {
     pub notes: Vec<Note>,
 }
 
+#[derive(Default)]
 pub struct Pipeline {
     pub name: String,
     pub place: Place,
@@ -36,19 +37,14 @@ pub struct Pipeline {
 impl Pipeline {
     /// A pipeline with no schedule of its own.
     pub fn new(name: String, place: Place) -> Self {
-        Self {
-            name,
-            place,
-            description: None,
-            schedule: "daily".into(),
-            timezone: None,
-            since: None,
-            manual: true,
-            catch_up_latest: false,
-            serial: None,
-            jobs: Vec::new(),
-            notes: Vec::new(),
-        }
+        Self { name, place, schedule: "daily".into(), manual: true, ..Self::default() }
+    }
+
+    pub fn note_untranslated_schedule(&mut self, place: &Place, cause: &str) {
+        let name = &self.name;
+        self.notes.push(place.note(format!(
+            "`{name}` is `daily` and `manual`, because its schedule was not translated: {cause}"
+        )));
     }
 
     pub fn all_notes(&self) -> impl Iterator<Item = &Note> {
@@ -56,7 +52,7 @@ impl Pipeline {
     }
 
     /// Drops repeated edges and notes, and puts the jobs in dependency order.
-    pub fn tidy(&mut self) {
+    pub fn normalize(&mut self) {
         self.notes.sort();
         self.notes.dedup();
         for job in &mut self.jobs {
@@ -78,11 +74,12 @@ impl Pipeline {
     }
 }
 
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub enum Work {
     Run(String),
     /// Work that has no command yet; the keys say what it was in the source.
     Message(Vec<(&'static str, String)>),
+    #[default]
     External,
 }
 
@@ -93,6 +90,7 @@ impl Work {
     }
 }
 
+#[derive(Default)]
 pub struct Job {
     pub name: String,
     pub place: Place,
@@ -116,31 +114,15 @@ pub struct Job {
 
 impl Job {
     pub fn new(name: String, place: Place, work: Work) -> Self {
-        Self {
-            name,
-            place,
-            work,
-            needs: Vec::new(),
-            uses: None,
-            estimate: None,
-            retries: 0,
-            retry_delay: None,
-            timeout: None,
-            always: false,
-            plain_bash: false,
-            early: false,
-            bi_import: false,
-            due: None,
-            notes: Vec::new(),
-        }
+        Self { name, place, work, ..Self::default() }
     }
 
     pub fn note(&mut self, place: &Place, message: impl AsRef<str>) {
         self.notes.push(place.note(format!("`{}`: {}", self.name, message.as_ref())));
     }
 
-    pub fn gap(&mut self, place: &Place, message: impl AsRef<str>) {
-        self.notes.push(place.gap(format!("`{}`: {}", self.name, message.as_ref())));
+    pub fn omission(&mut self, place: &Place, message: impl AsRef<str>) {
+        self.notes.push(place.omission(format!("`{}`: {}", self.name, message.as_ref())));
     }
 
     pub fn set_retries(&mut self, retries: u32, place: &Place) {

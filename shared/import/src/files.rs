@@ -113,7 +113,7 @@ pub fn read_each<T>(
         match read(file, notes) {
             Ok(items) => found.extend(items),
             Err(error) => {
-                notes.push(error.place.gap(format!("the file was left out: {}", error.message)));
+                notes.push(error.left_out("file"));
                 first_error.get_or_insert(error);
             }
         }

@@ -1,4 +1,4 @@
-//! From drafts to the files of a project that the parser has accepted.
+//! Writes drafts as a project's files, and checks them with the real parser.
 
 use tidegate_model::{
     Project, limits,
@@ -38,7 +38,7 @@ pub(crate) fn finish(
     whole: &Place,
 ) -> Result<Import> {
     check_size(&draft, whole)?;
-    draft.pipelines.iter_mut().for_each(|pipeline| settle(pipeline, options));
+    draft.pipelines.iter_mut().for_each(|pipeline| apply_options(pipeline, options));
     let written = write(&draft, options);
     let sources: Vec<_> = (written.iter())
         .map(|file| project::SourceFile {
@@ -75,7 +75,7 @@ fn check_size(draft: &draft::Project, whole: &Place) -> Result<()> {
     Ok(())
 }
 
-fn settle(pipeline: &mut draft::Pipeline, options: &Options) {
+fn apply_options(pipeline: &mut draft::Pipeline, options: &Options) {
     for job in &mut pipeline.jobs {
         job.estimate = job.estimate.or(options.assume_duration);
         if options.shadow {
@@ -90,7 +90,7 @@ fn settle(pipeline: &mut draft::Pipeline, options: &Options) {
             pipeline.name
         )));
     }
-    pipeline.tidy();
+    pipeline.normalize();
 }
 
 struct Written<'a> {
@@ -119,7 +119,7 @@ fn write<'a>(draft: &'a draft::Project, options: &Options) -> Vec<Written<'a>> {
     written
 }
 
-/// The parser's first objection, at the place in the source that caused it.
+/// The parser's first error, at the place in the source that caused it.
 fn refusal(problems: &[Problem], written: &[Written], whole: &Place) -> Error {
     let Some(problem) = problems.first() else { return whole.error("cannot be translated") };
     let origin = written.iter().find(|file| file.name == problem.file).and_then(|file| {

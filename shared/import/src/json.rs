@@ -119,7 +119,7 @@ enum State {
     AfterBackslash,
 }
 
-/// Hands the parser one byte at a time, so that `line` is where the parser stands. It also mends
+/// Hands the parser one byte at a time, so that `line` is the parser's position. It also repairs
 /// what hand-written Data Pipeline files have: raw control characters and trailing commas.
 struct Bytes<'a> {
     rest: &'a [u8],

@@ -1,4 +1,4 @@
-//! Where things stand in a source, and what is said about them.
+//! Positions in a source, and the notes and errors that cite them.
 
 use std::{fmt, sync::Arc};
 
@@ -27,7 +27,7 @@ impl Place {
     }
 
     /// A note about something that may hide jobs or edges.
-    pub(crate) fn gap(&self, message: impl Into<String>) -> Note {
+    pub(crate) fn omission(&self, message: impl Into<String>) -> Note {
         Note { incomplete: true, ..self.note(message) }
     }
 
@@ -67,6 +67,13 @@ impl fmt::Display for Note {
 pub struct Error {
     pub place: Place,
     pub message: String,
+}
+
+impl Error {
+    /// The note for a file, module or DAG that this error keeps out of the import.
+    pub(crate) fn left_out(&self, what: &str) -> Note {
+        self.place.omission(format!("the {what} was left out: {}", self.message))
+    }
 }
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;

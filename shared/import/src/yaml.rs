@@ -1,4 +1,4 @@
-//! Writes drafts as YAML that a person would keep.
+//! Writes drafts as YAML that is meant to be edited, with notes as `# TODO` comments.
 
 use std::collections::BTreeMap;
 

@@ -120,7 +120,7 @@ pub enum CatchUp {
     None,
 }
 
-/// A job's place in its pipeline's `jobs`; it means nothing in another version.
+/// A job's index in its pipeline's `jobs`; it means nothing in another version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct JobIx(pub u32);
@@ -297,7 +297,7 @@ pub struct Link {
     pub optional_until: Option<Moment>,
 }
 
-/// A time that is stated once and falls anew for each period.
+/// A time relative to a period, such as a deadline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Moment {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::limits::MAX_NAME_CHARS;
 
-/// A name that is cheap to clone. Files are checked when they are read, so any text fits here.
+/// A name that is cheap to clone. It holds any text; the parsers check what is allowed.
 #[derive(
     Clone,
     Default,

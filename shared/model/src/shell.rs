@@ -60,7 +60,7 @@ impl Shell {
         Ok(Self(text.into()))
     }
 
-    /// How to run `text`. A first line that begins with `#!` outranks the shell.
+    /// How to run `text`. A first line that begins with `#!` overrides the shell.
     pub fn invocation(&self, text: &str) -> Invocation {
         if let Some(line) = text.strip_prefix("#!") {
             // As Linux reads it: an interpreter, and the rest of the line as one argument.

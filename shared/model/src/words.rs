@@ -1,4 +1,4 @@
-//! Scraps of prose that alerts, commands and pages share.
+//! Formats the counts, lists, times and log excerpts that alerts, commands and pages share.
 
 use std::fmt::Display;
 

@@ -1,4 +1,4 @@
-//! `tidegate analyze`.
+//! `tidegate analyze`: reports each pipeline's λ, its critical cycle and what would lower it.
 
 use std::path::PathBuf;
 
@@ -28,7 +28,7 @@ pub struct Args {
     /// May be repeated
     #[arg(long, value_name = "CHANGE", value_parser = what_if::parse)]
     what_if: Vec<what_if::Typed>,
-    /// The seed of the bad week's samples
+    /// The seed for sampling durations in the "bad week" figures
     #[arg(long, default_value_t = 0, value_name = "N")]
     seed: u64,
     #[command(flatten)]

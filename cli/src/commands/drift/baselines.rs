@@ -1,4 +1,4 @@
-//! How a change moves baselines: both versions are played as `tidegate simulate` would.
+//! How a change moves baselines: both versions are simulated as `tidegate simulate` would.
 
 use std::collections::BTreeMap;
 
@@ -40,8 +40,9 @@ pub fn compare(
     durations: &mut Durations,
     now: Instant,
 ) -> Result<Vec<Moved>> {
-    let mut earlier = predict(before, durations, now).context("cannot play the earlier version")?;
-    let later = predict(after, durations, now).context("cannot play the baselines")?;
+    let mut earlier = predict(before, durations, now)
+        .context("cannot simulate the baselines of the earlier version")?;
+    let later = predict(after, durations, now).context("cannot simulate the baselines")?;
     let mut pairs: Vec<_> =
         later.into_iter().map(|(key, after)| (earlier.remove(&key), Some(after), key)).collect();
     pairs.extend(earlier.into_iter().map(|(key, before)| (Some(before), None, key)));
@@ -70,7 +71,7 @@ fn predict(
         return Ok(BTreeMap::new());
     }
     let (mut project, history) = durations.costs(project)?;
-    // A pipeline that begins next month is to be judged today.
+    // `since` is dropped, so that a pipeline that begins next month is checked too.
     project
         .pipelines
         .iter_mut()

@@ -1,4 +1,4 @@
-//! `tidegate check`.
+//! `tidegate check`: refuses a change that makes drift or a baseline worse than in a git commit.
 
 use std::{fs, path::PathBuf};
 

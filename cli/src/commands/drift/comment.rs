@@ -181,7 +181,7 @@ fn baseline(moved: &Moved, findings: &Findings) -> Section {
         Some(_) => ", and is now breached",
         None => ", which is not safe",
     };
-    let standing = |(when, one): (&str, &Option<Predicted>)| {
+    let status_line = |(when, one): (&str, &Option<Predicted>)| {
         let one = one.as_ref()?;
         let status = one.status.as_str();
         let margin =
@@ -189,7 +189,7 @@ fn baseline(moved: &Moved, findings: &Findings) -> Section {
         Some(format!("{when}: {status}{}.", margin.unwrap_or_default()))
     };
     let mut points: Vec<_> =
-        [("Before", before), ("After", after)].into_iter().filter_map(standing).collect();
+        [("Before", before), ("After", after)].into_iter().filter_map(status_line).collect();
     let path: Vec<_> = after.iter().flat_map(|is| is.key_path.clone()).collect();
     points.extend((!path.is_empty()).then(|| format!("Key path: {}.", words::list(&path, " → "))));
     let own = findings.pipelines.iter().find(|one| one.pipeline == *pipeline);

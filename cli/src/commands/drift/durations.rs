@@ -23,7 +23,7 @@ pub struct Args {
     /// The duration of each job that has neither history nor an estimate
     #[arg(long, value_name = "DURATION")]
     pub assume_duration: Option<Millis>,
-    /// The figure that stands for a job's measured runs
+    /// The statistic of a job's measured runs to use as its duration
     #[arg(long, default_value = "mean", ignore_case = true)]
     statistic: Figure,
     /// Count the runs since a date, an instant or a time ago, such as 7d [default: 30d]
@@ -48,7 +48,7 @@ pub struct Durations {
 }
 
 impl Args {
-    /// Creates no state, and does without one.
+    /// Opens the state if there is one, and never creates it.
     pub fn open(&self) -> Result<Durations> {
         let backend = self.target.open()?;
         let reader = backend.exists().then(|| backend.reader()).transpose()?;
@@ -63,7 +63,7 @@ impl Args {
 }
 
 impl Durations {
-    /// The scheduler's own costs answer the usual question from one row. Others take every attempt.
+    /// The 30-day mean is stored in one row. Other statistics and windows must read every attempt.
     fn reads_attempts(&self) -> bool {
         self.since.is_some() || self.statistic != Statistic::Mean
     }

@@ -48,7 +48,7 @@ impl Importer {
             ..Options::default()
         };
         let mut import = tidegate_import::convert(source, path, &options)?;
-        // The report tells an assumption from an estimate, and puts it in again itself.
+        // Assumed durations are removed, so that the analysis adds them and labels them as assumed.
         for pipeline in &mut import.project.pipelines {
             for job in &mut Arc::make_mut(pipeline).jobs {
                 job.estimate.take_if(|estimate| Some(*estimate) == self.assumed);

@@ -103,7 +103,7 @@ fn git(folder: &Path, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
     });
     let output = output.context("cannot run git")?;
     if !output.status.success() {
-        bail!("git says: {}", String::from_utf8_lossy(&output.stderr).trim());
+        bail!("git failed: {}", String::from_utf8_lossy(&output.stderr).trim());
     }
     Ok(output.stdout)
 }

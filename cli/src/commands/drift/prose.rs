@@ -200,12 +200,14 @@ fn capacity(report: &Report) -> impl Iterator<Item = String> {
         let short = fullest.bound_s > report.period_s;
         let too_few = format!("pool {pool} cannot keep up with {}", count(*slots, "slot"));
         match (binds, short) {
-            (Binds::Structure, false) => "Structure binds: more slots would not help.".into(),
-            (Binds::Structure, true) => format!("Structure binds, but {too_few} either."),
+            (Binds::Structure, false) => "The limit is λ: more slots would not help.".into(),
+            (Binds::Structure, true) => format!("The limit is λ, but {too_few} either."),
             (Binds::Capacity, true) => {
-                format!("Capacity binds: {too_few}; {slots_needed} would do.")
+                format!("The limit is capacity: {too_few}; {slots_needed} would do.")
             }
-            (Binds::Capacity, false) => "Capacity binds first, and the pools keep up.".into(),
+            (Binds::Capacity, false) => {
+                "Capacity would be the first limit, but the pools keep up.".into()
+            }
         }
     });
     binds.into_iter().chain(report.pools.iter().map(pool))

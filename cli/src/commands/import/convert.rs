@@ -1,4 +1,4 @@
-//! `tidegate import`
+//! `tidegate import`: converts another tool's definitions and writes them as a project.
 
 use std::path::{Path, PathBuf};
 

@@ -7,7 +7,7 @@ use tidegate_import::File;
 
 const LISTED_FILES: usize = 5;
 
-/// Every file is written in full before any takes its name, so a full disk replaces nothing.
+/// Every file is written in full before any is renamed into place, so a full disk replaces nothing.
 pub fn write(files: &[File], folder: &Path, replace: bool) -> Result<()> {
     if !replace {
         refuse_existing(files, folder)?;

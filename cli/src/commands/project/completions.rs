@@ -1,4 +1,4 @@
-//! `tidegate completions`
+//! `tidegate completions`: prints a shell's completion script.
 
 use anyhow::Result;
 use clap::CommandFactory;

@@ -1,4 +1,4 @@
-//! `tidegate graph`
+//! `tidegate graph`: prints the job graph as Mermaid, DOT or JSON.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -84,10 +84,10 @@ fn edges_into(pipeline: &Pipeline, job: &Job) -> Vec<Edge> {
     let to = id(&pipeline.name, job.family());
     let mut needs: Vec<_> = job.needs.iter().map(|need| pipeline.job(*need)).collect();
     needs.dedup_by_key(|need| need.family());
-    // A clean-up job runs even if its inputs failed, so it vouches for none of them.
-    let vouching = needs.iter().filter(|need| (job.bi_import || job.always) && !need.always);
+    // A clean-up job runs even if its inputs failed, so an edge from it implies none of its own.
+    let required = needs.iter().filter(|need| (job.bi_import || job.always) && !need.always);
     let implied: BTreeSet<_> =
-        vouching.flat_map(|need| &need.needs).map(|ix| pipeline.job(*ix).family()).collect();
+        required.flat_map(|need| &need.needs).map(|ix| pipeline.job(*ix).family()).collect();
     let in_run = needs.iter().map(|need| Edge {
         from: id(&pipeline.name, need.family()),
         to: to.clone(),

@@ -1,4 +1,4 @@
-//! `tidegate init`
+//! `tidegate init`: writes a starter project, and never overwrites a file.
 
 use std::{
     fs::{self, File},

@@ -1,4 +1,4 @@
-//! `tidegate periods`
+//! `tidegate periods`: lists each pipeline's coming periods.
 
 use std::{iter, time::SystemTime};
 
@@ -46,7 +46,7 @@ pub fn run(args: &Args, output: Output) -> Result<Exit> {
     let pipelines = args.selection.of(&project)?;
     ensure!(
         args.count.saturating_mul(pipelines.len()) <= MAX_LISTED_PERIODS,
-        "that passes the limit of {MAX_LISTED_PERIODS} periods in one list; lower --count"
+        "the list exceeds the limit of {MAX_LISTED_PERIODS} periods; lower --count"
     );
     let now = Instant::from(SystemTime::now());
     let mut periods = Vec::new();
@@ -68,7 +68,7 @@ fn rows(pipeline: &Pipeline, args: &Args, now: Instant) -> Result<Vec<Row>> {
         _ => now,
     };
     let first = calendar.first_ending_after(from.max(pipeline.since.unwrap_or(from)));
-    // The calendar stands still at the end of the years that it covers.
+    // At the end of the years that the calendar covers, `next` stops advancing.
     let next = |period: &Period| Some(calendar.next(*period)).filter(|next| next.end > period.end);
     let row = |period: Period| Row {
         pipeline: pipeline.name.clone(),

@@ -1,4 +1,4 @@
-//! `tidegate schema`
+//! `tidegate schema`: prints the JSON Schema of a file or a message.
 
 use anyhow::Result;
 use tidegate_model::{

@@ -1,4 +1,4 @@
-//! `tidegate validate`
+//! `tidegate validate`: reports every mistake in a project's files.
 
 use std::path::PathBuf;
 

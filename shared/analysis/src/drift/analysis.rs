@@ -90,29 +90,36 @@ impl Analysis {
     /// Starts at the pipeline's first job that looks back, which is where a run gets held up.
     pub(super) fn steps(&self, place: usize, critical: &Critical) -> Vec<Step> {
         let network = &self.network;
-        let wires = critical.wires.iter().map(|&wire| network.wires[wire as usize]);
-        let mut wires: Vec<_> = wires.filter(|wire| network.is_job(wire.to)).collect();
-        let first = (0..wires.len()).min_by_key(|&at| {
-            let wire = wires[at];
-            let within = network.place(wire.from) == network.place(wire.to);
-            (network.place(wire.to) != place, !network.looks_back(wire), within, wire.to)
+        let constraints =
+            critical.constraints.iter().map(|&constraint| network.constraints[constraint as usize]);
+        let mut constraints: Vec<_> =
+            constraints.filter(|constraint| network.is_job(constraint.to)).collect();
+        let first = (0..constraints.len()).min_by_key(|&at| {
+            let constraint = constraints[at];
+            let within = network.place(constraint.from) == network.place(constraint.to);
+            (
+                network.place(constraint.to) != place,
+                !network.looks_back(constraint),
+                within,
+                constraint.to,
+            )
         });
-        wires.rotate_left(first.unwrap_or(0));
+        constraints.rotate_left(first.unwrap_or(0));
         let (mut steps, mut seen) = (Vec::<Step>::new(), BTreeMap::<_, usize>::new());
-        for wire in wires {
-            match seen.entry((network.bundle(wire), network.family(wire.to))) {
+        for constraint in constraints {
+            match seen.entry((network.rule(constraint), network.family(constraint.to))) {
                 Entry::Occupied(step) => steps[*step.get()].times += 1,
                 Entry::Vacant(step) => {
                     step.insert(steps.len());
-                    let timing = &self.timings[wire.to as usize];
+                    let timing = &self.timings[constraint.to as usize];
                     steps.push(Step {
-                        job: network.name(wire.to),
+                        job: network.name(constraint.to),
                         duration_s: timing.value.as_seconds_f64(),
                         source: timing.origin,
                         runs: timing.runs,
-                        external: network.job(wire.to).is_external(),
+                        external: network.job(constraint.to).is_external(),
                         times: 1,
-                        edge: network.dependency(wire),
+                        edge: network.dependency(constraint),
                     });
                 }
             }

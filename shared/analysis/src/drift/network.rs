@@ -1,4 +1,4 @@
-//! Everything that can make one job wait for another without bound.
+//! The precedence constraints of a project: every edge that can delay a job without limit.
 
 use tidegate_model::{Job, JobIx, Link, Match, Pipeline, Project};
 
@@ -7,7 +7,7 @@ use crate::graph::{Graph, Node};
 
 /// An edge, and what in the definitions made it.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Wire {
+pub struct Constraint {
     pub from: u32,
     pub to: u32,
     pub cause: Cause,
@@ -17,7 +17,7 @@ pub struct Wire {
 pub enum Cause {
     #[default]
     Need,
-    /// The place in the dependant's `links`.
+    /// The index in the dependant's `links`.
     Link(u32),
     /// With `overlap: false`: from a last job to the run's end.
     RunEnd,
@@ -25,9 +25,9 @@ pub enum Cause {
     NextRun,
 }
 
-/// What one line of a definition adds: the wires of all shards, or all those of `overlap: false`.
+/// The constraints that one line of a file adds: those of all shards, or of `overlap: false`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Bundle {
+pub struct Rule {
     from: u32,
     to: u32,
     cause: Cause,
@@ -36,7 +36,7 @@ pub struct Bundle {
 /// The nodes are the project's jobs, and after them one for the end of each pipeline's run.
 pub struct Network {
     pub graph: Graph,
-    pub wires: Vec<Wire>,
+    pub constraints: Vec<Constraint>,
     pipelines: Vec<u32>,
     /// For each node, the first shard of its job; otherwise itself.
     families: Vec<u32>,
@@ -65,39 +65,39 @@ impl Network {
             pipelines.push(place);
             families.push(families.len() as u32);
         }
-        let mut network = Self { graph, wires: Vec::new(), pipelines, families, outside };
-        network.wire_inputs();
+        let mut network = Self { graph, constraints: Vec::new(), pipelines, families, outside };
+        network.add_inputs();
         for (place, _) in project.pipelines.iter().enumerate().filter(|(_, each)| !each.overlap) {
-            network.wire_runs(place);
+            network.add_no_overlap(place);
         }
         network
     }
 
     /// An optional input is left out: its dependant goes ahead at a set time, however late it is.
-    fn wire_inputs(&mut self) {
+    fn add_inputs(&mut self) {
         for node in self.graph.nodes() {
             let links = &self.graph.job(node).links;
             for input in self.graph.inputs(node) {
                 if input.link.is_none_or(|link| links[link as usize].optional_until.is_none()) {
                     let cause = input.link.map_or(Cause::Need, Cause::Link);
-                    self.wires.push(Wire { from: input.from.0, to: node.0, cause });
+                    self.constraints.push(Constraint { from: input.from.0, to: node.0, cause });
                 }
             }
         }
     }
 
     /// Nothing holds outside data back until the previous run ends, so it is on no cycle.
-    fn wire_runs(&mut self, place: usize) {
+    fn add_no_overlap(&mut self, place: usize) {
         let pipeline = &self.graph.pipelines[place];
         let end = (self.graph.len() + place) as u32;
         let outside = |job: JobIx| self.outside[self.graph.node(place, job).index()];
         for job in pipeline.job_indexes().filter(|job| !outside(*job)) {
             let node = self.graph.node(place, job).0;
             if pipeline.job(job).needs.iter().all(|input| outside(*input)) {
-                self.wires.push(Wire { from: end, to: node, cause: Cause::NextRun });
+                self.constraints.push(Constraint { from: end, to: node, cause: Cause::NextRun });
             }
             if pipeline.dependants(job).is_empty() {
-                self.wires.push(Wire { from: node, to: end, cause: Cause::RunEnd });
+                self.constraints.push(Constraint { from: node, to: end, cause: Cause::RunEnd });
             }
         }
     }
@@ -118,7 +118,7 @@ impl Network {
         self.families[node as usize]
     }
 
-    /// The place of the node's pipeline in the project.
+    /// The index of the node's pipeline in the project.
     pub fn place(&self, node: u32) -> usize {
         self.pipelines[node as usize] as usize
     }
@@ -140,33 +140,35 @@ impl Network {
         JobRef { pipeline: self.pipeline(node).name.clone(), job: self.job(node).family().clone() }
     }
 
-    pub fn link(&self, wire: Wire) -> Option<&Link> {
-        match wire.cause {
-            Cause::Link(link) => self.job(wire.to).links.get(link as usize),
+    pub fn link(&self, constraint: Constraint) -> Option<&Link> {
+        match constraint.cause {
+            Cause::Link(link) => self.job(constraint.to).links.get(link as usize),
             _ => None,
         }
     }
 
     /// In the dependant's own periods.
-    pub fn back(&self, wire: Wire) -> u16 {
-        self.link(wire).map_or(u16::from(wire.cause == Cause::NextRun), |link| link.back)
+    pub fn back(&self, constraint: Constraint) -> u16 {
+        self.link(constraint)
+            .map_or(u16::from(constraint.cause == Cause::NextRun), |link| link.back)
     }
 
     /// `match: latest` reaches earlier periods without saying `@-n`.
-    pub fn looks_back(&self, wire: Wire) -> bool {
-        self.back(wire) > 0 || self.link(wire).is_some_and(|link| link.matching == Match::Latest)
+    pub fn looks_back(&self, constraint: Constraint) -> bool {
+        self.back(constraint) > 0
+            || self.link(constraint).is_some_and(|link| link.matching == Match::Latest)
     }
 
-    pub fn bundle(&self, Wire { from, to, cause }: Wire) -> Bundle {
+    pub fn rule(&self, Constraint { from, to, cause }: Constraint) -> Rule {
         let to = if cause == Cause::NextRun { from } else { to };
-        Bundle { from: self.family(from), to: self.family(to), cause }
+        Rule { from: self.family(from), to: self.family(to), cause }
     }
 
-    /// `wire` leads to a job, not to the end of a run.
-    pub fn dependency(&self, wire: Wire) -> Dependency {
-        debug_assert!(self.is_job(wire.to));
-        let (pipeline, back) = (self.pipeline(wire.to).name.clone(), self.back(wire));
-        if wire.cause == Cause::NextRun {
+    /// `constraint` leads to a job, not to the end of a run.
+    pub fn dependency(&self, constraint: Constraint) -> Dependency {
+        debug_assert!(self.is_job(constraint.to));
+        let (pipeline, back) = (self.pipeline(constraint.to).name.clone(), self.back(constraint));
+        if constraint.cause == Cause::NextRun {
             return Dependency {
                 kind: DependencyKind::NoOverlap,
                 pipeline,
@@ -176,16 +178,23 @@ impl Network {
                 place: None,
             };
         }
-        let kind = if self.place(wire.from) != self.place(wire.to) {
+        let kind = if self.place(constraint.from) != self.place(constraint.to) {
             DependencyKind::OtherPipeline
         } else if back == 0 {
             DependencyKind::SameRun
-        } else if self.family(wire.from) == self.family(wire.to) {
+        } else if self.family(constraint.from) == self.family(constraint.to) {
             DependencyKind::OwnPast
         } else {
             DependencyKind::EarlierRun
         };
-        let job = Some(self.job(wire.to).family().clone());
-        Dependency { kind, pipeline, job, needs: Some(self.name(wire.from)), back, place: None }
+        let job = Some(self.job(constraint.to).family().clone());
+        Dependency {
+            kind,
+            pipeline,
+            job,
+            needs: Some(self.name(constraint.from)),
+            back,
+            place: None,
+        }
     }
 }

@@ -10,19 +10,19 @@ use std::{
 use super::{
     Action, Analysis, Change, DependencyKind, Verdict,
     analysis::seconds,
-    network::{Bundle, Wire},
+    network::{Constraint, Rule},
     solver::Ratio,
     system::{Critical, Criticals},
 };
 
-/// Each trial solves the system again, so a plan has about this many edges' worth of them...
+/// Each trial solves the system again, so trials times edges is kept to about this.
 const EDGE_BUDGET: usize = 1_000_000;
-/// ...within these bounds.
+/// The least and the most trials, whatever the budget.
 const TRIALS: (usize, usize) = (32, 200);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Trial {
-    Remove(Bundle),
+    Remove(Rule),
     /// All shards of the job that begins at this node.
     Halve(u32),
 }
@@ -48,11 +48,11 @@ impl<'a> Planner<'a> {
         let runner_up = systems.next().and_then(|system| system.criticals.get(&place));
         let limit = (EDGE_BUDGET / system.layout.edges.len()).clamp(TRIALS.0, TRIALS.1);
         let (candidates, untried) = candidates(analysis, critical, limit);
-        let (network, before) = (&analysis.network, bundles(analysis, critical));
+        let (network, before) = (&analysis.network, rules(analysis, critical));
         let mut actions = Vec::new();
-        for (trial, wire) in candidates {
+        for (trial, constraint) in candidates {
             let criticals = self.tried.entry(trial).or_insert_with(|| match trial {
-                Trial::Remove(bundle) => system.without(network, bundle, &analysis.costs),
+                Trial::Remove(rule) => system.without(network, rule, &analysis.costs),
                 Trial::Halve(family) => system.with_costs(network, |node| {
                     analysis.costs[node as usize]
                         / if network.family(node) == family { 2 } else { 1 }
@@ -60,42 +60,51 @@ impl<'a> Planner<'a> {
             });
             let after = runner_up.into_iter().chain(criticals.get(&place)).max_by_key(|c| c.lambda);
             let other = after.filter(|after| {
-                after.wires != critical.wires && bundles(analysis, after) != before
+                after.constraints != critical.constraints && rules(analysis, after) != before
             });
             let lambda = after.map(|after| after.lambda);
-            actions.push((lambda, action(analysis, place, (trial, wire), lambda, other)));
+            actions.push((lambda, action(analysis, place, (trial, constraint), lambda, other)));
         }
         actions.sort_by_key(|(lambda, _)| *lambda);
         (actions.into_iter().map(|(_, action)| action).collect(), untried)
     }
 }
 
-fn wires<'a>(analysis: &'a Analysis, cycle: &'a Critical) -> impl Iterator<Item = Wire> + 'a {
-    cycle.wires.iter().map(|&wire| analysis.network.wires[wire as usize])
+fn constraints<'a>(
+    analysis: &'a Analysis,
+    cycle: &'a Critical,
+) -> impl Iterator<Item = Constraint> + 'a {
+    cycle.constraints.iter().map(|&constraint| analysis.network.constraints[constraint as usize])
 }
 
 /// A cycle as its author sees it: the same whichever shards or periods it passes through.
-fn bundles(analysis: &Analysis, cycle: &Critical) -> Vec<Bundle> {
-    let mut bundles: Vec<_> = wires(analysis, cycle).map(|w| analysis.network.bundle(w)).collect();
-    bundles.sort_unstable();
-    bundles.dedup();
-    bundles
+fn rules(analysis: &Analysis, cycle: &Critical) -> Vec<Rule> {
+    let mut rules: Vec<_> =
+        constraints(analysis, cycle).map(|w| analysis.network.rule(w)).collect();
+    rules.sort_unstable();
+    rules.dedup();
+    rules
 }
 
-/// At most `limit` trials, each with the wire that led to it, and how many were left out.
-fn candidates(analysis: &Analysis, cycle: &Critical, limit: usize) -> (Vec<(Trial, Wire)>, usize) {
-    let (network, cost) = (&analysis.network, |wire: &Wire| analysis.costs[wire.to as usize]);
-    let mut wires: Vec<_> = wires(analysis, cycle).collect();
-    wires.sort_by_key(|wire| (Reverse(cost(wire)), wire.to));
+/// At most `limit` trials, each with the constraint that led to it, and how many were left out.
+fn candidates(
+    analysis: &Analysis,
+    cycle: &Critical,
+    limit: usize,
+) -> (Vec<(Trial, Constraint)>, usize) {
+    let (network, cost) =
+        (&analysis.network, |constraint: &Constraint| analysis.costs[constraint.to as usize]);
+    let mut constraints: Vec<_> = constraints(analysis, cycle).collect();
+    constraints.sort_by_key(|constraint| (Reverse(cost(constraint)), constraint.to));
     let (mut removals, mut halvings, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
-    for wire in wires {
-        let remove = Trial::Remove(network.bundle(wire));
-        if network.looks_back(wire) && seen.insert(remove) {
-            removals.push((remove, wire));
+    for constraint in constraints {
+        let remove = Trial::Remove(network.rule(constraint));
+        if network.looks_back(constraint) && seen.insert(remove) {
+            removals.push((remove, constraint));
         }
-        let halve = Trial::Halve(network.family(wire.to));
-        if cost(&wire) > 0 && seen.insert(halve) {
-            halvings.push((halve, wire));
+        let halve = Trial::Halve(network.family(constraint.to));
+        if cost(&constraint) > 0 && seen.insert(halve) {
+            halvings.push((halve, constraint));
         }
     }
     removals.truncate(limit.saturating_sub(halvings.len()).max(limit / 2));
@@ -108,22 +117,22 @@ fn candidates(analysis: &Analysis, cycle: &Critical, limit: usize) -> (Vec<(Tria
 fn action(
     analysis: &Analysis,
     place: usize,
-    (trial, wire): (Trial, Wire),
+    (trial, constraint): (Trial, Constraint),
     lambda: Option<Ratio>,
     other: Option<&Critical>,
 ) -> Action {
     let network = &analysis.network;
     let (change, cure) = match trial {
         Trial::Remove(_) => {
-            let edge = network.dependency(wire);
+            let edge = network.dependency(constraint);
             let cure = cure(edge.kind);
             (Change::RemoveEdge { edge }, cure)
         }
         Trial::Halve(_) => {
-            let to_s = seconds(Ratio::whole(analysis.costs[wire.to as usize] / 2));
-            let external = network.job(wire.to).is_external();
+            let to_s = seconds(Ratio::whole(analysis.costs[constraint.to as usize] / 2));
+            let external = network.job(constraint.to).is_external();
             let cure = if external { HALVE_EXTERNAL } else { HALVE };
-            (Change::HalveJob { job: network.name(wire.to), to_s }, cure)
+            (Change::HalveJob { job: network.name(constraint.to), to_s }, cure)
         }
     };
     Action {

@@ -9,9 +9,9 @@ use super::{
 
 /// A job with fewer runs than this counts as constant.
 const MIN_RUNS: usize = 5;
-/// Each sample solves again, so there are about this many edges' worth of them...
+/// Each sample solves the system again, so samples times edges is kept to about this.
 const EDGE_BUDGET: usize = 2_000_000;
-/// ...within these bounds.
+/// The least and the most samples, whatever the budget.
 const SAMPLES: (usize, usize) = (100, 1000);
 /// What solving even the smallest system costs, in edges.
 const OVERHEAD: usize = 20;
@@ -45,14 +45,14 @@ pub fn bad_weeks(analysis: &Analysis) -> BTreeMap<usize, BadWeek> {
             }
         }
     }
-    let mut floors = BTreeMap::new();
+    let mut lower_bounds = BTreeMap::new();
     for (place, critical) in constant.iter().flat_map(|system| &system.criticals) {
-        let floor = floors.entry(*place).or_insert(critical.lambda);
-        *floor = critical.lambda.max(*floor);
+        let lower_bound = lower_bounds.entry(*place).or_insert(critical.lambda);
+        *lower_bound = critical.lambda.max(*lower_bound);
     }
     let summarise = |(place, mut lambdas): (usize, Vec<Ratio>)| {
-        if let Some(floor) = floors.get(&place) {
-            lambdas.iter_mut().for_each(|lambda| *lambda = (*lambda).max(*floor));
+        if let Some(lower_bound) = lower_bounds.get(&place) {
+            lambdas.iter_mut().for_each(|lambda| *lambda = (*lambda).max(*lower_bound));
         }
         Some((place, summary(analysis, place, lambdas)?))
     };

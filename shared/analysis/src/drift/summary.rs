@@ -24,7 +24,9 @@ impl Analysis {
         let (bad_weeks, held_back) = (spread::bad_weeks(self), self.held_back());
         let full = |place: usize| {
             let mut report = self.verdict(place);
-            (report.plan, report.plan_untried) = planner.plan(place);
+            let (plan, untried) = planner.plan(place);
+            report.plan = plan;
+            report.plan_untried = untried;
             report.bad_week = bad_weeks.get(&place).copied();
             report.pools = demand.bounds(place);
             let bound_s = report.pools.first().map(|pool| pool.bound_s);
@@ -138,7 +140,7 @@ impl Analysis {
             let nodes = system.layout.nodes.iter().map(|&node| (node, network.place(node)));
             late.extend(nodes.filter(|(_, place)| unstable(*place, system.criticals.get(place))));
         }
-        let next = Lists::new(network.nodes(), network.wires.iter().map(|w| (w.from, w.to)));
+        let next = Lists::new(network.nodes(), network.constraints.iter().map(|w| (w.from, w.to)));
         let mut seen = vec![false; network.nodes()];
         let mut held = BTreeMap::new();
         for (start, source) in late.into_iter().rev() {

@@ -15,7 +15,7 @@ pub enum Origin {
     Guess,
 }
 
-/// Which figure of a job's runtimes stands for it.
+/// The statistic of a job's runtimes that is used as its duration.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Statistic {

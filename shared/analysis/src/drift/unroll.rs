@@ -3,7 +3,7 @@
 //! Across schedules, one edge per job would mislead. If an hourly job needs its own past and
 //! yesterday's daily job, which needs all hours, then the cycle holds 24 hourly jobs and one daily
 //! job per day. So each job gets a copy for each of its periods in a stretch of the real calendar
-//! after which all the schedules repeat, and the stretch is joined into a ring.
+//! after which all the schedules repeat, and the stretch's end wraps around to its start.
 
 use std::collections::BTreeMap;
 
@@ -35,24 +35,25 @@ pub struct Layout {
     pub nodes: Vec<u32>,
     /// Their `back` counts whole stretches.
     pub edges: Vec<Edge>,
-    /// The network's wire behind each edge.
-    pub wires: Vec<u32>,
+    /// The network's constraint behind each edge.
+    pub constraints: Vec<u32>,
     /// How many periods each pipeline, by its place, has in the stretch.
     pub periods: BTreeMap<usize, u32>,
 }
 
-pub fn one_schedule(network: &Network, wire: u32) -> bool {
-    let wire = network.wires[wire as usize];
-    network.place(wire.from) == network.place(wire.to)
-        || network.pipeline(wire.from).schedule == network.pipeline(wire.to).schedule
+pub fn one_schedule(network: &Network, constraint: u32) -> bool {
+    let constraint = network.constraints[constraint as usize];
+    network.place(constraint.from) == network.place(constraint.to)
+        || network.pipeline(constraint.from).schedule == network.pipeline(constraint.to).schedule
 }
 
-/// `wires` are those of one strongly connected component. `None` if the layout would be too large.
-pub fn lay_out(network: &Network, wires: &[u32]) -> Option<Layout> {
-    let mut nodes: Vec<_> = wires.iter().map(|&wire| network.wires[wire as usize].to).collect();
+/// `constraints` are those of one strongly connected component. `None` if the layout would be too large.
+pub fn lay_out(network: &Network, constraints: &[u32]) -> Option<Layout> {
+    let mut nodes: Vec<_> =
+        constraints.iter().map(|&constraint| network.constraints[constraint as usize].to).collect();
     nodes.sort_unstable();
     nodes.dedup();
-    let mixed = wires.iter().any(|&wire| !one_schedule(network, wire));
+    let mixed = constraints.iter().any(|&constraint| !one_schedule(network, constraint));
     let rings = if mixed { rings(network, &nodes)? } else { BTreeMap::new() };
     let mut layout = Layout::default();
     let mut firsts = Vec::new();
@@ -69,20 +70,21 @@ pub fn lay_out(network: &Network, wires: &[u32]) -> Option<Layout> {
         let count = i64::from(layout.periods[&network.place(node)]);
         Some((firsts[nodes.binary_search(&node).ok()?], count))
     };
-    for &index in wires {
-        let wire = network.wires[index as usize];
-        let ((from, from_count), (to, to_count)) = (copies(wire.from)?, copies(wire.to)?);
-        let matching = network.link(wire).map(|link| link.matching);
+    for &index in constraints {
+        let constraint = network.constraints[index as usize];
+        let ((from, from_count), (to, to_count)) =
+            (copies(constraint.from)?, copies(constraint.to)?);
+        let matching = network.link(constraint).map(|link| link.matching);
         let matching = matching.filter(|_| !one_schedule(network, index));
         for period in 0..to_count {
-            let earlier = period - i64::from(network.back(wire));
+            let earlier = period - i64::from(network.back(constraint));
             let (turns, own) = (earlier.div_euclid(to_count), earlier.rem_euclid(to_count));
             let inputs = matching.map_or(own..own + 1, |matching| {
-                let of = rings[&network.place(wire.to)].periods[own as usize];
-                rings[&network.place(wire.from)].inputs(of, matching)
+                let of = rings[&network.place(constraint.to)].periods[own as usize];
+                rings[&network.place(constraint.from)].inputs(of, matching)
             });
             for input in inputs {
-                layout.wires.push(index);
+                layout.constraints.push(index);
                 layout.edges.push(Edge {
                     from: from + input.rem_euclid(from_count) as u32,
                     to: to + period as u32,

@@ -1,6 +1,6 @@
-//! When a pipeline's λ is worth an alert, given what has been said before.
+//! Decides when a pipeline's λ calls for an alert, given the alerts already sent.
 //!
-//! Only λ counts. A run that outlasts its period harms nobody while runs may overlap.
+//! Only λ counts. A run that outlasts its period delays no other while runs may overlap.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -145,8 +145,8 @@ impl Record {
     }
 }
 
-/// A guess is no reason to wake anyone or to sound the all-clear, and no point of a trend. But an
-/// external job that never reports its start stays a guess, and must not silence its pipeline.
+/// A λ that depends on guessed durations raises no alert, ends none, and is not recorded. A small
+/// share of guesses is allowed, since an external job that never reports its start stays a guess.
 fn is_guesswork(report: &Report) -> bool {
     let time = |step: &Step| step.duration_s * f64::from(step.times);
     let guessed = report.cycle.iter().filter(|step| step.source == Origin::Guess).map(time);

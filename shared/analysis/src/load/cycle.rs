@@ -1,4 +1,4 @@
-//! The time after which all schedules repeat.
+//! Finds the time after which all schedules repeat.
 
 use tidegate_model::{Calendar, Instant, Millis, Schedule};
 

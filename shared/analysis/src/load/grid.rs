@@ -1,4 +1,4 @@
-//! Demand in each step of the cycle. Work that runs past the cycle's end wraps round to its start.
+//! Demand in each step of the cycle. Work that runs past the cycle's end wraps around to its start.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -8,8 +8,8 @@ use super::{Collision, cycle::Cycle, profile::Profile};
 use crate::graph::Graph;
 
 const MAX_COLLISIONS: usize = 5;
-/// How many summits are looked at to find them.
-const MAX_SUMMITS: usize = 200;
+/// How many local peaks are looked at to find them.
+const MAX_LOCAL_PEAKS: usize = 200;
 
 /// One pipeline's demand on one pool, as (step, slots) in order. A step with no slots lies in a
 /// pause within a run.
@@ -53,17 +53,17 @@ impl Grid {
         self.demand.iter().map(|demand| demand.iter().copied().max().unwrap_or(0)).collect()
     }
 
-    /// The different sets of pipelines that meet at the pool's highest summits.
+    /// The different sets of pipelines that meet at the pool's highest local peaks.
     pub fn collisions(&self, graph: &Graph, pool: usize) -> Vec<Collision> {
         let mut found: Vec<(Vec<usize>, Collision)> = Vec::new();
-        for step in summits(&self.demand[pool]) {
+        for step in local_peaks(&self.demand[pool]) {
             let busy =
                 |place: &usize| self.slots(*place, pool, step).is_some_and(|slots| slots > 0);
             let places: Vec<_> = (0..self.footprints.len()).filter(busy).collect();
             if places.len() < 2 || found.iter().any(|(known, _)| *known == places) {
                 continue;
             }
-            let (times, every) = self.meetings(&places, pool);
+            let (times, every) = self.overlaps(&places, pool);
             // The tail of a larger collision is not one of its own.
             let covers = |(known, collision): &(Vec<usize>, Collision)| {
                 collision.times >= times && places.iter().all(|place| known.contains(place))
@@ -91,7 +91,7 @@ impl Grid {
     }
 
     /// How often all of `pipelines` are under way at once, and how far apart if that is regular.
-    fn meetings(&self, pipelines: &[usize], pool: usize) -> (u32, Option<Millis>) {
+    fn overlaps(&self, pipelines: &[usize], pool: usize) -> (u32, Option<Millis>) {
         let steps = self.cycle.steps();
         let met = |step| pipelines.iter().all(|place| self.slots(*place, pool, step).is_some());
         let met: Vec<_> = (0..steps).map(met).collect();
@@ -106,12 +106,12 @@ impl Grid {
 }
 
 /// The steps at which demand has stopped rising, highest and then earliest first.
-fn summits(demand: &[u32]) -> Vec<usize> {
+fn local_peaks(demand: &[u32]) -> Vec<usize> {
     let before = |step: usize| if step == 0 { 0 } else { demand[step - 1] };
     let mut rises: Vec<_> =
         (0..demand.len()).filter(|step| demand[*step] > before(*step)).collect();
     rises.sort_by_key(|step| Reverse(demand[*step]));
-    rises.truncate(MAX_SUMMITS);
+    rises.truncate(MAX_LOCAL_PEAKS);
     rises
 }
 

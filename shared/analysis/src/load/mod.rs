@@ -78,7 +78,7 @@ pub fn load(
         let pipeline = graph.pipelines[place].name.clone();
         offsets.push(Offset { pipeline, later_by, start_after: delays[place] });
     }
-    // The proposal is judged by playing it, not by the reasoning that found it.
+    // The search is a heuristic, so its proposal is simulated and dropped unless it helps.
     let moved = profile::profiles(project, graph, cost, &delays, from);
     let (before, mut after) = (grid.peaks(), Grid::new(project, graph, &moved, cycle).peaks());
     if before == after || before.iter().zip(&after).any(|(before, after)| after > before) {

@@ -7,7 +7,7 @@ use tidegate_model::Millis;
 use super::{grid::Grid, profile::Profile};
 use crate::graph::Graph;
 
-/// Nobody wants their data later than this for the sake of a flatter load.
+/// The most that a pipeline is delayed to flatten the load.
 const MAX_OFFSET: Millis = Millis::hours(6);
 const MAX_CANDIDATES: i64 = 72;
 
@@ -23,7 +23,7 @@ pub fn propose(grid: &Grid, graph: &Graph, profiles: &[Profile]) -> Vec<(usize, 
     let mut places: Vec<_> = (0..profiles.len()).collect();
     places.sort_by_key(|place| {
         let busy: usize = grid.footprints[*place].values().map(Vec::len).sum();
-        (profiles[*place].room, Reverse(busy))
+        (profiles[*place].slack, Reverse(busy))
     });
     let mut moves = Vec::new();
     for place in places {
@@ -38,7 +38,7 @@ pub fn propose(grid: &Grid, graph: &Graph, profiles: &[Profile]) -> Vec<(usize, 
             pools.map(|pool| u64::from(peak_with(*pool, *shift) - peaks[*pool])).sum::<u64>()
         };
         let period = graph.pipelines[place].schedule.mean_period();
-        let shift = best(shifts(period, profiles[place].room, grid.cycle.step), rise);
+        let shift = best(shifts(period, profiles[place].slack, grid.cycle.step), rise);
         for (&pool, footprint) in &grid.footprints[place] {
             for (step, slots) in footprint {
                 let cell = &mut demand[pool][(step + shift) % steps];
@@ -64,9 +64,9 @@ fn best(shifts: impl Iterator<Item = usize>, rise: impl Fn(&usize) -> u64) -> us
     best.1
 }
 
-/// Round offsets within `room`, in steps of the grid.
-fn shifts(period: Millis, room: Millis, step: Millis) -> impl Iterator<Item = usize> {
-    let limit = room.min(MAX_OFFSET).min(period - Millis(1));
+/// Round offsets within `slack`, in steps of the grid.
+fn shifts(period: Millis, slack: Millis, step: Millis) -> impl Iterator<Item = usize> {
+    let limit = slack.min(MAX_OFFSET).min(period - Millis(1));
     let strides = [5, 15, 60, 300].map(Millis::seconds).into_iter();
     let mut strides = strides.filter(|stride| *stride >= step && *stride * MAX_CANDIDATES >= limit);
     let stride = strides.next().unwrap_or(step);

@@ -17,8 +17,8 @@ pub struct Profile {
     /// By the pool's place in the project: how the slots in use change, in order of time.
     pub changes: BTreeMap<usize, Vec<(Millis, i64)>>,
     pub first_start: Millis,
-    /// How much later it could run. Nothing, if another pipeline needs it.
-    pub room: Millis,
+    /// How much later it could run. Zero if another pipeline needs it.
+    pub slack: Millis,
 }
 
 /// Plays one run of every pipeline, each on pools of its own, as if their periods ended together.
@@ -39,7 +39,7 @@ pub fn profiles(
         for edge in graph.inputs(node) {
             let upstream = graph.locate(edge.from).0;
             if upstream != graph.locate(node).0 {
-                profiles[upstream].room = Millis::ZERO;
+                profiles[upstream].slack = Millis::ZERO;
             }
         }
     }
@@ -134,6 +134,6 @@ fn profile(
     Profile {
         changes,
         first_start: starts.min().unwrap_or(pipeline.start_after),
-        room: margins.fold(pipeline.schedule.mean_period(), Millis::min).max(Millis::ZERO),
+        slack: margins.fold(pipeline.schedule.mean_period(), Millis::min).max(Millis::ZERO),
     }
 }

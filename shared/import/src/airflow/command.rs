@@ -1,4 +1,4 @@
-//! A `BashOperator` as a command, with the Jinja that has an equal in a job's environment.
+//! Translates a `BashOperator` into a command, with variables in place of its Jinja.
 
 use tidegate_model::limits::MAX_PAYLOAD_BYTES;
 
@@ -100,7 +100,7 @@ impl Template<'_> {
                     .trim()
                     .split(|c: char| !c.is_alphanumeric() && !"._".contains(c))
                     .next();
-                format!("its command has Jinja with no equal (`{}`)", name.unwrap_or_default())
+                format!("its command has Jinja with no equivalent (`{}`)", name.unwrap_or_default())
             })?;
             pieces.push(Piece::Text(before.into()));
             pieces.extend(filled);

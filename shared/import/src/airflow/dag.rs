@@ -23,14 +23,16 @@ pub struct History {
     pub pool_slots: BTreeMap<String, i64>,
 }
 
-/// How a DAG was read, from the way that tells most to the one that tells least.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// How a DAG was read, from the most informative way to the least.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Form {
+    #[default]
     Python,
     Serialized,
     Rest,
 }
 
+#[derive(Default)]
 pub struct Dag {
     pub id: String,
     pub place: Place,
@@ -49,19 +51,7 @@ pub struct Dag {
 
 impl Dag {
     pub fn new(id: &str, place: Place, form: Form) -> Self {
-        Self {
-            id: id.into(),
-            place,
-            form,
-            version: None,
-            timezone: None,
-            start: None,
-            settings: Settings::default(),
-            tasks: Vec::new(),
-            edges: Vec::new(),
-            secrets: Vec::new(),
-            notes: Vec::new(),
-        }
+        Self { id: id.into(), place, form, ..Self::default() }
     }
 }
 
@@ -77,7 +67,7 @@ pub struct Task {
     /// By the names of the operator's arguments, with `default_args` applied.
     pub settings: Settings,
     /// Whether `settings` lacks the arguments that Airflow does not serialize.
-    pub is_abridged: bool,
+    pub is_partial: bool,
 }
 
 pub fn is_sensor(operator: &str) -> bool {
@@ -121,6 +111,16 @@ impl Settings {
     pub fn when_true(&self, key: &str) -> Option<&Place> {
         let setting = self.get(key).filter(|setting| setting.value.truth() == Some(true))?;
         Some(&setting.place)
+    }
+
+    /// A note for each key of `advice` that is set. Serialized DAGs only have `has_KEY` for some.
+    pub fn left_out(&self, advice: &[(&str, &str)]) -> Vec<Note> {
+        let note = |(key, advice): &(&str, &str)| {
+            let set = self.get(key).filter(|setting| setting.value.truth() != Some(false));
+            let place = set.map(|set| &set.place).or(self.when_true(&format!("has_{key}")))?;
+            Some(place.note(format!("`{key}` was left out; {advice}")))
+        };
+        advice.iter().filter_map(note).collect()
     }
 
     /// Takes from `other` what is not set here.

@@ -24,9 +24,7 @@ pub fn read(location: &Path) -> Result<Deployment> {
     for row in database.serialized_dags()? {
         match database.dag(&row) {
             Ok(dag) => dags.push(dag),
-            Err(error) => {
-                notes.push(error.place.gap(format!("the DAG was left out: {}", error.message)))
-            }
+            Err(error) => notes.push(error.left_out("DAG")),
         }
     }
     Ok(Deployment { dags, history: database.history()?, notes })
@@ -58,8 +56,10 @@ impl Database {
         let connection = match scheme.split('+').next() {
             Some("") => sqlite(location),
             Some("sqlite") => sqlite(Path::new(rest.strip_prefix('/').unwrap_or(rest))),
-            Some("postgres" | "postgresql") => postgres(&format!("postgresql://{rest}")),
-            _ => Err("only SQLite and PostgreSQL are known".into()),
+            Some("postgres" | "postgresql") => {
+                postgres(&format!("postgresql://{rest}")).map_err(|error| causes(&error))
+            }
+            _ => Err("only SQLite and PostgreSQL are supported".into()),
         };
         let connection =
             connection.map_err(|cause| place.error(format!("cannot be opened: {cause}")))?;
@@ -155,34 +155,22 @@ fn sqlite(path: &Path) -> Result<Connection, String> {
     connection.map(Connection::Sqlite).map_err(|error| error.to_string())
 }
 
-fn postgres(url: &str) -> Result<Connection, String> {
-    let mut config: postgres::Config = url.parse().map_err(|error| causes(&error))?;
+fn postgres(url: &str) -> Result<Connection, postgres::Error> {
+    let mut config: postgres::Config = url.parse()?;
     if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
         config.password(password);
     }
-    let mut client = config
-        .connect_timeout(CONNECT_TIMEOUT)
-        .connect(postgres::NoTls)
-        .map_err(|error| causes(&error))?;
-    client
-        .batch_execute("SET default_transaction_read_only = on")
-        .map_err(|error| causes(&error))?;
+    let mut client = config.connect_timeout(CONNECT_TIMEOUT).connect(postgres::NoTls)?;
+    client.batch_execute("SET default_transaction_read_only = on")?;
     Ok(Connection::Postgres(client.into()))
 }
 
 fn sqlite_rows(connection: &rusqlite::Connection, query: &str) -> rusqlite::Result<Vec<Row>> {
     let mut statement = connection.prepare(query)?;
     let columns = statement.column_count();
-    let mut rows = statement.query([])?;
-    let mut read = Vec::new();
-    while let Some(row) = rows.next()? {
-        read.push(
-            (0..columns)
-                .map(|column| row.get_ref(column).map(own_bytes))
-                .collect::<Result<_, _>>()?,
-        );
-    }
-    Ok(read)
+    let cells =
+        |row: &rusqlite::Row| (0..columns).map(|at| row.get_ref(at).map(own_bytes)).collect();
+    statement.query_map([], cells)?.collect()
 }
 
 fn own_bytes(value: ValueRef) -> Vec<u8> {

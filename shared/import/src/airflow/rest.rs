@@ -279,7 +279,7 @@ fn send(request: RequestBuilder, place: &Place) -> Result<Reply> {
     }
     let mut body = Vec::new();
     (reply.take(MAX_JSON_BYTES as u64 + 1).read_to_end(&mut body))
-        .map_err(|error| place.error(format!("the reply broke off: {error}")))?;
+        .map_err(|error| place.error(format!("the reply was cut short: {error}")))?;
     if body.len() > MAX_JSON_BYTES {
         return Err(
             place.error(format!("the reply is over the limit of {} MiB", MAX_JSON_BYTES >> 20))
@@ -323,7 +323,7 @@ fn add_from_source(dag: &mut Dag, written: &Dag) {
         task.settings.fill_from(&written.settings);
         task.place = written.place.clone();
         task.groups.clone_from(&written.groups);
-        task.is_abridged = false;
+        task.is_partial = false;
     }
     if let Some(schedule) = written.settings.get("schedule")
         && matches!(&schedule.value, Datum::Object(class, _) if class.starts_with("Cron"))

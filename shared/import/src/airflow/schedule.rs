@@ -1,4 +1,4 @@
-//! A DAG's timetable as a schedule.
+//! Translates a DAG's timetable into a schedule.
 
 use jiff::{civil::DateTime, tz::TimeZoneDatabase};
 use tidegate_model::{Calendar, Instant, Millis, Period, Schedule};
@@ -39,7 +39,7 @@ struct Timetable {
     logical: Option<Bound>,
 }
 
-/// Sets the pipeline's schedule. One that Tidegate has no equal of leaves it `daily` and `manual`.
+/// Sets the pipeline's schedule. One that Tidegate has no equivalent of leaves it `daily` and `manual`.
 pub fn apply(dag: &Dag, stated: Option<AirflowVersion>, pipeline: &mut Pipeline) -> Timing {
     let version = stated.or(dag.version);
     let daily = Schedule::parse("daily", "UTC").expect("a fixed schedule");
@@ -72,10 +72,7 @@ pub fn apply(dag: &Dag, stated: Option<AirflowVersion>, pipeline: &mut Pipeline)
             apply_range(dag, version, &timing, pipeline);
         }
         Ok(None) => {}
-        Err(cause) => pipeline.notes.push(setting.place.note(format!(
-            "`{}` is `daily` and `manual`, because its schedule was not translated: {cause}",
-            pipeline.name
-        ))),
+        Err(cause) => pipeline.note_untranslated_schedule(&setting.place, &cause),
     }
     if setting.value.field("timetable").is_some() {
         pipeline.notes.push(
@@ -121,7 +118,7 @@ fn timetable(schedule: &Datum, dag: &Dag) -> Result<Option<Timetable>, String> {
         Datum::Object(class, _) => return object(class, schedule, dag),
         Datum::List(assets) if assets.is_empty() => return Ok(None),
         Datum::List(_) => return Err(BY_ASSETS.into()),
-        _ if dag.form == Form::Python => return Err("only running the file would tell it".into()),
+        _ if dag.form == Form::Python => return Err("it is only known when the file runs".into()),
         _ => return Err("it is in an unknown form".into()),
     };
     Ok(Some(Timetable { rule, zone: None, logical: None }))
@@ -148,7 +145,7 @@ fn object(class: &str, timetable: &Datum, dag: &Dag) -> Result<Option<Timetable>
         _ if class.starts_with("Asset") || class.starts_with("Dataset") => {
             return Err(BY_ASSETS.into());
         }
-        _ => return Err(format!("Tidegate has no equal of `{class}`")),
+        _ => return Err(format!("Tidegate has no equivalent of `{class}`")),
     };
     let zone = match timetable.field("timezone").or(timetable.field("1")) {
         Some(zone) => Some(zone.text().ok_or("its time zone is not known")?.into()),

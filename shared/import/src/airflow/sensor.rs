@@ -1,4 +1,4 @@
-//! An `ExternalTaskSensor` as edges.
+//! Translates an `ExternalTaskSensor` into edges.
 
 use tidegate_model::{Instant, Match, Millis, Period, limits::MAX_LOOK_BACK_PERIODS};
 
@@ -20,7 +20,7 @@ pub fn waits_for_a_task(task: &Task) -> bool {
 /// Gives the job the edges that the sensor stands for, or says why not and returns false.
 pub fn link(task: &Task, own: &Named, context: &Context, job: &mut Job) -> bool {
     let Some(upstream) = task.settings.value("external_dag_id").text() else {
-        job.gap(&task.place, "the sensor is not an edge: its `external_dag_id` is not known");
+        job.omission(&task.place, "the sensor is not an edge: its `external_dag_id` is not known");
         return false;
     };
     let Some(upstream) = context.dags.get(upstream) else {
@@ -31,7 +31,7 @@ pub fn link(task: &Task, own: &Named, context: &Context, job: &mut Job) -> bool 
         return false;
     };
     edges(task, own, upstream, job)
-        .map_err(|cause| job.gap(&task.place, format!("the sensor is not an edge: {cause}")))
+        .map_err(|cause| job.omission(&task.place, format!("the sensor is not an edge: {cause}")))
         .is_ok()
 }
 
@@ -51,8 +51,8 @@ fn edges(task: &Task, own: &Named, upstream: &Named, job: &mut Job) -> Result<()
         matching: (!tiles).then_some(if matching == Match::Latest { "latest" } else { "covering" }),
         ..Need::new(target, back, place)
     }));
-    if task.is_abridged && task.settings.get("execution_delta").is_none() {
-        job.gap(&task.place, "Airflow does not serialize `execution_delta`, so the edge has no look-back; import the DAG file to be sure");
+    if task.is_partial && task.settings.get("execution_delta").is_none() {
+        job.omission(&task.place, "Airflow does not serialize `execution_delta`, so the edge has no look-back; import the DAG file to be sure");
     }
     let sample = own.timing.calendar.first_ending_after(SAMPLE_FROM);
     if upstream.timing.calendar.inputs(sample, matching).len() > 1 {

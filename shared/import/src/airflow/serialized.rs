@@ -134,7 +134,7 @@ fn read_task(id: &str, json: &Json, place: Place) -> Task {
         is_mapped: own.when_true("_is_mapped").or(own.when_true("is_mapped")).is_some(),
         groups: Vec::new(),
         settings: own,
-        is_abridged: true,
+        is_partial: true,
         place,
     }
 }

@@ -1,4 +1,4 @@
-//! A task as a job.
+//! Translates a task into a job.
 
 use tidegate_model::Millis;
 
@@ -68,7 +68,7 @@ fn own_past(task: &Task, job: &mut Job) {
         match setting.value.truth() {
             Some(true) => job.needs.push(Need::new(&job.name, 1, &setting.place)),
             Some(false) => {}
-            None => job.gap(&setting.place, format!("`{key}` could not be resolved")),
+            None => job.omission(&setting.place, format!("`{key}` could not be resolved")),
         }
     }
 }
@@ -90,7 +90,10 @@ fn work(task: &Task, named: &Named, job: &mut Job) -> Work {
     job.note(&task.place, format!("{cause}; replace `message` with `run`, or consume the message"));
     let operator = task.operator.to_lowercase().replace('_', "");
     if ["branch", "shortcircuit", "latestonly"].iter().any(|word| operator.contains(word)) {
-        job.gap(&task.place, "it can skip the tasks after it, but in Tidegate all of them run");
+        job.omission(
+            &task.place,
+            "it can skip the tasks after it, but in Tidegate all of them run",
+        );
     }
     Work::Message(vec![
         ("dag", named.dag.id.clone()),
@@ -132,7 +135,7 @@ fn trigger_rule(task: &Task, job: &mut Job) {
         _ => {
             job.work = Work::External;
             let message = format!(
-                "the trigger rule ({rule}) has no equal, so it is external and is never run"
+                "the trigger rule ({rule}) has no equivalent, so it is external and is never run"
             );
             job.note(&setting.place, message);
         }
@@ -148,13 +151,6 @@ fn left_out(task: &Task, job: &mut Job) {
         ("task_concurrency", "give it a pool of its own"),
         ("run_as_user", "commands run as the worker's user"),
     ];
-    for (key, advice) in advice {
-        let set = task.settings.get(key).filter(|setting| setting.value.truth() != Some(false));
-        if let Some(place) =
-            set.map(|setting| &setting.place).or(task.settings.when_true(&format!("has_{key}")))
-        {
-            // Without the job's name, so that one line of `default_args` is listed once.
-            job.notes.push(place.note(format!("`{key}` was left out; {advice}")));
-        }
-    }
+    // Without the job's name, so that one line of `default_args` is listed once.
+    job.notes.extend(task.settings.left_out(&advice));
 }

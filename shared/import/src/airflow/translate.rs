@@ -1,4 +1,4 @@
-//! DAGs as pipelines.
+//! Translates DAGs into draft pipelines and pools.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -52,7 +52,7 @@ pub fn project(deployment: Deployment, options: &Options) -> Result<Project> {
     Ok(Project { pools: pools.sizes(&history, &mut notes), pipelines, notes })
 }
 
-/// One DAG for each id, from the form that tells most, and none without tasks.
+/// One DAG for each id, from its most informative form, and none without tasks.
 fn distinct(mut dags: Vec<Dag>, notes: &mut Vec<Note>) -> Vec<Dag> {
     dags.sort_by_key(|dag| dag.form);
     let mut kept = BTreeMap::<String, Dag>::new();
@@ -90,9 +90,9 @@ fn header(dag: &Dag, name: &str) -> Pipeline {
             Some(runs) => pipeline.notes.push(setting.place.note(format!(
                 "`max_active_runs={runs}` was left out: runs either overlap or do not"
             ))),
-            None => {
-                pipeline.notes.push(setting.place.gap("`max_active_runs` could not be resolved"))
-            }
+            None => pipeline
+                .notes
+                .push(setting.place.omission("`max_active_runs` could not be resolved")),
         }
     }
     let left_out = [
@@ -101,12 +101,7 @@ fn header(dag: &Dag, name: &str) -> Pipeline {
         ("on_failure_callback", "subscribe to the alerts topic"),
         ("on_success_callback", "add a job that needs `all`"),
     ];
-    for (key, advice) in left_out {
-        let flagged = dag.settings.when_true(&format!("has_{key}"));
-        if let Some(place) = dag.settings.get(key).map(|setting| &setting.place).or(flagged) {
-            pipeline.notes.push(place.note(format!("`{key}` was left out; {advice}")));
-        }
-    }
+    pipeline.notes.extend(dag.settings.left_out(&left_out));
     pipeline
 }
 
@@ -135,7 +130,7 @@ fn jobs(named: &Named, context: &Context, notes: &mut Vec<Note>) -> Vec<Job> {
                 "the edge from `{}` to `{}` names a task that is missing",
                 edge.upstream, edge.downstream
             );
-            notes.push(edge.place.gap(message));
+            notes.push(edge.place.omission(message));
             continue;
         };
         needs[to].push(Need::new(&jobs[from].name, 0, &edge.place));

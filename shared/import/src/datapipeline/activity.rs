@@ -1,4 +1,4 @@
-//! An activity as a job.
+//! Translates an activity into a job.
 
 use super::{
     definition::{Definition, Object},
@@ -43,12 +43,13 @@ pub fn job(definition: &Definition, activity: &Object, name: &str, pipeline: &Pi
             format!("{cause}; replace `message` with `run`, or consume the message"),
         ),
     }
-    let source = Source { definition, activity };
-    let retries = source.read("maximumRetries", |text| text.trim().parse().ok(), &mut job);
+    let retries =
+        read(definition, activity, "maximumRetries", |text| text.trim().parse().ok(), &mut job);
     job.set_retries(retries.unwrap_or(0), &activity.place);
-    job.retry_delay = source.read("retryDelay", schedule::length, &mut job);
-    job.timeout = source.read("attemptTimeout", schedule::length, &mut job);
-    job.due = source.read("lateAfterTimeout", schedule::length, &mut job);
+    let length = |key, job: &mut Job| read(definition, activity, key, schedule::length, job);
+    job.retry_delay = length("retryDelay", &mut job);
+    job.timeout = length("attemptTimeout", &mut job);
+    job.due = length("lateAfterTimeout", &mut job);
     for (key, advice) in LEFT_OUT {
         if let Some(field) = definition.field(activity, key).first() {
             job.notes.push(field.place.note(format!("`{key}` was left out; {advice}")));
@@ -57,21 +58,20 @@ pub fn job(definition: &Definition, activity: &Object, name: &str, pipeline: &Pi
     job
 }
 
-struct Source<'a> {
-    definition: &'a Definition<'a>,
-    activity: &'a Object<'a>,
-}
-
-impl Source<'_> {
-    /// A field's value, with a note if it is set but cannot be read.
-    fn read<T>(&self, key: &str, parse: fn(&str) -> Option<T>, job: &mut Job) -> Option<T> {
-        let (text, place) = setting(self.definition, self.activity, key)?;
-        let value = text.as_deref().and_then(parse);
-        if value.is_none() {
-            job.note(&place, format!("`{key}` could not be resolved, and was left out"));
-        }
-        value
+/// A field's value, with a note if it is set but cannot be read.
+fn read<T>(
+    definition: &Definition,
+    activity: &Object,
+    key: &str,
+    parse: fn(&str) -> Option<T>,
+    job: &mut Job,
+) -> Option<T> {
+    let (text, place) = setting(definition, activity, key)?;
+    let value = text.as_deref().and_then(parse);
+    if value.is_none() {
+        job.note(&place, format!("`{key}` could not be resolved, and was left out"));
     }
+    value
 }
 
 fn command(

@@ -103,7 +103,7 @@ impl<'a> Definition<'a> {
             .nth(MAX_REFERENCE_DEPTH)
         {
             Some(_) => Err(object.place.error(format!(
-                "the parents of `{}` form a cycle, or pass the limit of {MAX_REFERENCE_DEPTH}",
+                "the parents of `{}` form a cycle, or exceed the limit of {MAX_REFERENCE_DEPTH}",
                 object.id
             ))),
             None => Ok(()),

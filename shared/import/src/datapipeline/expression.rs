@@ -41,7 +41,7 @@ impl<'a> Expander<'a> {
 
     /// A field's pieces, or why there are none.
     pub fn field(&mut self, object: &Object, field: &Field) -> Result<Vec<Piece>, String> {
-        self.expand(object, field.text().ok_or("a reference stands where text should")?, 0)
+        self.expand(object, field.text().ok_or("it has a reference where text is expected")?, 0)
     }
 
     fn expand(&mut self, object: &Object, text: &str, depth: usize) -> Result<Vec<Piece>, String> {
@@ -73,7 +73,7 @@ impl<'a> Expander<'a> {
         // Only the name, because a function's arguments may be secret.
         let no_equal = || {
             format!(
-                "the expression `{}` has no equal",
+                "the expression `{}` has no equivalent",
                 expression.split(['(', ' ', '\'', '"']).next().unwrap_or_default()
             )
         };

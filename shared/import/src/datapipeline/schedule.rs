@@ -1,4 +1,4 @@
-//! A `Schedule` object as a schedule.
+//! Translates a `Schedule` object into a schedule.
 
 use jiff::{Span, civil::DateTime, tz::Offset};
 use tidegate_model::{Calendar, Instant, Millis, Schedule};
@@ -73,10 +73,7 @@ pub fn apply(
         && let Err(cause) =
             repeat(definition, schedule, scheduled_start(definition, activities[0]), pipeline)
     {
-        pipeline.notes.push(schedule.place.note(format!(
-            "`{}` is `daily` and `manual`, because its schedule was not translated: {cause}",
-            pipeline.name
-        )));
+        pipeline.note_untranslated_schedule(&schedule.place, &cause);
     }
     Ok(())
 }

@@ -58,7 +58,7 @@ pub struct Manifest<'a> {
 impl<'a> Manifest<'a> {
     pub fn read(json: &'a Json, place: &Place, notes: &mut Vec<Note>) -> Result<Self> {
         check_version(json, place, notes)?;
-        let incremental = macros_that_ask(json.get("macros"));
+        let incremental = incremental_macros(json.get("macros"));
         let entries = SECTIONS
             .iter()
             .flat_map(|section| json.get(section).entries().map(move |entry| (*section, entry)));
@@ -95,7 +95,7 @@ impl<'a> Manifest<'a> {
             let ids = stated.chain(mapped.get(node.id).into_iter().flat_map(|ids| ids.texts()));
             let find = |id| {
                 if !index.contains_key(id) && node.kind != Kind::Test {
-                    notes.push(node.place.gap(format!(
+                    notes.push(node.place.omission(format!(
                         "`{}` needs `{id}`, which is disabled or missing",
                         node.name
                     )));
@@ -143,7 +143,7 @@ impl<'a> Node<'a> {
         id: &'a str,
         json: &'a Json,
         manifest: &Place,
-        asking: &BTreeSet<&str>,
+        incremental: &BTreeSet<&str>,
     ) -> Self {
         let name = json.get("name").text().unwrap_or(id);
         let materialized = json.get("config").get("materialized").text();
@@ -168,8 +168,9 @@ impl<'a> Node<'a> {
             (_, Some(version)) => format!("{name}_v{version}"),
             _ => name.into(),
         };
-        let own_past =
-            (materialized == Some("incremental")).then(|| own_past(json, &place, asking)).flatten();
+        let own_past = (materialized == Some("incremental"))
+            .then(|| own_past(json, &place, incremental))
+            .flatten();
         let group = json.get("group").or(json.get("config").get("group")).text();
         Self { id, json, kind, name, label, group, place, inputs: BTreeSet::new(), own_past }
     }
@@ -219,7 +220,7 @@ fn likely_project<'a>(nodes: &[Node<'a>]) -> Option<&'a str> {
 }
 
 /// The ids of `is_incremental`, and of every macro that calls it, however indirectly.
-fn macros_that_ask(macros: &Json) -> BTreeSet<&str> {
+fn incremental_macros(macros: &Json) -> BTreeSet<&str> {
     let mut callers = BTreeMap::<_, Vec<_>>::new();
     for (id, json) in macros.entries() {
         json.get("depends_on")
@@ -237,7 +238,7 @@ static COMMENT_OR_CALL: LazyLock<Regex> = LazyLock::new(|| {
         .expect("a fixed pattern")
 });
 
-fn own_past(json: &Json, place: &Place, asking: &BTreeSet<&str>) -> Option<Place> {
+fn own_past(json: &Json, place: &Place, incremental: &BTreeSet<&str>) -> Option<Place> {
     let code = json.get("raw_code").or(json.get("raw_sql")).text().unwrap_or_default();
     let mut found = code
         .contains("is_incremental")
@@ -252,5 +253,7 @@ fn own_past(json: &Json, place: &Place, asking: &BTreeSet<&str>) -> Option<Place
         });
     }
     let mut macros = json.get("depends_on").get("macros").texts();
-    macros.any(|id| asking.contains(id) || id.ends_with(".is_incremental")).then(|| place.clone())
+    macros
+        .any(|id| incremental.contains(id) || id.ends_with(".is_incremental"))
+        .then(|| place.clone())
 }

@@ -63,7 +63,7 @@ pub fn bash(script: &[Piece]) -> String {
         [Piece::Text(text)] => text.trim().into(),
         pieces => format!("bash -c {}", word(pieces)),
     };
-    // To the source it was a comment, and here it would name the interpreter.
+    // In the source a leading `#!` was a comment, but Tidegate would run it as the interpreter.
     command.strip_prefix("#!").map_or(command.clone(), |rest| format!("# !{rest}"))
 }
 

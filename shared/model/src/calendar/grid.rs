@@ -1,4 +1,7 @@
-//! A rule laid over a zone. Its cells tile all of time; this is where clock changes are handled.
+//! Applies a rule in a time zone, and handles clock changes.
+//!
+//! A cut is a boundary between periods, and a cell is the time between two cuts. Every instant lies
+//! in exactly one cell.
 
 use super::{
     Period,
@@ -7,7 +10,7 @@ use super::{
 };
 use crate::{Instant, Millis};
 
-/// The years 100 and 9000. Instants beyond them count as these, which keeps every search in range.
+/// The years 100 and 9000. Instants are clamped to them, which keeps every search in range.
 pub(super) const EARLIEST: Instant = Instant(-59_011_459_200_000);
 pub(super) const LATEST: Instant = Instant(221_845_392_000_000);
 

@@ -1,7 +1,8 @@
 //! Schedules and the periods that they cut time into.
 //!
-//! A rule cuts the wall clock, a grid lays it over a zone, a [`Schedule`] leaves days out, and a
-//! [`Calendar`] joins the schedules that a pipeline has had.
+//! A rule divides wall-clock time, a grid applies it in a zone, a [`Schedule`] leaves days out, and
+//! a [`Calendar`] joins the schedules that a pipeline has had. Periods never overlap, and one that
+//! has ended never changes.
 
 mod cron;
 mod grid;
@@ -59,7 +60,7 @@ struct Era {
 }
 
 /// What lies at an instant.
-enum Place {
+enum Interval {
     Period(Period),
     Gap(Period),
 }
@@ -84,12 +85,12 @@ impl Calendar {
         let at = now.max(keep_until.unwrap_or(now)).clamp(grid::EARLIEST, grid::LATEST);
         let era = self.era_at(at);
         let schedule = self.schedule_of(era).clone();
-        let (start, bridged) = match (self.place(at), self.eras.get(era)) {
-            (Place::Period(period), _) => (period.start, true),
-            (Place::Gap(_), Some(era)) if era.last.start <= at => {
+        let (start, bridged) = match (self.interval_at(at), self.eras.get(era)) {
+            (Interval::Period(period), _) => (period.start, true),
+            (Interval::Gap(_), Some(era)) if era.last.start <= at => {
                 (era.last.start, to.gap(at).is_none())
             }
-            (Place::Gap(_), _) => (schedule.grid().cell(at).start, to.gap(at).is_none()),
+            (Interval::Gap(_), _) => (schedule.grid().cell(at).start, to.gap(at).is_none()),
         };
         let last = Period { start, end: to.grid().cell(at).end };
         let mut eras = self.eras[..era].to_vec();
@@ -108,9 +109,9 @@ impl Calendar {
         // The margin leaves room to step over gaps.
         let mut at = at.clamp(grid::EARLIEST, grid::LATEST - Millis::days(366));
         loop {
-            match self.place(at) {
-                Place::Gap(gap) if gap.end > at => at = gap.end,
-                Place::Period(period) | Place::Gap(period) => return period,
+            match self.interval_at(at) {
+                Interval::Gap(gap) if gap.end > at => at = gap.end,
+                Interval::Period(period) | Interval::Gap(period) => return period,
             }
         }
     }
@@ -118,19 +119,19 @@ impl Calendar {
     /// The last period whose end is at or before `at`.
     pub fn last_ended_by(&self, at: Instant) -> Period {
         let at = at.clamp(grid::EARLIEST + Millis::days(366), grid::LATEST);
-        let (Place::Period(current) | Place::Gap(current)) = self.place(at);
+        let (Interval::Period(current) | Interval::Gap(current)) = self.interval_at(at);
         let mut end = current.start;
         loop {
-            match self.place(end - Millis(1)) {
-                Place::Gap(gap) if gap.start < end => end = gap.start,
-                Place::Period(period) | Place::Gap(period) => return period,
+            match self.interval_at(end - Millis(1)) {
+                Interval::Gap(gap) if gap.start < end => end = gap.start,
+                Interval::Period(period) | Interval::Gap(period) => return period,
             }
         }
     }
 
     pub fn starting_at(&self, start: Instant) -> Option<Period> {
-        match self.place(start) {
-            Place::Period(period) if period.start == start => Some(period),
+        match self.interval_at(start) {
+            Interval::Period(period) if period.start == start => Some(period),
             _ => None,
         }
     }
@@ -182,22 +183,22 @@ impl Calendar {
         inputs
     }
 
-    fn place(&self, at: Instant) -> Place {
+    fn interval_at(&self, at: Instant) -> Interval {
         let index = self.era_at(at);
         let era = self.eras.get(index);
         if let Some(era) = era.filter(|era| era.last.start <= at) {
-            return if era.bridged { Place::Period(era.last) } else { Place::Gap(era.last) };
+            return if era.bridged { Interval::Period(era.last) } else { Interval::Gap(era.last) };
         }
         let schedule = self.schedule_of(index);
         let Some(mut day) = schedule.gap(at) else {
-            return Place::Period(schedule.grid().cell(at));
+            return Interval::Period(schedule.grid().cell(at));
         };
         // A day that is left out only counts while its schedule is in force.
         if let Some(earlier) = self.eras[..index].last() {
             day.start = day.start.max(earlier.last.end);
         }
         day.end = era.map_or(day.end, |era| day.end.min(era.last.start));
-        Place::Gap(day)
+        Interval::Gap(day)
     }
 
     /// An index into `eras`, or one past the end for the current schedule.

@@ -1,4 +1,4 @@
-//! The names of periods, and reading them back.
+//! Names periods, and finds the period that a typed text means. No two periods share a name.
 
 use jiff::civil::Date;
 

@@ -1,4 +1,4 @@
-//! Where a schedule cuts the wall clock, before any zone is involved.
+//! Parses a schedule's rule, and finds its period boundaries (cuts) in wall-clock time.
 
 use std::fmt;
 

@@ -1,4 +1,4 @@
-//! Whether one schedule's periods fit exactly into another's.
+//! Decides whether one schedule's periods fit exactly into another's.
 
 use std::{collections::BTreeSet, iter};
 
@@ -12,7 +12,7 @@ use super::{
 use crate::{Instant, Millis};
 
 /// Zones are compared from 2025 to 2035: the answer must not depend on when it is asked, and
-/// offsets that were given up long ago must not count.
+/// offsets that were abolished long ago must not count.
 const COMPARED_FROM: Instant = Instant(1_735_689_600_000);
 const COMPARED_UNTIL: Instant = Instant(2_051_222_400_000);
 

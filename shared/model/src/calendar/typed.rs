@@ -1,4 +1,4 @@
-//! Dates and times as people type them, before any calendar is involved.
+//! Parses dates and times as people type them. `naming` then finds their period.
 
 use std::ops::RangeInclusive;
 

@@ -1,4 +1,4 @@
-//! Time zones, and the readings of their clocks.
+//! Converts between instants and wall-clock time in a zone.
 
 use std::ops;
 

@@ -1,4 +1,4 @@
-//! Reads events as people and services really send them.
+//! Parses the events that jobs and AWS services publish, raw or in SNS, SQS or EventBridge envelopes.
 
 mod bound;
 mod object;
@@ -22,7 +22,7 @@ pub enum Event {
     Native(Value),
 }
 
-/// Why an event was refused, and whose it was where that could be read.
+/// Why an event was refused, with its pipeline and namespace if they could be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{reason}")]
 pub struct EventError {
@@ -85,8 +85,9 @@ fn read_batch(records: &[&RawValue], layers: usize) -> Result<Vec<Event>, EventE
         events.extend(read(record, layers + 1).map_err(|mut error| {
             if records.len() > 1 {
                 let (count, reason) = (records.len(), error.reason);
-                error.reason =
-                    format!("{count} records were refused for number {number}: {reason}");
+                error.reason = format!(
+                    "all {count} records were refused because of number {number}: {reason}"
+                );
             }
             error
         })?);

@@ -1,5 +1,5 @@
-//! The keys of a report. One that decides what runs must be right, or the report is refused;
-//! one that only informs is dropped if it cannot be read, so that the result still counts.
+//! Reads the keys of a report. A wrong key that decides what runs refuses the whole report. A wrong
+//! key that is only informative is dropped, so that the result still counts.
 
 use serde_json::{Value, value::RawValue};
 
@@ -82,7 +82,7 @@ fn resembles_revision(key: &str) -> bool {
         || matches!(&*key, "rev" | "revid" | "revisionnum" | "revisionnumber")
 }
 
-/// A consumer may answer with the whole released job, so a token outranks the names beside it.
+/// A consumer may answer with the whole released job, so a token wins over the names beside it.
 fn subject(object: &Object) -> Result<Subject, String> {
     if let Some(token) = field(object, "token", MAX_REFERENCE_BYTES)? {
         return Ok(Subject::Attempt { token, lease: field(object, "lease", MAX_REFERENCE_BYTES)? });

@@ -24,7 +24,7 @@ impl QuickSight {
         let account = fields.text("account");
         let is_id = |id: &String| id.len() == 12 && id.bytes().all(|byte| byte.is_ascii_digit());
         if !account.iter().all(is_id) {
-            let hint = "put quotes round one that starts with 0";
+            let hint = "put quotes around one that starts with 0";
             fields.refuse(&["account"], "an AWS account id has 12 digits", Some(hint));
         }
         Self {
@@ -124,7 +124,7 @@ impl Publish {
     }
 }
 
-/// These APIs take only ids, and people reach for the name that they see on screen.
+/// These APIs take only ids, and a common mistake is to give the displayed name.
 fn guid(fields: &mut Fields, key: &'static str) -> String {
     let Some(text) = fields.require(key).text(key) else { return String::new() };
     let is_hex = text.bytes().all(|byte| byte == b'-' || byte.is_ascii_hexdigit());

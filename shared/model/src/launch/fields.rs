@@ -12,7 +12,7 @@ use crate::name::suggest;
 pub(super) struct Shape {
     /// Allowed besides ASCII letters and digits.
     pub marks: &'static str,
-    /// The service whose ARN may stand for the name.
+    /// The service whose ARN is accepted in place of the name.
     pub arn_of: Option<&'static str>,
 }
 
@@ -36,7 +36,7 @@ impl Shape {
             (None, _) => self.marks,
         };
         match text.chars().find(|c| !c.is_ascii_alphanumeric() && !marks.contains(*c)) {
-            Some('{') => Err("cannot hold a parameter, since permissions name it".into()),
+            Some('{') => Err("cannot hold a parameter, since the IAM policy must name it".into()),
             Some(other) => Err(format!("cannot contain {other:?}")),
             None if text.len() > 1024 => Err("is longer than any name of its kind".into()),
             None => Ok(()),
@@ -44,11 +44,12 @@ impl Shape {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Fields {
     what: String,
     left: Map<String, Value>,
     known: Vec<&'static str>,
-    /// The key that a bare text stood for; its mistakes have no key to point at.
+    /// Set if the settings were one text, short for this key. Mistakes then have no key to point at.
     shorthand: Option<&'static str>,
     missing: Vec<&'static str>,
     arn_region: Option<String>,
@@ -72,8 +73,7 @@ impl Fields {
                 return Err(vec![SettingError { path: Vec::new(), message, hint: None }]);
             }
         };
-        let (known, missing, errors) = Default::default();
-        Ok(Self { what: what.into(), left, known, shorthand, missing, arn_region: None, errors })
+        Ok(Self { what: what.into(), left, shorthand, ..Self::default() })
     }
 
     pub fn refuse(&mut self, path: &[&str], message: impl Into<String>, hint: Option<&str>) {
@@ -121,7 +121,7 @@ impl Fields {
             Value::Number(_) | Value::Bool(_) => return Some(value.to_string()),
             _ => {}
         }
-        let hint = value.is_object().then_some("put quotes round a value that starts with `{`");
+        let hint = value.is_object().then_some("put quotes around a value that starts with `{`");
         self.refuse(path, format!("`{}` must be text", path.join(".")), hint);
         None
     }

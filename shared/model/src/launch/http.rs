@@ -16,7 +16,7 @@ const METHODS: [&str; 5] = ["GET", "POST", "PUT", "PATCH", "DELETE"];
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Http {
-    /// Parameters stand only after the host.
+    /// Parameters are allowed only after the host.
     pub url: Template,
     pub method: String,
     pub headers: BTreeMap<String, Header>,

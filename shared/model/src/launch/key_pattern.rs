@@ -32,7 +32,7 @@ pub(crate) struct KeyPattern<'a>(Vec<Part<'a>>);
 /// What a key says of its period.
 pub(crate) struct Named {
     pub text: String,
-    /// The longest stretch that such a key can stand for, if it names a day or less.
+    /// The longest time that the key's fields can cover. `None` for `{period}`.
     pub covers: Option<Millis>,
 }
 

@@ -38,7 +38,7 @@ impl Secret {
         let Ok(mut inner) = Fields::new(&what, value, None) else {
             fields.refuse(
                 path,
-                format!("`{what}` is a secret, so it cannot stand here"),
+                format!("`{what}` is a secret, so its value must not be written in the file"),
                 Some(HINT),
             );
             return Self::default();

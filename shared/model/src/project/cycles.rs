@@ -1,4 +1,4 @@
-//! Finds jobs that wait for each other in a circle, across the whole project.
+//! Reports dependency cycles, across the whole project.
 
 use std::cell::OnceCell;
 

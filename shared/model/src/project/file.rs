@@ -22,8 +22,8 @@ pub(super) struct Draft {
     pub shared: Shared,
     pub pipelines: Vec<PipelineDraft>,
     pub by_name: BTreeMap<Name, usize>,
-    /// Something could not be read, so an unknown pipeline or pool may be no further mistake.
-    pub has_gaps: bool,
+    /// Something could not be read, so unknown pipelines and pools are not reported as well.
+    pub is_incomplete: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,23 +35,23 @@ enum Role {
 
 pub(super) fn read_all(files: &[SourceFile], problems: &mut Problems) -> Draft {
     let mut draft = Draft::default();
-    let mut passed_over = Vec::new();
+    let mut skipped = Vec::new();
     for (index, file) in (0..).zip(files) {
         match text_of(file, index) {
-            Ok(text) => passed_over.extend(draft.read_file(file, &text, index, problems)),
+            Ok(text) => skipped.extend(draft.read_file(file, &text, index, problems)),
             Err(mistake) if is_foreign_in_other_encoding(file) => {
                 problems.warn(ignored(index, "it is not UTF-8 and has no `pipeline:`"));
-                passed_over.push(mistake);
+                skipped.push(mistake);
             }
             Err(mistake) => {
                 problems.error(mistake);
-                draft.has_gaps = true;
+                draft.is_incomplete = true;
             }
         }
     }
     if draft.pipelines.is_empty() && !problems.has_errors() {
         // With no pipeline anywhere, a file that could not be read was probably meant as one.
-        problems.error(passed_over.into_iter().next().unwrap_or_else(|| no_pipeline(files)));
+        problems.error(skipped.into_iter().next().unwrap_or_else(|| no_pipeline(files)));
     }
     draft
 }
@@ -99,7 +99,7 @@ fn text_of(file: &SourceFile, index: u32) -> Result<String, Mistake> {
     if file.bytes.len() > MAX_FILE_BYTES {
         return Err(Mistake::new(
             at,
-            format!("the file passes the limit of {} MiB", MAX_FILE_BYTES >> 20),
+            format!("the file exceeds the limit of {} MiB", MAX_FILE_BYTES >> 20),
         ));
     }
     // This also keeps NUL from the YAML scanner, which would take it for the end of the file.
@@ -110,7 +110,7 @@ fn text_of(file: &SourceFile, index: u32) -> Result<String, Mistake> {
 }
 
 impl Draft {
-    /// Gives back what is wrong with a file that does not seem to be Tidegate's.
+    /// Returns the syntax error of a file that was skipped as another tool's.
     fn read_file(
         &mut self,
         file: &SourceFile,
@@ -126,12 +126,12 @@ impl Draft {
             || roles.iter().any(|role| *role != Role::Foreign)
             || (!tree.complete && mentions_our_keys(text));
         if !is_ours {
-            if let Some(doubt) = doubt(&documents, tree.complete, index) {
-                problems.warn(doubt);
+            if let Some(skip_warning) = skip_warning(&documents, tree.complete, index) {
+                problems.warn(skip_warning);
             }
             return tree.mistakes.into_iter().next_back().filter(|_| !tree.complete);
         }
-        self.has_gaps |= !tree.complete;
+        self.is_incomplete |= !tree.complete;
         tree.mistakes.into_iter().for_each(|mistake| problems.error(mistake));
         for (document, role) in documents.into_iter().zip(roles) {
             match role {
@@ -147,18 +147,18 @@ impl Draft {
 
     fn read_pipeline(&mut self, document: &Node, problems: &mut Problems) {
         if self.pipelines.len() >= MAX_PIPELINES {
-            if !std::mem::replace(&mut self.has_gaps, true) {
-                let message = format!("the project passes the limit of {MAX_PIPELINES} pipelines");
+            if !std::mem::replace(&mut self.is_incomplete, true) {
+                let message = format!("the project exceeds the limit of {MAX_PIPELINES} pipelines");
                 problems.error(Mistake::new(document.at, message));
             }
             return;
         }
         let Some(pipeline) = pipeline::read(document, &mut self.shared, problems) else {
-            self.has_gaps = true;
+            self.is_incomplete = true;
             return;
         };
         if pipeline.name.is_empty() {
-            self.has_gaps = true;
+            self.is_incomplete = true;
         } else if self.by_name.contains_key(&pipeline.name) {
             let message = format!("the project already has a pipeline named `{}`", pipeline.name);
             problems.error(
@@ -172,7 +172,7 @@ impl Draft {
     }
 }
 
-/// A pipeline with a misspelt or missing `pipeline:` still counts as one: to pass over it would
+/// A pipeline with a misspelt or missing `pipeline:` still counts as one: skipping it would
 /// retire it at the next `apply`.
 fn role(document: &Node) -> Role {
     let Value::Map(entries) = &document.value else { return Role::Foreign };
@@ -219,8 +219,8 @@ fn mentions_our_keys(text: &str) -> bool {
     has("pipeline") || has("pools") || (has("schedule") && has("jobs"))
 }
 
-/// A warning for a file that is passed over although it may have been meant for Tidegate.
-fn doubt(documents: &[&Node], is_yaml: bool, index: u32) -> Option<Mistake> {
+/// A warning for a file that is skipped although it may have been meant for Tidegate.
+fn skip_warning(documents: &[&Node], is_yaml: bool, index: u32) -> Option<Mistake> {
     let has = |key| documents.iter().any(|document| document.entry(key).is_some());
     let why = if !is_yaml {
         "it is not valid YAML and has no `pipeline:`"

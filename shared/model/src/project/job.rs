@@ -279,10 +279,13 @@ impl JobDraft {
             || keys.bi_import.value.unwrap_or(self.needs.all.is_some() && !job.always);
         if let Some(mut uses) = keys.uses.value.take() {
             uses.sort();
-            (job.uses, self.uses_at) = uses.into_iter().unzip();
+            self.uses_at = uses.iter().map(|(_, at)| *at).collect();
+            job.uses = uses.into_iter().map(|(slots, _)| slots).collect();
         }
-        (job.renamed_from, self.renamed_at) =
-            keys.renamed_from.value.take().into_iter().flatten().unzip();
+        for (name, at) in keys.renamed_from.value.take().unwrap_or_default() {
+            job.renamed_from.push(name);
+            self.renamed_at.push(at);
+        }
         self.shards = keys.shards.value.take().unwrap_or_default();
     }
 

@@ -22,7 +22,7 @@ pub(super) fn check_size(bytes: usize, at: At, key: &str) -> Result<(), Mistake>
     if bytes <= MAX_PAYLOAD_BYTES {
         return Ok(());
     }
-    let message = format!("`{key}` passes the limit of {} KiB", MAX_PAYLOAD_BYTES >> 10);
+    let message = format!("`{key}` exceeds the limit of {} KiB", MAX_PAYLOAD_BYTES >> 10);
     Err(Mistake::new(at, message).hint("keep it in a file, and name that file here"))
 }
 
@@ -63,8 +63,9 @@ pub(super) fn locate(error: SettingError, mut node: &Node, mut at: At) -> Mistak
             }
             _ => node.entry(step).map(|entry| (&entry.value, entry.at)),
         };
-        let Some(next) = next else { break };
-        (node, at) = next;
+        let Some((child, position)) = next else { break };
+        node = child;
+        at = position;
     }
     Mistake::new(at, error.message).maybe_hint(error.hint)
 }

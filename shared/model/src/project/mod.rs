@@ -49,7 +49,7 @@ pub struct Parsed {
     pub warnings: Vec<Problem>,
 }
 
-/// Reads a project's files, in the order given. YAML that is meant for other tools is passed over.
+/// Reads a project's files, in the order given. YAML that is meant for other tools is skipped.
 pub fn parse(files: &[SourceFile]) -> Result<Parsed, Vec<Problem>> {
     let paths: Vec<String> = files.iter().map(|file| file.path.clone()).collect();
     let mut problems = Problems::default();

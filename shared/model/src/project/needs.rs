@@ -128,7 +128,7 @@ fn look_back(text: &str, path: &str, at: At) -> Read<u16> {
     digits.parse().ok().filter(|back| *back <= MAX_LOOK_BACK_PERIODS).ok_or_else(|| {
         Mistake::new(
             at,
-            format!("the look-back passes the limit of {MAX_LOOK_BACK_PERIODS} periods"),
+            format!("the look-back exceeds the limit of {MAX_LOOK_BACK_PERIODS} periods"),
         )
     })
 }

@@ -191,7 +191,7 @@ impl PipelineDraft {
             if self.job_count > limits::MAX_JOBS_PER_PIPELINE {
                 let (name, limit) = (&self.name, limits::MAX_JOBS_PER_PIPELINE);
                 let message =
-                    format!("pipeline `{name}` passes the limit of {limit} jobs, counting shards");
+                    format!("pipeline `{name}` exceeds the limit of {limit} jobs, counting shards");
                 return Err(Mistake::new(entry.at, message)
                     .hint("split it into pipelines that need each other"));
             }
@@ -217,7 +217,8 @@ impl PipelineDraft {
     fn read_baselines(&mut self, entries: &[Entry], problems: &mut Problems) {
         let limit = limits::MAX_BASELINES_PER_PIPELINE;
         if let Some(extra) = entries.get(limit) {
-            let message = format!("pipeline `{}` passes the limit of {limit} baselines", self.name);
+            let message =
+                format!("pipeline `{}` exceeds the limit of {limit} baselines", self.name);
             return problems.error(Mistake::new(extra.at, message));
         }
         self.baselines =

@@ -1,4 +1,4 @@
-//! Where definitions stand in their files, so that advice can point at a line.
+//! The positions of definitions in their files, so that advice can point at a line.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -20,7 +20,7 @@ impl fmt::Display for Place {
     }
 }
 
-/// The default knows no place, as suits a project that was read from a store.
+/// The default has no positions, for a project that was read from a store.
 #[derive(Clone, Debug, Default)]
 pub struct Places {
     pub(super) paths: Vec<String>,

@@ -1,4 +1,4 @@
-//! Mistakes in a project's files, and their collection.
+//! Collects the mistakes in a project's files, without repeats and up to a limit.
 
 use std::{collections::BTreeSet, fmt};
 
@@ -11,7 +11,7 @@ use crate::{
     name,
 };
 
-/// Roughly the letter pairs that spelling suggestions may compare in one project.
+/// Roughly how many letter pairs spelling suggestions may compare in one project.
 const SUGGESTION_STEPS: usize = 50_000_000;
 const MAX_MESSAGE_BYTES: usize = 2_000;
 

@@ -1,4 +1,4 @@
-//! Joins drafts by name: finds what each edge and `uses` refers to, and what `all` stands for.
+//! Joins drafts by name: finds what each edge and `uses` refers to, and what `all` means.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +17,7 @@ use crate::{
 const JOB_BYTES: usize = 512;
 const EDGE_BYTES: usize = 96;
 
-/// A job as written, whatever its shards.
+/// A job as written, before it is split into shards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct JobId {
     pub pipeline: usize,
@@ -127,8 +127,8 @@ struct Resolver<'a> {
     draft: &'a Draft,
     problems: &'a mut Problems,
     /// For each pipeline, the first that has the same schedule.
-    alike: Vec<usize>,
-    /// Whether a pipeline's periods are tiled by an upstream's, by their places in `alike`.
+    same_schedule: Vec<usize>,
+    /// Whether a pipeline's periods are tiled by an upstream's, by their entries in `same_schedule`.
     tiles: BTreeMap<(usize, usize), bool>,
 }
 
@@ -141,7 +141,7 @@ impl<'a> Resolver<'a> {
         Self {
             draft,
             problems,
-            alike: schedules.clone().map(first).collect(),
+            same_schedule: schedules.clone().map(first).collect(),
             tiles: BTreeMap::new(),
         }
     }
@@ -191,7 +191,7 @@ impl<'a> Resolver<'a> {
 
     fn find_pipeline(&mut self, name: &Name, at: At) -> Option<usize> {
         let known = &self.draft.by_name;
-        if !known.contains_key(name) && !self.draft.has_gaps {
+        if !known.contains_key(name) && !self.draft.is_incomplete {
             let mistake = Mistake::new(at, format!("no pipeline named `{name}`"))
                 .hint("its file must be part of this project: give the folder that holds both")
                 .maybe_hint(self.problems.suggest(name, known.keys().map(Name::as_str)));
@@ -218,7 +218,10 @@ impl<'a> Resolver<'a> {
         let tiles = || Schedule::is_tiled_by(&ours.schedule, &theirs.schedule);
         if need.matching.is_some()
             || self.problems.is_full()
-            || *self.tiles.entry((self.alike[own], self.alike[upstream])).or_insert_with(tiles)
+            || *self
+                .tiles
+                .entry((self.same_schedule[own], self.same_schedule[upstream]))
+                .or_insert_with(tiles)
         {
             return Ok(());
         }
@@ -252,7 +255,7 @@ impl<'a> Resolver<'a> {
                         );
                     }
                 }
-                None if !self.draft.has_gaps => {
+                None if !self.draft.is_incomplete => {
                     let mistake = Mistake::new(*at, format!("no pool named `{name}`"))
                         .hint(format!("add `pools: {{{name}: {slots}}}` to tidegate.yaml"))
                         .maybe_hint(self.problems.suggest(name, pools.keys().map(Name::as_str)));
@@ -315,7 +318,7 @@ fn add_all(
         if count > limits::MAX_EDGES_PER_PIPELINE {
             let (name, limit) = (&draft.pipelines[pipeline].name, limits::MAX_EDGES_PER_PIPELINE);
             let message = format!(
-                "pipeline `{name}` passes the limit of {limit} edges, counting shards and `all`"
+                "pipeline `{name}` exceeds the limit of {limit} edges, counting shards and `all`"
             );
             return Err(Mistake::new(draft.job(id).at, message));
         }
@@ -356,7 +359,7 @@ fn drop_repeats(edges: &mut Vec<Edge>, draft: &Draft, problems: &mut Problems) {
     });
 }
 
-/// Shards and `all` let a small file stand for a huge project, so their growth is bounded too.
+/// Shards and `all` can expand a small file into a huge project, so their growth is bounded too.
 fn check_size(
     draft: &Draft,
     pipeline: usize,
@@ -377,6 +380,6 @@ fn check_size(
     let limit = limits::MAX_EXPANDED_BYTES >> 20;
     Err(Mistake::new(
         *at,
-        format!("with shards and `all` written out, the file passes the limit of {limit} MiB"),
+        format!("with shards and `all` written out, the file exceeds the limit of {limit} MiB"),
     ))
 }

@@ -11,7 +11,7 @@ pub(super) fn position(marker: &Marker, file: u32) -> At {
 }
 
 pub(super) fn too_deep(at: At) -> Mistake {
-    Mistake::new(at, format!("the nesting passes the limit of {MAX_NESTING_LEVELS} levels"))
+    Mistake::new(at, format!("the nesting exceeds the limit of {MAX_NESTING_LEVELS} levels"))
 }
 
 pub(super) fn syntax_mistake(error: &ScanError, text: &str, file: u32) -> Mistake {

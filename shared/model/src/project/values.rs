@@ -128,7 +128,7 @@ pub(super) fn checked_name(text: &str, at: At) -> Read<Name> {
     if text.is_empty() {
         Err(Mistake::new(at, "a name cannot be empty"))
     } else if text.chars().count() > MAX_NAME_CHARS {
-        Err(mistake(&format!("it passes the limit of {MAX_NAME_CHARS} characters")))
+        Err(mistake(&format!("it exceeds the limit of {MAX_NAME_CHARS} characters")))
     } else if let Some(odd) = text.chars().find(|c| !name::allows(*c)) {
         Err(mistake(&format!("it holds {odd:?}"))
             .hint("names are letters (A to Z), digits, `_` and `-`"))

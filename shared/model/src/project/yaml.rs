@@ -116,7 +116,7 @@ pub(super) fn read(text: &str, file: u32) -> Tree {
     Tree { documents: builder.documents, mistakes: builder.mistakes, complete }
 }
 
-/// What a node amounts to with its aliases written out.
+/// The size of a node with its aliases written out.
 #[derive(Clone, Copy, Default)]
 struct Size {
     values: usize,
@@ -204,7 +204,7 @@ impl Builder {
 
     fn alias(&mut self, anchor: usize, at: At) -> Result<(), Mistake> {
         let Some(Anchored { node, size, levels }) = self.anchors.get(&anchor) else {
-            return Err(Mistake::new(at, "this alias stands inside the value that it names"));
+            return Err(Mistake::new(at, "this alias is inside the value that it names"));
         };
         let copy = Anchored { node: node.clone(), size: *size, levels: *levels };
         self.grow(copy.size, copy.levels, at)?;
@@ -226,7 +226,7 @@ impl Builder {
         };
         Err(Mistake::new(
             at,
-            format!("the file passes the limit of {limit}, counting what aliases repeat"),
+            format!("the file exceeds the limit of {limit}, counting what aliases repeat"),
         ))
     }
 

@@ -4,7 +4,7 @@ use tidegate_model::graph::{Lists, Ties, strongly_connected, topological_order};
 
 use super::Edge;
 
-/// An edge between two nodes of a component, by their places in it.
+/// An edge between two nodes of a component, by their indexes in it.
 #[derive(Clone, Copy)]
 pub struct Input {
     pub from: u32,

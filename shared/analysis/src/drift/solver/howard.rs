@@ -100,7 +100,7 @@ impl<'a> Rounds<'a> {
         ratio.periods * i128::from(self.costs[node])
     }
 
-    /// Values each node by its path from `root`. Nodes that hang from a worse cycle are moved
+    /// Values each node by its path from `root`. Nodes whose path starts at a worse cycle are moved
     /// over at once, where plain policy iteration would move them one step a round.
     fn value(&mut self, ratio: Ratio, root: usize) {
         let Component { inputs, outputs, .. } = self.component;

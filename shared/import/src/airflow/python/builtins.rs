@@ -112,13 +112,13 @@ impl Reader {
         self.store_list(list)
     }
 
-    fn is_doubtful(&self, list: usize) -> bool {
-        self.doubts.last().is_some_and(|doubt| list < doubt.lists)
+    fn is_uncertain(&self, list: usize) -> bool {
+        self.uncertain.last().is_some_and(|block| list < block.lists)
     }
 
     pub fn append(&mut self, list: usize, more: List) {
         let more =
-            if self.is_doubtful(list) { List { items: Vec::new(), is_open: true } } else { more };
+            if self.is_uncertain(list) { List { items: Vec::new(), is_open: true } } else { more };
         self.lists[list].append(more);
     }
 
@@ -128,7 +128,7 @@ impl Reader {
     }
 
     pub fn set_item(&mut self, list: usize, index: &Value, value: Value) {
-        match self.position(list, index).filter(|_| !self.is_doubtful(list)) {
+        match self.position(list, index).filter(|_| !self.is_uncertain(list)) {
             Some(at) => self.lists[list].items[at] = value,
             None => self.forget(list),
         }
@@ -140,7 +140,7 @@ impl Reader {
     }
 
     pub fn list_method(&mut self, list: usize, name: &str, arguments: &Arguments) -> Option<Value> {
-        let is_certain = !self.is_doubtful(list) && !self.lists[list].is_open;
+        let is_certain = !self.is_uncertain(list) && !self.lists[list].is_open;
         match (name, &arguments.positional[..]) {
             ("append", [item]) => {
                 self.append(list, List { items: vec![item.clone()], is_open: false })

@@ -95,7 +95,7 @@ impl Reader {
             {
                 let message =
                     format!("what the class `{}` does with `{key}` was not followed", node.name);
-                self.gap(None, &self.place(node), &message);
+                self.omission(None, &self.place(node), &message);
             }
         }
         let value = match is_sensor {
@@ -173,7 +173,7 @@ impl Reader {
             Value::Function(function) => self.call_function(*function, &arguments),
             Value::Imported(path) => self.call_imported(path, arguments),
             Value::Operator(class) => Some(self.new_task(class, arguments)),
-            Value::Recipe(recipe) => self.call_recipe(*recipe, arguments),
+            Value::Factory(factory) => self.call_factory(*factory, arguments),
             _ => None,
         }
     }
@@ -186,7 +186,7 @@ impl Reader {
             Value::Operator(class) if name == "partial" => {
                 Some(self.partial_operator(class.clone(), arguments))
             }
-            Value::Recipe(recipe) => self.recipe_method(*recipe, name, arguments),
+            Value::Factory(factory) => self.factory_method(*factory, name, arguments),
             _ => self.graph_method(owner, name, arguments),
         }
     }
@@ -197,7 +197,7 @@ impl Reader {
             return None;
         }
         let function = self.functions[function].clone();
-        let (frame, height) = (self.inside(&function.frame), self.doubts.len());
+        let (frame, height) = (self.inside(&function.frame), self.uncertain.len());
         self.calls += 1;
         let result = self.within(frame, |reader| {
             reader.bind_parameters(&function, arguments);
@@ -211,7 +211,7 @@ impl Reader {
             }
         });
         self.calls -= 1;
-        Some(if self.end_doubts(height).is_some() { Value::Unknown } else { result })
+        Some(if self.end_uncertain(height).is_some() { Value::Unknown } else { result })
     }
 
     fn bind_parameters(&mut self, function: &Function, arguments: &Arguments) {
@@ -263,16 +263,16 @@ impl Reader {
         let is_maker = !matches!(callee, Value::Object(..) | Value::Time(..) | Value::Span(_))
             && !library::is_logging(name);
         let lower_case = name.to_lowercase();
-        let sounds_like_one =
+        let has_suspect_name =
             ["dag", "task", "stream"].iter().any(|word| lower_case.contains(word));
         let is_suspect =
-            is_statement && is_maker && (self.graph.context.dag.is_some() || sounds_like_one);
+            is_statement && is_maker && (self.graph.context.dag.is_some() || has_suspect_name);
         if part.is_some() || names_a_part || is_suspect {
             let dag = part.and_then(|part| self.dag_of(part));
             let message = format!(
                 "the call of `{name}` could not be followed; any DAGs, tasks or edges that it makes are missing"
             );
-            self.gap(dag, &arguments.place, &message);
+            self.omission(dag, &arguments.place, &message);
         }
     }
 }

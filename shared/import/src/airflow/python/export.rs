@@ -1,4 +1,4 @@
-//! What the reader has found, as DAGs.
+//! Converts the reader's graph into the DAGs that `translate` takes.
 
 use jiff::tz::TimeZoneDatabase;
 
@@ -17,11 +17,11 @@ const MAX_DATUM_DEPTH: usize = 4;
 
 impl Reader {
     pub fn export(mut self, notes: &mut Vec<Note>) -> Result<Vec<Dag>> {
-        let homeless = self.graph.tasks.iter().filter(|task| task.dag.is_none());
-        let homeless: Vec<_> =
-            homeless.map(|task| (task.id.clone(), task.settings.place.clone())).collect();
-        for (id, place) in homeless {
-            self.gap(
+        let without_dag = self.graph.tasks.iter().filter(|task| task.dag.is_none());
+        let without_dag: Vec<_> =
+            without_dag.map(|task| (task.id.clone(), task.settings.place.clone())).collect();
+        for (id, place) in without_dag {
+            self.omission(
                 None,
                 &place,
                 &format!("`{id}` was left out, because its DAG could not be resolved"),
@@ -79,12 +79,12 @@ impl Reader {
         Task {
             id: read.id.clone(),
             place: arguments.place,
-            operator: read.operator.clone(),
-            is_sensor: read.is_sensor,
+            operator: read.class.name.clone(),
+            is_sensor: read.class.is_sensor,
             is_mapped: settings.when_true("is_mapped").is_some(),
             groups: groups.map(|group| self.graph.groups[*group].id.clone()).collect(),
             settings,
-            is_abridged: false,
+            is_partial: false,
         }
     }
 
@@ -108,7 +108,7 @@ impl Reader {
                     place: place.clone(),
                 });
             } else {
-                dag.notes.push(place.gap(format!(
+                dag.notes.push(place.omission(format!(
                     "an edge was left out, because `{}` is not in this DAG",
                     upstream.id
                 )));

@@ -1,4 +1,4 @@
-//! Expressions.
+//! Evaluates expressions. One that cannot be resolved gives `Unknown`.
 
 use ruff_python_ast::{self as ast, Expr};
 
@@ -69,18 +69,18 @@ impl Reader {
             Expr::Compare(node) => self.comparison(node),
             Expr::If(node) => match self.test(&node.test) {
                 Some(holds) => self.evaluate(if holds { &node.body } else { &node.orelse }),
-                None => self.perhaps_evaluate(&node.test, [&*node.body, &*node.orelse]),
+                None => self.evaluate_uncertain(&node.test, [&*node.body, &*node.orelse]),
             },
             _ => Value::Unknown,
         }
     }
 
-    fn perhaps_evaluate<'a>(
+    fn evaluate_uncertain<'a>(
         &mut self,
         cause: &Expr,
         expressions: impl IntoIterator<Item = &'a Expr>,
     ) -> Value {
-        self.perhaps(&self.place(cause), |reader| {
+        self.read_uncertain(&self.place(cause), |reader| {
             expressions.into_iter().for_each(|expression| drop(reader.evaluate(expression)));
             Flow::Next
         });
@@ -95,7 +95,7 @@ impl Reader {
                 _ if at + 1 == operands.len() => return value,
                 Some(holds) if holds == operator.is_or() => return value,
                 Some(_) => {}
-                None => return self.perhaps_evaluate(operand, &operands[at + 1..]),
+                None => return self.evaluate_uncertain(operand, &operands[at + 1..]),
             }
         }
         Value::Unknown
@@ -169,7 +169,7 @@ impl Reader {
             };
             match (tests.contains(&Some(false)), tests.contains(&None)) {
                 (true, _) => {}
-                (false, true) => self.perhaps(&self.place(&clause.iter), turn),
+                (false, true) => self.read_uncertain(&self.place(&clause.iter), turn),
                 (false, false) => drop(turn(self)),
             }
         }

@@ -23,6 +23,7 @@ pub struct Context {
     pub group: Option<usize>,
 }
 
+#[derive(Default)]
 pub struct Dag {
     pub id: String,
     pub settings: Arguments,
@@ -47,10 +48,10 @@ pub struct Group {
     pub tasks: Vec<usize>,
 }
 
+#[derive(Default)]
 pub struct Task {
     pub id: String,
-    pub operator: String,
-    pub is_sensor: bool,
+    pub class: OperatorClass,
     /// A task that is made outside any DAG joins that of the first task it is linked to.
     pub dag: Option<usize>,
     pub group: Option<usize>,
@@ -60,19 +61,19 @@ pub struct Task {
 }
 
 impl Reader {
-    /// Notes a gap in `dag`, or else in the DAG that the reader is in or last made.
-    pub fn gap(&mut self, dag: Option<usize>, place: &Place, message: &str) {
+    /// Notes an omission in `dag`, or else in the DAG that the reader is in or last made.
+    pub fn omission(&mut self, dag: Option<usize>, place: &Place, message: &str) {
         self.spend(RECORD_STEPS);
         match dag.or(self.graph.context.dag).or(self.graph.dags.len().checked_sub(1)) {
-            Some(dag) => self.graph.dags[dag].notes.insert(place.gap(message)),
-            None => self.notes.insert(place.gap(message)),
+            Some(dag) => self.graph.dags[dag].notes.insert(place.omission(message)),
+            None => self.notes.insert(place.omission(message)),
         };
     }
 
     pub fn new_dag(&mut self, settings: Arguments) -> Value {
         let Some(id) = settings.get(0, "dag_id").and_then(Value::text).map(String::from) else {
             self.notes.insert(
-                settings.place.gap("a DAG was left out, because its id could not be resolved"),
+                settings.place.omission("a DAG was left out, because its id could not be resolved"),
             );
             return Value::Unknown;
         };
@@ -81,18 +82,19 @@ impl Reader {
         let defaults = self.default_args(&settings);
         if settings.is_open || defaults.is_open {
             notes.insert(
-                settings
-                    .place
-                    .gap("some of the DAG's arguments or `default_args` could not be resolved"),
+                settings.place.omission(
+                    "some of the DAG's arguments or `default_args` could not be resolved",
+                ),
             );
         }
-        if let Some(doubt) = self.doubts.last() {
+        if let Some(block) = self.uncertain.last() {
             notes.insert(
-                doubt.place.gap(format!("whether the DAG `{id}` exists could not be resolved")),
+                block
+                    .place
+                    .omission(format!("whether the DAG `{id}` exists could not be resolved")),
             );
         }
-        let (tasks, members, suffixes) = Default::default();
-        self.graph.dags.push(Dag { id, settings, defaults, tasks, members, suffixes, notes });
+        self.graph.dags.push(Dag { id, settings, defaults, notes, ..Dag::default() });
         Value::Dag(self.graph.dags.len() - 1)
     }
 
@@ -105,7 +107,7 @@ impl Reader {
     }
 
     /// The DAG and group that a new task or group goes in.
-    fn home(&self, settings: &Arguments) -> Context {
+    fn parent(&self, settings: &Arguments) -> Context {
         let context = self.graph.context;
         let group = match settings.named("task_group").or(settings.named("parent_group")) {
             Some(Value::Group(group)) => Some(*group),
@@ -127,9 +129,9 @@ impl Reader {
 
     /// `label`, or `label__1`, `label__2` and so on for a decorated function that is called again.
     pub fn unused_id(&mut self, label: Value, settings: &Arguments) -> Value {
-        let home = self.home(settings);
-        let (Some(text), Some(dag)) = (label.text(), home.dag) else { return label };
-        let id = self.full_id(text, home.group);
+        let parent = self.parent(settings);
+        let (Some(text), Some(dag)) = (label.text(), parent.dag) else { return label };
+        let id = self.full_id(text, parent.group);
         let dag = &mut self.graph.dags[dag];
         if !dag.members.contains_key(&id) {
             return label;
@@ -140,19 +142,20 @@ impl Reader {
     }
 
     /// The full id of a new member, unless it has to be left out, which is then noted.
-    fn admit(
+    fn claim_id(
         &mut self,
         what: &str,
         label: Option<&Value>,
-        home: Context,
+        parent: Context,
         place: &Place,
     ) -> Option<String> {
-        if self.is_in_doubt(home.dag) {
+        if self.skip_if_uncertain(parent.dag) {
             return None;
         }
-        let id = label.and_then(Value::text).map(|label| self.full_id(label, home.group));
-        let is_taken =
-            |id: &String| home.dag.is_some_and(|dag| self.graph.dags[dag].members.contains_key(id));
+        let id = label.and_then(Value::text).map(|label| self.full_id(label, parent.group));
+        let is_taken = |id: &String| {
+            parent.dag.is_some_and(|dag| self.graph.dags[dag].members.contains_key(id))
+        };
         let cause = match id {
             Some(id) if !is_taken(&id) => {
                 return self.spend(RECORD_STEPS * 4 + id.len() / RECORD_STEPS).then_some(id);
@@ -160,26 +163,30 @@ impl Reader {
             Some(id) => format!("the id `{id}` is taken"),
             None => "its id could not be resolved".into(),
         };
-        self.gap(home.dag, place, &format!("a {what} was left out, because {cause}"));
+        self.omission(parent.dag, place, &format!("a {what} was left out, because {cause}"));
         None
     }
 
     pub fn new_group(&mut self, settings: &Arguments) -> Value {
-        let home = self.home(settings);
+        let parent = self.parent(settings);
         let (Some(id), Some(dag)) = (
-            self.admit("task group", settings.get(0, "group_id"), home, &settings.place),
-            home.dag,
+            self.claim_id("task group", settings.get(0, "group_id"), parent, &settings.place),
+            parent.dag,
         ) else {
             return Value::Unknown;
         };
         let mut defaults = self.default_args(settings);
         if defaults.is_open {
-            self.gap(home.dag, &settings.place, "the group's `default_args` could not be resolved");
+            self.omission(
+                parent.dag,
+                &settings.place,
+                "the group's `default_args` could not be resolved",
+            );
         }
         if settings.named("is_mapped").is_some() {
             defaults.set("is_mapped", true.into());
         }
-        if let Some(parent) = home.group {
+        if let Some(parent) = parent.group {
             defaults = self.graph.groups[parent].defaults.updated(&defaults);
         }
         self.spend(defaults.named.len());
@@ -189,7 +196,7 @@ impl Reader {
         self.graph.groups.push(Group {
             id,
             dag,
-            parent: home.group,
+            parent: parent.group,
             prefixes_ids,
             defaults,
             tasks: Vec::new(),
@@ -198,8 +205,8 @@ impl Reader {
     }
 
     pub fn new_task(&mut self, class: &OperatorClass, settings: Arguments) -> Value {
-        let (home, place) = (self.home(&settings), settings.place.clone());
-        let Some(id) = self.admit("task", settings.named("task_id"), home, &place) else {
+        let (parent, place) = (self.parent(&settings), settings.place.clone());
+        let Some(id) = self.claim_id("task", settings.named("task_id"), parent, &place) else {
             return Value::Unknown;
         };
         let own_defaults = self.default_args(&settings);
@@ -208,27 +215,26 @@ impl Reader {
             ..own_defaults.updated(&settings)
         };
         if settings.is_open {
-            self.gap(home.dag, &place, &format!("some arguments of `{id}` could not be resolved"));
+            self.omission(
+                parent.dag,
+                &place,
+                &format!("some arguments of `{id}` could not be resolved"),
+            );
         }
         let mut given = Vec::new();
         settings.values().for_each(|value| self.flatten(value, &mut given));
         let task = self.graph.tasks.len();
-        let (upstream, downstream) = Default::default();
-        let (operator, is_sensor) = (class.name.clone(), class.is_sensor);
         self.graph.tasks.push(Task {
             id,
-            operator,
-            is_sensor,
-            dag: None,
-            group: home.group,
+            class: class.clone(),
+            group: parent.group,
             settings,
-            upstream,
-            downstream,
+            ..Task::default()
         });
-        if let Some(dag) = home.dag {
-            self.adopt(task, dag);
+        if let Some(dag) = parent.dag {
+            self.add_to_dag(task, dag);
         }
-        for group in self.groups_around(home.group) {
+        for group in self.groups_around(parent.group) {
             self.graph.groups[group].tasks.push(task);
         }
         for output in given.iter().filter(|value| matches!(value, Value::Output(_))) {
@@ -245,13 +251,13 @@ impl Reader {
     }
 
     /// Puts a task that has no DAG into one.
-    pub fn adopt(&mut self, task: usize, dag: usize) {
+    pub fn add_to_dag(&mut self, task: usize, dag: usize) {
         let member = &mut self.graph.tasks[task];
-        let home = &mut self.graph.dags[dag];
-        if member.dag.is_none() && !home.members.contains_key(&member.id) {
+        let parent = &mut self.graph.dags[dag];
+        if member.dag.is_none() && !parent.members.contains_key(&member.id) {
             member.dag = Some(dag);
-            home.members.insert(member.id.clone(), Value::Task(task));
-            home.tasks.push(task);
+            parent.members.insert(member.id.clone(), Value::Task(task));
+            parent.tasks.push(task);
         }
     }
 
@@ -262,7 +268,7 @@ impl Reader {
                 self.graph.context = Context { dag: self.dag_of(value), group: Some(*group) }
             }
             Value::Task(_) | Value::Output(_) | Value::List(_) => {
-                self.gap(
+                self.omission(
                     self.dag_of(value),
                     place,
                     "the edges that this setup and teardown block implies were left out",
@@ -302,9 +308,9 @@ impl Reader {
     }
 
     pub fn set_attribute(&mut self, owner: &Value, name: &str, value: Value, place: Place) {
-        let value = if self.doubts.is_empty() { value } else { Value::Unknown };
+        let value = if self.uncertain.is_empty() { value } else { Value::Unknown };
         match (owner, &value) {
-            (Value::Task(task), Value::Dag(dag)) if name == "dag" => self.adopt(*task, *dag),
+            (Value::Task(task), Value::Dag(dag)) if name == "dag" => self.add_to_dag(*task, *dag),
             (Value::Task(task), _) => {
                 self.graph.tasks[*task].settings.named.push((name.into(), value, place))
             }

@@ -1,4 +1,4 @@
-//! Edges: `>>`, `<<`, `chain`, `set_upstream` and their kin.
+//! Edges: `>>`, `<<`, `chain`, `set_upstream` and the like.
 
 use std::collections::BTreeSet;
 
@@ -41,11 +41,11 @@ impl Reader {
         let (upstream, knows_upstream) = self.ends(from, Side::Upstream);
         let (downstream, knows_downstream) = self.ends(to, Side::Downstream);
         let dag = upstream.iter().chain(&downstream).find_map(|task| self.graph.tasks[*task].dag);
-        if self.is_in_doubt(dag.or(self.graph.context.dag)) {
+        if self.skip_if_uncertain(dag.or(self.graph.context.dag)) {
             return;
         }
         if !knows_upstream || !knows_downstream {
-            self.gap(dag, place, UNRESOLVED);
+            self.omission(dag, place, UNRESOLVED);
         }
         if !self.spend(upstream.len().saturating_mul(downstream.len()).saturating_mul(4)) {
             return;
@@ -57,7 +57,7 @@ impl Reader {
             self.graph.tasks[from].downstream.insert(to);
         }
         if let Some(dag) = dag {
-            upstream.into_iter().chain(downstream).for_each(|task| self.adopt(task, dag));
+            upstream.into_iter().chain(downstream).for_each(|task| self.add_to_dag(task, dag));
         }
     }
 
@@ -123,7 +123,7 @@ impl Reader {
                         .zip(&to)
                         .for_each(|(from, to)| self.link(from, to, &arguments.place));
                 }
-                _ => self.gap(
+                _ => self.omission(
                     None,
                     &arguments.place,
                     "`chain` has two lists that could not be paired off",
@@ -169,7 +169,9 @@ impl Reader {
                     .cloned();
             }
             (Value::Dag(dag), "add_task") => match arguments.get(0, "task")? {
-                Value::Task(task) if !self.is_in_doubt(Some(*dag)) => self.adopt(*task, *dag),
+                Value::Task(task) if !self.skip_if_uncertain(Some(*dag)) => {
+                    self.add_to_dag(*task, *dag)
+                }
                 _ => return None,
             },
             (Value::Dag(_), "test" | "cli") => {}

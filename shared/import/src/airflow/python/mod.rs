@@ -2,11 +2,10 @@
 //!
 //! The reader follows the syntax tree with values of its own: literals, lists, functions, and
 //! Airflow's DAGs, groups and tasks. Everything else is `Unknown`. Where an unknown value could
-//! shape a DAG, the line is noted and nothing is made up. No call ever leaves the reader.
+//! shape a DAG, the line is noted and nothing is made up. No Python code is ever run.
 
 mod builtins;
 mod calls;
-mod doubt;
 mod export;
 mod expressions;
 mod graph;
@@ -19,6 +18,7 @@ mod statements;
 mod strings;
 mod syntax;
 mod taskflow;
+mod uncertain;
 mod value;
 
 use std::{
@@ -53,9 +53,9 @@ struct Reader {
     lists: Vec<List>,
     dicts: Vec<Dict>,
     functions: Vec<calls::Function>,
-    recipes: Vec<taskflow::Recipe>,
+    factories: Vec<taskflow::Factory>,
     graph: graph::Graph,
-    doubts: Vec<doubt::Doubt>,
+    uncertain: Vec<uncertain::UncertainBlock>,
     folders: Vec<PathBuf>,
     modules: BTreeMap<PathBuf, Value>,
     version: Option<AirflowVersion>,
@@ -85,7 +85,7 @@ struct Scope {
     names: BTreeMap<String, Value>,
     parent: Option<usize>,
     /// Names declared `global` or `nonlocal`.
-    borrowed: BTreeSet<String>,
+    nonlocal: BTreeSet<String>,
 }
 
 /// The DAGs of a file, which may import other files under `root`.
@@ -116,7 +116,7 @@ pub fn read_text(
         };
         reader.new_scope(None);
         if let statements::Flow::Raise = reader.block(&syntax::parse(text, place)?.body) {
-            reader.gap(None, place, "the file raises an error, so it was not read to its end");
+            reader.omission(None, place, "the file raises an error, so it was not read to its end");
         }
         reader.export(notes)
     };

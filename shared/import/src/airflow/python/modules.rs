@@ -87,8 +87,7 @@ impl Reader {
         if file.is_file()
             && let Err(error) = self.read_module(&file, scope)
         {
-            self.notes
-                .insert(error.place.gap(format!("the module was left out: {}", error.message)));
+            self.notes.insert(error.left_out("module"));
         }
         Value::Namespace(scope)
     }
@@ -135,9 +134,11 @@ impl Reader {
             folder: path.parent().map(Into::into),
         };
         // The module is the same whichever DAG or condition it is first imported under.
-        let outer = (std::mem::take(&mut self.graph.context), std::mem::take(&mut self.doubts));
+        let context = std::mem::take(&mut self.graph.context);
+        let uncertain = std::mem::take(&mut self.uncertain);
         self.within(frame, |reader| reader.block(&module.body));
-        (self.graph.context, self.doubts) = outer;
+        self.graph.context = context;
+        self.uncertain = uncertain;
         Ok(())
     }
 }

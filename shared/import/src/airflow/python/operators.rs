@@ -183,7 +183,7 @@ impl Reader {
             Value::Dict(dict) => {
                 let (entries, is_open) = self.entries(owner);
                 let is_certain = self.key(key).is_some()
-                    && self.doubts.last().is_none_or(|doubt| *dict >= doubt.dicts);
+                    && self.uncertain.last().is_none_or(|block| *dict >= block.dicts);
                 self.dicts[*dict] =
                     super::value::Dict { is_open: is_open || !is_certain, ..Default::default() };
                 let kept =

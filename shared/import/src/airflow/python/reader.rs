@@ -80,12 +80,12 @@ impl Reader {
 
     pub fn bind(&mut self, name: &str, value: Value) {
         let own = &self.scopes[self.frame.scope];
-        let lender = own.borrowed.contains(name).then(|| self.owner(name, own.parent)).flatten();
-        let scope = lender.unwrap_or(self.frame.scope);
+        let outer = own.nonlocal.contains(name).then(|| self.owner(name, own.parent)).flatten();
+        let scope = outer.unwrap_or(self.frame.scope);
         self.remember_if_secret(name, &value);
         self.spend_on_text(name.len());
-        if let Some(doubt) = self.doubts.last_mut() {
-            doubt.bound.insert((scope, name.into()));
+        if let Some(block) = self.uncertain.last_mut() {
+            block.bound.insert((scope, name.into()));
         }
         self.scopes[scope].names.insert(name.into(), value);
     }
@@ -140,15 +140,15 @@ impl Reader {
 
     pub fn insert(&mut self, dict: usize, entry: Entry) {
         self.remember_if_secret(entry.key.text().unwrap_or_default(), &entry.value);
-        let is_doubtful = self.doubts.last().is_some_and(|doubt| dict < doubt.dicts);
+        let is_uncertain = self.uncertain.last().is_some_and(|block| dict < block.dicts);
         let key = self.key(&entry.key).filter(|_| self.spend(RECORD_STEPS / 2));
         let dict = &mut self.dicts[dict];
-        let entry = if is_doubtful { Entry { value: Value::Unknown, ..entry } } else { entry };
+        let entry = if is_uncertain { Entry { value: Value::Unknown, ..entry } } else { entry };
         let Some(key) = key else { return dict.is_open = true };
         if let Some(&at) = dict.index.get(&key) {
             return dict.entries[at] = entry;
         }
-        dict.is_open |= is_doubtful;
+        dict.is_open |= is_uncertain;
         dict.index.insert(key, dict.entries.len());
         dict.entries.push(entry);
     }

@@ -1,4 +1,4 @@
-//! Statements.
+//! Interprets statements: assignments, branches, loops, `with` and `try`.
 
 use ruff_python_ast::{self as ast, Expr, Stmt};
 use ruff_text_size::Ranged;
@@ -46,7 +46,7 @@ impl Reader {
             Stmt::Global(ast::StmtGlobal { names, .. })
             | Stmt::Nonlocal(ast::StmtNonlocal { names, .. }) => {
                 self.scopes[self.frame.scope]
-                    .borrowed
+                    .nonlocal
                     .extend(names.iter().map(ToString::to_string));
             }
             Stmt::Delete(node) => node.targets.iter().for_each(|target| self.delete(target)),
@@ -56,12 +56,12 @@ impl Reader {
             Stmt::For(node) => return self.for_loop(node),
             Stmt::While(node) => return self.while_loop(node),
             Stmt::With(node) => return self.with(&node.items, &node.body),
-            Stmt::Try(node) => return self.attempt(node),
+            Stmt::Try(node) => return self.try_block(node),
             Stmt::Match(node) => {
                 let place = self.place(node);
-                node.cases
-                    .iter()
-                    .for_each(|case| self.perhaps(&place, |reader| reader.block(&case.body)));
+                node.cases.iter().for_each(|case| {
+                    self.read_uncertain(&place, |reader| reader.block(&case.body))
+                });
             }
             Stmt::Return(node) => {
                 return Flow::Return(
@@ -158,8 +158,8 @@ impl Reader {
             Some(false) => otherwise(self),
             None => {
                 let place = self.place(test);
-                self.perhaps(&place, |reader| reader.block(body));
-                self.perhaps(&place, otherwise);
+                self.read_uncertain(&place, |reader| reader.block(body));
+                self.read_uncertain(&place, otherwise);
                 Flow::Next
             }
         }
@@ -168,7 +168,7 @@ impl Reader {
     fn for_loop(&mut self, node: &ast::StmtFor) -> Flow {
         let source = self.evaluate(&node.iter);
         let list = self.known_items(&source);
-        let (height, place) = (self.doubts.len(), self.place(node));
+        let (height, place) = (self.uncertain.len(), self.place(node));
         let turn = |reader: &mut Self, item| {
             reader.assign(&node.target, item);
             reader.block(&node.body)
@@ -176,23 +176,23 @@ impl Reader {
         let mut turns = list.items.into_iter().map(|item| turn(self, item));
         let jump = turns.find(|flow| !matches!(flow, Flow::Next | Flow::Continue));
         if list.is_open && jump.is_none() {
-            self.perhaps(&place, |reader| turn(reader, Value::Unknown));
+            self.read_uncertain(&place, |reader| turn(reader, Value::Unknown));
         }
         self.end_loop(height, jump, &node.orelse)
     }
 
     fn while_loop(&mut self, node: &ast::StmtWhile) -> Flow {
-        let height = self.doubts.len();
+        let height = self.uncertain.len();
         let jump = loop {
-            // After a `break` that may have happened, there is no telling when the loop ends.
-            match self.test(&node.test).filter(|_| self.doubts.len() == height) {
+            // After a `break` that may have happened, the end of the loop is unknown.
+            match self.test(&node.test).filter(|_| self.uncertain.len() == height) {
                 Some(true) => match self.block(&node.body) {
                     Flow::Next | Flow::Continue => {}
                     jump => break Some(jump),
                 },
                 Some(false) => break None,
                 None => {
-                    self.perhaps(&self.place(node), |reader| reader.block(&node.body));
+                    self.read_uncertain(&self.place(node), |reader| reader.block(&node.body));
                     break None;
                 }
             }
@@ -201,7 +201,7 @@ impl Reader {
     }
 
     fn end_loop(&mut self, height: usize, jump: Option<Flow>, otherwise: &[Stmt]) -> Flow {
-        let was_certain = self.doubts.len() == height;
+        let was_certain = self.uncertain.len() == height;
         self.leave_loop(height);
         match jump {
             None => self.block(otherwise),
@@ -226,12 +226,12 @@ impl Reader {
     }
 
     /// The body is taken to succeed, unless it plainly raises.
-    fn attempt(&mut self, node: &ast::StmtTry) -> Flow {
+    fn try_block(&mut self, node: &ast::StmtTry) -> Flow {
         let flow = match self.block(&node.body) {
             Flow::Next => self.block(&node.orelse),
             Flow::Raise if !node.handlers.is_empty() => {
                 for ast::ExceptHandler::ExceptHandler(handler) in &node.handlers {
-                    self.perhaps(&self.place(handler), |reader| reader.block(&handler.body));
+                    self.read_uncertain(&self.place(handler), |reader| reader.block(&handler.body));
                 }
                 Flow::Next
             }

@@ -62,7 +62,10 @@ fn check_depth(text: &str) -> Result<(), String> {
                 length = outer.pop().unwrap_or(0) + 1
             }
             TokenKind::Comma => length = outer.last().copied().unwrap_or(0),
-            TokenKind::Newline => (length, lambdas) = (0, 0),
+            TokenKind::Newline => {
+                length = 0;
+                lambdas = 0;
+            }
             TokenKind::Indent => indents += 1,
             TokenKind::Dedent => indents = indents.saturating_sub(1),
             TokenKind::Lambda => lambdas += 1,

@@ -9,7 +9,7 @@ use super::{
 
 /// Something that makes a DAG, group or task when it is called or expanded.
 #[derive(Clone)]
-pub struct Recipe {
+pub struct Factory {
     makes: Makes,
     /// Absent in a decorator that has not been applied yet.
     function: Option<usize>,
@@ -29,7 +29,7 @@ enum Makes {
 }
 
 impl Reader {
-    /// `task(…)`, `task(function)`, `task.branch(…)` and their kin.
+    /// `task(…)`, `task(function)`, `task.branch(…)` and the like.
     pub fn call_decorator(&mut self, path: &str, arguments: &Arguments) -> Option<Value> {
         let task = |name: String| {
             Makes::Task(OperatorClass { is_sensor: name == "@task.sensor", name }.into())
@@ -50,16 +50,16 @@ impl Reader {
         };
         let decorated = settings
             .positional
-            .pop_if(|first| matches!(first, Value::Function(_) | Value::Recipe(_)));
-        let recipe = Recipe { makes, function: None, settings, fixed: None };
+            .pop_if(|first| matches!(first, Value::Function(_) | Value::Factory(_)));
+        let factory = Factory { makes, function: None, settings, fixed: None };
         match decorated {
-            Some(decorated) => self.apply(recipe, &decorated),
-            None => Some(self.store_recipe(recipe)),
+            Some(decorated) => self.apply(factory, &decorated),
+            None => Some(self.store_factory(factory)),
         }
     }
 
     pub fn partial_operator(&mut self, class: Rc<OperatorClass>, settings: Arguments) -> Value {
-        self.store_recipe(Recipe {
+        self.store_factory(Factory {
             makes: Makes::MappedOperator(class),
             function: None,
             settings,
@@ -67,63 +67,66 @@ impl Reader {
         })
     }
 
-    fn store_recipe(&mut self, recipe: Recipe) -> Value {
-        self.spend(RECORD_STEPS + recipe.settings.values().count());
-        self.recipes.push(recipe);
-        Value::Recipe(self.recipes.len() - 1)
+    fn store_factory(&mut self, factory: Factory) -> Value {
+        self.spend(RECORD_STEPS + factory.settings.values().count());
+        self.factories.push(factory);
+        Value::Factory(self.factories.len() - 1)
     }
 
-    fn apply(&mut self, decorator: Recipe, decorated: &Value) -> Option<Value> {
-        let recipe = match decorated {
-            Value::Function(function) => Recipe { function: Some(*function), ..decorator },
+    fn apply(&mut self, decorator: Factory, decorated: &Value) -> Option<Value> {
+        let factory = match decorated {
+            Value::Function(function) => Factory { function: Some(*function), ..decorator },
             // `@teardown` or `@task.run_if` over `@task`.
-            Value::Recipe(inner) => {
-                let inner = self.recipes[*inner].clone();
-                Recipe { settings: inner.settings.updated(&decorator.settings), ..inner }
+            Value::Factory(inner) => {
+                let inner = self.factories[*inner].clone();
+                Factory { settings: inner.settings.updated(&decorator.settings), ..inner }
             }
             _ => return None,
         };
-        if let (Makes::Asset, Some(function)) = (&recipe.makes, recipe.function) {
-            return Some(self.asset(function, recipe.settings));
+        if let (Makes::Asset, Some(function)) = (&factory.makes, factory.function) {
+            return Some(self.asset(function, factory.settings));
         }
-        Some(self.store_recipe(recipe))
+        Some(self.store_factory(factory))
     }
 
-    pub fn call_recipe(&mut self, recipe: usize, arguments: Arguments) -> Option<Value> {
-        let recipe = self.recipes[recipe].clone();
-        match recipe.function {
-            Some(_) => self.make(recipe, arguments, false),
-            None => self.apply(recipe, arguments.positional.first()?),
+    pub fn call_factory(&mut self, factory: usize, arguments: Arguments) -> Option<Value> {
+        let factory = self.factories[factory].clone();
+        match factory.function {
+            Some(_) => self.make(factory, arguments, false),
+            None => self.apply(factory, arguments.positional.first()?),
         }
     }
 
-    pub fn recipe_method(
+    pub fn factory_method(
         &mut self,
-        recipe: usize,
+        factory: usize,
         name: &str,
         arguments: Arguments,
     ) -> Option<Value> {
-        let recipe = self.recipes[recipe].clone();
+        let factory = self.factories[factory].clone();
         match name {
-            "override" => {
-                Some(self.store_recipe(Recipe {
-                    settings: recipe.settings.updated(&arguments),
-                    ..recipe
-                }))
-            }
-            "partial" => Some(self.store_recipe(Recipe { fixed: Some(arguments), ..recipe })),
-            "expand" | "expand_kwargs" => self.make(recipe, arguments, true),
+            "override" => Some(self.store_factory(Factory {
+                settings: factory.settings.updated(&arguments),
+                ..factory
+            })),
+            "partial" => Some(self.store_factory(Factory { fixed: Some(arguments), ..factory })),
+            "expand" | "expand_kwargs" => self.make(factory, arguments, true),
             _ => None,
         }
     }
 
-    fn make(&mut self, recipe: Recipe, mut arguments: Arguments, is_mapped: bool) -> Option<Value> {
-        arguments.named.extend(recipe.fixed.into_iter().flat_map(|fixed| fixed.named));
-        let mut settings = Arguments { place: arguments.place.clone(), ..recipe.settings.clone() };
+    fn make(
+        &mut self,
+        factory: Factory,
+        mut arguments: Arguments,
+        is_mapped: bool,
+    ) -> Option<Value> {
+        arguments.named.extend(factory.fixed.into_iter().flat_map(|fixed| fixed.named));
+        let mut settings = Arguments { place: arguments.place.clone(), ..factory.settings.clone() };
         if is_mapped {
             settings.set("is_mapped", true.into());
         }
-        match (recipe.makes, recipe.function) {
+        match (factory.makes, factory.function) {
             (Makes::MappedOperator(class), _) => {
                 settings.positional = arguments.values().cloned().collect();
                 Some(self.new_task(&class, settings))
@@ -133,7 +136,7 @@ impl Reader {
             }
             (Makes::Group, Some(function)) => self.decorated_group(function, settings, arguments),
             (Makes::Dag, Some(function)) => {
-                self.decorated_dag(function, recipe.settings, &arguments)
+                self.decorated_dag(function, factory.settings, &arguments)
             }
             _ => None,
         }
@@ -182,7 +185,7 @@ impl Reader {
         settings.positional = vec![self.unused_id(id, &settings)];
         let group = self.new_group(&settings);
         if settings.named("is_mapped").is_some() {
-            // Each copy of the group gets one item, which only a run can tell.
+            // Each copy of the group gets one item, which is only known at run time.
             let values = arguments.named.iter_mut().map(|(_, value, _)| value);
             values
                 .filter(|value| matches!(value, Value::List(_) | Value::Dict(_)))

@@ -31,7 +31,7 @@ pub enum Value {
     Function(usize),
     /// A class that the source derives from an operator.
     Operator(Rc<OperatorClass>),
-    Recipe(usize),
+    Factory(usize),
     Dag(usize),
     Group(usize),
     Task(usize),
@@ -40,7 +40,7 @@ pub enum Value {
     Label,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct OperatorClass {
     pub name: String,
     pub is_sensor: bool,
@@ -134,7 +134,7 @@ pub struct Entry {
 }
 
 /// A call's arguments.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Arguments {
     pub positional: Vec<Value>,
     pub named: Vec<(Rc<str>, Value, Place)>,

@@ -38,6 +38,14 @@ pub struct Change {
     pub to: Option<String>,
 }
 
+impl Change {
+    fn set(&mut self, key: Option<&'static str>, from: Option<String>, to: Option<String>) {
+        self.key = key;
+        self.from = from;
+        self.to = to;
+    }
+}
+
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = match &self.pipeline {
@@ -69,11 +77,11 @@ pub fn diff(old: &Project, new: &Project) -> Vec<Change> {
         changes.value("pool", name, old.map(pool), new.map(pool));
     }
     for ((key, old), (_, new)) in settings(old.settings).into_iter().zip(settings(new.settings)) {
-        changes.value("setting", &key.into(), Some(old.to_string()), Some(new.to_string()));
+        changes.value("setting", &key.into(), text(old), text(new));
     }
-    let [before, after] = [old, new].map(|project| project.pipelines.iter().map(|each| &each.name));
-    if let Some([from, to]) = moved(before.collect(), after.collect()) {
-        changes.value("setting", &"order of pipelines".into(), Some(from), Some(to));
+    let names = [old, new].map(|project| project.pipelines.iter().map(|it| &it.name).collect());
+    if let Some([from, to]) = moved(names) {
+        changes.value("setting", &"order of pipelines".into(), from, to);
     }
     let renames: Renames<'_> = new
         .pipelines
@@ -102,24 +110,10 @@ struct Changes {
 }
 
 impl Changes {
-    fn push(
-        &mut self,
-        action: Action,
-        what: &'static str,
-        name: &Name,
-        from: Option<String>,
-        to: Option<String>,
-    ) -> &mut Change {
+    fn push(&mut self, action: Action, what: &'static str, name: &Name) -> &mut Change {
         let pipeline = self.pipeline.clone();
-        self.list.push_mut(Change {
-            action,
-            what,
-            pipeline,
-            name: name.clone(),
-            key: None,
-            from,
-            to,
-        })
+        let name = name.clone();
+        self.list.push_mut(Change { action, what, pipeline, name, key: None, from: None, to: None })
     }
 
     fn value(&mut self, what: &'static str, name: &Name, from: Option<String>, to: Option<String>) {
@@ -129,61 +123,46 @@ impl Changes {
             (_, None) => Action::Removed,
             _ => Action::Changed,
         };
-        self.push(action, what, name, from, to);
+        self.push(action, what, name).set(None, from, to);
     }
 
     fn values(&mut self, what: &'static str, name: &Name, old: Values, new: Values) {
-        for (key, from, to) in pairs(old, new) {
-            let (from, to) = (from.flatten(), to.flatten());
-            if from != to {
-                self.push(Action::Changed, what, name, from, to).key = Some(key);
-            }
+        for (key, from, to) in
+            pairs(old, new).filter(|(_, from, to)| from.iter().flatten().ne(to.iter().flatten()))
+        {
+            self.push(Action::Changed, what, name).set(Some(key), from.flatten(), to.flatten());
+        }
+    }
+
+    fn order(&mut self, pipeline: &Name, key: &'static str, names: [Vec<&Name>; 2]) {
+        if let Some([from, to]) = moved(names) {
+            self.push(Action::Changed, "pipeline", pipeline).set(Some(key), from, to);
         }
     }
 
     fn within(&mut self, old: &Pipeline, new: &Pipeline, renames: &Renames<'_>) {
-        self.values("pipeline", &new.name, pipeline_values(old), pipeline_values(new));
-        let (old, new) = (
-            Version { pipeline: old, renames: Some(renames) },
-            Version { pipeline: new, renames: None },
-        );
-        let [before, after] = [old, new]
-            .map(|side| side.pipeline.jobs.iter().map(move |job| (side.own(&job.name), job)));
-        let orders = [
-            (
-                "order of jobs",
-                moved(
-                    before.clone().map(|(name, _)| name).collect(),
-                    after.clone().map(|(name, _)| name).collect(),
-                ),
-            ),
-            (
-                "order of baselines",
-                moved(
-                    old.baselines().map(|(name, _)| name).collect(),
-                    new.baselines().map(|(name, _)| name).collect(),
-                ),
-            ),
-        ];
-        for (key, [from, to]) in orders.into_iter().filter_map(|(key, moved)| Some((key, moved?))) {
-            self.push(Action::Changed, "pipeline", &new.pipeline.name, Some(from), Some(to)).key =
-                Some(key);
-        }
-        for (name, before, after) in pairs(before, after) {
+        let name = &new.name;
+        self.values("pipeline", name, pipeline_values(old), pipeline_values(new));
+        let old = Version { pipeline: old, renames: Some(renames) };
+        let new = Version { pipeline: new, renames: None };
+        let jobs = [old, new].map(|side| side.jobs().map(|(name, _)| name).collect());
+        self.order(name, "order of jobs", jobs);
+        let baselines = [old, new].map(|side| side.baselines().map(|(name, _)| name).collect());
+        self.order(name, "order of baselines", baselines);
+        for (name, before, after) in pairs(old.jobs(), new.jobs()) {
             self.job(name, before.map(|job| (old, job)), after.map(|job| (new, job)));
         }
         for (name, before, after) in pairs(old.baselines(), new.baselines()) {
-            match (before, after) {
-                (Some(before), Some(after)) => self.values(
+            if let Some((before, after)) = before.zip(after) {
+                self.values(
                     "baseline",
                     name,
                     old.baseline_values(before),
                     new.baseline_values(after),
-                ),
-                _ => {
-                    let due = |baseline: &Baseline| format!("by {}", moment(baseline.by));
-                    self.value("baseline", name, before.map(due), after.map(due));
-                }
+                );
+            } else {
+                let due = |baseline: &Baseline| format!("by {}", moment(baseline.by));
+                self.value("baseline", name, before.map(due), after.map(due));
             }
         }
     }
@@ -200,28 +179,22 @@ impl Changes {
             (Some((_, old)), Some((_, new))) => {
                 let is_renamed = old.name != new.name;
                 if is_renamed {
-                    self.push(
-                        Action::Renamed,
-                        "job",
-                        name,
-                        Some(old.name.to_string()),
-                        Some(name.to_string()),
-                    );
+                    self.push(Action::Renamed, "job", name).set(None, text(&old.name), text(name));
                 }
                 self.values("job", name, job_values(old, is_renamed), job_values(new, is_renamed));
             }
             (Some(_), None) => {
-                self.push(Action::Removed, "job", name, None, None);
+                self.push(Action::Removed, "job", name);
                 return;
             }
-            (None, _) => _ = self.push(Action::Added, "job", name, None, None),
+            (None, _) => _ = self.push(Action::Added, "job", name),
         }
-        before
-            .difference(&after)
-            .for_each(|input| self.value("edge", name, Some(input.clone()), None));
-        after
-            .difference(&before)
-            .for_each(|input| self.value("edge", name, None, Some(input.clone())));
+        for input in before.difference(&after) {
+            self.value("edge", name, text(input), None);
+        }
+        for input in after.difference(&before) {
+            self.value("edge", name, None, text(input));
+        }
     }
 }
 
@@ -239,6 +212,10 @@ impl<'a> Version<'a> {
 
     fn own(self, job: &'a Name) -> &'a Name {
         self.current(&self.pipeline.name, job)
+    }
+
+    fn jobs(self) -> impl Iterator<Item = (&'a Name, &'a Job)> {
+        self.pipeline.jobs.iter().map(move |job| (self.own(&job.name), job))
     }
 
     fn baselines(self) -> impl Iterator<Item = (&'a Name, &'a Baseline)> {
@@ -296,11 +273,12 @@ fn pairs<K: Ord, V>(
     pairs.into_iter().map(|(key, (old, new))| (key, old, new))
 }
 
-/// The names that both sides have, from the first that stands elsewhere. Order breaks ties.
-fn moved(mut old: Vec<&Name>, mut new: Vec<&Name>) -> Option<[String; 2]> {
+/// The names that both sides have, from the first that has moved. File order matters, because it
+/// breaks ties between jobs.
+fn moved([mut old, mut new]: [Vec<&Name>; 2]) -> Option<[Option<String>; 2]> {
     let [before, after] = [&old, &new].map(|names| names.iter().copied().collect::<BTreeSet<_>>());
     old.retain(|name| after.contains(name));
     new.retain(|name| before.contains(name));
     let first = old.iter().zip(&new).position(|(old, new)| old != new)?;
-    Some([old, new].map(|names| listed(&names[first..]).unwrap_or_default()))
+    Some([old, new].map(|names| listed(&names[first..])))
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Calendar, Job, Kind, Millis, Moment, Pipeline, Pool, Settings, words::count};
+use crate::{Calendar, Instant, Job, Kind, Millis, Moment, Pipeline, Pool, Settings, words::count};
 
 /// A definition's values, by the key that states them in a file.
 pub(super) type Values = Vec<(&'static str, Option<String>)>;
@@ -75,13 +75,8 @@ pub(super) fn pool(pool: &Pool) -> String {
 pub(super) fn moment(moment: Moment) -> String {
     match moment {
         Moment::AfterEnd(delay) => format!("{delay} after the period"),
-        Moment::LocalTime(Millis(time)) => {
-            let clock = format!(
-                "{:02}:{:02}:{:02}",
-                time / 3_600_000,
-                time / 60_000 % 60,
-                time / 1000 % 60
-            );
+        Moment::LocalTime(time) => {
+            let clock = Instant(time.0).timestamp().strftime("%T").to_string();
             clock.strip_suffix(":00").unwrap_or(&clock).into()
         }
     }

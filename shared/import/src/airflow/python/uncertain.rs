@@ -8,15 +8,15 @@ use std::collections::BTreeSet;
 use super::{Reader, statements::Flow, value::Value};
 use crate::place::Place;
 
-pub struct Doubt {
+pub struct UncertainBlock {
     pub place: Place,
     /// By scope and name.
     pub bound: BTreeSet<(usize, String)>,
-    /// How many of each there were when the doubt began.
+    /// How many lists, dicts and DAGs existed when the block began.
     pub lists: usize,
     pub dicts: usize,
     pub dags: usize,
-    /// How far it reaches past its own statement, because that may have jumped.
+    /// How far the uncertainty extends: further if the block has a `break` or `return`.
     reach: Reach,
 }
 
@@ -29,44 +29,44 @@ pub enum Reach {
 
 impl Reader {
     /// Reads code that may not run.
-    pub fn perhaps(&mut self, place: &Place, read: impl FnOnce(&mut Self) -> Flow) {
-        let height = self.doubts.len();
-        self.begin_doubt(place, Reach::Statement);
+    pub fn read_uncertain(&mut self, place: &Place, read: impl FnOnce(&mut Self) -> Flow) {
+        let height = self.uncertain.len();
+        self.begin_uncertain(place, Reach::Statement);
         let reach = match read(self) {
             Flow::Next | Flow::Raise => Reach::Statement,
             Flow::Break | Flow::Continue => Reach::Loop,
             Flow::Return(_) => Reach::Function,
         };
-        let reach = self.end_doubts(height).map_or(reach, |inner| inner.max(reach));
+        let reach = self.end_uncertain(height).map_or(reach, |inner| inner.max(reach));
         if reach > Reach::Statement {
-            self.begin_doubt(place, reach);
+            self.begin_uncertain(place, reach);
         }
     }
 
-    /// Ends the doubts that began in a loop. One that may have returned goes on.
+    /// Ends the uncertain blocks that began in a loop. One that may have returned goes on.
     pub fn leave_loop(&mut self, height: usize) {
-        let place = self.doubts.get(height).map(|doubt| doubt.place.clone());
-        if let (Some(Reach::Function), Some(place)) = (self.end_doubts(height), place) {
-            self.begin_doubt(&place, Reach::Function);
+        let place = self.uncertain.get(height).map(|block| block.place.clone());
+        if let (Some(Reach::Function), Some(place)) = (self.end_uncertain(height), place) {
+            self.begin_uncertain(&place, Reach::Function);
         }
     }
 
-    /// Ends all but the first `height` doubts, and gives the farthest reach among them.
-    pub fn end_doubts(&mut self, height: usize) -> Option<Reach> {
-        let ended = self.doubts.split_off(height.min(self.doubts.len()));
-        for (scope, name) in ended.iter().flat_map(|doubt| &doubt.bound) {
+    /// Ends all but the first `height` uncertain blocks, and gives the farthest reach among them.
+    pub fn end_uncertain(&mut self, height: usize) -> Option<Reach> {
+        let ended = self.uncertain.split_off(height.min(self.uncertain.len()));
+        for (scope, name) in ended.iter().flat_map(|block| &block.bound) {
             // What is imported under a condition is most likely the same thing from another place.
             let value = self.scopes[*scope].names.get_mut(name);
             if let Some(value) = value.filter(|value| !matches!(value, Value::Imported(_))) {
                 *value = Value::Unknown;
             }
         }
-        ended.iter().map(|doubt| doubt.reach).max()
+        ended.iter().map(|block| block.reach).max()
     }
 
-    fn begin_doubt(&mut self, place: &Place, reach: Reach) {
+    fn begin_uncertain(&mut self, place: &Place, reach: Reach) {
         self.spend(super::RECORD_STEPS);
-        self.doubts.push(Doubt {
+        self.uncertain.push(UncertainBlock {
             place: place.clone(),
             bound: BTreeSet::new(),
             lists: self.lists.len(),
@@ -77,11 +77,11 @@ impl Reader {
     }
 
     /// Whether a change to `dag` must be left out. If so, that is noted.
-    pub fn is_in_doubt(&mut self, dag: Option<usize>) -> bool {
-        let doubt = self.doubts.last().filter(|doubt| dag.is_none_or(|dag| dag < doubt.dags));
-        let Some(place) = doubt.map(|doubt| doubt.place.clone()) else { return false };
+    pub fn skip_if_uncertain(&mut self, dag: Option<usize>) -> bool {
+        let block = self.uncertain.last().filter(|block| dag.is_none_or(|dag| dag < block.dags));
+        let Some(place) = block.map(|block| block.place.clone()) else { return false };
         let message = "this condition or loop could not be resolved, so the tasks and edges that depend on it were left out";
-        self.gap(dag, &place, message);
+        self.omission(dag, &place, message);
         true
     }
 }
