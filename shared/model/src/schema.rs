@@ -14,12 +14,16 @@ pub fn of<T: JsonSchema>() -> Value {
     let mut settings = SchemaSettings::draft07().for_serialize();
     settings.inline_subschemas = true;
     let mut schema = settings.into_generator().into_root_schema_for::<T>();
-    RecursiveTransform(forbid_null_in_optional_keys).transform(&mut schema);
+    RecursiveTransform(tighten).transform(&mut schema);
     schema.to_value()
 }
 
-/// An optional key is left out when it has no value, so it is never null.
-fn forbid_null_in_optional_keys(schema: &mut Schema) {
+fn tighten(schema: &mut Schema) {
+    // Formats such as `uint32` are not standard, and strict validators refuse them.
+    if schema.get("format").is_some_and(|format| format != "date-time") {
+        schema.remove("format");
+    }
+    // An optional key is left out when it has no value, so it is never null.
     let required = schema.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
     let Some(Value::Object(keys)) = schema.get_mut("properties") else { return };
     for (key, property) in keys {
