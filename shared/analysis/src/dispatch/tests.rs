@@ -1,3 +1,5 @@
+//! The dispatcher's rule, case by case.
+
 use super::*;
 
 const NOW: Instant = Instant(0);

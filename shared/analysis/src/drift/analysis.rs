@@ -90,36 +90,29 @@ impl Analysis {
     /// Starts at the pipeline's first job that looks back, which is where a run gets held up.
     pub(super) fn steps(&self, place: usize, critical: &Critical) -> Vec<Step> {
         let network = &self.network;
-        let constraints =
-            critical.constraints.iter().map(|&constraint| network.constraints[constraint as usize]);
-        let mut constraints: Vec<_> =
-            constraints.filter(|constraint| network.is_job(constraint.to)).collect();
-        let first = (0..constraints.len()).min_by_key(|&at| {
-            let constraint = constraints[at];
-            let within = network.place(constraint.from) == network.place(constraint.to);
-            (
-                network.place(constraint.to) != place,
-                !network.looks_back(constraint),
-                within,
-                constraint.to,
-            )
+        let arcs = critical.arcs.iter().map(|&arc| network.arcs[arc as usize]);
+        let mut arcs: Vec<_> = arcs.filter(|arc| network.is_job(arc.to)).collect();
+        let first = (0..arcs.len()).min_by_key(|&at| {
+            let arc = arcs[at];
+            let within = network.place(arc.from) == network.place(arc.to);
+            (network.place(arc.to) != place, !network.looks_back(arc), within, arc.to)
         });
-        constraints.rotate_left(first.unwrap_or(0));
+        arcs.rotate_left(first.unwrap_or(0));
         let (mut steps, mut seen) = (Vec::<Step>::new(), BTreeMap::<_, usize>::new());
-        for constraint in constraints {
-            match seen.entry((network.rule(constraint), network.family(constraint.to))) {
+        for arc in arcs {
+            match seen.entry((network.rule(arc), network.family(arc.to))) {
                 Entry::Occupied(step) => steps[*step.get()].times += 1,
                 Entry::Vacant(step) => {
                     step.insert(steps.len());
-                    let timing = &self.timings[constraint.to as usize];
+                    let timing = &self.timings[arc.to as usize];
                     steps.push(Step {
-                        job: network.name(constraint.to),
+                        job: network.name(arc.to),
                         duration_s: timing.value.as_seconds_f64(),
                         source: timing.origin,
                         runs: timing.runs,
-                        external: network.job(constraint.to).is_external(),
+                        external: network.job(arc.to).is_external(),
                         times: 1,
-                        edge: network.dependency(constraint),
+                        edge: network.dependency(arc),
                     });
                 }
             }

@@ -7,7 +7,7 @@ use tidegate_model::{Millis, Name};
 
 use super::{
     Analysis, Dependency, Report, Verdict,
-    network::{Cause, Constraint},
+    network::{Cause, NetworkArc},
 };
 
 /// Stricter rules than the usual ones.
@@ -50,7 +50,7 @@ pub struct NewEdge {
 
 #[derive(Clone, Copy)]
 struct LookBack {
-    constraint: Constraint,
+    arc: NetworkArc,
     on_cycle: bool,
     /// Some job that it shares cycles with has a guessed duration.
     guessed: bool,
@@ -68,8 +68,7 @@ pub fn compare(before: &Analysis, after: &Analysis, gate: Gate) -> Vec<Compariso
         let was_sub_daily = earlier.as_ref().is_some_and(is_sub_daily);
         let (mut new_edges, mut unknown_cycle) = (Vec::new(), false);
         for (edge, now) in look_backs {
-            let then =
-                former(after, edge, now.constraint, place.map_or(&none, |place| &old[place]));
+            let then = former(after, edge, now.arc, place.map_or(&none, |place| &old[place]));
             let cycled = then.is_some_and(|then| then.on_cycle);
             unknown_cycle |= now.guessed && !(cycled && was_sub_daily) && is_sub_daily(&report);
             if then.is_none() || now.on_cycle && !cycled {
@@ -116,26 +115,18 @@ fn look_backs(analysis: &Analysis) -> Vec<BTreeMap<Dependency, LookBack>> {
     let mut cyclic = BTreeMap::new();
     for system in &analysis.systems.all {
         let guessed = system.layout.nodes.iter().any(|&node| analysis.is_guess(node));
-        let constraints =
-            system.cyclic_constraints().map(|constraint| network.constraints[constraint as usize]);
-        let constraints = constraints.filter(|constraint| network.looks_back(*constraint));
-        cyclic.extend(constraints.map(|constraint| (network.rule(constraint), guessed)));
+        let arcs = system.cyclic_arcs().map(|arc| network.arcs[arc as usize]);
+        let arcs = arcs.filter(|arc| network.looks_back(*arc));
+        cyclic.extend(arcs.map(|arc| (network.rule(arc), guessed)));
     }
     let mut all = vec![BTreeMap::new(); analysis.project.pipelines.len()];
     let mut seen = BTreeSet::new();
-    for &constraint in
-        network.constraints.iter().filter(|constraint| network.looks_back(**constraint))
-    {
-        let guessed = cyclic.get(&network.rule(constraint)).copied();
-        if (network.back(constraint) > 0 || guessed.is_some())
-            && seen.insert(network.rule(constraint))
-        {
-            let found = LookBack {
-                constraint,
-                on_cycle: guessed.is_some(),
-                guessed: guessed == Some(true),
-            };
-            all[network.place(constraint.to)].insert(network.dependency(constraint), found);
+    for &arc in network.arcs.iter().filter(|arc| network.looks_back(**arc)) {
+        let guessed = cyclic.get(&network.rule(arc)).copied();
+        if (network.back(arc) > 0 || guessed.is_some()) && seen.insert(network.rule(arc)) {
+            let found =
+                LookBack { arc, on_cycle: guessed.is_some(), guessed: guessed == Some(true) };
+            all[network.place(arc.to)].insert(network.dependency(arc), found);
         }
     }
     all
@@ -145,18 +136,17 @@ fn look_backs(analysis: &Analysis) -> Vec<BTreeMap<Dependency, LookBack>> {
 fn former(
     after: &Analysis,
     edge: &Dependency,
-    constraint: Constraint,
+    arc: NetworkArc,
     old: &BTreeMap<Dependency, LookBack>,
 ) -> Option<LookBack> {
-    if constraint.cause == Cause::NextRun {
+    if arc.cause == Cause::NextRun {
         return old.get(edge).copied();
     }
     let names = |node: u32| {
         let job = after.network.job(node);
         [job.family()].into_iter().chain(&job.renamed_from)
     };
-    let mut pairs =
-        names(constraint.to).flat_map(|to| names(constraint.from).map(move |from| (from, to)));
+    let mut pairs = names(arc.to).flat_map(|to| names(arc.from).map(move |from| (from, to)));
     pairs.find_map(|(from, to)| {
         let mut edge = Dependency { job: Some(to.clone()), ..edge.clone() };
         edge.needs.as_mut()?.job = from.clone();

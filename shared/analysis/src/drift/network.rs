@@ -1,13 +1,14 @@
-//! The precedence constraints of a project: every edge that can delay a job without limit.
+//! A project's precedence network: an arc for every dependency that can delay a job without limit.
 
 use tidegate_model::{Job, JobIx, Link, Match, Pipeline, Project};
 
 use super::{Dependency, DependencyKind, JobRef};
 use crate::graph::{Graph, Node};
 
-/// An edge, and what in the definitions made it.
+/// An edge of the network, and what in the definitions made it. The solver's edges are copies of
+/// arcs, one for each period.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Constraint {
+pub struct NetworkArc {
     pub from: u32,
     pub to: u32,
     pub cause: Cause,
@@ -25,7 +26,7 @@ pub enum Cause {
     NextRun,
 }
 
-/// The constraints that one line of a file adds: those of all shards, or of `overlap: false`.
+/// The arcs that one line of a file adds: those of all shards, or of `overlap: false`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rule {
     from: u32,
@@ -36,7 +37,7 @@ pub struct Rule {
 /// The nodes are the project's jobs, and after them one for the end of each pipeline's run.
 pub struct Network {
     pub graph: Graph,
-    pub constraints: Vec<Constraint>,
+    pub arcs: Vec<NetworkArc>,
     pipelines: Vec<u32>,
     /// For each node, the first shard of its job; otherwise itself.
     families: Vec<u32>,
@@ -65,7 +66,7 @@ impl Network {
             pipelines.push(place);
             families.push(families.len() as u32);
         }
-        let mut network = Self { graph, constraints: Vec::new(), pipelines, families, outside };
+        let mut network = Self { graph, arcs: Vec::new(), pipelines, families, outside };
         network.add_inputs();
         for (place, _) in project.pipelines.iter().enumerate().filter(|(_, each)| !each.overlap) {
             network.add_no_overlap(place);
@@ -80,13 +81,13 @@ impl Network {
             for input in self.graph.inputs(node) {
                 if input.link.is_none_or(|link| links[link as usize].optional_until.is_none()) {
                     let cause = input.link.map_or(Cause::Need, Cause::Link);
-                    self.constraints.push(Constraint { from: input.from.0, to: node.0, cause });
+                    self.arcs.push(NetworkArc { from: input.from.0, to: node.0, cause });
                 }
             }
         }
     }
 
-    /// Nothing holds outside data back until the previous run ends, so it is on no cycle.
+    /// Outside data does not wait for the previous run, so its jobs get no such arcs.
     fn add_no_overlap(&mut self, place: usize) {
         let pipeline = &self.graph.pipelines[place];
         let end = (self.graph.len() + place) as u32;
@@ -94,10 +95,10 @@ impl Network {
         for job in pipeline.job_indexes().filter(|job| !outside(*job)) {
             let node = self.graph.node(place, job).0;
             if pipeline.job(job).needs.iter().all(|input| outside(*input)) {
-                self.constraints.push(Constraint { from: end, to: node, cause: Cause::NextRun });
+                self.arcs.push(NetworkArc { from: end, to: node, cause: Cause::NextRun });
             }
             if pipeline.dependants(job).is_empty() {
-                self.constraints.push(Constraint { from: node, to: end, cause: Cause::RunEnd });
+                self.arcs.push(NetworkArc { from: node, to: end, cause: Cause::RunEnd });
             }
         }
     }
@@ -140,35 +141,33 @@ impl Network {
         JobRef { pipeline: self.pipeline(node).name.clone(), job: self.job(node).family().clone() }
     }
 
-    pub fn link(&self, constraint: Constraint) -> Option<&Link> {
-        match constraint.cause {
-            Cause::Link(link) => self.job(constraint.to).links.get(link as usize),
+    pub fn link(&self, arc: NetworkArc) -> Option<&Link> {
+        match arc.cause {
+            Cause::Link(link) => self.job(arc.to).links.get(link as usize),
             _ => None,
         }
     }
 
     /// In the dependant's own periods.
-    pub fn back(&self, constraint: Constraint) -> u16 {
-        self.link(constraint)
-            .map_or(u16::from(constraint.cause == Cause::NextRun), |link| link.back)
+    pub fn back(&self, arc: NetworkArc) -> u16 {
+        self.link(arc).map_or(u16::from(arc.cause == Cause::NextRun), |link| link.back)
     }
 
     /// `match: latest` reaches earlier periods without saying `@-n`.
-    pub fn looks_back(&self, constraint: Constraint) -> bool {
-        self.back(constraint) > 0
-            || self.link(constraint).is_some_and(|link| link.matching == Match::Latest)
+    pub fn looks_back(&self, arc: NetworkArc) -> bool {
+        self.back(arc) > 0 || self.link(arc).is_some_and(|link| link.matching == Match::Latest)
     }
 
-    pub fn rule(&self, Constraint { from, to, cause }: Constraint) -> Rule {
+    pub fn rule(&self, NetworkArc { from, to, cause }: NetworkArc) -> Rule {
         let to = if cause == Cause::NextRun { from } else { to };
         Rule { from: self.family(from), to: self.family(to), cause }
     }
 
-    /// `constraint` leads to a job, not to the end of a run.
-    pub fn dependency(&self, constraint: Constraint) -> Dependency {
-        debug_assert!(self.is_job(constraint.to));
-        let (pipeline, back) = (self.pipeline(constraint.to).name.clone(), self.back(constraint));
-        if constraint.cause == Cause::NextRun {
+    /// `arc` leads to a job, not to the end of a run.
+    pub fn dependency(&self, arc: NetworkArc) -> Dependency {
+        debug_assert!(self.is_job(arc.to));
+        let (pipeline, back) = (self.pipeline(arc.to).name.clone(), self.back(arc));
+        if arc.cause == Cause::NextRun {
             return Dependency {
                 kind: DependencyKind::NoOverlap,
                 pipeline,
@@ -178,23 +177,16 @@ impl Network {
                 place: None,
             };
         }
-        let kind = if self.place(constraint.from) != self.place(constraint.to) {
+        let kind = if self.place(arc.from) != self.place(arc.to) {
             DependencyKind::OtherPipeline
         } else if back == 0 {
             DependencyKind::SameRun
-        } else if self.family(constraint.from) == self.family(constraint.to) {
+        } else if self.family(arc.from) == self.family(arc.to) {
             DependencyKind::OwnPast
         } else {
             DependencyKind::EarlierRun
         };
-        let job = Some(self.job(constraint.to).family().clone());
-        Dependency {
-            kind,
-            pipeline,
-            job,
-            needs: Some(self.name(constraint.from)),
-            back,
-            place: None,
-        }
+        let job = Some(self.job(arc.to).family().clone());
+        Dependency { kind, pipeline, job, needs: Some(self.name(arc.from)), back, place: None }
     }
 }

@@ -1,4 +1,4 @@
-//! The start delay that runs really had, to set beside the one that λ predicts.
+//! The start delay that runs really had, to compare with the one that λ predicts.
 
 use serde::Serialize;
 use tidegate_model::{Instant, Millis, Name};

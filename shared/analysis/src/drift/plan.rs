@@ -10,7 +10,7 @@ use std::{
 use super::{
     Action, Analysis, Change, DependencyKind, Verdict,
     analysis::seconds,
-    network::{Constraint, Rule},
+    network::{NetworkArc, Rule},
     solver::Ratio,
     system::{Critical, Criticals},
 };
@@ -50,7 +50,7 @@ impl<'a> Planner<'a> {
         let (candidates, untried) = candidates(analysis, critical, limit);
         let (network, before) = (&analysis.network, rules(analysis, critical));
         let mut actions = Vec::new();
-        for (trial, constraint) in candidates {
+        for (trial, arc) in candidates {
             let criticals = self.tried.entry(trial).or_insert_with(|| match trial {
                 Trial::Remove(rule) => system.without(network, rule, &analysis.costs),
                 Trial::Halve(family) => system.with_costs(network, |node| {
@@ -59,52 +59,46 @@ impl<'a> Planner<'a> {
                 }),
             });
             let after = runner_up.into_iter().chain(criticals.get(&place)).max_by_key(|c| c.lambda);
-            let other = after.filter(|after| {
-                after.constraints != critical.constraints && rules(analysis, after) != before
-            });
+            let other = after
+                .filter(|after| after.arcs != critical.arcs && rules(analysis, after) != before);
             let lambda = after.map(|after| after.lambda);
-            actions.push((lambda, action(analysis, place, (trial, constraint), lambda, other)));
+            actions.push((lambda, action(analysis, place, (trial, arc), lambda, other)));
         }
         actions.sort_by_key(|(lambda, _)| *lambda);
         (actions.into_iter().map(|(_, action)| action).collect(), untried)
     }
 }
 
-fn constraints<'a>(
-    analysis: &'a Analysis,
-    cycle: &'a Critical,
-) -> impl Iterator<Item = Constraint> + 'a {
-    cycle.constraints.iter().map(|&constraint| analysis.network.constraints[constraint as usize])
+fn arcs<'a>(analysis: &'a Analysis, cycle: &'a Critical) -> impl Iterator<Item = NetworkArc> + 'a {
+    cycle.arcs.iter().map(|&arc| analysis.network.arcs[arc as usize])
 }
 
 /// A cycle as its author sees it: the same whichever shards or periods it passes through.
 fn rules(analysis: &Analysis, cycle: &Critical) -> Vec<Rule> {
-    let mut rules: Vec<_> =
-        constraints(analysis, cycle).map(|w| analysis.network.rule(w)).collect();
+    let mut rules: Vec<_> = arcs(analysis, cycle).map(|w| analysis.network.rule(w)).collect();
     rules.sort_unstable();
     rules.dedup();
     rules
 }
 
-/// At most `limit` trials, each with the constraint that led to it, and how many were left out.
+/// At most `limit` trials, each with the arc that led to it, and how many were left out.
 fn candidates(
     analysis: &Analysis,
     cycle: &Critical,
     limit: usize,
-) -> (Vec<(Trial, Constraint)>, usize) {
-    let (network, cost) =
-        (&analysis.network, |constraint: &Constraint| analysis.costs[constraint.to as usize]);
-    let mut constraints: Vec<_> = constraints(analysis, cycle).collect();
-    constraints.sort_by_key(|constraint| (Reverse(cost(constraint)), constraint.to));
+) -> (Vec<(Trial, NetworkArc)>, usize) {
+    let (network, cost) = (&analysis.network, |arc: &NetworkArc| analysis.costs[arc.to as usize]);
+    let mut arcs: Vec<_> = arcs(analysis, cycle).collect();
+    arcs.sort_by_key(|arc| (Reverse(cost(arc)), arc.to));
     let (mut removals, mut halvings, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
-    for constraint in constraints {
-        let remove = Trial::Remove(network.rule(constraint));
-        if network.looks_back(constraint) && seen.insert(remove) {
-            removals.push((remove, constraint));
+    for arc in arcs {
+        let remove = Trial::Remove(network.rule(arc));
+        if network.looks_back(arc) && seen.insert(remove) {
+            removals.push((remove, arc));
         }
-        let halve = Trial::Halve(network.family(constraint.to));
-        if cost(&constraint) > 0 && seen.insert(halve) {
-            halvings.push((halve, constraint));
+        let halve = Trial::Halve(network.family(arc.to));
+        if cost(&arc) > 0 && seen.insert(halve) {
+            halvings.push((halve, arc));
         }
     }
     removals.truncate(limit.saturating_sub(halvings.len()).max(limit / 2));
@@ -117,22 +111,22 @@ fn candidates(
 fn action(
     analysis: &Analysis,
     place: usize,
-    (trial, constraint): (Trial, Constraint),
+    (trial, arc): (Trial, NetworkArc),
     lambda: Option<Ratio>,
     other: Option<&Critical>,
 ) -> Action {
     let network = &analysis.network;
     let (change, cure) = match trial {
         Trial::Remove(_) => {
-            let edge = network.dependency(constraint);
+            let edge = network.dependency(arc);
             let cure = cure(edge.kind);
             (Change::RemoveEdge { edge }, cure)
         }
         Trial::Halve(_) => {
-            let to_s = seconds(Ratio::whole(analysis.costs[constraint.to as usize] / 2));
-            let external = network.job(constraint.to).is_external();
+            let to_s = seconds(Ratio::whole(analysis.costs[arc.to as usize] / 2));
+            let external = network.job(arc.to).is_external();
             let cure = if external { HALVE_EXTERNAL } else { HALVE };
-            (Change::HalveJob { job: network.name(constraint.to), to_s }, cure)
+            (Change::HalveJob { job: network.name(arc.to), to_s }, cure)
         }
     };
     Action {

@@ -129,7 +129,7 @@ impl Analysis {
         waits.map(wait).collect()
     }
 
-    /// For each pipeline that is not unstable itself, an unstable one that it needs, however far up.
+    /// For each pipeline that is not unstable itself, an unstable one anywhere upstream of it.
     fn held_back(&self) -> BTreeMap<usize, Name> {
         let network = &self.network;
         let unstable = |place: usize, critical: Option<&Critical>| {
@@ -140,7 +140,7 @@ impl Analysis {
             let nodes = system.layout.nodes.iter().map(|&node| (node, network.place(node)));
             late.extend(nodes.filter(|(_, place)| unstable(*place, system.criticals.get(place))));
         }
-        let next = Lists::new(network.nodes(), network.constraints.iter().map(|w| (w.from, w.to)));
+        let next = Lists::new(network.nodes(), network.arcs.iter().map(|w| (w.from, w.to)));
         let mut seen = vec![false; network.nodes()];
         let mut held = BTreeMap::new();
         for (start, source) in late.into_iter().rev() {

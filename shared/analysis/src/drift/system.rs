@@ -10,11 +10,11 @@ use super::{
     unroll::{self, Layout},
 };
 
-/// A pipeline's λ in milliseconds, and the constraints of a cycle that sets it.
+/// A pipeline's λ in milliseconds, and the arcs of a cycle that sets it.
 #[derive(Clone)]
 pub struct Critical {
     pub lambda: Ratio,
-    pub constraints: Arc<[u32]>,
+    pub arcs: Arc<[u32]>,
 }
 
 /// By the place of each pipeline that has a job on a cycle.
@@ -37,21 +37,19 @@ pub struct Systems {
 impl Systems {
     pub fn find(network: &Network, costs: &[i64]) -> Self {
         let mut systems = Self::default();
-        let constraints: Vec<_> = (0..network.constraints.len() as u32).collect();
+        let arcs: Vec<_> = (0..network.arcs.len() as u32).collect();
         let mut within_schedules = Vec::new();
-        for constraints in cyclic_groups(network, &constraints) {
-            if !systems.add(network, &constraints, costs) {
-                let ends = constraints
-                    .iter()
-                    .map(|&constraint| network.constraints[constraint as usize].to);
+        for arcs in cyclic_groups(network, &arcs) {
+            if !systems.add(network, &arcs, costs) {
+                let ends = arcs.iter().map(|&arc| network.arcs[arc as usize].to);
                 systems.incomplete.extend(ends.map(|node| network.place(node)));
-                let plain = |constraint: &u32| unroll::one_schedule(network, *constraint);
-                within_schedules.extend(constraints.into_iter().filter(plain));
+                let plain = |arc: &u32| unroll::one_schedule(network, *arc);
+                within_schedules.extend(arcs.into_iter().filter(plain));
             }
         }
         if !within_schedules.is_empty() {
-            for constraints in cyclic_groups(network, &within_schedules) {
-                systems.add(network, &constraints, costs);
+            for arcs in cyclic_groups(network, &within_schedules) {
+                systems.add(network, &arcs, costs);
             }
         }
         systems.incomplete.sort_unstable();
@@ -59,9 +57,9 @@ impl Systems {
         systems
     }
 
-    /// Says whether the cycles of these constraints could be laid out and solved.
-    fn add(&mut self, network: &Network, constraints: &[u32], costs: &[i64]) -> bool {
-        let Some(layout) = unroll::lay_out(network, constraints) else { return false };
+    /// Says whether the cycles of these arcs could be laid out and solved.
+    fn add(&mut self, network: &Network, arcs: &[u32], costs: &[i64]) -> bool {
+        let Some(layout) = unroll::lay_out(network, arcs) else { return false };
         let solver = Solver::new(layout.nodes.len(), &layout.edges, |_| true);
         let mut policy = Policy::default();
         let cost = |node: u32| costs[node as usize];
@@ -79,11 +77,10 @@ impl System {
         self.solve_again(network, &self.solver, cost)
     }
 
-    /// Solves again without some constraints, starting from the known solution.
+    /// Solves again without some arcs, starting from the known solution.
     pub fn without(&self, network: &Network, rule: Rule, costs: &[i64]) -> Criticals {
-        let Layout { nodes, edges, constraints, .. } = &self.layout;
-        let keep =
-            |edge: usize| network.rule(network.constraints[constraints[edge] as usize]) != rule;
+        let Layout { nodes, edges, arcs, .. } = &self.layout;
+        let keep = |edge: usize| network.rule(network.arcs[arcs[edge] as usize]) != rule;
         self.solve_again(network, &Solver::new(nodes.len(), edges, keep), |node| {
             costs[node as usize]
         })
@@ -95,22 +92,19 @@ impl System {
         solver: &Solver,
         cost: impl Fn(u32) -> i64,
     ) -> Criticals {
-        // Validation refuses a deadlock, and neither other costs nor fewer constraints can make one.
+        // Validation refuses a deadlock, and neither other costs nor fewer arcs can make one.
         solve(network, &self.layout, solver, cost, &mut self.policy.clone()).unwrap_or_default()
     }
 
-    /// The constraints that lie on some cycle, with repeats.
-    pub fn cyclic_constraints(&self) -> impl Iterator<Item = u32> {
+    /// The arcs that lie on some cycle, with repeats.
+    pub fn cyclic_arcs(&self) -> impl Iterator<Item = u32> {
         let mut component = vec![None; self.layout.nodes.len()];
         for (index, copies) in self.solver.components().enumerate() {
             copies.iter().for_each(|&copy| component[copy as usize] = Some(index));
         }
-        self.layout.edges.iter().zip(&self.layout.constraints).filter_map(
-            move |(edge, &constraint)| {
-                (component[edge.from as usize]? == component[edge.to as usize]?)
-                    .then_some(constraint)
-            },
-        )
+        self.layout.edges.iter().zip(&self.layout.arcs).filter_map(move |(edge, &arc)| {
+            (component[edge.from as usize]? == component[edge.to as usize]?).then_some(arc)
+        })
     }
 }
 
@@ -124,8 +118,7 @@ fn solve(
     let costs: Vec<_> = layout.nodes.iter().map(|&node| cost(node)).collect();
     let mut criticals = Criticals::new();
     for (copies, cycle) in solver.components().zip(solver.solve(&costs, policy)?) {
-        let constraints: Arc<[u32]> =
-            cycle.edges.iter().map(|&e| layout.constraints[e as usize]).collect();
+        let arcs: Arc<[u32]> = cycle.edges.iter().map(|&e| layout.arcs[e as usize]).collect();
         let mut places: Vec<_> =
             copies.iter().map(|&copy| network.place(layout.nodes[copy as usize])).collect();
         places.dedup();
@@ -133,23 +126,20 @@ fn solve(
             let periods = cycle.ratio.periods * i128::from(layout.periods[&place]);
             let lambda = Ratio { periods, ..cycle.ratio };
             if criticals.get(&place).is_none_or(|known| lambda > known.lambda) {
-                criticals.insert(place, Critical { lambda, constraints: constraints.clone() });
+                criticals.insert(place, Critical { lambda, arcs: arcs.clone() });
             }
         }
     }
     Ok(criticals)
 }
 
-/// The constraints inside each strongly connected component that has any.
-fn cyclic_groups(network: &Network, constraints: &[u32]) -> Vec<Vec<u32>> {
-    let ends = |&constraint: &u32| {
-        (network.constraints[constraint as usize].from, network.constraints[constraint as usize].to)
-    };
-    let (count, label) =
-        strongly_connected(&Lists::new(network.nodes(), constraints.iter().map(ends)));
-    let inner = constraints.iter().filter_map(|constraint| {
-        let (from, to) = ends(constraint);
-        (label[from as usize] == label[to as usize]).then_some((label[to as usize], *constraint))
+/// The arcs inside each strongly connected component that has any.
+fn cyclic_groups(network: &Network, arcs: &[u32]) -> Vec<Vec<u32>> {
+    let ends = |&arc: &u32| (network.arcs[arc as usize].from, network.arcs[arc as usize].to);
+    let (count, label) = strongly_connected(&Lists::new(network.nodes(), arcs.iter().map(ends)));
+    let inner = arcs.iter().filter_map(|arc| {
+        let (from, to) = ends(arc);
+        (label[from as usize] == label[to as usize]).then_some((label[to as usize], *arc))
     });
     let groups = Lists::new(count, inner);
     let mut groups: Vec<_> = (0..count).map(|group| groups.of(group).to_vec()).collect();

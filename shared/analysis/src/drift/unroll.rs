@@ -35,25 +35,24 @@ pub struct Layout {
     pub nodes: Vec<u32>,
     /// Their `back` counts whole stretches.
     pub edges: Vec<Edge>,
-    /// The network's constraint behind each edge.
-    pub constraints: Vec<u32>,
+    /// The network's arc behind each edge.
+    pub arcs: Vec<u32>,
     /// How many periods each pipeline, by its place, has in the stretch.
     pub periods: BTreeMap<usize, u32>,
 }
 
-pub fn one_schedule(network: &Network, constraint: u32) -> bool {
-    let constraint = network.constraints[constraint as usize];
-    network.place(constraint.from) == network.place(constraint.to)
-        || network.pipeline(constraint.from).schedule == network.pipeline(constraint.to).schedule
+pub fn one_schedule(network: &Network, arc: u32) -> bool {
+    let arc = network.arcs[arc as usize];
+    network.place(arc.from) == network.place(arc.to)
+        || network.pipeline(arc.from).schedule == network.pipeline(arc.to).schedule
 }
 
-/// `constraints` are those of one strongly connected component. `None` if the layout would be too large.
-pub fn lay_out(network: &Network, constraints: &[u32]) -> Option<Layout> {
-    let mut nodes: Vec<_> =
-        constraints.iter().map(|&constraint| network.constraints[constraint as usize].to).collect();
+/// `arcs` are those of one strongly connected component. `None` if the layout would be too large.
+pub fn lay_out(network: &Network, arcs: &[u32]) -> Option<Layout> {
+    let mut nodes: Vec<_> = arcs.iter().map(|&arc| network.arcs[arc as usize].to).collect();
     nodes.sort_unstable();
     nodes.dedup();
-    let mixed = constraints.iter().any(|&constraint| !one_schedule(network, constraint));
+    let mixed = arcs.iter().any(|&arc| !one_schedule(network, arc));
     let rings = if mixed { rings(network, &nodes)? } else { BTreeMap::new() };
     let mut layout = Layout::default();
     let mut firsts = Vec::new();
@@ -70,21 +69,20 @@ pub fn lay_out(network: &Network, constraints: &[u32]) -> Option<Layout> {
         let count = i64::from(layout.periods[&network.place(node)]);
         Some((firsts[nodes.binary_search(&node).ok()?], count))
     };
-    for &index in constraints {
-        let constraint = network.constraints[index as usize];
-        let ((from, from_count), (to, to_count)) =
-            (copies(constraint.from)?, copies(constraint.to)?);
-        let matching = network.link(constraint).map(|link| link.matching);
+    for &index in arcs {
+        let arc = network.arcs[index as usize];
+        let ((from, from_count), (to, to_count)) = (copies(arc.from)?, copies(arc.to)?);
+        let matching = network.link(arc).map(|link| link.matching);
         let matching = matching.filter(|_| !one_schedule(network, index));
         for period in 0..to_count {
-            let earlier = period - i64::from(network.back(constraint));
+            let earlier = period - i64::from(network.back(arc));
             let (turns, own) = (earlier.div_euclid(to_count), earlier.rem_euclid(to_count));
             let inputs = matching.map_or(own..own + 1, |matching| {
-                let of = rings[&network.place(constraint.to)].periods[own as usize];
-                rings[&network.place(constraint.from)].inputs(of, matching)
+                let of = rings[&network.place(arc.to)].periods[own as usize];
+                rings[&network.place(arc.from)].inputs(of, matching)
             });
             for input in inputs {
-                layout.constraints.push(index);
+                layout.arcs.push(index);
                 layout.edges.push(Edge {
                     from: from + input.rem_euclid(from_count) as u32,
                     to: to + period as u32,

@@ -134,7 +134,7 @@ impl Settings {
 /// The value of a setting.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Datum {
-    /// Only running the file would tell.
+    /// It is only known when the file runs.
     Unknown,
     None,
     Bool(bool),

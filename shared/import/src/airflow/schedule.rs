@@ -11,7 +11,7 @@ pub struct Timing {
     pub calendar: Calendar,
     /// The end of a period that Airflow calls the run's logical date.
     pub logical: Bound,
-    /// Whether `logical` rests on a version of Airflow that nothing states.
+    /// Whether `logical` assumes Airflow 2, because the version is not known.
     pub is_assumed: bool,
     pub has_schedule: bool,
 }
@@ -39,7 +39,7 @@ struct Timetable {
     logical: Option<Bound>,
 }
 
-/// Sets the pipeline's schedule. One that Tidegate has no equivalent of leaves it `daily` and `manual`.
+/// Sets the pipeline's schedule. One with no equivalent in Tidegate leaves it `daily` and `manual`.
 pub fn apply(dag: &Dag, stated: Option<AirflowVersion>, pipeline: &mut Pipeline) -> Timing {
     let version = stated.or(dag.version);
     let daily = Schedule::parse("daily", "UTC").expect("a fixed schedule");
@@ -75,9 +75,8 @@ pub fn apply(dag: &Dag, stated: Option<AirflowVersion>, pipeline: &mut Pipeline)
         Err(cause) => pipeline.note_untranslated_schedule(&setting.place, &cause),
     }
     if setting.value.field("timetable").is_some() {
-        pipeline.notes.push(
-            setting.place.note("runs that assets trigger were left out; the timetable was kept"),
-        );
+        let message = "runs that assets trigger were left out; the timetable was kept";
+        pipeline.notes.push(setting.place.note(message));
     }
     timing
 }
@@ -97,14 +96,12 @@ fn apply_range(
     pipeline.catch_up_latest = !catches_up.unwrap_or(version != Some(AirflowVersion::Three));
     if let Some(place) = dag.settings.when_true("is_paused") {
         pipeline.manual = true;
-        pipeline.notes.push(
-            place.note(format!("`{}` is `manual`, because the DAG is paused", pipeline.name)),
-        );
+        let message = format!("`{}` is `manual`, because the DAG is paused", pipeline.name);
+        pipeline.notes.push(place.note(message));
     }
     if let Some(end) = dag.settings.get("end_date") {
-        pipeline.notes.push(
-            end.place.note("`end_date` was left out; the pipeline goes on until it is paused"),
-        );
+        let message = "`end_date` was left out; the pipeline goes on until it is paused";
+        pipeline.notes.push(end.place.note(message));
     }
 }
 

@@ -24,10 +24,9 @@ pub fn link(task: &Task, own: &Named, context: &Context, job: &mut Job) -> bool 
         return false;
     };
     let Some(upstream) = context.dags.get(upstream) else {
-        job.note(
-            &task.place,
-            format!("the sensor is not an edge: the DAG `{upstream}` is not in this import"),
-        );
+        let message =
+            format!("the sensor is not an edge: the DAG `{upstream}` is not in this import");
+        job.note(&task.place, message);
         return false;
     };
     edges(task, own, upstream, job)

@@ -25,7 +25,7 @@ pub fn job(task: &Task, named: &Named, context: &Context) -> Job {
     let is_edge = sensor::waits_for_a_task(task) && sensor::link(task, named, context, &mut job);
     let only_joins = is_edge || EMPTY_OPERATORS.contains(&task.operator.as_str());
     if only_joins && (measured.is_some() || context.options.assume_duration.is_none()) {
-        // What a sensor's history measures is the wait, which the edge now stands for.
+        // A sensor's measured runtime is only waiting, which the edge now does.
         job.estimate = Some(Millis::ZERO);
     }
     if context.options.shadow {
@@ -36,12 +36,10 @@ pub fn job(task: &Task, named: &Named, context: &Context) -> Job {
     if only_joins {
         job.work = Work::nothing();
     } else if task.is_sensor {
-        // A sensor asks whether something exists, and not since when.
+        // A sensor accepts data that arrived before the period's end, so the job must too.
         job.early = true;
-        job.note(
-            &task.place,
-            format!("`{}` is now an external job; have its event posted", task.operator),
-        );
+        let message = format!("`{}` is now an external job; have its event posted", task.operator);
+        job.note(&task.place, message);
     } else {
         job.work = work(task, named, &mut job);
     }
@@ -90,10 +88,8 @@ fn work(task: &Task, named: &Named, job: &mut Job) -> Work {
     job.note(&task.place, format!("{cause}; replace `message` with `run`, or consume the message"));
     let operator = task.operator.to_lowercase().replace('_', "");
     if ["branch", "shortcircuit", "latestonly"].iter().any(|word| operator.contains(word)) {
-        job.omission(
-            &task.place,
-            "it can skip the tasks after it, but in Tidegate all of them run",
-        );
+        let message = "it can skip the tasks after it, but in Tidegate all of them run";
+        job.omission(&task.place, message);
     }
     Work::Message(vec![
         ("dag", named.dag.id.clone()),

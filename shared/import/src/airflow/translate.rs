@@ -66,12 +66,8 @@ fn distinct(mut dags: Vec<Dag>, notes: &mut Vec<Note>) -> Vec<Dag> {
             ))),
             None if dag.tasks.is_empty() => {
                 notes.append(&mut dag.notes);
-                notes.push(
-                    dag.place.note(format!(
-                        "the DAG `{}` was left out: no task was found in it",
-                        dag.id
-                    )),
-                );
+                let message = format!("the DAG `{}` was left out: no task was found in it", dag.id);
+                notes.push(dag.place.note(message));
             }
             None => drop(kept.insert(dag.id.clone(), dag)),
         }
@@ -166,10 +162,8 @@ impl Pools {
             if let Some(setting) =
                 task.settings.get("pool").filter(|pool| pool.value == Datum::Unknown)
             {
-                job.note(
-                    &setting.place,
-                    "`pool` could not be resolved, so it uses the default pool",
-                );
+                let message = "`pool` could not be resolved, so it uses the default pool";
+                job.note(&setting.place, message);
             }
         }
     }
@@ -180,9 +174,8 @@ impl Pools {
         for (pool, (least, place)) in self.0 {
             let name = pool_name(&pool);
             if !seen.insert(name.clone()) {
-                notes.push(
-                    place.note(format!("two pools both become `{name}`, and now share its slots")),
-                );
+                let message = format!("two pools both become `{name}`, and now share its slots");
+                notes.push(place.note(message));
             }
             let size = match history.pool_slots.get(&pool) {
                 Some(slots) => u32::try_from(*slots).unwrap_or(UNLIMITED_SLOTS).max(least),

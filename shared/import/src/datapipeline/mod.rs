@@ -139,13 +139,11 @@ impl<'a> Graph<'a> {
 
     fn external(&self, object: &Object) -> Job {
         let mut job = Job::new(self.names[object.id].clone(), object.place.clone(), Work::External);
-        // A precondition or a data node asks whether something exists, and not since when.
+        // A precondition or a data node accepts data that arrived before the period's end.
         job.early = true;
         let kind = self.definition.kind(object);
-        job.note(
-            &object.place,
-            format!("the `{kind}` is now an external job; have its event posted"),
-        );
+        let message = format!("the `{kind}` is now an external job; have its event posted");
+        job.note(&object.place, message);
         job
     }
 }

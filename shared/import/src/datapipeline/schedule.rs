@@ -62,9 +62,8 @@ pub fn apply(
         if is_serial {
             pipeline.serial.get_or_insert(place);
         } else {
-            pipeline.notes.push(
-                place.note("`maxActiveInstances` was left out: runs either overlap or do not"),
-            );
+            let message = "`maxActiveInstances` was left out: runs either overlap or do not";
+            pipeline.notes.push(place.note(message));
         }
     }
     let schedules = definition.references(activities[0], "schedule")?;

@@ -71,12 +71,9 @@ impl<'a> Manifest<'a> {
         for hook in
             nodes.iter().filter(|node| node.json.get("resource_type").text() == Some("operation"))
         {
-            notes.push(
-                hook.place.note(format!(
-                    "the hook `{}` now runs with every job, not once a run",
-                    hook.name
-                )),
-            );
+            let message =
+                format!("the hook `{}` now runs with every job, not once a run", hook.name);
+            notes.push(hook.place.note(message));
         }
         let project =
             json.get("metadata").get("project_name").text().or_else(|| likely_project(&nodes));

@@ -144,8 +144,8 @@ impl Calendar {
         self.last_ended_by(period.start)
     }
 
-    /// From when a job can have seen all of a period's data: its end. A cron rule names a time to
-    /// run, and the job that feeds that run is usually scheduled somewhat before it.
+    /// The earliest time at which a period's data can be complete: its end. For a cron rule it is
+    /// the midpoint, since the job that feeds a cron run is usually scheduled somewhat before it.
     pub fn complete_from(&self, period: Period) -> Instant {
         if self.schedule_at(period.start).rule.states_run_times() {
             Instant(period.start.0.midpoint(period.end.0))

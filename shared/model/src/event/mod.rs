@@ -1,4 +1,4 @@
-//! Parses the events that jobs and AWS services publish, raw or in SNS, SQS or EventBridge envelopes.
+//! Parses the events that jobs and AWS services publish, raw or in envelopes.
 
 mod bound;
 mod object;

@@ -116,11 +116,8 @@ fn bucket_and_key(fields: &mut Fields) -> (Source, String, Option<String>) {
     fields.check(&["s3"], bucket, Shape::with("-_."));
     if key.ends_with('/') || key.ends_with("/*") || key == "*" {
         let hint = "name the object that is written last, such as `_SUCCESS`";
-        fields.refuse(
-            &["s3"],
-            "`s3` names a folder, so the job would succeed on its first object",
-            Some(hint),
-        );
+        let message = "`s3` names a folder, so the job would succeed on its first object";
+        fields.refuse(&["s3"], message, Some(hint));
     } else if key.contains("{{") || key.contains("${") {
         fields.refuse(&["s3"], "fields take single braces, as in `{date}`", None);
     } else if let Err(why) = KeyPattern::new(key).check() {

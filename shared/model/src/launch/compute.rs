@@ -32,11 +32,8 @@ impl Lambda {
             .is_some_and(|json| !json.0.is_object() || json.0.get("tidegate").is_some())
         {
             let hint = "Tidegate adds the attempt to it, under that key";
-            fields.refuse(
-                &["payload"],
-                "`payload` must be a mapping without `tidegate`",
-                Some(hint),
-            );
+            let message = "`payload` must be a mapping without `tidegate`";
+            fields.refuse(&["payload"], message, Some(hint));
         }
         Self { function: fields.resource("function", FUNCTION), payload }
     }

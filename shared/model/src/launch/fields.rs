@@ -49,7 +49,7 @@ pub(super) struct Fields {
     what: String,
     left: Map<String, Value>,
     known: Vec<&'static str>,
-    /// Set if the settings were one text, short for this key. Mistakes then have no key to point at.
+    /// Set if the settings were one text, short for this key. Mistakes then cite no key.
     shorthand: Option<&'static str>,
     missing: Vec<&'static str>,
     arn_region: Option<String>,

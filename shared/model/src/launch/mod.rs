@@ -28,22 +28,6 @@ use crate::ValueError;
 use fields::Fields;
 use template::Input;
 
-/// The job keys that name a launched service.
-pub const SERVICES: &[&str] = &[
-    "lambda",
-    "ecs",
-    "glue",
-    "batch",
-    "step_function",
-    "athena",
-    "redshift",
-    "http",
-    "quicksight",
-    "power_bi",
-    "tableau",
-    "publish",
-];
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Launch {
@@ -53,22 +37,51 @@ pub struct Launch {
     pub target: Box<Target>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Target {
-    Lambda(Lambda),
-    Ecs(Ecs),
-    Glue(Glue),
-    Batch(Batch),
-    StepFunction(StepFunction),
-    Athena(Athena),
-    Redshift(Redshift),
-    Http(Http),
-    #[serde(rename = "quicksight")]
-    QuickSight(QuickSight),
-    PowerBi(PowerBi),
-    Tableau(Tableau),
-    Publish(Publish),
+/// Declares the services. Each has its job key, the type that reads its settings, and the setting
+/// that a bare text under the key is short for.
+macro_rules! services {
+    ($($key:literal => $settings:ident, $shorthand:expr;)*) => {
+        /// The job keys that name a launched service.
+        pub const SERVICES: &[&str] = &[$($key),*];
+
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        pub enum Target {
+            $(#[serde(rename = $key)] $settings($settings),)*
+        }
+
+        impl Launch {
+            /// The job key, one of [`SERVICES`].
+            pub fn service(&self) -> &'static str {
+                match *self.target {
+                    $(Target::$settings(_) => $key,)*
+                }
+            }
+        }
+
+        fn reader(service: &str) -> Option<(Option<&'static str>, Reader)> {
+            match service {
+                $($key => Some(($shorthand, |fields| Target::$settings($settings::read(fields)))),)*
+                _ => None,
+            }
+        }
+    };
+}
+
+type Reader = fn(&mut Fields) -> Target;
+
+services! {
+    "lambda" => Lambda, Some("function");
+    "ecs" => Ecs, None;
+    "glue" => Glue, Some("job");
+    "batch" => Batch, None;
+    "step_function" => StepFunction, Some("state_machine");
+    "athena" => Athena, Some("sql");
+    "redshift" => Redshift, None;
+    "http" => Http, Some("url");
+    "quicksight" => QuickSight, Some("dataset");
+    "power_bi" => PowerBi, None;
+    "tableau" => Tableau, None;
+    "publish" => Publish, Some("topic");
 }
 
 /// What is wrong with a job's settings, and under which keys.
@@ -84,49 +97,14 @@ pub struct SettingError {
 impl Launch {
     /// Reads the value under a job's `service` key, and reports every mistake in it.
     pub fn parse(service: &str, settings: Value) -> Result<Self, Vec<SettingError>> {
-        type Read = fn(&mut Fields) -> Target;
-        let (shorthand, read): (_, Read) = match service {
-            "lambda" => (Some("function"), |f| Target::Lambda(Lambda::read(f))),
-            "ecs" => (None, |f| Target::Ecs(Ecs::read(f))),
-            "glue" => (Some("job"), |f| Target::Glue(Glue::read(f))),
-            "batch" => (None, |f| Target::Batch(Batch::read(f))),
-            "step_function" => {
-                (Some("state_machine"), |f| Target::StepFunction(StepFunction::read(f)))
-            }
-            "athena" => (Some("sql"), |f| Target::Athena(Athena::read(f))),
-            "redshift" => (None, |f| Target::Redshift(Redshift::read(f))),
-            "http" => (Some("url"), |f| Target::Http(Http::read(f))),
-            "quicksight" => (Some("dataset"), |f| Target::QuickSight(QuickSight::read(f))),
-            "power_bi" => (None, |f| Target::PowerBi(PowerBi::read(f))),
-            "tableau" => (None, |f| Target::Tableau(Tableau::read(f))),
-            "publish" => (Some("topic"), |f| Target::Publish(Publish::read(f))),
-            _ => {
-                let message = crate::name::unknown("service", service, SERVICES.iter().copied());
-                return Err(vec![SettingError { path: Vec::new(), message, hint: None }]);
-            }
+        let Some((shorthand, read)) = reader(service) else {
+            let message = crate::name::unknown("service", service, SERVICES.iter().copied());
+            return Err(vec![SettingError { path: Vec::new(), message, hint: None }]);
         };
         let mut fields = Fields::new(service, settings, shorthand)?;
         let target = Box::new(read(&mut fields));
         let region = fields.region();
         fields.finish(Self { region, target })
-    }
-
-    /// The job key, one of [`SERVICES`].
-    pub fn service(&self) -> &'static str {
-        match *self.target {
-            Target::Lambda(_) => "lambda",
-            Target::Ecs(_) => "ecs",
-            Target::Glue(_) => "glue",
-            Target::Batch(_) => "batch",
-            Target::StepFunction(_) => "step_function",
-            Target::Athena(_) => "athena",
-            Target::Redshift(_) => "redshift",
-            Target::Http(_) => "http",
-            Target::QuickSight(_) => "quicksight",
-            Target::PowerBi(_) => "power_bi",
-            Target::Tableau(_) => "tableau",
-            Target::Publish(_) => "publish",
-        }
     }
 
     /// Checks the parameters against the job. `is_input` is given a pipeline, unless it is the

@@ -36,11 +36,9 @@ impl Secret {
     pub(super) fn read(fields: &mut Fields, path: &[&str], value: Value) -> Self {
         let what = path.join(".");
         let Ok(mut inner) = Fields::new(&what, value, None) else {
-            fields.refuse(
-                path,
-                format!("`{what}` is a secret, so its value must not be written in the file"),
-                Some(HINT),
-            );
+            let message =
+                format!("`{what}` is a secret, so its value must not be written in the file");
+            fields.refuse(path, message, Some(HINT));
             return Self::default();
         };
         let name = Shape::with("-_./+=@!");

@@ -161,10 +161,8 @@ impl Draft {
             self.is_incomplete = true;
         } else if self.by_name.contains_key(&pipeline.name) {
             let message = format!("the project already has a pipeline named `{}`", pipeline.name);
-            problems.error(
-                Mistake::new(pipeline.at, message)
-                    .hint("rename one, or move the copy out of the folder"),
-            );
+            let hint = "rename one, or move the copy out of the folder";
+            problems.error(Mistake::new(pipeline.at, message).hint(hint));
         } else {
             self.by_name.insert(pipeline.name.clone(), self.pipelines.len());
         }

@@ -33,7 +33,7 @@ mapping! {
     pub(super) struct JobKeys requires [] also SERVICES {
         /// A shell command, run by a worker.
         run: Command,
-        /// The job runs elsewhere: true if it posts its own event, or the native event that reports it.
+        /// The job runs elsewhere: true if it posts its own event, or the AWS event that reports it.
         external: External,
         /// Any value, queued as JSON for your own consumer.
         message: Anything,
@@ -57,7 +57,7 @@ mapping! {
         safe_to_duplicate: Flag,
         /// Whether the job publishes data to people. `needs: all` implies it.
         bi_import: Flag,
-        /// What a BI import reads. With all, the default, it never runs beside its sources in any period.
+        /// What a BI import reads. With all, the default, it never runs beside any of its sources.
         reads: ReadsWord,
         /// The program and flags that run the text of `run`. The default is bash -e -o pipefail.
         shell: ShellLine,

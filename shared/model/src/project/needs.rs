@@ -18,7 +18,8 @@ mapping! {
         job: Reference,
         /// Which upstream periods are needed: all that overlap, or the latest that have ended.
         r#match: MatchWord,
-        /// A local time, or a duration from the period's end. From then on the job goes ahead without this input, marked degraded.
+        /// A local time, or a duration from the period's end.
+        /// From then on the job goes ahead without this input, marked degraded.
         optional_until: TimeOrDuration,
     }
 }
@@ -126,9 +127,7 @@ fn look_back(text: &str, path: &str, at: At) -> Read<u16> {
         )));
     }
     digits.parse().ok().filter(|back| *back <= MAX_LOOK_BACK_PERIODS).ok_or_else(|| {
-        Mistake::new(
-            at,
-            format!("the look-back exceeds the limit of {MAX_LOOK_BACK_PERIODS} periods"),
-        )
+        let message = format!("the look-back exceeds the limit of {MAX_LOOK_BACK_PERIODS} periods");
+        Mistake::new(at, message)
     })
 }

@@ -27,7 +27,7 @@ mapping! {
     requires ["pipeline": "sales", "schedule": "daily", "jobs": "{load: {run: ./load.sh}}"] {
         /// The pipeline's name.
         pipeline: Identifier,
-        /// How time is cut into periods: hourly, daily, weekly, monthly, `every 15m` or five-field cron.
+        /// How time is cut into periods: hourly, daily, weekly, monthly, `every 15m` or cron.
         schedule: ScheduleRule,
         /// An IANA zone such as Europe/Berlin. The default is UTC.
         timezone: TimeZone,

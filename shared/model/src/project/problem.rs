@@ -139,7 +139,7 @@ impl Problems {
         known: impl ExactSizeIterator<Item = &'a str>,
     ) -> Option<String> {
         let steps = known.len().saturating_mul((typed.len() + 4).saturating_pow(2));
-        // Any one letter is close to any other.
+        // A single letter is one edit from any other, so it gets no suggestion.
         if typed.len() < 2
             || self.is_full()
             || self.suggestion_steps.saturating_add(steps) > SUGGESTION_STEPS

@@ -128,7 +128,7 @@ struct Resolver<'a> {
     problems: &'a mut Problems,
     /// For each pipeline, the first that has the same schedule.
     same_schedule: Vec<usize>,
-    /// Whether a pipeline's periods are tiled by an upstream's, by their entries in `same_schedule`.
+    /// Whether a pipeline's periods are tiled by an upstream's, keyed by `same_schedule`.
     tiles: BTreeMap<(usize, usize), bool>,
 }
 
@@ -177,16 +177,15 @@ impl<'a> Resolver<'a> {
             }
             _ => own,
         };
-        let found = draft.pipelines[pipeline].find_job(&need.job, need.at, self.problems).map_err(
-            |mistake| {
-                let searched = if self.problems.is_full() { &[] } else { &draft.pipelines[..] };
-                let holder = searched.iter().find(|each| each.by_name.contains_key(&need.job));
-                mistake.or_hint(
-                    holder.map(|holder| format!("did you mean `{}.{}`?", holder.name, need.job)),
-                )
-            },
-        );
-        self.problems.ok(found).map(|job| JobId { pipeline, job })
+        let mistake = match draft.pipelines[pipeline].find_job(&need.job, need.at, self.problems) {
+            Ok(job) => return Some(JobId { pipeline, job }),
+            Err(mistake) => mistake,
+        };
+        let searched = if self.problems.is_full() { &[] } else { &draft.pipelines[..] };
+        let holder = searched.iter().find(|each| each.by_name.contains_key(&need.job));
+        let hint = holder.map(|holder| format!("did you mean `{}.{}`?", holder.name, need.job));
+        self.problems.error(mistake.or_hint(hint));
+        None
     }
 
     fn find_pipeline(&mut self, name: &Name, at: At) -> Option<usize> {
@@ -245,14 +244,11 @@ impl<'a> Resolver<'a> {
                         format!("job `{job}` uses {slots} slots, but pool `{name}` has {size}"),
                     );
                     if *name == limits::DEFAULT_POOL {
-                        self.problems.warn(
-                            mistake
-                                .hint(format!("it can start only with `--slots {slots}` or more")),
-                        );
+                        let hint = format!("it can start only with `--slots {slots}` or more");
+                        self.problems.warn(mistake.hint(hint));
                     } else {
-                        self.problems.error(
-                            mistake.hint("it could never start: enlarge the pool, or use fewer"),
-                        );
+                        let hint = "it could never start: enlarge the pool, or use fewer";
+                        self.problems.error(mistake.hint(hint));
                     }
                 }
                 None if !self.draft.is_incomplete => {
@@ -340,19 +336,15 @@ fn drop_repeats(edges: &mut Vec<Edge>, draft: &Draft, problems: &mut Problems) {
         if is_repeat && later.optional_until != kept.optional_until {
             let name = &draft.job(kept.upstream).job.name;
             if kept.optional_until.is_some() {
-                problems.error(Mistake::new(
-                    later.at,
-                    format!("`{name}` is optional until two different times"),
-                ));
+                let message = format!("`{name}` is optional until two different times");
+                problems.error(Mistake::new(later.at, message));
             } else {
                 let message = format!(
                     "`optional_until` has no effect: line {} makes `{name}` required",
                     kept.at.line
                 );
-                problems.warn(
-                    Mistake::new(later.at, message)
-                        .hint("list the required inputs by name, without this one"),
-                );
+                let hint = "list the required inputs by name, without this one";
+                problems.warn(Mistake::new(later.at, message).hint(hint));
             }
         }
         is_repeat

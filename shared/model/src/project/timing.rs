@@ -95,7 +95,7 @@ fn weekdays(item: &Node) -> Read<Vec<Weekday>> {
 /// The start of the first period that starts at or after the stated time.
 pub(super) fn since(text: &str, at: At, schedule: &Schedule) -> Read<Instant> {
     let calendar = Calendar::new(schedule.clone());
-    // The time only dates the example in an error.
+    // This time is used only for the example period in an error message.
     let example = Instant(1_780_358_400_000);
     let (from, _) = calendar.parse_span(text, example).map_err(|error| Mistake::new(at, error))?;
     Ok(calendar.first_starting_from(from).start)

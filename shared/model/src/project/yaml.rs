@@ -224,10 +224,9 @@ impl Builder {
         } else {
             return Ok(());
         };
-        Err(Mistake::new(
-            at,
-            format!("the file exceeds the limit of {limit}, counting what aliases repeat"),
-        ))
+        let message =
+            format!("the file exceeds the limit of {limit}, counting what aliases repeat");
+        Err(Mistake::new(at, message))
     }
 
     fn close(&mut self, build: fn(&mut Self, Vec<Node>) -> Value) {

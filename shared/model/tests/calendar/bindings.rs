@@ -223,7 +223,7 @@ fn a_binding_that_could_misread_its_period_is_refused() {
     let cases = [
         (json!({"glue": "feed"}), "only when the job ended"),
         (json!({"s3": "s3://lake/latest.csv"}), "only when the job ended"),
-        (json!({"s3": "s3://lake/{date}/*"}), "not all of its data"),
+        (json!({"s3": "s3://lake/{date}/*"}), "names a folder"),
         (json!({"s3": "s3://lake/{hour}/done"}), "without `{date}`"),
         (json!({"s3": "s3://lake/{ds}/done"}), "has no `{ds}`"),
         (json!({"s3": "lake/{date}"}), "a bucket and a key"),

@@ -21,11 +21,8 @@ impl Reader {
         let without_dag: Vec<_> =
             without_dag.map(|task| (task.id.clone(), task.settings.place.clone())).collect();
         for (id, place) in without_dag {
-            self.omission(
-                None,
-                &place,
-                &format!("`{id}` was left out, because its DAG could not be resolved"),
-            );
+            let message = format!("`{id}` was left out, because its DAG could not be resolved");
+            self.omission(None, &place, &message);
         }
         let dags = std::mem::take(&mut self.graph.dags)
             .into_iter()
@@ -172,10 +169,8 @@ fn export_start(start: Option<&Value>, dag: &mut Dag) {
             dag.start = zone.and_then(|zone| zone.to_timestamp(*reading).ok()).map(Into::into);
         }
         Some(_) if dag.settings.get("schedule").is_some() => {
-            dag.notes.push(
-                dag.place
-                    .note("`start_date` could not be resolved, so the time zone is UTC; check it"),
-            );
+            let message = "`start_date` could not be resolved, so the time zone is UTC; check it";
+            dag.notes.push(dag.place.note(message));
         }
         _ => {}
     }

@@ -72,27 +72,20 @@ impl Reader {
 
     pub fn new_dag(&mut self, settings: Arguments) -> Value {
         let Some(id) = settings.get(0, "dag_id").and_then(Value::text).map(String::from) else {
-            self.notes.insert(
-                settings.place.omission("a DAG was left out, because its id could not be resolved"),
-            );
+            let message = "a DAG was left out, because its id could not be resolved";
+            self.notes.insert(settings.place.omission(message));
             return Value::Unknown;
         };
         self.spend(RECORD_STEPS * 4 + settings.named.len());
         let mut notes = BTreeSet::new();
         let defaults = self.default_args(&settings);
         if settings.is_open || defaults.is_open {
-            notes.insert(
-                settings.place.omission(
-                    "some of the DAG's arguments or `default_args` could not be resolved",
-                ),
-            );
+            let message = "some of the DAG's arguments or `default_args` could not be resolved";
+            notes.insert(settings.place.omission(message));
         }
         if let Some(block) = self.uncertain.last() {
-            notes.insert(
-                block
-                    .place
-                    .omission(format!("whether the DAG `{id}` exists could not be resolved")),
-            );
+            let message = format!("whether the DAG `{id}` exists could not be resolved");
+            notes.insert(block.place.omission(message));
         }
         self.graph.dags.push(Dag { id, settings, defaults, notes, ..Dag::default() });
         Value::Dag(self.graph.dags.len() - 1)
@@ -177,11 +170,8 @@ impl Reader {
         };
         let mut defaults = self.default_args(settings);
         if defaults.is_open {
-            self.omission(
-                parent.dag,
-                &settings.place,
-                "the group's `default_args` could not be resolved",
-            );
+            let message = "the group's `default_args` could not be resolved";
+            self.omission(parent.dag, &settings.place, message);
         }
         if settings.named("is_mapped").is_some() {
             defaults.set("is_mapped", true.into());
@@ -215,11 +205,8 @@ impl Reader {
             ..own_defaults.updated(&settings)
         };
         if settings.is_open {
-            self.omission(
-                parent.dag,
-                &place,
-                &format!("some arguments of `{id}` could not be resolved"),
-            );
+            let message = format!("some arguments of `{id}` could not be resolved");
+            self.omission(parent.dag, &place, &message);
         }
         let mut given = Vec::new();
         settings.values().for_each(|value| self.flatten(value, &mut given));
@@ -268,11 +255,8 @@ impl Reader {
                 self.graph.context = Context { dag: self.dag_of(value), group: Some(*group) }
             }
             Value::Task(_) | Value::Output(_) | Value::List(_) => {
-                self.omission(
-                    self.dag_of(value),
-                    place,
-                    "the edges that this setup and teardown block implies were left out",
-                );
+                let message = "the edges that this setup and teardown block implies were left out";
+                self.omission(self.dag_of(value), place, message);
             }
             _ => {}
         }

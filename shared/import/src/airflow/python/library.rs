@@ -162,7 +162,7 @@ impl Reader {
             _ if is_class && package(path) == "airflow" && !name.ends_with("Group") => {
                 Some(self.new_object(name, &arguments))
             }
-            // The date moves, but its zone is the DAG's.
+            // The date is relative to now and so unknown, but it still gives the DAG its zone.
             _ if package(path) == "pendulum"
                 && let Some(Value::Text(zone)) = arguments
                     .named("tz")

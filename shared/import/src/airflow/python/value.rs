@@ -178,7 +178,7 @@ impl Arguments {
 }
 
 impl List {
-    /// Nothing is added after an unknown stretch, so that every known item has its true position.
+    /// Nothing is added after unknown items, so that every known item has its true position.
     pub fn append(&mut self, more: Self) {
         if !self.is_open {
             self.items.extend(more.items);
