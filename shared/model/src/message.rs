@@ -1,146 +1,52 @@
-//! What jobs report, and what they are given when released.
+//! The message that a job is given when it is released.
 
+mod fill;
+
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Instant, Name, Shell, launch::Launch, limits::MAX_OUTPUT_BYTES};
+pub use self::fill::{FillCause, FillError};
+pub use crate::excerpt::cut;
+use crate::{Instant, Name, Shell, launch::Launch};
 
 /// Begins the message of a launched job that succeeded without being started.
 pub const REHEARSED: &str = "rehearsed:";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Status {
-    Started,
-    Succeeded,
-    Failed,
-    /// A worker hands its attempt back unfinished. No retry is spent.
-    Returned,
-}
-
-/// Whom a report is about.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(untagged)]
-pub enum Subject {
-    Attempt {
-        token: String,
-        /// The proof from the latest claim or renewal, where the attempt was claimed.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        lease: Option<String>,
-    },
-    /// The period is text because only the pipeline's calendar can read it.
-    External { pipeline: Name, job: Name, period: String },
-}
-
-/// An event in its canonical form; its JSON is what users publish.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Report {
-    #[serde(flatten)]
-    pub subject: Subject,
-    pub status: Status,
-    /// For external jobs outside the default namespace. A token names its own.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub namespace: Option<Name>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub started_at: Option<Instant>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub finished_at: Option<Instant>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub message: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub revision: Option<String>,
-    /// Handed to dependants if this result is accepted.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub output: Option<Value>,
-    /// Why the job's output is not in `output`, although it had one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub output_dropped: Option<String>,
-    /// The last lines that the job printed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub log_tail: Option<String>,
-    /// Where the whole output is: a URL or a path.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub log_url: Option<String>,
-    /// For a report that the scheduler made of an S3 event. It is never sent.
-    #[serde(skip)]
-    pub upload: Option<Upload>,
-}
-
-/// One version of an S3 object.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Upload {
-    pub key: String,
-    pub sequencer: String,
-}
-
-impl Upload {
-    /// `None` for uploads of different keys, which sequencers do not order.
-    pub fn is_before(&self, other: &Self) -> Option<bool> {
-        let width = self.sequencer.len().max(other.sequencer.len());
-        let padded = |upload: &Self| format!("{:0>width$}", upload.sequencer.to_ascii_uppercase());
-        (self.key == other.key).then(|| padded(self) < padded(other))
-    }
-}
-
-impl Report {
-    pub fn new(subject: Subject, status: Status) -> Self {
-        Self {
-            subject,
-            status,
-            namespace: None,
-            started_at: None,
-            finished_at: None,
-            message: None,
-            revision: None,
-            output: None,
-            output_dropped: None,
-            log_tail: None,
-            log_url: None,
-            upload: None,
-        }
-    }
-
-    /// With the output of a launched job, which has done its work whatever it returns.
-    #[must_use]
-    pub fn with_service_output(self, output: &Value) -> Self {
-        match output.to_string().len() {
-            _ if output.is_null() => self,
-            0..=MAX_OUTPUT_BYTES => Self { output: Some(output.clone()), ..self },
-            _ => self.without_output(format!("it is over {MAX_OUTPUT_BYTES} bytes")),
-        }
-    }
-
-    #[must_use]
-    pub fn without_output(self, why: String) -> Self {
-        let message = Some(format!("its output was dropped: {why}"));
-        Self { message, output: None, output_dropped: Some(why), ..self }
-    }
-
-    pub fn for_token(token: impl Into<String>, status: Status) -> Self {
-        Self::new(Subject::Attempt { token: token.into(), lease: None }, status)
-    }
-}
-
 /// A released attempt, as its consumer receives it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(title = "Tidegate released job")]
 pub struct Release {
+    /// The namespace that the job belongs to.
     pub namespace: Name,
+    /// The pipeline's name.
     pub pipeline: Name,
+    /// The job's name, without the shard.
     pub job: Name,
+    /// The shard's name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shard: Option<Name>,
+    /// The period's name.
     pub period: String,
+    /// The first moment of the period.
     pub period_start: Instant,
+    /// The first moment after the period.
     pub period_end: Instant,
+    /// Counted from 1.
     pub attempt: u32,
     /// The version of the definitions that the attempt belongs to.
     pub version: u32,
+    /// The longest path from this job on, in seconds.
     pub priority_s: f64,
-    /// 0 outside any baseline's scope.
+    /// 1 to 8, or 0 outside any baseline.
     pub baseline_priority: u8,
+    /// How long the attempt may take.
     pub timeout_s: f64,
+    /// When the scheduler released the attempt.
     pub released_at: Instant,
+    /// Unique to this attempt: a name for what it writes.
     pub output_id: String,
+    /// Identifies the attempt in events.
     pub token: String,
     /// What the accepted attempts of the job's inputs reported, where they reported anything.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -151,22 +57,26 @@ pub struct Release {
     /// Optional inputs that the job goes without.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub missing_inputs: Vec<String>,
-    /// For a `run` job that does not use the default shell.
+    /// The program and flags for `run`, unless they are bash -e -o pipefail.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shell: Option<Shell>,
     #[serde(flatten)]
     pub work: Work,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Work {
+    /// The shell command of a `run` job.
     Run(String),
+    /// The value of a `message` job.
     Message(Value),
+    /// Only the launcher receives this.
+    #[schemars(skip)]
     Launch(Launch),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct InputOutput {
     pub pipeline: Name,
     pub job: Name,
@@ -176,13 +86,4 @@ pub struct InputOutput {
     /// Why `output` is null, although the job had one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output_dropped: Option<String>,
-}
-
-/// Cuts `text` to at most `max_bytes`, on a character boundary, marking the cut.
-pub fn cut(text: &str, max_bytes: usize) -> String {
-    if text.len() <= max_bytes {
-        return text.into();
-    }
-    let keep = text.floor_char_boundary(max_bytes.saturating_sub('…'.len_utf8()));
-    format!("{}…", &text[..keep])
 }

@@ -6,7 +6,8 @@ use std::{fmt, iter, ops};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-pub use parse::{DurationError, parse_time_of_day};
+pub(crate) use parse::parse_clock;
+pub use parse::parse_time_of_day;
 
 /// A length of time, which may be negative. Displays as `1h30m`.
 #[derive(
@@ -82,7 +83,8 @@ impl fmt::Display for Millis {
 }
 
 /// A moment, counted from the Unix epoch. It is RFC 3339 in JSON and on display.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, schemars::JsonSchema)]
+#[schemars(with = "String", extend("format" = "date-time"))]
 pub struct Instant(pub i64);
 
 impl Instant {

@@ -1,14 +1,19 @@
-//! Scraps of prose that alerts, commands and pages share.
+//! Formats the counts, lists, times and log excerpts that alerts, commands and pages share.
 
 use std::fmt::Display;
 
-use crate::{Instant, Millis, message::cut};
+use crate::{Instant, Millis, excerpt::cut};
 
 const MAX_LINE_BYTES: usize = 400;
 
 /// `1 run`, `2 runs`.
 pub fn count<N: TryInto<u64> + Copy + Display>(number: N, noun: &str) -> String {
     format!("{number} {noun}{}", if number.try_into().is_ok_and(|n| n == 1) { "" } else { "s" })
+}
+
+/// `@-2`, or nothing for the same period.
+pub fn look_back(periods: u16) -> String {
+    if periods == 0 { String::new() } else { format!("@-{periods}") }
 }
 
 /// The first few of `names`, and how many more there are.

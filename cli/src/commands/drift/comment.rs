@@ -1,5 +1,6 @@
 //! What `check` found, for a terminal and for a pull request.
 
+use serde::Serialize;
 use tidegate_analysis::{
     drift::{Comparison, Dependency, NewEdge, Reason, words},
     forecast::Status,
@@ -8,15 +9,23 @@ use tidegate_model::{Millis, Name};
 
 use super::{
     baselines::{Moved, Predicted},
-    check::Findings,
     prose,
 };
-use crate::output::printable;
-use crate::words::count;
+use crate::{output::printable, words::count};
 
 /// Keeps a comment within GitHub's 65,536 characters.
 const MAX_COMMENT_BYTES: usize = 60_000;
 const MAX_EDGES: usize = 20;
+
+#[derive(Serialize)]
+pub struct Findings {
+    pub passed: bool,
+    pub against: String,
+    pub pipelines: Vec<Comparison>,
+    pub baselines: Vec<Moved>,
+    /// What limits the comparison.
+    pub notes: Vec<String>,
+}
 
 /// A sentence and its supporting points. Backticks mark code; all else is plain text.
 struct Section {
@@ -172,7 +181,7 @@ fn baseline(moved: &Moved, findings: &Findings) -> Section {
         Some(_) => ", and is now breached",
         None => ", which is not safe",
     };
-    let standing = |(when, one): (&str, &Option<Predicted>)| {
+    let status_line = |(when, one): (&str, &Option<Predicted>)| {
         let one = one.as_ref()?;
         let status = one.status.as_str();
         let margin =
@@ -180,7 +189,7 @@ fn baseline(moved: &Moved, findings: &Findings) -> Section {
         Some(format!("{when}: {status}{}.", margin.unwrap_or_default()))
     };
     let mut points: Vec<_> =
-        [("Before", before), ("After", after)].into_iter().filter_map(standing).collect();
+        [("Before", before), ("After", after)].into_iter().filter_map(status_line).collect();
     let path: Vec<_> = after.iter().flat_map(|is| is.key_path.clone()).collect();
     points.extend((!path.is_empty()).then(|| format!("Key path: {}.", words::list(&path, " → "))));
     let own = findings.pipelines.iter().find(|one| one.pipeline == *pipeline);

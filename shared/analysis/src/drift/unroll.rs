@@ -3,13 +3,13 @@
 //! Across schedules, one edge per job would mislead. If an hourly job needs its own past and
 //! yesterday's daily job, which needs all hours, then the cycle holds 24 hourly jobs and one daily
 //! job per day. So each job gets a copy for each of its periods in a stretch of the real calendar
-//! after which all the schedules repeat, and the stretch is joined into a ring.
+//! after which all the schedules repeat, and the stretch's end wraps around to its start.
 
 use std::collections::BTreeMap;
 
 use tidegate_model::{Calendar, Instant, Match, Millis, Period};
 
-use super::{network::Network, solver::Edge, system::Layout};
+use super::{network::Network, solver::Edge};
 
 /// Past this many edges a system is not laid out.
 const MAX_EDGES: usize = 2_000_000;
@@ -27,18 +27,32 @@ const STRETCHES: [(Instant, Millis); 5] = [
 /// A schedule repeats after a stretch whose periods have its mean length, to within this share.
 const TOLERANCE: f64 = 0.005;
 
-pub fn one_schedule(network: &Network, wire: u32) -> bool {
-    let wire = network.wires[wire as usize];
-    network.place(wire.from) == network.place(wire.to)
-        || network.pipeline(wire.from).schedule == network.pipeline(wire.to).schedule
+/// One copy of each job for each of its periods in a stretch after which all schedules repeat.
+/// Where there is only one schedule, that stretch is one period.
+#[derive(Default)]
+pub struct Layout {
+    /// The network's node behind each copy.
+    pub nodes: Vec<u32>,
+    /// Their `back` counts whole stretches.
+    pub edges: Vec<Edge>,
+    /// The network's arc behind each edge.
+    pub arcs: Vec<u32>,
+    /// How many periods each pipeline, by its place, has in the stretch.
+    pub periods: BTreeMap<usize, u32>,
 }
 
-/// `wires` are those of one strongly connected component. `None` if the layout would be too large.
-pub fn lay_out(network: &Network, wires: &[u32]) -> Option<Layout> {
-    let mut nodes: Vec<_> = wires.iter().map(|&wire| network.wires[wire as usize].to).collect();
+pub fn one_schedule(network: &Network, arc: u32) -> bool {
+    let arc = network.arcs[arc as usize];
+    network.place(arc.from) == network.place(arc.to)
+        || network.pipeline(arc.from).schedule == network.pipeline(arc.to).schedule
+}
+
+/// `arcs` are those of one strongly connected component. `None` if the layout would be too large.
+pub fn lay_out(network: &Network, arcs: &[u32]) -> Option<Layout> {
+    let mut nodes: Vec<_> = arcs.iter().map(|&arc| network.arcs[arc as usize].to).collect();
     nodes.sort_unstable();
     nodes.dedup();
-    let mixed = wires.iter().any(|&wire| !one_schedule(network, wire));
+    let mixed = arcs.iter().any(|&arc| !one_schedule(network, arc));
     let rings = if mixed { rings(network, &nodes)? } else { BTreeMap::new() };
     let mut layout = Layout::default();
     let mut firsts = Vec::new();
@@ -55,20 +69,20 @@ pub fn lay_out(network: &Network, wires: &[u32]) -> Option<Layout> {
         let count = i64::from(layout.periods[&network.place(node)]);
         Some((firsts[nodes.binary_search(&node).ok()?], count))
     };
-    for &index in wires {
-        let wire = network.wires[index as usize];
-        let ((from, from_count), (to, to_count)) = (copies(wire.from)?, copies(wire.to)?);
-        let matching = network.link(wire).map(|link| link.matching);
+    for &index in arcs {
+        let arc = network.arcs[index as usize];
+        let ((from, from_count), (to, to_count)) = (copies(arc.from)?, copies(arc.to)?);
+        let matching = network.link(arc).map(|link| link.matching);
         let matching = matching.filter(|_| !one_schedule(network, index));
         for period in 0..to_count {
-            let earlier = period - i64::from(network.back(wire));
+            let earlier = period - i64::from(network.back(arc));
             let (turns, own) = (earlier.div_euclid(to_count), earlier.rem_euclid(to_count));
             let inputs = matching.map_or(own..own + 1, |matching| {
-                let of = rings[&network.place(wire.to)].periods[own as usize];
-                rings[&network.place(wire.from)].inputs(of, matching)
+                let of = rings[&network.place(arc.to)].periods[own as usize];
+                rings[&network.place(arc.from)].inputs(of, matching)
             });
             for input in inputs {
-                layout.wires.push(index);
+                layout.arcs.push(index);
                 layout.edges.push(Edge {
                     from: from + input.rem_euclid(from_count) as u32,
                     to: to + period as u32,

@@ -8,7 +8,7 @@ use crate::{
     dispatch::Rank,
     forecast::{Input, JobRun, Need, Play, Player, Runtime, Task, TaskIx, Workload},
     graph::{Edge, Graph, Node},
-    priority::standings,
+    priority::job_priorities,
 };
 
 /// All times count from the period's end.
@@ -17,8 +17,8 @@ pub struct Profile {
     /// By the pool's place in the project: how the slots in use change, in order of time.
     pub changes: BTreeMap<usize, Vec<(Millis, i64)>>,
     pub first_start: Millis,
-    /// How much later it could run. Nothing, if another pipeline needs it.
-    pub room: Millis,
+    /// How much later it could run. Zero if another pipeline needs it.
+    pub slack: Millis,
 }
 
 /// Plays one run of every pipeline, each on pools of its own, as if their periods ended together.
@@ -39,7 +39,7 @@ pub fn profiles(
         for edge in graph.inputs(node) {
             let upstream = graph.locate(edge.from).0;
             if upstream != graph.locate(node).0 {
-                profiles[upstream].room = Millis::ZERO;
+                profiles[upstream].slack = Millis::ZERO;
             }
         }
     }
@@ -59,15 +59,15 @@ fn workload(
     let mut workload = Workload::default();
     let period = Period { start: Instant(0), end: Instant(0) };
     let mut tasks = Vec::new();
-    for (node, standing) in graph.nodes().zip(standings(graph, cost)) {
+    for (node, ranked) in graph.nodes().zip(job_priorities(graph, cost)) {
         let (place, job) = (graph.locate(node).0, graph.job(node));
         let pipeline = graph.pipelines[place].name.clone();
         let mut task = Task::new(
             JobRun { pipeline, job: job.name.clone(), period },
-            Runtime::fixed(standing.cost),
+            Runtime::fixed(ranked.cost),
         );
         task.not_before = Instant(0) + delays[place];
-        let latest_start = Instant(0) - standing.priority;
+        let latest_start = Instant(0) - ranked.priority;
         task.rank = Rank { latest_start, file_order: node.0, ..Rank::default() };
         for (pool, slots) in &job.uses {
             let own = Name::from(format!("{place} {pool}"));
@@ -134,6 +134,6 @@ fn profile(
     Profile {
         changes,
         first_start: starts.min().unwrap_or(pipeline.start_after),
-        room: margins.fold(pipeline.schedule.mean_period(), Millis::min).max(Millis::ZERO),
+        slack: margins.fold(pipeline.schedule.mean_period(), Millis::min).max(Millis::ZERO),
     }
 }

@@ -1,10 +1,10 @@
-//! A `BashOperator` as a command, with the Jinja that has an equal in a job's environment.
+//! Translates a `BashOperator` into a command, with variables in place of its Jinja.
 
 use tidegate_model::limits::MAX_PAYLOAD_BYTES;
 
 use super::{
+    context::Named,
     dag::{Datum, Task},
-    translate::Named,
 };
 use crate::{
     draft::Job,
@@ -100,7 +100,7 @@ impl Template<'_> {
                     .trim()
                     .split(|c: char| !c.is_alphanumeric() && !"._".contains(c))
                     .next();
-                format!("its command has Jinja with no equal (`{}`)", name.unwrap_or_default())
+                format!("its command has Jinja with no equivalent (`{}`)", name.unwrap_or_default())
             })?;
             pieces.push(Piece::Text(before.into()));
             pieces.extend(filled);

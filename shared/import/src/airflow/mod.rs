@@ -2,6 +2,7 @@
 //! and `translate` alone decides what that means in Tidegate.
 
 mod command;
+mod context;
 mod dag;
 mod database;
 mod ignore;
@@ -15,11 +16,10 @@ mod translate;
 
 use std::path::Path;
 
-pub use database::SQLITE_MAGIC;
-pub use python::may_define_dags;
-
 use crate::{
-    Options, draft,
+    Options, Source,
+    detect::{SQLITE_MAGIC, detect, is_url},
+    draft,
     files::{self, SourceFile},
     json::Json,
     place::{Place, Result},
@@ -56,11 +56,6 @@ impl Service {
     }
 }
 
-pub fn is_url(location: &Path) -> bool {
-    let is_scheme = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || c == '+');
-    location.to_string_lossy().split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme))
-}
-
 /// A location as it may be shown: a URL loses its login and its query.
 pub fn address(location: &Path) -> Place {
     let text = location.to_string_lossy();
@@ -93,7 +88,7 @@ fn read_files(location: &Path) -> Result<Deployment> {
     let is_folder = location.is_dir();
     let root = if is_folder { location } else { location.parent().unwrap_or(location) };
     let mut notes = Vec::new();
-    let ignored = if is_folder { ignore::patterns(location) } else { Vec::new() };
+    let ignored = if is_folder { ignore::patterns(location)? } else { Vec::new() };
     let dags = files::read_each(&files, &mut notes, |file, notes| {
         if ignored.iter().any(|pattern| pattern.is_match(&file.place.file)) {
             notes.push(file.place.note("the file was left out, as `.airflowignore` says"));
@@ -106,7 +101,7 @@ fn read_files(location: &Path) -> Result<Deployment> {
             return python::read_file(file, root, notes);
         }
         // Folders of DAGs hold other JSON too, such as settings and schemas.
-        if is_folder && crate::detect(&file.path) != Some(crate::Source::Airflow) {
+        if is_folder && detect(&file.path) != Some(Source::Airflow) {
             return Ok(Vec::new());
         }
         serialized::read(&Json::read(file)?, file)

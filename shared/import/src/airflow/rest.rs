@@ -279,7 +279,7 @@ fn send(request: RequestBuilder, place: &Place) -> Result<Reply> {
     }
     let mut body = Vec::new();
     (reply.take(MAX_JSON_BYTES as u64 + 1).read_to_end(&mut body))
-        .map_err(|error| place.error(format!("the reply broke off: {error}")))?;
+        .map_err(|error| place.error(format!("the reply was cut short: {error}")))?;
     if body.len() > MAX_JSON_BYTES {
         return Err(
             place.error(format!("the reply is over the limit of {} MiB", MAX_JSON_BYTES >> 20))
@@ -305,20 +305,7 @@ fn declined(place: &Place, status: StatusCode) -> Error {
 
 /// Airflow 3 describes a timetable as `0 6 * * *`, `1 day, 0:00:00` or by a name.
 fn schedule_of(summary: &str) -> Datum {
-    let span = || {
-        let (days, clock) = summary.split_once(", ").unwrap_or(("0 days", summary));
-        let days: i64 = days.split(' ').next()?.parse().ok()?;
-        let parts: Vec<i64> =
-            clock.split(':').map(|part| part.parse().ok()).collect::<Option<_>>()?;
-        let [hours, minutes, seconds] = parts[..] else { return None };
-        Some(
-            Millis::days(days)
-                + Millis::hours(hours)
-                + Millis::minutes(minutes)
-                + Millis::seconds(seconds),
-        )
-    };
-    match span() {
+    match summary.parse().ok() {
         Some(span) => Datum::Span(span),
         None if summary == "None" || summary.starts_with("Never") => Datum::None,
         None if summary.starts_with(|c: char| c.is_ascii_alphabetic()) => {
@@ -336,7 +323,7 @@ fn add_from_source(dag: &mut Dag, written: &Dag) {
         task.settings.fill_from(&written.settings);
         task.place = written.place.clone();
         task.groups.clone_from(&written.groups);
-        task.is_abridged = false;
+        task.is_partial = false;
     }
     if let Some(schedule) = written.settings.get("schedule")
         && matches!(&schedule.value, Datum::Object(class, _) if class.starts_with("Cron"))

@@ -1,4 +1,4 @@
-//! A DAG's timetable as a schedule.
+//! Translates a DAG's timetable into a schedule.
 
 use jiff::{civil::DateTime, tz::TimeZoneDatabase};
 use tidegate_model::{Calendar, Instant, Millis, Period, Schedule};
@@ -11,7 +11,7 @@ pub struct Timing {
     pub calendar: Calendar,
     /// The end of a period that Airflow calls the run's logical date.
     pub logical: Bound,
-    /// Whether `logical` rests on a version of Airflow that nothing states.
+    /// Whether `logical` assumes Airflow 2, because the version is not known.
     pub is_assumed: bool,
     pub has_schedule: bool,
 }
@@ -39,7 +39,7 @@ struct Timetable {
     logical: Option<Bound>,
 }
 
-/// Sets the pipeline's schedule. One that Tidegate has no equal of leaves it `daily` and `manual`.
+/// Sets the pipeline's schedule. One with no equivalent in Tidegate leaves it `daily` and `manual`.
 pub fn apply(dag: &Dag, stated: Option<AirflowVersion>, pipeline: &mut Pipeline) -> Timing {
     let version = stated.or(dag.version);
     let daily = Schedule::parse("daily", "UTC").expect("a fixed schedule");
@@ -72,15 +72,11 @@ pub fn apply(dag: &Dag, stated: Option<AirflowVersion>, pipeline: &mut Pipeline)
             apply_range(dag, version, &timing, pipeline);
         }
         Ok(None) => {}
-        Err(cause) => pipeline.notes.push(setting.place.note(format!(
-            "`{}` is `daily` and `manual`, because its schedule was not translated: {cause}",
-            pipeline.name
-        ))),
+        Err(cause) => pipeline.note_untranslated_schedule(&setting.place, &cause),
     }
     if setting.value.field("timetable").is_some() {
-        pipeline.notes.push(
-            setting.place.note("runs that assets trigger were left out; the timetable was kept"),
-        );
+        let message = "runs that assets trigger were left out; the timetable was kept";
+        pipeline.notes.push(setting.place.note(message));
     }
     timing
 }
@@ -100,14 +96,12 @@ fn apply_range(
     pipeline.catch_up_latest = !catches_up.unwrap_or(version != Some(AirflowVersion::Three));
     if let Some(place) = dag.settings.when_true("is_paused") {
         pipeline.manual = true;
-        pipeline.notes.push(
-            place.note(format!("`{}` is `manual`, because the DAG is paused", pipeline.name)),
-        );
+        let message = format!("`{}` is `manual`, because the DAG is paused", pipeline.name);
+        pipeline.notes.push(place.note(message));
     }
     if let Some(end) = dag.settings.get("end_date") {
-        pipeline.notes.push(
-            end.place.note("`end_date` was left out; the pipeline goes on until it is paused"),
-        );
+        let message = "`end_date` was left out; the pipeline goes on until it is paused";
+        pipeline.notes.push(end.place.note(message));
     }
 }
 
@@ -121,7 +115,7 @@ fn timetable(schedule: &Datum, dag: &Dag) -> Result<Option<Timetable>, String> {
         Datum::Object(class, _) => return object(class, schedule, dag),
         Datum::List(assets) if assets.is_empty() => return Ok(None),
         Datum::List(_) => return Err(BY_ASSETS.into()),
-        _ if dag.form == Form::Python => return Err("only running the file would tell it".into()),
+        _ if dag.form == Form::Python => return Err("it is only known when the file runs".into()),
         _ => return Err("it is in an unknown form".into()),
     };
     Ok(Some(Timetable { rule, zone: None, logical: None }))
@@ -148,7 +142,7 @@ fn object(class: &str, timetable: &Datum, dag: &Dag) -> Result<Option<Timetable>
         _ if class.starts_with("Asset") || class.starts_with("Dataset") => {
             return Err(BY_ASSETS.into());
         }
-        _ => return Err(format!("Tidegate has no equal of `{class}`")),
+        _ => return Err(format!("Tidegate has no equivalent of `{class}`")),
     };
     let zone = match timetable.field("timezone").or(timetable.field("1")) {
         Some(zone) => Some(zone.text().ok_or("its time zone is not known")?.into()),

@@ -1,12 +1,12 @@
-//! A task as a job.
+//! Translates a task into a job.
 
 use tidegate_model::Millis;
 
 use super::{
     command,
+    context::{Context, Named},
     dag::{Datum, Task},
     sensor,
-    translate::{Context, Named},
 };
 use crate::draft::{Job, Need, Work};
 
@@ -25,7 +25,7 @@ pub fn job(task: &Task, named: &Named, context: &Context) -> Job {
     let is_edge = sensor::waits_for_a_task(task) && sensor::link(task, named, context, &mut job);
     let only_joins = is_edge || EMPTY_OPERATORS.contains(&task.operator.as_str());
     if only_joins && (measured.is_some() || context.options.assume_duration.is_none()) {
-        // What a sensor's history measures is the wait, which the edge now stands for.
+        // A sensor's measured runtime is only waiting, which the edge now does.
         job.estimate = Some(Millis::ZERO);
     }
     if context.options.shadow {
@@ -36,12 +36,10 @@ pub fn job(task: &Task, named: &Named, context: &Context) -> Job {
     if only_joins {
         job.work = Work::nothing();
     } else if task.is_sensor {
-        // A sensor asks whether something exists, and not since when.
+        // A sensor accepts data that arrived before the period's end, so the job must too.
         job.early = true;
-        job.note(
-            &task.place,
-            format!("`{}` is now an external job; have its event posted", task.operator),
-        );
+        let message = format!("`{}` is now an external job; have its event posted", task.operator);
+        job.note(&task.place, message);
     } else {
         job.work = work(task, named, &mut job);
     }
@@ -68,7 +66,7 @@ fn own_past(task: &Task, job: &mut Job) {
         match setting.value.truth() {
             Some(true) => job.needs.push(Need::new(&job.name, 1, &setting.place)),
             Some(false) => {}
-            None => job.gap(&setting.place, format!("`{key}` could not be resolved")),
+            None => job.omission(&setting.place, format!("`{key}` could not be resolved")),
         }
     }
 }
@@ -90,7 +88,8 @@ fn work(task: &Task, named: &Named, job: &mut Job) -> Work {
     job.note(&task.place, format!("{cause}; replace `message` with `run`, or consume the message"));
     let operator = task.operator.to_lowercase().replace('_', "");
     if ["branch", "shortcircuit", "latestonly"].iter().any(|word| operator.contains(word)) {
-        job.gap(&task.place, "it can skip the tasks after it, but in Tidegate all of them run");
+        let message = "it can skip the tasks after it, but in Tidegate all of them run";
+        job.omission(&task.place, message);
     }
     Work::Message(vec![
         ("dag", named.dag.id.clone()),
@@ -132,7 +131,7 @@ fn trigger_rule(task: &Task, job: &mut Job) {
         _ => {
             job.work = Work::External;
             let message = format!(
-                "the trigger rule ({rule}) has no equal, so it is external and is never run"
+                "the trigger rule ({rule}) has no equivalent, so it is external and is never run"
             );
             job.note(&setting.place, message);
         }
@@ -148,13 +147,6 @@ fn left_out(task: &Task, job: &mut Job) {
         ("task_concurrency", "give it a pool of its own"),
         ("run_as_user", "commands run as the worker's user"),
     ];
-    for (key, advice) in advice {
-        let set = task.settings.get(key).filter(|setting| setting.value.truth() != Some(false));
-        if let Some(place) =
-            set.map(|setting| &setting.place).or(task.settings.when_true(&format!("has_{key}")))
-        {
-            // Without the job's name, so that one line of `default_args` is listed once.
-            job.notes.push(place.note(format!("`{key}` was left out; {advice}")));
-        }
-    }
+    // Without the job's name, so that one line of `default_args` is listed once.
+    job.notes.extend(task.settings.left_out(&advice));
 }

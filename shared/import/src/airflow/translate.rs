@@ -1,13 +1,13 @@
-//! DAGs as pipelines.
+//! Translates DAGs into draft pipelines and pools.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use tidegate_model::limits::{DEFAULT_POOL, DEFAULT_SLOTS};
 
 use super::{
+    context::{Context, Named},
     dag::{Dag, Datum, Deployment, History},
-    schedule::{self, Timing},
-    task,
+    schedule, task,
 };
 use crate::{
     Options,
@@ -20,23 +20,6 @@ use crate::{
 const UNLIMITED_SLOTS: u32 = 1_000;
 const AIRFLOW_DEFAULT_POOL: &str = "default_pool";
 const AIRFLOW_DEFAULT_ACTIVE_RUNS: u32 = 16;
-
-/// A DAG with the names and periods that it has in Tidegate.
-pub struct Named<'a> {
-    pub dag: &'a Dag,
-    pub pipeline: String,
-    /// By task id.
-    pub jobs: BTreeMap<&'a str, String>,
-    pub timing: Timing,
-}
-
-/// What translating one task needs to know of the whole deployment.
-pub struct Context<'a> {
-    /// By DAG id.
-    pub dags: BTreeMap<&'a str, Named<'a>>,
-    pub history: &'a History,
-    pub options: &'a Options,
-}
 
 pub fn project(deployment: Deployment, options: &Options) -> Result<Project> {
     let Deployment { dags, history, mut notes } = deployment;
@@ -69,7 +52,7 @@ pub fn project(deployment: Deployment, options: &Options) -> Result<Project> {
     Ok(Project { pools: pools.sizes(&history, &mut notes), pipelines, notes })
 }
 
-/// One DAG for each id, from the form that tells most, and none without tasks.
+/// One DAG for each id, from its most informative form, and none without tasks.
 fn distinct(mut dags: Vec<Dag>, notes: &mut Vec<Note>) -> Vec<Dag> {
     dags.sort_by_key(|dag| dag.form);
     let mut kept = BTreeMap::<String, Dag>::new();
@@ -83,12 +66,8 @@ fn distinct(mut dags: Vec<Dag>, notes: &mut Vec<Note>) -> Vec<Dag> {
             ))),
             None if dag.tasks.is_empty() => {
                 notes.append(&mut dag.notes);
-                notes.push(
-                    dag.place.note(format!(
-                        "the DAG `{}` was left out: no task was found in it",
-                        dag.id
-                    )),
-                );
+                let message = format!("the DAG `{}` was left out: no task was found in it", dag.id);
+                notes.push(dag.place.note(message));
             }
             None => drop(kept.insert(dag.id.clone(), dag)),
         }
@@ -107,9 +86,9 @@ fn header(dag: &Dag, name: &str) -> Pipeline {
             Some(runs) => pipeline.notes.push(setting.place.note(format!(
                 "`max_active_runs={runs}` was left out: runs either overlap or do not"
             ))),
-            None => {
-                pipeline.notes.push(setting.place.gap("`max_active_runs` could not be resolved"))
-            }
+            None => pipeline
+                .notes
+                .push(setting.place.omission("`max_active_runs` could not be resolved")),
         }
     }
     let left_out = [
@@ -118,12 +97,7 @@ fn header(dag: &Dag, name: &str) -> Pipeline {
         ("on_failure_callback", "subscribe to the alerts topic"),
         ("on_success_callback", "add a job that needs `all`"),
     ];
-    for (key, advice) in left_out {
-        let flagged = dag.settings.when_true(&format!("has_{key}"));
-        if let Some(place) = dag.settings.get(key).map(|setting| &setting.place).or(flagged) {
-            pipeline.notes.push(place.note(format!("`{key}` was left out; {advice}")));
-        }
-    }
+    pipeline.notes.extend(dag.settings.left_out(&left_out));
     pipeline
 }
 
@@ -152,7 +126,7 @@ fn jobs(named: &Named, context: &Context, notes: &mut Vec<Note>) -> Vec<Job> {
                 "the edge from `{}` to `{}` names a task that is missing",
                 edge.upstream, edge.downstream
             );
-            notes.push(edge.place.gap(message));
+            notes.push(edge.place.omission(message));
             continue;
         };
         needs[to].push(Need::new(&jobs[from].name, 0, &edge.place));
@@ -188,10 +162,8 @@ impl Pools {
             if let Some(setting) =
                 task.settings.get("pool").filter(|pool| pool.value == Datum::Unknown)
             {
-                job.note(
-                    &setting.place,
-                    "`pool` could not be resolved, so it uses the default pool",
-                );
+                let message = "`pool` could not be resolved, so it uses the default pool";
+                job.note(&setting.place, message);
             }
         }
     }
@@ -202,9 +174,8 @@ impl Pools {
         for (pool, (least, place)) in self.0 {
             let name = pool_name(&pool);
             if !seen.insert(name.clone()) {
-                notes.push(
-                    place.note(format!("two pools both become `{name}`, and now share its slots")),
-                );
+                let message = format!("two pools both become `{name}`, and now share its slots");
+                notes.push(place.note(message));
             }
             let size = match history.pool_slots.get(&pool) {
                 Some(slots) => u32::try_from(*slots).unwrap_or(UNLIMITED_SLOTS).max(least),

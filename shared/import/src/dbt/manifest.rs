@@ -6,7 +6,10 @@ use std::{
 };
 
 use regex_lite::Regex;
-use tidegate_model::limits::MAX_EDGES_PER_PIPELINE;
+use tidegate_model::{
+    graph::{Lists, Ties, reachable, topological_order},
+    limits::MAX_EDGES_PER_PIPELINE,
+};
 
 use crate::{
     json::Json,
@@ -55,7 +58,7 @@ pub struct Manifest<'a> {
 impl<'a> Manifest<'a> {
     pub fn read(json: &'a Json, place: &Place, notes: &mut Vec<Note>) -> Result<Self> {
         check_version(json, place, notes)?;
-        let incremental = macros_that_ask(json.get("macros"));
+        let incremental = incremental_macros(json.get("macros"));
         let entries = SECTIONS
             .iter()
             .flat_map(|section| json.get(section).entries().map(move |entry| (*section, entry)));
@@ -68,12 +71,9 @@ impl<'a> Manifest<'a> {
         for hook in
             nodes.iter().filter(|node| node.json.get("resource_type").text() == Some("operation"))
         {
-            notes.push(
-                hook.place.note(format!(
-                    "the hook `{}` now runs with every job, not once a run",
-                    hook.name
-                )),
-            );
+            let message =
+                format!("the hook `{}` now runs with every job, not once a run", hook.name);
+            notes.push(hook.place.note(message));
         }
         let project =
             json.get("metadata").get("project_name").text().or_else(|| likely_project(&nodes));
@@ -92,7 +92,7 @@ impl<'a> Manifest<'a> {
             let ids = stated.chain(mapped.get(node.id).into_iter().flat_map(|ids| ids.texts()));
             let find = |id| {
                 if !index.contains_key(id) && node.kind != Kind::Test {
-                    notes.push(node.place.gap(format!(
+                    notes.push(node.place.omission(format!(
                         "`{}` needs `{id}`, which is disabled or missing",
                         node.name
                     )));
@@ -106,39 +106,31 @@ impl<'a> Manifest<'a> {
 
     /// Works out inputs, parents before children.
     fn connect(&mut self, parents: &[BTreeSet<usize>]) -> Result<()> {
-        let mut children = vec![Vec::new(); parents.len()];
-        parents
+        let edges = parents
             .iter()
-            .enumerate()
-            .for_each(|(at, parents)| parents.iter().for_each(|parent| children[*parent].push(at)));
-        let mut waiting: Vec<_> = parents.iter().map(BTreeSet::len).collect();
-        let mut ready: Vec<_> = (0..parents.len()).filter(|at| waiting[*at] == 0).collect();
+            .zip(0..)
+            .flat_map(|(parents, child)| parents.iter().map(move |&parent| (parent as u32, child)));
+        let (order, cyclic) =
+            topological_order(&Lists::new(parents.len(), edges), Ties::FirstReady);
+        if let Some(node) = cyclic.first().map(|&at| &self.nodes[at as usize]) {
+            return Err(node.place.error(format!("`{}` lies on or after a cycle", node.name)));
+        }
         let mut count = 0;
-        while let Some(at) = ready.pop() {
-            for &child in &children[at] {
-                let node = &self.nodes[at];
-                let inputs = if node.kind == Kind::PassedThrough {
-                    node.inputs.clone()
-                } else {
-                    [at].into()
+        for child in order {
+            for &at in &parents[child as usize] {
+                let inputs = match &self.nodes[at] {
+                    parent if parent.kind == Kind::PassedThrough => parent.inputs.clone(),
+                    _ => [at].into(),
                 };
                 count += inputs.len();
                 if count > MAX_INPUTS {
-                    return Err(self
-                        .place
-                        .error(format!("has more than the limit of {MAX_INPUTS} edges")));
+                    let message = format!("has more than the limit of {MAX_INPUTS} edges");
+                    return Err(self.place.error(message));
                 }
-                self.nodes[child].inputs.extend(inputs);
-                waiting[child] -= 1;
-                ready.extend((waiting[child] == 0).then_some(child));
+                self.nodes[child as usize].inputs.extend(inputs);
             }
         }
-        match waiting.iter().position(|count| *count > 0).map(|at| &self.nodes[at]) {
-            Some(node) => {
-                Err(node.place.error(format!("`{}` lies on or after a cycle", node.name)))
-            }
-            None => Ok(()),
-        }
+        Ok(())
     }
 }
 
@@ -148,7 +140,7 @@ impl<'a> Node<'a> {
         id: &'a str,
         json: &'a Json,
         manifest: &Place,
-        asking: &BTreeSet<&str>,
+        incremental: &BTreeSet<&str>,
     ) -> Self {
         let name = json.get("name").text().unwrap_or(id);
         let materialized = json.get("config").get("materialized").text();
@@ -173,8 +165,9 @@ impl<'a> Node<'a> {
             (_, Some(version)) => format!("{name}_v{version}"),
             _ => name.into(),
         };
-        let own_past =
-            (materialized == Some("incremental")).then(|| own_past(json, &place, asking)).flatten();
+        let own_past = (materialized == Some("incremental"))
+            .then(|| own_past(json, &place, incremental))
+            .flatten();
         let group = json.get("group").or(json.get("config").get("group")).text();
         Self { id, json, kind, name, label, group, place, inputs: BTreeSet::new(), own_past }
     }
@@ -224,7 +217,7 @@ fn likely_project<'a>(nodes: &[Node<'a>]) -> Option<&'a str> {
 }
 
 /// The ids of `is_incremental`, and of every macro that calls it, however indirectly.
-fn macros_that_ask(macros: &Json) -> BTreeSet<&str> {
+fn incremental_macros(macros: &Json) -> BTreeSet<&str> {
     let mut callers = BTreeMap::<_, Vec<_>>::new();
     for (id, json) in macros.entries() {
         json.get("depends_on")
@@ -232,15 +225,8 @@ fn macros_that_ask(macros: &Json) -> BTreeSet<&str> {
             .texts()
             .for_each(|called| callers.entry(called).or_default().push(id));
     }
-    let mut pending: Vec<_> =
-        callers.keys().copied().filter(|id| id.ends_with(".is_incremental")).collect();
-    let mut asking = BTreeSet::new();
-    while let Some(id) = pending.pop() {
-        if asking.insert(id) {
-            pending.extend(callers.get(id).into_iter().flatten());
-        }
-    }
-    asking
+    let starts = callers.keys().copied().filter(|id| id.ends_with(".is_incremental"));
+    reachable(starts, |id| callers.get(id).into_iter().flatten().copied())
 }
 
 static COMMENT_OR_CALL: LazyLock<Regex> = LazyLock::new(|| {
@@ -249,7 +235,7 @@ static COMMENT_OR_CALL: LazyLock<Regex> = LazyLock::new(|| {
         .expect("a fixed pattern")
 });
 
-fn own_past(json: &Json, place: &Place, asking: &BTreeSet<&str>) -> Option<Place> {
+fn own_past(json: &Json, place: &Place, incremental: &BTreeSet<&str>) -> Option<Place> {
     let code = json.get("raw_code").or(json.get("raw_sql")).text().unwrap_or_default();
     let mut found = code
         .contains("is_incremental")
@@ -264,5 +250,7 @@ fn own_past(json: &Json, place: &Place, asking: &BTreeSet<&str>) -> Option<Place
         });
     }
     let mut macros = json.get("depends_on").get("macros").texts();
-    macros.any(|id| asking.contains(id) || id.ends_with(".is_incremental")).then(|| place.clone())
+    macros
+        .any(|id| incremental.contains(id) || id.ends_with(".is_incremental"))
+        .then(|| place.clone())
 }

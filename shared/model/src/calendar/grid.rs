@@ -1,4 +1,7 @@
-//! A rule laid over a zone. Its cells tile all of time; this is where clock changes are handled.
+//! Applies a rule in a time zone, and handles clock changes.
+//!
+//! A cut is a boundary between periods, and a cell is the time between two cuts. Every instant lies
+//! in exactly one cell.
 
 use super::{
     Period,
@@ -7,7 +10,7 @@ use super::{
 };
 use crate::{Instant, Millis};
 
-/// The years 100 and 9000. Instants beyond them count as these, which keeps every search in range.
+/// The years 100 and 9000. Instants are clamped to them, which keeps every search in range.
 pub(super) const EARLIEST: Instant = Instant(-59_011_459_200_000);
 pub(super) const LATEST: Instant = Instant(221_845_392_000_000);
 
@@ -21,14 +24,16 @@ impl Grid<'_> {
     /// The stretch between two cuts that contains `at`.
     pub fn cell(self, at: Instant) -> Period {
         let at = at.clamp(EARLIEST, LATEST);
-        if self.zone.is_utc() {
+        let cell = if self.zone.is_utc() {
             let (start, end) = self.rule.around(Wall(at.0));
             Period { start: Instant(start.0), end: Instant(end.0) }
         } else if self.rule.follows_real_time() {
             Period { start: self.real_cut_by(at), end: self.real_cut_after(at) }
         } else {
             self.fixed_cell(at)
-        }
+        };
+        debug_assert!(cell.start <= at && at < cell.end, "{cell:?} does not contain {at}");
+        cell
     }
 
     pub fn cuts_at(self, at: Instant) -> bool {

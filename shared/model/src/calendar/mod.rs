@@ -1,7 +1,8 @@
 //! Schedules and the periods that they cut time into.
 //!
-//! A rule cuts the wall clock, a grid lays it over a zone, a [`Schedule`] leaves days out, and a
-//! [`Calendar`] joins the schedules that a pipeline has had.
+//! A rule divides wall-clock time, a grid applies it in a zone, a [`Schedule`] leaves days out, and
+//! a [`Calendar`] joins the schedules that a pipeline has had. Periods never overlap, and one that
+//! has ended never changes.
 
 mod cron;
 mod grid;
@@ -17,17 +18,26 @@ use std::iter;
 use serde::{Deserialize, Serialize};
 
 pub use naming::PeriodError;
-pub use schedule::{Schedule, ScheduleError, parse_weekday};
+pub use schedule::{Schedule, parse_weekday};
 pub use typed::parse_date;
 pub(crate) use typed::parse_instant;
 
-use crate::{Instant, Match, Millis};
+use crate::{Instant, Millis};
 
 /// The half-open stretch of time whose data a run processes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Period {
     pub start: Instant,
     pub end: Instant,
+}
+
+/// Which upstream periods an edge needs. Periods that tile exactly use `Covering`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Match {
+    #[default]
+    Covering,
+    Latest,
 }
 
 /// A pipeline's periods: those of its schedule, after those of the schedules it had before.
@@ -50,7 +60,7 @@ struct Era {
 }
 
 /// What lies at an instant.
-enum Place {
+enum Interval {
     Period(Period),
     Gap(Period),
 }
@@ -75,16 +85,17 @@ impl Calendar {
         let at = now.max(keep_until.unwrap_or(now)).clamp(grid::EARLIEST, grid::LATEST);
         let era = self.era_at(at);
         let schedule = self.schedule_of(era).clone();
-        let (start, bridged) = match (self.place(at), self.eras.get(era)) {
-            (Place::Period(period), _) => (period.start, true),
-            (Place::Gap(_), Some(era)) if era.last.start <= at => {
+        let (start, bridged) = match (self.interval_at(at), self.eras.get(era)) {
+            (Interval::Period(period), _) => (period.start, true),
+            (Interval::Gap(_), Some(era)) if era.last.start <= at => {
                 (era.last.start, to.gap(at).is_none())
             }
-            (Place::Gap(_), _) => (schedule.grid().cell(at).start, to.gap(at).is_none()),
+            (Interval::Gap(_), _) => (schedule.grid().cell(at).start, to.gap(at).is_none()),
         };
         let last = Period { start, end: to.grid().cell(at).end };
         let mut eras = self.eras[..era].to_vec();
         eras.push(Era { schedule, last, bridged });
+        debug_assert!(eras.is_sorted_by(|a, b| a.last.end <= b.last.start), "eras overlap");
         Self { schedule: to, eras }
     }
 
@@ -98,9 +109,9 @@ impl Calendar {
         // The margin leaves room to step over gaps.
         let mut at = at.clamp(grid::EARLIEST, grid::LATEST - Millis::days(366));
         loop {
-            match self.place(at) {
-                Place::Gap(gap) if gap.end > at => at = gap.end,
-                Place::Period(period) | Place::Gap(period) => return period,
+            match self.interval_at(at) {
+                Interval::Gap(gap) if gap.end > at => at = gap.end,
+                Interval::Period(period) | Interval::Gap(period) => return period,
             }
         }
     }
@@ -108,19 +119,19 @@ impl Calendar {
     /// The last period whose end is at or before `at`.
     pub fn last_ended_by(&self, at: Instant) -> Period {
         let at = at.clamp(grid::EARLIEST + Millis::days(366), grid::LATEST);
-        let (Place::Period(current) | Place::Gap(current)) = self.place(at);
+        let (Interval::Period(current) | Interval::Gap(current)) = self.interval_at(at);
         let mut end = current.start;
         loop {
-            match self.place(end - Millis(1)) {
-                Place::Gap(gap) if gap.start < end => end = gap.start,
-                Place::Period(period) | Place::Gap(period) => return period,
+            match self.interval_at(end - Millis(1)) {
+                Interval::Gap(gap) if gap.start < end => end = gap.start,
+                Interval::Period(period) | Interval::Gap(period) => return period,
             }
         }
     }
 
     pub fn starting_at(&self, start: Instant) -> Option<Period> {
-        match self.place(start) {
-            Place::Period(period) if period.start == start => Some(period),
+        match self.interval_at(start) {
+            Interval::Period(period) if period.start == start => Some(period),
             _ => None,
         }
     }
@@ -133,8 +144,8 @@ impl Calendar {
         self.last_ended_by(period.start)
     }
 
-    /// From when a job can have seen all of a period's data: its end. A cron rule names a time to
-    /// run, and the job that feeds that run is usually scheduled somewhat before it.
+    /// The earliest time at which a period's data can be complete: its end. For a cron rule it is
+    /// the midpoint, since the job that feeds a cron run is usually scheduled somewhat before it.
     pub fn complete_from(&self, period: Period) -> Instant {
         if self.schedule_at(period.start).rule.states_run_times() {
             Instant(period.start.0.midpoint(period.end.0))
@@ -172,22 +183,22 @@ impl Calendar {
         inputs
     }
 
-    fn place(&self, at: Instant) -> Place {
+    fn interval_at(&self, at: Instant) -> Interval {
         let index = self.era_at(at);
         let era = self.eras.get(index);
         if let Some(era) = era.filter(|era| era.last.start <= at) {
-            return if era.bridged { Place::Period(era.last) } else { Place::Gap(era.last) };
+            return if era.bridged { Interval::Period(era.last) } else { Interval::Gap(era.last) };
         }
         let schedule = self.schedule_of(index);
         let Some(mut day) = schedule.gap(at) else {
-            return Place::Period(schedule.grid().cell(at));
+            return Interval::Period(schedule.grid().cell(at));
         };
         // A day that is left out only counts while its schedule is in force.
         if let Some(earlier) = self.eras[..index].last() {
             day.start = day.start.max(earlier.last.end);
         }
         day.end = era.map_or(day.end, |era| day.end.min(era.last.start));
-        Place::Gap(day)
+        Interval::Gap(day)
     }
 
     /// An index into `eras`, or one past the end for the current schedule.

@@ -1,4 +1,4 @@
-//! The names of periods, and reading them back.
+//! Names periods, and finds the period that a typed text means. No two periods share a name.
 
 use jiff::civil::Date;
 
@@ -7,7 +7,7 @@ use super::{
     typed::{self, Typed},
     zone::{DAY, Wall},
 };
-use crate::{Instant, Millis, text::quoted};
+use crate::{Instant, Millis, excerpt::quoted};
 
 /// Why a text does not name a period. The message says what would.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -136,7 +136,7 @@ impl Calendar {
         in_force.map_or_else(|| stretch_under(&self.schedule, typed), |(stretch, _)| stretch)
     }
 
-    fn first_starting_from(&self, at: Instant) -> Period {
+    pub(crate) fn first_starting_from(&self, at: Instant) -> Period {
         let period = self.first_ending_after(at);
         if period.start < at { self.next(period) } else { period }
     }

@@ -1,11 +1,13 @@
-//! Reads events as people and services really send them.
+//! Parses the events that jobs and AWS services publish, raw or in envelopes.
 
+mod bound;
 mod object;
 mod report;
 
 use serde_json::{Value, value::RawValue};
 
-use crate::{Name, Report, launch::Native, limits::MAX_EVENT_BYTES, text::decode_text};
+use crate::{Name, Report, encoding::decode, launch::Native, limits::MAX_EVENT_BYTES};
+pub use bound::{BindingError, UnknownPeriod};
 use object::Object;
 
 /// EventBridge inside SNS inside a batch from SQS is eight layers, counting lists and quoting.
@@ -20,7 +22,7 @@ pub enum Event {
     Native(Value),
 }
 
-/// Why an event was refused, and whose it was where that could be read.
+/// Why an event was refused, with its pipeline and namespace if they could be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{reason}")]
 pub struct EventError {
@@ -40,7 +42,7 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Event>, EventError> {
     if bytes.len() > MAX_EVENT_BYTES {
         return Err(format!("the event is over the limit of {} KiB", MAX_EVENT_BYTES >> 10).into());
     }
-    let text = decode_text(bytes).map_err(|error| format!("the event is not text: {error}"))?;
+    let text = decode(bytes).map_err(|error| format!("the event is not text: {error}"))?;
     read_text(&text, 0)
 }
 
@@ -83,8 +85,9 @@ fn read_batch(records: &[&RawValue], layers: usize) -> Result<Vec<Event>, EventE
         events.extend(read(record, layers + 1).map_err(|mut error| {
             if records.len() > 1 {
                 let (count, reason) = (records.len(), error.reason);
-                error.reason =
-                    format!("{count} records were refused for number {number}: {reason}");
+                error.reason = format!(
+                    "all {count} records were refused because of number {number}: {reason}"
+                );
             }
             error
         })?);

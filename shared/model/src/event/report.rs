@@ -1,5 +1,5 @@
-//! The keys of a report. One that decides what runs must be right, or the report is refused;
-//! one that only informs is dropped if it cannot be read, so that the result still counts.
+//! Reads the keys of a report. A wrong key that decides what runs refuses the whole report. A wrong
+//! key that is only informative is dropped, so that the result still counts.
 
 use serde_json::{Value, value::RawValue};
 
@@ -10,11 +10,10 @@ use super::{
 use crate::{
     Instant, Millis, Name, Report, Status, Subject,
     calendar::parse_instant,
+    excerpt::{cut, quoted},
     limits::{
         MAX_LOG_TAIL_BYTES, MAX_MESSAGE_BYTES, MAX_NAME_CHARS, MAX_OUTPUT_BYTES, MAX_REVISION_BYTES,
     },
-    message::cut,
-    text::quoted,
 };
 
 /// For tokens, leases and links.
@@ -83,7 +82,7 @@ fn resembles_revision(key: &str) -> bool {
         || matches!(&*key, "rev" | "revid" | "revisionnum" | "revisionnumber")
 }
 
-/// A consumer may answer with the whole released job, so a token outranks the names beside it.
+/// A consumer may answer with the whole released job, so a token wins over the names beside it.
 fn subject(object: &Object) -> Result<Subject, String> {
     if let Some(token) = field(object, "token", MAX_REFERENCE_BYTES)? {
         return Ok(Subject::Attempt { token, lease: field(object, "lease", MAX_REFERENCE_BYTES)? });

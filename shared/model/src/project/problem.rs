@@ -1,15 +1,19 @@
-//! Mistakes in a project's files, and their collection.
+//! Collects the mistakes in a project's files, without repeats and up to a limit.
 
 use std::{collections::BTreeSet, fmt};
 
 use serde::Serialize;
 
-use crate::{limits::MAX_LISTED_PROBLEMS, message::cut, name};
+use crate::{
+    ValueError,
+    excerpt::{cut, quoted},
+    limits::MAX_LISTED_PROBLEMS,
+    name,
+};
 
-/// Roughly the letter pairs that spelling suggestions may compare in one project.
+/// Roughly how many letter pairs spelling suggestions may compare in one project.
 const SUGGESTION_STEPS: usize = 50_000_000;
 const MAX_MESSAGE_BYTES: usize = 2_000;
-const MAX_QUOTED_BYTES: usize = 160;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Problem {
@@ -32,7 +36,7 @@ impl fmt::Display for Problem {
 impl std::error::Error for Problem {}
 
 /// A position; `file` counts the project's files from 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct At {
     pub file: u32,
     pub line: u32,
@@ -55,6 +59,14 @@ pub(super) struct Mistake {
 impl Mistake {
     pub fn new(at: At, message: impl fmt::Display) -> Self {
         Self { at, message: cut(&message.to_string(), MAX_MESSAGE_BYTES), hint: None }
+    }
+
+    pub fn in_value(at: At, error: ValueError) -> Self {
+        Self::new(at, error.message).hint(error.hint)
+    }
+
+    pub fn reword(self, message: String) -> Self {
+        Self { message, ..self }
     }
 
     pub fn hint(self, hint: impl Into<String>) -> Self {
@@ -80,7 +92,9 @@ impl Mistake {
     }
 }
 
-/// Sets, because a mistake under an anchor is met again at each alias.
+pub(super) type Read<T> = Result<T, Mistake>;
+
+/// The mistakes found so far. They are sets, because one under an anchor recurs at each alias.
 #[derive(Default)]
 pub(super) struct Problems {
     errors: BTreeSet<Mistake>,
@@ -125,7 +139,7 @@ impl Problems {
         known: impl ExactSizeIterator<Item = &'a str>,
     ) -> Option<String> {
         let steps = known.len().saturating_mul((typed.len() + 4).saturating_pow(2));
-        // Any one letter is close to any other.
+        // A single letter is one edit from any other, so it gets no suggestion.
         if typed.len() < 2
             || self.is_full()
             || self.suggestion_steps.saturating_add(steps) > SUGGESTION_STEPS
@@ -150,11 +164,6 @@ impl Problems {
         });
         Err(self.errors.into_iter().chain(rest).map(|each| each.into_problem(paths)).collect())
     }
-}
-
-/// Users' text for a message: in backticks, on one line, and cut short.
-pub(super) fn quoted(text: &str) -> String {
-    format!("`{}`", cut(text, MAX_QUOTED_BYTES).replace('\n', "\\n"))
 }
 
 /// "`a`, `b` or `c`".

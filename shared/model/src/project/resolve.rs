@@ -1,6 +1,6 @@
-//! Joins drafts by name: finds what each edge and `uses` refers to, and what `all` stands for.
+//! Joins drafts by name: finds what each edge and `uses` refers to, and what `all` means.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::{
     file::Draft,
@@ -9,13 +9,15 @@ use super::{
     pipeline::PipelineDraft,
     problem::{At, Mistake, Problems},
 };
-use crate::{Kind, Match, Moment, Name, Pool, Schedule, limits};
+use crate::{
+    Kind, Match, Moment, Name, Pool, Schedule, graph::reachable, limits, words::look_back,
+};
 
 /// Roughly what a job and an edge take in memory.
 const JOB_BYTES: usize = 512;
 const EDGE_BYTES: usize = 96;
 
-/// A job as written, whatever its shards.
+/// A job as written, before it is split into shards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct JobId {
     pub pipeline: usize,
@@ -117,7 +119,7 @@ fn check_parameters(draft: &Draft, id: JobId, edges: &[Edge], problems: &mut Pro
             })
     };
     if let Err(error) = launch.check_parameters(!written.shards.is_empty(), is_input) {
-        problems.error(Mistake::new(written.at, error.message).or_hint(error.hint));
+        problems.error(Mistake::in_value(written.at, error));
     }
 }
 
@@ -125,8 +127,8 @@ struct Resolver<'a> {
     draft: &'a Draft,
     problems: &'a mut Problems,
     /// For each pipeline, the first that has the same schedule.
-    alike: Vec<usize>,
-    /// Whether a pipeline's periods are tiled by an upstream's, by their places in `alike`.
+    same_schedule: Vec<usize>,
+    /// Whether a pipeline's periods are tiled by an upstream's, keyed by `same_schedule`.
     tiles: BTreeMap<(usize, usize), bool>,
 }
 
@@ -139,7 +141,7 @@ impl<'a> Resolver<'a> {
         Self {
             draft,
             problems,
-            alike: schedules.clone().map(first).collect(),
+            same_schedule: schedules.clone().map(first).collect(),
             tiles: BTreeMap::new(),
         }
     }
@@ -175,21 +177,20 @@ impl<'a> Resolver<'a> {
             }
             _ => own,
         };
-        let found = draft.pipelines[pipeline].find_job(&need.job, need.at, self.problems).map_err(
-            |mistake| {
-                let searched = if self.problems.is_full() { &[] } else { &draft.pipelines[..] };
-                let holder = searched.iter().find(|each| each.by_name.contains_key(&need.job));
-                mistake.or_hint(
-                    holder.map(|holder| format!("did you mean `{}.{}`?", holder.name, need.job)),
-                )
-            },
-        );
-        self.problems.ok(found).map(|job| JobId { pipeline, job })
+        let mistake = match draft.pipelines[pipeline].find_job(&need.job, need.at, self.problems) {
+            Ok(job) => return Some(JobId { pipeline, job }),
+            Err(mistake) => mistake,
+        };
+        let searched = if self.problems.is_full() { &[] } else { &draft.pipelines[..] };
+        let holder = searched.iter().find(|each| each.by_name.contains_key(&need.job));
+        let hint = holder.map(|holder| format!("did you mean `{}.{}`?", holder.name, need.job));
+        self.problems.error(mistake.or_hint(hint));
+        None
     }
 
     fn find_pipeline(&mut self, name: &Name, at: At) -> Option<usize> {
         let known = &self.draft.by_name;
-        if !known.contains_key(name) && !self.draft.has_gaps {
+        if !known.contains_key(name) && !self.draft.is_incomplete {
             let mistake = Mistake::new(at, format!("no pipeline named `{name}`"))
                 .hint("its file must be part of this project: give the folder that holds both")
                 .maybe_hint(self.problems.suggest(name, known.keys().map(Name::as_str)));
@@ -216,11 +217,14 @@ impl<'a> Resolver<'a> {
         let tiles = || Schedule::is_tiled_by(&ours.schedule, &theirs.schedule);
         if need.matching.is_some()
             || self.problems.is_full()
-            || *self.tiles.entry((self.alike[own], self.alike[upstream])).or_insert_with(tiles)
+            || *self
+                .tiles
+                .entry((self.same_schedule[own], self.same_schedule[upstream]))
+                .or_insert_with(tiles)
         {
             return Ok(());
         }
-        let back = if need.back == 0 { String::new() } else { format!("@-{}", need.back) };
+        let back = look_back(need.back);
         let message = format!(
             "the periods of `{name}` do not fit exactly into those of `{own_name}`, so this edge must say `match`"
         );
@@ -240,17 +244,14 @@ impl<'a> Resolver<'a> {
                         format!("job `{job}` uses {slots} slots, but pool `{name}` has {size}"),
                     );
                     if *name == limits::DEFAULT_POOL {
-                        self.problems.warn(
-                            mistake
-                                .hint(format!("it can start only with `--slots {slots}` or more")),
-                        );
+                        let hint = format!("it can start only with `--slots {slots}` or more");
+                        self.problems.warn(mistake.hint(hint));
                     } else {
-                        self.problems.error(
-                            mistake.hint("it could never start: enlarge the pool, or use fewer"),
-                        );
+                        let hint = "it could never start: enlarge the pool, or use fewer";
+                        self.problems.error(mistake.hint(hint));
                     }
                 }
-                None if !self.draft.has_gaps => {
+                None if !self.draft.is_incomplete => {
                     let mistake = Mistake::new(*at, format!("no pool named `{name}`"))
                         .hint(format!("add `pools: {{{name}: {slots}}}` to tidegate.yaml"))
                         .maybe_hint(self.problems.suggest(name, pools.keys().map(Name::as_str)));
@@ -282,13 +283,10 @@ fn members_of_all(
 ) -> Vec<JobId> {
     let can_return =
         graph.0[pipeline].iter().flatten().any(|edge| edge.upstream.pipeline != pipeline);
-    let mut pending: Vec<_> =
-        draft.job_ids(pipeline).filter(|id| draft.job(*id).needs.all.is_some()).collect();
-    let mut after: BTreeSet<_> = pending.iter().copied().collect();
-    while let Some(id) = pending.pop() {
-        let next = dependants[id].iter().filter(|next| can_return || next.pipeline == pipeline);
-        pending.extend(next.filter(|next| after.insert(**next)));
-    }
+    let need_all = draft.job_ids(pipeline).filter(|id| draft.job(*id).needs.all.is_some());
+    let after = reachable(need_all, |id| {
+        dependants[id].iter().copied().filter(|next| can_return || next.pipeline == pipeline)
+    });
     draft.job_ids(pipeline).filter(|id| !after.contains(id)).collect()
 }
 
@@ -316,7 +314,7 @@ fn add_all(
         if count > limits::MAX_EDGES_PER_PIPELINE {
             let (name, limit) = (&draft.pipelines[pipeline].name, limits::MAX_EDGES_PER_PIPELINE);
             let message = format!(
-                "pipeline `{name}` passes the limit of {limit} edges, counting shards and `all`"
+                "pipeline `{name}` exceeds the limit of {limit} edges, counting shards and `all`"
             );
             return Err(Mistake::new(draft.job(id).at, message));
         }
@@ -338,26 +336,22 @@ fn drop_repeats(edges: &mut Vec<Edge>, draft: &Draft, problems: &mut Problems) {
         if is_repeat && later.optional_until != kept.optional_until {
             let name = &draft.job(kept.upstream).job.name;
             if kept.optional_until.is_some() {
-                problems.error(Mistake::new(
-                    later.at,
-                    format!("`{name}` is optional until two different times"),
-                ));
+                let message = format!("`{name}` is optional until two different times");
+                problems.error(Mistake::new(later.at, message));
             } else {
                 let message = format!(
                     "`optional_until` has no effect: line {} makes `{name}` required",
                     kept.at.line
                 );
-                problems.warn(
-                    Mistake::new(later.at, message)
-                        .hint("list the required inputs by name, without this one"),
-                );
+                let hint = "list the required inputs by name, without this one";
+                problems.warn(Mistake::new(later.at, message).hint(hint));
             }
         }
         is_repeat
     });
 }
 
-/// Shards and `all` let a small file stand for a huge project, so their growth is bounded too.
+/// Shards and `all` can expand a small file into a huge project, so their growth is bounded too.
 fn check_size(
     draft: &Draft,
     pipeline: usize,
@@ -378,6 +372,6 @@ fn check_size(
     let limit = limits::MAX_EXPANDED_BYTES >> 20;
     Err(Mistake::new(
         *at,
-        format!("with shards and `all` written out, the file passes the limit of {limit} MiB"),
+        format!("with shards and `all` written out, the file exceeds the limit of {limit} MiB"),
     ))
 }

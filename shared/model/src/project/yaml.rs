@@ -8,9 +8,10 @@ use std::{
 use granit_parser::{Event, Parser, ScalarStyle, Span, Tag};
 
 use super::{
-    problem::{At, Mistake, quoted},
+    problem::{At, Mistake, Read},
     syntax::{position, syntax_mistake, too_deep},
 };
+use crate::excerpt::quoted;
 use crate::limits::{MAX_ALIASED_BYTES, MAX_FILE_VALUES, MAX_LISTED_PROBLEMS, MAX_NESTING_LEVELS};
 
 /// Cheap to clone, so an alias shares what its anchor holds.
@@ -39,7 +40,40 @@ pub(super) struct Entry {
     pub value: Node,
 }
 
+/// `what` names the value in messages, such as "`retries`" or "a job".
 impl Node {
+    pub fn expected(&self, what: &str, wanted: &str) -> Mistake {
+        let found = match &self.value {
+            Value::Scalar { text, .. } if text.trim().is_empty() => "empty".into(),
+            Value::Scalar { text, .. } => quoted(text),
+            Value::List(_) => "a list".into(),
+            Value::Map(_) => "a mapping".into(),
+        };
+        Mistake::new(self.at, format!("{what} must be {wanted}, but is {found}"))
+    }
+
+    pub fn entries(&self, what: &str) -> Read<&[Entry]> {
+        match &self.value {
+            Value::Map(entries) => Ok(entries),
+            _ => Err(self.expected(what, "a mapping")),
+        }
+    }
+
+    /// A list's items; anything else is a list of one.
+    pub fn items(&self) -> &[Node] {
+        match &self.value {
+            Value::List(items) => items,
+            _ => std::slice::from_ref(self),
+        }
+    }
+
+    pub fn text(&self, what: &str) -> Read<&str> {
+        match &self.value {
+            Value::Scalar { text, .. } if !text.trim().is_empty() => Ok(text),
+            _ => Err(self.expected(what, "text")),
+        }
+    }
+
     pub fn is_null(&self) -> bool {
         matches!(self.plain_text(), Some("" | "~" | "null" | "Null" | "NULL"))
     }
@@ -82,7 +116,7 @@ pub(super) fn read(text: &str, file: u32) -> Tree {
     Tree { documents: builder.documents, mistakes: builder.mistakes, complete }
 }
 
-/// What a node amounts to with its aliases written out.
+/// The size of a node with its aliases written out.
 #[derive(Clone, Copy, Default)]
 struct Size {
     values: usize,
@@ -170,7 +204,7 @@ impl Builder {
 
     fn alias(&mut self, anchor: usize, at: At) -> Result<(), Mistake> {
         let Some(Anchored { node, size, levels }) = self.anchors.get(&anchor) else {
-            return Err(Mistake::new(at, "this alias stands inside the value that it names"));
+            return Err(Mistake::new(at, "this alias is inside the value that it names"));
         };
         let copy = Anchored { node: node.clone(), size: *size, levels: *levels };
         self.grow(copy.size, copy.levels, at)?;
@@ -190,10 +224,9 @@ impl Builder {
         } else {
             return Ok(());
         };
-        Err(Mistake::new(
-            at,
-            format!("the file passes the limit of {limit}, counting what aliases repeat"),
-        ))
+        let message =
+            format!("the file exceeds the limit of {limit}, counting what aliases repeat");
+        Err(Mistake::new(at, message))
     }
 
     fn close(&mut self, build: fn(&mut Self, Vec<Node>) -> Value) {
@@ -263,12 +296,8 @@ impl Builder {
     }
 
     fn merged_entries(&mut self, value: &Node) -> Vec<Entry> {
-        let sources = match &value.value {
-            Value::List(sources) => sources,
-            _ => std::slice::from_ref(value),
-        };
         let mut merged = Vec::new();
-        for source in sources {
+        for source in value.items() {
             match &source.value {
                 Value::Map(entries) => merged.extend(entries.iter().cloned()),
                 _ => self.note(Mistake::new(source.at, "`<<` merges only mappings")),

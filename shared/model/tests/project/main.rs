@@ -4,9 +4,11 @@ mod changes;
 mod edges;
 mod files;
 mod fuzz;
+mod graph;
 mod limits;
 mod manual;
 mod reading;
+mod services;
 
 use tidegate_model::{
     Job, Project,

@@ -8,7 +8,6 @@ mod howard;
 use std::cmp::Ordering;
 
 use components::Component;
-pub(super) use components::{Grouped, strongly_connected};
 
 /// Costs are cut to this (about 35 years in milliseconds), so that no sum or product overflows.
 pub const MAX_COST: i64 = 1 << 40;
@@ -40,6 +39,7 @@ impl Ratio {
 
 impl Ord for Ratio {
     fn cmp(&self, other: &Self) -> Ordering {
+        debug_assert!(self.periods > 0 && other.periods > 0);
         (self.cost * other.periods).cmp(&(other.cost * self.periods))
     }
 }

@@ -1,10 +1,9 @@
-//! What the reader has found, as DAGs.
+//! Converts the reader's graph into the DAGs that `translate` takes.
 
 use jiff::tz::TimeZoneDatabase;
 
 use super::{
-    graph,
-    reader::Reader,
+    Reader, graph,
     value::{Arguments, Value},
 };
 use crate::{
@@ -18,15 +17,12 @@ const MAX_DATUM_DEPTH: usize = 4;
 
 impl Reader {
     pub fn export(mut self, notes: &mut Vec<Note>) -> Result<Vec<Dag>> {
-        let homeless = self.graph.tasks.iter().filter(|task| task.dag.is_none());
-        let homeless: Vec<_> =
-            homeless.map(|task| (task.id.clone(), task.settings.place.clone())).collect();
-        for (id, place) in homeless {
-            self.gap(
-                None,
-                &place,
-                &format!("`{id}` was left out, because its DAG could not be resolved"),
-            );
+        let without_dag = self.graph.tasks.iter().filter(|task| task.dag.is_none());
+        let without_dag: Vec<_> =
+            without_dag.map(|task| (task.id.clone(), task.settings.place.clone())).collect();
+        for (id, place) in without_dag {
+            let message = format!("`{id}` was left out, because its DAG could not be resolved");
+            self.omission(None, &place, &message);
         }
         let dags = std::mem::take(&mut self.graph.dags)
             .into_iter()
@@ -80,12 +76,12 @@ impl Reader {
         Task {
             id: read.id.clone(),
             place: arguments.place,
-            operator: read.operator.clone(),
-            is_sensor: read.is_sensor,
+            operator: read.class.name.clone(),
+            is_sensor: read.class.is_sensor,
             is_mapped: settings.when_true("is_mapped").is_some(),
             groups: groups.map(|group| self.graph.groups[*group].id.clone()).collect(),
             settings,
-            is_abridged: false,
+            is_partial: false,
         }
     }
 
@@ -109,7 +105,7 @@ impl Reader {
                     place: place.clone(),
                 });
             } else {
-                dag.notes.push(place.gap(format!(
+                dag.notes.push(place.omission(format!(
                     "an edge was left out, because `{}` is not in this DAG",
                     upstream.id
                 )));
@@ -173,10 +169,8 @@ fn export_start(start: Option<&Value>, dag: &mut Dag) {
             dag.start = zone.and_then(|zone| zone.to_timestamp(*reading).ok()).map(Into::into);
         }
         Some(_) if dag.settings.get("schedule").is_some() => {
-            dag.notes.push(
-                dag.place
-                    .note("`start_date` could not be resolved, so the time zone is UTC; check it"),
-            );
+            let message = "`start_date` could not be resolved, so the time zone is UTC; check it";
+            dag.notes.push(dag.place.note(message));
         }
         _ => {}
     }

@@ -8,8 +8,7 @@ use std::{
 use ruff_python_ast as ast;
 
 use super::{
-    library,
-    reader::{Frame, Reader},
+    Frame, Reader, library,
     syntax::{self, Lines},
     value::Value,
 };
@@ -88,8 +87,7 @@ impl Reader {
         if file.is_file()
             && let Err(error) = self.read_module(&file, scope)
         {
-            self.notes
-                .insert(error.place.gap(format!("the module was left out: {}", error.message)));
+            self.notes.insert(error.left_out("module"));
         }
         Value::Namespace(scope)
     }
@@ -127,7 +125,7 @@ impl Reader {
 
     fn read_module(&mut self, path: &Path, scope: usize) -> Result<()> {
         let file = SourceFile::within(&self.folders[0], path.into());
-        let text = syntax::decode(&file, &file.bytes(MAX_PYTHON_BYTES)?)?;
+        let text = file.text(MAX_PYTHON_BYTES)?;
         self.spend_on_text(text.len() * 4);
         let module = syntax::parse(&text, &file.place)?;
         let frame = Frame {
@@ -136,9 +134,11 @@ impl Reader {
             folder: path.parent().map(Into::into),
         };
         // The module is the same whichever DAG or condition it is first imported under.
-        let outer = (std::mem::take(&mut self.graph.context), std::mem::take(&mut self.doubts));
+        let context = std::mem::take(&mut self.graph.context);
+        let uncertain = std::mem::take(&mut self.uncertain);
         self.within(frame, |reader| reader.block(&module.body));
-        (self.graph.context, self.doubts) = outer;
+        self.graph.context = context;
+        self.uncertain = uncertain;
         Ok(())
     }
 }

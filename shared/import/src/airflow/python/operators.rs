@@ -6,7 +6,7 @@ use ruff_python_ast::{self as ast, CmpOp, Expr, Operator};
 use tidegate_model::Millis;
 
 use super::{
-    reader::Reader,
+    Reader,
     value::{Entry, Value},
 };
 use crate::place::Place;
@@ -183,7 +183,7 @@ impl Reader {
             Value::Dict(dict) => {
                 let (entries, is_open) = self.entries(owner);
                 let is_certain = self.key(key).is_some()
-                    && self.doubts.last().is_none_or(|doubt| *dict >= doubt.dicts);
+                    && self.uncertain.last().is_none_or(|block| *dict >= block.dicts);
                 self.dicts[*dict] =
                     super::value::Dict { is_open: is_open || !is_certain, ..Default::default() };
                 let kept =

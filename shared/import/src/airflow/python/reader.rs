@@ -1,102 +1,18 @@
-//! The reader's state: names, containers, and the budget that bounds its time and memory.
+//! The reader's basic operations: names, lists and dicts, and the budget on its time and memory.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::{Path, PathBuf},
-    rc::Rc,
-};
-
-use ruff_text_size::{Ranged, TextRange};
+use ruff_text_size::Ranged;
 
 use super::{
-    calls::Function,
-    doubt::Doubt,
-    graph::Graph,
-    syntax::Lines,
-    taskflow::Recipe,
+    Frame, RECORD_STEPS, Reader, Scope,
     value::{Dict, Entry, List, Value},
 };
-use crate::{
-    AirflowVersion,
-    limits::MAX_PYTHON_STEPS,
-    place::{Error, Note, Place},
-    secrets,
-};
+use crate::{limits::MAX_PYTHON_STEPS, place::Place, secrets};
 
 /// Expressions and calls in progress, one inside the other.
 const MAX_DEPTH: usize = 12_000;
-/// What a task, a scope or the like costs, in steps.
-pub const RECORD_STEPS: usize = 8;
 const TEXT_BYTES_PER_STEP: usize = 32;
 
-pub struct Scope {
-    pub names: BTreeMap<String, Value>,
-    pub parent: Option<usize>,
-    /// Names declared `global` or `nonlocal`.
-    pub borrowed: BTreeSet<String>,
-}
-
-/// Where the reader is.
-#[derive(Clone)]
-pub struct Frame {
-    pub scope: usize,
-    pub lines: Rc<Lines>,
-    pub folder: Option<Rc<Path>>,
-}
-
-pub struct Reader {
-    pub frame: Frame,
-    pub scopes: Vec<Scope>,
-    pub lists: Vec<List>,
-    pub dicts: Vec<Dict>,
-    pub functions: Vec<Function>,
-    pub recipes: Vec<Recipe>,
-    pub graph: Graph,
-    pub doubts: Vec<Doubt>,
-    pub folders: Vec<PathBuf>,
-    pub modules: BTreeMap<PathBuf, Value>,
-    pub version: Option<AirflowVersion>,
-    pub secrets: BTreeSet<String>,
-    /// Those that belong to no DAG.
-    pub notes: BTreeSet<Note>,
-    /// The expression that is the whole of the current statement.
-    pub statement: TextRange,
-    pub calls: usize,
-    depth: usize,
-    steps: usize,
-    place: Place,
-    /// Set once a limit is passed, after which everything returns at once.
-    pub refusal: Option<Error>,
-}
-
 impl Reader {
-    pub fn new(text: &str, place: &Place, folders: &[&Path]) -> Self {
-        let lines = Rc::new(Lines::new(text, place));
-        let mut reader = Self {
-            frame: Frame { scope: 0, lines, folder: folders.last().map(|folder| (*folder).into()) },
-            scopes: Vec::new(),
-            lists: Vec::new(),
-            dicts: Vec::new(),
-            functions: Vec::new(),
-            recipes: Vec::new(),
-            graph: Graph::default(),
-            doubts: Vec::new(),
-            folders: folders.iter().map(PathBuf::from).collect(),
-            modules: BTreeMap::new(),
-            version: None,
-            secrets: BTreeSet::new(),
-            notes: BTreeSet::new(),
-            statement: TextRange::default(),
-            calls: 0,
-            depth: 0,
-            steps: 0,
-            place: place.clone(),
-            refusal: None,
-        };
-        reader.new_scope(None);
-        reader
-    }
-
     pub fn place(&self, node: &impl Ranged) -> Place {
         self.frame.lines.place(node.start())
     }
@@ -140,7 +56,7 @@ impl Reader {
 
     pub fn new_scope(&mut self, parent: Option<usize>) -> usize {
         self.spend(RECORD_STEPS);
-        self.scopes.push(Scope { names: BTreeMap::new(), parent, borrowed: BTreeSet::new() });
+        self.scopes.push(Scope { parent, ..Scope::default() });
         self.scopes.len() - 1
     }
 
@@ -164,12 +80,12 @@ impl Reader {
 
     pub fn bind(&mut self, name: &str, value: Value) {
         let own = &self.scopes[self.frame.scope];
-        let lender = own.borrowed.contains(name).then(|| self.owner(name, own.parent)).flatten();
-        let scope = lender.unwrap_or(self.frame.scope);
+        let outer = own.nonlocal.contains(name).then(|| self.owner(name, own.parent)).flatten();
+        let scope = outer.unwrap_or(self.frame.scope);
         self.remember_if_secret(name, &value);
         self.spend_on_text(name.len());
-        if let Some(doubt) = self.doubts.last_mut() {
-            doubt.bound.insert((scope, name.into()));
+        if let Some(block) = self.uncertain.last_mut() {
+            block.bound.insert((scope, name.into()));
         }
         self.scopes[scope].names.insert(name.into(), value);
     }
@@ -224,15 +140,15 @@ impl Reader {
 
     pub fn insert(&mut self, dict: usize, entry: Entry) {
         self.remember_if_secret(entry.key.text().unwrap_or_default(), &entry.value);
-        let is_doubtful = self.doubts.last().is_some_and(|doubt| dict < doubt.dicts);
+        let is_uncertain = self.uncertain.last().is_some_and(|block| dict < block.dicts);
         let key = self.key(&entry.key).filter(|_| self.spend(RECORD_STEPS / 2));
         let dict = &mut self.dicts[dict];
-        let entry = if is_doubtful { Entry { value: Value::Unknown, ..entry } } else { entry };
+        let entry = if is_uncertain { Entry { value: Value::Unknown, ..entry } } else { entry };
         let Some(key) = key else { return dict.is_open = true };
         if let Some(&at) = dict.index.get(&key) {
             return dict.entries[at] = entry;
         }
-        dict.is_open |= is_doubtful;
+        dict.is_open |= is_uncertain;
         dict.index.insert(key, dict.entries.len());
         dict.entries.push(entry);
     }

@@ -5,12 +5,12 @@ use ruff_python_parser::{Mode, lexer};
 use ruff_text_size::{TextRange, TextSize};
 
 use crate::{
-    files::SourceFile,
     limits::{MAX_EXPRESSION_TOKENS, MAX_PYTHON_BYTES, MAX_PYTHON_NESTING},
     place::{Place, Result},
 };
 
 /// A file's lines, for turning offsets into places.
+#[derive(Default)]
 pub struct Lines {
     file: Place,
     text: String,
@@ -34,17 +34,6 @@ impl Lines {
     pub fn place(&self, offset: TextSize) -> Place {
         self.file.on_line(1 + self.starts.partition_point(|start| *start <= offset.to_usize()))
     }
-}
-
-/// Like any text, but a file may also declare that it is Latin-1.
-pub fn decode(file: &SourceFile, bytes: &[u8]) -> Result<String> {
-    file.decode(bytes).or_else(|error| {
-        let text: String = bytes.iter().copied().map(char::from).collect();
-        let declares = |line: &str| {
-            line.contains("coding") && (line.contains("latin") || line.contains("8859-1"))
-        };
-        if text.lines().take(2).any(declares) { Ok(text.replace("\r\n", "\n")) } else { Err(error) }
-    })
 }
 
 pub fn parse(text: &str, file: &Place) -> Result<ModModule> {
@@ -73,7 +62,10 @@ fn check_depth(text: &str) -> Result<(), String> {
                 length = outer.pop().unwrap_or(0) + 1
             }
             TokenKind::Comma => length = outer.last().copied().unwrap_or(0),
-            TokenKind::Newline => (length, lambdas) = (0, 0),
+            TokenKind::Newline => {
+                length = 0;
+                lambdas = 0;
+            }
             TokenKind::Indent => indents += 1,
             TokenKind::Dedent => indents = indents.saturating_sub(1),
             TokenKind::Lambda => lambdas += 1,

@@ -31,7 +31,7 @@ pub enum Value {
     Function(usize),
     /// A class that the source derives from an operator.
     Operator(Rc<OperatorClass>),
-    Recipe(usize),
+    Factory(usize),
     Dag(usize),
     Group(usize),
     Task(usize),
@@ -40,7 +40,7 @@ pub enum Value {
     Label,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct OperatorClass {
     pub name: String,
     pub is_sensor: bool,
@@ -134,7 +134,7 @@ pub struct Entry {
 }
 
 /// A call's arguments.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Arguments {
     pub positional: Vec<Value>,
     pub named: Vec<(Rc<str>, Value, Place)>,
@@ -178,7 +178,7 @@ impl Arguments {
 }
 
 impl List {
-    /// Nothing is added after an unknown stretch, so that every known item has its true position.
+    /// Nothing is added after unknown items, so that every known item has its true position.
     pub fn append(&mut self, more: Self) {
         if !self.is_open {
             self.items.extend(more.items);
