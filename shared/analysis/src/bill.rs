@@ -179,7 +179,8 @@ pub fn estimate(
     cost: impl Fn(&Pipeline, &Job) -> Millis,
     deployment: Deployment,
 ) -> Bill {
-    let (mut work, mut jobs) = (NONE, 0.0);
+    let mut work = NONE;
+    let mut jobs = 0.0;
     for pipeline in &project.pipelines {
         let runs = MONTH.0 as f64 / pipeline.schedule.mean_period().0.max(1) as f64;
         let attempts = pipeline.jobs.iter().map(|job| Usage::of_attempt(job, cost(pipeline, job)));

@@ -76,7 +76,8 @@ impl Series {
         let Some(first) = self.0.windows(2).position(|pair| day(&pair[0]) == day(&pair[1])) else {
             return;
         };
-        let (old, new) = (self.0.remove(first), &mut self.0[first]);
+        let old = self.0.remove(first);
+        let new = &mut self.0[first];
         let count = old.count.saturating_add(new.count);
         let share = f64::from(old.count) / f64::from(count);
         new.value += Millis(((old.value - new.value).0 as f64 * share).round() as i64);
@@ -111,7 +112,8 @@ pub fn weighted_mean(
     samples: impl IntoIterator<Item = (Instant, Millis, u32)>,
     now: Instant,
 ) -> Option<Millis> {
-    let (mut sum, mut weights) = (0.0, 0.0);
+    let mut sum = 0.0;
+    let mut weights = 0.0;
     for (at, value, count) in samples {
         let age = (now - at).max(Millis::ZERO);
         let weight = f64::from(count) * 0.5_f64.powf(age.0 as f64 / HALF_LIFE.0 as f64);
@@ -170,7 +172,8 @@ impl Runtimes {
     pub fn means(&self, now: Instant) -> Means {
         let summary = |(name, history): (&Name, &History)| {
             let newest = *history.successes.0.last()?;
-            let (value, count) = (history.successes.mean(now)?, history.successes.count(now));
+            let value = history.successes.mean(now)?;
+            let count = history.successes.count(now);
             Some((name.clone(), Sample { value, count, ..newest }))
         };
         Means(self.0.iter().filter_map(summary).collect())
@@ -235,7 +238,8 @@ mod tests {
         let mut series = Series::default();
         runs.clone().for_each(|(at, value, _)| series.record(at, value));
         let end = NOW + Millis::days(29);
-        let (kept, exact) = (series.mean(end).unwrap(), weighted_mean(runs, end).unwrap());
+        let kept = series.mean(end).unwrap();
+        let exact = weighted_mean(runs, end).unwrap();
         assert!((kept - exact).0.abs() < exact.0 / 200, "{kept} against {exact}");
         assert_eq!((series.0.len(), series.count(end)), (MAX_SAMPLES, 24 * 29));
     }

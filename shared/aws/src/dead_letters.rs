@@ -68,7 +68,8 @@ impl DeadLetters {
     /// Sends them back, and says how many. Each is deleted only after it was sent, and one that
     /// fails again meanwhile does not keep this going.
     pub async fn redrive(&self) -> Result<u64, Error> {
-        let (limit, mut moved) = (self.count().await?, 0);
+        let limit = self.count().await?;
+        let mut moved = 0;
         while moved < limit {
             let deliveries = self.queue.receive(10, POLL).await?;
             if deliveries.is_empty() {

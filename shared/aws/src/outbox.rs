@@ -73,7 +73,8 @@ impl StackOutbox {
     }
 
     async fn publish(&self, messages: &[&Outgoing]) -> Vec<Result<(), Error>> {
-        let (alerts, mut answers) = (self.stack.alerts(), Vec::new());
+        let alerts = self.stack.alerts();
+        let mut answers = Vec::new();
         for message in messages {
             if let Outgoing::Alert(alert) = message {
                 answers.push(alerts.publish(alert).await);

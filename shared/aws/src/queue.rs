@@ -55,7 +55,8 @@ fn whole_seconds(time: Duration, max_s: u64) -> i32 {
 
 /// Splits in order. A message too large to share a batch goes alone.
 fn batches(sizes: impl Iterator<Item = usize>) -> Vec<Range<usize>> {
-    let (mut batches, mut bytes) = (Vec::<Range<usize>>::new(), 0);
+    let mut batches = Vec::<Range<usize>>::new();
+    let mut bytes = 0;
     for (at, size) in sizes.enumerate() {
         bytes += size;
         match batches.last_mut() {

@@ -56,7 +56,8 @@ impl Layout {
 
     pub(crate) fn item(&self, mut row: Row) -> Result<Item, Error> {
         let text = |name| row.get(name).and_then(|value| value.as_s().ok()).cloned();
-        let (partition, sort) = (text(PARTITION).unwrap_or_default(), text(SORT));
+        let partition = text(PARTITION).unwrap_or_default();
+        let sort = text(SORT);
         let own = partition.strip_prefix(&self.prefix).unwrap_or(&partition);
         let key = Key::new(own, sort.unwrap_or_default());
         let number = |name| row.get(name).and_then(|value| value.as_n().ok());

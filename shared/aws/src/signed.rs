@@ -159,7 +159,8 @@ impl SignedClient {
         }
         let call = call.body(request.body.clone()).timeout(request.timeout);
         let response = call.send().await.map_err(failed)?;
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let status = response.status().as_u16();
+        let headers = response.headers().clone();
         Ok(Response { status, headers, body: response.bytes().await.map_err(failed)?.into() })
     }
 

@@ -217,7 +217,8 @@ impl Store for DynamoStore {
         let query = self.client.query().table_name(&self.table).consistent_read(true);
         let query = query.key_condition_expression(condition).scan_index_forward(!scan.descending);
         let query = query.set_expression_attribute_values(Some(values));
-        let (mut items, mut after) = (Vec::new(), None);
+        let mut items = Vec::new();
+        let mut after = None;
         while scan.limit.is_none_or(|limit| items.len() < limit) {
             let room = scan.limit.and_then(|limit| i32::try_from(limit - items.len()).ok());
             let call = query.clone().set_limit(room).set_exclusive_start_key(after);
@@ -236,7 +237,8 @@ impl Store for DynamoStore {
         let scan = scan.filter_expression(Layout::IN_NAMESPACE);
         let prefix = AttributeValue::S(self.layout.prefix().into());
         let scan = scan.expression_attribute_values(":prefix", prefix);
-        let (mut items, mut after) = (Vec::new(), None);
+        let mut items = Vec::new();
+        let mut after = None;
         loop {
             let call = scan.clone().set_exclusive_start_key(after);
             let page = read_through_throttling(|| call.clone().send()).await?;
@@ -282,7 +284,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_batch_goes_on_through_throttling_until_nothing_is_left() {
-        let (mut calls, mut done) = (0, Vec::new());
+        let mut calls = 0;
+        let mut done = Vec::new();
         let outcome = until_processed("write", vec![1, 2, 3], async |mut left| {
             calls += 1;
             if calls == 2 {

@@ -4,9 +4,9 @@ use tidegate_analysis::cost::Means;
 use tidegate_model::{Instant, Name, Project};
 use tidegate_store::{Error, Key, Reply, RunId, Scan, Store, definition_rows};
 
-use crate::{Command, EngineState, Envelope, Host, Incidents, Releases, Request, Session, Step, TurnLog};
-
-
+use crate::{
+    Command, EngineState, Envelope, Host, Incidents, Releases, Request, Session, Step, TurnLog,
+};
 
 /// A namespace as it stood when opened. Rows that are read later may be a little newer.
 #[derive(Clone)]

@@ -5,7 +5,6 @@
 
 use tidegate_store::{Error, Key};
 
-
 /// Why the state machine cannot go on by itself.
 #[derive(Clone, Debug)]
 pub enum Halt {

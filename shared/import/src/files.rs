@@ -72,8 +72,10 @@ pub fn list(source: &Path, extensions: &[&str]) -> Result<Vec<SourceFile>> {
     if !fs::metadata(source).map_err(|error| unreadable(source, error))?.is_dir() {
         return Ok(vec![SourceFile::alone(source)]);
     }
-    let (mut files, mut folders) = (Vec::new(), vec![source.to_path_buf()]);
-    let (mut visited, mut entries) = (BTreeSet::new(), 0);
+    let mut files = Vec::new();
+    let mut folders = vec![source.to_path_buf()];
+    let mut visited = BTreeSet::new();
+    let mut entries = 0;
     while let Some(folder) = folders.pop() {
         // Links may lead back to a folder above.
         if !visited.insert(folder.canonicalize().map_err(|error| unreadable(&folder, error))?) {
@@ -108,7 +110,8 @@ pub fn read_each<T>(
     notes: &mut Vec<Note>,
     mut read: impl FnMut(&SourceFile, &mut Vec<Note>) -> Result<Vec<T>>,
 ) -> Result<Vec<T>> {
-    let (mut found, mut first_error) = (Vec::new(), None);
+    let mut found = Vec::new();
+    let mut first_error = None;
     for file in files {
         match read(file, notes) {
             Ok(items) => found.extend(items),

@@ -12,7 +12,8 @@ pub fn schedule(length: Millis, anchor: Option<DateTime>) -> Option<String> {
         return None;
     }
     let time = anchor.map_or(0, |at| i64::from(at.hour()) * 60 + i64::from(at.minute()));
-    let (hour, minute) = (time % minutes / 60, time % minutes % 60);
+    let hour = time % minutes / 60;
+    let minute = time % minutes % 60;
     let weekday = anchor.map_or(1, |at| at.weekday().to_sunday_zero_offset());
     Some(match (minutes, time % minutes) {
         (10_080, 0) if weekday == 1 => "weekly".into(),

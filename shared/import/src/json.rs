@@ -34,7 +34,8 @@ impl Json {
     }
 
     pub fn parse(text: &[u8], place: &Place) -> Result<Self> {
-        let (line, values) = (Cell::new(1), Cell::new(0));
+        let line = Cell::new(1);
+        let values = Cell::new(0);
         let bytes = Bytes { rest: text, line: &line, state: State::Outside, queued: Vec::new() };
         let mut parser = serde_json::Deserializer::from_reader(bytes);
         let parsed = Builder { line: &line, values: &values }.deserialize(&mut parser);
@@ -223,7 +224,8 @@ impl<'de> Visitor<'de> for Builder<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Json, A::Error> {
-        let (line, mut items) = (self.line.get(), Vec::new());
+        let line = self.line.get();
+        let mut items = Vec::new();
         while let Some(item) = list.next_element_seed(self)? {
             items.push(item);
         }
@@ -231,7 +233,9 @@ impl<'de> Visitor<'de> for Builder<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Json, A::Error> {
-        let (line, mut entries, mut keys) = (self.line.get(), Vec::new(), BTreeSet::new());
+        let line = self.line.get();
+        let mut entries = Vec::new();
+        let mut keys = BTreeSet::new();
         while let Some(key) = map.next_key::<Box<str>>()? {
             if !keys.insert(key.clone()) {
                 return Err(de::Error::custom(format!("the key `{key}` is given twice")));

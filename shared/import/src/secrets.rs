@@ -82,7 +82,8 @@ pub fn find(text: &str, known: &[String]) -> Vec<Range<usize>> {
 /// `$TOKEN`, `$(vault read)` and `/keys/gcp.json` say where a secret is, and are none themselves.
 /// Nor is whatever follows a flag that takes no value.
 fn is_harmless(text: &str, value: Range<usize>) -> bool {
-    let (before, value) = (&text[..value.start], &text[value]);
+    let before = &text[..value.start];
+    let value = &text[value];
     let is_expanded =
         value.starts_with("${") || (value.starts_with(['$', '`']) && !before.ends_with('\''));
     let is_file = value.starts_with(['/', '.', '~'])

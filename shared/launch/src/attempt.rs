@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use tidegate_model::{
     Instant, Millis, Release,
     launch::{Launch, Template},
-    message::Work,
+    message::{FillError, Work},
 };
 
 use crate::{
@@ -71,7 +71,7 @@ impl<'a> Attempt<'a> {
     pub fn fill(
         &self,
         map: &BTreeMap<String, Template>,
-    ) -> Result<BTreeMap<String, String>, String> {
+    ) -> Result<BTreeMap<String, String>, FillError> {
         map.iter().map(|(key, value)| Ok((key.clone(), value.fill(self.release)?))).collect()
     }
 

@@ -149,7 +149,8 @@ impl Attempt<'_> {
         if name.starts_with("arn:") {
             return Ok(name.into());
         }
-        let (region, account) = (self.region()?, self.account().await?);
+        let region = self.region()?;
+        let account = self.account().await?;
         Ok(format!("arn:{}:{service}:{region}:{account}:{kind}{name}", partition(&region)))
     }
 

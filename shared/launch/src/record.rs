@@ -94,7 +94,8 @@ impl<'a, S: Store> Record<'a, S> {
         let transaction = Transaction { guard, expected: self.version, writes: Vec::new() };
         let commit = self.store.commit(&transaction).await;
         if commit == Commit::Applied {
-            (self.stage, self.version) = (Some(stage), Some(version));
+            self.stage = Some(stage);
+            self.version = Some(version);
             return Ok(true);
         }
         // A write that was refused or had no reply may be ours all the same.

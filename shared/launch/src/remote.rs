@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tidegate_model::{Instant, Millis};
+use tidegate_model::{Instant, Millis, message::FillError};
 
 /// A remote run that an attempt follows.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,6 +48,12 @@ impl Fault {
             Self::Busy(_, wait) => Self::Busy(why, wait),
             Self::Unsure(_) => Self::Unsure(why),
         }
+    }
+}
+
+impl From<FillError> for Fault {
+    fn from(error: FillError) -> Self {
+        Self::Refused(error.to_string())
     }
 }
 

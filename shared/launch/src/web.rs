@@ -49,7 +49,8 @@ impl From<NoReply> for Fault {
 
 pub(crate) async fn fetch(request: RequestBuilder, timeout: Duration) -> Result<Reply, NoReply> {
     let mut response = request.timeout(timeout).send().await?;
-    let (status, headers) = (response.status().as_u16(), response.headers().clone());
+    let status = response.status().as_u16();
+    let headers = response.headers().clone();
     let mut body = Vec::new();
     while body.len() < MAX_REPLY_BYTES
         && let Some(chunk) = response.chunk().await?

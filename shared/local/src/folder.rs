@@ -166,7 +166,8 @@ impl StateFolder {
 
     /// Drops expired items, and logs older than `retention`, unless that was done in the last day.
     pub fn tidy(&self, store: &SqliteStore, retention: Duration) -> Result<(), StoreError> {
-        let (marker, now) = (self.namespace_file("tidied"), SystemTime::now());
+        let marker = self.namespace_file("tidied");
+        let now = SystemTime::now();
         let last = fs::metadata(&marker).and_then(|found| found.modified());
         if last.is_ok_and(|last| last.elapsed().is_ok_and(|age| age < TIDY_EVERY)) {
             return Ok(());

@@ -2,12 +2,15 @@
 
 mod render;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::{Instant, Name};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
     Info,
@@ -15,18 +18,23 @@ pub enum Severity {
     Critical,
 }
 
-/// Its JSON is what queues and functions receive.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// An alert, as queues and functions receive it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(title = "Tidegate alert")]
 pub struct Alert {
+    /// Such as drift, baseline, failure, slow or rejected. Each kind adds keys of its own.
     pub kind: String,
-    /// Absent where no pipeline can be named, as for an unreadable event.
+    /// Null where no pipeline can be named, as for an unreadable event.
     pub pipeline: Option<Name>,
     pub severity: Severity,
     /// One line.
     pub summary: String,
+    /// When the alert was raised.
     pub at: Instant,
+    /// The namespace that the alert is about.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<Name>,
+    /// The owner of the baseline or pipeline.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner: Option<Name>,
     /// Further prose, for people.

@@ -2,7 +2,6 @@
 
 use crate::{Key, StoreError};
 
-
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     #[error("cannot reach the stored state: {0}")]

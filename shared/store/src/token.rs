@@ -8,8 +8,6 @@ use tidegate_model::{Instant, Name};
 
 use crate::AttemptId;
 
-
-
 const PREFIX: &str = "tg1.";
 const SIGNATURE_BYTES: usize = 16;
 const MAX_TOKEN_BYTES: usize = 2048;

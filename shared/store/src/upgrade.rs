@@ -10,9 +10,6 @@ use std::borrow::Cow;
 
 use crate::{Key, keys};
 
-
-
-
 /// A row's first byte, which says its format, and the rest.
 pub(crate) fn split_mark<'a>(key: &Key, bytes: &'a [u8]) -> Option<(u8, &'a [u8])> {
     match bytes.split_first()? {

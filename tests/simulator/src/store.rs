@@ -177,7 +177,10 @@ fn check_limits(transaction: &Transaction, capacity: Capacity) -> Result<(), &'s
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use super::*;
+    use crate::disk::Disk;
 
     #[test]
     fn without_faults_it_keeps_the_store_contract() {

@@ -212,7 +212,8 @@ impl StandIn {
     pub fn start() -> Self {
         let server = Arc::new(Server::http("127.0.0.1:0").unwrap());
         let world = Arc::<Mutex<World>>::default();
-        let (requests, shared) = (server.clone(), world.clone());
+        let requests = server.clone();
+        let shared = world.clone();
         thread::spawn(move || {
             requests.incoming_requests().for_each(|it| shared.lock().unwrap().serve(it))
         });

@@ -18,7 +18,8 @@ fn send_fifo(stack: &TestStack, url: &str, body: &str) {
 #[test]
 fn a_bad_event_alerts_with_its_reason_and_holds_up_nothing() {
     let stack = TestStack::deploy("rejected");
-    let (alerts, consumer) = (stack.subscribe("AlertsTopicArn"), stack.consumer());
+    let alerts = stack.subscribe("AlertsTopicArn");
+    let consumer = stack.consumer();
     start(&stack, 4, IMPORT_AFTER_FILE);
     let mut elsewhere = external("vendor_file");
     elsewhere["namespace"] = "nowhere".into();
@@ -61,7 +62,8 @@ fn a_message_of_a_newer_release_is_set_aside_and_holds_up_nothing() {
 #[test]
 fn a_failed_job_alerts_and_keeps_the_import_shut() {
     let stack = TestStack::deploy("failed");
-    let (alerts, consumer) = (stack.subscribe("AlertsTopicArn"), stack.consumer());
+    let alerts = stack.subscribe("AlertsTopicArn");
+    let consumer = stack.consumer();
     start(&stack, 4, ["load: {message: {}}", "bi_import: {message: {}, needs: all}"]);
     consumer.report(&consumer.take(), "failed");
     assert_eq!(alerts.alert("failure")["pipeline"], "sales");
@@ -100,7 +102,8 @@ fn dead_letters_can_be_looked_at_and_sent_back() {
     send_fifo(&stack, &outputs.inbox_dead_letter_queue_url, &envelope.to_string());
 
     let find = |role| block_on(Stack::find_with(stack.identity(role).config(), &stack.name));
-    let (operator, admin) = (find(Role::Operator).unwrap(), find(Role::Admin).unwrap());
+    let operator = find(Role::Operator).unwrap();
+    let admin = find(Role::Admin).unwrap();
     let alerts = stack.subscribe("AlertsTopicArn");
     for route in [Route::Launch, Route::Events, Route::Inbox] {
         assert_eq!(block_on(operator.dead_letters(route).peek()).unwrap().len(), 1, "{route:?}");

@@ -8,7 +8,8 @@ use tidegate_tests::TestStack;
 #[test]
 fn a_stalled_ancestor_raises_one_warning_before_the_deadline_and_then_a_recovery() {
     let stack = TestStack::deploy("baselines");
-    let (alerts, consumer) = (stack.subscribe("AlertsTopicArn"), stack.consumer());
+    let alerts = stack.subscribe("AlertsTopicArn");
+    let consumer = stack.consumer();
     // The alert time comes in 45 seconds, and the deadline an hour after it.
     let period_end: Instant = "2026-06-02T00:00Z".parse().unwrap();
     let by = Instant::from(SystemTime::now()) - period_end + Millis::seconds(45) + Millis::hours(1);

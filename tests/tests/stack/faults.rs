@@ -35,8 +35,9 @@ fn five_hundred_jobs_have_one_result_each_whatever_fails() {
     proxy.set_faults(25);
     let hire = || proxy.worker(&stack, "--concurrency 4");
     let mut workers = [(); 3].map(|()| hire());
-    let (mut random, mut kills, mut progress) =
-        (fastrand::Rng::with_seed(1), 0, (0, Instant::now()));
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut kills = 0;
+    let mut progress = (0, Instant::now());
     while !reader(&stack).unfinished_runs().is_empty() {
         // Leases are checked on ticks, which would otherwise come once a minute.
         block_on(stack.aws.inbox().tick("default")).unwrap();
@@ -82,7 +83,8 @@ fn five_hundred_jobs_have_one_result_each_whatever_fails() {
 
 #[test]
 fn a_snapshot_taken_mid_run_finishes_on_another_stack() {
-    let (old, new) = (TestStack::deploy("snapshot-from"), TestStack::deploy("snapshot-to"));
+    let old = TestStack::deploy("snapshot-from");
+    let new = TestStack::deploy("snapshot-to");
     start(
         &old,
         4,
@@ -99,7 +101,8 @@ fn a_snapshot_taken_mid_run_finishes_on_another_stack() {
     succeed(&mut old.cli(Role::Admin, &format!("snapshot {file}")));
     succeed(&mut new.cli(Role::Admin, &format!("restore {file}")));
 
-    let (consumer, alerts) = (new.consumer(), new.subscribe("AlertsTopicArn"));
+    let consumer = new.consumer();
+    let alerts = new.subscribe("AlertsTopicArn");
     consumer.report(&interrupted, "succeeded");
     assert!(alerts.alert("rejected").to_string().contains("before the state was restored"));
     for (name, attempt) in [("load", 2), ("bi_import", 1)] {

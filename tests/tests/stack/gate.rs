@@ -20,7 +20,8 @@ fn a_worker_gets_every_input_and_a_message_job_that_cannot_fails() {
         "piped: {run: 'false | gzip'}".into(),
     ];
     start(&stack, 4, jobs);
-    let (consumer, _worker) = (stack.consumer(), stack.worker(""));
+    let consumer = stack.consumer();
+    let _worker = stack.worker("");
     for some in shards.chunks(SHARDS / 2) {
         let event = |shard: &String| {
             let mut event = external(&format!("part[{shard}]"));
@@ -42,7 +43,8 @@ fn a_worker_gets_every_input_and_a_message_job_that_cannot_fails() {
 #[test]
 fn an_import_waits_for_its_source_in_another_period_and_for_its_repair() {
     let stack = TestStack::deploy("whole-table");
-    let (alerts, consumer) = (stack.subscribe("AlertsTopicArn"), stack.consumer());
+    let alerts = stack.subscribe("AlertsTopicArn");
+    let consumer = stack.consumer();
     start(&stack, 4, ["load: {message: {}}", "bi_import: {message: {}, needs: all}"]);
     let monday = consumer.take();
     stack.run("start sales --period 2026-06-02");
@@ -61,7 +63,8 @@ fn an_import_waits_for_its_source_in_another_period_and_for_its_repair() {
 #[test]
 fn a_success_that_is_early_or_from_another_account_opens_nothing() {
     let stack = TestStack::deploy("borders");
-    let (alerts, consumer) = (stack.subscribe("AlertsTopicArn"), stack.consumer());
+    let alerts = stack.subscribe("AlertsTopicArn");
+    let consumer = stack.consumer();
     let jobs = [
         "file: {external: true}",
         "enrich: {external: {step_function: enrich, period_from: day}}",

@@ -79,8 +79,8 @@ fn role(trusted: &[&str]) -> Value {
 /// A Tableau server whose refresh ends at its second poll. Gives its URL and the paths asked for.
 fn tableau(secret: &'static str) -> (String, Arc<Mutex<Vec<String>>>) {
     let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
-    let (url, asked) =
-        (format!("http://{}", server.server_addr()), Arc::<Mutex<Vec<String>>>::default());
+    let url = format!("http://{}", server.server_addr());
+    let asked = Arc::<Mutex<Vec<String>>>::default();
     let paths = asked.clone();
     thread::spawn(move || {
         for mut request in server.incoming_requests() {

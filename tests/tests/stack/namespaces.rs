@@ -22,7 +22,8 @@ fn two_namespaces_run_the_same_names_side_by_side() {
     assert_eq!(block_on(stack.aws.namespaces().list()).unwrap(), ["default", "east", "west"]);
 
     // Each has a slot of its own, so both are out at once.
-    let (consumer, _worker) = (stack.consumer(), stack.worker(""));
+    let consumer = stack.consumer();
+    let _worker = stack.worker("");
     let extracts = [consumer.take(), consumer.take()];
     assert_ne!(extracts[0]["namespace"], extracts[1]["namespace"]);
     extracts.iter().for_each(|job| consumer.report(job, "succeeded"));

@@ -38,7 +38,8 @@ fn wait_for_log(words: &[&str]) {
 fn an_event_that_ingest_cannot_pass_on_is_kept_and_can_be_sent_again() {
     let stack = TestStack::deploy("no-inbox");
     start(&stack, 1, IMPORT_AFTER_FILE);
-    let (consumer, dead) = (stack.consumer(), stack.aws.dead_letters(Route::Events));
+    let consumer = stack.consumer();
+    let dead = stack.aws.dead_letters(Route::Events);
     deny(&stack, "ingest", "sqs:SendMessage", || {
         consumer.publish(&external("vendor_file"));
         eventually("a dead letter", || {

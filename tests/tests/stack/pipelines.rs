@@ -88,8 +88,10 @@ fn workers_finish_a_pipeline_with_every_event_twice() {
         format!("load: {{{run}, needs: [extract]}}"),
         format!("bi_import: {{{run}, needs: all}}"),
     ];
-    let (events, echo) = (stack.subscribe("EventsTopicArn"), stack.consumer());
-    let (mut seen, mut echoed) = (BTreeSet::new(), 0);
+    let events = stack.subscribe("EventsTopicArn");
+    let echo = stack.consumer();
+    let mut seen = BTreeSet::new();
+    let mut echoed = 0;
     // Publishes each event again, until this many successes have come round twice.
     let mut echo_until = |successes: usize| {
         eventually("the repeated events", || {
@@ -135,7 +137,8 @@ fn a_fan_out_to_a_thousand_jobs_completes() {
     let parts = (0..1000).map(|n| format!("part{n}: {{message: {{}}, needs: [split]}}"));
     let ends = ["split: {message: {}}".into(), "join: {message: {}, needs: all}".into()];
     start(&stack, 200, ends.into_iter().chain(parts));
-    let (consumer, mut done) = (stack.consumer(), BTreeSet::new());
+    let consumer = stack.consumer();
+    let mut done = BTreeSet::new();
     while !done.contains("join") {
         let jobs = eventually("a job", || {
             Some(consumer.poll())

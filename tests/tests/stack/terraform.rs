@@ -19,14 +19,16 @@ fn describe(stack: &str) -> BTreeSet<String> {
 }
 
 fn assert_same(template: &str, terraform: &str, backups: &str) {
-    let (mut expected, mut found) = (describe(template), describe(terraform));
+    let mut expected = describe(template);
+    let mut found = describe(terraform);
     assert!(expected.len() > 300, "{expected:#?}");
     for (setting, wanted) in DROPPED.into_iter().chain([("table backups", backups)]) {
         let lines: Vec<_> = found.extract_if(.., |line| line.contains(setting)).collect();
         assert!(!lines.is_empty() && lines.iter().all(|it| it.ends_with(wanted)), "{lines:?}");
         expected.retain(|line| !line.contains(setting));
     }
-    let (lacks, adds) = (Vec::from_iter(&expected - &found), Vec::from_iter(&found - &expected));
+    let lacks = Vec::from_iter(&expected - &found);
+    let adds = Vec::from_iter(&found - &expected);
     assert!(lacks.is_empty() && adds.is_empty(), "Terraform lacks {lacks:#?} and adds {adds:#?}");
 }
 
@@ -36,7 +38,8 @@ fn pascal_case(name: &str) -> String {
 
 #[test]
 fn the_module_equals_the_template_and_passes_the_main_test() {
-    let (emulator, scratch) = (Emulator::get(), tempfile::tempdir().unwrap());
+    let emulator = Emulator::get();
+    let scratch = tempfile::tempdir().unwrap();
     let allow = json!({"Effect": "Allow", "Action": "glue:GetJobRun", "Resource": "*"});
     let policy = json!({"Version": "2012-10-17", "Statement": [allow]});
     let policy = emulator.create_policy("follow-glue", &policy);

@@ -1,7 +1,7 @@
 //! Reads the changes that `forecast` is to try.
 
 use anyhow::{Result, bail, ensure};
-use tidegate_analysis::pace::Pace;
+use tidegate_analysis::runtime_change::RuntimeChange;
 use tidegate_insight::baselines::WhatIf;
 use tidegate_model::{Name, Project, limits::DEFAULT_POOL, name};
 use tidegate_store::JobRef;
@@ -24,7 +24,7 @@ pub struct Args {
 #[derive(Clone)]
 enum Typed {
     Pool(Name, u32),
-    Job(String, Pace),
+    Job(String, RuntimeChange),
 }
 
 fn parse(text: &str) -> Result<Typed, String> {

@@ -98,7 +98,8 @@ impl Analysis {
             (network.place(arc.to) != place, !network.looks_back(arc), within, arc.to)
         });
         arcs.rotate_left(first.unwrap_or(0));
-        let (mut steps, mut seen) = (Vec::<Step>::new(), BTreeMap::<_, usize>::new());
+        let mut steps = Vec::<Step>::new();
+        let mut seen = BTreeMap::<_, usize>::new();
         for arc in arcs {
             match seen.entry((network.rule(arc), network.family(arc.to))) {
                 Entry::Occupied(step) => steps[*step.get()].times += 1,

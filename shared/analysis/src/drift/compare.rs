@@ -58,7 +58,8 @@ struct LookBack {
 
 /// One comparison for each pipeline that exists after the change.
 pub fn compare(before: &Analysis, after: &Analysis, gate: Gate) -> Vec<Comparison> {
-    let (old, new) = (look_backs(before), look_backs(after));
+    let old = look_backs(before);
+    let new = look_backs(after);
     let places: BTreeMap<_, _> =
         before.project.pipelines.iter().map(|p| &p.name).zip(0..).collect();
     let none = BTreeMap::new();
@@ -66,13 +67,15 @@ pub fn compare(before: &Analysis, after: &Analysis, gate: Gate) -> Vec<Compariso
         let place: Option<usize> = places.get(&report.pipeline).copied();
         let earlier = place.map(|place| before.verdict(place));
         let was_sub_daily = earlier.as_ref().is_some_and(is_sub_daily);
-        let (mut new_edges, mut unknown_cycle) = (Vec::new(), false);
+        let mut new_edges = Vec::new();
+        let mut unknown_cycle = false;
         for (edge, now) in look_backs {
             let then = former(after, edge, now.arc, place.map_or(&none, |place| &old[place]));
             let cycled = then.is_some_and(|then| then.on_cycle);
             unknown_cycle |= now.guessed && !(cycled && was_sub_daily) && is_sub_daily(&report);
             if then.is_none() || now.on_cycle && !cycled {
-                let (on_cycle, existed) = (now.on_cycle, then.is_some());
+                let on_cycle = now.on_cycle;
+                let existed = then.is_some();
                 new_edges.push(NewEdge { edge: edge.clone(), on_cycle, existed });
             }
         }

@@ -48,7 +48,9 @@ pub struct Network {
 impl Network {
     pub fn new(project: &Project) -> Self {
         let graph = Graph::new(project);
-        let (mut pipelines, mut families, mut outside) = (Vec::new(), Vec::new(), Vec::new());
+        let mut pipelines = Vec::new();
+        let mut families = Vec::new();
+        let mut outside = Vec::new();
         for (pipeline, place) in project.pipelines.iter().zip(0..) {
             // Where every job is external, another scheduler runs them all, and they are the work.
             let shadowed = pipeline.jobs.iter().all(Job::is_external);
@@ -166,7 +168,8 @@ impl Network {
     /// `arc` leads to a job, not to the end of a run.
     pub fn dependency(&self, arc: NetworkArc) -> Dependency {
         debug_assert!(self.is_job(arc.to));
-        let (pipeline, back) = (self.pipeline(arc.to).name.clone(), self.back(arc));
+        let pipeline = self.pipeline(arc.to).name.clone();
+        let back = self.back(arc);
         if arc.cause == Cause::NextRun {
             return Dependency {
                 kind: DependencyKind::NoOverlap,

@@ -46,7 +46,8 @@ pub(super) fn observe(
         ((opens - first).as_seconds_f64() / period_s, delay.as_seconds_f64())
     };
     let points: Vec<_> = starts.iter().map(point).collect();
-    let (growth, (_, delay_s)) = (median_slope(&points)?, *points.last()?);
+    let growth = median_slope(&points)?;
+    let (_, delay_s) = *points.last()?;
     let pattern = if delay_s < period_s * ON_TIME_SHARE && growth < period_s * STEADY_SHARE {
         Pattern::OnTime
     } else if growth.abs() < period_s * STEADY_SHARE && !always_rises(&points) {

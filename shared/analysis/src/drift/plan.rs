@@ -48,7 +48,8 @@ impl<'a> Planner<'a> {
         let runner_up = systems.next().and_then(|system| system.criticals.get(&place));
         let limit = (EDGE_BUDGET / system.layout.edges.len()).clamp(TRIALS.0, TRIALS.1);
         let (candidates, untried) = candidates(analysis, critical, limit);
-        let (network, before) = (&analysis.network, rules(analysis, critical));
+        let network = &analysis.network;
+        let before = rules(analysis, critical);
         let mut actions = Vec::new();
         for (trial, arc) in candidates {
             let criticals = self.tried.entry(trial).or_insert_with(|| match trial {
@@ -87,10 +88,13 @@ fn candidates(
     cycle: &Critical,
     limit: usize,
 ) -> (Vec<(Trial, NetworkArc)>, usize) {
-    let (network, cost) = (&analysis.network, |arc: &NetworkArc| analysis.costs[arc.to as usize]);
+    let network = &analysis.network;
+    let cost = |arc: &NetworkArc| analysis.costs[arc.to as usize];
     let mut arcs: Vec<_> = arcs(analysis, cycle).collect();
     arcs.sort_by_key(|arc| (Reverse(cost(arc)), arc.to));
-    let (mut removals, mut halvings, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
+    let mut removals = Vec::new();
+    let mut halvings = Vec::new();
+    let mut seen = BTreeSet::new();
     for arc in arcs {
         let remove = Trial::Remove(network.rule(arc));
         if network.looks_back(arc) && seen.insert(remove) {

@@ -20,8 +20,10 @@ use super::{
 impl Analysis {
     /// One report for each pipeline, in file order, with no [`Report::observed`] yet.
     pub fn report(&self) -> Vec<Report> {
-        let (mut planner, demand) = (Planner::new(self), Demand::new(self));
-        let (bad_weeks, held_back) = (spread::bad_weeks(self), self.held_back());
+        let mut planner = Planner::new(self);
+        let demand = Demand::new(self);
+        let bad_weeks = spread::bad_weeks(self);
+        let held_back = self.held_back();
         let full = |place: usize| {
             let mut report = self.verdict(place);
             let (plan, untried) = planner.plan(place);
@@ -44,7 +46,8 @@ impl Analysis {
     /// The report without the parts that take further solves.
     pub(super) fn verdict(&self, place: usize) -> Report {
         let critical = self.critical(place);
-        let (lambda, period) = (critical.map(|critical| critical.lambda), self.period(place));
+        let lambda = critical.map(|critical| critical.lambda);
+        let period = self.period(place);
         let verdict = self.judge(place, lambda);
         let drift = lambda.filter(|_| verdict == Verdict::Unstable).map(|lambda| Ratio {
             cost: lambda.cost - i128::from(period.0) * lambda.periods,

@@ -53,7 +53,8 @@ impl Timing {
     /// The job's cost as the scheduler knows it, if it has a history.
     pub fn recent(job: &Job, runtimes: &Runtimes, now: Instant) -> Option<Self> {
         let history = runtimes.history(job)?;
-        let (value, runs) = (history.successes.mean(now)?, history.successes.count(now));
+        let value = history.successes.mean(now)?;
+        let runs = history.successes.count(now);
         let failed = history.failures.samples(now).map(|one| one.value * one.count.into()).sum();
         Some(Self::measured(value, runs, history.successes.singles(now), failed))
     }

@@ -71,12 +71,14 @@ pub fn lay_out(network: &Network, arcs: &[u32]) -> Option<Layout> {
     };
     for &index in arcs {
         let arc = network.arcs[index as usize];
-        let ((from, from_count), (to, to_count)) = (copies(arc.from)?, copies(arc.to)?);
+        let (from, from_count) = copies(arc.from)?;
+        let (to, to_count) = copies(arc.to)?;
         let matching = network.link(arc).map(|link| link.matching);
         let matching = matching.filter(|_| !one_schedule(network, index));
         for period in 0..to_count {
             let earlier = period - i64::from(network.back(arc));
-            let (turns, own) = (earlier.div_euclid(to_count), earlier.rem_euclid(to_count));
+            let turns = earlier.div_euclid(to_count);
+            let own = earlier.rem_euclid(to_count);
             let inputs = matching.map_or(own..own + 1, |matching| {
                 let of = rings[&network.place(arc.to)].periods[own as usize];
                 rings[&network.place(arc.from)].inputs(of, matching)
@@ -120,7 +122,8 @@ impl Ring {
     fn inputs(&self, of: Period, matching: Match) -> std::ops::Range<i64> {
         let inputs = self.calendar.inputs(of, matching);
         let between = |from, to| self.calendar.overlapping(from, to).count() as i64;
-        let (first, last) = (self.periods[0], self.periods[self.periods.len() - 1]);
+        let first = self.periods[0];
+        let last = self.periods[self.periods.len() - 1];
         let start = inputs.first().map_or(0, |input| match self.periods.binary_search(input) {
             Ok(index) => index as i64,
             Err(0) => -between(input.start, first.start),

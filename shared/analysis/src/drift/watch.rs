@@ -69,7 +69,8 @@ impl Record {
             return None;
         }
         self.remember(report, now);
-        let (before, crossing) = (self.condition, self.days_to_crossing(report.period_s));
+        let before = self.condition;
+        let crossing = self.days_to_crossing(report.period_s);
         self.condition = self.condition_of(report, crossing, now);
         let recovered = before == Condition::Unstable || self.condition == Condition::Healthy;
         if self.condition > before {
@@ -165,7 +166,8 @@ fn last_of_each_day(points: &[Point]) -> impl Iterator<Item = &Point> {
 
 /// [`Condition::Healthy`] gives the recovery notice.
 fn alert(report: &Report, condition: Condition, crossing: Option<f64>, now: Instant) -> Alert {
-    let (name, period) = (&report.pipeline, words::seconds(report.period_s));
+    let name = &report.pipeline;
+    let period = words::seconds(report.period_s);
     let lambda = words::lambda(report.lambda_s);
     let days = crossing.map(|days| days.ceil().max(1.0) as u64);
     let (severity, reason, summary) = match condition {

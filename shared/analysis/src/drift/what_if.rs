@@ -56,7 +56,8 @@ pub enum WhatIfError {
 impl Analysis {
     /// Makes all the changes together.
     pub fn what_if(&self, changes: &[WhatIf]) -> Result<Scenario, WhatIfError> {
-        let (mut project, mut timings) = (self.project.clone(), self.timings.clone());
+        let mut project = self.project.clone();
+        let mut timings = self.timings.clone();
         let mut edited = Vec::new();
         for change in changes {
             edited.push(self.make(change, &mut project, &mut timings)?);

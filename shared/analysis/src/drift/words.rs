@@ -37,7 +37,8 @@ pub fn cycle(jobs: &[String]) -> String {
 }
 
 pub fn verdict(report: &Report) -> String {
-    let (pipeline, period) = (&report.pipeline, seconds(report.period_s));
+    let pipeline = &report.pipeline;
+    let period = seconds(report.period_s);
     let guess = if report.rests_on_guesses { ", on guessed durations" } else { "" };
     let lambda = seconds(report.lambda_s.unwrap_or_default());
     match report.verdict {

@@ -47,7 +47,8 @@ fn own_cycle(schedule: &Schedule, from: Instant) -> Option<Millis> {
     let calendar = Calendar::new(schedule.clone());
     (0..3).map(|sample| from + SAMPLE * sample).find_map(|from| {
         let ends: Vec<_> = calendar.overlapping(from, from + SAMPLE).map(|each| each.end).collect();
-        let (first, last) = (*ends.first()?, *ends.last()?);
+        let first = *ends.first()?;
+        let last = *ends.last()?;
         let repeats = |cycle: &Millis| {
             let found = |at: Instant| at < first || at > last || ends.binary_search(&at).is_ok();
             first + *cycle <= last

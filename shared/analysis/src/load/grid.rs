@@ -131,7 +131,8 @@ fn footprint(changes: &[(Millis, i64)], ends: &[Millis], cycle: Cycle) -> Footpr
 
 /// A run that is longer than the cycle is folded onto it, so the work is bounded.
 fn shape(changes: &[(Millis, i64)], cycle: Cycle) -> Footprint {
-    let (size, steps) = (cycle.step.0, cycle.steps() as i64);
+    let size = cycle.step.0;
+    let steps = cycle.steps() as i64;
     let mut stretches = Vec::<(i64, i64, i64)>::new();
     let mut level = 0;
     for pair in changes.windows(2) {
@@ -139,7 +140,8 @@ fn shape(changes: &[(Millis, i64)], cycle: Cycle) -> Footprint {
         if pair[0].0 == pair[1].0 {
             continue;
         }
-        let (mut first, last) = (pair[0].0.0 / size, (pair[1].0.0 - 1) / size);
+        let mut first = pair[0].0.0 / size;
+        let last = (pair[1].0.0 - 1) / size;
         // Two stretches that share a step count there as the higher of them.
         if let Some(previous) = stretches.last_mut().filter(|previous| previous.1 == first) {
             let shared = (first, first, previous.2.max(level));

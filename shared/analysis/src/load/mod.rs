@@ -80,7 +80,8 @@ pub fn load(
     }
     // The search is a heuristic, so its proposal is simulated and dropped unless it helps.
     let moved = profile::profiles(project, graph, cost, &delays, from);
-    let (before, mut after) = (grid.peaks(), Grid::new(project, graph, &moved, cycle).peaks());
+    let before = grid.peaks();
+    let mut after = Grid::new(project, graph, &moved, cycle).peaks();
     if before == after || before.iter().zip(&after).any(|(before, after)| after > before) {
         offsets.clear();
         after.clone_from(&before);

@@ -60,7 +60,8 @@ fn workload(
     let period = Period { start: Instant(0), end: Instant(0) };
     let mut tasks = Vec::new();
     for (node, ranked) in graph.nodes().zip(job_priorities(graph, cost)) {
-        let (place, job) = (graph.locate(node).0, graph.job(node));
+        let place = graph.locate(node).0;
+        let job = graph.job(node);
         let pipeline = graph.pipelines[place].name.clone();
         let mut task = Task::new(
             JobRun { pipeline, job: job.name.clone(), period },
@@ -96,7 +97,8 @@ fn ends_together(
     let Some(link) = edge.link.map(|link| &graph.job(node).links[link as usize]) else {
         return true;
     };
-    let (own, upstream) = (graph.locate(node).0, graph.locate(edge.from).0);
+    let own = graph.locate(node).0;
+    let upstream = graph.locate(edge.from).0;
     let schedule = |place: usize| &graph.pipelines[place].schedule;
     link.back == 0
         && link.matching == Match::Covering

@@ -235,7 +235,8 @@ fn each_action_gives_what_making_the_change_gives() {
             if random.bool() {
                 needs.push(format!("j{}@-{}", random.u8(..8), random.u8(1..3)));
             }
-            let (cost, needs) = (random.u32(..3000), needs.join(", "));
+            let cost = random.u32(..3000);
+            let needs = needs.join(", ");
             yaml += &format!("  j{job}: {{run: x, estimate: {cost}s, needs: [{needs}]}}\n");
         }
         let analysis = analysis(&yaml);

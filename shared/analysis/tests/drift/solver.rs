@@ -15,10 +15,12 @@ fn random_graph(random: &mut Rng, most_nodes: u32) -> Graph {
     random.shuffle(&mut rank);
     // Small costs give ties and zeros.
     let largest = [0, 1, 3, 1000, MAX_COST][random.usize(..5)];
-    let (islands, deepest) = (random.u32(1..=3), random.i32(1..=4));
+    let islands = random.u32(1..=3);
+    let deepest = random.i32(1..=4);
     let mut edges = Vec::new();
     for _ in 0..random.u32(0..=nodes * 4) {
-        let (from, to) = (random.u32(..nodes), random.u32(..nodes));
+        let from = random.u32(..nodes);
+        let to = random.u32(..nodes);
         let forward = rank[from as usize] < rank[to as usize];
         let back = if forward && random.u8(..4) > 0 { 0 } else { random.i32(1..=deepest) };
         if from % islands <= to % islands {
@@ -82,7 +84,8 @@ fn karp(graph: &Graph) -> Option<Ratio> {
 /// Tries every simple cycle, from its lowest node.
 fn brute_force(graph: &Graph) -> Option<Ratio> {
     fn extend(graph: &Graph, path: &mut Vec<u32>, so_far: Ratio) -> Option<Ratio> {
-        let (first, last) = (path[0], path[path.len() - 1]);
+        let first = path[0];
+        let last = path[path.len() - 1];
         let mut best = None;
         for edge in graph.edges.iter().filter(|edge| edge.from == last) {
             let cost = so_far.cost + i128::from(graph.costs[edge.to as usize]);
@@ -103,7 +106,9 @@ fn brute_force(graph: &Graph) -> Option<Ratio> {
 
 #[test]
 fn howard_karp_and_brute_force_agree() {
-    let (mut cyclic, mut fractional, mut several) = (0, 0, 0);
+    let mut cyclic = 0;
+    let mut fractional = 0;
+    let mut several = 0;
     for seed in 0..3000 {
         let graph = random_graph(&mut Rng::with_seed(seed), 7);
         let lambda = howard(&graph, &mut Policy::default());
@@ -121,7 +126,8 @@ fn howard_karp_and_brute_force_agree() {
 fn a_warm_start_changes_no_answer() {
     for seed in 0..100 {
         let mut random = Rng::with_seed(seed);
-        let (mut graph, mut policy) = (random_graph(&mut random, 40), Policy::default());
+        let mut graph = random_graph(&mut random, 40);
+        let mut policy = Policy::default();
         for _ in 0..3 {
             assert_eq!(howard(&graph, &mut policy), karp(&graph), "seed {seed}");
             let node = random.usize(..graph.costs.len());

@@ -85,7 +85,8 @@ fn one_small_guess_does_not_silence_a_pipeline() {
 
 #[test]
 fn history_keeps_recent_changes_and_one_point_for_each_older_day() {
-    let (mut record, mut report) = (Record::default(), with_lambda(1));
+    let mut record = Record::default();
+    let mut report = with_lambda(1);
     for hour in 0..24 * 10 {
         report.lambda_s = Some(hour as f64);
         record.update(&report, START + Millis::hours(hour));

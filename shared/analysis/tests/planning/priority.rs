@@ -1,14 +1,14 @@
 use std::collections::BTreeMap;
 
-use tidegate_analysis::priority::{Standing, standings};
+use tidegate_analysis::priority::{JobPriority, job_priorities};
 use tidegate_model::{Calendar, Instant, Millis};
 
 use crate::{estimates, project};
 
-fn standings_of(yaml: &str) -> BTreeMap<String, Standing> {
+fn standings_of(yaml: &str) -> BTreeMap<String, JobPriority> {
     let (_, graph) = project(yaml);
     let names = graph.nodes().map(|node| graph.job(node).name.to_string());
-    names.zip(standings(&graph, estimates(&graph))).collect()
+    names.zip(job_priorities(&graph, estimates(&graph))).collect()
 }
 
 /// In seconds, by job name.
@@ -80,12 +80,12 @@ fn only_ancestors_inherit_a_baseline_and_the_highest_wins() {
 #[test]
 fn a_latest_start_counts_back_from_the_alert_time_that_the_run_feeds() {
     let (project, graph) = project(TWO_PIPELINES);
-    let standings = standings_of(TWO_PIPELINES);
+    let job_priorities = standings_of(TWO_PIPELINES);
     let [hours, days] = [0, 1].map(|at| Calendar::new(project.pipelines[at].schedule.clone()));
     let at = |text: &str| text.parse::<Instant>().unwrap();
     let latest = |job: &str, calendar: &Calendar| {
         let period = calendar.first_ending_after(at("2026-06-01T13:00Z"));
-        standings[job].latest_start(period, |goal| goal.alert_time(&graph, &days, period))
+        job_priorities[job].latest_start(period, |goal| goal.alert_time(&graph, &days, period))
     };
     assert_eq!(latest("a", &hours), at("2026-06-02T04:25Z"));
     assert_eq!(latest("old", &days), at("2026-06-03T02:30Z"));

@@ -36,10 +36,11 @@ mod versions;
 use tidegate_model::{Instant, Subject};
 use tidegate_store::Key;
 
+use self::{
+    agenda::{Agenda, StaleScope, Work},
+    declined::refusal_as_value,
+};
 use crate::{EngineState, Envelope, Halt, Incidents, Input, Step};
-use self::{agenda::{Agenda, StaleScope, Work}, declined::refusal_as_value};
-
-
 
 /// The state machine. Only a [`crate::Session`] can reach it.
 #[derive(Clone)]

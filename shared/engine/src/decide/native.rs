@@ -3,6 +3,7 @@
 use serde_json::Value;
 use tidegate_model::{
     Kind, Name, Report,
+    event::BindingError,
     launch::{Location, Native},
 };
 use tidegate_store::LogEntry;
@@ -33,12 +34,12 @@ impl Engine {
         for (pipeline, result) in reports {
             match result {
                 Ok(result) => self.do_next([report(result)]),
-                Err(reason) => self.reject(&event.to_string(), &reason, Some(&pipeline)),
+                Err(error) => self.reject(&event.to_string(), &error.to_string(), Some(&pipeline)),
             }
         }
     }
 
-    fn bound_reports(&self, native: &Native) -> Vec<(Name, Result<Report, String>)> {
+    fn bound_reports(&self, native: &Native) -> Vec<(Name, Result<Report, BindingError>)> {
         let mut reports = Vec::new();
         for pipeline in &self.state.project().pipelines {
             let calendar = &self.state.pipelines[&pipeline.name].progress.calendar;

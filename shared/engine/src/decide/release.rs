@@ -2,12 +2,12 @@
 
 use tidegate_analysis::cost::Origin as CostOrigin;
 use tidegate_model::{JobIx, Kind, Millis, Release, message::Work};
-use tidegate_store::{Attempt, AttemptId, Cell, Consumer, Outcome, Outgoing, Phase, Race, RunId, State, Write};
+use tidegate_store::{
+    Attempt, AttemptId, Cell, Consumer, Outcome, Outgoing, Phase, Race, RunId, State, Write,
+};
 
-use crate::{Releases, Step, all, parts::runs::Runs};
 use super::{Engine, inputs::Inputs};
-
-
+use crate::{Releases, Step, all, parts::runs::Runs};
 
 /// An attempt counts as hanging once it has run this many times its cost, and at least the margin
 /// longer.

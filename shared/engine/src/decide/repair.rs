@@ -1,20 +1,16 @@
 //! The commands `rerun`, `skip`, `cancel` and `mark-done`.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use tidegate_analysis::graph::Outline;
-use tidegate_model::{
-    JobIx, Name,
-    name::{self, family},
-};
+use tidegate_model::{JobIx, Name, graph::reachable, name::{family, self}};
 use tidegate_store::{JobRef, Manifest, Origin, Outcome, RunId, State};
 
-use super::{
-    Engine,
-    agenda::{Redo, Work},
-    declined::Declined,
-};
 use crate::{Remedy, Selection, Step, parts::cell::Transitions};
+use super::{Engine, agenda::{Redo, Work}, declined::Declined};
+
+
+
 
 fn select(outline: &Outline, job: Option<&Name>) -> Result<Vec<JobIx>, String> {
     let Some(job) = job else { return Ok(outline.job_indexes().collect()) };
@@ -93,7 +89,7 @@ impl Engine {
         let since = self.cause_offset(id);
         let mut jobs = select(&outline, redo.job.as_ref()).unwrap_or_default();
         if redo.only_failed && redo.job.is_some() {
-            jobs = with_descendants(&outline, jobs);
+            jobs = Vec::from_iter(reachable(jobs, |job| outline.dependants(job).iter().copied()));
         }
         let excluded = |job: JobIx| {
             self.agenda
@@ -229,14 +225,4 @@ impl Engine {
         }
         Ok(format!("{subject} is {done}"))
     }
-}
-
-fn with_descendants(outline: &Outline, mut jobs: Vec<JobIx>) -> Vec<JobIx> {
-    let mut seen: BTreeSet<_> = jobs.iter().copied().collect();
-    let mut next = 0;
-    while let Some(&job) = jobs.get(next) {
-        jobs.extend(outline.dependants(job).iter().filter(|dependant| seen.insert(**dependant)));
-        next += 1;
-    }
-    jobs
 }

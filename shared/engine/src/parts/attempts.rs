@@ -10,9 +10,6 @@ use tidegate_store::{Attempt, AttemptId, LivePage, Phase, RunId, codec, keys};
 
 use super::rows::Rows;
 
-
-
-
 /// The first page is stored in the head, so with a small pool a release writes no further item.
 const PER_PAGE: usize = 6;
 

@@ -8,9 +8,6 @@ use tidegate_store::{Outgoing, keys};
 
 use super::rows::Rows;
 
-
-
-
 #[derive(Clone, Debug, Default)]
 pub(crate) struct UnsentMessages(BTreeMap<u64, Outgoing>);
 

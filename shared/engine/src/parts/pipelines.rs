@@ -2,17 +2,18 @@
 //!
 //! Invariants: a cursor never moves back, and no period is both missed and skipped.
 
-use std::{collections::{BTreeMap, BTreeSet}, ops::Index, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Index,
+    sync::Arc,
+};
 
 use tidegate_analysis::{cost::Means, graph::Outline};
 use tidegate_model::{Instant, Name};
 use tidegate_store::{FirstRuns, Listing, Progress, RunId, keys};
 
-use crate::Step;
 use super::rows::Rows;
-
-
-
+use crate::Step;
 
 /// A pipeline in memory.
 #[derive(Clone, Debug)]

@@ -8,22 +8,22 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use tidegate_analysis::{
     dispatch::Rank,
     graph::{Graph, Node},
-    priority::{Goal, Standing, standings},
+    priority::{BaselineRef, JobPriority, job_priorities},
 };
 use tidegate_model::{Instant, JobIx, Period};
 
 use super::{pipelines::Pipelines, run::Run};
 
 /// A job's priority, and its position in the project's files.
-type Entry = (Standing, u32);
+type Entry = (JobPriority, u32);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Priorities {
     graph: Graph,
-    by_node: Vec<Standing>,
+    by_node: Vec<JobPriority>,
     /// For definitions that are no longer active, by digest.
     earlier: BTreeMap<String, Vec<Entry>>,
-    alert_times: BTreeMap<(Period, Goal), Instant>,
+    alert_times: BTreeMap<(Period, BaselineRef), Instant>,
     outdated: bool,
 }
 
@@ -72,13 +72,16 @@ impl Priorities {
         }
         if !self.earlier.contains_key(digest) {
             // A job that still exists has today's priority, which counts other pipelines and baselines.
-            let entry = |(job, own): (JobIx, Standing)| {
+            let entry = |(job, own): (JobIx, JobPriority)| {
                 let today = active.and_then(|it| {
                     Some((it.position, it.outline.counterpart(run.outline.job(job))?))
                 });
                 match today {
                     Some((position, job)) => of_node(self.graph.node(position, job)),
-                    None => (Standing { baseline_priority: 0, stakes: Vec::new(), ..own }, job.0),
+                    None => (
+                        JobPriority { baseline_priority: 0, baseline_paths: Vec::new(), ..own },
+                        job.0,
+                    ),
                 }
             };
             let own = compute(&Graph::of(vec![run.outline.clone()]), pipelines, now);
@@ -113,11 +116,11 @@ impl Priorities {
     }
 }
 
-fn compute(graph: &Graph, pipelines: &Pipelines, now: Instant) -> Vec<Standing> {
+fn compute(graph: &Graph, pipelines: &Pipelines, now: Instant) -> Vec<JobPriority> {
     let mut costs = Vec::with_capacity(graph.len());
     for outline in &graph.pipelines {
         let means = &pipelines[&outline.name].means;
         costs.extend(outline.jobs.iter().map(|job| means.cost(job, now).value));
     }
-    standings(graph, |node: Node| costs[node.index()])
+    job_priorities(graph, |node: Node| costs[node.index()])
 }

@@ -2,15 +2,15 @@
 //!
 //! Invariant: a period with unsaved changes, or with a timer, stays in memory.
 
-use std::{collections::{BTreeMap, BTreeSet}, mem};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+};
 
 use tidegate_model::{Instant, JobIx, Millis, Name};
 use tidegate_store::{CELLS_PER_PAGE, Cell, Header, Opening, RunId, codec, keys, pack_cells};
 
 use super::{rows::Rows, run::Run};
-
-
-
 
 /// A period in memory.
 #[derive(Clone, Debug, Default)]

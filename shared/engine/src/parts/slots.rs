@@ -5,11 +5,12 @@
 
 use std::collections::BTreeMap;
 
-use tidegate_analysis::{dispatch::{Demand, Dispatcher, Rank}, sources::{Access, SourceSet}};
+use tidegate_analysis::{
+    dispatch::{Demand, Dispatcher, Rank},
+    sources::{Access, SourceSet},
+};
 use tidegate_model::{Instant, JobIx, Name, Pool};
 use tidegate_store::{Attempt, AttemptId, RunId};
-
-
 
 #[derive(Clone, Default)]
 pub struct Slots {

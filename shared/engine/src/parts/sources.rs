@@ -4,14 +4,14 @@
 
 use std::collections::BTreeMap;
 
-use tidegate_analysis::{graph::Outline, sources::{SourceSet, SourceSets}};
+use tidegate_analysis::{
+    graph::Outline,
+    sources::{SourceSet, SourceSets},
+};
 use tidegate_model::{Instant, Job, Name};
 use tidegate_store::{SourceState, Unfinished, keys};
 
 use super::rows::Rows;
-
-
-
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Sources {

@@ -7,10 +7,8 @@ use tidegate_analysis::{graph::Outline, sources::SourceSet};
 use tidegate_model::{JobIx, Name};
 use tidegate_store::{Cell, RunId, SourceState, Started, State, Unfinished, Verdict};
 
-use crate::{Run, Safeguard};
 use super::EngineState;
-
-
+use crate::{Run, Safeguard};
 
 /// A job, in the period that holds an import back.
 #[derive(Clone, Debug)]

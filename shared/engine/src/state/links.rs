@@ -7,10 +7,8 @@ use tidegate_analysis::graph::Outline;
 use tidegate_model::{Instant, JobIx, Link, Name, Period, name::family};
 use tidegate_store::{RunId, Verdict};
 
-use crate::{Safeguard, Step, all};
 use super::EngineState;
-
-
+use crate::{Safeguard, Step, all};
 
 /// What a link finds in one upstream period.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

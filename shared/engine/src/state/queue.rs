@@ -2,7 +2,7 @@
 //!
 //! Both follow from the stored state, so they are rebuilt whenever a run comes into memory.
 
-use tidegate_analysis::{dispatch::Rank, priority::Standing};
+use tidegate_analysis::{dispatch::Rank, priority::JobPriority};
 use tidegate_model::{Instant, JobIx, Kind, Name};
 use tidegate_store::{
     AttemptId, Attribution, BackfillState, Hold, HoldTarget, Origin, Race, RunId, State, Verdict,
@@ -146,7 +146,7 @@ impl EngineState {
     }
 
     /// The run must be open and in memory.
-    pub fn priority_of(&mut self, id: &RunId, job: JobIx) -> Standing {
+    pub fn priority_of(&mut self, id: &RunId, job: JobIx) -> JobPriority {
         let run = self.runs.entry(id).and_then(|entry| entry.run.as_ref());
         run.map(|run| self.priorities.of(run, job, &self.pipelines, self.now).0).unwrap_or_default()
     }

@@ -206,7 +206,8 @@ impl<P: Progress> Host<P> {
     /// further signal skips a wait.
     pub fn wind_down(&mut self, grace: Millis) -> Result<(), Error> {
         self.set_releases(Releases::None);
-        let (mut stop_at, mut stop_grace) = (now() + grace, STOP_GRACE);
+        let mut stop_at = now() + grace;
+        let mut stop_grace = STOP_GRACE;
         while !self.is_idle() {
             if self.signalled.swap(false, Ordering::Relaxed) {
                 stop_grace = if stop_at <= now() { Duration::ZERO } else { stop_grace };
@@ -301,7 +302,8 @@ impl<P: Progress> Host<P> {
         let sent = std::mem::take(&mut dispatch.sent);
         self.inputs.clear();
         self.inputs.extend(dispatch.answers.drain(..).map(|it| Envelope::new(it.into(), now())));
-        (self.working, self.failed_turns) = (turn.working, 0);
+        self.working = turn.working;
+        self.failed_turns = 0;
         // A deadline that the last tick did not clear must not cause a busy loop.
         let unmet =
             |deadline| if deadline <= self.last_tick { now() + POLL_EVERY } else { deadline };

@@ -63,7 +63,8 @@ impl Jobs {
 
 fn run_requests(mut runner: Runner, requests: &mpsc::Receiver<Request>, logs: &Path) {
     let mut waiting = HashMap::new();
-    let (mut leaving, mut next_sweep) = (false, Instant::now());
+    let mut leaving = false;
+    let mut next_sweep = Instant::now();
     loop {
         match requests.try_recv() {
             Ok(Request::Start { release, command, done }) => {

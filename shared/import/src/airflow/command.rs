@@ -90,7 +90,8 @@ impl Template<'_> {
         if text.contains("{%") || (text.contains("{#") && text.contains("#}")) {
             return Err("its command has Jinja statements".into());
         }
-        let (mut pieces, mut rest) = (Vec::new(), text);
+        let mut pieces = Vec::new();
+        let mut rest = text;
         while let Some((before, after)) = rest.split_once("{{") {
             let (expression, after) =
                 after.split_once("}}").ok_or("its command has an open `{{`")?;

@@ -93,7 +93,9 @@ impl Server {
     }
 
     pub fn read(&self) -> Result<Deployment> {
-        let (mut dags, mut notes, mut files) = (Vec::new(), Vec::new(), BTreeMap::new());
+        let mut dags = Vec::new();
+        let mut notes = Vec::new();
+        let mut files = BTreeMap::new();
         let ids = self.dag_ids()?;
         for id in &ids {
             let details = self.get(&["dags", id, "details"])?;

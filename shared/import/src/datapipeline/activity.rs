@@ -94,8 +94,9 @@ fn command(
         expander.variables.drain(..).for_each(|variable| drop(scrubber.require(variable)));
         Ok(scrubber.scrub_arguments(&expanded))
     };
-    let (script, location, arguments) =
-        (values("command")?, values("scriptUri")?, values("scriptArgument")?);
+    let script = values("command")?;
+    let location = values("scriptUri")?;
+    let arguments = values("scriptArgument")?;
     let arguments: String =
         arguments.iter().map(|argument| format!(" {}", shell::word(argument))).collect();
     let command = match (&script[..], &location[..]) {

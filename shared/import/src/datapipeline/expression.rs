@@ -53,7 +53,8 @@ impl<'a> Expander<'a> {
         {
             return Err("it is too long, or its expressions refer to themselves".into());
         }
-        let (mut pieces, mut rest) = (Vec::new(), text);
+        let mut pieces = Vec::new();
+        let mut rest = text;
         while let Some((before, after)) = rest.split_once("#{") {
             let (expression, after) = after.split_once('}').ok_or("it has an open `#{`")?;
             pieces.push(Piece::Text(before.into()));
@@ -137,7 +138,8 @@ impl<'a> Expander<'a> {
             ("mm", "%M"),
             ("ss", "%S"),
         ];
-        let (mut format, mut rest) = (String::new(), pattern);
+        let mut format = String::new();
+        let mut rest = pattern;
         while let Some(letter) = rest.chars().next() {
             let (found, code) = match codes.iter().find(|(joda, _)| rest.starts_with(joda)) {
                 Some(known) => *known,

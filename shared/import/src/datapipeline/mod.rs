@@ -20,7 +20,8 @@ use crate::{
 use definition::{Definition, Object};
 
 pub fn import(location: &Path, parameters: &BTreeMap<String, String>) -> Result<Project> {
-    let (mut notes, mut names) = (Vec::new(), Names::default());
+    let mut notes = Vec::new();
+    let mut names = Names::default();
     let is_folder = location.is_dir();
     let pipelines =
         files::read_each(&files::list(location, &["json"])?, &mut notes, |file, notes| {
@@ -92,7 +93,8 @@ impl<'a> Graph<'a> {
     }
 
     fn fill(&self, pipeline: &mut Pipeline, activities: &[&'a Object<'a>]) -> Result<()> {
-        let (mut awaited, mut jobs) = (BTreeMap::new(), Vec::new());
+        let mut awaited = BTreeMap::new();
+        let mut jobs = Vec::new();
         for activity in activities {
             let mut job =
                 activity::job(self.definition, activity, &self.names[activity.id], pipeline);
@@ -117,7 +119,9 @@ impl<'a> Graph<'a> {
 
     /// The activities that one waits for, its preconditions, and the data that no activity makes.
     fn inputs(&self, activity: &'a Object<'a>) -> Result<Vec<(&'a Object<'a>, Place)>> {
-        let (mut inputs, mut pending, mut seen) = (Vec::new(), vec![activity], BTreeSet::new());
+        let mut inputs = Vec::new();
+        let mut pending = vec![activity];
+        let mut seen = BTreeSet::new();
         while let Some(object) = pending.pop() {
             for key in ["dependsOn", "input", "precondition"] {
                 for (input, place) in self.definition.references(object, key)? {

@@ -111,7 +111,8 @@ impl<'a> Plan<'a> {
             gates: BTreeMap::new(),
             per_group,
         };
-        let (mut names, mut groups) = (Names::default(), BTreeMap::new());
+        let mut names = Names::default();
+        let mut groups = BTreeMap::new();
         let of_kind =
             |kind| manifest.nodes.iter().enumerate().filter(move |(_, node)| node.kind == kind);
         // Models come first, so that they keep their names.

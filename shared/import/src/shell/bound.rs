@@ -29,7 +29,8 @@ impl Bound {
 
     /// The bound in a `strftime` format of fixed-width numbers; nothing for any other format.
     pub fn formatted(self, format: &str) -> Option<Vec<Piece>> {
-        let (mut pieces, mut rest) = (Vec::new(), format);
+        let mut pieces = Vec::new();
+        let mut rest = format;
         let columns =
             |columns| Piece::Expansion(format!("$(echo ${} | cut -c{columns})", self.variable()));
         let codes = [

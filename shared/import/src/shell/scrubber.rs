@@ -39,7 +39,8 @@ impl<'a> Scrubber<'a> {
             Piece::Expansion(_) => STAND_IN.into(),
         };
         let text: String = pieces.iter().map(flatten).collect();
-        let (mut scrubbed, mut done) = (Vec::new(), 0);
+        let mut scrubbed = Vec::new();
+        let mut done = 0;
         let end = text.len()..text.len();
         for range in secrets::find(&text, self.known).into_iter().chain([end]) {
             for (part, is_secret) in

@@ -9,7 +9,7 @@ use std::{
 use tidegate_analysis::{
     forecast::{JobRun, Phase, Runtime, Target, Task, TaskIx, Workload},
     graph::Outline,
-    priority::Standing,
+    priority::JobPriority,
 };
 use tidegate_engine::{EngineState, Step, TrackedPipeline, all};
 use tidegate_model::{Instant, JobIx, Name, Period};
@@ -60,7 +60,7 @@ pub(super) struct ScenarioBuilder<'a> {
     pub unconnected: Vec<RunId>,
     pub coming_tasks: usize,
     /// For periods that have yet to open; worked out when first needed.
-    pub standings: Vec<Standing>,
+    pub job_priorities: Vec<JobPriority>,
 }
 
 /// Everything that is unfinished, and everything that opens before the last instance is due.
@@ -140,8 +140,17 @@ impl<'a> ScenarioBuilder<'a> {
             troubles: BTreeMap::new(),
             assumed: Vec::new(),
         };
-        let (placed, unconnected, standings) = Default::default();
-        Self { engine, stats, simulated, scenario, placed, unconnected, coming_tasks: 0, standings }
+        let (placed, unconnected, job_priorities) = Default::default();
+        Self {
+            engine,
+            stats,
+            simulated,
+            scenario,
+            placed,
+            unconnected,
+            coming_tasks: 0,
+            job_priorities,
+        }
     }
 
     fn place_open_runs(&mut self, instances: &[Instance]) -> Step<()> {

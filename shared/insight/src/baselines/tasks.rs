@@ -6,7 +6,7 @@ use tidegate_analysis::{
     dispatch::Rank,
     forecast::{JobRun, Phase, Runtime, Task, TaskIx},
     graph::{Node, Outline},
-    priority::standings,
+    priority::job_priorities,
 };
 use tidegate_model::{Job, JobIx, Millis, Name, Period};
 use tidegate_store::{
@@ -113,11 +113,11 @@ impl ScenarioBuilder<'_> {
         let engine = &*self.engine;
         let (graph, pipelines) = (engine.graph(), engine.pipelines());
         let tracked = |place: usize| &pipelines[&graph.pipelines[place].name];
-        if self.standings.is_empty() {
+        if self.job_priorities.is_empty() {
             let cost = |node: Node| {
                 tracked(graph.locate(node).0).means.cost(graph.job(node), engine.now()).value
             };
-            self.standings = standings(graph, cost);
+            self.job_priorities = job_priorities(graph, cost);
         }
         let Some(place) = engine.active(&outline.name).map(|active| active.position) else {
             return Vec::new();
@@ -126,7 +126,7 @@ impl ScenarioBuilder<'_> {
         let mut alert_times = BTreeMap::new();
         let rank = |job| {
             let node = graph.node(place, job);
-            let priority = &self.standings[node.index()];
+            let priority = &self.job_priorities[node.index()];
             let latest_start = priority.latest_start(period, |goal| {
                 let calendar = &tracked(goal.pipeline).progress.calendar;
                 *alert_times.entry(goal).or_insert_with(|| goal.alert_time(graph, calendar, period))

@@ -6,7 +6,7 @@ use tidegate_analysis::{
     forecast::{
         Effort, Forecast, JobRun, Latest, Level, Phase, Play, Player, TaskIx, Wait, Workload,
     },
-    pace::Pace,
+    runtime_change::RuntimeChange,
 };
 use tidegate_engine::{EngineState, Step, all};
 use tidegate_model::{Instant, Name, name};
@@ -27,7 +27,7 @@ use crate::Reader;
 pub struct WhatIf {
     pub slots: Vec<(Name, u32)>,
     /// How long a job takes in all, in every period.
-    pub runtimes: Vec<(JobRef, Pace)>,
+    pub runtimes: Vec<(JobRef, RuntimeChange)>,
 }
 
 #[derive(Clone, Debug)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use tidegate_model::launch::Template;
+use tidegate_model::{launch::Template, message::FillError};
 
 use crate::{attempt::Attempt, remote::pruned};
 
@@ -12,7 +12,7 @@ pub(super) fn overrides(
     attempt: &Attempt,
     command: &[Template],
     environment: &BTreeMap<String, Template>,
-) -> Result<Value, String> {
+) -> Result<Value, FillError> {
     let command = command.iter().map(|argument| argument.fill(attempt.release));
     let mut variables = BTreeMap::new();
     for (key, value) in attempt.identity().as_object().into_iter().flatten() {

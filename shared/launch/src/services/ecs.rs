@@ -75,7 +75,8 @@ impl Service for Ecs {
     }
 
     fn log_link(&self, attempt: &Attempt, run: Option<&Run>) -> Option<String> {
-        let (cluster, task) = (self.cluster.rsplit('/').next()?, run?.id.rsplit('/').next()?);
+        let cluster = self.cluster.rsplit('/').next()?;
+        let task = run?.id.rsplit('/').next()?;
         attempt.console(&format!("ecs/v2/clusters/{cluster}/tasks/{task}/logs"), "")
     }
 }

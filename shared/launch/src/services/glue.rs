@@ -36,7 +36,8 @@ impl Service for Glue {
 
     async fn find(&self, attempt: &Attempt<'_>) -> Result<Option<Run>, Fault> {
         let earliest_s = (attempt.release.released_at - LISTING_DELAY).0 as f64 / 1000.0;
-        let (name, mut next) = (attempt.name(), Value::Null);
+        let name = attempt.name();
+        let mut next = Value::Null;
         for _ in 0..MAX_PAGES {
             let body = json!({"MaxResults": 200, "NextToken": next});
             let mut page = call(self, attempt, "GetJobRuns", body).await?;

@@ -88,7 +88,8 @@ fn outcome(http: &Http, reply: &Reply) -> Option<Outcome> {
 }
 
 fn filled_url(http: &Http, attempt: &Attempt) -> Result<Url, String> {
-    let text = http.url.fill_encoded(attempt.release, encoded)?;
+    let text =
+        http.url.fill_encoded(attempt.release, encoded).map_err(|error| error.to_string())?;
     // No encoding protects these: a URL's reader resolves `%2E%2E` as it does `..`.
     let path = text.split(['?', '#']).next().unwrap_or_default();
     if path.split('/').any(|part| part == "." || part == "..") {
@@ -152,10 +153,14 @@ async fn send(
             .check(&next)
             .map_err(|why| format!("redirected, but {why}"))?;
         match reply.status {
-            303 => (call.method, call.body) = (Method::GET, None),
+            303 => {
+                call.method = Method::GET;
+                call.body = None;
+            }
             // Browsers turn this into a GET, whose 200 would pass for the job's success.
             301 | 302 if call.method != Method::GET => {
-                let (status, origin) = (reply.status, next.origin().ascii_serialization());
+                let status = reply.status;
+                let origin = next.origin().ascii_serialization();
                 return Err(format!(
                     "HTTP {status} to {origin} drops the request; use the final URL"
                 )

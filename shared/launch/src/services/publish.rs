@@ -28,7 +28,8 @@ impl Service for Publish {
         };
         let subject: String =
             subject.trim().chars().filter(|c| !c.is_control()).take(MAX_SUBJECT_CHARS).collect();
-        let (topic, name) = (attempt.arn("sns", "", &self.topic).await?, attempt.name());
+        let topic = attempt.arn("sns", "", &self.topic).await?;
+        let name = attempt.name();
         let mut pairs = vec![
             ("Action", "Publish"),
             ("Version", "2010-03-31"),

@@ -66,7 +66,8 @@ impl<'a> Dataset<'a> {
 
 impl Service for QuickSight {
     async fn start(&self, attempt: &Attempt<'_>) -> Result<Started, Fault> {
-        let (dataset, name) = (Dataset::new(self, attempt).await?, attempt.name());
+        let dataset = Dataset::new(self, attempt).await?;
+        let name = attempt.name();
         match dataset.unfinished().await? {
             Some(id) if id == name => return attempt.started(&id.into()),
             // It may have read its data before the inputs were complete, so it is not followed.
@@ -100,7 +101,8 @@ impl Service for QuickSight {
 
     async fn poll(&self, attempt: &Attempt<'_>, run: &Run) -> Result<Option<Outcome>, Fault> {
         let ingestion = Dataset::new(self, attempt).await?.describe(&run.id).await?;
-        let (rows, error) = (&ingestion["RowInfo"], &ingestion["ErrorInfo"]);
+        let rows = &ingestion["RowInfo"];
+        let error = &ingestion["ErrorInfo"];
         let dropped = rows["RowsDropped"].as_u64().unwrap_or(0);
         Ok(match text(&ingestion["IngestionStatus"]) {
             "COMPLETED" if dropped > self.max_dropped_rows => Some(Err(format!(

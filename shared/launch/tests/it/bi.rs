@@ -12,7 +12,8 @@ fn add_other(rig: &Rig, name: &str, after: Millis, state: State) {
     let id = format!("other-{}", world.runs.len());
     world.add_run(id, name);
     let run = world.runs.last_mut().unwrap();
-    (run.began, run.state) = (rig.release.released_at + after, state);
+    run.began = rig.release.released_at + after;
+    run.state = state;
 }
 
 #[test]

@@ -65,7 +65,8 @@ fn every_request_and_reply_fits_botocores_models() {
     let spoil = |operation: &str| {
         exchanges.iter().find(|it| it.call.operation == operation).unwrap().clone()
     };
-    let (mut request, mut reply) = (spoil("RunTask"), spoil("GetJobRun"));
+    let mut request = spoil("RunTask");
+    let mut reply = spoil("GetJobRun");
     request.call.body = request.call.body.replace("FARGATE", "FARGO");
     reply.reply = tidegate_stand_in::Reply::ok(json!({"JobRun": {"State": "RUNNING"}}));
     exchanges.extend([request, reply]);

@@ -32,7 +32,8 @@ pub const FOLLOWED: [(&str, &str, &str); 9] = [
 ];
 
 pub fn settings(kind: &str, url: &str) -> Value {
-    let (name, secret) = ("{inputs.extract.output.name}", json!({"ssm": "/bi/secret"}));
+    let name = "{inputs.extract.output.name}";
+    let secret = json!({"ssm": "/bi/secret"});
     match kind {
         "lambda" => json!({"function": "clean", "payload": {"name": name}}),
         "ecs" => json!({

@@ -84,7 +84,8 @@ fn a_host_that_is_not_allowed_is_never_reached() {
 
 #[test]
 fn a_redirect_to_another_allowed_host_takes_the_body_but_no_secret() {
-    let (other, mut rig) = (StandIn::start(), Rig::new("http"));
+    let other = StandIn::start();
+    let mut rig = Rig::new("http");
     rig.allow_hosts(&format!("{},{}", rig.remote.url, other.url));
     rig.remote.reply_once("Job", redirect(307, &format!("{}/jobs", other.url)));
     rig.start();

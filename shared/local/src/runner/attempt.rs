@@ -43,7 +43,8 @@ struct Stopping {
 impl Attempt {
     pub fn new(release: Release, start: impl FnOnce(&Release) -> Body) -> Self {
         let timeout = Millis::from_seconds_f64(release.timeout_s).to_std();
-        let (started_at, times_out) = (crate::now(), Instant::now().checked_add(timeout));
+        let started_at = crate::now();
+        let times_out = Instant::now().checked_add(timeout);
         Self { body: start(&release), release, started_at, times_out, stopping: None }
     }
 

@@ -65,7 +65,9 @@ fn from_ps() -> Vec<Process> {
     let read = |line: &str| {
         let mut fields = line.split_whitespace();
         let mut number = || fields.next()?.parse().ok();
-        let (id, parent, group) = (number()?, number()?, number()?);
+        let id = number()?;
+        let parent = number()?;
+        let group = number()?;
         let state = fields.next()?.chars().next()?;
         let parts = fields.next()?.split(':').map(|part| part.parse::<f64>().unwrap_or(0.0));
         let cpu_ms = (parts.fold(0.0, |seconds, part| seconds * 60.0 + part) * 1000.0) as u64;

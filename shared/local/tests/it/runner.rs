@@ -238,7 +238,8 @@ fn a_leftover_is_killed_and_fails_the_job_if_it_was_busy() {
     }
     while bench.runner.running().len() > 0 {
         for Finished { release, report, .. } in bench.runner.wait(Some(PATIENCE), None) {
-            let (case, message) = (cases[release.token.parse::<usize>().unwrap()], report.message);
+            let case = cases[release.token.parse::<usize>().unwrap()];
+            let message = report.message;
             let (status, words) = match case {
                 (_, (_, true)) => (Status::Failed, "was still busy"),
                 _ => (Status::Succeeded, "left running idle"),

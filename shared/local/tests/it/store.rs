@@ -68,7 +68,8 @@ fn looking_creates_nothing() {
 #[test]
 fn what_is_not_ours_is_refused_and_left_alone() {
     let dir = tempfile::tempdir().unwrap();
-    let (folder, file) = (StateFolder::new(dir.path(), "default"), dir.path().join("tidegate.db"));
+    let folder = StateFolder::new(dir.path(), "default");
+    let file = dir.path().join("tidegate.db");
     fs::write(&file, "my notes, long enough to be taken for a header").unwrap();
     assert!(refusal(&folder).contains("is not a Tidegate store"));
     assert!(refusal(&StateFolder::new(&file, "default")).contains("it is a file"));

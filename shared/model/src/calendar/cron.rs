@@ -42,7 +42,8 @@ impl Cron {
                 "the fields are minute (0-59), hour (0-23), day (1-31), month and weekday (0-7)",
             )
         })?;
-        let (any_date, any_weekday) = (pattern.is_dom_wildcard(), pattern.is_dow_wildcard());
+        let any_date = pattern.is_dom_wildcard();
+        let any_weekday = pattern.is_dow_wildcard();
         if !any_date && !any_weekday && !pattern.matches_dom_and_dow() {
             let cause =
                 "is ambiguous: it could mean the day of the month AND the weekday, or either (OR)";
@@ -68,7 +69,8 @@ impl Cron {
     pub fn fires_on(&self, date: Date) -> bool {
         use Weekday::{Friday, Monday, Saturday, Sunday, Thursday, Tuesday, Wednesday};
         const WEEK: [Weekday; 7] = [Monday, Tuesday, Wednesday, Thursday, Friday, Saturday, Sunday];
-        let (month, day) = (date.month() as u32, date.day() as u32);
+        let month = date.month() as u32;
+        let day = date.day() as u32;
         self.every_day
             || self.pattern.month_match(month).unwrap_or(false) && {
                 let weekday = WEEK[date.weekday().to_monday_zero_offset() as usize];
@@ -78,7 +80,8 @@ impl Cron {
 
     /// The last firing at or before `wall`, and the first after it.
     pub fn around(&self, wall: Wall) -> (Wall, Wall) {
-        let (midnight, date) = (wall.floor(DAY), wall.date());
+        let midnight = wall.floor(DAY);
+        let date = wall.date();
         let today = if self.fires_on(date) { &self.times[..] } else { &[] };
         let (past, coming) = today.split_at(today.partition_point(|&t| t <= wall.time_of_day()));
         let before = past.last().map_or_else(

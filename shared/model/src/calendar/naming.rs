@@ -57,7 +57,8 @@ impl Calendar {
             [] => {
                 let (at, _) = self.stretch(typed);
                 let after = self.first_starting_from(at);
-                let (before, after) = (self.name(self.previous(after)), self.name(after));
+                let before = self.name(self.previous(after));
+                let after = self.name(after);
                 let nearest = format!("the nearest are `{before}` and `{after}`");
                 Err(PeriodError::new(text, &format!("is not the start of a period; {nearest}")))
             }
@@ -94,7 +95,8 @@ impl Calendar {
     }
 
     fn ambiguous(&self, text: &str, first: Period, second: Period) -> PeriodError {
-        let (first, second) = (self.name(first), self.name(second));
+        let first = self.name(first);
+        let second = self.name(second);
         let cause =
             format!("fits more than one period; say which, such as `{first}` or `{second}`");
         PeriodError::new(text, &cause)

@@ -155,8 +155,10 @@ impl Zone {
         let civil = Wall::of(at, Millis::minutes(minutes)).civil();
         let whole_minute = civil.second() == 0 && civil.millisecond() == 0;
         let time = if whole_minute && !seconds { "%H:%M" } else { "%H:%M:%S%.f" };
-        let (sign, minutes) = (if minutes < 0 { '-' } else { '+' }, minutes.abs());
-        let (date, time) = (civil.date(), civil.strftime(time));
+        let sign = if minutes < 0 { '-' } else { '+' };
+        let minutes = minutes.abs();
+        let date = civil.date();
+        let time = civil.strftime(time);
         format!("{date}T{time}{sign}{:02}:{:02}", minutes / 60, minutes % 60)
     }
 }

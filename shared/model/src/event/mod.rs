@@ -84,7 +84,8 @@ fn read_batch(records: &[&RawValue], layers: usize) -> Result<Vec<Event>, EventE
     for (record, number) in records.iter().zip(1..) {
         events.extend(read(record, layers + 1).map_err(|mut error| {
             if records.len() > 1 {
-                let (count, reason) = (records.len(), error.reason);
+                let count = records.len();
+                let reason = error.reason;
                 error.reason = format!(
                     "all {count} records were refused because of number {number}: {reason}"
                 );

@@ -228,7 +228,8 @@ impl Fields {
     }
 
     pub fn region(&mut self) -> Option<String> {
-        let (stated, of_arn) = (self.name("region", Shape::with("-")), self.arn_region.take());
+        let stated = self.name("region", Shape::with("-"));
+        let of_arn = self.arn_region.take();
         if let (Some(stated), Some(of_arn)) = (&stated, &of_arn)
             && stated != of_arn
         {

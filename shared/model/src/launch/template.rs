@@ -38,7 +38,8 @@ pub(crate) enum Piece<'a> {
 
 /// Only a word in braces is a parameter, so JSON, `{2}` and a shell's `${HOME}` stay as they are.
 pub(crate) fn pieces(text: &str) -> Vec<Piece<'_>> {
-    let (mut pieces, mut done) = (Vec::new(), 0);
+    let mut pieces = Vec::new();
+    let mut done = 0;
     for (open, _) in text.match_indices('{') {
         let Some(name) = word_in_braces(&text[open..]) else { continue };
         let before = &text[done..open];

@@ -60,7 +60,8 @@ fn check_short_look_backs(draft: &Draft, graph: &Graph, problems: &mut Problems)
             continue;
         };
         let (_, edge) = cycle.iter().find(|(_, edge)| edge.back > 0).unwrap_or(&cycle[0]);
-        let (path, period) = (path(draft, &cycle), calendars[cycle[0].0.pipeline].name(period));
+        let path = path(draft, &cycle);
+        let period = calendars[cycle[0].0.pipeline].name(period);
         let message = format!(
             "these jobs need each other despite the look-back, as in period {period}: {path}"
         );

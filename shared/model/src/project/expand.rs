@@ -37,7 +37,8 @@ pub(super) fn expand(draft: &Draft, graph: &Graph, paths: Vec<String>) -> (Proje
 }
 
 fn jobs_of(draft: &Draft, id: JobId, edges: &[Edge]) -> Vec<(Job, JobPlaces)> {
-    let (pipeline, written) = (&draft.pipelines[id.pipeline], draft.job(id));
+    let pipeline = &draft.pipelines[id.pipeline];
+    let written = draft.job(id);
     let mut job = written.job.clone();
     if matches!(job.kind, Kind::Run(_)) {
         job.shell = job.shell.or(pipeline.shell.clone()).or(draft.shared.shell.clone());

@@ -84,8 +84,8 @@ fn quote_schedule(text: String) -> String {
         let value = line.strip_prefix("schedule:")?.trim_start_matches(' ').strip_prefix('@')?;
         let rest = value.trim_start_matches(|c: char| c.is_ascii_alphabetic());
         let ends = rest.trim().is_empty() || rest.trim_start().starts_with('#');
-        let (before, word) =
-            (&line[..line.len() - value.len() - 1], &value[..value.len() - rest.len()]);
+        let before = &line[..line.len() - value.len() - 1];
+        let word = &value[..value.len() - rest.len()];
         ends.then(|| format!("{before}'@{word}'{rest}"))
     };
     if !text.lines().any(|line| quoted(line).is_some()) {

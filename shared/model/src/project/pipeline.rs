@@ -189,7 +189,8 @@ impl PipelineDraft {
             self.job_count += job.count();
             self.jobs.push(job);
             if self.job_count > limits::MAX_JOBS_PER_PIPELINE {
-                let (name, limit) = (&self.name, limits::MAX_JOBS_PER_PIPELINE);
+                let name = &self.name;
+                let limit = limits::MAX_JOBS_PER_PIPELINE;
                 let message =
                     format!("pipeline `{name}` exceeds the limit of {limit} jobs, counting shards");
                 return Err(Mistake::new(entry.at, message)

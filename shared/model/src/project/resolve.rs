@@ -200,12 +200,13 @@ impl<'a> Resolver<'a> {
     }
 
     fn check_periods(&mut self, own: usize, upstream: usize, need: &Need) -> Result<(), Mistake> {
-        let (own_draft, upstream_draft) =
-            (&self.draft.pipelines[own], &self.draft.pipelines[upstream]);
+        let own_draft = &self.draft.pipelines[own];
+        let upstream_draft = &self.draft.pipelines[upstream];
         let (Some(ours), Some(theirs)) = (&own_draft.timing, &upstream_draft.timing) else {
             return Ok(());
         };
-        let (own_name, name) = (&own_draft.name, &upstream_draft.name);
+        let own_name = &own_draft.name;
+        let name = &upstream_draft.name;
         let limit = limits::MAX_INPUT_PERIODS;
         if ours.schedule.mean_period() > theirs.schedule.mean_period() * limit as i64 {
             let message = format!(
@@ -238,7 +239,8 @@ impl<'a> Resolver<'a> {
         for ((name, slots), at) in job.job.uses.iter().zip(&job.uses_at) {
             match pools.get(name) {
                 Some(pool) if pool.slots < *slots => {
-                    let (job, size) = (&job.job.name, pool.slots);
+                    let job = &job.job.name;
+                    let size = pool.slots;
                     let mistake = Mistake::new(
                         *at,
                         format!("job `{job}` uses {slots} slots, but pool `{name}` has {size}"),
@@ -312,7 +314,8 @@ fn add_all(
         drop_repeats(&mut graph[id], draft, problems);
         count += input_count(draft, id, graph) * draft.job(id).count();
         if count > limits::MAX_EDGES_PER_PIPELINE {
-            let (name, limit) = (&draft.pipelines[pipeline].name, limits::MAX_EDGES_PER_PIPELINE);
+            let name = &draft.pipelines[pipeline].name;
+            let limit = limits::MAX_EDGES_PER_PIPELINE;
             let message = format!(
                 "pipeline `{name}` exceeds the limit of {limit} edges, counting shards and `all`"
             );

@@ -86,7 +86,8 @@ fn weekdays(item: &Node) -> Read<Vec<Weekday>> {
     let mut days = Vec::new();
     for part in item.text("a weekday")?.split(',') {
         let (first, last) = part.split_once('-').unwrap_or((part, part));
-        let (first, last) = (day(first)?, day(last)?);
+        let first = day(first)?;
+        let last = day(last)?;
         days.extend(first.cycle_forward().take_while(|day| *day != last).chain([last]));
     }
     Ok(days)

@@ -8,8 +8,7 @@ use super::Millis;
 use crate::ValueError;
 
 const LONGEST: Millis = Millis::days(36_525);
-const EXAMPLES: &str =
-    "write it like `90s`, `1.5h`, `1h30m` or `2d`: largest unit first, and days as whole numbers";
+const EXAMPLES: &str = "write it like `90s`, `1.5h`, `1h30m` or `2d`, with the largest unit first";
 
 impl FromStr for Millis {
     type Err = ValueError;
@@ -21,7 +20,8 @@ impl FromStr for Millis {
         let lower = text.to_ascii_lowercase();
         // `jiff` takes a comma for a decimal point, so it would read `1,500s` as 1.5 seconds.
         let has_decimal_comma = text.replace(", ", "").contains(',') && !lower.starts_with('p');
-        let Some(span) = lower.parse::<Span>().ok().filter(|_| !has_decimal_comma) else {
+        let span = lower.parse::<Span>().ok().or_else(|| fractional_days(&lower));
+        let Some(span) = span.filter(|_| !has_decimal_comma) else {
             return if text.len() < 12 && text.parse::<f64>().is_ok() {
                 refuse("has no unit", &format!("write `{text}s`, `{text}m` or `{text}h`"))
             } else if text.matches(':').count() == 1 {
@@ -46,6 +46,17 @@ impl FromStr for Millis {
         let length = Self::from_seconds_f64(exact.as_secs_f64());
         if length > LONGEST { too_long() } else { Ok(length) }
     }
+}
+
+/// `1.5d` or `0.5 weeks`: `jiff` allows a fraction only of hours or less.
+fn fractional_days(text: &str) -> Option<Span> {
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.')?);
+    let days = match unit.trim() {
+        "d" | "day" | "days" => 1.0,
+        "w" | "week" | "weeks" => 7.0,
+        _ => return None,
+    };
+    format!("{:.9}h", number.parse::<f64>().ok()? * days * 24.0).parse().ok()
 }
 
 /// Reads `06:00`, `6:00`, `06:00:30` or `6pm` as a wall-clock time, counted from 00:00.

@@ -45,7 +45,9 @@ fn every_form_is_bounded_whatever_the_texts_hold() {
         for (short, most) in [(alert.subject(), 99), (alert.sms(), 160)] {
             assert!(short.len() <= most && short.bytes().all(|b| (b' '..=b'~').contains(&b)));
         }
-        let (json, slack, prose) = (alert.json(), alert.amazon_q(), alert.prose());
+        let json = alert.json();
+        let slack = alert.amazon_q();
+        let prose = alert.prose();
         let message = json!([json, json, json, json, slack, prose]).to_string();
         assert!(message.len() < 240 << 10, "{} bytes", message.len());
         assert!(!format!("{json}{slack}{prose}").contains(['\0', '\u{1b}', '\u{ffff}']));

@@ -56,7 +56,8 @@ fn a_date_that_a_change_of_zone_repeats_names_one_period() {
 
 #[test]
 fn a_change_on_a_day_off_makes_a_period_only_if_the_new_schedule_has_one() {
-    let (workdays, saturday) = (Calendar::new(weekdays("daily", "UTC")), at("2026-06-06T12:00Z"));
+    let workdays = Calendar::new(weekdays("daily", "UTC"));
+    let saturday = at("2026-06-06T12:00Z");
     let weekend = |to| {
         let changed = workdays.cut_over(to, None, saturday);
         between(&changed, "2026-06-06T00:00Z", "2026-06-08T00:00Z")

@@ -16,6 +16,8 @@ fn usual_spellings_agree() {
     assert_eq!("0s".parse(), Ok(Millis::ZERO));
     assert_eq!("250ms".parse(), Ok(Millis(250)));
     assert_eq!("1.5s".parse(), Ok(Millis(1500)));
+    assert_eq!("1.5d".parse(), Ok(Millis::hours(36)));
+    assert_eq!("0.5 weeks".parse(), Ok(Millis::hours(84)));
     assert_eq!("1w".parse(), Ok(Millis::days(7)));
     assert_eq!("P1W".parse(), Ok(Millis::days(7)));
 }
@@ -33,7 +35,7 @@ fn what_could_be_misread_is_refused() {
         ("1,5h", "not a duration"),
         ("1e3s", "not a duration"),
         ("1m1m", "largest unit first"),
-        ("1.5d", "days as whole numbers"),
+        ("30m1h", "largest unit first"),
         ("1,500s", "not a duration"),
         ("5m ago", "negative"),
         ("36526d", "100 years"),

@@ -73,7 +73,9 @@ fn statuses_in_any_usual_spelling() {
 fn numbers_are_read_as_written() {
     let read =
         report(r#"{"pipeline":7,"job":2024,"period":20260601.0,"status":"ok","revision":1.10}"#);
-    let (pipeline, job, period) = ("7".into(), "2024".into(), "20260601".into());
+    let pipeline = "7".into();
+    let job = "2024".into();
+    let period = "20260601".into();
     assert_eq!(read.subject, Subject::External { pipeline, job, period });
     assert_eq!(read.revision.unwrap(), "1.10");
 }
@@ -117,7 +119,8 @@ fn a_time_is_read_exactly_or_dropped() {
 fn long_texts_are_cut() {
     let long = format!("first{}last", "é".repeat(20_000));
     let read = report(&success(&format!(r#","message":"{long}","log_tail":"{long}""#)));
-    let (message, tail) = (read.message.unwrap(), read.log_tail.unwrap());
+    let message = read.message.unwrap();
+    let tail = read.log_tail.unwrap();
     assert!(message.starts_with("first") && message.len() <= MAX_MESSAGE_BYTES);
     assert!(tail.ends_with("last") && tail.len() <= MAX_LOG_TAIL_BYTES);
 }

@@ -64,7 +64,8 @@ fn clock_change(rng: &mut Rng, zone: &str, from_year: i16) -> Instant {
 fn check_around(calendar: &Calendar, instant: Instant, has_gaps: bool, rng: &mut Rng) {
     let mut period = calendar.back(calendar.first_ending_after(instant), 4);
     for _ in 0..9 {
-        let (next, name) = (calendar.next(period), calendar.name(period));
+        let next = calendar.next(period);
+        let name = calendar.name(period);
         let inside = Instant(rng.i64(period.start.0..period.end.0));
         let context = format!("{name} of {calendar:?}");
         assert!(next.start == period.end || has_gaps && next.start > period.end, "{context}");
@@ -133,8 +134,10 @@ fn cron_firings_agree_with_croners_own_search() {
     let parser = CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard).build();
     let rng = &mut Rng::with_seed(3);
     for _ in 0..150 {
-        let (rule, zone) = (pick(rng, &CRONS), pick(rng, &ZONES[..6]));
-        let (cron, calendar) = (parser.parse(rule).unwrap(), calendar(rule, zone));
+        let rule = pick(rng, &CRONS);
+        let zone = pick(rng, &ZONES[..6]);
+        let cron = parser.parse(rule).unwrap();
+        let calendar = calendar(rule, zone);
         let mut period = calendar.last_ended_by(clock_change(rng, zone, 1990) - Millis(1));
         for _ in 0..4 {
             let start = period.start.timestamp().to_zoned_datetime(rules_of(zone));
@@ -152,12 +155,14 @@ fn a_schedule_that_is_said_to_tile_another_does() {
     while checked < 200 {
         let zone = pick(rng, &ZONES);
         let upstream_zone = if rng.bool() { zone } else { pick(rng, &ZONES) };
-        let (own, upstream) = (any_schedule(rng, zone).0, any_schedule(rng, upstream_zone).0);
+        let own = any_schedule(rng, zone).0;
+        let upstream = any_schedule(rng, upstream_zone).0;
         if !own.is_tiled_by(&upstream) {
             continue;
         }
         checked += 1;
-        let (own, upstream) = (Calendar::new(own), Calendar::new(upstream));
+        let own = Calendar::new(own);
+        let upstream = Calendar::new(upstream);
         let changing = pick(rng, &[zone, upstream_zone]);
         let mut period = own.back(own.first_ending_after(clock_change(rng, changing, 2026)), 2);
         for _ in 0..6 {

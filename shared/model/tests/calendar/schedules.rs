@@ -39,21 +39,24 @@ fn short_periods_follow_real_time_and_long_ones_the_clock() {
 
 #[test]
 fn a_day_needs_as_many_hours_as_it_has() {
-    let (hourly, daily) = (calendar("hourly", NY), calendar("daily", NY));
+    let hourly = calendar("hourly", NY);
+    let daily = calendar("daily", NY);
     assert_eq!(hourly.inputs(period(&daily, "2026-03-08"), Match::Covering).len(), 23);
     assert_eq!(hourly.inputs(period(&daily, "2026-11-01"), Match::Covering).len(), 25);
 }
 
 #[test]
 fn latest_takes_that_mornings_run_on_a_short_day() {
-    let (a, b) = (calendar("0 1 * * *", NY), calendar("0 4 * * *", NY));
+    let a = calendar("0 1 * * *", NY);
+    let b = calendar("0 4 * * *", NY);
     let inputs = a.inputs(b.last_ended_by(at("2026-03-08T04:00-04:00")), Match::Latest);
     assert_eq!(Vec::from_iter(inputs.iter().map(|p| p.end)), [at("2026-03-08T01:00-05:00")]);
 }
 
 #[test]
 fn inputs_across_zones_cadences_and_gaps() {
-    let (utc, berlin) = (calendar("daily", "UTC"), calendar("daily", BERLIN));
+    let utc = calendar("daily", "UTC");
+    let berlin = calendar("daily", BERLIN);
     let day = period(&berlin, "2026-06-07");
     assert_eq!(names(&utc, utc.inputs(day, Match::Covering)), ["2026-06-06", "2026-06-07"]);
     assert_eq!(names(&utc, utc.inputs(day, Match::Latest)), ["2026-06-06"]);

@@ -25,7 +25,8 @@ fn link(pipeline: &str, job: &str, back: u16) -> Link {
 #[test]
 fn inputs_become_indexes_or_links_that_know_their_place() {
     let parsed = parsed(include_str!("sample.yaml"));
-    let (project, places) = (&parsed.project, &parsed.places);
+    let project = &parsed.project;
+    let places = &parsed.places;
     assert_eq!(needs(project, "load"), ["extract", "score[eu]", "score[us]"]);
     let optional_until = Some(Moment::LocalTime(Millis::hours(5)));
     let vendor_file = Link { optional_until, ..link("sales", "vendor_file", 0) };

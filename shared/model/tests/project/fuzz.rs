@@ -66,8 +66,9 @@ fn mutate(rng: &mut Rng) -> Vec<u8> {
             true => bytes.split_inclusive(|byte| *byte == b'\n').collect(),
             false => bytes.chunk_by(|a, b| is_word(a) && is_word(b)).collect(),
         };
-        let (here, there, noise) =
-            (rng.usize(..pieces.len()), rng.usize(..pieces.len()), [rng.u8(..)]);
+        let here = rng.usize(..pieces.len());
+        let there = rng.usize(..pieces.len());
+        let noise = [rng.u8(..)];
         match rng.u8(..8) {
             0 | 1 => _ = pieces.remove(here),
             2 => pieces.swap(here, there),

@@ -1,4 +1,4 @@
-use tidegate_analysis::pace::Pace;
+use tidegate_analysis::runtime_change::RuntimeChange;
 use tidegate_insight::baselines::WhatIf;
 use tidegate_model::{Millis, Status};
 use tidegate_store::{JobRef, memory::at_once};
@@ -34,7 +34,9 @@ fn a_forecast_counts_other_pipelines_before_anything_has_opened_and_takes_what_i
 
     let mut what_if = WhatIf { slots: vec![("default".into(), 2)], ..WhatIf::default() };
     assert_eq!(world.forecast(&what_if).expected, Some(at("2026-06-02T02:10")));
-    what_if.runtimes.push((JobRef { pipeline: "p".into(), job: "load".into() }, Pace::Times(3.0)));
+    what_if
+        .runtimes
+        .push((JobRef { pipeline: "p".into(), job: "load".into() }, RuntimeChange::Times(3.0)));
     assert_eq!(world.forecast(&what_if).expected, Some(at("2026-06-02T02:30")));
 }
 

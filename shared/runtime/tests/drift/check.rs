@@ -97,7 +97,10 @@ fn measured_costs_raise_one_alert_and_a_cure_ends_it() {
     assert_eq!(check(&world), ["recovered"]);
     let record = at_once(drift::record(&world.store, "features")).unwrap();
     let history: Vec<_> = record.history.iter().map(|point| point.lambda.unwrap().0).collect();
-    assert_eq!((record.condition, history), (Condition::Calm, vec![120_000, 4_000_000, 2_000_000]));
+    assert_eq!(
+        (record.condition, history),
+        (Condition::Healthy, vec![120_000, 4_000_000, 2_000_000])
+    );
 }
 
 #[test]

@@ -89,5 +89,11 @@ fn an_output_that_was_dropped_is_among_the_inputs_and_cannot_be_filled_in() {
     assert_eq!(release.inputs[0].output_dropped.as_deref(), Some("it is over 2048 bytes"));
     let template: tidegate_model::launch::Template =
         serde_json::from_value(json!("{inputs.a.output}")).unwrap();
-    assert!(template.fill(&release).unwrap_err().contains("was dropped: it is over 2048 bytes"));
+    assert!(
+        template
+            .fill(&release)
+            .unwrap_err()
+            .to_string()
+            .contains("was dropped: it is over 2048 bytes")
+    );
 }

@@ -2,8 +2,6 @@
 
 use tidegate_model::{Instant, Job, Millis};
 
-
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum State {
     /// An input has not ended.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tidegate_model::{Instant, Status, message::Upload};
+use tidegate_model::{Instant, Status, report::Upload};
 
 /// The current report, and what must be remembered of earlier ones.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,9 +5,6 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use tidegate_model::{Instant, Period};
 
-
-
-
 /// Stretches of time that do not overlap, by start.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spans(BTreeMap<Instant, Instant>);

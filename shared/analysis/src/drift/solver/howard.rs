@@ -105,8 +105,10 @@ impl<'a> Rounds<'a> {
     fn value(&mut self, ratio: Ratio, root: usize) {
         let Component { inputs, outputs, .. } = self.component;
         let mut valued = vec![false; self.chosen.len()];
-        let (mut kept, mut others) = (outputs.of(root).to_vec(), Vec::new());
-        (valued[root], self.values[root]) = (true, 0);
+        let mut kept = outputs.of(root).to_vec();
+        let mut others = Vec::new();
+        valued[root] = true;
+        self.values[root] = 0;
         while let Some((index, moved)) =
             kept.pop().map(|index| (index, false)).or_else(|| Some((others.pop()?, true)))
         {
@@ -116,7 +118,8 @@ impl<'a> Rounds<'a> {
                 continue;
             }
             if moved || self.chosen[node] == index {
-                (valued[node], self.chosen[node]) = (true, index);
+                valued[node] = true;
+                self.chosen[node] = index;
                 self.values[node] = self.through(input, ratio) + self.own(node, ratio);
                 kept.extend_from_slice(outputs.of(node));
             } else {
@@ -134,7 +137,8 @@ impl<'a> Rounds<'a> {
             for index in inputs.range(node) {
                 let value = self.through(inputs.items[index], ratio) + own;
                 if value > self.values[node] {
-                    (self.values[node], self.chosen[node]) = (value, index as u32);
+                    self.values[node] = value;
+                    self.chosen[node] = index as u32;
                     improved = true;
                 }
             }

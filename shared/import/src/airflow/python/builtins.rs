@@ -107,7 +107,8 @@ impl Reader {
     }
 
     pub fn distinct(&mut self, value: &Value) -> Value {
-        let (mut list, mut seen) = (self.known_items(value), BTreeSet::new());
+        let mut list = self.known_items(value);
+        let mut seen = BTreeSet::new();
         list.items.retain(|item| self.key(item).is_none_or(|key| seen.insert(key)));
         self.store_list(list)
     }
@@ -166,7 +167,8 @@ impl Reader {
     }
 
     pub fn dict_method(&mut self, dict: usize, name: &str, arguments: &Arguments) -> Option<Value> {
-        let (whole, place) = (Value::Dict(dict), arguments.place.clone());
+        let whole = Value::Dict(dict);
+        let place = arguments.place.clone();
         let default = arguments.positional.get(1).cloned().unwrap_or(Value::None);
         match (name, arguments.positional.first()) {
             ("get", Some(key)) => Some(self.entry(dict, key)?.unwrap_or(default)),

@@ -197,7 +197,8 @@ impl Reader {
             return None;
         }
         let function = self.functions[function].clone();
-        let (frame, height) = (self.inside(&function.frame), self.uncertain.len());
+        let frame = self.inside(&function.frame);
+        let height = self.uncertain.len();
         self.calls += 1;
         let result = self.within(frame, |reader| {
             reader.bind_parameters(&function, arguments);

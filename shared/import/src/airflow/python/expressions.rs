@@ -61,7 +61,8 @@ impl Reader {
             Expr::Call(node) => self.call_expression(node),
             Expr::Lambda(node) => self.define_lambda(node),
             Expr::BinOp(node) => {
-                let (left, right) = (self.evaluate(&node.left), self.evaluate(&node.right));
+                let left = self.evaluate(&node.left);
+                let right = self.evaluate(&node.right);
                 self.binary(left, node.op, right, &self.place(&*node.right))
             }
             Expr::UnaryOp(node) => self.unary(node),

@@ -195,7 +195,8 @@ impl Reader {
     }
 
     pub fn new_task(&mut self, class: &OperatorClass, settings: Arguments) -> Value {
-        let (parent, place) = (self.parent(&settings), settings.place.clone());
+        let parent = self.parent(&settings);
+        let place = settings.place.clone();
         let Some(id) = self.claim_id("task", settings.named("task_id"), parent, &place) else {
             return Value::Unknown;
         };

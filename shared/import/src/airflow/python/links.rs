@@ -20,7 +20,8 @@ impl Reader {
     /// Adds to `found` whatever is in a value that is neither a list nor a dict. The unknown rest
     /// of a list is one `Unknown`.
     pub fn flatten(&mut self, value: &Value, found: &mut Vec<Value>) {
-        let (mut pending, mut seen) = (vec![value.clone()], BTreeSet::new());
+        let mut pending = vec![value.clone()];
+        let mut seen = BTreeSet::new();
         while let Some(value) = pending.pop() {
             match value {
                 Value::List(list) if seen.insert((true, list)) => {
@@ -63,7 +64,9 @@ impl Reader {
 
     /// The tasks that one side of an edge stands for, and whether those are all.
     fn ends(&mut self, value: &Value, side: Side) -> (Vec<usize>, bool) {
-        let (mut parts, mut tasks, mut is_known) = (Vec::new(), Vec::new(), true);
+        let mut parts = Vec::new();
+        let mut tasks = Vec::new();
+        let mut is_known = true;
         self.flatten(value, &mut parts);
         for part in parts {
             match part {
@@ -82,7 +85,8 @@ impl Reader {
 
     /// A group's first tasks, or its last. What follows a group does not wait for its teardown.
     fn group_ends(&mut self, group: usize, side: Side) -> Vec<usize> {
-        let (members, tasks) = (&self.graph.groups[group].tasks, &self.graph.tasks);
+        let members = &self.graph.groups[group].tasks;
+        let tasks = &self.graph.tasks;
         let counts = |task: &usize| {
             side == Side::Downstream
                 || tasks[*task].settings.named("is_teardown") != Some(&true.into())
@@ -138,8 +142,8 @@ impl Reader {
         name: &str,
         mut arguments: Arguments,
     ) -> Option<Value> {
-        let (first, place) =
-            (arguments.get(0, "task_or_task_list").cloned(), arguments.place.clone());
+        let first = arguments.get(0, "task_or_task_list").cloned();
+        let place = arguments.place.clone();
         match (owner, name) {
             (_, "set_downstream") => self.link(owner, &first?, &place),
             (_, "set_upstream") => self.link(&first?, owner, &place),

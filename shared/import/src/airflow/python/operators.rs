@@ -156,8 +156,9 @@ impl Reader {
         let mut part = |part: &Option<Box<Expr>>, default| {
             part.as_ref().map_or(Some(default), |part| self.evaluate(part).int())
         };
-        let (from, to, step) =
-            (part(&slice.lower, 0)?, part(&slice.upper, length)?, part(&slice.step, 1)?);
+        let from = part(&slice.lower, 0)?;
+        let to = part(&slice.upper, length)?;
+        let step = part(&slice.step, 1)?;
         if step < 0 && slice.lower.is_none() && slice.upper.is_none() {
             items.reverse();
         } else if step <= 0 {
@@ -232,7 +233,8 @@ fn arithmetic(left: &Value, operator: Operator, right: &Value) -> Option<Value> 
             whole(*a, operator, *b).map(Value::Int)
         }
         _ => {
-            let (a, b) = (left.float()?, right.float()?);
+            let a = left.float()?;
+            let b = right.float()?;
             let result = match operator {
                 Operator::Add => a + b,
                 Operator::Sub => a - b,

@@ -120,7 +120,8 @@ impl Reader {
     }
 
     fn update(&mut self, node: &ast::StmtAugAssign) {
-        let (old, change) = (self.evaluate(&node.target), self.evaluate(&node.value));
+        let old = self.evaluate(&node.target);
+        let change = self.evaluate(&node.value);
         match (&old, node.op) {
             (Value::List(list), ast::Operator::Add) => self.extend(*list, &change),
             (Value::Dict(dict), ast::Operator::BitOr) => self.merge(*dict, &change),
@@ -133,7 +134,8 @@ impl Reader {
 
     fn delete(&mut self, target: &Expr) {
         if let Expr::Subscript(node) = target {
-            let (owner, key) = (self.evaluate(&node.value), self.evaluate(&node.slice));
+            let owner = self.evaluate(&node.value);
+            let key = self.evaluate(&node.slice);
             self.remove(&owner, &key);
         }
     }
@@ -168,7 +170,8 @@ impl Reader {
     fn for_loop(&mut self, node: &ast::StmtFor) -> Flow {
         let source = self.evaluate(&node.iter);
         let list = self.known_items(&source);
-        let (height, place) = (self.uncertain.len(), self.place(node));
+        let height = self.uncertain.len();
+        let place = self.place(node);
         let turn = |reader: &mut Self, item| {
             reader.assign(&node.target, item);
             reader.block(&node.body)

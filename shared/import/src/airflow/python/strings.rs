@@ -58,7 +58,9 @@ impl Reader {
     fn percent_fields(&mut self, format: &str, values: &Value) -> Option<String> {
         let items =
             if let Value::List(_) = values { self.items(values)? } else { vec![values.clone()] };
-        let (mut items, mut text, mut rest) = (items.into_iter(), String::new(), format);
+        let mut items = items.into_iter();
+        let mut text = String::new();
+        let mut rest = format;
         while let Some((before, field)) = rest.split_once('%') {
             text += before;
             if let Some(after) = field.strip_prefix('%') {
@@ -81,8 +83,9 @@ impl Reader {
     }
 
     fn brace_fields(&mut self, format: &str, arguments: &Arguments) -> Option<String> {
-        let (mut text, mut rest, mut unnumbered) =
-            (String::new(), format, arguments.positional.iter());
+        let mut text = String::new();
+        let mut rest = format;
+        let mut unnumbered = arguments.positional.iter();
         while let Some(at) = rest.find(['{', '}']) {
             text += &rest[..at];
             if rest[at..].starts_with("{{") || rest[at..].starts_with("}}") {

@@ -52,8 +52,10 @@ pub fn parse(text: &str, file: &Place) -> Result<ModModule> {
 fn check_depth(text: &str) -> Result<(), String> {
     let mut lexer = lexer::lex(text, Mode::Module);
     // The length of the expression so far, at each open bracket and at the innermost.
-    let (mut outer, mut length) = (Vec::new(), 0);
-    let (mut indents, mut lambdas) = (0_usize, 0);
+    let mut outer = Vec::new();
+    let mut length = 0;
+    let mut indents = 0_usize;
+    let mut lambdas = 0;
     loop {
         match lexer.next_token() {
             TokenKind::EndOfFile => return Ok(()),
