@@ -1,4 +1,5 @@
-//! Which namespace gets what. Nothing is dropped: what cannot be read goes on as a rejection.
+//! Routes each event to its namespace. Nothing is dropped: an unreadable event is passed on as a
+//! rejection.
 
 use serde_json::Value;
 use tidegate_engine::{Envelope, Input};
@@ -77,7 +78,7 @@ fn rejected(body: &str, reason: String, pipeline: Option<Name>) -> Input {
     Input::Rejected { body, reason, pipeline }
 }
 
-/// What the default namespace gets in place of one that does not exist.
+/// The rejection that the default namespace gets for an event whose namespace does not exist.
 pub fn misaddressed(mut envelope: Envelope, namespace: &str) -> Envelope {
     if let Input::Report(report) = &envelope.input {
         let reason = format!("no namespace named `{namespace}`; nothing was applied to it yet");

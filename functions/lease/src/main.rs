@@ -12,13 +12,13 @@ use tokio::sync::Mutex;
 /// A claim that lost a race reads who won on its second try.
 const MAX_TRIES: u32 = 3;
 
-struct Desk {
+struct LeaseService {
     stack: Stack,
     length: Millis,
     namespaces: BTreeMap<Name, Leases>,
 }
 
-impl Desk {
+impl LeaseService {
     async fn answer(&mut self, request: &LeaseRequest) -> Result<LeaseReply, Error> {
         let Some(namespace) = self.namespace(&request.token).await? else {
             return Ok(LeaseReply::Refused { reason: "the token was not issued here".into() });
@@ -49,9 +49,9 @@ async fn main() -> Result<(), Error> {
     let stack = Stack::of_function().await?;
     let seconds = std::env::var("TIDEGATE_LEASE_SECONDS").ok().and_then(|it| it.parse().ok());
     let length = Millis::from_seconds_f64(seconds.ok_or("set TIDEGATE_LEASE_SECONDS to a number")?);
-    let desk = Mutex::new(Desk { stack, length, namespaces: BTreeMap::new() });
+    let service = Mutex::new(LeaseService { stack, length, namespaces: BTreeMap::new() });
     lambda_runtime::run(service_fn(async |event: LambdaEvent<LeaseRequest>| {
-        desk.lock().await.answer(&event.payload).await
+        service.lock().await.answer(&event.payload).await
     }))
     .await
 }

@@ -47,7 +47,7 @@ impl Handler {
         Ok(failures)
     }
 
-    /// Its namespace stands still until the message is visible again, so the first wait is short.
+    /// The namespace is blocked until the message is visible again, so the first wait is short.
     async fn retry_soon(&self, record: &SqsRecord) {
         let wait_s = 2u64.saturating_pow(record.deliveries().saturating_sub(1));
         let wait = Duration::from_secs(wait_s.min(MAX_RETRY_WAIT_S));

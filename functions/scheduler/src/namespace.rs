@@ -61,7 +61,8 @@ impl Namespace {
                 }
             }
         }
-        // First, so that a namespace never has definitions without getting ticks and events.
+        // Register before the turn, so that a namespace with definitions always gets ticks and
+        // events.
         if !self.registered && inputs.iter().any(may_be_apply) {
             self.stack.namespaces().register(&self.name).await?;
             self.registered = true;
@@ -69,14 +70,14 @@ impl Namespace {
         if !self.turn(&inputs, outbox).await? {
             self.isolate(inputs, outbox).await?;
         }
-        // Last, or each failed turn would send them once more.
+        // Send after the turn, or each failed turn would send them again.
         for message in relaunches {
             self.stack.launch_queue().send_text(message, Duration::ZERO).await?;
         }
         Ok(())
     }
 
-    /// Finds the input that makes the engine panic, and rejects it, so that it holds up nothing.
+    /// Finds the input that makes the engine panic, and rejects it, so that it blocks no other.
     async fn isolate(&mut self, inputs: Vec<Envelope>, outbox: &StackOutbox) -> Result<(), Error> {
         for input in inputs {
             if self.turn(std::slice::from_ref(&input), outbox).await? {
@@ -110,7 +111,7 @@ impl Namespace {
             tracing::warn!(namespace, reason, "an event was rejected");
         }
         for error in &turn.errors {
-            tracing::warn!(namespace, %error, "a later turn will make up for this");
+            tracing::warn!(namespace, %error, "this failed after the commit, and a later turn will retry it");
         }
         if let Some(delay) = wake_after(turn.next_deadline, self.wake_at, now()) {
             self.wake(delay).await;

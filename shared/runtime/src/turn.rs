@@ -5,7 +5,6 @@ use tidegate_insight::{Monitor, Reader};
 use tidegate_model::{Instant, Millis};
 use tidegate_store::{AttemptRecord, Error, Outbox, Reply, SendError, Store};
 
-
 /// A turn that meets other writers this often gives up, and its inputs are delivered again.
 const MAX_TRIES: usize = 6;
 

@@ -3,14 +3,19 @@
 use std::sync::Arc;
 
 use tidegate_analysis::graph::Outline;
-use tidegate_model::{JobIx, Name, graph::reachable, name::{family, self}};
+use tidegate_model::{
+    JobIx, Name,
+    graph::reachable,
+    name::{self, family},
+};
 use tidegate_store::{JobRef, Manifest, Origin, Outcome, RunId, State};
 
+use super::{
+    Engine,
+    agenda::{Redo, Work},
+    declined::Declined,
+};
 use crate::{Remedy, Selection, Step, parts::cell::Transitions};
-use super::{Engine, agenda::{Redo, Work}, declined::Declined};
-
-
-
 
 fn select(outline: &Outline, job: Option<&Name>) -> Result<Vec<JobIx>, String> {
     let Some(job) = job else { return Ok(outline.job_indexes().collect()) };

@@ -105,10 +105,21 @@ impl Native {
     }
 
     fn new(source: Source, name: &str, status: Status, at: Instant) -> Self {
-        let (key, upload, began, revision, message, fields) = Default::default();
         let location = Arn::parse(name).map(|arn| arn.location());
         let name = cut(name, MAX_NAME_BYTES);
-        Self { source, name, location, key, upload, status, at, began, revision, message, fields }
+        Self {
+            source,
+            name,
+            location,
+            status,
+            at,
+            key: None,
+            upload: None,
+            began: None,
+            revision: None,
+            message: None,
+            fields: Default::default(),
+        }
     }
 }
 
