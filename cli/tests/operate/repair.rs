@@ -113,3 +113,14 @@ fn skip_keeps_what_follows_shut_and_mark_done_opens_it() {
     desk.ok("why sales.extract DAY").says("loaded by hand");
     assert_eq!(desk.json("history sales.extract")["jobs"][0]["successes"], 0);
 }
+
+#[test]
+fn the_command_in_an_alert_can_be_pasted() {
+    let desk = Desk { serve: None, sandbox: crate::Sandbox::with(&[("sales.yaml", SALES)]) };
+    let flags = "--state 'my state' --namespace eu";
+    desk.run(&format!("run . DAY {flags}"));
+    let events = desk.json(&format!("events --kind failure {flags}"));
+    let command = events["events"][0]["body"]["command"].as_str().unwrap();
+    assert_eq!(command, format!("tidegate why sales.extract --period 2025-06-01 {flags}"));
+    desk.ok(command.strip_prefix("tidegate ").unwrap());
+}

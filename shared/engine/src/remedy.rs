@@ -1,39 +1,206 @@
-//! The commands that alerts and explanations suggest, as data.
+//! The commands that alerts, explanations and pages suggest, as data.
 //!
-//! [`Remedy::command`] is the one place that turns them into text for a shell.
+//! This is the one place that turns them into text. Invariant: a rendered command can be pasted
+//! into a shell as it is. Names are quoted, and each target flag that it takes appears at most once.
 
+use std::{borrow::Cow, fmt};
+
+use serde::Serialize;
 use tidegate_model::{Name, limits::DEFAULT_NAMESPACE};
+use tidegate_store::HoldTarget;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Remedy {
-    Why { pipeline: Name, job: Name, period: String },
-    Start { pipeline: Name, period: String },
-    Status,
-    Doctor,
-    StartWorker,
-    ShowRejectedEvents,
+/// A job in one period or, with no job, the whole run. Displays as `sales.load 2026-06-01`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Label {
+    pub pipeline: Name,
+    pub job: Option<Name>,
+    pub period: String,
 }
 
-impl Remedy {
-    pub fn command(&self, namespace: &str) -> String {
-        let words = match self {
-            Self::Why { pipeline, job, period } => {
-                format!("why {} --period {period}", for_shell(format!("{pipeline}.{job}")))
-            }
-            Self::Start { pipeline, period } => format!("start {pipeline} --period {period}"),
-            Self::Status => "status".into(),
-            Self::Doctor => "doctor".into(),
-            Self::StartWorker => "worker".into(),
-            Self::ShowRejectedEvents => "events --kind rejected".into(),
-        };
-        match namespace {
-            DEFAULT_NAMESPACE => format!("tidegate {words}"),
-            _ => format!("tidegate {words} --namespace {namespace}"),
+impl Label {
+    /// `sales.load`
+    pub fn target(&self) -> String {
+        match &self.job {
+            Some(job) => format!("{}.{job}", self.pipeline),
+            None => self.pipeline.to_string(),
         }
     }
 }
 
-/// A job's name as one word of a command: a shard's brackets would be a pattern.
-pub fn for_shell(target: String) -> String {
-    if target.contains('[') { format!("'{target}'") } else { target }
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.target(), self.period)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Remedy {
+    /// With `latest`, the run first moves to the active version. With `yes`, nothing is asked.
+    Rerun {
+        target: Label,
+        only_failed: bool,
+        latest: bool,
+        yes: bool,
+    },
+    /// Reports an external job's success.
+    Post(Label),
+    Skip(Label),
+    Start {
+        pipeline: Name,
+        period: String,
+    },
+    Backfill {
+        pipeline: Name,
+        from: String,
+        to: String,
+    },
+    Resume(Name),
+    ResumeBackfill(Name),
+    Unhold(HoldTarget),
+    Apply,
+    Serve {
+        messages: bool,
+    },
+    StartWorker,
+    Why {
+        pipeline: Name,
+        job: Name,
+        period: String,
+    },
+    Wait(Label),
+    Logs(Label),
+    Explain {
+        pipeline: Name,
+        baseline: Name,
+        period: String,
+    },
+    ShowBaseline {
+        pipeline: Name,
+        baseline: Name,
+    },
+    Analyze(Name),
+    Status,
+    Doctor,
+    ShowRejectedEvents,
+}
+
+impl Remedy {
+    /// Moves a whole run to the active version, and redoes what has not succeeded.
+    pub fn move_to_latest(run: Label) -> Self {
+        Self::Rerun {
+            target: Label { job: None, ..run },
+            only_failed: true,
+            latest: true,
+            yes: false,
+        }
+    }
+
+    /// For the scheduler, which knows its namespace, but not the way to its own state.
+    pub fn command(&self, namespace: &str) -> String {
+        self.command_for(&TargetFlags::for_namespace(namespace))
+    }
+
+    pub fn command_for(&self, flags: &TargetFlags) -> String {
+        let period = |period| option("period", period);
+        let on = |verb, label: &Label, more: &str| {
+            line(verb, &label.target(), &(option("period", &label.period) + more))
+        };
+        let words = match self {
+            Self::Rerun { target, only_failed, latest, yes } => {
+                let switches = [
+                    (only_failed, " --only-failed"),
+                    (latest, " --version latest"),
+                    (yes, " --yes"),
+                ];
+                let switches = switches.into_iter().filter(|(on, _)| **on);
+                on("rerun", target, &switches.map(|(_, switch)| switch).collect::<String>())
+            }
+            Self::Post(job) => on("post", job, " --status succeeded"),
+            Self::Skip(job) => on("skip", job, ""),
+            Self::Start { pipeline, period: name } => line("start", pipeline, &period(name)),
+            Self::Backfill { pipeline, from, to } => {
+                line("backfill start", pipeline, &(option("from", from) + &option("to", to)))
+            }
+            Self::Resume(pipeline) => line("resume", pipeline, ""),
+            Self::ResumeBackfill(name) => line("backfill resume", name, ""),
+            Self::Unhold(HoldTarget::Job(held)) => {
+                line("unhold", &format!("{}.{}", held.pipeline, held.job), "")
+            }
+            Self::Unhold(HoldTarget::Pool(pool)) => format!("unhold{}", option("pool", pool)),
+            Self::Apply => "apply .".into(),
+            Self::Serve { messages: false } => "serve".into(),
+            Self::Serve { messages: true } => "serve --messages messages.jsonl".into(),
+            Self::StartWorker => "worker".into(),
+            Self::Why { pipeline, job, period: name } => {
+                line("why", &format!("{pipeline}.{job}"), &period(name))
+            }
+            Self::Wait(job) => on("wait", job, ""),
+            Self::Logs(job) => on("logs", job, ""),
+            Self::Explain { pipeline, baseline, period: name } => {
+                line("explain", &format!("{pipeline}.{baseline}"), &period(name))
+            }
+            Self::ShowBaseline { pipeline, baseline } => {
+                line("baselines", &format!("{pipeline}.{baseline}"), "")
+            }
+            Self::Analyze(pipeline) => format!("analyze . --pipeline={}", quoted(pipeline)),
+            Self::Status => "status".into(),
+            Self::Doctor => "doctor".into(),
+            Self::ShowRejectedEvents => "events --kind rejected".into(),
+        };
+        flags.apply_to(&format!("tidegate {words}"))
+    }
+}
+
+/// The flags that make a suggested command reach the state that it was suggested for. A flag that
+/// the user's defaults make needless is `None`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TargetFlags {
+    pub state: Option<String>,
+    pub stack: Option<String>,
+    pub namespace: Option<String>,
+}
+
+impl TargetFlags {
+    pub fn for_namespace(namespace: &str) -> Self {
+        Self {
+            namespace: (namespace != DEFAULT_NAMESPACE).then(|| namespace.into()),
+            ..Self::default()
+        }
+    }
+
+    /// Adds these flags to a command. They replace the namespace that the scheduler gave it, if it
+    /// comes from an alert.
+    pub fn apply_to(&self, command: &str) -> String {
+        let (words, operand) = command.split_at(command.find(" -- ").unwrap_or(command.len()));
+        let words = words.split_once(" --namespace").map_or(words, |(words, _)| words);
+        let mut flags = vec![("stack", &self.stack)];
+        // A worker serves every namespace of its stack, and its `--state` is only for logs.
+        if words != "tidegate worker" {
+            flags.extend([("state", &self.state), ("namespace", &self.namespace)]);
+        }
+        let flags =
+            flags.into_iter().filter_map(|(name, value)| Some(option(name, value.as_ref()?)));
+        format!("{words}{}{operand}", flags.collect::<String>())
+    }
+}
+
+/// A name may begin with `-`, and must then come last, after `--`.
+fn line(verb: &str, name: &str, options: &str) -> String {
+    match name.starts_with('-') {
+        true => format!("{verb}{options} -- {}", quoted(name)),
+        false => format!("{verb} {}{options}", quoted(name)),
+    }
+}
+
+fn option(name: &str, value: &str) -> String {
+    format!(" --{name}{}{}", if value.starts_with('-') { '=' } else { ' ' }, quoted(value))
+}
+
+/// One word for a shell, to which a shard's brackets would be a pattern.
+fn quoted(word: &str) -> Cow<'_, str> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-+.:/".contains(c);
+    match !word.is_empty() && word.chars().all(is_plain) {
+        true => word.into(),
+        false => format!("'{}'", word.replace('\'', r"'\''")).into(),
+    }
 }

@@ -1,4 +1,4 @@
-//! What Tidegate tells people.
+//! An alert as data. `render` gives its forms for email, chat and queues.
 
 mod render;
 

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use maud::{DOCTYPE, Markup, html};
+use tidegate_engine::Remedy;
 use tidegate_store::Store;
 
 use crate::{Page, STYLE_PATH, Site, page::View};
@@ -110,8 +111,8 @@ impl<S: Store> Site<'_, S> {
         html! { a href=[self.href(page)] { (text.to_string()) } }
     }
 
-    pub(crate) fn command(&self, command: &str) -> Markup {
-        html! { code.command { (command) (self.source.flags) } }
+    pub(crate) fn command(&self, remedy: &Remedy) -> Markup {
+        html! { code.command { (self.reader.command(remedy)) } }
     }
 
     /// A form that narrows a page to some jobs. A report has no server to ask.

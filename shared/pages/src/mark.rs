@@ -39,7 +39,7 @@ fn badge(tone: Tone, sign: &str, word: &str) -> Markup {
     html! { span class={ "badge " (tone.class()) } { b aria-hidden="true" { (sign) } " " (word) } }
 }
 
-/// How a job stands in one period, worst first.
+/// A job's state in one period, worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mark {
     Failed,
@@ -54,7 +54,7 @@ pub enum Mark {
     Ready,
     Waiting,
     /// It has succeeded, and its inputs have not.
-    Unfounded,
+    SucceededWithoutInputs,
     Degraded,
     Succeeded,
 }
@@ -82,7 +82,7 @@ impl Mark {
             JobState::Waiting => Self::Waiting,
             JobState::Ready => Self::Ready,
             JobState::Running => Self::Running,
-            JobState::Succeeded if !valid => Self::Unfounded,
+            JobState::Succeeded if !valid => Self::SucceededWithoutInputs,
             JobState::Succeeded if degraded => Self::Degraded,
             JobState::Succeeded => Self::Succeeded,
         }
@@ -109,7 +109,7 @@ impl Mark {
             Self::Running => (Tone::Busy, "▸", "running"),
             Self::Ready => (Tone::Busy, "○", "ready"),
             Self::Waiting => (Tone::Idle, "·", "waiting"),
-            Self::Unfounded => (Tone::Warn, "◐", "succeeded, but its inputs have not"),
+            Self::SucceededWithoutInputs => (Tone::Warn, "◐", "succeeded, but its inputs have not"),
             Self::Degraded => (Tone::Warn, "≈", "degraded"),
             Self::Succeeded => (Tone::Good, "✓", "succeeded"),
         }

@@ -1,6 +1,6 @@
 //! The addresses of pages.
 
-use tidegate_insight::view::Label;
+use tidegate_engine::Label;
 use tidegate_model::Name;
 use url::form_urlencoded;
 

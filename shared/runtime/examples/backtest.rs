@@ -1,6 +1,6 @@
 //! How well the forecast predicts a run's length at the moment that it opens.
 //!
-//! `cargo run --release -p tidegate-engine --example backtest -- FOLDER [NIGHTS]`
+//! `cargo run --release -p tidegate-runtime --example backtest -- FOLDER [NIGHTS]`
 //!
 //! Each YAML file in FOLDER is one project, whose estimates are taken as the true mean runtimes.
 //! Every night each job takes that times lognormal noise. The forecast sees only the 30 nights

@@ -11,7 +11,7 @@ use crate::output::{Exit, Output};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Check counters, slots, ticks and dead letters, and mend them
+    /// Check counters, slots, ticks and dead letters, and repair them
     Doctor(doctor::Args),
     /// Write the state to one consistent file while work goes on
     Snapshot(snapshot::Args),

@@ -77,7 +77,7 @@ pub fn alert(alert: &Alert, target_flags: &TargetFlags) -> String {
     let next = alert
         .command
         .as_ref()
-        .map(|command| format!(" (see `{}`)", target_flags.append_to(command)));
+        .map(|command| format!(" (see `{}`)", target_flags.apply_to(command)));
     let text = format!("{}: {}{}", alert.kind, alert.summary, next.unwrap_or_default());
     line("alert", Color::Magenta, &text)
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
-use tidegate_insight::view::LogFilter;
+use tidegate_insight::LogFilter;
 use tidegate_model::{Instant, name::suggest};
 use tidegate_store::LogEntry;
 
@@ -62,6 +62,12 @@ pub fn run(args: &Args, output: Output) -> Result<Exit> {
     };
     let mut events = backend.block_on(reader.search_log(backend.store(), &filter, args.limit))?;
     events.reverse();
+    // An alert's command names its namespace, but the scheduler does not know the way to its state.
+    for command in events.iter_mut().filter_map(|event| event.body.get_mut("command")) {
+        if let Value::String(command) = command {
+            *command = backend.target_flags().apply_to(command);
+        }
+    }
     // Only now, since a rejected event may name a pipeline that does not exist.
     if events.is_empty() {
         args.pipeline.as_deref().map(|typed| select::pipeline(&reader, typed)).transpose()?;

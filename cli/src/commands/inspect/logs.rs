@@ -4,7 +4,8 @@ use std::{fs, io::ErrorKind, path::PathBuf};
 
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
-use tidegate_insight::{Reader, view::Label};
+use tidegate_engine::{Label, Remedy};
+use tidegate_insight::Reader;
 use tidegate_model::Name;
 use tidegate_store::{Outcome, RunId};
 
@@ -18,7 +19,7 @@ use crate::{
 pub struct Args {
     #[arg(value_name = "PIPELINE.JOB")]
     job: String,
-    /// [default: the newest in which the job is still owed, or else the latest]
+    /// [default: the newest in which the job has yet to succeed, or else the latest]
     #[arg(long, value_name = "P")]
     period: Option<String>,
     /// [default: the latest]
@@ -92,10 +93,12 @@ fn find(
     // Of an attempt that is being stopped there is both; its record comes last, and wins.
     let attempts: Vec<_> = live.chain(ended).collect();
     let Some(latest) = attempts.iter().map(|each| each.attempt).max() else {
-        bail!(
-            "{label} has had no attempt; `{}` says why",
-            backend.with_flags(&label.command("why"))
-        );
+        let why = Remedy::Why {
+            pipeline: run.pipeline.clone(),
+            job: job.clone(),
+            period: label.period.clone(),
+        };
+        bail!("{label} has had no attempt; `{}` says why", reader.command(&why));
     };
     let number = number.unwrap_or(latest);
     let found = attempts.into_iter().rfind(|each| each.attempt == number);
@@ -106,7 +109,10 @@ fn read_file(backend: &Backend, logs: &mut Logs, job: &Name) -> Result<()> {
     let Some(folder) = backend.folder() else { return Ok(()) };
     let path = folder.log(&logs.label.pipeline, &logs.label.period, job, logs.attempt);
     match fs::read(&path) {
-        Ok(bytes) => (logs.text, logs.path) = (String::from_utf8_lossy(&bytes).into(), Some(path)),
+        Ok(bytes) => {
+            logs.text = String::from_utf8_lossy(&bytes).into();
+            logs.path = Some(path);
+        }
         Err(error) if error.kind() == ErrorKind::NotFound => {}
         Err(error) => return Err(error).with_context(|| format!("cannot read {}", path.display())),
     }

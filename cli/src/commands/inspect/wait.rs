@@ -9,8 +9,9 @@ use anyhow::Result;
 use serde::Serialize;
 use tidegate_engine::Selection;
 use tidegate_insight::{
-    Reader,
-    view::{self, CauseKind, JobState, JobView, Why},
+    QueryError, Reader,
+    blockers::{BlockerKind, Why},
+    view::{self, JobState, JobView},
 };
 use tidegate_model::{Millis, Name};
 use tidegate_store::Error;
@@ -27,7 +28,7 @@ const LONGEST_FOLDER_PAUSE: Duration = Duration::from_millis(500);
 /// Each look at a stack is billed.
 const LONGEST_STACK_PAUSE: Duration = Duration::from_secs(10);
 /// A store that cannot be reached for this long ends the wait.
-const OUTAGE_BORNE: Duration = Duration::from_secs(300);
+const MAX_OUTAGE: Duration = Duration::from_secs(300);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -66,11 +67,12 @@ pub fn run(args: &Args, output: Output) -> Result<Exit> {
     let mut reader = backend.applied_reader()?;
     let selection = backend.select(&mut reader, &args.job, Some(&args.period))?;
     let outcome = wait(args, &backend, &mut reader, &selection)?;
-    let waited = Waited { outcome, why: why::ask(&backend, &mut reader, &selection)? };
+    let waited =
+        Waited { outcome, why: backend.block_on(reader.why(backend.store(), &selection))? };
     output.result(&waited, || {
         let lead = if outcome == Verdict::TimedOut { "The time is up. " } else { "" };
         let present = why::present(&waited.why, reader.now());
-        format!("{lead}{present}{}", why::advice(&waited.why, &backend)).trim_end().into()
+        format!("{lead}{present}{}", why::advice(&waited.why, &backend, &reader)).trim_end().into()
     })?;
     Ok(match outcome {
         Verdict::Succeeded => Exit::Done,
@@ -95,7 +97,7 @@ fn wait(
             Ok(Some(Verdict::NeedsRepair)) if args.through_failures => reached = Instant::now(),
             Ok(Some(verdict)) => return Ok(verdict),
             Ok(None) => reached = Instant::now(),
-            Err(error) if is_passing(&error) && reached.elapsed() < OUTAGE_BORNE => {}
+            Err(error) if is_transient(&error) && reached.elapsed() < MAX_OUTAGE => {}
             Err(error) => return Err(error),
         }
         let left =
@@ -112,8 +114,12 @@ fn wait(
     }
 }
 
-fn is_passing(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(Error::Moved | Error::Store(_)))
+fn is_transient(error: &anyhow::Error) -> bool {
+    let error = match error.downcast_ref() {
+        Some(QueryError::State(error)) => Some(error),
+        _ => error.downcast_ref(),
+    };
+    matches!(error, Some(Error::Moved | Error::Store(_)))
 }
 
 /// Reads the state again only if it has changed since the revision last `judged`.
@@ -137,11 +143,9 @@ fn look(
 
 fn judge(backend: &Backend, reader: &mut Reader, selection: &Selection) -> Result<Option<Verdict>> {
     let names: BTreeSet<Name> = backend.jobs(reader, selection)?.into_iter().collect();
-    let runs =
-        backend.block_on(reader.view(backend.store(), std::slice::from_ref(&selection.run)))?;
-    let Some(run) = runs.first() else {
-        let never = [CauseKind::SkippedPeriod, CauseKind::BeforeSince];
-        let causes = why::ask(backend, reader, selection)?.causes;
+    let Some(run) = backend.block_on(reader.run(backend.store(), &selection.run))? else {
+        let never = [BlockerKind::SkippedPeriod, BlockerKind::BeforeSince];
+        let causes = backend.block_on(reader.why(backend.store(), selection))?.causes;
         return Ok(causes
             .iter()
             .any(|cause| never.contains(&cause.kind))

@@ -1,10 +1,11 @@
 //! `tidegate why`
 
-use anyhow::{Result, anyhow};
-use tidegate_engine::Selection;
+use anyhow::Result;
+use tidegate_engine::{Label, Remedy};
 use tidegate_insight::{
     Reader,
-    view::{Cause, CauseKind, JobState, Label, Stretch, Why},
+    blockers::{BlockerKind, Cause, Why},
+    view::JobState,
 };
 use tidegate_model::Instant;
 use tidegate_store::Attribution;
@@ -18,14 +19,14 @@ use crate::{
 
 const TAIL_LINES: usize = 6;
 const NAMED: usize = 4;
-const STRETCHES: usize = 20;
+const SPANS: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The job, or a pipeline for its whole run
     #[arg(value_name = "PIPELINE[.JOB]")]
     job: String,
-    /// [default: the newest in which the job is still owed, or else the latest]
+    /// [default: the newest in which the job has yet to succeed, or else the latest]
     #[arg(long, value_name = "P")]
     period: Option<String>,
     #[command(flatten)]
@@ -36,20 +37,12 @@ pub fn run(args: &Args, output: Output) -> Result<Exit> {
     let backend = args.target.open()?;
     let mut reader = backend.applied_reader()?;
     let selection = backend.select(&mut reader, &args.job, args.period.as_deref())?;
-    let why = ask(&backend, &mut reader, &selection)?;
+    let why = backend.block_on(reader.why(backend.store(), &selection))?;
     output.result(&why, || {
         let past = timeline(&why, &reader);
-        format!("{}{past}{}", present(&why, reader.now()), advice(&why, &backend))
+        format!("{}{past}{}", present(&why, reader.now()), advice(&why, &backend, &reader))
     })?;
     Ok(Exit::Done)
-}
-
-pub fn ask(backend: &Backend, reader: &mut Reader, selection: &Selection) -> Result<Why> {
-    let why = backend.block_on(reader.why(backend.store(), selection))?;
-    let mut why = why.map_err(|unknown| anyhow!(unknown))?;
-    let commands = why.causes.iter_mut().map(|cause| &mut cause.command).chain([&mut why.command]);
-    commands.flatten().for_each(|command| *command = backend.with_flags(command));
-    Ok(why)
 }
 
 /// The state and its causes.
@@ -93,10 +86,7 @@ pub fn present(why: &Why, now: Instant) -> String {
 fn cause(cause: &Cause, why: &Why, now: Instant) -> String {
     let mut text = format!("- {}\n", printable(&cause.text.replace('\n', " ")));
     if !cause.via.is_empty() {
-        let name = |label: &Label| match label.period == why.label.period {
-            true => label.target(),
-            false => label.to_string(),
-        };
+        let name = |label| short_name(label, why);
         text += &format!("  It holds up {}.\n", some_of(cause.via.iter().rev().map(name), NAMED));
     }
     text.extend(
@@ -110,73 +100,76 @@ fn cause(cause: &Cause, why: &Why, now: Instant) -> String {
     text
 }
 
+/// Without the period, if it is the one that was asked about.
+fn short_name(label: &Label, why: &Why) -> String {
+    if label.period == why.label.period { label.target() } else { label.to_string() }
+}
+
 fn timeline(why: &Why, reader: &Reader) -> String {
-    let mut lengths: Vec<_> = why.past.iter().map(|each| each.to - each.from).collect();
-    lengths.sort_by_key(|length| std::cmp::Reverse(*length));
-    let shortest = lengths.get(STRETCHES - 1).copied();
-    let shown = why.past.iter().filter(|each| Some(each.to - each.from) >= shortest);
-    let rows = |stretch: &Stretch| {
-        let at = reader.when(&why.label.pipeline, stretch.from);
-        let holders =
-            stretch.holders.iter().map(|each| format!("{} ({})", each.label, seconds(each.held_s)));
-        let holders = (holders.len() > 0).then(|| format!("  held by {}", some_of(holders, NAMED)));
-        let same = stretch.label.period == why.label.period;
-        let name = if same { stretch.label.target() } else { stretch.label.to_string() };
-        let holders = holders.map(|line| vec![String::new(), String::new(), line]);
-        [vec![at, name, one_line(&stretch.text)]].into_iter().chain(holders)
-    };
-    let part = if lengths.len() > STRETCHES { " (the longest parts)" } else { "" };
-    section(&format!("Where the time went{part}"), shown.flat_map(rows).collect(), STRETCHES * 2)
+    let mut rows = Vec::new();
+    for span in why.longest_spans(SPANS) {
+        let at = reader.when(&why.label.pipeline, span.from);
+        rows.push(vec![at, short_name(&span.label, why), one_line(&span.text)]);
+        if !span.holders.is_empty() {
+            let holders = span
+                .holders
+                .iter()
+                .map(|each| format!("{} ({})", each.label, seconds(each.held_s)));
+            rows.push(vec![
+                String::new(),
+                String::new(),
+                format!("  held by {}", some_of(holders, NAMED)),
+            ]);
+        }
+    }
+    let part = if why.past.len() > SPANS { " (the longest parts)" } else { "" };
+    section(&format!("Where the time went{part}"), rows, usize::MAX)
 }
 
 /// Ends with the command to type.
-pub fn advice(why: &Why, backend: &Backend) -> String {
-    let mut by_lead = Vec::<(&str, Vec<&str>)>::new();
+pub fn advice(why: &Why, backend: &Backend, reader: &Reader) -> String {
+    let mut by_lead = Vec::<(&str, Vec<Remedy>)>::new();
     for cause in &why.causes {
-        let (Some(command), lead) = (cause.command.as_deref(), lead(cause)) else { continue };
+        let Some(remedy) = cause.remedy.clone() else { continue };
+        let lead = lead(cause.kind, &remedy);
         match by_lead.iter_mut().find(|(known, _)| *known == lead) {
-            Some((_, commands)) if commands.contains(&command) => {}
-            Some((_, commands)) => commands.push(command),
-            None => by_lead.push((lead, vec![command])),
+            Some((_, remedies)) if remedies.contains(&remedy) => {}
+            Some((_, remedies)) => remedies.push(remedy),
+            None => by_lead.push((lead, vec![remedy])),
         }
     }
-    let block = |lead: &str, commands: &[&str]| {
-        let lines =
-            commands.iter().take(NAMED).map(|command| format!("  {}\n", printable(command)));
-        format!("{lead}:\n{}", lines.collect::<String>())
-    };
-    let in_hand = why.causes.iter().all(|cause| cause.kind == CauseKind::NotDue);
-    match &by_lead[..] {
-        [] if why.done || why.causes.iter().all(|cause| cause.kind == CauseKind::BeforeSince) => {
-            String::new()
-        }
-        [] if backend.is_unattended() && !in_hand => block(
-            "No `run` or `serve` is at work. In the project's folder, type",
-            &[&backend.with_flags("tidegate serve")],
-        ),
-        [] => block(
-            "Nothing needs repair. To wait for it, type",
-            &[&backend.with_flags(&why.label.command("wait"))],
-        ),
-        // The most pressing comes last, next to the prompt.
-        blocks => blocks.iter().rev().map(|(lead, commands)| block(lead, commands)).collect(),
+    let only = |kind| why.causes.iter().all(|cause| cause.kind == kind);
+    if by_lead.is_empty() && !why.done && !only(BlockerKind::BeforeSince) {
+        by_lead.push(match backend.is_unattended() && !only(BlockerKind::NotDue) {
+            true => (
+                "No `run` or `serve` is running. In the project's folder, type",
+                vec![Remedy::Serve { messages: false }],
+            ),
+            false => (
+                "Nothing needs repair. To wait for it, type",
+                vec![Remedy::Wait(why.label.clone())],
+            ),
+        });
     }
+    let mut text = String::new();
+    // The most pressing comes last, next to the prompt.
+    for (lead, remedies) in by_lead.iter().rev() {
+        text += &format!("{lead}:\n");
+        text.extend(
+            remedies.iter().take(NAMED).map(|it| format!("  {}\n", printable(&reader.command(it)))),
+        );
+    }
+    text
 }
 
-fn lead(cause: &Cause) -> &'static str {
-    match cause.kind {
-        _ if cause
-            .command
-            .as_deref()
-            .is_some_and(|command| command.starts_with("tidegate post ")) =>
-        {
-            "Only if the data is complete and just its report is lacking, type"
+fn lead(kind: BlockerKind, remedy: &Remedy) -> &'static str {
+    match remedy {
+        Remedy::Post(_) => "Only if the data is complete and just its report is lacking, type",
+        Remedy::Skip(_) => "Only if that table is fit to be shown as it is, in every period, type",
+        Remedy::Rerun { .. } if kind == BlockerKind::Failed => {
+            "Once the cause of the failure is fixed, type"
         }
-        CauseKind::UnfinishedSource => {
-            "Only if that table is fit to be shown as it is, in every period, type"
-        }
-        CauseKind::Failed => "Once the cause of the failure is mended, type",
-        CauseKind::Paused | CauseKind::Held | CauseKind::BackfillPaused => {
+        Remedy::Resume(_) | Remedy::Unhold(_) | Remedy::ResumeBackfill(_) => {
             "Once it may go on, type"
         }
         _ => "Type",

@@ -102,7 +102,7 @@ impl Common {
 impl Done {
     fn describe(&self, hosts: &str) -> String {
         let note =
-            format!("Nothing is at work on this state now; the next {hosts} will do the work.\n");
+            format!("No scheduler is running on this state; the next {hosts} will do the work.\n");
         format!("{}.\n{}", printable(&self.message), if self.unattended { &note } else { "" })
     }
 }

@@ -2,12 +2,12 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use serde::Serialize;
-use tidegate_engine::{Command, Selection};
+use tidegate_engine::{Command, Label, Selection};
 use tidegate_insight::{
-    Reader,
-    view::{Affected, Effect, Label, PeriodRange, Preview},
+    PeriodRange, Reader,
+    view::{Affected, Effect, Preview},
 };
 use tidegate_store::JobRef;
 
@@ -112,8 +112,8 @@ fn prepare(
         version,
     };
     let preview = backend.block_on(reader.preview(backend.store(), command.clone()))?;
-    let preview = preview.map_err(|refusal| anyhow!(refusal))?;
-    let run = backend.block_on(reader.view(backend.store(), std::slice::from_ref(&id)))?.pop();
+
+    let run = backend.block_on(reader.run(backend.store(), &id))?;
     let active = reader.project().pipeline(&id.pipeline);
     let outdated = match version {
         Some(version) => version != active_version,

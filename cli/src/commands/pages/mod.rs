@@ -31,10 +31,6 @@ impl Command {
 }
 
 fn site(backend: &Backend, reader: Reader) -> Site<'_, AnyStore> {
-    let source = Source {
-        name: backend.to_string(),
-        flags: backend.with_flags(""),
-        unattended: backend.is_unattended(),
-    };
+    let source = Source { name: backend.to_string(), unattended: backend.is_unattended() };
     Site::new(reader, backend.store(), source)
 }

@@ -2,22 +2,23 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use serde::Serialize;
 use tidegate_analysis::forecast::Status;
 use tidegate_engine::Command;
 use tidegate_insight::{
     Reader,
-    baselines::{Event, EventKind, Instance, WhatIf},
+    baselines::{Event, EventKind, Instance},
+    forecast::WhatIf,
 };
-use tidegate_model::{Instant, Millis, Name};
+use tidegate_model::{Instant, Name};
 
 use super::Chosen;
 use crate::{
     backend::{Backend, Target},
+    baseline_status::{BaselineStatus, clock},
     output::{Exit, Output},
-    standing::{Standing, clock},
-    words::{one_line, relative, section},
+    words::{one_line, relative, seconds, section},
 };
 
 const ROWS_SHOWN: usize = 25;
@@ -49,7 +50,7 @@ pub struct Args {
 #[derive(Serialize)]
 struct Listing {
     /// The unfinished ones by deadline, and then the past ones, newest first.
-    baselines: Vec<Standing>,
+    baselines: Vec<BaselineStatus>,
     records: Vec<Record>,
     /// Newest first.
     events: Vec<EventRow>,
@@ -88,16 +89,16 @@ pub fn run(args: &Args, output: Output) -> Result<Exit> {
     forecasts.retain(|forecast| chosen.has(&forecast.instance));
     let settled = settled(&backend, &mut reader, &chosen, args.last as usize)?;
 
-    let ahead = forecasts.iter().map(|forecast| Standing::forecast(&reader, forecast));
+    let ahead = forecasts.iter().map(|forecast| BaselineStatus::forecast(&reader, forecast));
     let instances: Vec<_> =
-        ahead.chain(settled.iter().map(|each| Standing::settled(&reader, each))).collect();
+        ahead.chain(settled.iter().map(|each| BaselineStatus::settled(&reader, each))).collect();
     let all = forecasts.iter().map(|forecast| &forecast.instance).chain(&settled);
     let mut events: Vec<_> = all
         .flat_map(|each| each.events.iter().map(|event| event_row(&reader, each, event)))
         .collect();
     events.sort_by_key(|event| std::cmp::Reverse(event.at));
     let listing = Listing { records: records(&instances), baselines: instances, events };
-    output.result(&listing, || prose(&listing, &backend, &reader, args.events))?;
+    output.result(&listing, || prose(&listing, &reader, args.events))?;
     Ok(Exit::Done)
 }
 
@@ -112,7 +113,7 @@ fn acknowledge(
         .pipeline
         .zip(chosen.baseline)
         .context("--ack takes one baseline, as PIPELINE.BASELINE")?;
-    let calendar = reader.calendar(&pipeline).map_err(|unknown| anyhow!(unknown))?;
+    let calendar = reader.calendar(&pipeline)?;
     let period =
         args.period.as_ref().map(|text| calendar.parse_period(text, reader.now())).transpose()?;
     let command =
@@ -161,12 +162,12 @@ fn event_row(reader: &Reader, instance: &Instance, event: &Event) -> EventRow {
     }
 }
 
-fn records(instances: &[Standing]) -> Vec<Record> {
+fn records(instances: &[BaselineStatus]) -> Vec<Record> {
     let mut known = BTreeMap::<_, Vec<_>>::new();
     for each in instances.iter().filter(|each| !each.predicted) {
         known.entry((&each.pipeline, &each.baseline)).or_default().push(each);
     }
-    let record = |((pipeline, baseline), known): ((&Name, &Name), Vec<&Standing>)| {
+    let record = |((pipeline, baseline), known): ((&Name, &Name), Vec<&BaselineStatus>)| {
         let mut margins: Vec<_> =
             known.iter().filter_map(|each| Some(each.alert_at - each.finished_at?)).collect();
         margins.sort_unstable();
@@ -181,7 +182,7 @@ fn records(instances: &[Standing]) -> Vec<Record> {
     known.into_iter().map(record).collect()
 }
 
-fn prose(listing: &Listing, backend: &Backend, reader: &Reader, all_events: bool) -> String {
+fn prose(listing: &Listing, reader: &Reader, all_events: bool) -> String {
     let event = |row: &EventRow| {
         let name = format!("{}.{}", row.pipeline, row.baseline);
         vec![relative(row.at, reader.now()), row.kind.as_str().into(), name, one_line(&row.text)]
@@ -200,13 +201,14 @@ fn prose(listing: &Listing, backend: &Backend, reader: &Reader, all_events: bool
     }
     let (ahead, past): (Vec<_>, Vec<_>) =
         listing.baselines.iter().partition(|each| each.outlook.is_some());
-    let trouble = |each: &&Standing| {
+    let trouble = |each: &&BaselineStatus| {
         let outlook = each.outlook.as_ref()?;
-        Some(vec![outlook.cause.clone()?, backend.with_flags(outlook.command.as_ref()?)])
+        Some(vec![outlook.cause.clone()?, outlook.command.clone()?])
     };
     let mut troubles: Vec<_> = ahead.iter().filter_map(trouble).collect();
     troubles.dedup();
-    let rows = |standings: &[&Standing]| standings.iter().map(|each| row(each, reader)).collect();
+    let rows =
+        |baselines: &[&BaselineStatus]| baselines.iter().map(|each| row(each, reader)).collect();
     [
         section("Unfinished", rows(&ahead), ROWS_SHOWN),
         section("At fault", troubles, EVENTS_SHOWN),
@@ -219,25 +221,25 @@ fn prose(listing: &Listing, backend: &Backend, reader: &Reader, all_events: bool
     .into()
 }
 
-fn row(standing: &Standing, reader: &Reader) -> Vec<String> {
-    let time = |at| clock(reader, &standing.pipeline, at, standing.due);
-    let finish = match (&standing.outlook, standing.finished_at) {
+fn row(baseline: &BaselineStatus, reader: &Reader) -> Vec<String> {
+    let time = |at| clock(reader, &baseline.pipeline, at, baseline.due);
+    let finish = match (&baseline.outlook, baseline.finished_at) {
         (_, Some(at)) => format!("done {}", time(at)),
         (Some(outlook), _) => outlook.expected_finish.map_or("stuck".into(), |at| {
             format!("expected {} ({:.0}% in time)", time(at), outlook.chance * 100.0)
         }),
         _ => "not done".into(),
     };
-    let incident = match (standing.incident_state, &standing.acknowledged_by) {
+    let incident = match (baseline.incident_state, &baseline.acknowledged_by) {
         (Some("acknowledged"), Some(actor)) => format!("acknowledged by {}", one_line(actor)),
         (state, _) => state.map(|state| format!("incident {state}")).unwrap_or_default(),
     };
-    let due = format!("due {}", clock(reader, &standing.pipeline, standing.due, reader.now()));
-    let margin = format!("margin {}", standing.margin());
+    let due = format!("due {}", clock(reader, &baseline.pipeline, baseline.due, reader.now()));
+    let margin = format!("margin {}", baseline.margin());
     vec![
-        standing.name(),
-        standing.period.clone(),
-        standing.verdict().into(),
+        baseline.name(),
+        baseline.period.clone(),
+        baseline.verdict().into(),
         due,
         finish,
         margin,
@@ -246,7 +248,7 @@ fn row(standing: &Standing, reader: &Reader) -> Vec<String> {
 }
 
 fn record_row(record: &Record) -> Vec<String> {
-    let margin = record.median_margin_s.map(|margin| Millis::from_seconds_f64(margin).rounded());
+    let margin = record.median_margin_s.map(seconds);
     vec![
         format!("{}.{}", record.pipeline, record.baseline),
         format!("{} of {} on time", record.on_time, record.periods),

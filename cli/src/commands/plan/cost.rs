@@ -3,10 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use tidegate_analysis::{
-    bill::{self, Bill, Deployment},
-    cost::Cost,
-};
+use tidegate_analysis::bill::{self, Bill, Deployment};
 use tidegate_model::{Job, Kind, Pipeline};
 
 use crate::{
@@ -33,12 +30,8 @@ pub struct Args {
 pub fn run(args: Args, output: Output) -> Result<Exit> {
     let project = project::load(&args.path)?.project;
     let (history, now) = (super::history(&args.target, &project)?, tidegate_local::now());
-    let cost = |pipeline: &Pipeline, job: &Job| {
-        history
-            .get(&pipeline.name)
-            .map_or(Cost::stated(job), |runtimes| runtimes.cost(job, now))
-            .value
-    };
+    let cost =
+        |pipeline: &Pipeline, job: &Job| super::cost_of(&history, &pipeline.name, job, now).value;
     let any = |is: fn(&Kind) -> bool| {
         project.pipelines.iter().flat_map(|each| &each.jobs).any(|job| is(&job.kind))
     };

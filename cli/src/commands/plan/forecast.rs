@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 use serde::Serialize;
-use tidegate_analysis::forecast::JobRun;
+use tidegate_engine::Label;
 use tidegate_insight::{
     Reader,
-    baselines::{Bar, BaselineForecast, Prediction, Trouble, WhatIf},
+    blockers::BlockerKind,
+    forecast::{Bar, BaselineForecast, Prediction, WhatIf},
 };
 use tidegate_model::{Instant, Millis, Name};
 
@@ -15,9 +16,10 @@ use super::{
     what_if,
 };
 use crate::{
-    backend::{Backend, Target},
+    backend::Target,
+    baseline_status::{BaselineStatus, clock},
     output::{Exit, Output},
-    standing::{Standing, clock},
+    words::word,
 };
 
 /// Further instances get their headline only.
@@ -51,7 +53,7 @@ struct Report {
 #[derive(Serialize)]
 struct BaselineRow {
     #[serde(flatten)]
-    standing: Standing,
+    baseline: BaselineStatus,
     plain_finish: Instant,
     /// How the expected finish differs from that without the what-ifs.
     what_if_gain_s: Option<f64>,
@@ -60,13 +62,12 @@ struct BaselineRow {
 
 #[derive(Serialize)]
 struct JobRow {
-    pipeline: Name,
-    job: Name,
-    period: String,
+    #[serde(flatten)]
+    label: Label,
     start: Option<Instant>,
     end: Option<Instant>,
     on_key_path: bool,
-    trouble: Option<Trouble>,
+    trouble: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     latest_start: Option<Instant>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -113,9 +114,8 @@ pub fn run(args: &Args, output: Output) -> Result<Exit> {
         baselines: rows,
         jobs: bars.iter().map(|bar| job_row(&reader, bar)).collect(),
     };
-    let painter =
-        Painter { backend: &backend, reader: &reader, all_rows: args.all, spread: plays > 1 };
-    output.result(&report, || painter.prose(&report, &forecasts, &bars))?;
+    let printer = Printer { reader: &reader, all_rows: args.all, spread: plays > 1 };
+    output.result(&report, || printer.prose(&report, &forecasts, &bars))?;
     Ok(Exit::Done)
 }
 
@@ -125,7 +125,7 @@ fn baseline_row(
     before: Option<Instant>,
 ) -> BaselineRow {
     BaselineRow {
-        standing: Standing::forecast(reader, forecast),
+        baseline: BaselineStatus::forecast(reader, forecast),
         plain_finish: forecast.plain,
         what_if_gain_s: before
             .zip(forecast.expected)
@@ -136,27 +136,29 @@ fn baseline_row(
 
 fn job_row(reader: &Reader, bar: &Bar) -> JobRow {
     JobRow {
-        pipeline: bar.job.pipeline.clone(),
-        job: bar.job.job.clone(),
-        period: reader.period_name(&(&bar.job).into()),
+        label: reader.job_label(&bar.job),
         start: bar.start,
         end: bar.end,
         on_key_path: bar.on_key_path,
-        trouble: bar.trouble,
+        trouble: bar.trouble.map(|kind| match kind {
+            BlockerKind::SkippedPeriod => "skipped".into(),
+            BlockerKind::BackfillPaused => "held".into(),
+            BlockerKind::NoSuchJob => "not_in_version".into(),
+            kind => word(kind),
+        }),
         latest_start: bar.latest.map(|latest| latest.start),
         latest_finish: bar.latest.map(|latest| latest.finish),
     }
 }
 
-struct Painter<'a> {
-    backend: &'a Backend,
+struct Printer<'a> {
     reader: &'a Reader,
     all_rows: bool,
     /// Several futures were played.
     spread: bool,
 }
 
-impl Painter<'_> {
+impl Printer<'_> {
     fn prose(&self, report: &Report, forecasts: &[BaselineForecast], open_jobs: &[Bar]) -> String {
         let mut parts = Vec::new();
         for (row, forecast) in report.baselines.iter().zip(forecasts) {
@@ -177,16 +179,16 @@ impl Painter<'_> {
     }
 
     fn headline(&self, row: &BaselineRow, forecast: &BaselineForecast) -> String {
-        let standing = &row.standing;
-        let time = |at| clock(self.reader, &standing.pipeline, at, standing.due);
-        let due = clock(self.reader, &standing.pipeline, standing.due, self.reader.now());
+        let baseline = &row.baseline;
+        let time = |at| clock(self.reader, &baseline.pipeline, at, baseline.due);
+        let due = clock(self.reader, &baseline.pipeline, baseline.due, self.reader.now());
         let mut text =
-            format!("{} {}, due {due}: {}\n", standing.name(), standing.period, standing.verdict());
+            format!("{} {}, due {due}: {}\n", baseline.name(), baseline.period, baseline.verdict());
         if let Some((expected, p90)) = forecast.expected.zip(forecast.p90) {
             let spread = format!(", p90 {}, chance {:.0}%", time(p90), forecast.chance * 100.0);
             let spread = if self.spread { &spread } else { "" };
             text +=
-                &format!("Expected {}, margin {}{spread}.\n", time(expected), standing.margin());
+                &format!("Expected {}, margin {}{spread}.\n", time(expected), baseline.margin());
         }
         text += &match row.what_if_gain_s.map(|gain| Millis::from_seconds_f64(gain).rounded()) {
             None => String::new(),
@@ -194,12 +196,8 @@ impl Painter<'_> {
             Some(gain) if gain > Millis::ZERO => format!("The change makes it {gain} earlier.\n"),
             Some(gain) => format!("The change makes it {} later.\n", gain * -1),
         };
-        if let Some(cause) = forecast
-            .cause
-            .as_ref()
-            .filter(|_| standing.outlook.as_ref().is_some_and(|it| it.cause.is_some()))
-        {
-            text += &format!("{}. Next: {}\n", cause.text, self.backend.with_flags(&cause.command));
+        if let Some(cause) = forecast.blamed() {
+            text += &format!("{}. Next: {}\n", cause.text, self.reader.command(&cause.remedy));
         }
         text
     }
@@ -225,7 +223,11 @@ impl Painter<'_> {
             let own = instance.is_some_and(|each| each.run() == (&bar.job).into());
             let latest = instance.map(|_| time(bar.latest.map(|latest| latest.start)));
             Row {
-                label: if own { bar.job.job.to_string() } else { self.label(&bar.job) },
+                label: if own {
+                    bar.job.job.to_string()
+                } else {
+                    self.reader.job_label(&bar.job).to_string()
+                },
                 key: bar.on_key_path,
                 times: bar
                     .start
@@ -242,10 +244,6 @@ impl Painter<'_> {
         let rule = instance.map(|each| (each.due, "due".into()));
         Chart { from, to, rule, headings, all_rows: self.all_rows }
             .draw(&bars.iter().map(row).collect::<Vec<_>>())
-    }
-
-    fn label(&self, job: &JobRun) -> String {
-        format!("{}.{} {}", job.pipeline, job.job, self.reader.period_name(&job.into()))
     }
 }
 

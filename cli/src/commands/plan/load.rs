@@ -10,7 +10,7 @@ use tidegate_analysis::{
 };
 use tidegate_model::{Instant, Millis, Name};
 
-use super::{history, list};
+use super::{cost_of, history, list};
 use crate::{
     backend::Target,
     flags::Slots,
@@ -35,10 +35,10 @@ pub fn run(args: &Args, output: Output) -> Result<Exit> {
     let project = args.slots.load(&args.path)?.project;
     let (runtimes, now) = (history(&args.target, &project)?, tidegate_local::now());
     let graph = Graph::new(&project);
-    let none = Default::default();
+
     let cost = |node| {
         let pipeline = &graph.pipelines[graph.locate(node).0].name;
-        runtimes.get(pipeline).unwrap_or(&none).cost(graph.job(node), now).value
+        cost_of(&runtimes, pipeline, graph.job(node), now).value
     };
     let midnight = Instant(now.0 - now.0.rem_euclid(Millis::days(1).0));
     let load = load(&project, &graph, &cost, midnight + Millis::days(1));

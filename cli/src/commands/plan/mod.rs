@@ -13,9 +13,9 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 use clap::Subcommand;
-use tidegate_analysis::cost::Runtimes;
+use tidegate_analysis::cost::{Cost, Runtimes};
 use tidegate_insight::{Reader, baselines::Instance};
-use tidegate_model::{Name, Project, name};
+use tidegate_model::{Instant, Job, Name, Project, name};
 
 use crate::{
     backend::Target,
@@ -62,6 +62,10 @@ fn history(target: &Target, project: &Project) -> Result<BTreeMap<Name, Runtimes
         }
     }
     Ok(history)
+}
+
+fn cost_of(history: &BTreeMap<Name, Runtimes>, pipeline: &Name, job: &Job, now: Instant) -> Cost {
+    history.get(pipeline).map_or(Cost::stated(job), |runtimes| runtimes.cost(job, now))
 }
 
 /// What `PIPELINE`, `PIPELINE.BASELINE` or a bare `BASELINE` names. The default is everything.

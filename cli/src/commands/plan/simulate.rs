@@ -6,26 +6,25 @@ use anyhow::Result;
 use clap::ValueEnum;
 use serde::Serialize;
 use tidegate_analysis::{
-    cost::{Cost, Origin, Runtimes},
+    cost::{Origin, Runtimes},
     forecast::{JobRun, Order, Status},
 };
-use tidegate_insight::{
-    simulate::{PlayedBaseline, PlayedJob, Simulation, SimulationPlan},
-    view::Label,
-};
+use tidegate_engine::Label;
+use tidegate_insight::simulate::{PlayedBaseline, PlayedJob, Simulation, SimulationPlan};
 use tidegate_model::{Calendar, Instant, Millis, Name, Project};
 
 use super::{
+    cost_of,
     gantt::{Chart, Row},
     history, list,
 };
 use crate::{
     backend::Target,
+    baseline_status::{arrows, margin},
     flags::Slots,
     output::{Exit, Output},
     span::Span,
-    standing::{arrows, margin},
-    words::{count, section},
+    words::{count, seconds, section},
 };
 
 const BASELINES_SHOWN: usize = 30;
@@ -89,9 +88,8 @@ struct Report {
 
 #[derive(Serialize)]
 struct JobRow {
-    pipeline: Name,
-    job: Name,
-    period: String,
+    #[serde(flatten)]
+    label: Label,
     priority_s: f64,
     ready_s: f64,
     start_s: f64,
@@ -128,12 +126,12 @@ pub fn run(args: &Args, output: Output) -> Result<Exit> {
     let pipelines: Vec<_> =
         project.pipelines.iter().map(|each| (&**each, &calendars.0[&each.name])).collect();
     let runs = args.span.runs_of(&pipelines, now)?;
-    let rehearsal = SimulationPlan::new(&project, &runs, &history, now)?;
-    let simulation = rehearsal.play(args.order.map_or(Order::Priority, Order::from));
+    let plan = SimulationPlan::new(&project, &runs, &history, now)?;
+    let simulation = plan.play(args.order.map_or(Order::Priority, Order::from));
 
     let compare = |order: &Rule| OrderRow {
         order: *order,
-        makespan_s: rehearsal.play((*order).into()).makespan.as_seconds_f64(),
+        makespan_s: plan.play((*order).into()).makespan.as_seconds_f64(),
     };
     let report = Report {
         start: simulation.start,
@@ -145,7 +143,7 @@ pub fn run(args: &Args, output: Output) -> Result<Exit> {
             .filter(|_| args.order.is_some())
             .map(compare)
             .collect(),
-        assumed_inputs: rehearsal.assumed.iter().map(|job| calendars.label(job)).collect(),
+        assumed_inputs: plan.assumed.iter().map(|job| calendars.label(job)).collect(),
         unfinished: simulation.unfinished.iter().map(|job| calendars.label(job)).collect(),
         guessed_jobs: guessed_jobs(&project, &history, now),
     };
@@ -158,11 +156,7 @@ pub fn run(args: &Args, output: Output) -> Result<Exit> {
 
 fn guessed_jobs(project: &Project, history: &BTreeMap<Name, Runtimes>, now: Instant) -> usize {
     let costs = project.pipelines.iter().flat_map(|pipeline| {
-        let runtimes = history.get(&pipeline.name);
-        pipeline
-            .jobs
-            .iter()
-            .map(move |job| runtimes.map_or(Cost::stated(job), |it| it.cost(job, now)))
+        pipeline.jobs.iter().map(move |job| cost_of(history, &pipeline.name, job, now))
     });
     costs.filter(|cost| cost.origin == Origin::Guess).count()
 }
@@ -174,12 +168,10 @@ impl Calendars<'_> {
     }
 
     fn job_row(&self, played: &PlayedJob, start: Instant) -> JobRow {
-        let JobRun { pipeline, job, period } = played.job.clone();
         let [ready_s, start_s, end_s] =
             [played.ready, played.start, played.end].map(|at| (at - start).as_seconds_f64());
-        let (period, priority_s) =
-            (self.0[&pipeline].name(period), played.priority.as_seconds_f64());
-        JobRow { pipeline, job, period, priority_s, ready_s, start_s, end_s }
+        let priority_s = played.priority.as_seconds_f64();
+        JobRow { label: self.label(&played.job), priority_s, ready_s, start_s, end_s }
     }
 
     fn baseline_row(&self, played: &PlayedBaseline) -> BaselineRow {
@@ -243,17 +235,16 @@ impl Calendars<'_> {
 }
 
 fn summary(report: &Report, runs: usize) -> String {
-    let length = |seconds| Millis::from_seconds_f64(seconds).rounded();
     let order = |row: &OrderRow| {
         let name = row.order.to_possible_value().map(|value| value.get_name().to_owned());
-        vec![name.unwrap_or_default(), length(row.makespan_s).to_string()]
+        vec![name.unwrap_or_default(), seconds(row.makespan_s)]
     };
     let mut text =
         section("Makespan by order", report.orders.iter().map(order).collect(), usize::MAX);
     let (jobs, runs) = (count(report.jobs.len(), "job"), count(runs, "run"));
     text += &format!(
         "Makespan {}: {jobs} in {runs}, from {}.\n",
-        length(report.makespan_s),
+        seconds(report.makespan_s),
         report.start
     );
     if report.guessed_jobs > 0 {

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use tidegate_analysis::pace::Pace;
-use tidegate_insight::baselines::WhatIf;
+use tidegate_insight::forecast::WhatIf;
 use tidegate_model::{Name, Project, limits::DEFAULT_POOL, name};
 use tidegate_store::JobRef;
 

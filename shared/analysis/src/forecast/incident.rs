@@ -1,4 +1,4 @@
-//! One baseline in one period: how it stands, and when that is worth telling someone.
+//! One baseline in one period: its status, and which changes of status raise an alert.
 
 use serde::{Deserialize, Serialize};
 use tidegate_model::{Instant, Millis};
@@ -63,7 +63,7 @@ impl Level {
     }
 }
 
-/// What people are told.
+/// A change that raises an alert.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Change {

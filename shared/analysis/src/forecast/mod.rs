@@ -1,6 +1,5 @@
 //! What will happen: the real dispatcher played forward over a flat [`Workload`].
 
-mod explain;
 mod incident;
 mod order;
 mod outlook;
@@ -10,7 +9,6 @@ mod runtime;
 mod scope;
 mod workload;
 
-pub use explain::{Attempt, Holder, Part, Past, Split, Trace, split};
 pub use incident::{Change, Incident, Level, Status};
 pub use order::Order;
 pub use outlook::{Effort, Forecast, Outlook, Target};

@@ -96,7 +96,7 @@ impl Forecast {
 impl Outlook {
     /// The key path without the work that only competes for slots.
     pub fn own_path(&self) -> impl Iterator<Item = &Step> {
-        self.key_path.iter().filter(|step| self.scope.contains(step.task))
+        self.key_path.iter().filter(|step| step.is_ancestor)
     }
 }
 

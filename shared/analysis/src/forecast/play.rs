@@ -1,10 +1,13 @@
 //! The result of one play, and the chain of waits that led to a finish.
 
-use std::{collections::BTreeSet, ops::Index};
+use std::{
+    collections::{BTreeMap, BTreeSet, btree_map::Entry},
+    ops::Index,
+};
 
-use tidegate_model::{Instant, Name};
+use tidegate_model::{Instant, Millis, Name};
 
-use super::{Input, Need, Phase, TaskIx, Workload};
+use super::{Input, Need, Phase, Task, TaskIx, Workload};
 
 /// When one task ran. A time is `None` if it never came.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,6 +42,8 @@ pub struct Play {
 pub struct Step {
     pub task: TaskIx,
     pub wait: Wait,
+    /// The path's goal needs this task. Any other only holds a slot, or is of the previous run.
+    pub is_ancestor: bool,
 }
 
 /// What a step waits for last.
@@ -52,6 +57,10 @@ pub enum Wait {
     /// A slot of this pool, which the step before it, if any, frees.
     Slot(Name),
 }
+
+/// For tasks that never succeed: the runtime of the longest chain of such tasks that ends in each,
+/// and its number of tasks, which breaks ties.
+type StuckLengths = BTreeMap<TaskIx, (Millis, usize)>;
 
 impl Index<TaskIx> for Play {
     type Output = Timing;
@@ -78,47 +87,97 @@ impl Play {
     }
 
     /// The chain of inputs and slot waits behind the last of `tasks`, first step first. If that
-    /// one never ends, the chain starts at the reason. Gates are left out.
+    /// one never ends, the chain starts at the reason and takes the longest way from there. Gates
+    /// are left out.
     pub fn key_path(&self, workload: &Workload, tasks: &[TaskIx]) -> Vec<Step> {
-        let (mut path, mut seen) = (Vec::new(), BTreeSet::new());
-        let mut next = tasks.iter().copied().max_by_key(|task| {
-            let timing = &self[*task];
-            (timing.success().is_none(), timing.given_up.is_some(), timing.end)
-        });
-        // Work that never succeeds is traced to the reason, and other work to what took the time.
-        let stuck = self.finish(tasks, workload.now).is_none();
+        let stuck = self.stuck_lengths(workload, tasks);
+        let mut path = Vec::new();
+        let mut seen = BTreeSet::new();
+        let mut next = tasks
+            .iter()
+            .copied()
+            .max_by_key(|task| (self.stuck_rank(&stuck, *task), self[*task].end));
         while let Some(task) = next.filter(|task| seen.insert(*task)) {
-            let wait;
-            (wait, next) = self.last_wait(workload, task, stuck);
-            path.extend(workload[task].job.is_some().then_some(Step { task, wait }));
+            let (wait, before) = self.last_wait(workload, task, &stuck);
+            path.extend(workload[task].job.is_some().then_some((task, wait)));
+            next = before;
         }
-        path.reverse();
-        path
+        let begins = path.iter().map(|(task, _)| self[*task].end).min().flatten();
+        let ancestors = self.ancestors(workload, tasks, begins);
+        let step = |(task, wait)| Step { task, wait, is_ancestor: ancestors.contains(&task) };
+        path.into_iter().rev().map(step).collect()
     }
 
-    /// The key path without the work that only competes for slots. It visits only the ancestors
-    /// that end after the path begins, so a long chain of look-backs costs nothing.
-    pub fn own_key_path(&self, workload: &Workload, tasks: &[TaskIx]) -> Vec<TaskIx> {
-        let path = self.key_path(workload, tasks);
-        let begins = path.iter().map(|step| self[step.task].end).min().flatten();
-        let (mut ancestors, mut queue) =
-            (BTreeSet::from_iter(tasks.iter().copied()), tasks.to_vec());
+    /// Leaves out those that end before `since`, so a long chain of look-backs costs nothing.
+    fn ancestors(
+        &self,
+        workload: &Workload,
+        tasks: &[TaskIx],
+        since: Option<Instant>,
+    ) -> BTreeSet<TaskIx> {
+        let mut ancestors = BTreeSet::from_iter(tasks.iter().copied());
+        let mut queue = tasks.to_vec();
         while let Some(task) = queue.pop() {
             for input in workload[task].inputs.iter().filter(|input| input.need != Need::Turn) {
-                let matters = self[input.task].end.is_none_or(|end| Some(end) >= begins);
+                let matters = self[input.task].end.is_none_or(|end| Some(end) >= since);
                 queue.extend((matters && ancestors.insert(input.task)).then_some(input.task));
             }
         }
-        path.into_iter().map(|step| step.task).filter(|task| ancestors.contains(task)).collect()
+        ancestors
     }
 
-    fn last_wait(&self, workload: &Workload, ix: TaskIx, stuck: bool) -> (Wait, Option<TaskIx>) {
+    /// The inputs that never come right.
+    fn missing_inputs<'a>(&'a self, task: &'a Task) -> impl DoubleEndedIterator<Item = &'a Input> {
+        task.inputs.iter().filter(|input| match input.need {
+            Need::Until(_) => false,
+            Need::Success | Need::End => self[input.task].success().is_none(),
+            Need::Turn => self[input.task].any_end().is_none(),
+        })
+    }
+
+    /// Measures those of `tasks` that never succeed, and their ancestors that never do.
+    fn stuck_lengths(&self, workload: &Workload, tasks: &[TaskIx]) -> StuckLengths {
+        let mut lengths = StuckLengths::new();
+        let stuck = tasks.iter().filter(|task| self[**task].success().is_none());
+        let mut stack: Vec<_> = stuck.map(|task| (*task, false)).collect();
+        while let Some((task, inputs_known)) = stack.pop() {
+            let inputs =
+                self.missing_inputs(&workload[task]).filter(|input| input.need != Need::Turn);
+            if inputs_known {
+                let longest = inputs.map(|input| lengths[&input.task]).max().unwrap_or_default();
+                lengths.insert(task, (longest.0 + workload[task].runtime.mean, longest.1 + 1));
+            } else if let Entry::Vacant(new) = lengths.entry(task) {
+                new.insert(Default::default());
+                stack.push((task, true));
+                stack.extend(inputs.map(|input| (input.task, false)));
+            }
+        }
+        lengths
+    }
+
+    /// A failure outranks a pause or a hold, and then the longer chain wins.
+    fn stuck_rank(&self, stuck: &StuckLengths, task: TaskIx) -> impl Ord + use<> {
+        (self[task].given_up.is_some(), stuck.get(&task).copied())
+    }
+
+    fn last_wait(
+        &self,
+        workload: &Workload,
+        ix: TaskIx,
+        stuck: &StuckLengths,
+    ) -> (Wait, Option<TaskIx>) {
         let (task, timing) = (&workload[ix], &self[ix]);
+        let worst_input = || {
+            let inputs = self.missing_inputs(task).rev().map(|input| input.task);
+            inputs.max_by_key(|input| self.stuck_rank(stuck, *input))
+        };
         let input = match (task.phase, timing.ready) {
             (Phase::Waiting, Some(_)) if timing.start.is_none() => {
                 return self.slot_wait(workload, ix);
             }
-            (Phase::Waiting, _) if stuck => self.missing_input(&task.inputs),
+            (Phase::Waiting, _) if !stuck.is_empty() => worst_input(),
+            // A stale or cancelled task cannot be redone before an input that has ended so too.
+            (Phase::Failed, _) => worst_input().filter(|input| self[*input].given_up.is_some()),
             (Phase::Waiting, None) => timing.last_input,
             (Phase::Waiting, ready) if ready == timing.start => {
                 timing.last_input.filter(|input| self[*input].any_end() == ready)
@@ -127,16 +186,6 @@ impl Play {
             _ => None,
         };
         (input.map_or(Wait::Nothing, |_| Wait::Input), input)
-    }
-
-    /// An input that never comes right; a failed one, if there is a choice.
-    fn missing_input(&self, inputs: &[Input]) -> Option<TaskIx> {
-        let missing = inputs.iter().filter(|input| match input.need {
-            Need::Until(_) => false,
-            Need::Success | Need::End => self[input.task].success().is_none(),
-            Need::Turn => self[input.task].any_end().is_none(),
-        });
-        missing.min_by_key(|input| self[input.task].given_up.is_none()).map(|input| input.task)
     }
 
     fn slot_wait(&self, workload: &Workload, ix: TaskIx) -> (Wait, Option<TaskIx>) {

@@ -1,4 +1,4 @@
-//! Unfinished work as one flat list, with no trace of where it came from.
+//! Unfinished work as one flat list, independent of runs and of the stored state.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -1,6 +1,5 @@
-//! Priorities, plays, forecasts, explanations and load.
+//! Priorities, plays, forecasts and load.
 
-mod explain;
 mod load;
 mod outlook;
 mod play;

@@ -53,7 +53,7 @@ fn the_key_path_passes_through_the_job_that_held_the_slot() {
     assert_eq!(key_path(&work, goal), "first other goal");
     let path = Player::new(&work).typical().key_path(&work, &[goal]);
     assert_eq!(path[2].wait, Wait::Slot("default".into()));
-    assert_eq!(Player::new(&work).typical().own_key_path(&work, &[goal]), [first, goal]);
+    assert_eq!(Vec::from_iter(path.iter().map(|step| step.is_ancestor)), [true, false, true]);
     work.pools.insert("default".into(), Pool { slots: 2, starts_per_second: None });
     assert_eq!(key_path(&work, goal), "first goal");
 }
@@ -143,4 +143,17 @@ fn in_random_graphs_inputs_and_pool_sizes_hold_and_no_slot_idles() {
         let length: Millis = path.iter().map(|step| work[step.task].runtime.mean).sum();
         assert_eq!(Some(minute(0) + length), play.end(), "seed {seed}");
     }
+}
+
+#[test]
+fn after_a_failure_the_key_path_takes_the_longest_way_from_its_root() {
+    let mut work = workload(4);
+    let extract = add(&mut work, "extract", 20, &[]);
+    let short = add(&mut work, "short", 1, &[extract]);
+    let load = add(&mut work, "load", 30, &[extract]);
+    let import = add(&mut work, "import", 10, &[extract, short, load]);
+    work[extract].phase = Phase::Failed;
+    assert_eq!(key_path(&work, import), "extract load import");
+    work[load].phase = Phase::Failed;
+    assert_eq!(key_path(&work, import), "extract load import");
 }

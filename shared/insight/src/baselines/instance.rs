@@ -20,17 +20,17 @@ pub struct Instance {
     /// Oldest first.
     pub events: Vec<Event>,
     #[serde(rename = "voice")]
-    pub(super) alerting: Alerting,
+    pub(crate) alerting: Alerting,
 }
 
-/// How an instance's incident is told.
+/// How alerts about an instance's incident are sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Alerting {
+pub(crate) enum Alerting {
     Own,
-    /// It was part of a digest, so only the last of those tells of its end.
+    /// It was part of a digest, so one alert is sent when all of the digest have recovered.
     Digest,
-    /// It was started by hand when it was late already.
+    /// No alerts: it was started by hand when it was late already.
     Silent,
 }
 
@@ -90,21 +90,24 @@ impl Instance {
         Status::of(finish, self.alert_at, self.due)
     }
 
-    pub fn has_open_incident(&self) -> bool {
+    pub(crate) fn has_open_incident(&self) -> bool {
         self.incident.as_ref().is_some_and(Incident::is_open)
     }
 
-    pub(super) fn is(&self, other: &Self) -> bool {
+    pub(crate) fn is(&self, other: &Self) -> bool {
         (&self.pipeline, &self.baseline, self.period)
             == (&other.pipeline, &other.baseline, other.period)
     }
 
-    pub(super) fn record_key(&self) -> Key {
-        Key::new(records(&self.pipeline), format!("{}#{}", self.period.start, self.baseline))
+    pub(crate) fn record_key(&self) -> Key {
+        Key::new(
+            settled_partition(&self.pipeline),
+            format!("{}#{}", self.period.start, self.baseline),
+        )
     }
 }
 
 /// The partition of a pipeline's settled instances.
-pub(super) fn records(pipeline: &str) -> String {
+pub(super) fn settled_partition(pipeline: &str) -> String {
     format!("baseline#{pipeline}")
 }

@@ -1,28 +1,84 @@
-//! Baselines: which instances there are, how they will end, and who is told.
+//! Baseline instances: a baseline in one period. Which there are, and how they are stored.
 //!
-//! A `survey` turns the engine's state into a workload for the forecast's player. The `watch`
-//! keeps each pipeline's book of instances (`roll`), and a `review` of each forecast raises
-//! `events` and incidents (`telling`, `notice`).
-//! Commands and pages get the same forecast through [`crate::Reader::forecast`].
+//! Deadlines come from the calendar and the active definition, so an instance exists whether or
+//! not its run has opened. `forecast` says how one will end, and `monitor` alerts about it.
 
-mod alert_digest;
-mod cause;
-mod delay;
-mod edges;
-mod events;
-mod explain;
 mod instance;
-pub(crate) mod monitor;
-mod notice;
-mod review;
-pub(crate) mod runtime_stats;
-pub(crate) mod scenario;
-pub(crate) mod settle;
-mod tasks;
-mod view;
 mod watch_list;
 
-pub use cause::{Cause, Trouble};
-pub use explain::Explanation;
-pub use instance::{Event, EventKind, Instance};
-pub use view::{Bar, BaselineForecast, Prediction, WhatIf};
+use std::sync::Arc;
+
+use tidegate_engine::EngineState;
+use tidegate_model::{JobIx, Name, Period};
+use tidegate_store::{Error, Scan, Store};
+
+use crate::{Reader, reader::outline_of};
+
+pub use self::instance::{Event, EventKind, Instance};
+pub(crate) use self::{
+    instance::Alerting,
+    watch_list::{PauseDigest, WatchList, WatchLists},
+};
+
+impl Reader {
+    /// A pipeline's instances that are over, newest first: at most `limit`.
+    pub async fn settled_instances(
+        &mut self,
+        store: &impl Store,
+        pipeline: &str,
+        limit: usize,
+    ) -> Result<Vec<Instance>, Error> {
+        self.json_values(
+            store,
+            Scan {
+                descending: true,
+                limit: Some(limit),
+                ..Scan::partition(instance::settled_partition(pipeline))
+            },
+        )
+        .await
+    }
+}
+
+pub(crate) fn instances_of<'a>(
+    state: &'a EngineState,
+    pipeline: &Name,
+    period: Period,
+) -> impl Iterator<Item = Instance> + use<'a> {
+    let (active, tracked) = (state.active(pipeline), state.pipelines().get(pipeline));
+    active.zip(tracked).into_iter().flat_map(move |(active, tracked)| {
+        let baselines = active.outline.baselines.iter();
+        baselines.map(move |baseline| {
+            Instance::new(&active.outline, baseline, &tracked.progress.calendar, period)
+        })
+    })
+}
+
+/// The first period that has yet to open, unless the pipeline is manual.
+pub(crate) fn next_period(state: &EngineState, pipeline: &Name) -> Option<Period> {
+    let outline = &state.active(pipeline).filter(|active| !active.outline.manual)?.outline;
+    let progress = &state.pipelines()[pipeline].progress;
+    let from = state.now() - outline.start_after;
+    let first = progress.calendar.first_ending_after(from.max(progress.since.unwrap_or(from)));
+    Some(if progress.precedes_since(first) { progress.calendar.next(first) } else { first })
+}
+
+pub(crate) fn watched_pipelines(state: &EngineState) -> impl Iterator<Item = &Name> {
+    let pipelines = state.project().pipelines.iter();
+    pipelines.filter(|pipeline| !pipeline.baselines.is_empty()).map(|pipeline| &pipeline.name)
+}
+
+/// A baseline's jobs, as places in the definition of the instance's run.
+pub(crate) fn jobs_of(state: &EngineState, instance: &Instance) -> Vec<JobIx> {
+    let Some((active, own)) =
+        state.active(&instance.pipeline).zip(outline_of(state, &instance.run()))
+    else {
+        return Vec::new();
+    };
+    let baseline = active.outline.baselines.iter().find(|each| each.name == instance.baseline);
+    let jobs = baseline.into_iter().flat_map(|baseline| &baseline.jobs);
+    match Arc::ptr_eq(&active.outline, &own) {
+        true => jobs.copied().collect(),
+        false => jobs.filter_map(|job| own.counterpart(active.outline.job(*job))).collect(),
+    }
+}

@@ -1,6 +1,7 @@
 //! The baseline instances that are being watched, by pipeline, and how they are stored.
 //!
-//! A book holds no forecast, so it is written only when there is news.
+//! A list holds no forecast, so it is written only when an instance, incident or event changes.
+//! The stored names `book`, `lulls` and `voice` are part of the row format.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,10 +12,10 @@ use tidegate_store::Key;
 
 use super::instance::Instance;
 
-/// What is being watched in one pipeline. It holds no forecast, so it changes only with news.
+/// What is being watched in one pipeline.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct WatchList {
+pub(crate) struct WatchList {
     /// Scheduled periods that end after this have yet to be entered.
     pub cursor: Option<Instant>,
     /// Unfinished, oldest first.
@@ -26,11 +27,11 @@ pub(super) struct WatchList {
 
 impl WatchList {
     /// An instance whose period has yet to open is entered only once there is something to keep.
-    pub(super) fn update(&mut self, instance: Instance) {
-        let has_news = instance.incident.is_some() || !instance.events.is_empty();
+    pub(crate) fn update(&mut self, instance: Instance) {
+        let has_changes = instance.incident.is_some() || !instance.events.is_empty();
         match self.instances.iter_mut().find(|known| known.is(&instance)) {
             Some(known) => *known = instance,
-            None if has_news => self.instances.push(instance),
+            None if has_changes => self.instances.push(instance),
             None => {}
         }
     }
@@ -38,7 +39,7 @@ impl WatchList {
 
 /// A paused pipeline has been reported, and further misses are saved up for a digest.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct PauseDigest {
+pub(crate) struct PauseDigest {
     pub until: Instant,
     pub missed: BTreeSet<Period>,
 }
@@ -47,17 +48,17 @@ fn list_key(pipeline: &str) -> Key {
     Key::new("watch", format!("book#{pipeline}"))
 }
 
-/// Names the pipelines that have a book, as they may no longer have a baseline.
+/// Names the pipelines that have a list, as they may no longer have a baseline.
 fn index_key() -> Key {
     Key::new("watch", "books")
 }
 
-/// Every pipeline's book; `None` until they have been read.
+/// Every pipeline's list; `None` until they have been read.
 #[derive(Clone, Debug, Default)]
-pub(super) struct WatchLists(Option<BTreeMap<Name, WatchList>>);
+pub(crate) struct WatchLists(Option<BTreeMap<Name, WatchList>>);
 
 impl WatchLists {
-    pub(super) fn load(&mut self, rows: &Rows) -> Step<()> {
+    pub(crate) fn load(&mut self, rows: &Rows) -> Step<()> {
         if self.0.is_none() {
             let names: Vec<Name> = rows.json(&index_key())?.unwrap_or_default();
             let watch_lists = all(names.iter().map(|name| rows.json(&list_key(name))))?;
@@ -68,12 +69,12 @@ impl WatchLists {
         Ok(())
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = (&Name, &WatchList)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&Name, &WatchList)> {
         self.0.iter().flatten()
     }
 
     /// A copy, to be given back to [`Self::save`].
-    pub(super) fn get(&self, pipeline: &Name) -> WatchList {
+    pub(crate) fn get(&self, pipeline: &Name) -> WatchList {
         self.0
             .as_ref()
             .and_then(|watch_lists| watch_lists.get(pipeline))
@@ -81,9 +82,9 @@ impl WatchLists {
             .unwrap_or_default()
     }
 
-    /// Writes only if the book has changed.
-    pub(super) fn save(&mut self, pipeline: &Name, list: WatchList, output: &mut MonitorOutput) {
-        debug_assert!(self.0.is_some(), "the index would lose the books that were not read");
+    /// Writes only if the list has changed.
+    pub(crate) fn save(&mut self, pipeline: &Name, list: WatchList, output: &mut MonitorOutput) {
+        debug_assert!(self.0.is_some(), "the index would lose the lists that were not read");
         let watch_lists = self.0.get_or_insert_default();
         if *watch_lists.get(pipeline).unwrap_or(&WatchList::default()) == list {
             return;

@@ -1,10 +1,11 @@
-//! The audit, for a reader.
+//! The checks behind `tidegate doctor`.
 
-use tidegate_engine::{Finding, HEARTBEAT};
-use tidegate_model::{Instant, Millis};
+use tidegate_engine::Finding;
+use tidegate_model::Instant;
 use tidegate_store::{Error, RunId, Store};
 
-use super::{Reader, overview::Overview};
+use super::overview::Overview;
+use crate::Reader;
 
 impl Reader {
     /// Checks `runs` and every slot against the attempts. While the scheduler writes, a finding may
@@ -14,23 +15,18 @@ impl Reader {
         store: &impl Store,
         runs: &[RunId],
     ) -> Result<Vec<Finding>, Error> {
-        self.session.read(store, |engine| engine.audit(runs, false)).await
+        self.session.read(store, |state| state.audit(runs, false)).await
     }
 
     /// When the oldest job that no queue has taken was released.
     pub fn oldest_unsent(&self) -> Option<Instant> {
-        self.engine().attempts().unsent().map(|attempt| attempt.released_at).min()
+        self.state().attempts().unsent().map(|attempt| attempt.released_at).min()
     }
 
     /// On a stack whose ticks have stopped: the last sign of life.
     pub fn ticks_missing_since(&self) -> Option<Instant> {
-        let engine = self.engine();
-        let last = engine.last_tick().unwrap_or(engine.version().applied_at);
-        Some(last).filter(|last| engine.now() - *last > Overview::TICK_OVERDUE)
+        let state = self.state();
+        let last = state.last_tick().unwrap_or(state.version().applied_at);
+        Some(last).filter(|last| state.now() - *last > Overview::TICK_OVERDUE)
     }
-}
-
-impl Overview {
-    /// A stack's last stored tick is older than this only if ticks have stopped.
-    pub const TICK_OVERDUE: Millis = Millis(HEARTBEAT.0 + Millis::minutes(2).0);
 }

@@ -2,10 +2,11 @@
 
 use serde::Serialize;
 use tidegate_analysis::cost::{Origin, Runtimes, Sample};
+use tidegate_engine::Label;
 use tidegate_model::{Instant, Job, Millis, Name};
 use tidegate_store::{AttemptRecord, Error, Outcome, RunId, Store};
 
-use super::{Reader, naming::Label};
+use crate::Reader;
 
 /// The trend compares this much of the cost window with the rest.
 const TREND_WINDOW: Millis = Millis::days(7);
@@ -101,9 +102,7 @@ impl Reader {
         let ids: Vec<RunId> = self.runs(store, pipeline, (None, None), runs).await?;
         let mut records = Vec::new();
         for id in ids.iter().rev() {
-            for name in job.renamed_from.iter().chain([&job.name]) {
-                records.extend(self.attempts(store, id, Some(name)).await?);
-            }
+            records.extend(self.attempts_of(store, id, job).await?);
         }
         Ok(records.iter().map(|record| self.attempt_row(record)).collect())
     }

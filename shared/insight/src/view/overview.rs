@@ -1,20 +1,17 @@
-//! Where everything stands. The JSON of these types is that of `tidegate status`.
+//! The state of every pipeline, run and pool. The JSON of these types is that of `tidegate status`.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use tidegate_engine::{EngineState, all};
-use tidegate_model::{Instant, Millis, Name};
+use tidegate_engine::{EngineState, HEARTBEAT, Label, all};
+use tidegate_model::{Calendar, Instant, Millis, Name, Period};
 use tidegate_store::{
-    AttemptRecord, Attribution, Backfill, BackfillMode, BackfillState, Error, Hold, HoldTarget,
-    Origin, RunId, Store, keys,
+    Attribution, Backfill, BackfillMode, BackfillState, Error, Hold, HoldTarget, Origin, RunId,
+    Store,
 };
 
-use super::{
-    Reader,
-    jobs::{JobState, JobView, LiveAttempt, RunView},
-    naming::{Label, label_of, starts_within},
-};
+use super::runs::{JobState, JobView, LiveAttempt, RunView};
+use crate::{Reader, reader::label_of};
 
 /// Of finished runs, a pipeline shows at most this many,
 const RECENT_RUNS: usize = 50;
@@ -83,7 +80,7 @@ pub struct JobRow {
     /// An earlier result is out of date, and there is no new one yet.
     pub stale: bool,
     pub degraded: bool,
-    /// Its success is an operator's word.
+    /// An operator marked it done.
     pub marked_done: bool,
     /// What its last attempt said, for the newest failures.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -147,6 +144,26 @@ pub struct BackfillRow {
     pub by: Attribution,
 }
 
+impl Overview {
+    /// A stack's last stored tick is older than this only if ticks have stopped.
+    pub const TICK_OVERDUE: Millis = Millis(HEARTBEAT.0 + Millis::minutes(2).0);
+
+    /// Each BI import's periods, oldest first.
+    pub fn imports(&self) -> Vec<Vec<&JobRow>> {
+        let mut imports = BTreeMap::<_, Vec<_>>::new();
+        for job in self.jobs.iter().filter(|job| job.bi_import) {
+            imports.entry((&job.pipeline, &job.job)).or_default().push(job);
+        }
+        imports.into_values().collect()
+    }
+
+    pub fn open_backfills(&self) -> impl Iterator<Item = &BackfillRow> {
+        self.backfills
+            .iter()
+            .filter(|it| matches!(it.state, BackfillState::Running | BackfillState::Paused))
+    }
+}
+
 impl JobRow {
     pub fn new(run: &RunView, job: &JobView) -> Self {
         Self {
@@ -192,9 +209,9 @@ impl RunRow {
 }
 
 impl Holder {
-    pub(super) fn new(engine: &EngineState, attempt: &LiveAttempt, slots: u32) -> Self {
+    pub(crate) fn new(state: &EngineState, attempt: &LiveAttempt, slots: u32) -> Self {
         Self {
-            label: label_of(engine, &attempt.run, Some(&attempt.job)),
+            label: label_of(state, &attempt.run, Some(&attempt.job)),
             attempt: attempt.attempt,
             slots,
             released_at: attempt.released_at,
@@ -266,24 +283,24 @@ impl Reader {
         let runs = self.view(store, &ids).await?;
         let live = self.live_attempts(store).await?;
         let jobs = self.job_rows(store, &runs).await?;
-        let engine = self.engine();
+        let state = self.state();
         Ok(Overview {
-            now: engine.now(),
-            version: engine.version().number,
-            last_tick: engine.last_tick(),
-            pipelines: names.iter().map(|name| pipeline_row(engine, name)).collect(),
+            now: state.now(),
+            version: state.version().number,
+            last_tick: state.last_tick(),
+            pipelines: names.iter().map(|name| pipeline_row(state, name)).collect(),
             runs: runs.iter().map(RunRow::new).collect(),
             jobs,
-            pools: pool_rows(engine, &live),
-            holds: engine.controls().holds.iter().map(HoldRow::from).collect(),
+            pools: pool_rows(state, &live),
+            holds: state.controls().holds.iter().map(HoldRow::from).collect(),
             backfills: self.backfills(),
         })
     }
 
     /// Those under way and the latest that are over, oldest first.
     pub fn backfills(&self) -> Vec<BackfillRow> {
-        let engine = self.engine();
-        engine.controls().backfills.iter().filter_map(|each| backfill_row(engine, each)).collect()
+        let state = self.state();
+        state.controls().backfills.iter().filter_map(|each| backfill_row(state, each)).collect()
     }
 
     async fn job_rows(
@@ -299,13 +316,9 @@ impl Reader {
             .collect();
         failed.sort_by_key(|(_, (run, _))| std::cmp::Reverse(run.period.end));
         failed.truncate(MESSAGES_READ);
-        let read = |engine: &mut EngineState| {
+        let read = |state: &mut EngineState| {
             all(failed.iter().map(|(_, (run, job))| {
-                engine.rows().json::<AttemptRecord>(&keys::attempt(
-                    &run.id,
-                    &job.name,
-                    job.attempts,
-                ))
+                state.attempt_record(&run.id, run.pipeline.job(job.index), job.attempts)
             }))
         };
         for ((row, _), record) in failed.iter().zip(self.session.read(store, read).await?) {
@@ -316,8 +329,8 @@ impl Reader {
     }
 }
 
-fn pipeline_row(engine: &EngineState, name: &Name) -> PipelineRow {
-    let tracked = &engine.pipelines()[name];
+fn pipeline_row(state: &EngineState, name: &Name) -> PipelineRow {
+    let tracked = &state.pipelines()[name];
     PipelineRow {
         pipeline: name.clone(),
         retired: tracked.active.is_none(),
@@ -327,35 +340,35 @@ fn pipeline_row(engine: &EngineState, name: &Name) -> PipelineRow {
     }
 }
 
-fn pool_rows(engine: &EngineState, live: &[LiveAttempt]) -> Vec<PoolRow> {
+fn pool_rows(state: &EngineState, live: &[LiveAttempt]) -> Vec<PoolRow> {
     let mut holders: BTreeMap<&Name, Vec<Holder>> = BTreeMap::new();
     for attempt in live {
         for (pool, slots) in &attempt.uses {
-            holders.entry(pool).or_default().push(Holder::new(engine, attempt, *slots));
+            holders.entry(pool).or_default().push(Holder::new(state, attempt, *slots));
         }
     }
-    let retired = engine.controls().retired_pools.iter().filter(|(name, _)| {
-        !engine.project().pools.contains_key(*name) && engine.slots().dispatcher().used(name) > 0
+    let retired = state.controls().retired_pools.iter().filter(|(name, _)| {
+        !state.project().pools.contains_key(*name) && state.slots().dispatcher().used(name) > 0
     });
     let row = |(name, pool): (&Name, &tidegate_model::Pool)| PoolRow {
         pool: name.clone(),
         slots: pool.slots,
-        used: engine.slots().dispatcher().used(name),
-        ready: engine.slots().dispatcher().queue(name).len(),
-        held: pool_hold(engine, name).is_some(),
+        used: state.slots().dispatcher().used(name),
+        ready: state.slots().dispatcher().queue(name).len(),
+        held: pool_hold(state, name).is_some(),
         holders: holders.remove(name).unwrap_or_default(),
     };
-    engine.project().pools.iter().chain(retired).map(row).collect()
+    state.project().pools.iter().chain(retired).map(row).collect()
 }
 
-pub(super) fn pool_hold<'a>(engine: &'a EngineState, pool: &Name) -> Option<&'a Hold> {
+pub(crate) fn pool_hold<'a>(state: &'a EngineState, pool: &Name) -> Option<&'a Hold> {
     let holds = |hold: &&Hold| matches!(&hold.target, HoldTarget::Pool(held) if held == pool);
-    engine.controls().holds.iter().find(holds)
+    state.controls().holds.iter().find(holds)
 }
 
-fn backfill_row(engine: &EngineState, backfill: &Backfill) -> Option<BackfillRow> {
+fn backfill_row(state: &EngineState, backfill: &Backfill) -> Option<BackfillRow> {
     let spec = &backfill.spec;
-    let calendar = &engine.pipelines().get(&spec.pipeline)?.progress.calendar;
+    let calendar = &state.pipelines().get(&spec.pipeline)?.progress.calendar;
     Some(BackfillRow {
         name: spec.name.clone(),
         pipeline: spec.pipeline.clone(),
@@ -371,4 +384,11 @@ fn backfill_row(engine: &EngineState, backfill: &Backfill) -> Option<BackfillRow
         under_way: if backfill.is_over() { 0 } else { backfill.under_way.len() },
         by: backfill.by.clone(),
     })
+}
+
+/// The first and last start of the periods that lie wholly within `from..to` or, if none does, of
+/// those that start there.
+pub fn starts_within(calendar: &Calendar, from: Instant, to: Instant) -> Option<(Period, Period)> {
+    let first = calendar.overlapping(from, to).find(|period| period.start >= from)?;
+    Some((first, if first.end <= to { calendar.last_ended_by(to) } else { first }))
 }

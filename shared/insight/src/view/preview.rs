@@ -1,17 +1,16 @@
-//! What a command would set to work, found by carrying it out on a copy.
+//! What a command would make due, found by carrying it out on a copy.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 use tidegate_engine::{Command, EngineState, all};
 use tidegate_model::{JobIx, Millis, Name};
-use tidegate_store::{Error, RunId, Store};
+use tidegate_store::{RunId, Store};
 
-use super::{
-    Reader,
-    inputs::inputs_of,
-    jobs::{JobState, JobView, RunView},
-    why::{PeriodRange, period_ranges},
+use super::runs::{JobState, JobView, RunView};
+use crate::{
+    PeriodRange, QueryError, Reader,
+    reader::{inputs_of, period_ranges},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -55,28 +54,27 @@ struct Change<'a> {
 }
 
 impl Reader {
-    /// The inner error is the scheduler's refusal.
     pub async fn preview(
         &mut self,
         store: &impl Store,
         command: Command,
-    ) -> Result<Result<Preview, String>, Error> {
+    ) -> Result<Preview, QueryError> {
         let mut copy = self.clone();
         let (reply, ids) = copy.suppose(store, command).await?;
         if !reply.accepted {
-            return Ok(Err(reply.message));
+            return Err(QueryError::Refused(reply.message));
         }
         let (before, after) = (self.view(store, &ids).await?, copy.view(store, &ids).await?);
         let changes = changes(&before, &after);
-        let inputs = |engine: &mut EngineState| {
-            all(changes.iter().map(|each| inputs_of(engine, &each.run.id, each.job.index)))
+        let inputs = |state: &mut EngineState| {
+            all(changes.iter().map(|each| inputs_of(state, &each.run.id, each.job.index)))
         };
         let ends = ends(&changes, &copy.session.read(store, inputs).await?);
         let longest = ends.iter().copied().max().unwrap_or_default();
-        Ok(Ok(Preview {
-            expected_s: longest.max(busiest_pool(copy.engine(), &changes)).as_seconds_f64(),
-            jobs: affected_jobs(copy.engine(), &changes, &ends),
-        }))
+        Ok(Preview {
+            expected_s: longest.max(busiest_pool(copy.state(), &changes)).as_seconds_f64(),
+            jobs: affected_jobs(copy.state(), &changes, &ends),
+        })
     }
 }
 
@@ -137,7 +135,7 @@ fn ends(changes: &[Change], inputs: &[Vec<(RunId, JobIx)>]) -> Vec<Millis> {
     ends
 }
 
-fn busiest_pool(engine: &EngineState, changes: &[Change]) -> Millis {
+fn busiest_pool(state: &EngineState, changes: &[Change]) -> Millis {
     let mut work = BTreeMap::<&Name, Millis>::new();
     for change in changes {
         for (pool, slots) in &change.run.pipeline.job(change.job.index).uses {
@@ -145,12 +143,12 @@ fn busiest_pool(engine: &EngineState, changes: &[Change]) -> Millis {
         }
     }
     let spread = |(pool, work): (&Name, Millis)| {
-        Some(Millis(work.0 / i64::from(engine.project().pools.get(pool)?.slots.max(1))))
+        Some(Millis(work.0 / i64::from(state.project().pools.get(pool)?.slots.max(1))))
     };
     work.into_iter().filter_map(spread).max().unwrap_or_default()
 }
 
-fn affected_jobs(engine: &EngineState, changes: &[Change], ends: &[Millis]) -> Vec<Affected> {
+fn affected_jobs(state: &EngineState, changes: &[Change], ends: &[Millis]) -> Vec<Affected> {
     let mut groups = BTreeMap::<_, Vec<usize>>::new();
     for (place, Change { run, job, effect }) in changes.iter().enumerate() {
         groups.entry((*effect, &run.id.pipeline, &job.name)).or_default().push(place);
@@ -167,7 +165,7 @@ fn affected_jobs(engine: &EngineState, changes: &[Change], ends: &[Millis]) -> V
             job: job.name.clone(),
             effect,
             bi_import: run.pipeline.job(job.index).bi_import,
-            periods: period_ranges(engine, places.iter().map(|place| &changes[*place].run.id)),
+            periods: period_ranges(state, places.iter().map(|place| &changes[*place].run.id)),
             cost_s: job.cost.as_seconds_f64(),
         }
     };

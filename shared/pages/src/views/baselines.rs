@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use maud::{Markup, html};
 use tidegate_analysis::forecast::{Level, Status};
-use tidegate_insight::baselines::{BaselineForecast, Instance};
+use tidegate_insight::{baselines::Instance, forecast::BaselineForecast};
 use tidegate_model::{Instant, Millis};
 use tidegate_store::Store;
 
@@ -76,7 +76,7 @@ impl<S: Store> Site<'_, S> {
     ) -> Markup {
         let label = self.reader.label(&instance.run(), None);
         let on_time = past.iter().filter(|each| each.status(each.finished_at) != Status::Breached);
-        let at_risk = forecast.filter(|forecast| forecast.level != Level::Safe);
+
         html! {
             th scope="row" { (instance.pipeline) "." (instance.baseline) }
             td.period { (self.link(&(&label).into(), &label.period)) }
@@ -85,8 +85,8 @@ impl<S: Store> Site<'_, S> {
                     Some(forecast) => (level_badge(forecast.level)),
                     None => (status_badge(instance.status(instance.finished_at))),
                 }
-                @if let Some(cause) = at_risk.and_then(|forecast| forecast.cause.as_ref()) {
-                    @let job = self.reader.label(&(&cause.job).into(), Some(&cause.job.job));
+                @if let Some(cause) = forecast.and_then(BaselineForecast::blamed) {
+                    @let job = self.reader.job_label(&cause.job);
                     div.detail { (self.link(&Page::from(&job), &cause.text)) }
                 }
                 @if let Some(by) = &instance.acknowledged {

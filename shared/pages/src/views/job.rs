@@ -1,8 +1,11 @@
-//! One job: how it stands in a period, why, and its runtimes.
+//! One job: its state in a period, its blockers and its runtimes.
 
 use maud::{Markup, html};
-use tidegate_engine::Selection;
-use tidegate_insight::view::{AttemptRow, CostRow, CostSource, Stretch, Why};
+use tidegate_engine::{Remedy, Selection};
+use tidegate_insight::{
+    blockers::Why,
+    view::{AttemptRow, CostRow, CostSource},
+};
 use tidegate_model::{Job, Millis, Name};
 use tidegate_store::{Outcome, Store};
 
@@ -19,7 +22,7 @@ const MAX_RUNS: usize = 60;
 const REPORT_ATTEMPTS: usize = 10_000;
 const MAX_BARS: usize = 120;
 const ATTEMPTS_LISTED: usize = 15;
-const STRETCHES_LISTED: usize = 12;
+const SPANS_LISTED: usize = 12;
 
 pub fn tone(outcome: Outcome) -> Tone {
     match outcome {
@@ -39,17 +42,20 @@ impl<S: Store> Site<'_, S> {
         let run = run.ok_or_else(|| Error::NotFound(format!("{pipeline} has no run")))?;
         let selection = Selection { run, job: Some(name.clone()) };
         let period = self.reader.period_name(&selection.run);
-        let names = self.reader.selected(self.store, &selection).await?.map_err(Error::NotFound)?;
-        let run = self.reader.view(self.store, std::slice::from_ref(&selection.run)).await?.pop();
+        let names = self.reader.selected(self.store, &selection).await?;
+        let run = self.reader.run(self.store, &selection.run).await?;
         let jobs = run.iter().flat_map(|run| &run.jobs).filter(|job| names.contains(&job.name));
         let marks: Vec<_> = jobs.map(Mark::of_view).collect();
         let active = self.reader.project().pipeline(pipeline).cloned();
         let definition = run.map(|run| run.pipeline).or(active);
         let job = definition.iter().flat_map(|each| &each.jobs).find(|job| job.name == *name);
-        // Tracing waits reads the attempts of every rival, too much for each calm job of a report.
-        let calm = marks == [Mark::Succeeded] && job.is_some_and(|job| !job.bi_import);
-        let why =
-            if calm && self.anchors.is_some() { None } else { Some(self.why(&selection).await?) };
+        // Finding who held a pool takes too many reads to do for each succeeded job of a report.
+        let is_fine = marks == [Mark::Succeeded] && job.is_some_and(|job| !job.bi_import);
+        let why = if is_fine && self.anchors.is_some() {
+            None
+        } else {
+            Some(self.reader.why(self.store, &selection).await?)
+        };
         let runtimes = match job {
             Some(job) => self.runtimes(pipeline, job).await?,
             None => self.shards(page, &names),
@@ -65,13 +71,13 @@ impl<S: Store> Site<'_, S> {
             }
             @if let Some(why) = &why { (self.causes(why)) }
             (runtimes)
-            @if let Some(why) = &why { (self.stretches(why)) }
+            @if let Some(why) = &why { (self.spans(why)) }
         })
     }
 
     fn shards(&self, page: &Page, names: &[Name]) -> Markup {
         let row = |job: &Name| html! { td { (self.link(&Page { job: job.clone(), ..page.clone() }, job)) } };
-        table("It stands for", &["Job"], names.iter().map(row))
+        table("Its shards", &["Job"], names.iter().map(row))
     }
 
     /// Oldest period first.
@@ -104,7 +110,7 @@ impl<S: Store> Site<'_, S> {
             (self.runtime_chart(&attempts, cost))
             (table("Latest attempts", &columns, rows))
             @if let Some(last) = attempts.last().filter(|_| !job.is_external()) {
-                p.note { "For the output, type " (self.command(&last.label.command("logs"))) }
+                p.note { "For the output, type " (self.command(&Remedy::Logs(last.label.clone()))) }
             }
         })
     }
@@ -164,24 +170,22 @@ impl<S: Store> Site<'_, S> {
         }
     }
 
-    fn stretches(&self, why: &Why) -> Markup {
-        let mut longest: Vec<&Stretch> = why.past.iter().collect();
-        longest.sort_by_key(|each| each.from - each.to);
-        longest.truncate(STRETCHES_LISTED);
-        longest.sort_by_key(|each| each.from);
-        let rows = longest.iter().map(|stretch| {
+    fn spans(&self, why: &Why) -> Markup {
+        let longest = why.longest_spans(SPANS_LISTED);
+
+        let rows = longest.iter().map(|span| {
             html! {
-                td.period { (self.reader.when(&why.label.pipeline, stretch.from)) }
-                td { (self.link(&(&stretch.label).into(), &stretch.label)) }
+                td.period { (self.reader.when(&why.label.pipeline, span.from)) }
+                td { (self.link(&(&span.label).into(), &span.label)) }
                 td {
-                    bdi { (stretch.text) }
-                    @if let Some(holder) = stretch.holders.first() {
+                    bdi { (span.text) }
+                    @if let Some(holder) = span.holders.first() {
                         div.detail { "Held longest by " (self.link(&(&holder.label).into(), &holder.label)) }
                     }
                 }
             }
         });
-        let part = if why.past.len() > STRETCHES_LISTED { ": the longest parts" } else { "" };
+        let part = if why.past.len() > SPANS_LISTED { ": the longest parts" } else { "" };
         table(&format!("Where the time went{part}"), &["From", "Job", "What"], rows)
     }
 }

@@ -1,9 +1,10 @@
-//! Where everything stands: BI imports and baselines first.
+//! The overview page: BI imports and baselines first.
 
 use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 use tidegate_analysis::drift::{Report, Verdict};
+use tidegate_engine::Remedy;
 use tidegate_insight::view::{BackfillRow, JobRow, Overview, PipelineRow};
 use tidegate_store::{BackfillState, Store};
 
@@ -27,15 +28,13 @@ impl<S: Store> Site<'_, S> {
     pub(super) async fn overview(&mut self) -> Result<Markup, Error> {
         if self.reader.version().is_none() {
             return Ok(html! {
-                p { "There are no pipelines yet. Begin with " (self.command("tidegate run PATH")) }
+                p { "There are no pipelines yet. Begin with " (self.command(&Remedy::Apply)) }
             });
         }
         let overview = self.current().await?;
         let (baselines, drift) = (self.baselines().await?, self.drift_reports().await?);
         let pipelines = self.pipeline_rows(&overview, &drift);
-        let open = [BackfillState::Running, BackfillState::Paused];
-        let backfills = overview.backfills.iter().filter(|each| open.contains(&each.state));
-        let backfills = backfills.map(|each| self.backfill_row(each));
+        let backfills = overview.open_backfills().map(|each| self.backfill_row(each));
         Ok(html! {
             (self.scheduler_warning(&overview))
             (self.imports(&overview))
@@ -55,7 +54,7 @@ impl<S: Store> Site<'_, S> {
             @if let Some(tick) = stopped {
                 p.banner.bad role="alert" {
                     b { "Ticks have stopped." } " The last was stored "
-                    (relative(tick, overview.now)) ". Type " (self.command("tidegate doctor"))
+                    (relative(tick, overview.now)) ". Type " (self.command(&Remedy::Doctor))
                 }
             } @else if self.source.unattended && overview.runs.iter().any(|run| !run.ended) {
                 p.banner.warn {
@@ -66,15 +65,11 @@ impl<S: Store> Site<'_, S> {
     }
 
     fn imports(&self, overview: &Overview) -> Markup {
-        let mut imports = BTreeMap::<_, Vec<&JobRow>>::new();
-        for job in overview.jobs.iter().filter(|job| job.bi_import) {
-            imports.entry((&job.pipeline, &job.job)).or_default().push(job);
-        }
-        let mut imports: Vec<_> = imports.into_values().collect();
+        let mut imports = overview.imports();
         imports.sort_by_key(|periods| periods.iter().map(|job| Mark::of(job)).min());
         let rows = imports.iter().filter_map(|periods| {
             let (newest, earlier) = periods.split_last()?;
-            let owed: Vec<_> = earlier.iter().rev().filter(|job| !job.valid).copied().collect();
+            let not_done: Vec<_> = earlier.iter().rev().filter(|job| !job.valid).copied().collect();
             Some(html! {
                 th scope="row" { (self.link(&(&newest.label()).into(), newest.label().target())) }
                 td { span.period { (newest.period) } " " (Mark::of(newest)) }
@@ -83,7 +78,7 @@ impl<S: Store> Site<'_, S> {
                         (Mark::of(job).cell(self.href(&(&job.label()).into()), &job.period))
                     }
                 }
-                td { (self.periods(&owed)) }
+                td { (self.periods(&not_done)) }
             })
         });
         table("BI imports", &["Import", "Latest period", "Recent periods", "Also not done"], rows)
@@ -155,7 +150,7 @@ impl<S: Store> Site<'_, S> {
             (!unstable && !jobs.iter().any(|job| Mark::of(job).is_trouble()), row)
         };
         let mut rows: Vec<_> = overview.pipelines.iter().map(row).collect();
-        rows.sort_by_key(|(calm, _)| *calm);
+        rows.sort_by_key(|(is_fine, _)| *is_fine);
         rows.into_iter().map(|(_, row)| row)
     }
 

@@ -1,20 +1,15 @@
 //! What holds a job or a run up, and what to type about it.
 
 use maud::{Markup, html};
-use tidegate_engine::Selection;
-use tidegate_insight::view::{Cause, Why};
+use tidegate_insight::blockers::{Cause, Why};
 use tidegate_store::Store;
 
-use crate::{Error, Page, Site, words::count};
+use crate::{Page, Site, words::count};
 
 const HOLDERS_NAMED: usize = 5;
 const TAIL_LINES: usize = 12;
 
 impl<S: Store> Site<'_, S> {
-    pub(super) async fn why(&mut self, selection: &Selection) -> Result<Why, Error> {
-        self.reader.why(self.store, selection).await?.map_err(Error::NotFound)
-    }
-
     pub(super) fn causes(&self, why: &Why) -> Markup {
         let more: usize = why.more.values().sum();
         html! {
@@ -49,7 +44,7 @@ impl<S: Store> Site<'_, S> {
             @if let Some(tail) = &cause.log_tail {
                 pre { (tidegate_model::words::last_lines(tail, TAIL_LINES)) }
             }
-            @if let Some(command) = &cause.command { p { (self.command(command)) } }
+            @if let Some(remedy) = &cause.remedy { p { (self.command(remedy)) } }
         }
     }
 }

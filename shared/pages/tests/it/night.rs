@@ -101,7 +101,7 @@ fn every_view_tells_its_part_of_a_bad_night() {
             "late",
             "extract_orders: succeeded, on the key path",
             "by_region: succeeded ✓",
-            "waited: 24m",
+            "24 minutes ready, and not released",
         ],
     );
     shows(

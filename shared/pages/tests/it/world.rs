@@ -91,8 +91,10 @@ impl World {
 
     fn site(&self) -> Site<'_, MemoryStore> {
         let reader = at_once(Reader::open(&self.store, "default", false, self.now)).unwrap();
-        let (name, flags) = ("the stack shop".into(), " --stack shop".into());
-        Site::new(reader, &self.store, Source { name, flags, unattended: false })
+        let flags =
+            tidegate_engine::TargetFlags { stack: Some("shop".into()), ..Default::default() };
+        let source = Source { name: "the stack shop".into(), unattended: false };
+        Site::new(reader.with_target_flags(flags), &self.store, source)
     }
 
     pub fn page(&self, address: &str) -> Result<String, Error> {

@@ -1,3 +1,5 @@
+//! When a baseline alerts, and what the alert says.
+
 use tidegate_engine::Command;
 use tidegate_insight::baselines::EventKind;
 use tidegate_model::{Report, Severity, Status};
@@ -343,4 +345,27 @@ fn an_early_run_does_not_meet_the_deadline_of_the_real_one() {
     world.tick(MIDNIGHT);
     world.finish("p.a 2026-06-01", Status::Failed);
     assert_eq!(world.notices().len(), 1);
+}
+
+#[test]
+fn after_a_failure_the_alert_has_the_longest_path_and_the_namespace_once() {
+    let yaml =
+        "{pipeline: p, schedule: daily, baselines: {morning: {jobs: [bi], by: '06:00'}}, jobs: {
+        extract: {run: x, estimate: 20m}, load: {run: x, needs: [extract], estimate: 30m},
+        bi: {run: x, needs: all, estimate: 10m}}}";
+    let passive = tidegate_engine::Host::passive([7; 32]);
+    let host = tidegate_engine::Host {
+        namespace: "eu".into(),
+        releases: tidegate_engine::Releases::All,
+        ..passive
+    };
+    let mut world = crate::World::with_host("2026-06-01T12:00", yaml, host);
+    world.tick("2026-06-02T00:00");
+    world.finish("p.extract 2026-06-01", Status::Failed);
+    let alert = world.notices()[0];
+    assert_eq!(alert.facts["key_path"], serde_json::json!(["extract", "load", "bi"]));
+    assert_eq!(
+        alert.command.as_deref(),
+        Some("tidegate rerun p.extract --period 2026-06-01 --yes --namespace eu")
+    );
 }

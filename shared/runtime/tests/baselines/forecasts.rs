@@ -1,5 +1,7 @@
+//! Forecasts and explanations of a baseline.
+
 use tidegate_analysis::pace::Pace;
-use tidegate_insight::baselines::WhatIf;
+use tidegate_insight::forecast::WhatIf;
 use tidegate_model::{Millis, Status};
 use tidegate_store::{JobRef, memory::at_once};
 
@@ -51,14 +53,11 @@ fn ready_at_two_with_the_pool_full_until_ten_past_three_is_seventy_minutes_behin
     world.tick("2026-06-02T09:00");
 
     let run = world.select("p 2026-06-01").run;
-    let explained =
-        at_once(world.reader().explain(&world.store, &run, Some("report"))).unwrap().unwrap();
-    let [file, load] = &explained.split.parts[..] else { panic!("{explained:?}") };
-    assert_eq!([file.input, load.slots, load.usual], [120, 70, 10].map(Millis::minutes));
-    assert_eq!(
-        (load.holders[0].job.name_from("p"), load.holders[0].held),
-        ("hog.crunch".into(), load.slots)
-    );
+    let explained = at_once(world.reader().explain(&world.store, &run, Some("report"))).unwrap();
+    let [file, load] = &explained.shares[..] else { panic!("{explained:?}") };
+    assert_eq!([file.input_s, load.slots_s, load.usual_s], [7200.0, 4200.0, 600.0]);
+    let holder = &explained.timeline.jobs[1].spans[0].holders[0];
+    assert_eq!((holder.label.target(), holder.held_s), ("hog.crunch".into(), load.slots_s));
 }
 
 #[test]
@@ -107,6 +106,6 @@ fn a_slow_run_is_measured_against_the_runs_before_it() {
         world.drain();
     }
     let run = world.select("p 2026-06-02").run;
-    let explained = at_once(world.reader().explain(&world.store, &run, None)).unwrap().unwrap();
-    assert_eq!(explained.split.total(|part| part.slow), Millis::minutes(90));
+    let explained = at_once(world.reader().explain(&world.store, &run, None)).unwrap();
+    assert_eq!(explained.total.slow_s, 5400.0);
 }

@@ -8,7 +8,10 @@ mod simulate;
 mod world;
 
 use tidegate_engine::{Host, Releases};
-use tidegate_insight::baselines::{BaselineForecast, Instance, WhatIf};
+use tidegate_insight::{
+    baselines::Instance,
+    forecast::{BaselineForecast, WhatIf},
+};
 use tidegate_model::{Alert, Millis};
 use tidegate_store::memory::at_once;
 use world::{World, at};

@@ -1,3 +1,5 @@
+//! Playing a project on its costs alone.
+
 use std::collections::BTreeMap;
 
 use fastrand::Rng;

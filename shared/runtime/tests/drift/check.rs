@@ -25,7 +25,7 @@ fn check_with(world: &World, store: &impl Store, outbox: &impl Outbox) -> Checke
 /// The reasons of the alerts that a check sends.
 fn check(world: &World) -> Vec<String> {
     let outbox = MemoryOutbox::default();
-    assert_eq!(check_with(world, &world.store, &outbox).errors, [""; 0]);
+    assert_eq!(check_with(world, &world.store, &outbox).errors, []);
     let reason = |message| match message {
         Outgoing::Alert(alert) => alert.facts["reason"].as_str().unwrap().to_owned(),
         other => panic!("{other:?}"),
@@ -140,7 +140,7 @@ fn two_checks_at_once_alert_once() {
 #[test]
 fn alerts_that_could_not_be_sent_go_out_later_in_order() {
     let mut world = World::new(FEATURES);
-    assert!(check_with(&world, &world.store, &Down).errors[0].contains("throttled"));
+    assert!(check_with(&world, &world.store, &Down).errors[0].to_string().contains("throttled"));
     world.apply(&FEATURES.replace("2000s", "1m"));
     assert_eq!(check(&world), ["unstable", "recovered"]);
     assert_eq!(check(&world), [""; 0]);
@@ -154,7 +154,11 @@ fn an_alert_whose_commit_lost_its_reply_is_sent_by_a_later_check() {
         Commit::Unknown(StoreError("timed out".into()))
     };
     let store = Meddled { store: &world.store, first: Cell::new(Some(lose_reply)) };
-    assert!(check_with(&world, &store, &MemoryOutbox::default()).errors[0].contains("timed out"));
+    assert!(
+        check_with(&world, &store, &MemoryOutbox::default()).errors[0]
+            .to_string()
+            .contains("timed out")
+    );
     world.pass(Millis::minutes(3));
     assert_eq!(check(&world), ["unstable"]);
 }

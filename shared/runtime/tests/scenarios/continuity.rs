@@ -1,3 +1,5 @@
+//! Snapshots, restores and the audit.
+
 use tidegate_engine::Command;
 use tidegate_model::{Millis, Report, Status};
 use tidegate_runtime::{Snapshot, SnapshotError};

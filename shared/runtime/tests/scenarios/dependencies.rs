@@ -1,3 +1,5 @@
+//! Inputs within a run, across pipelines and across periods.
+
 use tidegate_engine::Command;
 use tidegate_insight::view::JobState;
 use tidegate_model::{Millis, Report, Status};

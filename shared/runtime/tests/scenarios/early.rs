@@ -1,7 +1,7 @@
 //! Reports, runs and skips that come before their period has ended.
 
 use tidegate_engine::Command;
-use tidegate_insight::view::CauseKind;
+use tidegate_insight::blockers::BlockerKind;
 use tidegate_model::{Report, Status};
 
 use crate::world::{World, at};
@@ -119,7 +119,7 @@ fn no_run_on_time_builds_on_an_early_one() {
     world.drain();
     world.tick("2026-06-02T00:00");
     world.assert_idle();
-    assert_eq!(world.why("q.bi 2026-06-01").causes[0].kind, CauseKind::NotDue);
+    assert_eq!(world.why("q.bi 2026-06-01").causes[0].kind, BlockerKind::NotDue);
     world.tick("2026-06-02T06:00");
     assert_eq!(world.drain(), ["p.a 2026-06-01", "q.bi 2026-06-01"]);
 }

@@ -1,3 +1,5 @@
+//! External jobs and their reports.
+
 use tidegate_engine::{Envelope, Input};
 use tidegate_insight::view::JobState;
 use tidegate_model::{Millis, Report, Status};

@@ -1,3 +1,5 @@
+//! Failures, retries, timeouts and leases.
+
 use tidegate_engine::{Command, Envelope, Host, Input, Releases};
 use tidegate_insight::view::JobState;
 use tidegate_model::{Millis, Report, Status};

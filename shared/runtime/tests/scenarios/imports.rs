@@ -1,7 +1,7 @@
 //! A BI import that reads whole tables, beside the runs of other periods.
 
 use tidegate_engine::Command;
-use tidegate_insight::view::{CauseKind, JobState};
+use tidegate_insight::{blockers::BlockerKind, view::JobState};
 use tidegate_model::{Millis, Report, Status};
 use tidegate_store::{BackfillMode, BackfillSpec, HoldTarget, JobRef};
 
@@ -39,10 +39,10 @@ fn an_import_waits_for_another_periods_source_and_reserves_it() {
         why.causes[0].text,
         "p.bi 2026-06-01 reads all periods, and waits for its source p.load 2026-06-02"
     );
-    assert_eq!(world.why("p.load 2026-06-03").causes[0].kind, CauseKind::Source);
+    assert_eq!(world.why("p.load 2026-06-03").causes[0].kind, BlockerKind::Source);
     world.succeed(TUESDAYS_LOAD);
     assert_eq!(world.running(), [MONDAYS_IMPORT, "p.bi 2026-06-02"]);
-    assert_eq!(world.why("p.load 2026-06-03").causes[0].kind, CauseKind::Import);
+    assert_eq!(world.why("p.load 2026-06-03").causes[0].kind, BlockerKind::Import);
     assert_eq!(world.drain()[2..], ["p.load 2026-06-03", "p.bi 2026-06-03"]);
 }
 
@@ -110,7 +110,7 @@ fn a_source_that_was_left_unfinished_blocks_the_import_until_that_is_lifted() {
             blocked.summary.starts_with("p.bi 2026-06-01 cannot run: its source p.load 2026-06-02")
         );
         let causes = world.why(MONDAYS_IMPORT).causes;
-        assert_eq!((&*causes[0].job, causes[1].kind), ("load", CauseKind::UnfinishedSource));
+        assert_eq!((&*causes[0].job, causes[1].kind), ("load", BlockerKind::UnfinishedSource));
         lift(&mut world);
         assert_eq!(world.running()[0], MONDAYS_IMPORT);
     }
@@ -175,7 +175,7 @@ fn an_import_waits_for_an_external_source_that_had_started_until_its_timeout() {
         world.post("p.v 2026-06-02", Status::Started);
         world.post("p.v 2026-06-01", Status::Succeeded);
         assert_eq!(world.wait(Millis::minutes(59)).next_deadline, Some(at("2026-07-01T13:00")));
-        assert_eq!(world.why(MONDAYS_IMPORT).causes[0].kind, CauseKind::Source);
+        assert_eq!(world.why(MONDAYS_IMPORT).causes[0].kind, BlockerKind::Source);
         world.post("p.v 2026-06-03", Status::Started);
         match reports {
             true => world.post("p.v 2026-06-02", Status::Succeeded),

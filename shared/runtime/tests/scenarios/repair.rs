@@ -1,3 +1,5 @@
+//! Reruns, and jobs that are ended by hand.
+
 use tidegate_engine::{Command, Request};
 use tidegate_insight::view::JobState;
 use tidegate_model::{Millis, Status};

@@ -1,5 +1,7 @@
+//! Pools, priorities, holds and pauses.
+
 use tidegate_engine::Command;
-use tidegate_insight::view::Blocker;
+use tidegate_insight::blockers::Blocker;
 use tidegate_model::Millis;
 use tidegate_store::{HoldTarget, JobRef};
 
@@ -48,7 +50,7 @@ fn a_full_pool_does_not_hold_up_an_empty_one() {
     assert_eq!(jobs(world.running()), ["j0", "lone"]);
     assert!(matches!(
         world.blockers("p.j3 2026-06-01")[..],
-        [Blocker::Pool { place: 3, obstacle: Some(_), .. }]
+        [Blocker::Pool { obstacle: Some(_), .. }]
     ));
 }
 

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use tidegate_engine::Command;
-use tidegate_insight::view::CauseKind;
+use tidegate_insight::blockers::BlockerKind;
 use tidegate_model::{Millis, Release, Report, Status};
 use tidegate_runtime::lease::{LeaseReply, LeaseRequest, Leases};
 use tidegate_store::{
@@ -57,7 +57,7 @@ fn a_launched_job_is_waited_for_five_minutes_and_a_message_job_not_at_all() {
         for _ in 0..minutes {
             // A restart of the host does not end a job that AWS runs.
             world.order(Command::Reclaim);
-            assert_eq!(world.why("p.b 2026-06-01").causes[0].kind, CauseKind::EarlierAttempt);
+            assert_eq!(world.why("p.b 2026-06-01").causes[0].kind, BlockerKind::EarlierAttempt);
             world.wait(Millis::minutes(1));
         }
         assert_eq!(world.running(), ["p.b 2026-06-01"]);

@@ -1,3 +1,5 @@
+//! What the state costs to store and to read.
+
 use tidegate_engine::Input;
 use tidegate_model::{Millis, Status};
 use tidegate_store::{Store, memory::at_once};

@@ -1,3 +1,5 @@
+//! Which periods open, and when.
+
 use tidegate_engine::Command;
 use tidegate_model::{Millis, Status};
 use tidegate_store::Origin;
@@ -234,7 +236,7 @@ fn running_one_period_leaves_the_others_in_their_order() {
     let first = world.select("p 2026-06-01T01:00").run;
     assert_eq!(
         world.blockers("p.a 2026-06-01T02:00"),
-        [tidegate_insight::view::Blocker::PreviousRun(first)]
+        [tidegate_insight::blockers::Blocker::PreviousRun(first)]
     );
 }
 

@@ -1,3 +1,5 @@
+//! Applying new definitions, and moving runs to them.
+
 use tidegate_engine::Command;
 use tidegate_insight::view::JobState;
 use tidegate_model::{Millis, Status};

@@ -1,7 +1,12 @@
 //! What an operator is told: why, the preview of a rerun, history and the log.
 
 use tidegate_engine::{Command, Envelope, Input};
-use tidegate_insight::view::{CauseKind, Effect, LogFilter, StretchKind, Why};
+use tidegate_insight::{
+    LogFilter,
+    blockers::{BlockerKind, Why},
+    timeline::SpanKind,
+    view::Effect,
+};
 use tidegate_model::{Millis, Status};
 use tidegate_store::{HoldTarget, JobRef, memory::at_once};
 
@@ -23,7 +28,7 @@ jobs:
   bi_import: {run: x, needs: [total], bi_import: true, estimate: 5m}
 ";
 
-fn kinds(why: &Why) -> Vec<CauseKind> {
+fn kinds(why: &Why) -> Vec<BlockerKind> {
     why.causes.iter().map(|cause| cause.kind).collect()
 }
 
@@ -91,12 +96,12 @@ fn time_under_a_hold_is_not_blamed_on_the_pool() {
     world.order(Command::Hold { target, until: Some(at("2026-06-02T02:00")) });
     world.start("p 2026-06-01");
     assert_eq!(world.why("p.a 2026-06-01").command.unwrap(), "tidegate unhold p.a");
-    assert_eq!(kinds(&world.why("p 2026-06-01")), [CauseKind::Held, CauseKind::NoWorker]);
+    assert_eq!(kinds(&world.why("p 2026-06-01")), [BlockerKind::Held, BlockerKind::NoWorker]);
     world.tick("2026-06-02T02:00");
     finish(&mut world, "p.a 2026-06-01", "2026-06-02T02:05");
     let past = world.why("p.a 2026-06-01").past;
-    assert_eq!((past[0].kind, &*past[0].text), (StretchKind::Held, "60 minutes held by ada"));
-    assert_eq!(past[1].kind, StretchKind::Running);
+    assert_eq!((past[0].kind, &*past[0].text), (SpanKind::Held, "60 minutes held by ada"));
+    assert_eq!(past[1].kind, SpanKind::Running);
 }
 
 #[test]
@@ -106,7 +111,7 @@ fn missing_hours_are_named_as_ranges() {
     world.start("clicks 2026-06-01T20:00");
     world.start("sales 2026-06-01");
     let why = world.why("sales.bi_import 2026-06-01");
-    assert_eq!(kinds(&why), [CauseKind::NotOpened, CauseKind::Report]);
+    assert_eq!(kinds(&why), [BlockerKind::NotOpened, BlockerKind::Report]);
     assert_eq!(
         why.causes[0].text,
         "clicks.load 2026-06-01T03:00+00:00 to 2026-06-01T05:00+00:00, 2026-06-01T13:00+00:00 \
@@ -125,17 +130,17 @@ fn a_period_without_a_run_says_what_it_waits_for() {
         cause(&world, "2026-06-01").text,
         "p.a 2026-06-01 is not due until 2026-06-02 06:00, in 18h"
     );
-    assert_eq!(cause(&world, "2026-04-30").kind, CauseKind::BeforeSince);
+    assert_eq!(cause(&world, "2026-04-30").kind, BlockerKind::BeforeSince);
     assert_eq!(
         cause(&world, "2026-05-30").command.unwrap(),
         "tidegate start p --period 2026-05-30"
     );
     world.now = at("2026-06-02T07:00");
-    assert_eq!(cause(&world, "2026-06-01").kind, CauseKind::NoScheduler);
+    assert_eq!(cause(&world, "2026-06-01").kind, BlockerKind::NoScheduler);
     world.order(Command::Pause("p".into()));
     assert_eq!(cause(&world, "2026-06-01").command.unwrap(), "tidegate resume p");
     world.order(Command::Skip(world.select("p 2026-06-01")));
-    assert_eq!(cause(&world, "2026-06-01").kind, CauseKind::SkippedPeriod);
+    assert_eq!(cause(&world, "2026-06-01").kind, BlockerKind::SkippedPeriod);
     assert_eq!(world.why("p.a 2026-06-01").by_hand[0].text, "p 2026-06-01 is skipped");
 }
 
@@ -147,7 +152,7 @@ fn the_walk_goes_through_the_run_ahead_to_what_holds_that_up() {
     finish(&mut world, "p.a 2026-06-01", "2026-06-05T01:01");
     world.start("p 2026-06-02");
     let why = world.why("p.a 2026-06-02");
-    assert_eq!(kinds(&why), [CauseKind::Report, CauseKind::PreviousRun]);
+    assert_eq!(kinds(&why), [BlockerKind::Report, BlockerKind::PreviousRun]);
     assert_eq!(why.causes[0].periods[0].from, "2026-06-01");
 }
 
@@ -166,7 +171,7 @@ fn a_preview_crosses_pipelines_and_changes_nothing() {
         version: None,
     };
     let mut reader = world.reader();
-    let preview = at_once(reader.preview(&world.store, rerun)).unwrap().unwrap();
+    let preview = at_once(reader.preview(&world.store, rerun)).unwrap();
     let effects: Vec<_> =
         preview.jobs.iter().map(|each| (each.job.as_str(), each.effect)).collect();
     assert_eq!(
@@ -229,5 +234,5 @@ fn thousands_of_causes_are_counted_and_few_spelled_out() {
     let mut world = World::new("2026-06-02T01:00", &yaml);
     world.start("p 2026-06-01");
     let why = world.why("p.bi 2026-06-01");
-    assert_eq!((why.causes.len(), why.more[&CauseKind::Pool]), (14, 2986));
+    assert_eq!((why.causes.len(), why.more[&BlockerKind::Pool]), (14, 2986));
 }

@@ -5,8 +5,9 @@
 
 use tidegate_engine::{Command, Envelope, Host, Input, Releases, Request, Selection};
 use tidegate_insight::{
-    Reader,
-    view::{Blocker, JobView, RunView, Why},
+    LogFilter, Reader,
+    blockers::{Blocker, Why},
+    view::{JobView, RunView},
 };
 use tidegate_model::{
     Alert, Instant, Millis, Release, Report, Status, Subject, project::parse_str,
@@ -179,7 +180,7 @@ impl World {
     }
 
     pub fn why(&self, job: &str) -> Why {
-        at_once(self.reader().why(&self.store, &self.select(job))).unwrap().unwrap()
+        at_once(self.reader().why(&self.store, &self.select(job))).unwrap()
     }
 
     pub fn rerun(&mut self, job: &str) {
@@ -315,7 +316,8 @@ impl World {
     }
 
     pub fn log(&self, kind: &str) -> Vec<LogEntry> {
-        let log = at_once(self.reader().log(&self.store, None, usize::MAX)).unwrap();
+        let log = at_once(self.reader().search_log(&self.store, &LogFilter::default(), usize::MAX))
+            .unwrap();
         log.into_iter().rev().filter(|entry| entry.kind == kind).collect()
     }
 

@@ -6,14 +6,15 @@ use anyhow::Result;
 use console::style;
 use futures::executor::block_on;
 use serde::Serialize;
+use tidegate_engine::Remedy;
 use tidegate_insight::{
     Reader,
-    view::{Blocker, JobState, JobView, RunView},
+    blockers::Blocker,
+    view::{JobState, JobView, RunView},
 };
 use tidegate_model::{Millis, Name};
 use tidegate_store::RunId;
 
-use super::waits;
 use crate::{
     commands::execute::host::Host,
     output::printable,
@@ -53,6 +54,9 @@ struct Job {
     log_url: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     waits_for: Vec<String>,
+    /// `waits_for` names jobs. Otherwise it holds the rest of a sentence.
+    #[serde(skip)]
+    waits_for_inputs: bool,
     #[serde(skip)]
     bi_import: bool,
     /// It only waits for other jobs of this summary, so it explains nothing.
@@ -65,7 +69,7 @@ struct Job {
 
 impl Summary {
     pub fn read(host: &Host, runs: &[RunId], elapsed: Millis, interrupted: bool) -> Result<Self> {
-        let mut reader = host.reader()?;
+        let mut reader = host.reader()?.with_target_flags(host.progress.target_flags.clone());
         let views = block_on(reader.view(&host.store, runs))?;
         let ours: BTreeSet<_> = runs.iter().collect();
         let mut jobs = Vec::new();
@@ -152,6 +156,17 @@ impl Job {
         } else if !job.valid {
             blockers = reader.blockers(&host.store, &view.id, job.index).await?;
         }
+        let mut waits_for: Vec<_> =
+            blockers.iter().filter_map(|it| input_name(reader, it)).collect();
+        let waits_for_inputs = !waits_for.is_empty();
+        for blocker in blockers.iter().filter(|_| !waits_for_inputs) {
+            let (mut text, remedy) =
+                reader.describe_blocker(&host.store, &view.id, &job.name, blocker).await?;
+            // What only lacks a scheduler is done by the next `run`, as the last line says.
+            let remedy = remedy.filter(|remedy| !matches!(remedy, Remedy::Serve { .. }));
+            text.extend(remedy.map(|remedy| format!(": `{}`", reader.command(&remedy))));
+            waits_for.push(text);
+        }
         let is_ours = |it: &Blocker| matches!(it, Blocker::Input { run, .. } if ours.contains(run));
         Ok(Self {
             pipeline: view.id.pipeline.clone(),
@@ -165,10 +180,7 @@ impl Job {
                 .map(|it| it.message.clone().unwrap_or(it.outcome.describe().into())),
             log_tail: last.as_ref().and_then(|it| Some(last_lines(it.log_tail.as_ref()?, LAST_LINES))),
             log_url: last.and_then(|it| it.log_url),
-            waits_for: blockers
-                .iter()
-                .map(|it| waits::describe(reader, &host.progress.target_flags, view, definition, it))
-                .collect(),
+            waits_for, waits_for_inputs,
             needs_more_periods: blockers.iter().any(|it| {
                 matches!(it, Blocker::Input { run, .. } | Blocker::Unopened { run, .. } if !ours.contains(run))
             }),
@@ -193,9 +205,27 @@ impl Job {
     fn wait(&self) -> String {
         let shown = if self.follows { 3 } else { MAX_WAITS_SHOWN };
         let waits = some_of(self.waits_for.iter().cloned(), shown);
-        match self.waits_for.is_empty() {
-            true => format!("  {} is {}\n", self.name(), self.state),
-            false => format!("  {} waits for {waits}\n", self.name()),
+        match self.waits_for_inputs {
+            true => format!("  {} waits for {waits}\n", self.name()),
+            false if waits.is_empty() => format!("  {} is {}\n", self.name(), self.state),
+            false => format!("  {} {waits}\n", self.name()),
         }
     }
+}
+
+/// `None` for a blocker that is not an input.
+fn input_name(reader: &Reader, blocker: &Blocker) -> Option<String> {
+    let (run, job, note, until) = match blocker {
+        Blocker::Input { run, job, optional_until } => (run, job, "", *optional_until),
+        Blocker::Unopened { run, job, optional_until, .. } => {
+            (run, job, " (not run yet)", *optional_until)
+        }
+        Blocker::SkippedPeriod { run, job } => (run, job, " (skipped)", None),
+        Blocker::NoSuchJob { run, job } => {
+            (run, job, " (that run's version has no such job)", None)
+        }
+        _ => return None,
+    };
+    let until = until.map(|at| format!(" (optional from {at})")).unwrap_or_default();
+    Some(format!("{}{note}{until}", reader.label(run, Some(job))))
 }

@@ -7,15 +7,15 @@ use serde::Serialize;
 use tidegate_analysis::forecast::Level;
 use tidegate_insight::{
     Reader,
-    baselines::{BaselineForecast, WhatIf},
+    forecast::{BaselineForecast, WhatIf},
 };
 
-use crate::{backend::Backend, standing::Standing, words::one_line};
+use crate::{backend::Backend, baseline_status::BaselineStatus, words::one_line};
 
 #[derive(Serialize)]
 pub struct BaselineRow {
     #[serde(flatten)]
-    pub standing: Standing,
+    pub baseline: BaselineStatus,
     #[serde(skip)]
     pub line: Vec<String>,
 }
@@ -33,8 +33,8 @@ pub fn read(backend: &Backend, reader: &mut Reader) -> Result<Vec<BaselineRow>> 
 
 fn row(reader: &Reader, forecast: &BaselineForecast) -> BaselineRow {
     let (instance, level) = (&forecast.instance, forecast.level);
-    let (standing, when) =
-        (Standing::forecast(reader, forecast), |at| reader.when(&instance.pipeline, at));
+    let (baseline, when) =
+        (BaselineStatus::forecast(reader, forecast), |at| reader.when(&instance.pipeline, at));
     let verdict = match level {
         Level::Safe => "safe for",
         Level::Warning => "AT RISK for",
@@ -43,17 +43,17 @@ fn row(reader: &Reader, forecast: &BaselineForecast) -> BaselineRow {
     };
     let outlook = [
         forecast.expected.map(|finish| format!("expected {}", when(finish))),
-        (level == Level::Safe).then(|| format!("margin {}", standing.margin())),
-        standing.outlook.as_ref().and_then(|outlook| outlook.cause.as_deref()).map(one_line),
+        (level == Level::Safe).then(|| format!("margin {}", baseline.margin())),
+        baseline.outlook.as_ref().and_then(|outlook| outlook.cause.as_deref()).map(one_line),
         instance.acknowledged.as_ref().map(|by| format!("acknowledged by {}", one_line(&by.actor))),
     ];
     BaselineRow {
         line: vec![
-            standing.name(),
-            standing.period.clone(),
+            baseline.name(),
+            baseline.period.clone(),
             format!("{verdict} {}", when(instance.due)),
             outlook.into_iter().flatten().collect::<Vec<_>>().join("; "),
         ],
-        standing,
+        baseline,
     }
 }

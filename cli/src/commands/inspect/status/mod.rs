@@ -5,9 +5,13 @@ mod prose;
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
-use tidegate_insight::{Reader, view::Overview};
+use tidegate_engine::Remedy;
+use tidegate_insight::{
+    Reader,
+    view::{JobRow, Overview},
+};
 use tidegate_model::{Millis, Name};
 use tidegate_store::RunId;
 
@@ -108,7 +112,7 @@ fn read(args: &Args, backend: &Backend) -> Result<Status> {
     overview.pipelines.retain(|row| wanted(&row.pipeline));
     overview.backfills.retain(|row| wanted(&row.pipeline));
     let mut baselines = baselines::read(backend, &mut reader)?;
-    baselines.retain(|row| wanted(&row.standing.pipeline));
+    baselines.retain(|row| wanted(&row.baseline.pipeline));
     let age = overview.last_tick.map(|tick| overview.now - tick);
     let scheduler_alive = match backend.stack() {
         Some(_) => age.is_some_and(|age| age < Overview::TICK_OVERDUE),
@@ -128,7 +132,7 @@ fn runs_within(
     pipeline: &Name,
     text: &str,
 ) -> Result<Vec<RunId>> {
-    let calendar = reader.calendar(pipeline).map_err(|unknown| anyhow!(unknown))?;
+    let calendar = reader.calendar(pipeline)?;
     let span =
         calendar.parse_span(text, reader.now()).with_context(|| format!("for {pipeline}"))?;
     Ok(backend.block_on(reader.runs_within(backend.store(), pipeline, span))?)
@@ -149,15 +153,20 @@ fn describe(status: &Status, args: &Args, backend: &Backend) -> String {
         (_, Some(tick)) => format!(
             "TICKS HAVE STOPPED: the last was stored {}. Type `{}`.",
             relative(tick, overview.now),
-            backend.with_flags("tidegate doctor")
+            Remedy::Doctor.command_for(&backend.target_flags())
         ),
     };
     let stopped =
         backend.stack().is_some() && overview.last_tick.is_some() && !status.scheduler_alive;
     let (top, bottom) =
         if stopped { (scheduler + "\n\n", String::new()) } else { (String::new(), scheduler) };
-    let next = prose::worst(overview)
-        .map(|job| format!("Next: {}\n", backend.with_flags(&job.label().command("why"))));
+    let next = prose::worst(overview).map(|job| {
+        let JobRow { pipeline, job, period, .. } = job.clone();
+        format!(
+            "Next: {}\n",
+            Remedy::Why { pipeline, job, period }.command_for(&backend.target_flags())
+        )
+    });
     let baselines = status.baselines.iter().map(|row| row.line.clone()).collect();
     let sections = prose::sections(overview, baselines, args.period.is_some());
     format!(

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tidegate_insight::view::{Holder, JobRow, JobState, Overview, PoolRow, RunRow};
 use tidegate_model::Name;
-use tidegate_store::{BackfillState, Origin};
+use tidegate_store::Origin;
 
 use crate::words::{backfill_line, one_line, relative, section, signed, some_of};
 
@@ -17,11 +17,11 @@ pub fn sections(overview: &Overview, baselines: Vec<Vec<String>>, every_run: boo
     let jobs = |wanted: &dyn Fn(&JobRow) -> bool, note: fn(&JobRow) -> String| {
         by_job(overview.jobs.iter().filter(|job| wanted(job)), note)
     };
-    let state = |job: &JobRow| describe(job);
+
     let message = |job: &JobRow| job.message.as_deref().map(one_line).unwrap_or_default();
     let by_hand = [JobState::Cancelled, JobState::Skipped];
     [
-        section("Stale: out of date, and not yet redone", jobs(&|job| job.stale, state), ROWS),
+        section("Stale: out of date, and not yet redone", jobs(&|job| job.stale, describe), ROWS),
         section("BI imports", imports(overview), ROWS),
         section("Baselines", baselines, ROWS),
         section("Failed", jobs(&|job| job.state == JobState::Failed, message), ROWS),
@@ -32,14 +32,18 @@ pub fn sections(overview: &Overview, baselines: Vec<Vec<String>>, every_run: boo
             jobs(&|job| job.state == JobState::Missing, |_| String::new()),
             ROWS,
         ),
-        section("Cancelled or skipped", jobs(&|job| by_hand.contains(&job.state), state), ROWS),
+        section("Cancelled or skipped", jobs(&|job| by_hand.contains(&job.state), describe), ROWS),
         section("Runs", runs(overview, every_run), RUN_ROWS),
         section(
             "Pools",
             overview.pools.iter().flat_map(|pool| self::pool(overview, pool)).collect(),
             RUN_ROWS,
         ),
-        section("Backfills", backfills(overview), ROWS),
+        section(
+            "Backfills",
+            overview.open_backfills().map(|it| backfill_line(it, overview.now)).collect(),
+            ROWS,
+        ),
     ]
     .concat()
 }
@@ -86,23 +90,20 @@ fn by_job<'a>(
     groups.into_iter().map(row).collect()
 }
 
-/// Each import's newest period, and the earlier ones that it still owes. Those in trouble lead.
+/// Each import's newest period, and the earlier ones that are not done. Those in trouble lead.
 fn imports(overview: &Overview) -> Vec<Vec<String>> {
-    let mut imports = BTreeMap::<_, Vec<&JobRow>>::new();
-    for job in overview.jobs.iter().rev().filter(|job| job.bi_import) {
-        imports.entry((&job.pipeline, &job.job)).or_default().push(job);
-    }
-    let mut imports: Vec<_> = imports.into_values().collect();
+    let mut imports = overview.imports();
     imports.sort_by_key(|periods| periods.iter().all(|job| job.valid));
-    let row = |periods: Vec<&JobRow>| {
+    let row = |mut periods: Vec<&JobRow>| {
+        periods.reverse();
         let newest = periods[0];
-        let owed: Vec<_> =
+        let not_done: Vec<_> =
             periods[1..].iter().filter(|job| !job.valid).map(|job| job.period.clone()).collect();
         let last_good = periods.iter().find(|job| job.valid).filter(|_| !newest.valid);
         let notes = [
             last_good.map(|job| format!("last succeeded for {}", job.period)),
-            (!owed.is_empty())
-                .then(|| format!("not done for {}", some_of(owed.into_iter(), NAMES))),
+            (!not_done.is_empty())
+                .then(|| format!("not done for {}", some_of(not_done.into_iter(), NAMES))),
         ];
         let notes: Vec<_> = notes.into_iter().flatten().collect();
         let state = describe(newest) + if newest.stale { ", stale" } else { "" };
@@ -193,10 +194,4 @@ pub fn holder_line(holder: &Holder, now: tidegate_model::Instant) -> String {
     let worker = holder.worker.as_deref().map(|worker| format!(" on {}", one_line(worker)));
     let void = if holder.counts { "" } else { "; its result will not count" };
     format!("{}, {since}{}{void}", holder.label, worker.unwrap_or_default())
-}
-
-fn backfills(overview: &Overview) -> Vec<Vec<String>> {
-    let open = [BackfillState::Running, BackfillState::Paused];
-    let backfills = overview.backfills.iter().filter(|each| open.contains(&each.state));
-    backfills.map(|backfill| backfill_line(backfill, overview.now)).collect()
 }

@@ -5,7 +5,7 @@ use tidegate_insight::{baselines::Instance, view::RunView};
 use tidegate_model::{Instant, Millis};
 use tidegate_store::Store;
 
-use super::lanes::{Kind, Lane, Span};
+use super::lanes::{Kind, Lane, Segment};
 use crate::{
     Error, Page, Site,
     chart::{TimeScale, WIDTH, box_sample, figure, legend, line_sample},
@@ -31,9 +31,9 @@ impl<S: Store> Site<'_, S> {
         deadlines: &[&Instance],
     ) -> Result<Markup, Error> {
         let (now, calendar) = (self.reader.now(), self.calendar(&run.id.pipeline)?);
-        let spans = || lanes.iter().flat_map(|lane| &lane.spans);
-        let from = spans().map(|span| span.from).min().unwrap_or(run.opened_at);
-        let to = spans().map(|span| span.to).max().unwrap_or(from);
+        let segments = || lanes.iter().flat_map(|lane| &lane.segments);
+        let from = segments().map(|segment| segment.from).min().unwrap_or(run.opened_at);
+        let to = segments().map(|segment| segment.to).max().unwrap_or(from);
         let reach = (to - from).max(Millis::seconds(1)) * DEADLINE_REACH;
         let mut lines = Vec::from_iter(
             (!run.ended && (from..=to).contains(&now)).then(|| (now, "now", "now".into())),
@@ -66,7 +66,7 @@ impl<S: Store> Site<'_, S> {
                 (box_sample("bar good"), "succeeded"),
                 (box_sample("bar bad"), "✕ failed"),
                 (box_sample("bar busy"), "▸ running"),
-                (line_sample("wait"), "waiting for a slot or a worker"),
+                (line_sample("wait"), "ready, and not yet started"),
                 (box_sample("forecast"), "forecast"),
             ]))
             (figure("The jobs of the run over time", (WIDTH, height), &content))
@@ -84,31 +84,31 @@ impl<S: Store> Site<'_, S> {
                 text class={ "sign " (tone.class()) } x="12" y=(y + 15) { (sign) }
                 text.name x="30" y=(y + 15) { (shortened(&lane.job, NAME_CHARS)) }
                 @if lane.key { text x=(scale.left - 18) y=(y + 15) { "◆" } }
-                @for span in &lane.spans { (draw(span, y, scale)) }
-                @if lane.spans.is_empty() { text.tick x=(scale.left + 4) y=(y + 15) { (word) } }
+                @for segment in &lane.segments { (draw(segment, y, scale)) }
+                @if lane.segments.is_empty() { text.tick x=(scale.left + 4) y=(y + 15) { (word) } }
             }
         }
     }
 }
 
-fn draw(span: &Span, y: i64, scale: &TimeScale) -> Markup {
-    let (x, length) = (scale.x(span.from), (span.to - span.from).rounded());
-    let width = scale.x(span.to) - x;
-    let (class, what, sign) = match span.kind {
-        Kind::Wait => ("wait".into(), "waited", None),
-        Kind::ForecastWait => ("wait ahead".into(), "will wait", None),
-        Kind::Forecast => ("forecast".into(), "will run", None),
-        Kind::Running => ("bar busy".into(), "running", None),
+fn draw(segment: &Segment, y: i64, scale: &TimeScale) -> Markup {
+    let x = scale.x(segment.from);
+    let width = scale.x(segment.to) - x;
+    let (class, sign) = match segment.kind {
+        Kind::Wait => ("wait".into(), None),
+        Kind::ForecastWait => ("wait ahead".into(), None),
+        Kind::Forecast => ("forecast".into(), None),
+        Kind::Running => ("bar busy".into(), None),
         Kind::Ended(outcome) => {
             let sign = [(Tone::Bad, "✕"), (Tone::Idle, "–")]
                 .into_iter()
                 .find(|each| each.0 == tone(outcome));
-            (format!("bar {}", tone(outcome).class()), outcome.describe(), sign.map(|each| each.1))
+            (format!("bar {}", tone(outcome).class()), sign.map(|each| each.1))
         }
     };
-    let title = html! { title { (what) ": " (length) } };
+    let title = html! { title { (segment.title) } };
     html! {
-        @if matches!(span.kind, Kind::Wait | Kind::ForecastWait) {
+        @if matches!(segment.kind, Kind::Wait | Kind::ForecastWait) {
             @if width > 0 { path class=(class) d={ "M" (x) " " (y + ROW / 2) "h" (width) } { (title) } }
         } @else {
             rect class=(class) x=(x) y=(y + 4) width=(width.max(3)) height=(ROW - 8) rx="2" { (title) }

@@ -1,13 +1,14 @@
-//! What each job of a run did and will do, as stretches of time.
+//! The rows of a run's chart: each job's spans so far, and those that are forecast.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use tidegate_insight::{
-    baselines::Bar,
-    view::{JobState, LiveAttempt, RunView},
+    forecast::Bar,
+    timeline::{JobSpans, Span, SpanKind},
+    view::{JobView, RunView},
 };
 use tidegate_model::{Instant, Millis, Name};
-use tidegate_store::{AttemptRecord, Outcome};
+use tidegate_store::Outcome;
 
 use crate::mark::Mark;
 
@@ -17,7 +18,7 @@ const OTHER_LANES: usize = 25;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
-    /// Ready, and without a slot or a worker.
+    /// Ready, and not yet started.
     Wait,
     Ended(Outcome),
     Running,
@@ -25,91 +26,66 @@ pub enum Kind {
     Forecast,
 }
 
-pub struct Span {
+pub struct Segment {
     pub kind: Kind,
     pub from: Instant,
     pub to: Instant,
+    pub title: String,
 }
 
 pub struct Lane {
     pub job: Name,
     pub mark: Mark,
     pub key: bool,
-    pub spans: Vec<Span>,
+    pub segments: Vec<Segment>,
 }
 
 impl Lane {
-    fn add(&mut self, kind: Kind, from: Instant, to: Instant) {
-        if from < to || !matches!(kind, Kind::Wait | Kind::ForecastWait) {
-            self.spans.push(Span { kind, from: from.min(to), to });
-        }
-    }
-
-    fn work(&self) -> impl Iterator<Item = &Span> {
-        self.spans.iter().filter(|span| !matches!(span.kind, Kind::Wait | Kind::ForecastWait))
+    fn work(&self) -> impl Iterator<Item = &Segment> {
+        self.segments.iter().filter(|it| !matches!(it.kind, Kind::Wait | Kind::ForecastWait))
     }
 }
 
-pub fn of(
-    run: &RunView,
-    records: &[AttemptRecord],
-    live: &[LiveAttempt],
-    forecast: &[&Bar],
-    now: Instant,
-) -> Vec<Lane> {
-    let mut lanes = BTreeMap::new();
-    for job in &run.jobs {
-        let mut lane =
-            Lane { job: job.name.clone(), mark: Mark::of_view(job), key: false, spans: Vec::new() };
-        if let Some(ready) = job.ready_at.filter(|_| job.state == JobState::Ready) {
-            lane.add(Kind::Wait, ready, now);
+/// The time between attempts is left blank.
+fn segment(span: Span) -> Option<Segment> {
+    let kind = match span.kind {
+        SpanKind::Input | SpanKind::Retry | SpanKind::Repair => return None,
+        SpanKind::Pool | SpanKind::Held | SpanKind::Ready | SpanKind::Worker => Kind::Wait,
+        SpanKind::Running | SpanKind::Report => span.outcome.map_or(Kind::Running, Kind::Ended),
+    };
+    Some(Segment { kind, from: span.from, to: span.to, title: span.text })
+}
+
+pub fn of(run: &RunView, past: Vec<JobSpans>, forecast: &[&Bar], now: Instant) -> Vec<Lane> {
+    let forecast: BTreeMap<_, _> = forecast.iter().map(|bar| (&bar.job.job, *bar)).collect();
+    let ahead = |kind, from: Instant, to: Instant, what| {
+        let [from, to] = [from, to].map(|at| at.max(now));
+        Segment { kind, from, to, title: format!("{what} {}", (to - from).rounded()) }
+    };
+    let lane = |(job, past): (&JobView, JobSpans)| {
+        let mut segments: Vec<_> = past.spans.into_iter().filter_map(segment).collect();
+        if let Some(&&Bar { ready, start: Some(start), end: Some(end), .. }) =
+            forecast.get(&job.name)
+        {
+            segments.push(ahead(Kind::ForecastWait, ready.unwrap_or(start), start, "will wait"));
+            segments.push(ahead(Kind::Forecast, start, end, "will run"));
         }
-        lanes.insert(&job.name, lane);
-    }
-    for record in records {
-        let Some(lane) = lanes.get_mut(&record.job) else { continue };
-        let external = record.uses.is_empty();
-        let start = record.started_at.unwrap_or(if external {
-            record.finished_at
-        } else {
-            record.released_at
-        });
-        if !external {
-            lane.add(Kind::Wait, record.ready_at, start);
-        }
-        lane.add(Kind::Ended(record.outcome), start, record.finished_at);
-    }
-    for attempt in live.iter().filter(|attempt| attempt.run == run.id) {
-        let Some(lane) = lanes.get_mut(&attempt.job) else { continue };
-        let start = attempt.started_at.unwrap_or(now);
-        lane.add(Kind::Wait, attempt.ready_at, start);
-        if attempt.started_at.is_some() {
-            lane.add(Kind::Running, start, now);
-        }
-    }
-    for bar in forecast {
-        let (Some(lane), Some(start), Some(end)) =
-            (lanes.get_mut(&bar.job.job), bar.start, bar.end)
-        else {
-            continue;
-        };
-        lane.add(Kind::ForecastWait, bar.ready.unwrap_or(start).max(now), start);
-        lane.add(Kind::Forecast, start.max(now), end.max(now));
-    }
-    run.jobs.iter().filter_map(|job| lanes.remove(&job.name)).collect()
+        Lane { job: job.name.clone(), mark: Mark::of_view(job), key: false, segments }
+    };
+    run.jobs.iter().zip(past).map(lane).collect()
 }
 
 /// Keeps the lanes that matter most, in start order.
 pub fn choose(lanes: &mut Vec<Lane>) {
     if lanes.len() > MAX_LANES {
         lanes.sort_by_cached_key(|lane| {
-            let length: Millis = lane.work().map(|span| span.to - span.from).sum();
+            let length: Millis = lane.work().map(|segment| segment.to - segment.from).sum();
             (lane.mark >= Mark::Blocked, !lane.key, lane.mark != Mark::Running, Reverse(length))
         });
         let notable = lanes.iter().filter(|lane| lane.mark < Mark::Blocked || lane.key).count();
         lanes.truncate((notable + OTHER_LANES).min(MAX_LANES));
     }
     lanes.sort_by_cached_key(|lane| {
-        lane.work().map(|span| span.from).min().unwrap_or(Instant(i64::MAX))
+        lane.work().map(|segment| segment.from).min().unwrap_or(Instant(i64::MAX))
     });
 }

@@ -3,24 +3,27 @@
 mod gantt;
 mod lanes;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use maud::{Markup, html};
-use tidegate_analysis::forecast::{JobRun, Part};
+use tidegate_analysis::forecast::JobRun;
 use tidegate_engine::Selection;
 use tidegate_insight::{
-    baselines::{BaselineForecast, Explanation, Instance, Prediction},
-    view::{JobView, RunView},
+    QueryError,
+    baselines::Instance,
+    forecast::{BaselineForecast, Prediction},
+    timeline::{Explanation, Timeline},
+    view::RunView,
 };
-use tidegate_model::{Instant, JobIx, Millis, Name};
-use tidegate_store::{AttemptRecord, RunId, Store};
+use tidegate_model::{Instant, Name};
+use tidegate_store::{RunId, Store};
 
 use super::baselines::{level_badge, status_badge};
 use crate::{
     Error, Page, Site,
     mark::{Mark, Tone, tally},
     page::View,
-    words::table,
+    words::{seconds, table},
 };
 
 /// One baseline in this run.
@@ -28,27 +31,8 @@ struct Deadline<'a> {
     instance: Instance,
     forecast: Option<&'a BaselineForecast>,
     finished: Option<Instant>,
-    key_path: Vec<JobRun>,
-}
-
-fn chain(explanation: &Explanation) -> Vec<JobRun> {
-    let parts = explanation.split.parts.iter();
-    parts.map(|part| explanation.past.traces[part.trace].job.clone()).collect()
-}
-
-/// A forecast's path begins now. What made it late is often a job that has finished since.
-fn add_past(key: &mut BTreeSet<Name>, run: &RunView, records: &[AttemptRecord]) {
-    let ends: BTreeMap<_, _> = records.iter().map(|each| (&each.job, each.finished_at)).collect();
-    let needs =
-        |job: JobIx| run.pipeline.job(job).needs.iter().map(|input| &run.jobs[input.index()]);
-    let last_input = |job: &&JobView| {
-        let done = needs(job.index).all(|input| input.valid);
-        needs(job.index).filter(|_| done).max_by_key(|input| ends.get(&input.name))
-    };
-    let heads = run.jobs.iter().filter(|job| !job.valid && key.contains(&job.name));
-    for head in heads.collect::<Vec<_>>() {
-        key.extend(std::iter::successors(Some(head), last_input).map(|job| job.name.clone()));
-    }
+    /// Its jobs in this run.
+    key_path: BTreeSet<Name>,
 }
 
 impl<S: Store> Site<'_, S> {
@@ -58,11 +42,12 @@ impl<S: Store> Site<'_, S> {
             None => self.latest_runs(&page.pipeline, 1).await?.pop(),
         };
         let Some(id) = id else { return Ok(html! { p { "No period has opened." } }) };
-        let run = self.reader.view(self.store, std::slice::from_ref(&id)).await?.pop();
+        let run = self.reader.run(self.store, &id).await?;
         let causes = match &run {
             Some(run) if run.succeeded => html! {},
             _ => {
-                let why = self.why(&Selection { run: id.clone(), job: None }).await?;
+                let why =
+                    self.reader.why(self.store, &Selection { run: id.clone(), job: None }).await?;
                 self.causes(&why)
             }
         };
@@ -99,36 +84,52 @@ impl<S: Store> Site<'_, S> {
     async fn timeline(&mut self, page: &Page, run: &RunView) -> Result<Markup, Error> {
         let prediction = if run.succeeded { None } else { Some(self.prediction().await?) };
         let deadlines = self.deadlines(run, prediction.as_deref()).await?;
-        let whole = self.reader.explain(self.store, &run.id, None).await?.ok();
-        let own = |job: &JobRun| RunId::from(job) == run.id;
+        let whole = self.reader.explain(self.store, &run.id, None).await?;
         let bars = prediction.iter().flat_map(|each| &each.open_jobs);
-        let bars: Vec<_> = bars.filter(|bar| own(&bar.job)).collect();
-        let mut path: Vec<_> = deadlines.iter().flat_map(|each| each.key_path.clone()).collect();
-        if deadlines.is_empty() {
-            path.extend(bars.iter().filter(|bar| bar.on_key_path).map(|bar| bar.job.clone()));
-        }
-        if path.is_empty() {
-            path.extend(whole.iter().flat_map(chain));
-        }
-        let mut key: BTreeSet<Name> = path.into_iter().filter(own).map(|job| job.job).collect();
-        let records = self.reader.attempts(self.store, &run.id, None).await?;
-        add_past(&mut key, run, &records);
+        let bars: Vec<_> = bars.filter(|bar| RunId::from(&bar.job) == run.id).collect();
 
-        let live = self.reader.live_attempts(self.store).await?;
-        let mut lanes = lanes::of(run, &records, &live, &bars, self.reader.now());
+        let mut key: BTreeSet<_> =
+            deadlines.iter().flat_map(|each| each.key_path.clone()).collect();
+        if deadlines.is_empty() {
+            key = self
+                .key_path(run, bars.iter().filter(|bar| bar.on_key_path).map(|bar| &bar.job))
+                .await?;
+        }
+        if key.is_empty() {
+            key = own_jobs(&whole.timeline, run);
+        }
+        let spans = self.reader.run_spans(self.store, &run.id).await?;
+        let mut lanes = lanes::of(run, spans, &bars, self.reader.now());
         lanes.retain(|lane| page.finds(&lane.job));
         lanes.iter_mut().for_each(|lane| lane.key = key.contains(&lane.job));
         let all = lanes.len();
         lanes::choose(&mut lanes);
+
         let rows = deadlines.iter().map(|deadline| self.deadline_row(deadline));
         let instances: Vec<_> = deadlines.iter().map(|each| &each.instance).collect();
         Ok(html! {
             (table("Baselines", &["Baseline", "Status", "Finish", "Alert time", "Due"], rows))
             h2 { "Timeline" }
-            @if let Some(whole) = whole.filter(|whole| whole.finished) { p { (time_spent(&whole)) } }
+            @if whole.finished { p { (time_spent(&whole)) } }
             (self.left_out(lanes.len(), all, "those in trouble, the key path, then the longest"))
             (self.gantt(run, &lanes, &instances)?)
         })
+    }
+
+    /// A forecast's path begins now, so the finished jobs that led up to it are added.
+    async fn key_path(
+        &mut self,
+        run: &RunView,
+        ahead: impl Iterator<Item = &JobRun>,
+    ) -> Result<BTreeSet<Name>, Error> {
+        let own: Vec<_> =
+            ahead.filter(|job| RunId::from(*job) == run.id).map(|job| job.job.clone()).collect();
+        let first = Vec::from_iter(
+            run.jobs.iter().find(|job| own.first() == Some(&job.name)).map(|job| job.index),
+        );
+        let past =
+            self.reader.deciding_jobs(self.store, &run.id, &first, self.reader.now()).await?;
+        Ok(own_jobs(&past, run).into_iter().chain(own).collect())
     }
 
     async fn deadlines<'a>(
@@ -138,23 +139,33 @@ impl<S: Store> Site<'_, S> {
     ) -> Result<Vec<Deadline<'a>>, Error> {
         let mut deadlines = Vec::new();
         for baseline in &run.pipeline.baselines {
-            let forecast = prediction.iter().flat_map(|each| &each.baselines).find(|each| {
+            let mut forecasts = prediction.iter().flat_map(|each| &each.baselines);
+            let forecast = forecasts.find(|each| {
                 each.instance.run() == run.id && each.instance.baseline == baseline.name
             });
             if let Some(ahead) = forecast {
-                let (instance, key_path) = (ahead.instance.clone(), ahead.key_path.clone());
-                deadlines.push(Deadline { instance, forecast, finished: None, key_path });
-            } else if let Ok(past) =
-                self.reader.explain(self.store, &run.id, Some(&baseline.name)).await?
-            {
-                let (finished, key_path) = (past.finished.then_some(past.past.now), chain(&past));
-                deadlines.extend(past.instance.map(|instance| Deadline {
-                    instance,
+                let key_path = self.key_path(run, ahead.key_path.iter()).await?;
+                deadlines.push(Deadline {
+                    instance: ahead.instance.clone(),
                     forecast,
-                    finished,
+                    finished: None,
                     key_path,
-                }));
+                });
+                continue;
             }
+            let past = match self.reader.explain(self.store, &run.id, Some(&baseline.name)).await {
+                // The active version no longer has it.
+                Err(QueryError::Unknown { .. }) => continue,
+                past => past?,
+            };
+            let finished = past.finished.then_some(past.timeline.end);
+            let key_path = own_jobs(&past.timeline, run);
+            deadlines.extend(past.instance.map(|instance| Deadline {
+                instance,
+                forecast,
+                finished,
+                key_path,
+            }));
         }
         Ok(deadlines)
     }
@@ -175,18 +186,15 @@ impl<S: Store> Site<'_, S> {
     }
 }
 
+fn own_jobs(timeline: &Timeline, run: &RunView) -> BTreeSet<Name> {
+    let own = timeline.jobs.iter().filter(|job| job.run == run.id);
+    own.filter_map(|job| job.label.job.clone()).collect()
+}
+
 fn time_spent(whole: &Explanation) -> String {
-    let total = |of: fn(&Part) -> Millis| whole.split.total(of);
-    let parts = [
-        (total(|part| part.usual + part.slow), "running"),
-        (total(|part| part.slots), "waiting for slots"),
-        (total(|part| part.input), "waiting for input"),
-        (total(|part| part.worker), "waiting for a worker"),
-        (total(|part| part.retries), "on retries"),
-    ];
-    let length = whole.split.end - whole.past.opened;
-    let notable = parts.iter().filter(|(time, _)| *time * 100 > length);
-    let parts: Vec<_> = notable.map(|(time, what)| format!("{} {what}", time.rounded())).collect();
+    let length = whole.timeline.end - whole.timeline.opened;
+    let shares = whole.total.named(length.as_seconds_f64() / 100.0);
+    let parts: Vec<_> = shares.map(|(time, what)| format!("{} {what}", seconds(time))).collect();
     let colon = if parts.is_empty() { "" } else { ": " };
     format!("It first succeeded {} after it opened{colon}{}.", length.rounded(), parts.join(", "))
 }

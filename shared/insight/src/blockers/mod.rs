@@ -1,0 +1,229 @@
+//! Why a job has not succeeded, and what to do about it.
+//!
+//! `find` gives a job's own [`Blocker`]s, and `roots` follows them through its inputs. `words` and
+//! `remedies` give each root a sentence and a [`tidegate_engine::Remedy`]. `why` joins these.
+//!
+//! Invariant: a remedy is offered only for a root, that is, for a job that can make progress once
+//! it is carried out. So following the remedies ends, and none has to be repeated.
+
+mod find;
+mod remedies;
+mod roots;
+mod why;
+mod words;
+
+use serde::Serialize;
+use tidegate_analysis::dispatch::Obstacle;
+use tidegate_engine::{EngineState, Remedy};
+use tidegate_model::{Instant, JobIx, Name};
+use tidegate_store::{Attribution, Error, Hold, Outcome, RunId, State, Store};
+
+use crate::Reader;
+
+pub(crate) use self::remedies::remedy;
+pub use self::why::{Cause, Why};
+
+/// One thing that stands directly between a job and its success.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Blocker {
+    /// An input that has no valid success; `optional_until` if the job will not wait for ever.
+    Input {
+        run: RunId,
+        job: Name,
+        optional_until: Option<Instant>,
+    },
+    /// An input whose period has not been opened, for the reason that `kind` gives.
+    Unopened {
+        run: RunId,
+        job: Name,
+        optional_until: Option<Instant>,
+        kind: BlockerKind,
+    },
+    SkippedPeriod {
+        run: RunId,
+        job: Name,
+    },
+    /// An input that its run's version lacks.
+    NoSuchJob {
+        run: RunId,
+        job: Name,
+    },
+    /// It has ended without success: failed, cancelled, skipped or stale.
+    Ended(BlockerKind),
+    /// It is external and has not reported.
+    Report,
+    /// As `Report`, past its timeout.
+    Missing,
+    Retry {
+        at: Instant,
+    },
+    Paused(Attribution),
+    /// The hold is on the job, or on one of its pools.
+    Held(Hold),
+    BackfillPaused(Name),
+    /// `overlap: false`.
+    PreviousRun(RunId),
+    /// An attempt that no longer counts has not ended yet.
+    EarlierAttempt,
+    /// A BI import waits for a source, in whatever period. It is running or, being of a better rank,
+    /// about to. An external one is waited for `until` its timeout.
+    Source {
+        run: RunId,
+        job: Name,
+        until: Option<Instant>,
+    },
+    /// A BI import waits because a source's last attempt ended like this.
+    UnfinishedSource {
+        run: RunId,
+        job: Name,
+        outcome: Outcome,
+        retrying: bool,
+    },
+    /// A source waits for a BI import that is running, or is next in line.
+    Import {
+        run: RunId,
+        job: Name,
+    },
+    /// It could go ahead, and no scheduler has acted on that.
+    NoScheduler,
+    /// It is in the pool's queue. With no obstacle, only a scheduler is lacking.
+    Pool {
+        pool: Name,
+        obstacle: Option<Obstacle>,
+    },
+    /// It was released, and no worker has claimed it.
+    NoWorker,
+    Running,
+}
+
+/// A root [`Blocker`] without its details, as JSON names it. Those that need a person come first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BlockerKind {
+    Failed,
+    Missing,
+    Stale,
+    Cancelled,
+    Skipped,
+    UnfinishedSource,
+    SkippedPeriod,
+    NoSuchJob,
+    /// The period is past and will not open by itself.
+    NotOpened,
+    BeforeSince,
+    Paused,
+    Held,
+    BackfillPaused,
+    NoWorker,
+    NoScheduler,
+    Report,
+    NotDue,
+    /// A catch-up or a backfill will open the period.
+    Queued,
+    Retry,
+    PreviousRun,
+    Source,
+    Import,
+    Pool,
+    EarlierAttempt,
+    Running,
+}
+
+impl Blocker {
+    /// `None` for an input, which is never a root: it has blockers of its own.
+    pub fn kind(&self) -> Option<BlockerKind> {
+        Some(match self {
+            Self::Input { .. } => return None,
+            Self::Unopened { kind, .. } | Self::Ended(kind) => *kind,
+            Self::SkippedPeriod { .. } => BlockerKind::SkippedPeriod,
+            Self::NoSuchJob { .. } => BlockerKind::NoSuchJob,
+            Self::Report => BlockerKind::Report,
+            Self::Missing => BlockerKind::Missing,
+            Self::Retry { .. } => BlockerKind::Retry,
+            Self::Paused(_) => BlockerKind::Paused,
+            Self::Held(_) => BlockerKind::Held,
+            Self::BackfillPaused(_) => BlockerKind::BackfillPaused,
+            Self::PreviousRun(_) => BlockerKind::PreviousRun,
+            Self::EarlierAttempt => BlockerKind::EarlierAttempt,
+            Self::Source { .. } => BlockerKind::Source,
+            Self::UnfinishedSource { .. } => BlockerKind::UnfinishedSource,
+            Self::Import { .. } => BlockerKind::Import,
+            Self::NoScheduler | Self::Pool { obstacle: None, .. } => BlockerKind::NoScheduler,
+            Self::Pool { .. } => BlockerKind::Pool,
+            Self::NoWorker => BlockerKind::NoWorker,
+            Self::Running => BlockerKind::Running,
+        })
+    }
+}
+
+impl BlockerKind {
+    /// For the states in which a job has ended without success.
+    pub(crate) fn of_ended(state: State) -> Option<Self> {
+        match state {
+            State::Failed => Some(Self::Failed),
+            State::Overdue => Some(Self::Missing),
+            State::Stale => Some(Self::Stale),
+            State::Cancelled => Some(Self::Cancelled),
+            State::Skipped => Some(Self::Skipped),
+            _ => None,
+        }
+    }
+
+    /// Whether clean-up jobs and later runs go ahead.
+    pub(crate) fn is_an_end(self) -> bool {
+        self <= Self::Skipped || self == Self::SkippedPeriod
+    }
+
+    /// What follows the job's name where there is no room for details.
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Failed => "has failed",
+            Self::Missing => "has not reported within its timeout",
+            Self::Stale => "is stale, and will not be redone by itself",
+            Self::Cancelled => "was cancelled",
+            Self::Skipped => "was skipped",
+            Self::SkippedPeriod => "was skipped, and has no run",
+            Self::NoSuchJob => "is not in the version that its run opened with",
+            Self::NotOpened => "has no run, and will not open by itself",
+            Self::BeforeSince => "is before the pipeline's `since`",
+            Self::Paused => "is paused",
+            Self::Held => "is held",
+            Self::BackfillPaused => "is in a paused backfill",
+            Self::Report => "is external, and has not reported",
+            Self::EarlierAttempt => "waits for an earlier attempt to end",
+            _ => "has not finished",
+        }
+    }
+}
+
+impl Reader {
+    /// What a job waits for. Empty for a job that is running or has ended.
+    pub async fn blockers(
+        &mut self,
+        store: &impl Store,
+        run: &RunId,
+        job: JobIx,
+    ) -> Result<Vec<Blocker>, Error> {
+        let read = |state: &mut EngineState| {
+            state.load(run)?;
+            find::blockers_of(state, run, job)
+        };
+        let mut blockers = self.session.read(store, read).await?;
+        blockers
+            .retain(|it| !matches!(it, Blocker::Ended(_) | Blocker::NoWorker | Blocker::Running));
+        Ok(blockers)
+    }
+
+    /// One of a job's own blockers as the words that follow the job's name, and its remedy.
+    pub async fn describe_blocker(
+        &mut self,
+        store: &impl Store,
+        run: &RunId,
+        job: &Name,
+        blocker: &Blocker,
+    ) -> Result<(String, Option<Remedy>), Error> {
+        let text =
+            self.session.read(store, |state| words::describe(state, run, job, blocker)).await?;
+        Ok((text, blocker.kind().and_then(|kind| remedy(self.state(), kind, run, job))))
+    }
+}

@@ -1,0 +1,278 @@
+//! The answer to `tidegate why`: a job's root blockers, grouped, and its timeline.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use tidegate_engine::{Command, EngineState, Label, Remedy, Selection, Step, all};
+use tidegate_model::{Millis, Name, name::family};
+use tidegate_store::{Error, LogEntry, RunId, Store};
+
+use super::{
+    Blocker, BlockerKind,
+    remedies::{is_outdated, remedy},
+    roots::{Root, Walk},
+    words::{describe, last_record},
+};
+use crate::{
+    LogFilter, PeriodRange, QueryError, Reader,
+    reader::{label_of, local_time, period_ranges},
+    timeline::Span,
+    view::{Holder, JobRow, JobState, view_attempt},
+};
+
+/// So many causes of each kind are spelled out, and the rest counted.
+const CAUSES_PER_KIND: usize = 10;
+/// Who ended a job is looked for among this many of the newest commands.
+const COMMANDS_SEARCHED: usize = 1_000;
+
+/// One job, in all the periods in which it holds things up in the same way.
+#[derive(Clone, Debug, Serialize)]
+pub struct Cause {
+    pub kind: BlockerKind,
+    pub pipeline: Name,
+    pub job: Name,
+    pub periods: Vec<PeriodRange>,
+    /// A sentence. Its particulars are those of the oldest period.
+    pub text: String,
+    /// The jobs from the one asked about down to this one, both left out.
+    pub via: Vec<Label>,
+    /// Who has the slots, for a job in line.
+    pub holders: Vec<Holder>,
+    /// The end of a failed attempt's output.
+    pub log_tail: Option<String>,
+    /// `None` if waiting will do.
+    #[serde(skip)]
+    pub remedy: Option<Remedy>,
+    /// The remedy, as it is typed.
+    pub command: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Why {
+    #[serde(flatten)]
+    pub label: Label,
+    /// `None` if the period has not opened. Of several jobs, that of the worst off.
+    pub state: Option<JobState>,
+    /// Everything asked about has a valid success.
+    pub done: bool,
+    /// The run was started before its period had ended, and has yet to be done again.
+    pub early: bool,
+    /// An earlier result is out of date, and there is no new one yet.
+    pub stale: bool,
+    pub causes: Vec<Cause>,
+    /// Causes beyond the ten of each kind that are spelled out.
+    pub more: BTreeMap<BlockerKind, usize>,
+    /// Optional inputs that it went without.
+    pub missing_inputs: Vec<String>,
+    /// Where the time went, along the inputs that came last, oldest first.
+    pub past: Vec<Span>,
+    /// The commands that ended these jobs, or their causes, by hand; oldest first.
+    pub by_hand: Vec<LogEntry>,
+    /// The first of the causes' commands.
+    pub command: Option<String>,
+}
+
+impl Why {
+    /// At most `count` spans of `past`, oldest first.
+    pub fn longest_spans(&self, count: usize) -> Vec<&Span> {
+        let mut spans: Vec<_> = self.past.iter().enumerate().collect();
+        spans.sort_by_key(|(_, span)| std::cmp::Reverse(span.length()));
+        spans.truncate(count);
+        spans.sort_by_key(|(place, _)| *place);
+        spans.into_iter().map(|(_, span)| span).collect()
+    }
+}
+
+impl Reader {
+    pub async fn why(
+        &mut self,
+        store: &impl Store,
+        selection: &Selection,
+    ) -> Result<Why, QueryError> {
+        let id = &selection.run;
+        let run = self.run(store, id).await?;
+        let (outline, jobs) = self.selected_jobs(selection)?;
+        let mut walk = match &run {
+            Some(_) => Walk::from_jobs(id, &jobs),
+            None => {
+                let first = jobs.first().map(|job| outline.job(*job).name.clone());
+                Walk::from_unopened(
+                    self.state(),
+                    id,
+                    selection.job.clone().or(first).unwrap_or_default(),
+                )
+            }
+        };
+        while self.session.read(store, |state| walk.step(state)).await? {}
+        let (groups, more) = group(&walk.roots);
+        let explain = |state: &mut EngineState| {
+            all(groups.iter().map(|roots| build_cause(state, roots, &walk)))
+        };
+        let mut causes = self.session.read(store, explain).await?;
+        for cause in &mut causes {
+            cause.command = cause.remedy.as_ref().map(|remedy| self.command(remedy));
+        }
+
+        let views =
+            run.iter().flat_map(|run| jobs.iter().map(move |job| (run, &run.jobs[job.index()])));
+        let rows: Vec<_> = views.clone().map(|(run, job)| JobRow::new(run, job)).collect();
+        let by_hand = [BlockerKind::Cancelled, BlockerKind::Skipped, BlockerKind::SkippedPeriod];
+        let ended = groups.iter().map(|roots| roots[0]).filter(|root| by_hand.contains(&root.kind));
+        let asked = rows.iter().filter(|row| {
+            row.marked_done || matches!(row.state, JobState::Cancelled | JobState::Skipped)
+        });
+        let asked = asked.take(CAUSES_PER_KIND).map(|row| (id, &row.job));
+        let ended: Vec<_> = ended.map(|root| (&root.run, &root.job)).chain(asked).collect();
+        let by_hand = self.ended_by_hand(store, &ended).await?;
+
+        let have_run =
+            views.filter(|(_, job)| job.attempts > u32::from(job.state == JobState::Running));
+        let have_run: Vec<_> = have_run.map(|(_, job)| job.index).collect();
+        let timeline = self.timeline(store, id, &have_run, self.now()).await?;
+        Ok(Why {
+            label: self.label(id, selection.job.as_ref()),
+            state: rows.iter().map(|row| row.state).min_by_key(|state| seriousness(*state)),
+            early: run.as_ref().is_some_and(|run| run.early),
+            done: run.is_some() && rows.iter().all(|row| row.valid),
+            stale: rows.iter().any(|row| row.stale),
+            command: causes.iter().find_map(|cause| cause.command.clone()),
+            causes,
+            more,
+            missing_inputs: timeline.missing_inputs,
+            past: timeline
+                .jobs
+                .into_iter()
+                .flat_map(|job| job.spans)
+                .filter(Span::is_notable)
+                .collect(),
+            by_hand,
+        })
+    }
+
+    /// For each job, the last command that cancelled, skipped or marked it.
+    async fn ended_by_hand(
+        &mut self,
+        store: &impl Store,
+        jobs: &[(&RunId, &Name)],
+    ) -> Result<Vec<LogEntry>, Error> {
+        // A skipped period has no run, and the whole log is too much to read for it.
+        let lately = self.now() - Millis::days(30);
+        let opened = |(id, _): &(&RunId, _)| {
+            self.state().run(id).map_or(lately, |run| run.opening.opened_at)
+        };
+        let since @ Some(_) = jobs.iter().map(opened).min() else { return Ok(Vec::new()) };
+        let filter = LogFilter { kinds: vec!["command".into()], since, ..LogFilter::default() };
+        let (mut log, mut unexplained) =
+            (self.search_log(store, &filter, COMMANDS_SEARCHED).await?, jobs.to_vec());
+        log.retain(|entry| {
+            let Ok(Command::Cancel(ended) | Command::Skip(ended) | Command::MarkDone(ended)) =
+                serde_json::from_value(entry.body.clone())
+            else {
+                return false;
+            };
+            let names = |job: &Name| {
+                ended.job.as_ref().is_none_or(|name| name == job || family(job) == name.as_str())
+            };
+            unexplained.extract_if(.., |(run, job)| **run == ended.run && names(job)).count() > 0
+        });
+        log.reverse();
+        Ok(log)
+    }
+}
+
+fn seriousness(state: JobState) -> u8 {
+    match state {
+        JobState::Failed | JobState::Missing => 0,
+        JobState::Stale | JobState::Cancelled | JobState::Skipped => 1,
+        JobState::Running | JobState::Retrying => 2,
+        JobState::Ready => 3,
+        JobState::Waiting => 4,
+        JobState::Succeeded => 5,
+    }
+}
+
+/// The roots by kind and job, each group oldest first; and how many groups were left out.
+fn group(roots: &[Root]) -> (Vec<Vec<&Root>>, BTreeMap<BlockerKind, usize>) {
+    let (mut places, mut groups) = (BTreeMap::new(), Vec::<Vec<&Root>>::new());
+    for root in roots {
+        let place =
+            *places.entry((root.kind, &root.run.pipeline, &root.job)).or_insert(groups.len());
+        groups.resize_with(groups.len().max(place + 1), Vec::new);
+        groups[place].push(root);
+    }
+    for group in &mut groups {
+        group.sort_by_key(|root| root.run.start);
+        group.dedup_by_key(|root| root.run.start);
+    }
+    groups.sort_by_key(|group| group[0].kind);
+    let (mut shown, mut more) = (BTreeMap::<_, usize>::new(), BTreeMap::new());
+    groups.retain(|group| {
+        let count = shown.entry(group[0].kind).or_default();
+        *count += 1;
+        if *count > CAUSES_PER_KIND {
+            *more.entry(group[0].kind).or_default() += 1;
+        }
+        *count <= CAUSES_PER_KIND
+    });
+    (groups, more)
+}
+
+/// `roots` are one job's, oldest first.
+fn build_cause(state: &EngineState, roots: &[&Root], walk: &Walk) -> Step<Cause> {
+    let root = roots[0];
+    let Root { run: id, job, kind, .. } = root;
+    let periods = period_ranges(state, roots.iter().map(|root| &root.run));
+    let mut text = format!("{}.{job} {} ", id.pipeline, PeriodRange::describe(&periods));
+    text += &describe(state, id, job, &root.blocker)?;
+    if let Some(until) = root.optional_until {
+        text += &format!(
+            "; it is optional, and is waited for until {}",
+            local_time(state, &id.pipeline, until)
+        );
+    }
+    let holders = match &root.blocker {
+        Blocker::Pool { pool, obstacle: Some(_) } => holders_of(state, pool)?,
+        _ => Vec::new(),
+    };
+    let log_tail = match kind {
+        BlockerKind::Failed | BlockerKind::Retry => {
+            last_record(state, id, job)?.and_then(|it| it.log_tail)
+        }
+        _ => None,
+    };
+    let remedy = match (remedy(state, *kind, id, job), &periods[0]) {
+        (Some(Remedy::Start { pipeline, .. }), PeriodRange { from, to, count: 2.. }) => {
+            Some(Remedy::Backfill { pipeline, from: from.clone(), to: to.clone() })
+        }
+        // The input is gone for good, so it is the run that needs it that must change.
+        (None, _) if *kind == BlockerKind::NoSuchJob => walk
+            .needed_by(root)
+            .filter(|run| is_outdated(state, run))
+            .map(|run| Remedy::move_to_latest(label_of(state, run, None))),
+        // Slots that are held by attempts which nobody takes will not come free.
+        (None, _) if !holders.is_empty() && holders.iter().all(|it| it.started_at.is_none()) => {
+            Some(Remedy::StartWorker)
+        }
+        (remedy, _) => remedy,
+    };
+    let via = walk.path(state, root);
+    Ok(Cause {
+        kind: *kind,
+        pipeline: id.pipeline.clone(),
+        job: job.clone(),
+        periods,
+        text,
+        via,
+        holders,
+        log_tail,
+        remedy,
+        command: None,
+    })
+}
+
+fn holders_of(state: &EngineState, pool: &Name) -> Step<Vec<Holder>> {
+    all(state.attempts().iter().filter_map(|attempt| {
+        let (_, slots) = attempt.uses.iter().find(|(used, _)| used == pool)?;
+        Some(view_attempt(state, attempt).map(|live| Holder::new(state, &live, *slots)))
+    }))
+}

@@ -1,0 +1,238 @@
+//! Connects tasks to their unfinished inputs, by the engine's own rules for links.
+
+use std::collections::{BTreeMap, btree_map::Entry};
+
+use tidegate_analysis::forecast::{Input, JobRun, Need, Phase, Runtime, Task, TaskIx};
+use tidegate_engine::{Found, Step, all};
+use tidegate_model::{JobIx, Link, Match, Name, Period};
+use tidegate_store::{Listing, Origin, RunId, State, Verdict};
+
+use super::scenario::{
+    MAX_COMING_TASKS, PeriodStatus, ScenarioBuilder, is_untouched, status_of_period,
+};
+use crate::blockers::BlockerKind;
+
+/// A look-back can chain parked runs, so this many of them are read at once.
+const PARKED_READ_AHEAD: usize = 200;
+
+/// The tasks that each link of one run needs.
+type Linked = BTreeMap<(Name, Name, u16, Match), Vec<TaskIx>>;
+
+impl ScenarioBuilder<'_> {
+    pub(super) fn connect(&mut self, id: &RunId) -> Step<()> {
+        let mut linked = Linked::new();
+        let jobs = self.placed[id].outline.job_indexes();
+        all(jobs.map(|job| self.connect_job(id, job, &mut linked)))?;
+        // The run ahead may be parked, and so not among the active ones.
+        if self.state.waits_for_turn(id)
+            && !self.simulated
+            && let Some(start) = self.state.run_ahead(id)
+        {
+            let ahead = RunId::new(&id.pipeline, start);
+            self.state.load(&ahead)?;
+            self.place_open(&ahead);
+        }
+        Ok(())
+    }
+
+    fn connect_job(&mut self, id: &RunId, ix: JobIx, linked: &mut Linked) -> Step<()> {
+        let placed = &self.placed[id];
+        let Some(task) = placed.tasks[ix.index()] else { return Ok(()) };
+        let (outline, period) = (placed.outline.clone(), placed.period);
+        let job = outline.job(ix);
+        let cleans_up = job.always && self.scenario.workload[task].job.is_some();
+        let need = if cleans_up { Need::End } else { Need::Success };
+        let needs = job.needs.iter().filter_map(|input| placed.tasks[input.index()]);
+        let mut inputs: Vec<_> = needs.map(|task| Input { task, need }).collect();
+        let follow_links = match self.state.run(id) {
+            Some(run) => run.cell(ix).links != Default::default(),
+            // What will not open needs nothing yet, and its look-backs could go on for ever.
+            None => placed.period_status == PeriodStatus::Coming,
+        };
+        for link in job.links.iter().filter(|_| follow_links) {
+            let calendar = &self.state.pipelines()[&id.pipeline].progress.calendar;
+            let until = link.optional_until.map(|moment| outline.when(moment, calendar, period));
+            let need = until.map_or(need, Need::Until);
+            let tasks = match linked.entry((
+                link.pipeline.clone(),
+                link.job.clone(),
+                link.back,
+                link.matching,
+            )) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(self.follow(&id.pipeline, period, link)?),
+            };
+            inputs.extend(tasks.iter().map(|&task| Input { task, need }));
+        }
+        if job.reads_all_periods() {
+            inputs.extend(self.wait_for_sources(id, ix)?);
+        }
+        self.scenario.workload[task].inputs = inputs;
+        Ok(())
+    }
+
+    /// What holds a BI import back besides the attempts of its sources, which the dispatcher plays.
+    fn wait_for_sources(&mut self, id: &RunId, import: JobIx) -> Step<Vec<Input>> {
+        let Some(cell) = self.state.run(id).map(|run| run.cell(import)) else {
+            return Ok(Vec::new());
+        };
+        let mut waits = Vec::new();
+        if cell.sources != Verdict::Good {
+            let sources = self.state.unfinished_sources(id, import).into_iter();
+            waits.extend(sources.map(|source| (source.run, source.job, Need::Success)));
+        } else if cell.state == State::Ready
+            && let Some(source) = self.state.started_source(id, import)
+        {
+            waits.push((source.run, source.job, Need::Until(source.detail.times_out)));
+        }
+        self.state.load_all(&Vec::from_iter(waits.iter().map(|(run, ..)| run.clone())))?;
+        let input = |(run, job, need): (RunId, Name, Need)| {
+            let open = self.state.run(&run).and_then(|it| it.outline.find_first(&job));
+            let task = open.and_then(|job| self.open_input(&run, job)).unwrap_or_else(|| {
+                let job = JobRun { period: self.period_at(&run), pipeline: run.pipeline, job };
+                self.add_task(Task::new(job, Runtime::default()), Some(BlockerKind::Failed))
+            });
+            Input { task, need }
+        };
+        Ok(waits.into_iter().map(input).collect())
+    }
+
+    fn follow(&mut self, pipeline: &Name, period: Period, link: &Link) -> Step<Vec<TaskIx>> {
+        let look_back = link.back > 0 && link.pipeline == *pipeline;
+        let periods = self.state.linked_periods(pipeline, period, link);
+        let found = all(periods.into_iter().map(|period| self.find(link, period, look_back)))?;
+        let (mut tasks, mut stuck) = (Vec::new(), false);
+        for (id, found) in found.into_iter().flatten() {
+            let trouble = match found {
+                Found::BeforeSince | Found::NotRequired => None,
+                Found::Job(job) => {
+                    tasks.extend(self.open_input(&id, job));
+                    None
+                }
+                Found::SkippedPeriod => Some(BlockerKind::SkippedPeriod),
+                Found::NoSuchJob => Some(BlockerKind::NoSuchJob),
+                Found::Unopened => self.unopened_input(&id, link, &mut tasks)?,
+            };
+            // One input that never comes is enough to know.
+            if trouble.is_some() && !std::mem::replace(&mut stuck, true) {
+                let stand_in = self.stand_in(&id, link);
+                tasks.push(self.add_task(stand_in, trouble));
+            }
+        }
+        Ok(tasks)
+    }
+
+    fn find(&mut self, link: &Link, period: Period, look_back: bool) -> Step<Vec<(RunId, Found)>> {
+        let (state, id) = (&mut *self.state, RunId::new(&link.pipeline, period.start));
+        if !self.simulated
+            && is_untouched(state, &id.pipeline, period)
+            && status_of_period(state, &id.pipeline, period)? == PeriodStatus::Coming
+        {
+            return Ok(vec![(id, Found::Unopened)]);
+        }
+        let listed = state.pipelines().get(&id.pipeline).map(|tracked| &tracked.progress.runs);
+        if let Some(runs) = listed
+            .filter(|runs| runs.get(&id.start) == Some(&Listing::Parked) && !state.is_loaded(&id))
+        {
+            let earlier = runs.range(..=id.start).rev().take(PARKED_READ_AHEAD);
+            let earlier: Vec<_> =
+                earlier.map(|(start, _)| RunId::new(&id.pipeline, *start)).collect();
+            state.load_all(&earlier)?;
+        }
+        // A simulation opens periods that have not ended.
+        state.find(link, period, look_back, self.simulated)
+    }
+
+    fn open_input(&mut self, id: &RunId, job: JobIx) -> Option<TaskIx> {
+        self.state.run(id).filter(|run| run.verdict(job) != Verdict::Good)?;
+        self.place_open(id);
+        self.placed.get(id)?.tasks[job.index()]
+    }
+
+    /// Adds the input to `tasks`, or returns why it will not come.
+    fn unopened_input(
+        &mut self,
+        id: &RunId,
+        link: &Link,
+        tasks: &mut Vec<TaskIx>,
+    ) -> Step<Option<BlockerKind>> {
+        let (stand_in, period) = (self.stand_in(id, link), self.period_at(id));
+        if self.simulated {
+            self.scenario.assumed.extend(stand_in.job.clone());
+            tasks.push(self.add_task(Task { job: None, ..stand_in }, None));
+            return Ok(None);
+        }
+        if let PeriodStatus::Stuck(trouble) = status_of_period(self.state, &id.pipeline, period)? {
+            return Ok(Some(trouble));
+        }
+        if self.coming_tasks < MAX_COMING_TASKS {
+            self.place(&id.pipeline, period, PeriodStatus::Coming);
+        }
+        match self.placed.get(id) {
+            Some(placed) => tasks.extend(
+                placed.outline.find(&link.job).iter().filter_map(|job| placed.tasks[job.index()]),
+            ),
+            None => tasks.push(self.add_task(stand_in, None)),
+        }
+        Ok(None)
+    }
+
+    fn period_at(&self, id: &RunId) -> Period {
+        let calendar =
+            self.state.pipelines().get(&id.pipeline).map(|tracked| &tracked.progress.calendar);
+        calendar.map_or(Period { start: id.start, end: id.start }, |calendar| {
+            calendar.first_ending_after(id.start)
+        })
+    }
+
+    /// An input whose run is not played: it is there when its period opens.
+    fn stand_in(&self, id: &RunId, link: &Link) -> Task {
+        let period = self.period_at(id);
+        let opens = self
+            .state
+            .active(&id.pipeline)
+            .map_or(period.end, |active| active.outline.opens(period));
+        let job = JobRun { pipeline: id.pipeline.clone(), job: link.job.clone(), period };
+        Task { not_before: opens, ..Task::new(job, Runtime::default()) }
+    }
+
+    /// Under `overlap: false`, the current run goes first, and each other waits for the one before it.
+    pub(super) fn keep_runs_in_turn(&mut self) {
+        let (state, workload) = (&*self.state, &mut self.scenario.workload);
+        let is_backfill = |id: &RunId| {
+            state.run(id).is_some_and(|run| matches!(run.opening.origin, Origin::Backfill(_)))
+        };
+        let in_play = self.placed.iter().filter(|(id, placed)| match placed.period_status {
+            PeriodStatus::Open => state.run(id).is_some_and(|run| !run.has_ended()),
+            other => other == PeriodStatus::Coming,
+        });
+        let mut runs: Vec<_> = in_play.collect();
+        let is_current = |id: &RunId| state.current_run(&id.pipeline).as_ref() == Some(id);
+        let goes_first = |id: &RunId| {
+            is_current(id) && state.run(id).is_some_and(|run| !run.waits_for_other_runs())
+        };
+        runs.sort_by_key(|(id, _)| (&id.pipeline, !goes_first(id), id.start));
+        for pair in runs.windows(2) {
+            let [(ahead_id, ahead), (id, run)] = *pair else { continue };
+            let queued = state.forbids_overlap(id) && !is_current(id);
+            let binds = is_current(ahead_id)
+                || is_backfill(id)
+                || !is_backfill(ahead_id)
+                || ahead.period.end == run.period.start;
+            // Its import waits for a later run, which then does not wait for it.
+            let is_held = state.run(ahead_id).is_some_and(|run| run.counts.held_imports > 0);
+            if ahead_id.pipeline != id.pipeline || is_held || !queued || !binds {
+                continue;
+            }
+            let ends = ahead.tasks.iter().flatten().map(|&task| Input { task, need: Need::Turn });
+            let gate = workload.add(Task::gate(ends.collect()));
+            for (job, task) in run.outline.jobs.iter().zip(&run.tasks) {
+                if let Some(task) = task
+                    .filter(|task| !job.is_external() && workload[*task].phase == Phase::Waiting)
+                {
+                    workload[task].inputs.push(Input { task: gate, need: Need::Turn });
+                }
+            }
+        }
+    }
+}
