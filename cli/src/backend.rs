@@ -24,9 +24,10 @@ use tokio::runtime::Runtime;
 
 use crate::output::{note, printable};
 
+pub use tidegate_engine::TargetFlags;
 pub use tidegate_host::client::entropy;
 
-pub use self::{store::AnyStore, target_flags::TargetFlags};
+pub use self::store::AnyStore;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const DEFAULT_STATE: &str = ".tidegate";
@@ -59,7 +60,7 @@ impl Embedded {
     }
 
     pub fn target_flags(&self) -> TargetFlags {
-        TargetFlags::new(None, Some(self.folder().path()), &self.namespace)
+        target_flags::needed(None, Some(self.folder().path()), &self.namespace)
     }
 }
 
@@ -131,13 +132,16 @@ impl Backend {
 
     /// A command to suggest, with the flags that make it reach this state.
     pub fn with_flags(&self, command: &str) -> String {
-        let flags = match &self.location {
-            Location::Stack { name, .. } => TargetFlags::new(Some(name), None, &self.namespace),
+        self.target_flags().apply_to(command)
+    }
+
+    pub fn target_flags(&self) -> TargetFlags {
+        match &self.location {
+            Location::Stack { name, .. } => target_flags::needed(Some(name), None, &self.namespace),
             Location::Embedded { folder, .. } => {
-                TargetFlags::new(None, Some(folder.path()), &self.namespace)
+                target_flags::needed(None, Some(folder.path()), &self.namespace)
             }
-        };
-        flags.append_to(command)
+        }
     }
 
     /// Whether this is a state folder in which nothing starts jobs.
@@ -161,7 +165,8 @@ impl Backend {
     /// The state as it is now, which may be empty.
     pub fn reader(&self) -> Result<Reader> {
         let leases = self.stack().is_some();
-        Ok(self.block_on(Reader::open(&self.store, &self.namespace, leases, now()))?)
+        let reader = self.block_on(Reader::open(&self.store, &self.namespace, leases, now()))?;
+        Ok(reader.with_target_flags(self.target_flags()))
     }
 
     /// As [`Self::reader`], for commands that make no sense before the first `apply` or `run`.

@@ -31,7 +31,7 @@ impl Backend {
 
     /// The jobs that a selection names.
     pub fn jobs(&self, reader: &mut Reader, selection: &Selection) -> Result<Vec<Name>> {
-        self.block_on(reader.selected(self.store(), selection))?.map_err(|unknown| anyhow!(unknown))
+        Ok(self.block_on(reader.selected(self.store(), selection))?)
     }
 }
 

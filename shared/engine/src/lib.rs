@@ -33,7 +33,7 @@ pub use parts::{
     slots::Slots,
 };
 pub use read_session::ReadSession;
-pub use remedy::{Remedy, for_shell};
+pub use remedy::{Label, Remedy, TargetFlags};
 pub use safeguards::{Safeguard, Safeguards};
 pub use session::Session;
 pub use state::{
@@ -44,6 +44,3 @@ pub use state::{
     queue::NotQueued,
 };
 pub use step::{Halt, Step, all};
-
-// TEMPORARY: for the adapters, until they use `tidegate_store`.
-pub use tidegate_store::{self as ports, Error, codec, memory};

@@ -143,6 +143,6 @@ impl Scheduler {
 
     /// A copy of the state as of the last turn, as this host sees it, unless the cache was lost.
     pub fn reader(&self) -> Option<Reader> {
-        self.cache.clone().map(|cache| Reader::new(cache.session.into(), cache.monitor))
+        self.cache.as_ref().map(|cache| Reader::new(cache.session.clone().into()))
     }
 }

@@ -4,7 +4,10 @@
 use std::rc::Rc;
 
 use tidegate_engine::{Command, Selection};
-use tidegate_insight::view::{Blocker, JobState, RunView};
+use tidegate_insight::{
+    blockers::Blocker,
+    view::{JobState, RunView},
+};
 use tidegate_model::Millis;
 use tidegate_store::{Error, memory::at_once};
 
@@ -131,7 +134,7 @@ fn repair(cloud: &Rc<Cloud>, run: &RunView) -> Result<usize, Violation> {
         }
         for blocker in blockers {
             match blocker {
-                Blocker::Report => {
+                Blocker::Report | Blocker::Missing => {
                     cloud.spawn(outside::run(cloud.clone(), plan.clone(), run.id.start))
                 }
                 Blocker::Unopened { run, .. } | Blocker::SkippedPeriod { run, .. } => {

@@ -193,7 +193,6 @@ fn alert(report: &Report, condition: Condition, crossing: Option<f64>, now: Inst
     let alert = Alert {
         pipeline: Some(name.clone()),
         detail: Some(detail(report)),
-        command: Some(format!("tidegate analyze . --pipeline={name}")),
         facts: facts(report),
         ..Alert::new("drift", severity, now, summary)
     };

@@ -1,7 +1,7 @@
 //! Reading the records of ended attempts, and the runtimes that come from them.
 
 use tidegate_analysis::cost::Runtimes;
-use tidegate_model::{JobIx, Name};
+use tidegate_model::{Job, JobIx, Name};
 use tidegate_store::{AttemptRecord, Cell, Origin, Outcome, RunId, keys};
 
 use super::EngineState;
@@ -13,10 +13,18 @@ impl EngineState {
         let Some(run) = self.run(id).filter(|run| run.cell(ix).accepted > 0) else {
             return Ok(None);
         };
-        let job = run.outline.job(ix);
+        self.attempt_record(id, run.outline.job(ix), run.cell(ix).accepted)
+    }
+
+    /// The record of an ended attempt, under whichever name the job had then.
+    pub fn attempt_record(
+        &self,
+        id: &RunId,
+        job: &Job,
+        number: u32,
+    ) -> Step<Option<AttemptRecord>> {
         let names = [&job.name].into_iter().chain(&job.renamed_from);
-        let records =
-            all(names.map(|name| self.rows.json(&keys::attempt(id, name, run.cell(ix).accepted))))?;
+        let records = all(names.map(|name| self.rows.json(&keys::attempt(id, name, number))))?;
         Ok(records.into_iter().flatten().next())
     }
 
@@ -50,10 +58,7 @@ impl EngineState {
             (recorded + 1..=attempts).map(move |number| (job, number))
         });
         let read = |(job, number)| {
-            Ok(self
-                .rows
-                .json(&keys::attempt(id, &run.outline.job(job).name, number))?
-                .map(|record| (job, record)))
+            Ok(self.attempt_record(id, run.outline.job(job), number)?.map(|record| (job, record)))
         };
         let history = self.rows.bytes(&keys::runtimes(&id.pipeline)).map(|_| None);
         Ok(all(attempts.map(read).chain([history]))?.into_iter().flatten().collect())

@@ -11,7 +11,8 @@ use std::{
 
 use tidegate_insight::{
     Reader,
-    view::{Blocker, JobState, JobView, LiveAttempt, RunView},
+    blockers::Blocker,
+    view::{JobState, JobView, LiveAttempt, RunView},
 };
 use tidegate_model::{Instant, Name};
 use tidegate_store::{

@@ -1,7 +1,6 @@
 //! `tidegate run`: some periods of a project, on this machine, as far as they can go.
 
 mod summary;
-mod waits;
 mod warnings;
 
 use std::path::PathBuf;
