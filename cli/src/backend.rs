@@ -16,6 +16,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use tidegate_aws::Stack;
+use tidegate_engine::Remedy;
 use tidegate_host::client::variable;
 use tidegate_insight::Reader;
 use tidegate_local::{SqliteStore, StateFolder, now};
@@ -131,8 +132,8 @@ impl Backend {
     }
 
     /// A command to suggest, with the flags that make it reach this state.
-    pub fn with_flags(&self, command: &str) -> String {
-        self.target_flags().apply_to(command)
+    pub fn command(&self, remedy: &Remedy) -> String {
+        remedy.command_for(&self.target_flags())
     }
 
     pub fn target_flags(&self) -> TargetFlags {

@@ -138,8 +138,8 @@ fn render(level: Level<'_>, problem: &Problem, line: &str) -> String {
     let word = rest.find([' ', ',', ':', ']', '}']).unwrap_or(rest.len());
     let mark = AnnotationKind::Primary.span(before.len()..before.len() + word);
     let snippet = Snippet::source(before + &rest + "\n").line_start(problem.line).annotation(mark);
-    let (title, file) =
-        (level.primary_title(printable(&problem.message)), printable(&problem.file));
+    let title = level.primary_title(printable(&problem.message));
+    let file = printable(&problem.file);
     // The renderer takes the column from the snippet, which is right only if that starts the line.
     let report = match skipped {
         0 => title.element(snippet.path(file)),

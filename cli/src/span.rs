@@ -27,7 +27,7 @@ pub struct Span {
 }
 
 /// A pipeline, and the stretch of time that is asked of it.
-struct Asked<'a> {
+struct SpanRequest<'a> {
     pipeline: &'a Pipeline,
     calendar: &'a Calendar,
     stretch: Period,
@@ -84,12 +84,12 @@ fn typed<'a>(
     from: &str,
     to: &str,
     now: Instant,
-) -> Result<Vec<Asked<'a>>> {
+) -> Result<Vec<SpanRequest<'a>>> {
     // A time that starts no period of a pipeline is only an instant, and takes none.
-    let read = |text: &str| -> Result<Vec<Asked<'a>>> {
+    let read = |text: &str| -> Result<Vec<SpanRequest<'a>>> {
         let read_one = |&(pipeline, calendar): &(&'a Pipeline, &'a Calendar)| {
             let (start, end) = calendar.parse_span(text, now)?;
-            Ok(Asked { pipeline, calendar, stretch: Period { start, end } })
+            Ok(SpanRequest { pipeline, calendar, stretch: Period { start, end } })
         };
         pipelines.iter().map(read_one).collect()
     };
@@ -105,45 +105,54 @@ fn typed<'a>(
 }
 
 /// Of equally slow pipelines the one that is furthest behind leads, so that none runs too early.
-fn latest<'a>(pipelines: &[(&'a Pipeline, &'a Calendar)], now: Instant) -> Result<Vec<Asked<'a>>> {
+fn latest<'a>(
+    pipelines: &[(&'a Pipeline, &'a Calendar)],
+    now: Instant,
+) -> Result<Vec<SpanRequest<'a>>> {
     let opened = |&(pipeline, calendar): &(&'a Pipeline, &'a Calendar)| {
         let stretch = calendar.last_ended_by(now - pipeline.start_after);
-        Asked { pipeline, calendar, stretch }
+        SpanRequest { pipeline, calendar, stretch }
     };
-    let pace = |asked: &Asked| asked.pipeline.schedule.mean_period();
+    let pace = |asked: &SpanRequest| asked.pipeline.schedule.mean_period();
     let begun = pipelines.iter().map(opened).filter(|asked| asked.exists(asked.stretch));
     let leader = begun.min_by_key(|asked| (Reverse(pace(asked)), asked.stretch.end));
     let leader =
         leader.context("no period has opened since the pipelines' `since`; give --period")?;
-    let follow = |own: Asked<'a>| {
+    let follow = |own: SpanRequest<'a>| {
         // As slow as the leader but cut elsewhere, as in another zone: its nearest period.
         let middle = Instant(leader.stretch.start.0.midpoint(leader.stretch.end.0));
         let nearest = own.calendar.first_ending_after(middle).min(own.stretch);
-        Asked { stretch: if pace(&own) == pace(&leader) { nearest } else { leader.stretch }, ..own }
+        SpanRequest {
+            stretch: if pace(&own) == pace(&leader) { nearest } else { leader.stretch },
+            ..own
+        }
     };
     Ok(pipelines.iter().map(opened).map(follow).collect())
 }
 
 /// The time that each pipeline's periods cover: those wholly within its stretch, or, if no pipeline
 /// has any, the one that starts there.
-fn taken(asked: &[Asked]) -> Vec<Option<Period>> {
+fn taken(asked: &[SpanRequest]) -> Vec<Option<Period>> {
     let has_whole = asked.iter().any(|each| each.whole_periods().is_some());
-    asked.iter().map(if has_whole { Asked::whole_periods } else { Asked::first_period }).collect()
+    asked
+        .iter()
+        .map(if has_whole { SpanRequest::whole_periods } else { SpanRequest::first_period })
+        .collect()
 }
 
 /// The pipelines of which any period is taken. Never empty.
-fn select<'a>(asked: &[Asked<'a>]) -> Result<Vec<(&'a Pipeline, &'a Calendar, Period)>> {
+fn select<'a>(asked: &[SpanRequest<'a>]) -> Result<Vec<(&'a Pipeline, &'a Calendar, Period)>> {
     let each = asked.iter().zip(taken(asked));
     let selected: Vec<_> =
         each.filter_map(|(asked, taken)| Some((asked.pipeline, asked.calendar, taken?))).collect();
     if selected.is_empty() {
-        let hint = asked.first().map(Asked::nearest).unwrap_or_default();
+        let hint = asked.first().map(SpanRequest::nearest).unwrap_or_default();
         bail!("no period starts in that span{hint}");
     }
     Ok(selected)
 }
 
-impl Asked<'_> {
+impl SpanRequest<'_> {
     fn exists(&self, period: Period) -> bool {
         self.pipeline.since.is_none_or(|since| since <= period.start)
     }

@@ -62,10 +62,9 @@ fn doctor_finds_a_result_without_its_record_and_has_it_redone() {
             store.dump().await.unwrap().into_iter().find(|item| item.key.sort.contains("#load#"));
         store.write(&[Write::Delete(record.unwrap().key)]).await.unwrap();
     });
-    sandbox
-        .run(&["doctor"])
-        .exits(3)
-        .says("sales.load 2026-06-01: it stands on attempt 1, which has no success on record");
+    sandbox.run(&["doctor"]).exits(3).says(
+        "sales.load 2026-06-01: its result is from attempt 1, which has no success on record",
+    );
     assert_eq!(sandbox.json(&["doctor", "--repair"])["repaired"], 1);
     sandbox.run(&RUN).success();
     assert_eq!(sandbox.read("ran"), "extract\nload\nbi_import\nload\nbi_import\n");

@@ -8,7 +8,6 @@ use tidegate_model::limits::DEFAULT_NAMESPACE;
 
 use super::DEFAULT_STATE;
 
-
 /// Leaves out what the defaults and the environment already say.
 pub(super) fn needed(stack: Option<&str>, state: Option<&Path>, namespace: &str) -> TargetFlags {
     let usual_stack = variable("TIDEGATE_STACK");
@@ -58,6 +57,9 @@ mod tests {
             Remedy::Analyze(pipeline()),
             Remedy::Status,
             Remedy::Doctor,
+            Remedy::Repair { last: Some(5) },
+            Remedy::Redrive,
+            Remedy::ListBackfills,
             Remedy::ShowRejectedEvents,
         ]
     }

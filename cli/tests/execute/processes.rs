@@ -11,7 +11,8 @@ fn descendants(running: &Running) -> Vec<(String, String)> {
         Command::new("ps").args(["-eww", "-o", "pid=,ppid=,args="]).output().unwrap().stdout;
     let listing = String::from_utf8_lossy(&listing);
     let rows: Vec<Vec<_>> = listing.lines().map(|row| row.split_whitespace().collect()).collect();
-    let (mut found, mut next) = (vec![(running.0.id().to_string(), String::new())], 0);
+    let mut found = vec![(running.0.id().to_string(), String::new())];
+    let mut next = 0;
     while let Some((parent, _)) = found.get(next).cloned() {
         let children = rows.iter().filter(|row| row.get(1) == Some(&&*parent));
         found.extend(children.map(|row| (row[0].into(), row[2..].join(" "))));

@@ -22,7 +22,8 @@ fn one_slot_takes_the_longest_path_first() {
 
 #[test]
 fn a_failure_keeps_the_import_shut_and_the_fixed_file_does_only_the_rest() {
-    let (good, import) = ("good: {run: NOTE}", "bi: {run: NOTE, needs: all}");
+    let good = "good: {run: NOTE}";
+    let import = "bi: {run: NOTE, needs: all}";
     let bad = r#"bad: {run: 'seq 100; printf "\033]0;title\007no table\n" >&2; exit 3'}"#;
     let sandbox = project(&[good, bad, import]);
     let outcome = sandbox.run(RUN).exits(1).says("p.bad 2026-06-01: exit status 3");

@@ -40,13 +40,15 @@ impl Chromium {
         command.arg(format!("--user-data-dir={}", profile.path().display()));
         command.args(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let (replies, (sender, messages)) =
-            (BufReader::new(child.stdout.take().unwrap()), channel());
+        let replies = BufReader::new(child.stdout.take().unwrap());
+        let (sender, messages) = channel();
         std::thread::spawn(move || {
             let mut replies = replies.split(0).map_while(Result::ok);
             replies.try_for_each(|bytes| sender.send(serde_json::from_slice(&bytes).unwrap()))
         });
-        let (process, session, complaints) = (Running(child), Value::Null, Vec::new());
+        let process = Running(child);
+        let session = Value::Null;
+        let complaints = Vec::new();
         let mut browser =
             Self { process, messages, session, calls: 0, complaints, _profile: profile };
         let tab = browser.call("Target.createTarget", json!({"url": "about:blank"}));

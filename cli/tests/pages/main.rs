@@ -161,7 +161,8 @@ fn tour(browser: &mut Chromium) {
 fn a_browser_clicks_through_the_site_and_the_report() {
     let sandbox = sales();
     run(&sandbox);
-    let (ui, mut browser) = (Ui::start(&sandbox), Chromium::start());
+    let ui = Ui::start(&sandbox);
+    let mut browser = Chromium::start();
     browser.open(&ui.url);
     tour(&mut browser);
     browser.click("input[name=find]", "");

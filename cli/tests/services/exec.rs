@@ -76,8 +76,9 @@ fn the_period_is_the_latest_that_had_opened() {
             .take()
     };
     // In this order, midnight cannot upset the comparisons.
-    let (late, usual, yesterday) =
-        (period(&["--project", "late"]), period(&[]), period(&["--period", "yesterday"]));
+    let late = period(&["--project", "late"]);
+    let usual = period(&[]);
+    let yesterday = period(&["--period", "yesterday"]);
     assert!(late.as_str() < usual.as_str(), "{late} {usual}");
     assert!(usual == yesterday || period(&[]) == yesterday, "{usual} {yesterday}");
 }

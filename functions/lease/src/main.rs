@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::SystemTime};
 use lambda_runtime::{Error, LambdaEvent, service_fn};
 use tidegate_aws::Stack;
 use tidegate_model::{Millis, Name, limits::MAX_NAME_CHARS};
-use tidegate_runtime::lease::{LeaseReply, LeaseRequest, Leases};
+use tidegate_runtime::lease::{AnswerError, LeaseReply, LeaseRequest, Leases};
 use tidegate_store::namespace_of;
 use tokio::sync::Mutex;
 
@@ -28,7 +28,8 @@ impl LeaseService {
         let mut tries = 1..MAX_TRIES;
         loop {
             match leases.answer(&store, request, SystemTime::now().into()).await {
-                Err(tidegate_store::Error::Moved) if tries.next().is_some() => {}
+                Err(AnswerError::State(tidegate_store::Error::Moved)) if tries.next().is_some() => {
+                }
                 reply => return Ok(reply?),
             }
         }

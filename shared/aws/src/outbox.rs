@@ -113,12 +113,12 @@ impl Outbox for StackOutbox {
             }
         }))
         .await;
-        let mut answers = vec![Err("not sent".to_string()); messages.len()];
+        let mut answers = vec![Err(SendError::Failed("not sent".into())); messages.len()];
         for (at, answer) in groups.values().flatten().zip(sent.into_iter().flatten()) {
             if let Err(error) = &answer {
                 tracing::warn!(%error, "a message stays in the outbox");
             }
-            answers[*at] = answer.map_err(|error| error.message);
+            answers[*at] = answer.map_err(|error| SendError::Failed(error.message));
         }
         answers
     }

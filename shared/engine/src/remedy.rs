@@ -81,6 +81,12 @@ pub enum Remedy {
     Analyze(Name),
     Status,
     Doctor,
+    /// Repairs what an audit of the `last` runs finds, or of the default number.
+    Repair {
+        last: Option<usize>,
+    },
+    Redrive,
+    ListBackfills,
     ShowRejectedEvents,
 }
 
@@ -145,6 +151,10 @@ impl Remedy {
             Self::Analyze(pipeline) => format!("analyze . --pipeline={}", quoted(pipeline)),
             Self::Status => "status".into(),
             Self::Doctor => "doctor".into(),
+            Self::Repair { last: None } => "doctor --repair".into(),
+            Self::Repair { last: Some(last) } => format!("doctor --repair --last {last}"),
+            Self::Redrive => "doctor --redrive".into(),
+            Self::ListBackfills => "backfill list".into(),
             Self::ShowRejectedEvents => "events --kind rejected".into(),
         };
         flags.apply_to(&format!("tidegate {words}"))

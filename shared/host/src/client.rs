@@ -100,6 +100,6 @@ struct NoOutbox;
 
 impl Outbox for NoOutbox {
     async fn send(&self, messages: &[Outgoing]) -> Vec<Result<(), SendError>> {
-        vec![Err("left for the next `run` or `serve`".into()); messages.len()]
+        vec![Err(SendError::NoScheduler); messages.len()]
     }
 }

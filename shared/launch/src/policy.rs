@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 use tidegate_model::{
     Kind, Project,
-    launch::{Arn, Athena, Ecs, Header, Launch, Redshift, Secret, Target, Vault, Warehouse},
+    launch::{Arn, Athena, Ecs, Header, Launch, Redshift, Secret, SecretStore, Target, Warehouse},
 };
 
 use crate::aws::partition;
@@ -176,11 +176,11 @@ impl Grants<'_> {
     fn secret(&mut self, secret: &Secret) {
         let name = &secret.name;
         match secret.vault {
-            Vault::Ssm => {
+            SecretStore::Ssm => {
                 let arn = self.arn("ssm", "parameter/", name.trim_start_matches('/'));
                 self.allow("ssm", &["GetParameter"], &[&arn]);
             }
-            Vault::SecretsManager => {
+            SecretStore::SecretsManager => {
                 // Secrets Manager ends each ARN with six random characters.
                 let ending = if name.starts_with("arn:") { "" } else { "-??????" };
                 let arn = self.arn("secretsmanager", "secret:", name) + ending;

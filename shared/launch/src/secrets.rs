@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tidegate_aws::signed::{Request, Service};
-use tidegate_model::launch::{Arn, Secret, Vault};
+use tidegate_model::launch::{Arn, Secret, SecretStore};
 
 use crate::{
     attempt::Attempt,
@@ -16,11 +16,11 @@ impl Attempt<'_> {
     pub async fn secret(&self, secret: &Secret) -> Result<String, Fault> {
         let Secret { vault, name, key } = secret;
         let request = match vault {
-            Vault::Ssm => {
+            SecretStore::Ssm => {
                 let body = json!({"Name": name, "WithDecryption": true});
                 Request::target(Service::SSM, "AmazonSSM.GetParameter", &body)
             }
-            Vault::SecretsManager => {
+            SecretStore::SecretsManager => {
                 let body = json!({"SecretId": name});
                 Request::target(SECRETS_MANAGER, "secretsmanager.GetSecretValue", &body)
             }

@@ -96,7 +96,8 @@ impl Plot {
 
     /// A line that holds each value until the next point's x.
     pub fn steps(&self, points: impl Iterator<Item = (i64, Option<i64>)>, end: i64) -> String {
-        let (mut path, mut last) = (String::new(), None);
+        let mut path = String::new();
+        let mut last = None;
         for (x, value) in points {
             let y = value.map(|value| self.y(value));
             path += &match (last, y) {

@@ -118,7 +118,8 @@ impl Mark {
     /// A small square. Most cells are passed over by the tab key, as a grid has thousands.
     pub fn cell(self, href: Option<String>, period: &str) -> Markup {
         let (tone, sign, word) = self.look();
-        let (label, skip) = (format!("{period}: {word}"), (!self.needs_a_person()).then_some(-1));
+        let label = format!("{period}: {word}");
+        let skip = (!self.needs_a_person()).then_some(-1);
         html! {
             a class={ "cell " (tone.class()) } href=[href] title=(label) aria-label=(label)
                 tabindex=[skip] { (sign) }

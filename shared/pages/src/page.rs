@@ -97,7 +97,9 @@ impl Page {
 
     fn parts(&self) -> impl Iterator<Item = (&str, &str)> {
         let period = self.period.as_deref().unwrap_or_default();
-        let (pipeline, job, find) = (&*self.pipeline, &*self.job, &*self.find);
+        let pipeline = &*self.pipeline;
+        let job = &*self.job;
+        let find = &*self.find;
         let parts = [("pipeline", pipeline), ("job", job), ("period", period), ("find", find)];
         parts.into_iter().filter(|(_, value)| !value.is_empty())
     }

@@ -79,7 +79,8 @@ fn read(file: &Path, slots: u32) -> Result<Project> {
 }
 
 fn backtest(project: &Project, nights: i64, rng: &mut Rng) -> Result<Vec<Night>> {
-    let (mut history, mut tested) = (BTreeMap::<Name, Runtimes>::new(), Vec::new());
+    let mut history = BTreeMap::<Name, Runtimes>::new();
+    let mut tested = Vec::new();
     for night in 0..NIGHTS_OF_HISTORY + nights {
         let now = FIRST_NIGHT + Millis::days(night);
         let mut lengths = BTreeMap::new();
@@ -125,7 +126,8 @@ fn test_night(
     });
     let mut workload =
         SimulationPlan::new(project, &runs.collect::<Vec<_>>(), history, now)?.workload;
-    let (opened, slots) = (workload.now, workload.pools[DEFAULT_POOL].slots);
+    let opened = workload.now;
+    let slots = workload.pools[DEFAULT_POOL].slots;
     let target = Target { tasks: workload.jobs().map(|(task, _)| task).collect(), due: opened };
     // With the scheduler's own effort, which is what alerts are made from.
     let outlook =
@@ -165,6 +167,7 @@ fn report(name: &str, nights: &[Night]) {
     };
     let covered =
         nights.iter().filter(|night| night.within_p90).count() as f64 / nights.len() as f64 * 100.0;
-    let (error, plain) = (median(|night| night.error), median(|night| night.plain_error));
+    let error = median(|night| night.error);
+    let plain = median(|night| night.plain_error);
     println!("{name:<44} {:>6} {error:>7.1}% {plain:>7.1}% {covered:>7.1}%", nights.len());
 }

@@ -49,6 +49,17 @@ pub enum LeaseReply {
     Inputs(Vec<InputOutput>),
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum AnswerError {
+    #[error(transparent)]
+    State(#[from] Error),
+    #[error(
+        "this worker is older than its stack, and would run the job in the wrong way; upgrade \
+         `tidegate` on it. The job stays in the queue"
+    )]
+    OutdatedWorker,
+}
+
 /// Answers lease requests for one namespace.
 #[derive(Debug)]
 pub struct Leases {
@@ -67,14 +78,18 @@ impl Leases {
         store: &impl Store,
         request: &LeaseRequest,
         now: Instant,
-    ) -> Result<LeaseReply, Error> {
+    ) -> Result<LeaseReply, AnswerError> {
         let refuse = |reason: &str| Ok(LeaseReply::Refused { reason: reason.into() });
         let (signer, token) = match self.read_token(store, &request.token).await? {
             Ok(read) => read,
             Err(error) => return refuse(&error.to_string()),
         };
         if let Some(page) = request.input_page {
-            let item = store.get(&[keys::inputs(&signer.output_id(&token), page)]).await?.pop();
+            let item = store
+                .get(&[keys::inputs(&signer.output_id(&token), page)])
+                .await
+                .map_err(Error::from)?
+                .pop();
             return match item.flatten() {
                 Some(item) => Ok(LeaseReply::Inputs(read_json_item(&item)?)),
                 None => refuse("its inputs are no longer kept"),
@@ -83,7 +98,7 @@ impl Leases {
         let key = keys::lease(&signer.output_id(&token));
         let attempt = &token.attempt;
         let wanted = [key.clone(), keys::attempt(&attempt.run, &attempt.job, attempt.number)];
-        let mut items = store.get(&wanted).await?.into_iter();
+        let mut items = store.get(&wanted).await.map_err(Error::from)?.into_iter();
         let stored = items.next().flatten();
         let record = items.next().flatten();
         let record = record.map(|item| read_json_item::<AttemptRecord>(&item)).transpose()?;
@@ -95,7 +110,9 @@ impl Leases {
             match stored.as_ref().map(read_json_item::<Lease>).transpose()? {
                 // Not a refusal, on which the worker would delete the job's message. It may still
                 // renew what it claimed before the stack was upgraded.
-                None if request.protocol < WORKER_PROTOCOL => return Err(Error::OutdatedWorker),
+                None if request.protocol < WORKER_PROTOCOL => {
+                    return Err(AnswerError::OutdatedWorker);
+                }
                 None => (now, now),
                 Some(lease) if lease.revoked => return refuse("the attempt was withdrawn"),
                 Some(lease) if lease.holder != holder => {

@@ -16,11 +16,6 @@ pub enum Error {
         known = crate::FORMAT_VERSION
     )]
     NewerFormat(u16),
-    #[error(
-        "this worker is older than its stack, and would run the job in the wrong way; upgrade \
-         `tidegate` on it. The job stays in the queue"
-    )]
-    OutdatedWorker,
 }
 
 impl From<StoreError> for Error {

@@ -8,7 +8,8 @@ use std::{
 };
 
 use crate::{
-    Capacity, Commit, Item, Key, Outbox, Outgoing, Scan, Store, StoreError, Transaction, Write,
+    Capacity, Commit, Item, Key, Outbox, Outgoing, Scan, SendError, Store, StoreError, Transaction,
+    Write,
 };
 
 #[derive(Clone, Debug)]
@@ -91,7 +92,7 @@ impl MemoryOutbox {
 }
 
 impl Outbox for MemoryOutbox {
-    async fn send(&self, messages: &[Outgoing]) -> Vec<Result<(), String>> {
+    async fn send(&self, messages: &[Outgoing]) -> Vec<Result<(), SendError>> {
         self.0.borrow_mut().extend_from_slice(messages);
         vec![Ok(()); messages.len()]
     }

@@ -144,10 +144,17 @@ pub enum Outgoing {
 }
 
 /// Why a queue or topic did not take a message.
-pub type SendError = String;
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SendError {
+    /// With the adapter's own description of the failure.
+    #[error("{0}")]
+    Failed(String),
+    #[error("left for the next `run` or `serve`")]
+    NoScheduler,
+}
 
 #[allow(async_fn_in_trait, reason = "turns run on one thread, so no future has to be Send")]
 pub trait Outbox {
     /// Sends in order, and answers for each message. What was not taken is offered again later.
-    async fn send(&self, messages: &[Outgoing]) -> Vec<Result<(), String>>;
+    async fn send(&self, messages: &[Outgoing]) -> Vec<Result<(), SendError>>;
 }

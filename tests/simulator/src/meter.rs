@@ -6,8 +6,8 @@ use tidegate_engine::{Command, Envelope, Host, Input, Releases, Request};
 use tidegate_model::{Instant, Millis, Project, Release, Report, Status, project::parse_str};
 use tidegate_runtime::Scheduler;
 use tidegate_store::{
-    Capacity, Commit, Item, Key, Outbox, Outgoing, RunId, Scan, Store, StoreError, Transaction,
-    Write,
+    Capacity, Commit, Item, Key, Outbox, Outgoing, RunId, Scan, SendError, Store, StoreError,
+    Transaction, Write,
     memory::{MemoryOutbox, MemoryStore, at_once},
     upload,
 };
@@ -97,7 +97,7 @@ impl Store for Metered<'_, MemoryStore> {
 }
 
 impl Outbox for Metered<'_, MemoryOutbox> {
-    async fn send(&self, messages: &[Outgoing]) -> Vec<Result<(), String>> {
+    async fn send(&self, messages: &[Outgoing]) -> Vec<Result<(), SendError>> {
         self.1.call(SEND * messages.len().div_ceil(10) as i64, |used| used.has_sent = true);
         self.0.send(messages).await
     }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use tidegate_engine::{Envelope, Host, Input, Releases, Safeguards};
 use tidegate_model::Instant;
 use tidegate_runtime::Scheduler;
-use tidegate_store::{Error, Outbox, Outgoing};
+use tidegate_store::{Error, Outbox, Outgoing, SendError};
 
 use crate::{
     Sabotage,
@@ -87,14 +87,18 @@ async fn invoke(
 struct Queues(Rc<Cloud>);
 
 impl Outbox for Queues {
-    async fn send(&self, messages: &[Outgoing]) -> Vec<Result<(), String>> {
+    async fn send(&self, messages: &[Outgoing]) -> Vec<Result<(), SendError>> {
         let cloud = &self.0;
         let mut answers = Vec::new();
         for message in messages {
             cloud.call().await;
             if cloud.strikes(Fault::RefusedSend) {
                 let hidden = cloud.options.sabotage == Some(Sabotage::Resend);
-                answers.push(if hidden { Ok(()) } else { Err("refused".into()) });
+                answers.push(if hidden {
+                    Ok(())
+                } else {
+                    Err(SendError::Failed("refused".into()))
+                });
                 continue;
             }
             cloud.trace(|| format!("out: {}", serde_json::to_string(message).unwrap_or_default()));
@@ -110,7 +114,7 @@ impl Outbox for Queues {
                 Outgoing::Alert(_) => {}
             }
             answers.push(if cloud.strikes(Fault::LostReply) {
-                Err("reply lost".into())
+                Err(SendError::Failed("reply lost".into()))
             } else {
                 Ok(())
             });

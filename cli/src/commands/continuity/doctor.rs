@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use serde::Serialize;
 use tidegate_aws::{Route, Stack};
-use tidegate_engine::{Command, Finding};
+use tidegate_engine::{Command, Finding, Remedy};
 use tidegate_insight::{Reader, view};
 use tidegate_model::{Millis, message::cut};
 use tidegate_store::RunId;
@@ -67,14 +67,11 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         }
         (reader, findings) = audit(&backend, args.last, &mut diagnosis)?;
     }
-    let repair = match args.last {
-        LAST_RUNS => "tidegate doctor --repair".into(),
-        last => format!("tidegate doctor --repair --last {last}"),
-    };
+    let repair = Remedy::Repair { last: (args.last != LAST_RUNS).then_some(args.last) };
     let problem = |finding| Problem {
         check: "state",
         problem: describe(&reader, finding),
-        advice: backend.with_flags(&repair),
+        advice: backend.command(&repair),
     };
     diagnosis.problems.extend(findings.iter().map(problem));
     if let Some(stack) = backend.stack() {
@@ -91,7 +88,8 @@ fn audit(
     latest: usize,
     diagnosis: &mut Diagnosis,
 ) -> Result<(Reader, Vec<Finding>)> {
-    let (store, mut lasting) = (backend.store(), None::<Vec<Finding>>);
+    let store = backend.store();
+    let mut lasting = None::<Vec<Finding>>;
     for read in 1..=READS {
         let mut reader = backend.applied_reader()?;
         let runs = backend.block_on(runs_to_check(&mut reader, backend, latest))?;
@@ -175,7 +173,7 @@ async fn check_dead_letters(
                     route.name(),
                     sample.unwrap_or_default()
                 ),
-                advice: backend.with_flags("tidegate doctor --redrive"),
+                advice: backend.command(&Remedy::Redrive),
             });
         }
     }

@@ -13,7 +13,7 @@ use crate::output::{Exit, Output};
 pub enum Command {
     /// Check counters, slots, ticks and dead letters, and repair them
     Doctor(doctor::Args),
-    /// Write the state to one consistent file while work goes on
+    /// Write the state to one consistent file while jobs keep running
     Snapshot(snapshot::Args),
     /// Load a snapshot into an empty stack or state folder
     Restore(restore::Args),

@@ -33,8 +33,8 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     backend
         .submit(resume, Some(reason))
         .context("the state is restored, but work has not resumed")?;
-    let (pipelines, unfinished) =
-        (reader.project().pipelines.len(), reader.unfinished_runs().len());
+    let pipelines = reader.project().pipelines.len();
+    let unfinished = reader.unfinished_runs().len();
     let result = serde_json::json!({
         "taken_at": snapshot.taken_at, "version": version.number, "pipelines": pipelines, "unfinished_runs": unfinished,
     });

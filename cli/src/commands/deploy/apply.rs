@@ -119,7 +119,8 @@ fn cut_overs(before: &Project, after: &Reader) -> Vec<CutOver> {
     let cut_over = |name: &Name| {
         let calendar = after.calendar(name).ok()?;
         let bridge = calendar.bridge()?;
-        let (start, end) = (calendar.local(bridge.start), calendar.local(bridge.end));
+        let start = calendar.local(bridge.start);
+        let end = calendar.local(bridge.end);
         Some(CutOver { pipeline: name.clone(), period: calendar.name(bridge), start, end })
     };
     moved.filter_map(|pipeline| cut_over(&pipeline.name)).collect()

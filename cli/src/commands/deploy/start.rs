@@ -30,7 +30,8 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let reader = backend.applied_reader()?;
     let calendar = reader.calendar(&args.pipeline).map_err(|unknown| anyhow!(unknown))?;
     let period = calendar.parse_period(&args.period, reader.now())?;
-    let (pipeline, name) = (args.pipeline.into(), calendar.name(period));
+    let pipeline = args.pipeline.into();
+    let name = calendar.name(period);
     let run = RunId::new(&pipeline, period.start);
     let command = if args.early { Command::StartEarly(run) } else { Command::Start(run) };
     let reply = backend.submit(command, args.reason)?;

@@ -51,12 +51,12 @@ fn period(text: &str) -> Result<Millis, String> {
 struct Document {
     pipelines: Vec<Report>,
     statistic: Statistic,
-    what_if: Vec<Tried>,
+    what_if: Vec<WhatIfResult>,
     notes: Vec<String>,
 }
 
 #[derive(Serialize)]
-struct Tried {
+struct WhatIfResult {
     changes: Vec<String>,
     #[serde(flatten)]
     scenario: Scenario,
@@ -88,11 +88,11 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
 }
 
 /// Each change alone, and then, if there are several, all of them together.
-fn try_changes(analysis: &Analysis, typed: &[what_if::Typed]) -> Result<Vec<Tried>> {
+fn try_changes(analysis: &Analysis, typed: &[what_if::Typed]) -> Result<Vec<WhatIfResult>> {
     let attempt = |typed: &[what_if::Typed]| {
         let changes: Vec<WhatIf> = typed.iter().map(|one| one.change.clone()).collect();
         let scenario = analysis.what_if(&changes).map_err(|error| anyhow!("--what-if: {error}"))?;
-        Ok(Tried { changes: typed.iter().map(|one| one.text.clone()).collect(), scenario })
+        Ok(WhatIfResult { changes: typed.iter().map(|one| one.text.clone()).collect(), scenario })
     };
     typed.chunks(1).chain((typed.len() > 1).then_some(typed)).map(attempt).collect()
 }

@@ -69,7 +69,8 @@ impl Durations {
     }
 
     pub fn analyze(&mut self, project: &Project, options: Options) -> Result<Analysis> {
-        let (since, statistic) = (self.since.unwrap_or(now() - COST_WINDOW), self.statistic);
+        let since = self.since.unwrap_or(now() - COST_WINDOW);
+        let statistic = self.statistic;
         let measured = match (self.reads_attempts(), &mut self.state) {
             (_, None) => Measured::default(),
             (false, Some((backend, reader))) => {
@@ -90,7 +91,8 @@ impl Durations {
 
     /// What a simulation needs: the project with assumed durations filled in, and its history.
     pub fn costs(&mut self, project: &Project) -> Result<(Project, BTreeMap<Name, Runtimes>)> {
-        let (mut project, mut history) = (project.clone(), BTreeMap::new());
+        let mut project = project.clone();
+        let mut history = BTreeMap::new();
         for pipeline in project.pipelines.iter_mut().map(Arc::make_mut) {
             pipeline.jobs.iter_mut().for_each(|job| job.estimate = job.estimate.or(self.assumed));
             if let Some((backend, reader)) = &mut self.state {

@@ -1,8 +1,8 @@
 //! A report, for people: the verdict first, then the evidence, then what to do.
 
 use tidegate_analysis::drift::{
-    Action, Binds, DependencyKind, Origin, Outcome, Pattern, PoolBound, Report, Scenario, Sources,
-    Statistic, Step, Verdict,
+    Action, BindingLimit, DependencyKind, Origin, Outcome, Pattern, PoolBound, Report, Scenario,
+    Sources, Statistic, Step, Verdict,
     words::{self, plain_seconds, seconds},
 };
 
@@ -164,7 +164,8 @@ fn outside(report: &Report) -> Option<String> {
 
 fn observed(report: &Report) -> Option<String> {
     let seen = report.observed.as_ref()?;
-    let (delay, growth) = (seconds(seen.delay_s), seconds(seen.growth_per_run_s.abs()));
+    let delay = seconds(seen.delay_s);
+    let growth = seconds(seen.growth_per_run_s.abs());
     let pattern = match seen.pattern {
         Pattern::OnTime => format!("starts on time, last after {delay}"),
         Pattern::Constant => format!("starts a constant {delay} late, and that does not grow"),
@@ -200,12 +201,12 @@ fn capacity(report: &Report) -> impl Iterator<Item = String> {
         let short = fullest.bound_s > report.period_s;
         let too_few = format!("pool {pool} cannot keep up with {}", count(*slots, "slot"));
         match (binds, short) {
-            (Binds::Structure, false) => "The limit is λ: more slots would not help.".into(),
-            (Binds::Structure, true) => format!("The limit is λ, but {too_few} either."),
-            (Binds::Capacity, true) => {
+            (BindingLimit::Structure, false) => "The limit is λ: more slots would not help.".into(),
+            (BindingLimit::Structure, true) => format!("The limit is λ, but {too_few} either."),
+            (BindingLimit::Capacity, true) => {
                 format!("The limit is capacity: {too_few}; {slots_needed} would do.")
             }
-            (Binds::Capacity, false) => {
+            (BindingLimit::Capacity, false) => {
                 "Capacity would be the first limit, but the pools keep up.".into()
             }
         }
@@ -245,8 +246,8 @@ pub fn scenario(changes: &[String], scenario: &Scenario) -> String {
             }
         };
         let guess = if outcome.rests_on_guesses { " on guessed durations" } else { "" };
-        let (lambda, cycle) =
-            (words::lambda(outcome.lambda_s), words::cycle(&outcome.critical_cycle));
+        let lambda = words::lambda(outcome.lambda_s);
+        let cycle = words::cycle(&outcome.critical_cycle);
         format!("  {}: {lambda}, {verdict}{guess}; cycle {cycle}.\n", outcome.pipeline)
     };
     let lines: String = scenario.pipelines.iter().map(line).collect();

@@ -74,7 +74,8 @@ fn find(
 ) -> Result<Logs> {
     let label = reader.label(run, Some(job));
     let logs = |attempt, log_url| {
-        let (label, text) = (label.clone(), String::new());
+        let label = label.clone();
+        let text = String::new();
         Logs { label, attempt, outcome: None, message: None, text, path: None, log_url }
     };
     let live = backend.block_on(reader.live_attempts(backend.store()))?.into_iter();
@@ -130,6 +131,7 @@ fn heading(logs: &Logs) -> String {
     };
     let link = logs.log_url.as_deref().filter(|_| logs.path.is_none());
     let link = link.map(|url| format!("\nAll of it: {}", printable(&url.replace('\n', " "))));
-    let (message, link) = (message.unwrap_or_default(), link.unwrap_or_default());
+    let message = message.unwrap_or_default();
+    let link = link.unwrap_or_default();
     format!("{}, attempt {}, {outcome}{message}{extent}{link}", logs.label, logs.attempt)
 }

@@ -14,7 +14,7 @@ use crate::output::{Exit, Output};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Show where everything stands
+    /// Show the state of every pipeline, run and pool
     ///
     /// Without --period it covers every unfinished run and each pipeline's newest: up to 50 a
     /// pipeline, within about 5,000 jobs in all, and always the latest.

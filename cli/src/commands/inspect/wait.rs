@@ -90,8 +90,10 @@ fn wait(
 ) -> Result<Verdict> {
     let longest =
         if backend.stack().is_some() { LONGEST_STACK_PAUSE } else { LONGEST_FOLDER_PAUSE };
-    let (started, mut pause) = (Instant::now(), FIRST_PAUSE);
-    let (mut reached, mut judged) = (started, None);
+    let started = Instant::now();
+    let mut pause = FIRST_PAUSE;
+    let mut reached = started;
+    let mut judged = None;
     loop {
         match look(backend, reader, selection, &mut judged) {
             Ok(Some(Verdict::NeedsRepair)) if args.through_failures => reached = Instant::now(),

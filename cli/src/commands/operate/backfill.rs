@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, anyhow};
 use clap::{Subcommand, ValueEnum};
 use serde_json::json;
-use tidegate_engine::Command as Order;
+use tidegate_engine::{Command as Order, Remedy};
 use tidegate_model::{Name, Period};
 use tidegate_store::{BackfillMode, BackfillSpec};
 
@@ -114,7 +114,7 @@ fn start(args: &Start, output: Output) -> Result<Exit> {
         format!(
             "{}Progress: {}",
             done.describe("`tidegate serve`"),
-            backend.with_flags("tidegate backfill list")
+            backend.command(&Remedy::ListBackfills)
         )
     })?;
     Ok(Exit::Done)

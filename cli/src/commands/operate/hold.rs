@@ -39,7 +39,8 @@ pub struct HoldArgs {
 pub fn hold(args: &HoldArgs, output: Output) -> Result<Exit> {
     let backend = args.held.common.target.open()?;
     let reader = backend.applied_reader()?;
-    let (target, now) = (args.held.hold_target(&reader)?, reader.now());
+    let target = args.held.hold_target(&reader)?;
+    let now = reader.now();
     let until = args.until.or(args.length.map(|length| now + length));
     ensure!(until.is_none_or(|until| until > now), "that hold would already have ended");
     args.held.common.carry_out(&backend, Command::Hold { target, until }, output)

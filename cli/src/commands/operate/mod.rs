@@ -18,27 +18,27 @@ use crate::{
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Make a job, and all that follows from it, due again
+    /// Run a job again, with every job downstream of it
     ///
     /// It shows what would be redone, and asks. With no terminal and no --yes it only shows, and
     /// exits 1.
     Rerun(rerun::Args),
-    /// Run a range of past periods, below live work
+    /// Run a range of past periods, at a lower priority than scheduled runs
     #[command(subcommand)]
     Backfill(backfill::Command),
     /// Stop opening a pipeline's periods and releasing its jobs; what is running finishes
     Pause(pause::Args),
-    /// Let a paused pipeline go on
+    /// Resume a paused pipeline
     Resume(pause::Args),
     /// Keep a job, or all that uses a pool, from starting
     Hold(hold::HoldArgs),
     /// Lift a hold
     Unhold(hold::Args),
-    /// Stop a job or a run; what needs it is blocked
+    /// Stop a job or a run; downstream jobs are blocked
     Cancel(end::Args),
-    /// Give up on a job or a period; look-backs step over it, and anything else is blocked
+    /// Give up on a job or a period; look-backs pass over it, and other downstream jobs are blocked
     Skip(end::Args),
-    /// Count a job as succeeded without running it; what needs it goes on
+    /// Count a job as succeeded without running it; downstream jobs can then run
     MarkDone(end::Args),
 }
 

@@ -84,7 +84,8 @@ pub fn run(args: &Args, output: Output) -> Result<Exit> {
         return Ok(Exit::Unfinished);
     }
     let done = args.common.submit(&backend, command)?;
-    (plan.done, plan.unattended) = (true, done.unattended);
+    plan.done = true;
+    plan.unattended = done.unattended;
     output.result(&plan, || match plan.preview.jobs.is_empty() {
         true => String::new(),
         false => done.describe("`tidegate run` or `tidegate serve`"),
@@ -104,7 +105,8 @@ fn prepare(
         Version::Number(number) => number,
     });
     let exclude = args.exclude.iter().map(|typed| excluded(reader, &selection, typed));
-    let (id, label) = (selection.run.clone(), reader.label(&selection.run, selection.job.as_ref()));
+    let id = selection.run.clone();
+    let label = reader.label(&selection.run, selection.job.as_ref());
     let command = Command::Rerun {
         exclude: exclude.collect::<Result<_>>()?,
         selection,

@@ -29,7 +29,8 @@ pub struct Args {
 
 pub fn run(args: Args, output: Output) -> Result<Exit> {
     let project = project::load(&args.path)?.project;
-    let (history, now) = (super::history(&args.target, &project)?, tidegate_local::now());
+    let history = super::history(&args.target, &project)?;
+    let now = tidegate_local::now();
     let cost =
         |pipeline: &Pipeline, job: &Job| super::cost_of(&history, &pipeline.name, job, now).value;
     let any = |is: fn(&Kind) -> bool| {
@@ -64,7 +65,8 @@ fn prose(bill: &Bill) -> String {
             format!("${:.2}", line.dollars),
         ]
     }));
-    let (times, limit) = (bill.free_up_to_times, bill.first_limit);
+    let times = bill.free_up_to_times;
+    let limit = bill.first_limit;
     let room = match times {
         1.0.. => format!("It stays free up to {times:.1} times this work; then {limit} run out."),
         _ => format!(

@@ -96,7 +96,9 @@ pub fn run(args: &Args, output: Output) -> Result<Exit> {
         Ok((from..to).contains(&start))
     };
     let Prediction { now, plays, baselines, open_jobs } = prediction;
-    let (mut forecasts, mut rows, mut bars) = (Vec::new(), Vec::new(), Vec::new());
+    let mut forecasts = Vec::new();
+    let mut rows = Vec::new();
+    let mut bars = Vec::new();
     for (forecast, before) in baselines.into_iter().zip(finishes) {
         if chosen.has(&forecast.instance)
             && in_period(&forecast.instance.pipeline, forecast.instance.period.start)?

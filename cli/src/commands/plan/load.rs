@@ -33,7 +33,8 @@ pub struct Args {
 
 pub fn run(args: &Args, output: Output) -> Result<Exit> {
     let project = args.slots.load(&args.path)?.project;
-    let (runtimes, now) = (history(&args.target, &project)?, tidegate_local::now());
+    let runtimes = history(&args.target, &project)?;
+    let now = tidegate_local::now();
     let graph = Graph::new(&project);
 
     let cost = |node| {
@@ -124,7 +125,8 @@ fn pool_prose(pool: &PoolLoad, load: &Load) -> String {
             (None, times) => format!("{times} times in {}", often(load.cycle)),
         };
         let pipelines = list(collision.pipelines.iter().map(Name::to_string));
-        let (demand, at) = (collision.demand, collision.first_at);
+        let demand = collision.demand;
+        let at = collision.first_at;
         text += &format!("  {pipelines} collide {when}, and want {demand} slots (as at {at})\n");
     }
     text

@@ -24,7 +24,7 @@ use crate::{
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Play a project's periods on its costs, without running anything
+    /// Simulate a project's periods from its jobs' costs, without running anything
     Simulate(simulate::Args),
     /// Show the demand on each pool, the pipelines that collide, and offsets that help
     Load(load::Args),
@@ -32,7 +32,7 @@ pub enum Command {
     Cost(cost::Args),
     /// List baselines with their margins, events and on-time record, or acknowledge an incident
     Baselines(baselines::Args),
-    /// Draw how unfinished work will go from here
+    /// Forecast when unfinished jobs will start and end
     Forecast(forecast::Args),
     /// Split a run's time into waiting for input, waiting for slots, retries and slow jobs
     Explain(explain::Args),
@@ -53,7 +53,8 @@ impl Command {
 
 /// The measured runtimes of a project's pipelines. With no state there are none.
 fn history(target: &Target, project: &Project) -> Result<BTreeMap<Name, Runtimes>> {
-    let (backend, mut history) = (target.open()?, BTreeMap::new());
+    let backend = target.open()?;
+    let mut history = BTreeMap::new();
     let mut reader = backend.reader()?;
     for pipeline in &project.pipelines {
         if reader.calendar(&pipeline.name).is_ok() {

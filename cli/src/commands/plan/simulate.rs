@@ -119,7 +119,8 @@ struct Calendars<'a>(BTreeMap<&'a Name, Calendar>);
 
 pub fn run(args: &Args, output: Output) -> Result<Exit> {
     let project = args.slots.load(&args.path)?.project;
-    let (history, now) = (history(&args.target, &project)?, tidegate_local::now());
+    let history = history(&args.target, &project)?;
+    let now = tidegate_local::now();
     let calendars =
         project.pipelines.iter().map(|each| (&each.name, Calendar::new(each.schedule.clone())));
     let calendars = Calendars(calendars.collect());
@@ -211,7 +212,8 @@ impl Calendars<'_> {
     /// The tightest first.
     fn baselines(&self, simulation: &Simulation) -> String {
         let row = |played: &PlayedBaseline| {
-            let (instance, calendar) = (&played.instance, &self.0[&played.instance.pipeline]);
+            let instance = &played.instance;
+            let calendar = &self.0[&played.instance.pipeline];
             vec![
                 format!(
                     "{}.{} {}",
@@ -241,7 +243,8 @@ fn summary(report: &Report, runs: usize) -> String {
     };
     let mut text =
         section("Makespan by order", report.orders.iter().map(order).collect(), usize::MAX);
-    let (jobs, runs) = (count(report.jobs.len(), "job"), count(runs, "run"));
+    let jobs = count(report.jobs.len(), "job");
+    let runs = count(runs, "run");
     text += &format!(
         "Makespan {}: {jobs} in {runs}, from {}.\n",
         seconds(report.makespan_s),

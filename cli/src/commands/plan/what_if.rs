@@ -29,7 +29,8 @@ enum Typed {
 
 fn parse(text: &str) -> Result<Typed, String> {
     let (name, value) = text.split_once('=').ok_or(FORMS)?;
-    let (name, value) = (name.trim(), value.trim());
+    let name = name.trim();
+    let value = value.trim();
     if let Some(pool) = name.strip_prefix("pool:") {
         let slots = value.parse().ok().filter(|slots| *slots > 0);
         return Ok(Typed::Pool(pool.into(), slots.ok_or("a pool has one slot or more")?));

@@ -121,7 +121,8 @@ impl Graph {
         shown.extend(graph.edges.iter().map(|edge| edge.from.clone()));
         for pipeline in all {
             for shards in families(pipeline) {
-                let (job, id) = (&shards[0], id(&pipeline.name, shards[0].family()));
+                let job = &shards[0];
+                let id = id(&pipeline.name, shards[0].family());
                 if shown.contains(&id) {
                     graph.ids.insert(id, graph.jobs.len());
                     graph.jobs.push(Node {
@@ -172,7 +173,8 @@ impl Graph {
             let pipeline = &nodes[0].pipeline;
             text += &format!("  subgraph \"cluster_{pipeline}\" {{\n    label=\"{pipeline}\"\n");
             for node in nodes {
-                let (id, label) = (id(pipeline, &node.job), node.label());
+                let id = id(pipeline, &node.job);
+                let label = node.label();
                 let shape = node.shape(["ellipse", "box3d", "box"]);
                 text += &format!("    \"{id}\" [label=\"{label}\" shape={shape}]\n");
             }

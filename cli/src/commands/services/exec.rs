@@ -51,7 +51,8 @@ fn job(text: &str) -> Result<(Name, Name), &'static str> {
 }
 
 pub fn run(args: &Args, output: Output) -> Result<Exit> {
-    let (began, backend) = (now(), args.target.open());
+    let began = now();
+    let backend = args.target.open();
     let (period, mistake) = period(args, &backend, began).context("the command was not run")?;
     let mut poster = Poster { args, began, backend, period, mistake };
     if let Err(error) = poster.post(Status::Started, None) {

@@ -24,8 +24,8 @@ pub use analysis::{Analysis, Options};
 pub use compare::{Comparison, Gate, NewEdge, Reason, compare};
 pub use observed::{Observed, Pattern};
 pub use report::{
-    Action, BadWeek, Binds, Change, Dependency, DependencyKind, Headroom, JobRef, OutsideWait,
-    Place, PoolBound, Report, Sources, Step, Verdict,
+    Action, BadWeek, BindingLimit, Change, Dependency, DependencyKind, Headroom, JobRef,
+    OutsideWait, Place, PoolBound, Report, Sources, Step, Verdict,
 };
 pub use timing::{Origin, Statistic, Timing};
 pub use watch::{Condition, Point, Record};

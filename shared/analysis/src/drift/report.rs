@@ -36,7 +36,7 @@ pub struct Report {
     pub bad_week: Option<BadWeek>,
     /// The fullest pool first.
     pub pools: Vec<PoolBound>,
-    pub binds: Option<Binds>,
+    pub binds: Option<BindingLimit>,
     /// An unstable pipeline whose delay this one inherits.
     pub held_back_by: Option<Name>,
     /// Cycles across different schedules could not be followed, so λ may be higher.
@@ -218,7 +218,7 @@ pub struct PoolBound {
 /// Which of λ and the fullest pool's bound is the greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Binds {
+pub enum BindingLimit {
     Structure,
     Capacity,
 }

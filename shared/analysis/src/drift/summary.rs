@@ -8,7 +8,7 @@ use tidegate_model::{
 };
 
 use super::{
-    Analysis, Binds, Headroom, Origin, OutsideWait, Report, Sources, Timing, Verdict,
+    Analysis, BindingLimit, Headroom, Origin, OutsideWait, Report, Sources, Timing, Verdict,
     analysis::seconds,
     capacity::Demand,
     plan::Planner,
@@ -34,8 +34,8 @@ impl Analysis {
             let bound_s = report.pools.first().map(|pool| pool.bound_s);
             report.binds = match (report.lambda_s, bound_s) {
                 (None, None) => None,
-                (lambda_s, bound_s) if lambda_s >= bound_s => Some(Binds::Structure),
-                _ => Some(Binds::Capacity),
+                (lambda_s, bound_s) if lambda_s >= bound_s => Some(BindingLimit::Structure),
+                _ => Some(BindingLimit::Capacity),
             };
             report.held_back_by = held_back.get(&place).cloned();
             report

@@ -100,12 +100,12 @@ pub fn lay_out(network: &Network, arcs: &[u32]) -> Option<Layout> {
 }
 
 /// A pipeline's periods that end within the stretch. There is at least one.
-struct Ring {
+struct PeriodCycle {
     calendar: Calendar,
     periods: Vec<Period>,
 }
 
-impl Ring {
+impl PeriodCycle {
     fn new(calendar: Calendar, start: Instant, length: Millis) -> Option<Self> {
         let within = |period: &Period| period.end <= start + length;
         let periods: Vec<_> = calendar.overlapping(start, start + length).filter(within).collect();
@@ -134,7 +134,7 @@ impl Ring {
 }
 
 /// By pipeline, for the shortest stretch that suits them all, or else the longest.
-fn rings(network: &Network, nodes: &[u32]) -> Option<BTreeMap<usize, Ring>> {
+fn rings(network: &Network, nodes: &[u32]) -> Option<BTreeMap<usize, PeriodCycle>> {
     let pipelines: BTreeMap<_, _> =
         nodes.iter().map(|&node| (network.place(node), network.pipeline(node))).collect();
     STRETCHES.iter().enumerate().find_map(|(tried, &(start, length))| {
@@ -145,7 +145,7 @@ fn rings(network: &Network, nodes: &[u32]) -> Option<BTreeMap<usize, Ring>> {
         }
         let last_resort = tried + 1 == STRETCHES.len();
         let rings = pipelines.iter().map(|(&place, pipeline)| {
-            let ring = Ring::new(Calendar::new(pipeline.schedule.clone()), start, length)?;
+            let ring = PeriodCycle::new(Calendar::new(pipeline.schedule.clone()), start, length)?;
             (last_resort || ring.repeats_after(length)).then_some((place, ring))
         });
         rings.collect()

@@ -53,7 +53,8 @@ pub struct Forecast {
 
 impl Forecast {
     pub fn new(player: &Player, targets: &[Target], effort: Effort) -> Self {
-        let (workload, typical) = (player.workload, player.typical());
+        let workload = player.workload;
+        let typical = player.typical();
         let varies = workload
             .tasks()
             .any(|(_, task)| task.runtime.spread > 0.0 || task.retries.may_happen());
@@ -81,7 +82,8 @@ impl Forecast {
                 scope,
             }
         };
-        let (mut outlooks, mut scopes) = (Vec::new(), 0);
+        let mut outlooks = Vec::new();
+        let mut scopes = 0;
         for outlook in targets.iter().zip(finishes).map(outlook) {
             scopes += outlook.scope.tasks().len();
             outlooks.push(outlook);
@@ -117,7 +119,8 @@ impl Target {
             let finish = Player::new(&trial).typical().finish(&self.tasks, workload.now);
             finish.is_some_and(|finish| finish <= self.due)
         };
-        let (mut early, mut late) = (workload.now, scope.latest(workload, task, self.due)?.start);
+        let mut early = workload.now;
+        let mut late = scope.latest(workload, task, self.due)?.start;
         if late < early || makes_it(late) {
             return (late >= early).then_some(late);
         }

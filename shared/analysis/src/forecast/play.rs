@@ -166,7 +166,8 @@ impl Play {
         ix: TaskIx,
         stuck: &StuckLengths,
     ) -> (Wait, Option<TaskIx>) {
-        let (task, timing) = (&workload[ix], &self[ix]);
+        let task = &workload[ix];
+        let timing = &self[ix];
         let worst_input = || {
             let inputs = self.missing_inputs(task).rev().map(|input| input.task);
             inputs.max_by_key(|input| self.stuck_rank(stuck, *input))
@@ -189,7 +190,8 @@ impl Play {
     }
 
     fn slot_wait(&self, workload: &Workload, ix: TaskIx) -> (Wait, Option<TaskIx>) {
-        let (task, start) = (&workload[ix], self[ix].start);
+        let task = &workload[ix];
+        let start = self[ix].start;
         let first = self.ends.partition_point(|other| self[*other].end < start);
         let freed = self.ends[first..].iter().take_while(|other| self[**other].end == start);
         // A task that took no time stands in nobody's way.

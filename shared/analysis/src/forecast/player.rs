@@ -40,7 +40,9 @@ impl<'a> Player<'a> {
         workload.held_pools.iter().for_each(|pool| dispatcher.hold(pool, true));
         workload.recent_starts.iter().for_each(|(pool, at)| dispatcher.recall_start(pool, *at));
         let mut dependants = vec![Vec::new(); workload.len()];
-        let (mut demands, mut seeds, mut edges) = (Vec::new(), Vec::new(), 0);
+        let mut demands = Vec::new();
+        let mut seeds = Vec::new();
+        let mut edges = 0;
         for (to, task) in workload.tasks() {
             let may_wait = !task.uses.is_empty() || task.access != Default::default();
             demands.push(may_wait.then(|| dispatcher.demand(&task.uses, &task.access)));
@@ -59,13 +61,13 @@ impl<'a> Player<'a> {
 
     /// Every job takes its expected time, and none fails.
     pub fn typical(&self) -> Play {
-        Game::new(self, None).play()
+        Playback::new(self, None).play()
     }
 
     /// One possible future. A job's luck depends only on the job and `number`, so that successive
     /// forecasts differ by what has happened and not by chance.
     pub fn possible(&self, number: u64) -> Play {
-        Game::new(self, Some(number)).play()
+        Playback::new(self, Some(number)).play()
     }
 
     /// The work of one play, in tasks. An edge costs about a tenth of one.
@@ -116,7 +118,7 @@ enum Inputs {
 }
 
 /// One play in progress.
-struct Game<'a> {
+struct Playback<'a> {
     player: &'a Player<'a>,
     luck: Option<u64>,
     now: Instant,
@@ -129,7 +131,7 @@ struct Game<'a> {
     play: Play,
 }
 
-impl<'a> Game<'a> {
+impl<'a> Playback<'a> {
     fn new(player: &'a Player<'a>, luck: Option<u64>) -> Self {
         let workload = player.workload;
         Self {
@@ -231,7 +233,8 @@ impl<'a> Game<'a> {
 
     /// The last attempt always succeeds: the chance that it does not is counted apart.
     fn start(&mut self, ix: TaskIx, since: Instant) {
-        let (task, failures) = (&self.player.workload[ix], self.failures[ix.index()]);
+        let task = &self.player.workload[ix];
+        let failures = self.failures[ix.index()];
         if failures == 0 {
             self.play.timings[ix.index()].start = Some(since);
             self.play.starts.push(ix);

@@ -78,7 +78,8 @@ pub struct Retries {
 impl Retries {
     pub fn measured(history: &History, now: Instant) -> Self {
         let count = |series: &Series| f64::from(series.count(now));
-        let (failures, successes) = (count(&history.failures), count(&history.successes));
+        let failures = count(&history.failures);
+        let successes = count(&history.successes);
         Self {
             // One imagined success keeps a single failure from meaning that it always fails.
             failure_rate: failures / (failures + successes + 1.0),
@@ -130,7 +131,8 @@ fn normal_tail(x: f64) -> f64 {
 /// A standard normal value of at least `floor`. Both loops accept over 30% of their draws.
 fn normal_above(floor: f64, rng: &mut Rng) -> f64 {
     loop {
-        let (radius_squared, uniform) = (-2.0 * (1.0 - rng.f64()).ln(), rng.f64());
+        let radius_squared = -2.0 * (1.0 - rng.f64()).ln();
+        let uniform = rng.f64();
         if floor < 0.5 {
             let value = radius_squared.sqrt() * (TAU * uniform).cos();
             if value >= floor {

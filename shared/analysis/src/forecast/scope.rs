@@ -40,7 +40,8 @@ impl Scope {
         let mut order = Vec::new();
         while let Some((_, ix)) = queue.pop_first() {
             order.push(ix);
-            let (task, member) = (&player.workload[ix], members[&ix]);
+            let task = &player.workload[ix];
+            let member = members[&ix];
             for input in task.inputs.iter().filter(|input| input.need != Need::Turn) {
                 let known = members.entry(input.task).or_insert_with(|| {
                     queue.insert(place(input.task));

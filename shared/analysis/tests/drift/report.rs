@@ -2,8 +2,8 @@
 
 use fastrand::Rng;
 use tidegate_analysis::drift::{
-    Analysis, Binds, Change, Options, Origin, Pattern, Report, Statistic, Timing, Verdict, WhatIf,
-    words,
+    Analysis, BindingLimit, Change, Options, Origin, Pattern, Report, Statistic, Timing, Verdict,
+    WhatIf, words,
 };
 use tidegate_analysis::runtime_change::RuntimeChange;
 use tidegate_model::{Instant, Millis, project::parse_str};
@@ -162,8 +162,8 @@ fn capacity_counts_widths_retries_and_other_pipelines() {
     let db = &report.pools[0];
     assert_eq!((db.slot_seconds, db.retry_slot_seconds), (4000.0, 1000.0));
     assert_eq!((db.other_slot_seconds, db.bound_s, db.slots_needed), (4000.0, 4000.0, 3));
-    assert_eq!((report.verdict, report.binds), (Verdict::Stable, Some(Binds::Capacity)));
-    assert_eq!(crate::report(FEATURES).binds, Some(Binds::Structure));
+    assert_eq!((report.verdict, report.binds), (Verdict::Stable, Some(BindingLimit::Capacity)));
+    assert_eq!(crate::report(FEATURES).binds, Some(BindingLimit::Structure));
 }
 
 #[test]

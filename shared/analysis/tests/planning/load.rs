@@ -19,7 +19,8 @@ fn thirty_and_forty_five_minutes_collide_every_ninety_until_the_offset_is_applie
         load_of(&[pipeline("a", "every 30m", "5m", ""), pipeline("b", "every 45m", "5m", more)])
     };
     let before = both("");
-    let (pool, collision) = (&before.pools[0], &before.pools[0].collisions[0]);
+    let pool = &before.pools[0];
+    let collision = &before.pools[0].collisions[0];
     assert_eq!((before.cycle, collision.every), (Millis::minutes(90), Some(Millis::minutes(90))));
     assert_eq!(collision.pipelines, ["a", "b"]);
     assert_eq!((pool.peak, pool.peak_with_offsets), (2, 1));

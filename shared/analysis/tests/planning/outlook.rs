@@ -43,9 +43,11 @@ fn scarce_slots_are_counted_where_the_plain_method_misses_them() {
 fn only_ancestors_are_in_scope_and_each_has_its_latest_times() {
     let mut work = workload(4);
     let root = add(&mut work, "root", 10, &[]);
-    let (long, short) = (add(&mut work, "long", 60, &[root]), add(&mut work, "short", 5, &[root]));
+    let long = add(&mut work, "long", 60, &[root]);
+    let short = add(&mut work, "short", 5, &[root]);
     let goal = add(&mut work, "goal", 20, &[long, short]);
-    let (side, after) = (add(&mut work, "side", 1, &[root]), add(&mut work, "after", 1, &[goal]));
+    let side = add(&mut work, "side", 1, &[root]);
+    let after = add(&mut work, "after", 1, &[goal]);
     let scope = outlook(&work, goal, 200).scope;
     let times = |start, finish| Some(Latest { start: minute(start), finish: minute(finish) });
     assert_eq!(
@@ -58,7 +60,8 @@ fn only_ancestors_are_in_scope_and_each_has_its_latest_times() {
 fn retries_stretch_p90_and_running_out_of_them_lowers_the_chance() {
     let mut work = workload(1);
     let job = add(&mut work, "flaky", 60, &[]);
-    let (lost, delay) = (Millis::minutes(30), Millis::minutes(5));
+    let lost = Millis::minutes(30);
+    let delay = Millis::minutes(5);
     work[job].retries = Retries { left: 1, failure_rate: 0.3, lost, delay };
     let outlook = outlook(&work, job, 100);
     assert_eq!((outlook.expected, outlook.p90), (Some(minute(60)), Some(minute(95))));

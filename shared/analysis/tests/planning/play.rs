@@ -124,7 +124,8 @@ fn in_random_graphs_inputs_and_pool_sizes_hold_and_no_slot_idles() {
     for seed in 0..100 {
         let mut rng = fastrand::Rng::with_seed(seed);
         let slots = rng.u32(1..4);
-        let (mut work, mut tasks) = (workload(slots), Vec::new());
+        let mut work = workload(slots);
+        let mut tasks = Vec::new();
         for _ in 0..25 {
             let needs: Vec<_> = tasks.iter().copied().filter(|_| rng.u8(..8) == 0).collect();
             tasks.push(add(&mut work, "job", rng.i64(0..9), &needs));

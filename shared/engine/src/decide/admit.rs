@@ -219,7 +219,7 @@ impl Engine {
         let position = position.ok_or_else(|| name::unknown("backfill", name, names))?;
         let backfill = &backfills[position];
         if backfill.is_over() {
-            return Err(format!("backfill {name} is over").into());
+            return Err(format!("backfill {name} has already ended").into());
         }
         let runs: Vec<_> = backfill
             .under_way
@@ -240,7 +240,7 @@ impl Engine {
         }
         Ok(match state {
             BackfillState::Paused => format!("backfill {name} is paused"),
-            BackfillState::Running => format!("backfill {name} goes on"),
+            BackfillState::Running => format!("backfill {name} is resumed"),
             _ => format!("backfill {name} is cancelled"),
         })
     }

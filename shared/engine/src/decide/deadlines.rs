@@ -109,7 +109,7 @@ impl Engine {
             (
                 "undeliverable",
                 unsent,
-                "a queue does not take messages: it has refused",
+                "a queue is refusing messages: it has not taken",
                 Remedy::Doctor,
             ),
         ] {

@@ -83,7 +83,7 @@ impl Engine {
             let what = self.state.describe(&id, &job.name);
             let text = format!(
                 "a failure of {what} was ignored: it has no `finished_at`, so it may be older than \
-                 the success that stands"
+                 the accepted success"
             );
             self.log_once(LogEntry::new("ignored", new.sent_at, Some(pipeline), text));
         }
@@ -135,7 +135,7 @@ impl Engine {
 
     fn log_obsolete(&mut self, id: &RunId, job: &Name, reported: &Reported) {
         let text = format!(
-            "a success of {} was refused: a report of a later time stands",
+            "a success of {} was refused: a newer report has been accepted",
             self.state.describe(id, job)
         );
         let body = serde_json::json!({
@@ -276,8 +276,9 @@ impl Engine {
         let left = std::mem::take(&mut self.agenda.stale_scope.left_stale);
         if left > 0 {
             let window = self.state.project().settings.redo_window;
-            let summary =
-                format!("{what}; {left} jobs that follow ran over {window} ago, and stay stale");
+            let summary = format!(
+                "{what}; {left} downstream jobs ran over {window} ago, so they stay stale until rerun"
+            );
             self.alert(Alert {
                 pipeline: Some(id.pipeline.clone()),
                 command: Some(self.state.command(&Remedy::Status)),

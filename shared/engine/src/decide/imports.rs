@@ -188,7 +188,7 @@ impl Engine {
         );
         let mut alert = Alert::new("blocked", Severity::Critical, self.state.now, summary);
         alert.detail = Some(
-            "The import goes on by itself when that job next succeeds, in any period. If the table \
+            "The import continues by itself when that job next succeeds, in any period. If the table \
              is fit to be shown as it is, `skip` or `mark-done` that job."
                 .into(),
         );

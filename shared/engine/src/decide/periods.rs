@@ -62,7 +62,8 @@ impl Engine {
                     job.timeout
                 );
                 let mut alert = Alert::new("missing", Severity::Critical, self.state.now, summary);
-                alert.detail = Some("What needs it is blocked. A late report still counts.".into());
+                alert.detail =
+                    Some("Jobs that need it are blocked until it reports, however late.".into());
                 self.alert_job(id, &job.name, alert);
             }
         }

@@ -160,7 +160,7 @@ impl EngineState {
         if cell.accepted > 0 && accepted?.is_none_or(|record| record.outcome != Outcome::Succeeded)
         {
             problem = Some(format!(
-                "it stands on attempt {}, which has no success on record",
+                "its result is from attempt {}, which has no success on record",
                 cell.accepted
             ));
             cell.restart(Millis::ZERO);

@@ -171,7 +171,9 @@ impl Outbox for HostOutbox<'_> {
     async fn send(&self, messages: &[Outgoing]) -> Vec<Result<(), SendError>> {
         let mut answers = Vec::new();
         for message in messages {
-            answers.push(self.send_one(message).await.map_err(|error| error.to_string()));
+            answers.push(
+                self.send_one(message).await.map_err(|error| SendError::Failed(error.to_string())),
+            );
         }
         answers
     }

@@ -320,10 +320,13 @@ impl<P: Progress> Host<P> {
     fn check_drift(&mut self) {
         let outbox = HostOutbox { dispatch: &self.dispatch, store: &self.store };
         let checked = block_on(drift::check(&self.store, &outbox, &self.options.namespace, now()));
-        
+
         let sent = std::mem::take(&mut self.dispatch.get_mut().sent);
         self.progress.turn_ended(&Turn::default(), &sent, || None);
-        match checked { Ok(checked) => checked.errors.iter().for_each(|it| self.progress.warn(&it.to_string())), Err(error) => self.progress.warn(&error.to_string()) }
+        match checked {
+            Ok(checked) => checked.errors.iter().for_each(|it| self.progress.warn(&it.to_string())),
+            Err(error) => self.progress.warn(&error.to_string()),
+        }
     }
 
     /// Deletes expired rows and old logs. A failure is only a warning.

@@ -45,7 +45,8 @@ pub(crate) fn instances_of<'a>(
     pipeline: &Name,
     period: Period,
 ) -> impl Iterator<Item = Instance> + use<'a> {
-    let (active, tracked) = (state.active(pipeline), state.pipelines().get(pipeline));
+    let active = state.active(pipeline);
+    let tracked = state.pipelines().get(pipeline);
     active.zip(tracked).into_iter().flat_map(move |(active, tracked)| {
         let baselines = active.outline.baselines.iter();
         baselines.map(move |baseline| {

@@ -131,9 +131,10 @@ pub(super) fn hold_on<'a>(state: &'a EngineState, pipeline: &Name, job: &Job) ->
     own.or_else(|| job.uses.iter().find_map(|(pool, _)| pool_hold(state, pool)))
 }
 
-pub(super) fn why_unopened(state: &EngineState, id: &RunId) -> BlockerKind {
+pub(crate) fn why_unopened(state: &EngineState, id: &RunId) -> BlockerKind {
     let Some(tracked) = state.pipelines().get(&id.pipeline) else { return BlockerKind::NotOpened };
-    let (progress, active) = (&tracked.progress, tracked.active.as_ref());
+    let progress = &tracked.progress;
+    let active = tracked.active.as_ref();
     let period = progress.calendar.first_ending_after(id.start);
     let scheduled = active.is_some() && progress.cursor.is_some_and(|cursor| period.end > cursor);
     let backfill = backfill_ahead_of(state, id);

@@ -20,8 +20,8 @@ use tidegate_store::{Attribution, Error, Hold, Outcome, RunId, State, Store};
 
 use crate::Reader;
 
-pub(crate) use self::remedies::remedy;
 pub use self::why::{Cause, Why};
+pub(crate) use self::{find::why_unopened, remedies::remedy};
 
 /// One thing that stands directly between a job and its success.
 #[derive(Clone, Debug, PartialEq)]
@@ -186,6 +186,7 @@ impl BlockerKind {
             Self::NoSuchJob => "is not in the version that its run opened with",
             Self::NotOpened => "has no run, and will not open by itself",
             Self::BeforeSince => "is before the pipeline's `since`",
+            Self::Queued => "has no run until its backfill opens one",
             Self::Paused => "is paused",
             Self::Held => "is held",
             Self::BackfillPaused => "is in a paused backfill",

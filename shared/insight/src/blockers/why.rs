@@ -162,8 +162,8 @@ impl Reader {
         };
         let since @ Some(_) = jobs.iter().map(opened).min() else { return Ok(Vec::new()) };
         let filter = LogFilter { kinds: vec!["command".into()], since, ..LogFilter::default() };
-        let (mut log, mut unexplained) =
-            (self.search_log(store, &filter, COMMANDS_SEARCHED).await?, jobs.to_vec());
+        let mut log = self.search_log(store, &filter, COMMANDS_SEARCHED).await?;
+        let mut unexplained = jobs.to_vec();
         log.retain(|entry| {
             let Ok(Command::Cancel(ended) | Command::Skip(ended) | Command::MarkDone(ended)) =
                 serde_json::from_value(entry.body.clone())
@@ -193,7 +193,8 @@ fn seriousness(state: JobState) -> u8 {
 
 /// The roots by kind and job, each group oldest first; and how many groups were left out.
 fn group(roots: &[Root]) -> (Vec<Vec<&Root>>, BTreeMap<BlockerKind, usize>) {
-    let (mut places, mut groups) = (BTreeMap::new(), Vec::<Vec<&Root>>::new());
+    let mut places = BTreeMap::new();
+    let mut groups = Vec::<Vec<&Root>>::new();
     for root in roots {
         let place =
             *places.entry((root.kind, &root.run.pipeline, &root.job)).or_insert(groups.len());
@@ -205,7 +206,8 @@ fn group(roots: &[Root]) -> (Vec<Vec<&Root>>, BTreeMap<BlockerKind, usize>) {
         group.dedup_by_key(|root| root.run.start);
     }
     groups.sort_by_key(|group| group[0].kind);
-    let (mut shown, mut more) = (BTreeMap::<_, usize>::new(), BTreeMap::new());
+    let mut shown = BTreeMap::<_, usize>::new();
+    let mut more = BTreeMap::new();
     groups.retain(|group| {
         let count = shown.entry(group[0].kind).or_default();
         *count += 1;

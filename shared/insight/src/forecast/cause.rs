@@ -28,12 +28,15 @@ pub(crate) fn at_fault(
     delay: Option<&Delay>,
 ) -> Option<AtFault> {
     let place = outlook.key_path.iter().position(|step| step.is_ancestor)?;
-    let (step, workload) = (&outlook.key_path[place], &scenario.workload);
-    let (task, trouble) = (&workload[step.task], scenario.troubles.get(&step.task).copied());
+    let step = &outlook.key_path[place];
+    let workload = &scenario.workload;
+    let task = &workload[step.task];
+    let trouble = scenario.troubles.get(&step.task).copied();
     let before =
         place.checked_sub(1).and_then(|place| workload[outlook.key_path[place].task].job.as_ref());
     let before = before.map(|job| name_of(state, job));
-    let (job, usual) = (task.job.clone()?, task.runtime.mean.rounded());
+    let job = task.job.clone()?;
+    let usual = task.runtime.mean.rounded();
     let what = match (trouble, task.phase, &step.wait, before) {
         (Some(trouble), ..) => trouble.describe().into(),
         (_, Phase::Running { since }, ..) => {
@@ -55,7 +58,8 @@ pub(crate) fn at_fault(
         }
         _ => "has not started".into(),
     };
-    let (next, mut text) = (job.job.clone(), format!("{} {what}", name_of(state, &job)));
+    let next = job.job.clone();
+    let mut text = format!("{} {what}", name_of(state, &job));
     let remedy = trouble.and_then(|kind| alert_remedy(state, kind, &job));
     let job = delay.map_or(job, |delay| delay.job.clone());
     if let Some(delay) = delay {

@@ -38,7 +38,8 @@ impl ScenarioBuilder<'_> {
     fn connect_job(&mut self, id: &RunId, ix: JobIx, linked: &mut Linked) -> Step<()> {
         let placed = &self.placed[id];
         let Some(task) = placed.tasks[ix.index()] else { return Ok(()) };
-        let (outline, period) = (placed.outline.clone(), placed.period);
+        let outline = placed.outline.clone();
+        let period = placed.period;
         let job = outline.job(ix);
         let cleans_up = job.always && self.scenario.workload[task].job.is_some();
         let need = if cleans_up { Need::End } else { Need::Success };
@@ -101,7 +102,8 @@ impl ScenarioBuilder<'_> {
         let look_back = link.back > 0 && link.pipeline == *pipeline;
         let periods = self.state.linked_periods(pipeline, period, link);
         let found = all(periods.into_iter().map(|period| self.find(link, period, look_back)))?;
-        let (mut tasks, mut stuck) = (Vec::new(), false);
+        let mut tasks = Vec::new();
+        let mut stuck = false;
         for (id, found) in found.into_iter().flatten() {
             let trouble = match found {
                 Found::BeforeSince | Found::NotRequired => None,
@@ -123,7 +125,8 @@ impl ScenarioBuilder<'_> {
     }
 
     fn find(&mut self, link: &Link, period: Period, look_back: bool) -> Step<Vec<(RunId, Found)>> {
-        let (state, id) = (&mut *self.state, RunId::new(&link.pipeline, period.start));
+        let state = &mut *self.state;
+        let id = RunId::new(&link.pipeline, period.start);
         if !self.simulated
             && is_untouched(state, &id.pipeline, period)
             && status_of_period(state, &id.pipeline, period)? == PeriodStatus::Coming
@@ -156,7 +159,8 @@ impl ScenarioBuilder<'_> {
         link: &Link,
         tasks: &mut Vec<TaskIx>,
     ) -> Step<Option<BlockerKind>> {
-        let (stand_in, period) = (self.stand_in(id, link), self.period_at(id));
+        let stand_in = self.stand_in(id, link);
+        let period = self.period_at(id);
         if self.simulated {
             self.scenario.assumed.extend(stand_in.job.clone());
             tasks.push(self.add_task(Task { job: None, ..stand_in }, None));
@@ -198,7 +202,8 @@ impl ScenarioBuilder<'_> {
 
     /// Under `overlap: false`, the current run goes first, and each other waits for the one before it.
     pub(super) fn keep_runs_in_turn(&mut self) {
-        let (state, workload) = (&*self.state, &mut self.scenario.workload);
+        let state = &*self.state;
+        let workload = &mut self.scenario.workload;
         let is_backfill = |id: &RunId| {
             state.run(id).is_some_and(|run| matches!(run.opening.origin, Origin::Backfill(_)))
         };

@@ -182,7 +182,8 @@ fn predict(
     forecast: &Forecast,
     delays: &[Option<Delay>],
 ) -> Prediction {
-    let (workload, play) = (&scenario.workload, &forecast.typical);
+    let workload = &scenario.workload;
+    let play = &forecast.typical;
     let baseline = |(place, instance): (usize, Instance)| {
         let outlook = &forecast.outlooks[place];
         let latest = |task| outlook.scope.latest(workload, task, instance.alert_at);
@@ -222,7 +223,8 @@ fn bars(
     latest: impl Fn(TaskIx) -> Option<Latest>,
 ) -> Vec<Bar> {
     let bar = |ix: TaskIx| {
-        let (task, timing) = (&scenario.workload[ix], play[ix]);
+        let task = &scenario.workload[ix];
+        let timing = play[ix];
         Some(Bar {
             job: task.job.clone()?,
             ready: timing.ready,

@@ -18,7 +18,7 @@ use tidegate_store::{HoldTarget, Phase as AttemptPhase, RunId};
 use super::runtime_stats::RuntimeStats;
 use crate::{
     baselines::{Instance, jobs_of},
-    blockers::BlockerKind,
+    blockers::{BlockerKind, why_unopened},
     reader::outline_of,
 };
 
@@ -115,18 +115,17 @@ pub(crate) fn status_of_period(
         return Ok(PeriodStatus::Stuck(BlockerKind::NotOpened));
     };
     let progress = &state.pipelines()[pipeline].progress;
-    let comes = match progress.cursor {
-        Some(cursor) => period.end > cursor || progress.missed.around(period.start).is_some(),
-        // Under `tidegate run` nothing opens by itself, but the schedule says what is meant to.
-        None => !active.outline.manual && active.outline.opens(period) > state.now(),
-    };
-    Ok(match (progress.skipped.around(period.start), &progress.paused) {
-        (Some(_), _) => PeriodStatus::Stuck(BlockerKind::SkippedPeriod),
-        _ if !comes || progress.precedes_since(period) => {
-            PeriodStatus::Stuck(BlockerKind::NotOpened)
+    Ok(match why_unopened(state, &id) {
+        BlockerKind::NotDue if active.outline.manual => PeriodStatus::Stuck(BlockerKind::NotOpened),
+        BlockerKind::NotDue if progress.paused.is_some() => {
+            PeriodStatus::Stuck(BlockerKind::Paused)
         }
-        (_, Some(_)) => PeriodStatus::Stuck(BlockerKind::Paused),
-        _ => PeriodStatus::Coming,
+        BlockerKind::NotDue | BlockerKind::NoScheduler => PeriodStatus::Coming,
+        // A catch-up is under way at once. When a backfill reaches the period is not known.
+        BlockerKind::Queued if progress.missed.around(period.start).is_some() => {
+            PeriodStatus::Coming
+        }
+        kind => PeriodStatus::Stuck(kind),
     })
 }
 
@@ -169,7 +168,8 @@ impl<'a> ScenarioBuilder<'a> {
         self.add_stale_attempts();
         for (instance, period_status) in instances.iter().zip(period_statuses) {
             self.place(&instance.pipeline, instance.period, period_status);
-            let (jobs, placed) = (jobs_of(self.state, instance), self.placed.get(&instance.run()));
+            let jobs = jobs_of(self.state, instance);
+            let placed = self.placed.get(&instance.run());
             let tasks = jobs.iter().filter_map(|job| placed?.tasks[job.index()]).collect();
             self.scenario.targets.push(Target { tasks, due: instance.due });
         }
@@ -179,7 +179,8 @@ impl<'a> ScenarioBuilder<'a> {
     /// Soonest first, so that it is the most distant competition that a large project goes without.
     fn place_coming_runs(&mut self, horizon: Instant) {
         let first = |(pipeline, tracked): (&Name, &TrackedPipeline)| {
-            let (opens, outline) = (tracked.due_at?, &tracked.active.as_ref()?.outline);
+            let opens = tracked.due_at?;
+            let outline = &tracked.active.as_ref()?.outline;
             let period = tracked
                 .progress
                 .calendar

@@ -109,13 +109,17 @@ impl SimulationPlan {
 
     /// Every job takes its cost.
     pub fn play(&self, order: Order) -> Simulation {
-        let (workload, start) = (&self.workload, self.workload.now);
+        let workload = &self.workload;
+        let start = self.workload.now;
         let play = Player::ordered(workload, order).typical();
         let key_path = play.key_path(workload, play.starts());
         let key_path: BTreeSet<_> = key_path.iter().map(|step| step.task).collect();
         let played = |ix: &TaskIx| {
-            let (task, timing) = (&workload[*ix], play[*ix]);
-            let (ready, start, end) = (timing.ready?, timing.start?, timing.end?);
+            let task = &workload[*ix];
+            let timing = play[*ix];
+            let ready = timing.ready?;
+            let start = timing.start?;
+            let end = timing.end?;
             Some(PlayedJob {
                 job: task.job.clone()?,
                 priority: task.priority,

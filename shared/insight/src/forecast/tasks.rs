@@ -48,8 +48,11 @@ impl ScenarioBuilder<'_> {
 
     pub(super) fn add_open_job(&mut self, id: &RunId, ix: JobIx) -> Option<TaskIx> {
         let run = self.state.run(id).filter(|run| run.verdict(ix) != Verdict::Good)?;
-        let (outline, cell, opening) = (run.outline.clone(), run.cell(ix), &run.opening);
-        let (job, since) = (outline.job(ix), cell.since_at(opening.opened_at));
+        let outline = run.outline.clone();
+        let cell = run.cell(ix);
+        let opening = &run.opening;
+        let job = outline.job(ix);
+        let since = cell.since_at(opening.opened_at);
         let mut task = self.fresh_task(&outline, job, opening.period);
         task.retries = task.retries.left_to(job, cell.failures);
         if !self.simulated {
@@ -108,7 +111,8 @@ impl ScenarioBuilder<'_> {
     /// The rank and priority that each job will get when the period opens.
     fn coming_ranks(&mut self, outline: &Outline, period: Period) -> Vec<(Rank, Millis)> {
         let state = &*self.state;
-        let (graph, pipelines) = (state.graph(), state.pipelines());
+        let graph = state.graph();
+        let pipelines = state.pipelines();
         let tracked = |place: usize| &pipelines[&graph.pipelines[place].name];
         if self.priorities.is_empty() {
             let cost = |node: Node| {
@@ -139,7 +143,8 @@ impl ScenarioBuilder<'_> {
 
     fn await_as_usual(&self, task: &mut Task, pipeline: &Name, job: &Job, period: Period) {
         if let Some(arrival) = self.stats.of(pipeline, job).arrival {
-            (task.runtime, task.phase) = (arrival, Phase::Awaited { since: period.end });
+            task.runtime = arrival;
+            task.phase = Phase::Awaited { since: period.end };
         }
     }
 

@@ -42,7 +42,8 @@ pub(super) fn slow_from(state: &EngineState, task: &Task) -> Millis {
 fn slow_event(state: &EngineState, task: &Task) -> Option<Event> {
     let Phase::Running { since } = task.phase else { return None };
     let job = task.job.clone().filter(|_| state.now() - since >= slow_from(state, task))?;
-    let (ran, usual) = ((state.now() - since).rounded(), task.runtime.mean.rounded());
+    let ran = (state.now() - since).rounded();
+    let usual = task.runtime.mean.rounded();
     let text = format!("{} has run for {ran}, and usually takes {usual}", name_of(state, &job));
     Some(Event {
         at: state.now(),

@@ -105,7 +105,8 @@ pub(super) fn forecast_notice(
 }
 
 fn forecast_detail(state: &EngineState, instance: &Instance, facts: &AlertFacts) -> String {
-    let (outlook, clock) = (facts.outlook, |at| clock(state, instance, at));
+    let outlook = facts.outlook;
+    let clock = |at| clock(state, instance, at);
     let mut lines = vec![match outlook.expected.zip(outlook.p90) {
         Some((expected, p90)) => format!(
             "Expected at {}, and by {} nine times in ten. The chance of making it is {:.0}%.",
@@ -137,9 +138,11 @@ fn forecast_detail(state: &EngineState, instance: &Instance, facts: &AlertFacts)
 }
 
 pub(super) fn closing_notice(state: &EngineState, update: &IncidentUpdate<()>) -> Alert {
-    let (instance, change) = (&update.instance, update.change);
+    let instance = &update.instance;
+    let change = update.change;
     let finish = instance.finished_at.unwrap_or(state.now());
-    let (at, due) = (clock(state, instance, finish), clock(state, instance, instance.due));
+    let at = clock(state, instance, finish);
+    let due = clock(state, instance, instance.due);
     let margin = minutes(instance.alert_at - finish);
     let (severity, text) = match change {
         Change::FinishedLate => (

@@ -115,13 +115,15 @@ fn update_incident(
     let level = Level::of(outlook.expected, instance.alert_at, instance.due, state.now());
     let change = Incident::observe(&mut instance.incident, level, state.now());
     if change == Some(Change::Opened) {
-        (instance.acknowledged, instance.alerting) = (None, Alerting::Own);
+        instance.acknowledged = None;
+        instance.alerting = Alerting::Own;
     }
     change
 }
 
 fn incident_alert(state: &EngineState, update: &IncidentUpdate<usize>, basis: &Basis) -> Alert {
-    let (instance, outlook) = (&update.instance, &basis.forecast.outlooks[update.source]);
+    let instance = &update.instance;
+    let outlook = &basis.forecast.outlooks[update.source];
     let level = Level::of(outlook.expected, instance.alert_at, instance.due, state.now());
     let delay = basis.delays[update.source].as_ref();
     let cause = at_fault(state, basis.scenario, &basis.forecast.typical, outlook, delay);
@@ -141,7 +143,8 @@ fn incident_alert(state: &EngineState, update: &IncidentUpdate<usize>, basis: &B
 
 impl Basis<'_> {
     fn retry_by(&self, place: usize, cause: &AtFault) -> Option<Instant> {
-        let (workload, target) = (&self.scenario.workload, &self.scenario.targets[place]);
+        let workload = &self.scenario.workload;
+        let target = &self.scenario.targets[place];
         let scope = &self.forecast.outlooks[place].scope;
         if self.searches {
             return target.last_start(workload, scope, cause.task);

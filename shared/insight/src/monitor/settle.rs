@@ -75,7 +75,8 @@ fn redefine(state: &EngineState, pipeline: &Name, list: &mut WatchList) {
         let same = outline.baselines.iter().find(|each| each.name == instance.baseline);
         let Some(baseline) = same else { return false };
         let new = Instance::new(outline, baseline, calendar, instance.period);
-        (instance.alert_at, instance.due) = (new.alert_at, new.due);
+        instance.alert_at = new.alert_at;
+        instance.due = new.due;
         calendar.starting_at(instance.period.start) == Some(instance.period)
     });
 }
@@ -111,10 +112,12 @@ fn enter_opened(
     let changed = state.turn().runs.iter().filter(|id| id.pipeline == *pipeline).cloned();
     let listed = if thorough { state.listed(pipeline) } else { Vec::new() };
     let ids: BTreeSet<_> = changed.chain(listed).collect();
-    let (progress, mut new) = (&state.pipelines()[pipeline].progress, Vec::new());
+    let progress = &state.pipelines()[pipeline].progress;
+    let mut new = Vec::new();
     for run in ids.iter().filter_map(|id| state.run(id)).filter(|run| run.opening.origin.is_live())
     {
-        let (period, fresh) = (run.opening.period, run.opening.opened_at == state.now());
+        let period = run.opening.period;
+        let fresh = run.opening.opened_at == state.now();
         let is_latest = run.outline.opens(progress.calendar.next(period)) > state.now();
         // A scheduled period is entered when it falls due, even if it was started early.
         if !(thorough || fresh) || list.cursor.is_some_and(|cursor| period.end > cursor) {
@@ -141,7 +144,8 @@ fn enter_opened(
 }
 
 fn finish_of(state: &EngineState, instance: &Instance) -> Step<Option<Instant>> {
-    let (id, jobs) = (instance.run(), jobs_of(state, instance));
+    let id = instance.run();
+    let jobs = jobs_of(state, instance);
     let done = |run: &&Run| {
         // An early run is done again, and the deadline is for that.
         !run.opening.early

@@ -102,8 +102,8 @@ impl Reader {
         let latest = self.runs(store, pipeline, (None, None), 1).await?.pop();
         Ok(latest.or_else(|| {
             let tracked = self.state().pipelines().get(pipeline)?;
-            let (calendar, delay) =
-                (&tracked.progress.calendar, tracked.active.as_ref()?.outline.start_after);
+            let calendar = &tracked.progress.calendar;
+            let delay = tracked.active.as_ref()?.outline.start_after;
             let period = match tracked.progress.cursor {
                 Some(cursor) => calendar
                     .first_ending_after(cursor.max(tracked.progress.since.unwrap_or(cursor))),
@@ -156,7 +156,8 @@ pub(crate) fn period_ranges<'a>(
     state: &EngineState,
     runs: impl Iterator<Item = &'a RunId>,
 ) -> Vec<PeriodRange> {
-    let (mut ranges, mut end) = (Vec::<PeriodRange>::new(), None);
+    let mut ranges = Vec::<PeriodRange>::new();
+    let mut end = None;
     for run in runs {
         let name = state.period_name(run);
         match ranges.last_mut().filter(|_| end == Some(run.start)) {

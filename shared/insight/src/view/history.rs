@@ -50,7 +50,8 @@ pub struct AttemptRow {
 
 impl CostRow {
     fn new(pipeline: &Name, job: &Job, runtimes: &Runtimes, now: Instant) -> Self {
-        let (cost, history) = (runtimes.cost(job, now), runtimes.history(job));
+        let cost = runtimes.cost(job, now);
+        let history = runtimes.history(job);
         let samples = history.into_iter().flat_map(|history| history.successes.samples(now));
         let (recent, earlier): (Vec<_>, Vec<_>) =
             samples.partition(|sample| sample.at() > now - TREND_WINDOW);

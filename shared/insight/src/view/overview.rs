@@ -183,7 +183,8 @@ impl JobRow {
     }
 
     pub fn label(&self) -> Label {
-        let (pipeline, period) = (self.pipeline.clone(), self.period.clone());
+        let pipeline = self.pipeline.clone();
+        let period = self.period.clone();
         Label { pipeline, job: Some(self.job.clone()), period }
     }
 }
@@ -245,7 +246,8 @@ impl HoldRow {
 impl Reader {
     /// Every unfinished run, each pipeline's latest, and recent ones within a bound.
     pub async fn current_runs(&mut self, store: &impl Store) -> Result<Vec<RunId>, Error> {
-        let (mut runs, project) = (self.unfinished_runs(), self.project().clone());
+        let mut runs = self.unfinished_runs();
+        let project = self.project().clone();
         for pipeline in &project.pipelines {
             let share = RECENT_JOBS / project.pipelines.len() / pipeline.jobs.len().max(1);
             let limit = share.clamp(1, RECENT_RUNS);

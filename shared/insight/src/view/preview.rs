@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use tidegate_engine::{Command, EngineState, all};
-use tidegate_model::{JobIx, Millis, Name};
+use tidegate_model::{
+    JobIx, Millis, Name,
+    graph::{Adjacency, Ties, topological_order},
+};
 use tidegate_store::{RunId, Store};
 
 use super::runs::{JobState, JobView, RunView};
@@ -64,7 +67,8 @@ impl Reader {
         if !reply.accepted {
             return Err(QueryError::Refused(reply.message));
         }
-        let (before, after) = (self.view(store, &ids).await?, copy.view(store, &ids).await?);
+        let before = self.view(store, &ids).await?;
+        let after = copy.view(store, &ids).await?;
         let changes = changes(&before, &after);
         let inputs = |state: &mut EngineState| {
             all(changes.iter().map(|each| inputs_of(state, &each.run.id, each.job.index)))
@@ -114,22 +118,20 @@ impl Change<'_> {
 /// When each change would end with slots to spare.
 fn ends(changes: &[Change], inputs: &[Vec<(RunId, JobIx)>]) -> Vec<Millis> {
     let places: BTreeMap<_, _> =
-        changes.iter().map(|each| (&each.run.id, each.job.index)).zip(0_usize..).collect();
-    let (mut unmet, mut dependants) = (vec![0; changes.len()], vec![Vec::new(); changes.len()]);
-    for (place, inputs) in inputs.iter().enumerate() {
-        for input in inputs.iter().filter_map(|(run, job)| places.get(&(run, *job))) {
-            unmet[place] += 1;
-            dependants[*input].push(place);
-        }
-    }
+        changes.iter().map(|each| (&each.run.id, each.job.index)).zip(0_u32..).collect();
+    let edges = (0..).zip(inputs).flat_map(|(place, inputs)| {
+        inputs
+            .iter()
+            .filter_map(|(run, job)| places.get(&(run, *job)))
+            .map(move |input| (*input, place))
+    });
+    let dependants = Adjacency::new(changes.len(), edges);
     let mut ends = vec![Millis::ZERO; changes.len()];
-    let mut ready: Vec<_> = (0..changes.len()).filter(|place| unmet[*place] == 0).collect();
-    while let Some(place) = ready.pop() {
-        ends[place] += changes[place].cost();
-        for &dependant in &dependants[place] {
-            ends[dependant] = ends[dependant].max(ends[place]);
-            unmet[dependant] -= 1;
-            ready.extend((unmet[dependant] == 0).then_some(dependant));
+    for place in topological_order(&dependants, Ties::FirstReady).0 {
+        let end = ends[place as usize] + changes[place as usize].cost();
+        ends[place as usize] = end;
+        for &dependant in dependants.of(place as usize) {
+            ends[dependant as usize] = end.max(ends[dependant as usize]);
         }
     }
     ends

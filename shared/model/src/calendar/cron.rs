@@ -6,7 +6,7 @@ use std::iter;
 use croner::{CronPattern, Weekday, parser::CronParser};
 use jiff::civil::Date;
 
-use super::zone::{DAY, Wall};
+use super::zone::{DAY, WallTime};
 use crate::{Millis, ValueError};
 
 /// Dates and weekdays repeat after 28 years.
@@ -79,7 +79,7 @@ impl Cron {
     }
 
     /// The last firing at or before `wall`, and the first after it.
-    pub fn around(&self, wall: Wall) -> (Wall, Wall) {
+    pub fn around(&self, wall: WallTime) -> (WallTime, WallTime) {
         let midnight = wall.floor(DAY);
         let date = wall.date();
         let today = if self.fires_on(date) { &self.times[..] } else { &[] };
@@ -95,7 +95,7 @@ impl Cron {
         (before, after)
     }
 
-    fn nearest_day(&self, mut date: Date, step: fn(Date) -> Result<Date, jiff::Error>) -> Wall {
+    fn nearest_day(&self, mut date: Date, step: fn(Date) -> Result<Date, jiff::Error>) -> WallTime {
         for _ in 0..LONGEST_WAIT_DAYS {
             date = step(date).unwrap_or(date);
             if self.fires_on(date) {

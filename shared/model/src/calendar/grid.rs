@@ -6,7 +6,7 @@
 use super::{
     Period,
     rule::Rule,
-    zone::{Wall, Zone},
+    zone::{WallTime, Zone},
 };
 use crate::{Instant, Millis};
 
@@ -25,7 +25,7 @@ impl Grid<'_> {
     pub fn cell(self, at: Instant) -> Period {
         let at = at.clamp(EARLIEST, LATEST);
         let cell = if self.zone.is_utc() {
-            let (start, end) = self.rule.around(Wall(at.0));
+            let (start, end) = self.rule.around(WallTime(at.0));
             Period { start: Instant(start.0), end: Instant(end.0) }
         } else if self.rule.follows_real_time() {
             Period { start: self.real_cut_by(at), end: self.real_cut_after(at) }
@@ -62,7 +62,7 @@ impl Grid<'_> {
     fn real_cut_after(self, mut at: Instant) -> Instant {
         loop {
             let offset = self.zone.offset(at);
-            let (_, cut) = self.rule.around(Wall::of(at, offset));
+            let (_, cut) = self.rule.around(WallTime::of(at, offset));
             let change = self.zone.change_after(at);
             let Some(change) = change.filter(|&change| change <= cut.instant(offset)) else {
                 return cut.instant(offset);
@@ -79,7 +79,7 @@ impl Grid<'_> {
     fn real_cut_by(self, mut at: Instant) -> Instant {
         loop {
             let offset = self.zone.offset(at);
-            let (cut, _) = self.rule.around(Wall::of(at, offset));
+            let (cut, _) = self.rule.around(WallTime::of(at, offset));
             let change = self.zone.change_by(at).filter(|&change| change > cut.instant(offset));
             let Some(change) = change else { return cut.instant(offset) };
             at = change - Millis(1);

@@ -5,7 +5,7 @@ use jiff::civil::Date;
 use super::{
     Calendar, Period, Schedule,
     typed::{self, Typed},
-    zone::{DAY, Wall},
+    zone::{DAY, WallTime},
 };
 use crate::{Instant, Millis, excerpt::quoted};
 
@@ -120,8 +120,10 @@ impl Calendar {
     fn candidates_under(&self, schedule: &Schedule, typed: Typed) -> Vec<Period> {
         let starts = match typed {
             Typed::Instant(at) => vec![at],
-            Typed::Wall(wall) if is_fixed_cut(schedule, wall) => vec![schedule.zone.reaches(wall)],
-            Typed::Wall(wall) => schedule.zone.shows(wall),
+            Typed::WallTime(wall) if is_fixed_cut(schedule, wall) => {
+                vec![schedule.zone.reaches(wall)]
+            }
+            Typed::WallTime(wall) => schedule.zone.shows(wall),
             Typed::Date(_) | Typed::Stretch(..) => {
                 let (from, to) = stretch_under(schedule, typed);
                 let periods = self.overlapping(from, to).filter(|period| period.start >= from);
@@ -169,22 +171,22 @@ impl Calendar {
     /// falls at the end of the gap, and a repeated one only the first time.
     pub fn local_time_after(&self, after: Instant, time_of_day: Millis) -> Instant {
         let zone = &self.schedule_at(after).zone;
-        let today = zone.wall(after).floor(DAY) + Wall(time_of_day.0).time_of_day();
+        let today = zone.wall(after).floor(DAY) + WallTime(time_of_day.0).time_of_day();
         let mut times = (0..4).map(|days| zone.reaches(today + DAY * days));
         times.find(|&time| time > after).unwrap_or(after + DAY)
     }
 }
 
 /// A fixed time names its period even on the day that the clock skips it.
-fn is_fixed_cut(schedule: &Schedule, wall: Wall) -> bool {
+fn is_fixed_cut(schedule: &Schedule, wall: WallTime) -> bool {
     !schedule.rule.follows_real_time() && schedule.rule.around(wall).0 == wall
 }
 
 fn stretch_under(schedule: &Schedule, typed: Typed) -> (Instant, Instant) {
     let (from, to) = match typed {
         Typed::Instant(at) => return (at, at),
-        Typed::Wall(wall) => (wall, wall),
-        Typed::Date(date) => (date.into(), Wall::from(date) + DAY),
+        Typed::WallTime(wall) => (wall, wall),
+        Typed::Date(date) => (date.into(), WallTime::from(date) + DAY),
         Typed::Stretch(from, to) => (from, to),
     };
     (schedule.zone.reaches(from), schedule.zone.reaches(to))

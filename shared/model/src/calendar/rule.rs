@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{
     cron::Cron,
-    zone::{DAY, Wall},
+    zone::{DAY, WallTime},
 };
 use crate::{Millis, ValueError, name};
 
@@ -68,8 +68,8 @@ impl Rule {
     }
 
     /// The last cut at or before `wall`, and the first after it.
-    pub fn around(&self, wall: Wall) -> (Wall, Wall) {
-        let lasting = |start: Wall, length| (start, start + length);
+    pub fn around(&self, wall: WallTime) -> (WallTime, WallTime) {
+        let lasting = |start: WallTime, length| (start, start + length);
         match self {
             Self::Every(step) => lasting(wall.floor(*step), *step),
             Self::Daily => lasting(wall.floor(DAY), DAY),

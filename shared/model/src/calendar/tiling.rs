@@ -7,7 +7,7 @@ use jiff::civil::Date;
 use super::{
     Schedule, cron,
     rule::Rule,
-    zone::{DAY, Wall, Zone},
+    zone::{DAY, WallTime, Zone},
 };
 use crate::{Instant, Millis};
 
@@ -63,13 +63,13 @@ fn cuts_within(rule: &Rule, upstream: &Rule, shift: Millis) -> bool {
     }
     let mut day_shifts = BTreeSet::new();
     let times_agree = times(rule).all(|time| {
-        let there = Wall(0) + time + shift;
+        let there = WallTime(0) + time + shift;
         day_shifts.insert(Millis(there.floor(DAY).0));
         cuts_at_time(upstream, there.time_of_day())
     });
     let cut_there = |date: Date, days: Millis| match days {
         Millis::ZERO => cuts_on(upstream, date),
-        days => cuts_on(upstream, (Wall::from(date) + days).date()),
+        days => cuts_on(upstream, (WallTime::from(date) + days).date()),
     };
     times_agree
         && (cuts_every_day(upstream)

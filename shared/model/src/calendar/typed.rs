@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use jiff::civil::Date;
 
-use super::zone::{DAY, Wall};
+use super::zone::{DAY, WallTime};
 use crate::{Instant, Millis, ValueError, time::parse_clock};
 
 const YEARS: RangeInclusive<i16> = 1970..=2999;
@@ -14,9 +14,9 @@ const MAX_TYPED_BYTES: usize = 128;
 pub(super) enum Typed {
     Date(Date),
     /// A year, a month or an hour.
-    Stretch(Wall, Wall),
+    Stretch(WallTime, WallTime),
     /// A date and time with no offset.
-    Wall(Wall),
+    WallTime(WallTime),
     Instant(Instant),
 }
 
@@ -58,7 +58,7 @@ fn read_date(text: &str) -> Result<Typed, Cause> {
     let year = year.ok_or("is outside the years 1970 to 2999")?;
     let field = |place: usize| fields.get(place).and_then(|n| n.parse().ok()).unwrap_or(1);
     let date = Date::new(year, field(1), field(2)).map_err(|_| "is not a date that exists")?;
-    let through = |last: Date| Typed::Stretch(date.into(), Wall::from(last) + DAY);
+    let through = |last: Date| Typed::Stretch(date.into(), WallTime::from(last) + DAY);
     Ok(match fields.len() {
         1 => through(date.last_of_year()),
         2 => through(date.last_of_month()),
@@ -70,10 +70,10 @@ fn read_time(date: Date, text: &str) -> Result<Typed, Cause> {
     let in_clock = |c: char| c.is_ascii_digit() || ":.,".contains(c);
     let (clock, offset) = text.split_at(text.find(|c| !in_clock(c)).unwrap_or(text.len()));
     let time = date.to_datetime(parse_clock(clock).ok_or("has no valid time of day")?);
-    let wall = Wall::from(time);
+    let wall = WallTime::from(time);
     let offset = match offset.trim_start() {
         "" if clock.len() <= 2 => return Ok(Typed::Stretch(wall, wall + Millis::hours(1))),
-        "" => return Ok(Typed::Wall(wall)),
+        "" => return Ok(Typed::WallTime(wall)),
         "UTC" | "GMT" => "Z",
         offset => offset,
     };

@@ -14,9 +14,9 @@ pub(super) const DAY: Millis = Millis::days(1);
 
 /// A reading of a local clock, counted from 1970-01-01 00:00 on that clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Wall(pub i64);
+pub(super) struct WallTime(pub i64);
 
-impl Wall {
+impl WallTime {
     pub fn of(instant: Instant, offset: Millis) -> Self {
         Self((instant + offset).0)
     }
@@ -42,19 +42,19 @@ impl Wall {
     }
 }
 
-impl From<DateTime> for Wall {
+impl From<DateTime> for WallTime {
     fn from(civil: DateTime) -> Self {
         Self(civil.duration_since(DateTime::constant(1970, 1, 1, 0, 0, 0, 0)).as_millis() as i64)
     }
 }
 
-impl From<Date> for Wall {
+impl From<Date> for WallTime {
     fn from(date: Date) -> Self {
         date.to_datetime(Time::midnight()).into()
     }
 }
 
-impl ops::Add<Millis> for Wall {
+impl ops::Add<Millis> for WallTime {
     type Output = Self;
 
     fn add(self, length: Millis) -> Self {
@@ -62,7 +62,7 @@ impl ops::Add<Millis> for Wall {
     }
 }
 
-impl ops::Sub<Millis> for Wall {
+impl ops::Sub<Millis> for WallTime {
     type Output = Self;
 
     fn sub(self, length: Millis) -> Self {
@@ -107,13 +107,13 @@ impl Zone {
         self.rules.as_ref().map_or(Millis::ZERO, |rules| length(rules.to_offset(whole_second(at))))
     }
 
-    pub fn wall(&self, at: Instant) -> Wall {
-        Wall::of(at, self.offset(at))
+    pub fn wall(&self, at: Instant) -> WallTime {
+        WallTime::of(at, self.offset(at))
     }
 
     /// The first instant at which the clock shows `wall` or more: the end of a gap that skips
     /// it, and the first of two that show it.
-    pub fn reaches(&self, wall: Wall) -> Instant {
+    pub fn reaches(&self, wall: WallTime) -> Instant {
         let Some(rules) = &self.rules else { return Instant(wall.0) };
         match rules.to_ambiguous_timestamp(wall.civil()).offset() {
             AmbiguousOffset::Unambiguous { offset }
@@ -126,7 +126,7 @@ impl Zone {
     }
 
     /// The instants at which the clock shows `wall`: none, one or two.
-    pub fn shows(&self, wall: Wall) -> Vec<Instant> {
+    pub fn shows(&self, wall: WallTime) -> Vec<Instant> {
         let Some(rules) = &self.rules else { return vec![Instant(wall.0)] };
         let offsets = match rules.to_ambiguous_timestamp(wall.civil()).offset() {
             AmbiguousOffset::Unambiguous { offset } => vec![offset],
@@ -152,7 +152,7 @@ impl Zone {
     pub fn format(&self, at: Instant, seconds: bool) -> String {
         // Offsets had seconds until 1972, which RFC 3339 cannot say; the instant stays exact.
         let minutes = self.offset(at).0 / 60_000;
-        let civil = Wall::of(at, Millis::minutes(minutes)).civil();
+        let civil = WallTime::of(at, Millis::minutes(minutes)).civil();
         let whole_minute = civil.second() == 0 && civil.millisecond() == 0;
         let time = if whole_minute && !seconds { "%H:%M" } else { "%H:%M:%S%.f" };
         let sign = if minutes < 0 { '-' } else { '+' };

@@ -20,7 +20,7 @@ pub use self::{
     compute::{Batch, Ecs, Glue, Lambda, StepFunction},
     http::{Header, Http},
     native::{Ignored, Native, Source},
-    secret::{Secret, Vault},
+    secret::{Secret, SecretStore},
     sql::{Athena, Redshift, Warehouse},
     template::{Json, Template},
 };

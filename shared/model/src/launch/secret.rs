@@ -8,7 +8,7 @@ use super::fields::{Fields, Shape};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Secret {
-    pub vault: Vault,
+    pub vault: SecretStore,
     /// A name or an ARN.
     pub name: String,
     /// The secret is a JSON object, and the value is under this key.
@@ -17,7 +17,7 @@ pub struct Secret {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Vault {
+pub enum SecretStore {
     #[default]
     Ssm,
     SecretsManager,
@@ -43,9 +43,11 @@ impl Secret {
         };
         let name = Shape::with("-_./+=@!");
         let (vault, name) = match inner.one_of(&["ssm", "secrets_manager"]) {
-            Some(key @ "ssm") => (Vault::Ssm, inner.name(key, name.or_arn("ssm"))),
-            Some(key) => (Vault::SecretsManager, inner.name(key, name.or_arn("secretsmanager"))),
-            None => (Vault::Ssm, None),
+            Some(key @ "ssm") => (SecretStore::Ssm, inner.name(key, name.or_arn("ssm"))),
+            Some(key) => {
+                (SecretStore::SecretsManager, inner.name(key, name.or_arn("secretsmanager")))
+            }
+            None => (SecretStore::Ssm, None),
         };
         let secret = Self { vault, name: name.unwrap_or_default(), key: inner.text("key") };
         inner.finish(secret).unwrap_or_else(|errors| {

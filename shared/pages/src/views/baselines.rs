@@ -35,7 +35,8 @@ pub fn level_badge(level: Level) -> Markup {
 
 impl<S: Store> Site<'_, S> {
     pub(super) async fn baselines(&mut self) -> Result<Markup, Error> {
-        let (project, mut settled) = (self.reader.project().clone(), BTreeMap::<_, Vec<_>>::new());
+        let project = self.reader.project().clone();
+        let mut settled = BTreeMap::<_, Vec<_>>::new();
         if project.pipelines.iter().all(|pipeline| pipeline.baselines.is_empty()) {
             return Ok(html! {});
         }

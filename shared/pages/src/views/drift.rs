@@ -66,7 +66,8 @@ impl<S: Store> Site<'_, S> {
 
     fn drift_section(&self, report: &Report, history: Vec<Point>) -> Result<Markup, Error> {
         let graph = Page::of(View::Graph, &report.pipeline);
-        let (estimated, guessed) = (report.durations.estimate, report.durations.guess);
+        let estimated = report.durations.estimate;
+        let guessed = report.durations.guess;
         Ok(html! {
             h2 { (report.pipeline) " " (verdict_badge(report)) }
             p { (words::verdict(report)) " " (words::consequence(report).unwrap_or_default()) }

@@ -24,7 +24,8 @@ struct Row<'a> {
 
 /// In the newest run's file order, and then the jobs that only older runs have.
 fn rows<'a>(runs: &'a [RunView], page: &Page) -> Vec<Row<'a>> {
-    let (mut rows, mut places) = (Vec::new(), BTreeMap::new());
+    let mut rows = Vec::new();
+    let mut places = BTreeMap::new();
     for (column, run) in runs.iter().enumerate().rev() {
         for job in run.jobs.iter().filter(|job| page.finds(&job.name)) {
             let place = *places.entry(&job.name).or_insert_with(|| {
@@ -44,7 +45,8 @@ fn rows<'a>(runs: &'a [RunView], page: &Page) -> Vec<Row<'a>> {
 
 impl<S: Store> Site<'_, S> {
     pub(super) async fn grid(&mut self, page: &Page) -> Result<Markup, Error> {
-        let (name, calendar) = (&page.pipeline, self.calendar(&page.pipeline)?);
+        let name = &page.pipeline;
+        let calendar = self.calendar(&page.pipeline)?;
         let jobs = self.reader.project().pipeline(name).map_or(1, |each| each.jobs.len().max(1));
         let columns = (MAX_CELLS_READ / jobs).clamp(MIN_COLUMNS, MAX_COLUMNS);
         let until = self.named_run(page)?.map(|run| run.start + Millis::seconds(1));

@@ -34,7 +34,8 @@ pub fn tone(outcome: Outcome) -> Tone {
 
 impl<S: Store> Site<'_, S> {
     pub(super) async fn job(&mut self, page: &Page) -> Result<Markup, Error> {
-        let (pipeline, name) = (&page.pipeline, &page.job);
+        let pipeline = &page.pipeline;
+        let name = &page.job;
         let run = match self.named_run(page)? {
             Some(run) => Some(run),
             None => self.reader.likely_run(self.store, pipeline, Some(name)).await?,
@@ -129,24 +130,25 @@ impl<S: Store> Site<'_, S> {
         let pitch = ((Plot::RIGHT - Plot::LEFT) / bars.len() as i64).min(60);
         let label_every = (bars[0].0.label.period.len() as i64 * 7 + 20) / pitch + 1;
         let content = html! {
-            @for ((attempt, runtime), place) in bars.iter().zip(0..) {
-                @let (x, y) = (Plot::LEFT + place * pitch, plot.y(runtime.0).min(Plot::BOTTOM - 2));
-                @let tone = tone(attempt.outcome);
-                a href=[self.href(&(&attempt.label).into())] tabindex="-1" {
-                    title { (attempt.label.period) ": " (attempt.outcome.describe()) " after " (runtime.rounded()) }
-                    rect class={ "bar " (tone.class()) } x=(x + 2) y=(y) width=(pitch - 4) height=(Plot::BOTTOM - y) {}
-                    @if tone != Tone::Good {
-                        text x=(x + pitch / 2) y=(y - 4) text-anchor="middle" {
-                            @if tone == Tone::Bad { "✕" } @else { "–" }
+                    @for ((attempt, runtime), place) in bars.iter().zip(0..) {
+                        @let x = Plot::LEFT + place * pitch;
+        @let y = plot.y(runtime.0).min(Plot::BOTTOM - 2);
+                        @let tone = tone(attempt.outcome);
+                        a href=[self.href(&(&attempt.label).into())] tabindex="-1" {
+                            title { (attempt.label.period) ": " (attempt.outcome.describe()) " after " (runtime.rounded()) }
+                            rect class={ "bar " (tone.class()) } x=(x + 2) y=(y) width=(pitch - 4) height=(Plot::BOTTOM - y) {}
+                            @if tone != Tone::Good {
+                                text x=(x + pitch / 2) y=(y - 4) text-anchor="middle" {
+                                    @if tone == Tone::Bad { "✕" } @else { "–" }
+                                }
+                            }
+                        }
+                        @if place % label_every == 0 {
+                            text.tick x=(x + pitch / 2) y=(Plot::LABELS) text-anchor="middle" { (attempt.label.period) }
                         }
                     }
-                }
-                @if place % label_every == 0 {
-                    text.tick x=(x + pitch / 2) y=(Plot::LABELS) text-anchor="middle" { (attempt.label.period) }
-                }
-            }
-            @if let Some(cost) = cost { (plot.level(cost.0, &format!("cost {}", cost.rounded()))) }
-        };
+                    @if let Some(cost) = cost { (plot.level(cost.0, &format!("cost {}", cost.rounded()))) }
+                };
         html! {
             (plot.draw("The runtime of each attempt, oldest period first", &content))
             (legend(&[
@@ -202,6 +204,7 @@ fn describe(cost: &CostRow) -> String {
         let way = if trend > 0.0 { "slower" } else { "faster" };
         format!(" The last 7 days were {:.0}% {way} than the days before.", trend.abs() * 100.0)
     });
-    let (value, failures) = (seconds(cost.cost_s), count(cost.failures, "failure"));
+    let value = seconds(cost.cost_s);
+    let failures = count(cost.failures, "failure");
     format!("Its cost is {value}, {source}. {failures} in 30 days.{}", trend.unwrap_or_default())
 }

@@ -32,7 +32,8 @@ impl<S: Store> Site<'_, S> {
             });
         }
         let overview = self.current().await?;
-        let (baselines, drift) = (self.baselines().await?, self.drift_reports().await?);
+        let baselines = self.baselines().await?;
+        let drift = self.drift_reports().await?;
         let pipelines = self.pipeline_rows(&overview, &drift);
         let backfills = overview.open_backfills().map(|each| self.backfill_row(each));
         Ok(html! {
@@ -118,7 +119,8 @@ impl<S: Store> Site<'_, S> {
         let mut jobs = BTreeMap::<_, Vec<&JobRow>>::new();
         overview.jobs.iter().for_each(|job| jobs.entry(&job.pipeline).or_default().push(job));
         let row = |pipeline: &PipelineRow| {
-            let (name, now) = (&pipeline.pipeline, overview.now);
+            let name = &pipeline.pipeline;
+            let now = overview.now;
             let jobs = jobs.get(name).map_or(&[][..], Vec::as_slice);
             let latest = jobs.last().map(|job| &job.period);
             let marks =

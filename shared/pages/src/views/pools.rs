@@ -132,7 +132,8 @@ impl<S: Store> Site<'_, S> {
     }
 
     async fn claims(&mut self) -> Result<Claims, Error> {
-        let (now, mut claims) = (self.reader.now(), Claims::new());
+        let now = self.reader.now();
+        let mut claims = Claims::new();
         let mut add = |uses: &[(Name, u32)], ready, released, ended| {
             for (pool, slots) in uses {
                 let claim = Claim { slots: *slots, ready, released, ended };
@@ -170,7 +171,8 @@ fn load_chart(pool: &PoolRow, claims: &[Claim], scale: &TimeScale, calendar: &Ca
     let series = |from: fn(&Claim) -> Instant| {
         peaks(&levels(claims.iter().map(|each| (from(each), each.ended, each.slots))), scale)
     };
-    let (held, wanted) = (series(|claim| claim.released), series(|claim| claim.ready));
+    let held = series(|claim| claim.released);
+    let wanted = series(|claim| claim.ready);
     let most =
         |series: &[(i64, Option<i64>)]| series.iter().filter_map(|each| each.1).max().unwrap_or(0);
     let size = i64::from(pool.slots);

@@ -120,7 +120,8 @@ fn every_view_tells_its_part_of_a_bad_night() {
 fn every_link_of_the_site_and_of_the_report_leads_somewhere() {
     let mut world = World::new(START, include_str!("shop.yaml"), script);
     world.run_until(at("2026-06-02T00:30:00Z"));
-    let (mut seen, mut queue) = (BTreeSet::new(), vec!["/".to_owned()]);
+    let mut seen = BTreeSet::new();
+    let mut queue = vec!["/".to_owned()];
     while let Some(address) = queue.pop() {
         let html = world.page(&address).unwrap_or_else(|error| panic!("{address}: {error}"));
         // The links to the next and the previous period never end.

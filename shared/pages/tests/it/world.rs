@@ -48,7 +48,8 @@ impl World {
     }
 
     pub fn order(&mut self, command: Command, reason: Option<&str>) {
-        let (id, reason) = (format!("{} {command:?}", self.now), reason.map(Into::into));
+        let id = format!("{} {command:?}", self.now);
+        let reason = reason.map(Into::into);
         self.turn(vec![Request { id, actor: "on-call".into(), reason, command }.into()]);
     }
 

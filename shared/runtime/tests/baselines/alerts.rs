@@ -31,7 +31,9 @@ baselines:
 }
 
 fn backfill(from: &str, to: &str) -> Command {
-    let (name, pipeline, mode) = ("march".into(), "p".into(), BackfillMode::All);
+    let name = "march".into();
+    let pipeline = "p".into();
+    let mode = BackfillMode::All;
     Command::Backfill(BackfillSpec {
         name,
         pipeline,

@@ -36,7 +36,9 @@ fn a_forecast_counts_other_pipelines_before_anything_has_opened_and_takes_what_i
 
     let mut what_if = WhatIf { slots: vec![("default".into(), 2)], ..WhatIf::default() };
     assert_eq!(world.forecast(&what_if).expected, Some(at("2026-06-02T02:10")));
-    what_if.runtimes.push((JobRef { pipeline: "p".into(), job: "load".into() }, RuntimeChange::Times(3.0)));
+    what_if
+        .runtimes
+        .push((JobRef { pipeline: "p".into(), job: "load".into() }, RuntimeChange::Times(3.0)));
     assert_eq!(world.forecast(&what_if).expected, Some(at("2026-06-02T02:30")));
 }
 
@@ -71,7 +73,8 @@ fn an_external_input_is_expected_when_it_usually_comes() {
         world.drain();
     }
     let forecast = world.forecast(&WhatIf::default());
-    let (expected, p90) = (forecast.expected.unwrap(), forecast.p90.unwrap());
+    let expected = forecast.expected.unwrap();
+    let p90 = forecast.p90.unwrap();
     assert!((at("2026-06-07T01:07")..at("2026-06-07T01:13")).contains(&expected), "{expected}");
     assert!((at("2026-06-07T01:17")..at("2026-06-07T01:30")).contains(&p90), "{p90}");
     assert_eq!(world.told(), [""; 0]);

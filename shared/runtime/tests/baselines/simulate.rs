@@ -33,7 +33,8 @@ fn random_project(rng: &mut Rng) -> String {
             let needs: Vec<_> = earlier.iter().filter(|_| rng.u8(..8) == 0).cloned().collect();
             let uses = ["default: 1", "default: 1", "default: 2", "db: 1", "db: 1, default: 1"]
                 [rng.usize(..5)];
-            let (estimate, needs) = (rng.u32(0..6), needs.join(", "));
+            let estimate = rng.u32(0..6);
+            let needs = needs.join(", ");
             let is_import = rng.u8(..5) == 0;
             yaml += &format!(
                 "  j{job}: {{run: x, bi_import: {is_import}, estimate: {estimate}m, uses: {{{uses}}}, needs: [{needs}]}}\n"
@@ -41,7 +42,9 @@ fn random_project(rng: &mut Rng) -> String {
             earlier.push(format!("{pipeline}.j{job}"));
         }
         if rng.bool() {
-            let (job, by, priority) = (rng.u32(..8), rng.u32(1..9), rng.u32(1..3));
+            let job = rng.u32(..8);
+            let by = rng.u32(1..9);
+            let priority = rng.u32(1..3);
             yaml +=
                 &format!("baselines: {{b: {{jobs: [j{job}], by: {by}h, priority: {priority}}}}}\n");
         }
@@ -51,9 +54,11 @@ fn random_project(rng: &mut Rng) -> String {
 
 /// What the real engine releases and when, if every job takes its estimate.
 fn real_starts(yaml: &str) -> Vec<(String, Instant)> {
-    let (project, mut world) = (parse_str(yaml).unwrap(), embedded(OPENS, yaml));
+    let project = parse_str(yaml).unwrap();
+    let mut world = embedded(OPENS, yaml);
     world.order(Command::Run(runs(yaml)));
-    let (mut starts, mut ends) = (Vec::new(), BTreeMap::<Instant, Vec<_>>::new());
+    let mut starts = Vec::new();
+    let mut ends = BTreeMap::<Instant, Vec<_>>::new();
     loop {
         for release in world.out.drain(..) {
             let jobs = &project.pipeline(&release.pipeline).unwrap().jobs;

@@ -9,7 +9,8 @@ use tidegate_insight::{
 };
 use tidegate_model::{Millis, Status};
 use tidegate_store::{
-    Capacity, Commit, Item, Key, Outbox, Outgoing, Scan, Store, StoreError, Transaction, Write,
+    Capacity, Commit, Item, Key, Outbox, Outgoing, Scan, SendError, Store, StoreError, Transaction,
+    Write,
     memory::{MemoryOutbox, MemoryStore, at_once},
 };
 
@@ -36,8 +37,8 @@ fn check(world: &World) -> Vec<String> {
 struct Down;
 
 impl Outbox for Down {
-    async fn send(&self, messages: &[Outgoing]) -> Vec<Result<(), String>> {
-        vec![Err("throttled".into()); messages.len()]
+    async fn send(&self, messages: &[Outgoing]) -> Vec<Result<(), SendError>> {
+        vec![Err(SendError::Failed("throttled".into())); messages.len()]
     }
 }
 
@@ -176,7 +177,8 @@ fn attempts_give_percentiles_and_the_time_lost_to_retries() {
         _ => (Millis((release.period_end - START).0 / 60), Status::Succeeded),
     };
     world.pass(Millis::minutes(10 * 60 + 30));
-    let (project, store) = (&world.project, &world.store);
+    let project = &world.project;
+    let store = &world.store;
     let mut reader = at_once(Reader::open(store, "default", false, world.now)).unwrap();
     let timing = |measured: Measured| {
         let timing = measured.timing(&project.pipelines[0], &project.pipelines[0].jobs[0], None);

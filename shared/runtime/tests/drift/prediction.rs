@@ -39,7 +39,8 @@ fn random_pipelines_drift_as_predicted() {
             if random.u8(..3) > 0 {
                 needs.push(format!("j{}@-{}", random.u8(job..5), random.u8(1..=2)));
             }
-            let (cost, needs) = (random.u32(0..8) * 10, needs.join(", "));
+            let cost = random.u32(0..8) * 10;
+            let needs = needs.join(", ");
             yaml += &format!("  j{job}: {{run: x, estimate: {cost}m, needs: [{needs}]}}\n");
         }
         let mut world = World::new(&yaml);

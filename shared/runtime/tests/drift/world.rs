@@ -84,7 +84,8 @@ impl World {
         let job = jobs.iter().find(|job| job.name == release.job).unwrap();
         let (took, status) = (self.outcome)(&release, job.estimate.unwrap());
         let subject = Subject::Attempt { token: release.token.clone(), lease: None };
-        let (started_at, finished_at) = (Some(self.now), Some(self.now + took));
+        let started_at = Some(self.now);
+        let finished_at = Some(self.now + took);
         let report = Report { started_at, finished_at, ..Report::new(subject, status) };
         self.due.entry(self.now + took).or_default().push(report.into());
         self.starts.push((self.now, release));

@@ -29,7 +29,8 @@ fn snapshot(world: &World) -> Snapshot {
 #[test]
 fn work_resumes_from_the_last_accepted_result_and_old_tokens_are_refused() {
     let mut world = half_way();
-    let (file, store) = (snapshot(&world).to_bytes(), MemoryStore::new(Capacity::DYNAMODB));
+    let file = snapshot(&world).to_bytes();
+    let store = MemoryStore::new(Capacity::DYNAMODB);
     assert!(!file.windows(32).any(|bytes| bytes == [7; 32]), "the signing key is in the file");
     at_once(Snapshot::from_bytes(&file).unwrap().restore(&store, [9; 32], world.now)).unwrap();
     world.move_to(store);
@@ -58,7 +59,8 @@ fn any_damage_to_a_snapshot_is_noticed() {
     let file = snapshot(&half_way()).to_bytes();
     let mut random = fastrand::Rng::with_seed(4);
     for _ in 0..1000 {
-        let (mut damaged, place) = (file.clone(), random.usize(..file.len()));
+        let mut damaged = file.clone();
+        let place = random.usize(..file.len());
         match random.u8(..3) {
             0 => damaged.truncate(place),
             1 => damaged.insert(place, random.u8(..)),
@@ -77,7 +79,7 @@ fn an_audit_finds_half_a_transaction_and_a_repair_mends_it() {
     for (partition, problem) in [
         ("page#p", "attempt 1 succeeded, but the job has not"),
         ("head", "attempt 1 holds slots, but it has an outcome"),
-        ("attempt#p", "it stands on attempt 1, which has no success on record"),
+        ("attempt#p", "its result is from attempt 1, which has no success on record"),
     ] {
         let mut world = half_way();
         let of_partition = |store: &MemoryStore| {
@@ -88,7 +90,8 @@ fn an_audit_finds_half_a_transaction_and_a_repair_mends_it() {
         };
         let old: Vec<_> = of_partition(&world.store).collect();
         world.succeed("p.b 2026-06-01");
-        let (store, version) = (world.store.clone(), world.reader().revision().unwrap());
+        let store = world.store.clone();
+        let version = world.reader().revision().unwrap();
         let writes = of_partition(&store).map(|item| Write::Delete(item.key));
         let writes: Vec<_> = writes
             .chain(old.into_iter().map(|item| Write::Put(Item { version, ..item })))

@@ -72,7 +72,8 @@ fn a_job_that_is_early_by_nature_is_accepted_while_it_says_so() {
 #[test]
 fn a_period_that_has_not_ended_is_refused() {
     let mut world = scheduled("daily", "", "a: {message: 1}");
-    let (ended, open) = (world.select("p 2026-05-31").run, world.select(DAY).run);
+    let ended = world.select("p 2026-05-31").run;
+    let open = world.select(DAY).run;
     for command in [Command::Start(open.clone()), Command::Run(vec![ended, open])] {
         let reply = world.ask(command);
         assert!(!reply.accepted && reply.message.contains("--early"), "{reply:?}");

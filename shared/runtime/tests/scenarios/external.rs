@@ -113,7 +113,8 @@ fn a_rerun_external_job_wants_a_new_report_not_a_redelivery() {
 fn reported_times_become_the_cost() {
     let mut world = world(FILE_THEN_LOAD);
     world.start("p 2026-06-01");
-    let (started_at, finished_at) = (Some(world.now - Millis::seconds(90)), Some(world.now));
+    let started_at = Some(world.now - Millis::seconds(90));
+    let finished_at = Some(world.now);
     world.send(Report {
         started_at,
         finished_at,

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tidegate_engine::{Command, Envelope, Input, MESSAGE_FORMAT, Request};
 use tidegate_insight::Reader;
 use tidegate_model::{Pipeline, Status, project::parse_str};
-use tidegate_runtime::lease::{LeaseReply, LeaseRequest, Leases};
+use tidegate_runtime::lease::{AnswerError, LeaseReply, LeaseRequest, Leases};
 use tidegate_store::{Error, FORMAT_VERSION, Item, Store, Write, codec, memory::at_once, upload};
 
 use crate::{
@@ -104,7 +104,8 @@ fn objects(value: &Value, path: &str, found: &mut Vec<String>) {
 
 #[test]
 fn an_unknown_field_is_refused_wherever_it_stands_in_a_definition() {
-    let (secret, id) = ("{ssm: /s}", "3f2b8c1e-5a47-4d09-b6e3-7c1d92a0f458");
+    let secret = "{ssm: /s}";
+    let id = "3f2b8c1e-5a47-4d09-b6e3-7c1d92a0f458";
     let jobs = format!(
         "a: {{run: x, shards: [eu], needs: a@-1}}, b: {{message: {{k: 1}}}},
         c: {{external: {{glue: g, takes_up_to: 1h}}}}, d: {{lambda: f}}, e: {{glue: g}},
@@ -156,6 +157,6 @@ fn an_older_worker_keeps_what_it_has_and_is_told_to_upgrade_for_more() {
         at_once(Leases::new(LEASE).answer(&world.store, &request, world.now))
     };
     assert!(matches!(ask(0), Ok(LeaseReply::Granted { .. })));
-    assert_eq!(ask(1), Err(Error::OutdatedWorker));
+    assert_eq!(ask(1), Err(AnswerError::OutdatedWorker));
     assert!(world.lease(&world.out[1], "new").is_ok());
 }

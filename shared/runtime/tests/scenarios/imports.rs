@@ -223,7 +223,8 @@ fn a_rejected_success_of_an_earlier_run_does_not_end_the_wait_for_a_later_start(
     let today = "p.v 2026-07-01";
     let mut world = world(VENDOR);
     world.start("p 2026-06-01");
-    let (started_at, finished_at) = (Some(world.now), Some(world.now - Millis::minutes(10)));
+    let started_at = Some(world.now);
+    let finished_at = Some(world.now - Millis::minutes(10));
     world.send(Report { started_at, ..world.external(today, Status::Started) });
     world.post("p.v 2026-06-01", Status::Succeeded);
     world.send(Report { finished_at, ..world.external(today, Status::Succeeded) });

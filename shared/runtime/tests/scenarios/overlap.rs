@@ -19,8 +19,10 @@ fn serial(jobs: &str, days: u32) -> World {
 }
 
 fn backfill(world: &mut World) {
-    let (from, to) = (at("2026-06-01T00:00"), at("2026-06-04T00:00"));
-    let (name, pipeline) = ("june".into(), "p".into());
+    let from = at("2026-06-01T00:00");
+    let to = at("2026-06-04T00:00");
+    let name = "june".into();
+    let pipeline = "p".into();
     let spec = BackfillSpec { name, pipeline, from, to, mode: BackfillMode::All, max_runs: 8 };
     world.order(Command::Backfill(spec));
 }

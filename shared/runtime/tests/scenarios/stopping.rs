@@ -144,9 +144,10 @@ fn a_claim_that_races_with_a_withdrawal_loses() {
     world.start("p 2026-06-01");
     world.succeed(A);
     let request = LeaseRequest::new(world.take("p.b 2026-06-01").token, "worker");
-    let (now, store) = (world.now, Overtaken(world.into()));
+    let now = world.now;
+    let store = Overtaken(world.into());
     let ask = || at_once(Leases::new(LEASE).answer(&store, &request, now));
-    assert_eq!(ask(), Err(Error::Moved));
+    assert_eq!(ask(), Err(Error::Moved.into()));
     assert!(matches!(ask(), Ok(LeaseReply::Refused { .. })));
     assert_eq!(store.0.borrow().running(), [A]);
 }

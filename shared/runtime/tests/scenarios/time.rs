@@ -243,8 +243,10 @@ fn running_one_period_leaves_the_others_in_their_order() {
 #[test]
 fn a_queued_run_that_was_marked_done_holds_up_nothing() {
     let mut world = World::new("2026-07-01T00:00", &hourly("overlap: false\nmanual: true"));
-    let (from, to) = (at("2026-06-01T00:00"), at("2026-06-01T01:00"));
-    let (name, mode) = ("old".into(), tidegate_store::BackfillMode::Missing);
+    let from = at("2026-06-01T00:00");
+    let to = at("2026-06-01T01:00");
+    let name = "old".into();
+    let mode = tidegate_store::BackfillMode::Missing;
     world.order(Command::Backfill(tidegate_store::BackfillSpec {
         name,
         pipeline: "p".into(),

@@ -88,7 +88,8 @@ impl World {
 
     /// Goes on with other stored state, as after a restore or some damage.
     pub fn move_to(&mut self, store: MemoryStore) {
-        (self.cold_store, self.store) = (store.clone(), store);
+        self.cold_store = store.clone();
+        self.store = store;
         self.scheduler = Scheduler::new(self.host.clone());
     }
 
@@ -100,7 +101,8 @@ impl World {
     }
 
     pub fn deliver(&mut self, envelopes: &[Envelope]) -> Turn {
-        let (warm, cold) = (MemoryOutbox::default(), MemoryOutbox::default());
+        let warm = MemoryOutbox::default();
+        let cold = MemoryOutbox::default();
         let turn = at_once(self.scheduler.turn(&self.store, &warm, envelopes, self.now)).unwrap();
         at_once(Scheduler::new(self.host.clone()).turn(
             &self.cold_store,

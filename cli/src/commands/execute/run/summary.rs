@@ -116,7 +116,8 @@ impl Summary {
 
     fn verdict(&self) -> String {
         let with = |state| self.jobs.iter().filter(|job| job.state == state).count();
-        let (succeeded, failed) = (with(JobState::Succeeded), with(JobState::Failed));
+        let succeeded = with(JobState::Succeeded);
+        let failed = with(JobState::Failed);
         let mut text = format!("{succeeded} of {} succeeded", count(self.jobs.len(), "job"));
         let degraded = self.jobs.iter().filter(|job| job.degraded).count();
         for (number, what) in [
@@ -150,7 +151,8 @@ impl Job {
         job: &JobView,
     ) -> Result<Self> {
         let definition = view.pipeline.job(job.index);
-        let (mut blockers, mut last) = (Vec::new(), None);
+        let mut blockers = Vec::new();
+        let mut last = None;
         if job.state == JobState::Failed {
             last = reader.attempts(&host.store, &view.id, Some(&job.name)).await?.pop();
         } else if !job.valid {

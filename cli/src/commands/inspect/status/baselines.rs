@@ -32,9 +32,10 @@ pub fn read(backend: &Backend, reader: &mut Reader) -> Result<Vec<BaselineRow>> 
 }
 
 fn row(reader: &Reader, forecast: &BaselineForecast) -> BaselineRow {
-    let (instance, level) = (&forecast.instance, forecast.level);
-    let (baseline, when) =
-        (BaselineStatus::forecast(reader, forecast), |at| reader.when(&instance.pipeline, at));
+    let instance = &forecast.instance;
+    let level = forecast.level;
+    let baseline = BaselineStatus::forecast(reader, forecast);
+    let when = |at| reader.when(&instance.pipeline, at);
     let verdict = match level {
         Level::Safe => "safe for",
         Level::Warning => "AT RISK for",

@@ -63,7 +63,8 @@ pub fn run(args: &Args, output: Output) -> Result<Exit> {
 }
 
 fn watch(args: &Args, mut backend: Backend) -> Result<Exit> {
-    let (terminal, mut shown) = (console::Term::stdout(), String::new());
+    let terminal = console::Term::stdout();
+    let mut shown = String::new();
     loop {
         let text = match read(args, &backend) {
             Ok(status) => describe(&status, args, &backend),

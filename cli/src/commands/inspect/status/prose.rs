@@ -73,7 +73,8 @@ fn by_job<'a>(
     jobs: impl Iterator<Item = &'a JobRow>,
     note: fn(&JobRow) -> String,
 ) -> Vec<Vec<String>> {
-    let (mut places, mut groups) = (BTreeMap::new(), Vec::<Vec<&JobRow>>::new());
+    let mut places = BTreeMap::new();
+    let mut groups = Vec::<Vec<&JobRow>>::new();
     for job in jobs {
         let place = *places
             .entry((&job.pipeline, &job.job, job.state, job.blocked))

@@ -10,7 +10,7 @@ use super::{
 /// Something that makes a DAG, group or task when it is called or expanded.
 #[derive(Clone)]
 pub struct Factory {
-    makes: Makes,
+    makes: DecoratorKind,
     /// Absent in a decorator that has not been applied yet.
     function: Option<usize>,
     settings: Arguments,
@@ -19,7 +19,7 @@ pub struct Factory {
 }
 
 #[derive(Clone)]
-enum Makes {
+enum DecoratorKind {
     Dag,
     Group,
     Task(Rc<OperatorClass>),
@@ -32,14 +32,14 @@ impl Reader {
     /// `task(…)`, `task(function)`, `task.branch(…)` and the like.
     pub fn call_decorator(&mut self, path: &str, arguments: &Arguments) -> Option<Value> {
         let task = |name: String| {
-            Makes::Task(OperatorClass { is_sensor: name == "@task.sensor", name }.into())
+            DecoratorKind::Task(OperatorClass { is_sensor: name == "@task.sensor", name }.into())
         };
         let mut settings = arguments.clone();
         let mut names = path.rsplit('.');
         let makes = match (names.next()?, names.next()) {
-            ("dag", _) => Makes::Dag,
-            ("task_group", _) => Makes::Group,
-            ("asset", _) => Makes::Asset,
+            ("dag", _) => DecoratorKind::Dag,
+            ("task_group", _) => DecoratorKind::Group,
+            ("asset", _) => DecoratorKind::Asset,
             ("task" | "setup", _) | ("python", Some("task")) => task("@task".into()),
             ("teardown", _) => {
                 settings.set("is_teardown", true.into());
@@ -60,7 +60,7 @@ impl Reader {
 
     pub fn partial_operator(&mut self, class: Rc<OperatorClass>, settings: Arguments) -> Value {
         self.store_factory(Factory {
-            makes: Makes::MappedOperator(class),
+            makes: DecoratorKind::MappedOperator(class),
             function: None,
             settings,
             fixed: None,
@@ -83,7 +83,7 @@ impl Reader {
             }
             _ => return None,
         };
-        if let (Makes::Asset, Some(function)) = (&factory.makes, factory.function) {
+        if let (DecoratorKind::Asset, Some(function)) = (&factory.makes, factory.function) {
             return Some(self.asset(function, factory.settings));
         }
         Some(self.store_factory(factory))
@@ -127,15 +127,17 @@ impl Reader {
             settings.set("is_mapped", true.into());
         }
         match (factory.makes, factory.function) {
-            (Makes::MappedOperator(class), _) => {
+            (DecoratorKind::MappedOperator(class), _) => {
                 settings.positional = arguments.values().cloned().collect();
                 Some(self.new_task(&class, settings))
             }
-            (Makes::Task(class), Some(function)) => {
+            (DecoratorKind::Task(class), Some(function)) => {
                 Some(self.decorated_task(&class, function, settings, &arguments))
             }
-            (Makes::Group, Some(function)) => self.decorated_group(function, settings, arguments),
-            (Makes::Dag, Some(function)) => {
+            (DecoratorKind::Group, Some(function)) => {
+                self.decorated_group(function, settings, arguments)
+            }
+            (DecoratorKind::Dag, Some(function)) => {
                 self.decorated_dag(function, factory.settings, &arguments)
             }
             _ => None,

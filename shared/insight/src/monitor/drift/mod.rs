@@ -110,7 +110,8 @@ impl<S: Store, O: Outbox> Check<'_, S, O> {
         report: &mut Report,
         item: Option<&Item>,
     ) -> Result<(), Error> {
-        let (before, now) = (read(item)?, self.reader.now());
+        let before = read(item)?;
+        let now = self.reader.now();
         if before.claimed_until.is_some_and(|until| until > now) {
             return Ok(());
         }
@@ -119,7 +120,8 @@ impl<S: Store, O: Outbox> Check<'_, S, O> {
             observe(&mut self.reader, self.store, pipeline, report).await?;
         }
         let mut next = before.clone();
-        let (namespace, owner) = (Some(self.namespace.into()), pipeline.owner.clone());
+        let namespace = Some(self.namespace.into());
+        let owner = pipeline.owner.clone();
         let alert = next.record.update(report, now);
         let command = Some(self.reader.command(&Remedy::Analyze(pipeline.name.clone())));
         next.unsent.extend(alert.map(|alert| Alert { namespace, owner, command, ..alert }));
@@ -142,7 +144,9 @@ impl<S: Store, O: Outbox> Check<'_, S, O> {
             match self.outbox.send(&[Outgoing::Alert(alert.clone())]).await.pop() {
                 Some(Ok(())) => self.checked.sent.push(unsent.remove(0)),
                 answer => {
-                    let reason = answer.and_then(Result::err).unwrap_or_default();
+                    let reason = answer
+                        .and_then(Result::err)
+                        .unwrap_or(SendError::Failed("the outbox gave no answer".into()));
                     self.checked
                         .errors
                         .push(CheckError::Send { summary: alert.summary.clone(), reason });
@@ -159,8 +163,8 @@ impl<S: Store, O: Outbox> Check<'_, S, O> {
         stored: &Stored,
         expected: Option<u64>,
     ) -> Result<Option<u64>, Error> {
-        let (key, expires_at) =
-            (Key::new(keys::DRIFT, &*pipeline.name), self.reader.now() + KEPT_FOR);
+        let key = Key::new(keys::DRIFT, &*pipeline.name);
+        let expires_at = self.reader.now() + KEPT_FOR;
         let items = chunks::split(&key, &codec::to_json(stored), Some(expires_at));
         let [item] = <[Item; 1]>::try_from(items)
             .map_err(|_| StoreError("the drift record does not fit one item".into()))?;

@@ -106,7 +106,8 @@ fn edges(graph: &Graph, group_of: &[usize], groups: usize) -> BTreeSet<(usize, u
             inputs(graph, node).map(|input| group_of[input.index()]).filter(|from| *from < to),
         );
     }
-    let (mut edges, mut ancestors) = (BTreeSet::new(), Vec::<BTreeSet<usize>>::new());
+    let mut edges = BTreeSet::new();
+    let mut ancestors = Vec::<BTreeSet<usize>>::new();
     for (to, sources) in sources.iter().enumerate() {
         let mut known = BTreeSet::<usize>::new();
         for &from in sources.iter().rev() {

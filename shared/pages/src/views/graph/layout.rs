@@ -56,7 +56,8 @@ impl<'a> Layout<'a> {
     }
 
     fn route(&self, (from, to): (usize, usize)) -> Vec<Slot> {
-        let (first, last) = (self.folded.groups[from].layer, self.folded.groups[to].layer);
+        let first = self.folded.groups[from].layer;
+        let last = self.folded.groups[to].layer;
         (first..last).map(|layer| (layer, from)).chain([(last, to)]).collect()
     }
 
@@ -134,7 +135,9 @@ impl<'a> Layout<'a> {
         let route = self.route(edge);
         let mut path = format!("M{}", self.at(route[0].0, self.along, self.middles[&route[0]]));
         for pair in route.windows(2) {
-            let (layer, from, to) = (pair[1].0, self.middles[&pair[0]], self.middles[&pair[1]]);
+            let layer = pair[1].0;
+            let from = self.middles[&pair[0]];
+            let to = self.middles[&pair[1]];
             let bend = -self.gap / 2;
             path += &format!(
                 "C{}{}{}",
@@ -153,11 +156,14 @@ impl<'a> Layout<'a> {
 
     /// A way round the outside from one box back to another, and where its label goes.
     pub fn back_path(&self, (from, to): (usize, usize)) -> (String, (i64, i64)) {
-        let ((last, leaves), (first, arrives)) = (self.slot(from), self.slot(to));
+        let (last, leaves) = self.slot(from);
+        let (first, arrives) = self.slot(to);
         // A box that needs its own past gets a tight loop, which encloses no neighbour.
         let outside = if from == to { leaves + self.across / 2 + 5 } else { self.breadth / 2 + 14 };
         let shift = self.across / 3;
-        let (leaves, arrives, out) = (leaves + shift, arrives + shift, self.along + 14);
+        let leaves = leaves + shift;
+        let arrives = arrives + shift;
+        let out = self.along + 14;
         let corners = [
             (last, self.along, leaves),
             (last, out, leaves),

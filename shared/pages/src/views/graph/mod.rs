@@ -116,8 +116,8 @@ impl<S: Store> Site<'_, S> {
         pipeline: &Arc<Pipeline>,
         report: Option<&Report>,
     ) -> Result<(Picture, Option<String>), Error> {
-        let (name, graph) =
-            (pipeline.name.clone(), Graph::of(vec![Outline::new(pipeline.clone()).into()]));
+        let name = pipeline.name.clone();
+        let graph = Graph::of(vec![Outline::new(pipeline.clone()).into()]);
         let costs = self.reader.costs(self.store, &name).await?;
         let costs: Vec<_> = costs.iter().map(|row| Millis::from_seconds_f64(row.cost_s)).collect();
         let latest = self.latest_runs(&name, 1).await?;
@@ -184,7 +184,8 @@ impl<S: Store> Site<'_, S> {
     }
 
     fn group_box(&self, picture: &Picture, group: &Group, (x, y): (i64, i64)) -> Markup {
-        let (jobs, first) = (&group.jobs, &picture.graph.job(group.jobs[0]).name);
+        let jobs = &group.jobs;
+        let first = &picture.graph.job(group.jobs[0]).name;
         let grid = Page::of(View::Grid, &picture.name);
         let (name, page) = match &group.stem {
             _ if jobs.len() == 1 => (first.to_string(), Page::job(&picture.name, first)),

@@ -30,7 +30,8 @@ impl<S: Store> Site<'_, S> {
         lanes: &[Lane],
         deadlines: &[&Instance],
     ) -> Result<Markup, Error> {
-        let (now, calendar) = (self.reader.now(), self.calendar(&run.id.pipeline)?);
+        let now = self.reader.now();
+        let calendar = self.calendar(&run.id.pipeline)?;
         let segments = || lanes.iter().flat_map(|lane| &lane.segments);
         let from = segments().map(|segment| segment.from).min().unwrap_or(run.opened_at);
         let to = segments().map(|segment| segment.to).max().unwrap_or(from);
@@ -51,15 +52,16 @@ impl<S: Store> Site<'_, S> {
         let bottom = TOP + ROW * lanes.len() as i64;
         let height = bottom + 16 * lines.len() as i64 + 22;
         let content = html! {
-            (scale.axis(&calendar, (TOP - 4, bottom), TOP - 10))
-            @if lanes.len() > SCREEN_ROWS { (scale.axis(&calendar, (bottom, bottom), height - 6)) }
-            @for (lane, row) in lanes.iter().zip(0..) { (self.lane(run, lane, TOP + row * ROW, &scale)) }
-            @for ((at, class, name), row) in lines.iter().zip(1..) {
-                @let (x, y) = (scale.x(*at), bottom + row * 16);
-                line class=(class) x1=(x) x2=(x) y1=(TOP - 4) y2=(y + 2) {}
-                text.halo x=(x - 5) y=(y) text-anchor="end" { (name) " " (calendar.clock(*at)) }
-            }
-        };
+                    (scale.axis(&calendar, (TOP - 4, bottom), TOP - 10))
+                    @if lanes.len() > SCREEN_ROWS { (scale.axis(&calendar, (bottom, bottom), height - 6)) }
+                    @for (lane, row) in lanes.iter().zip(0..) { (self.lane(run, lane, TOP + row * ROW, &scale)) }
+                    @for ((at, class, name), row) in lines.iter().zip(1..) {
+                        @let x = scale.x(*at);
+        @let y = bottom + row * 16;
+                        line class=(class) x1=(x) x2=(x) y1=(TOP - 4) y2=(y + 2) {}
+                        text.halo x=(x - 5) y=(y) text-anchor="end" { (name) " " (calendar.clock(*at)) }
+                    }
+                };
         Ok(html! {
             (legend(&[
                 (html! { text x="8" y="12" { "◆" } }, "key path"),
