@@ -13,7 +13,7 @@ pub struct Host {
     /// Unguessable bytes. They become the signing key of a namespace that has none yet.
     pub entropy: [u8; 32],
     /// Workers are remote and claim leases. Otherwise the host runs commands itself: it gets
-    /// [`Outgoing::Stop`] for them, and begins with [`crate::Command::Reclaim`].
+    /// [`tidegate_store::Outgoing::Stop`] for them, and begins with [`crate::Command::Reclaim`].
     pub leases: bool,
     /// Whether anything consumes `message` jobs. If not, they stay ready and hold no slot.
     pub messages: bool,

@@ -2,7 +2,7 @@
 //!
 //! - `parts` hold the data, and each keeps one invariant.
 //! - `state` joins them into [`EngineState`], and answers questions about it.
-//! - `decide` changes it, with a module for each kind of input.
+//! - `decide` changes it, with a module for each subject.
 //!
 //! A [`Session`] runs the state machine against a store. A [`ReadSession`] can only read. There is
 //! no clock, randomness or I/O here: the caller supplies them.
@@ -20,7 +20,7 @@ mod session;
 mod state;
 mod step;
 
-pub use decide::periods::HEARTBEAT;
+pub use decide::tick::HEARTBEAT;
 pub use error::RequestError;
 pub use host::{Host, Releases};
 pub use input::{Command, Envelope, Input, MESSAGE_FORMAT, Request, Selection};

@@ -108,8 +108,8 @@ impl Leases {
         let holder = tidegate_model::message::cut(&request.holder, 256);
         let (claimed_at, held_until) =
             match stored.as_ref().map(read_json_item::<Lease>).transpose()? {
-                // Not a refusal, on which the worker would delete the job's message. It may still
-                // renew what it claimed before the stack was upgraded.
+                // An error, because on a refusal the worker would delete the job's message. An old
+                // worker may still renew a lease that it holds.
                 None if request.protocol < WORKER_PROTOCOL => {
                     return Err(AnswerError::OutdatedWorker);
                 }

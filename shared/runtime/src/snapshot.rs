@@ -18,7 +18,7 @@ use tidegate_store::{
 const MAGIC: &[u8] = b"tidegate snapshot\n";
 /// Partitions that belong to the running stack, and mean nothing in another.
 const LEFT_BEHIND: [&str; 5] =
-    [keys::JOURNAL, keys::REDO, keys::LEASES, keys::LAUNCH, keys::INPUTS];
+    [keys::JOURNAL, keys::COMMIT_COPIES, keys::LEASES, keys::LAUNCH, keys::INPUTS];
 
 /// It holds no signing key. Jobs that were running when it was taken run again after a restore.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

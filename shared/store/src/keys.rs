@@ -14,7 +14,7 @@ pub const LEASES: &str = "lease";
 /// Never stored. When the engine asks for a key here, the session revokes the lease of that name,
 /// unless a worker has claimed it.
 pub const REVOCATIONS: &str = "revocation";
-pub const REDO: &str = "redo";
+pub const COMMIT_COPIES: &str = "redo";
 pub const LIVE: &str = "live";
 pub const LOG: &str = "log";
 pub const VERSIONS: &str = "version";
@@ -33,8 +33,8 @@ pub fn journal(name: &str) -> Key {
     Key::new(JOURNAL, name)
 }
 
-pub fn redo(revision: u64) -> Key {
-    Key::new(REDO, format!("{revision:020}"))
+pub fn commit_copy(revision: u64) -> Key {
+    Key::new(COMMIT_COPIES, format!("{revision:020}"))
 }
 
 pub fn active_version() -> Key {

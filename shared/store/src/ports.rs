@@ -86,6 +86,11 @@ impl Scan {
         Self { from: Some(prefix.into()), to: Some(to), ..Self::partition(partition) }
     }
 
+    /// The last `limit` items, last first.
+    pub fn newest(self, limit: usize) -> Self {
+        Self { descending: true, limit: Some(limit), ..self }
+    }
+
     pub fn contains(&self, key: &Key) -> bool {
         key.partition == self.partition
             && self.from.as_ref().is_none_or(|from| key.sort >= *from)

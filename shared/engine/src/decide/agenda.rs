@@ -26,8 +26,9 @@ pub(super) struct Agenda {
     /// Jobs whose success must be compared with the times of their inputs: with all of them, or
     /// with those that a new version has added.
     pub compare: BTreeMap<(RunId, JobIx), Option<Gained>>,
-    /// Runs that may hold a source's unfinished attempt, with the one job that has changed, if so.
-    pub retries: BTreeSet<(RunId, Option<JobIx>)>,
+    /// Runs in which the `retrying` flag of unfinished sources must be recomputed: for one job, or
+    /// for all.
+    pub retrying_sources: BTreeSet<(RunId, Option<JobIx>)>,
     /// Runs whose BI imports must look at their sources again.
     pub imports: BTreeSet<RunId>,
     /// A tick or a command may have changed the current run of any `overlap: false` pipeline.
@@ -38,6 +39,13 @@ pub(super) struct Agenda {
     pub relist: BTreeSet<RunId>,
     pub opened: bool,
     pub admitted: usize,
+}
+
+impl Agenda {
+    /// Has the job's links counted again. Returns its list of withdrawn successes, to add to.
+    pub(super) fn recount(&mut self, id: &RunId, job: JobIx) -> &mut Vec<(RunId, JobIx)> {
+        self.recount_jobs.entry((id.clone(), job)).or_default()
+    }
 }
 
 /// An input, or a later part of one.

@@ -1,7 +1,7 @@
 //! Alerts and the log. Both commit with the change that caused them.
 
 use tidegate_model::{Alert, Millis, Name, Severity, limits, message::cut};
-use tidegate_store::{LogEntry, Origin, Outgoing, Rejections, RunId, codec, digest, keys};
+use tidegate_store::{LogEntry, Outgoing, Rejections, RunId, codec, digest, keys};
 
 use super::Engine;
 use crate::{MonitorOutput, Remedy, monitor::Notice};
@@ -26,7 +26,7 @@ impl Engine {
         let owner = alert
             .pipeline
             .as_ref()
-            .and_then(|pipeline| self.state.active(pipeline)?.outline.owner.clone());
+            .and_then(|pipeline| self.state.active_outline(pipeline)?.owner.clone());
         alert.owner = alert.owner.or(owner);
         alert.namespace = Some(self.state.host.namespace.clone());
         let body = serde_json::to_value(&alert).unwrap_or_default();
@@ -43,7 +43,7 @@ impl Engine {
         let Some(run) = self.state.run(id) else { return };
         let count = run.opening.alerts + 1;
         let period = run.opening.name.clone();
-        if matches!(run.opening.origin, Origin::Backfill(_)) {
+        if run.is_backfill() {
             return;
         }
         // Warnings may use only half the limit, which leaves room for failures.
@@ -54,9 +54,12 @@ impl Engine {
         }
         self.state.runs.edit_opening(id, |opening| opening.alerts = count);
         if count == ALERTS_PER_RUN {
-            let note = "This run has raised many alerts and will raise no more; `tidegate status` shows all of it.";
+            let status = self.state.command(&Remedy::Status);
+            let note = format!(
+                "This run has raised many alerts and will raise no more; `{status}` shows all of it."
+            );
             alert.detail =
-                Some(alert.detail.map_or(note.into(), |detail| format!("{note}\n{detail}")));
+                Some(alert.detail.map_or(note.clone(), |detail| format!("{note}\n{detail}")));
         }
         let why =
             Remedy::Why { pipeline: id.pipeline.clone(), job: job.clone(), period: period.clone() };
@@ -129,6 +132,10 @@ impl Engine {
         self.alert(Alert { pipeline, ..alert });
     }
 
+    pub(super) fn critical(&self, kind: &str, summary: String) -> Alert {
+        Alert::new(kind, Severity::Critical, self.state.now, summary)
+    }
+
     fn rejection_alert(&self, summary: String) -> Alert {
         Alert {
             command: Some(self.state.command(&Remedy::ShowRejectedEvents)),
@@ -151,8 +158,11 @@ impl Engine {
             self.state.head.edit().rejections =
                 Rejections { window_end: now + REJECTION_WINDOW, alerted, held_back: 0 };
             self.alert(
-                self.rejection_alert(format!("{count} more events were rejected"))
-                    .with("count", count),
+                self.rejection_alert(format!(
+                    "{count} more {} rejected",
+                    if count == 1 { "event was" } else { "events were" }
+                ))
+                .with("count", count),
             );
         }
     }

@@ -44,11 +44,11 @@ impl Engine {
             let at = report.and_then(|report| report.finished_at).unwrap_or(self.agenda.cause_at);
             self.note_end(&id.run, &id.job, work, Some(attempt.released_at), at);
         }
-        self.end_unstarted(id, outcome, report);
+        self.free_and_record(id, outcome, report);
     }
 
     /// Ends an attempt without marking its job as an unfinished source of BI imports.
-    pub(super) fn end_unstarted(
+    pub(super) fn free_and_record(
         &mut self,
         id: &AttemptId,
         outcome: Outcome,
@@ -61,7 +61,8 @@ impl Engine {
         }
     }
 
-    /// Ends an attempt that may still be running. Its slots stay taken until it has stopped.
+    /// Records the outcome of an attempt that may still be running, and asks it to stop. It keeps
+    /// its slots until it has stopped, unless it is a `message` job.
     pub(super) fn stop(&mut self, id: &AttemptId, outcome: Outcome) {
         let Some(attempt) = self.state.attempts.get(id).filter(|each| !each.is_stopping()).cloned()
         else {
@@ -117,7 +118,7 @@ impl Engine {
             self.state.rows.bytes(&Key::new(keys::REVOCATIONS, key.sort))?;
         }
         if self.state.lease_of(attempt)?.is_none_or(|lease| lease.revoked) {
-            self.end_unstarted(id, Outcome::Stale, None);
+            self.free_and_record(id, Outcome::Stale, None);
         }
         Ok(())
     }
@@ -238,7 +239,7 @@ impl Engine {
 
     fn fail(&mut self, id: &RunId, ix: JobIx, record: &AttemptRecord) {
         let Some(run) = self.state.run(id) else { return };
-        let job = run.outline.job(ix).clone();
+        let job = run.job(ix).clone();
         let failures = run.cell(ix).failures + 1;
         if failures > job.retries || record.attempt >= MAX_ATTEMPTS {
             self.change(id, ix, |cell| {
@@ -256,7 +257,7 @@ impl Engine {
             cell.since = since;
         });
         if !job.links.is_empty() {
-            self.agenda.recount_jobs.entry((id.clone(), ix)).or_default();
+            self.agenda.recount(id, ix);
         }
         if record.outcome == Outcome::Lost {
             let summary = format!(
@@ -282,7 +283,8 @@ impl Engine {
         {
             summary += &format!(": {}", cut(first_line, 200));
         }
-        let mut alert = Alert::new("failure", Severity::Critical, self.state.now, summary)
+        let mut alert = self
+            .critical("failure", summary)
             .with("attempt", record.attempt)
             .with("outcome", record.outcome)
             .with("message", &record.message)

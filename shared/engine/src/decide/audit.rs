@@ -1,7 +1,7 @@
 //! Repairs what an audit finds.
 
 use tidegate_analysis::graph::Graph;
-use tidegate_model::JobIx;
+use tidegate_model::{JobIx, words::count};
 use tidegate_store::{AttemptId, Cell, Outcome, Outgoing, RunId, State};
 
 use super::{Engine, declined::Declined};
@@ -25,7 +25,7 @@ impl Engine {
         let mut repaired: Vec<_> = findings.iter().map(|finding| &finding.run).collect();
         repaired.dedup();
         repaired.into_iter().for_each(|id| self.recount_from_nothing(id));
-        Ok(format!("{} faults were repaired", findings.len()))
+        Ok(format!("repaired {}", count(findings.len(), "fault")))
     }
 
     fn free_leaked(&mut self, attempt: &AttemptId) {

@@ -22,7 +22,7 @@ impl Engine {
         let ids: Vec<_> = self.state.attempts.ids();
         for (id, lease) in ids.iter().zip(leases) {
             if let Some(lease) = &lease {
-                self.state.attempts.remember(id, |attempt| {
+                self.state.attempts.edit_without_saving(id, |attempt| {
                     attempt.started_at = attempt.started_at.or(Some(lease.claimed_at))
                 });
             }
@@ -41,7 +41,7 @@ impl Engine {
         let overdue = self.time_limit(attempt) <= at;
         if lease.is_some_and(|lease| lease.revoked) {
             // The turn that revoked it was never committed.
-            self.end_unstarted(&attempt.id, Outcome::Returned, None);
+            self.free_and_record(&attempt.id, Outcome::Returned, None);
         } else if lease.is_some_and(|lease| lease.expires_at + LEASE_GRACE * 2 < at) {
             self.end_attempt(&attempt.id, Outcome::Lost, None);
         } else if attempt.is_stopping() {

@@ -25,7 +25,8 @@ impl Engine {
             old_enough && tracked.swept_at.is_none_or(|at| self.state.now - at >= SWEEP_EVERY)
         });
         let mut due: Vec<_> = due.map(|(name, _)| name).collect();
-        // A scheduler that keeps losing its cache must not always begin with the same ones.
+        // Start with other pipelines each minute. Sweep times are kept only in memory, so a
+        // scheduler that often reloads would otherwise sweep only the first few.
         let first = (self.state.now.0 / 60_000).unsigned_abs() as usize * PIPELINES_PER_TICK
             % due.len().max(1);
         due.rotate_left(first);

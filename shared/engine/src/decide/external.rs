@@ -2,7 +2,7 @@
 
 use tidegate_analysis::graph::Outline;
 use tidegate_model::{
-    Alert, Job, JobIx, Millis, Name, Period, Report, Severity, Status, limits::CLOCK_SKEW, name,
+    Alert, Job, JobIx, Millis, Name, Period, Report, Status, limits::CLOCK_SKEW, name,
 };
 use tidegate_store::{
     AttemptId, AttemptRecord, Cell, LogEntry, Outcome, Reported, RunId, State, Token, Verdict, keys,
@@ -161,15 +161,14 @@ impl Engine {
         let run = self.state.run(id);
         if let Some(run) = run.filter(|run| !run.outline.find(typed).is_empty()) {
             let ix = pick(&run.outline)?;
-            return Ok((run.outline.job(ix).clone(), Some(ix)));
+            return Ok((run.job(ix).clone(), Some(ix)));
         }
         self.period_of(id)?;
         let active = self.require_active(&id.pipeline)?.outline;
         let job = active.job(pick(&active)?);
         let under_old_name = run.and_then(|run| {
-            let ix =
-                run.outline.counterpart(job).filter(|ix| run.outline.job(*ix).is_external())?;
-            Some((run.outline.job(ix).clone(), Some(ix)))
+            let ix = run.outline.counterpart(job).filter(|ix| run.job(*ix).is_external())?;
+            Some((run.job(ix).clone(), Some(ix)))
         });
         Ok(under_old_name.unwrap_or((job.clone(), None)))
     }
@@ -204,12 +203,7 @@ impl Engine {
                 continue;
             };
             // The job may have lost `early: true` since the report was kept.
-            match self.check_period_had_ended(
-                id,
-                run.opening.period,
-                run.outline.job(job),
-                &reported,
-            ) {
+            match self.check_period_had_ended(id, run.opening.period, run.job(job), &reported) {
                 Ok(()) => self.count_report(id, job, &reported, Effect::Stands),
                 Err(reason) => self.reject(&reason, &reason, Some(&id.pipeline)),
             }
@@ -260,7 +254,7 @@ impl Engine {
     fn withdraw_success(&mut self, id: &RunId, job: JobIx, since: Millis, by: &Reported) {
         let Some(run) = self.state.run(id) else { return };
         let why = if by.status == Status::Succeeded { "was corrected" } else { "is being redone" };
-        let what = format!("{} {why}", self.state.describe(id, &run.outline.job(job).name));
+        let what = format!("{} {why}", self.state.describe(id, &run.job(job).name));
         self.agenda.stale_scope.oldest =
             Some(self.state.now - self.state.project().settings.redo_window);
         self.change(id, job, |cell| cell.restart(since));
@@ -277,13 +271,12 @@ impl Engine {
         if left > 0 {
             let window = self.state.project().settings.redo_window;
             let summary = format!(
-                "{what}; {left} downstream jobs ran over {window} ago, so they stay stale until rerun"
+                "{what}; {left} downstream jobs are in runs opened over {window} ago, so they stay stale until rerun"
             );
             self.alert(Alert {
                 pipeline: Some(id.pipeline.clone()),
                 command: Some(self.state.command(&Remedy::Status)),
-                ..Alert::new("stale", Severity::Critical, self.state.now, summary)
-                    .with("revision", revision)
+                ..self.critical("stale", summary).with("revision", revision)
             });
         }
     }
@@ -294,7 +287,7 @@ impl Engine {
         let succeeded = reported.status == Status::Succeeded;
         let outcome = if succeeded { Outcome::Succeeded } else { Outcome::Failed };
         let cell = run.cell(ix);
-        let job = run.outline.job(ix).name.clone();
+        let job = run.job(ix).name.clone();
         let version = run.opening.version;
         let attempt = AttemptId { run: id.clone(), job: job.clone(), number: cell.attempts + 1 };
         let namespace = self.state.host.namespace.clone();

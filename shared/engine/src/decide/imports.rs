@@ -1,6 +1,6 @@
 //! Records which sources of BI imports have started or were left unfinished, and updates the imports.
 
-use tidegate_model::{Alert, Instant, Job, JobIx, Name, Severity, limits::CLOCK_SKEW};
+use tidegate_model::{Instant, Job, JobIx, Name, limits::CLOCK_SKEW};
 use tidegate_store::{Outcome, RunId, SourceState, Started, Unfinished};
 
 use super::Engine;
@@ -25,8 +25,8 @@ impl Engine {
                 later.unwrap_or(Unfinished { start: id.start, outcome, began, at, retrying });
             return self.set_unfinished(&id.pipeline, job, Some(unfinished));
         }
-        // A success that was only slow to end, or to arrive, is not the job's most recent attempt.
-        // Of two that are released together, the earlier period's comes first.
+        // A success clears an unfinished attempt of another period only if it began later and did
+        // not end earlier. If both began at once, the later period counts as later.
         let began_later = |it: &Unfinished| {
             began.zip(it.began).is_none_or(|(own, other)| (own, id.start) > (other, it.start))
         };
@@ -78,7 +78,8 @@ impl Engine {
         }
     }
 
-    /// A start with no stated time may be a repeat of the last, so it has no timeout of its own.
+    /// Records that an external source has started. A further start extends the timeout only if it
+    /// states its time (`is_timed`), as it may otherwise be a repeat.
     pub(super) fn note_external_start(&mut self, id: &RunId, job: &Job, is_timed: bool) {
         if self.state.sets_written(&id.pipeline, &job.name, &job.renamed_from).is_empty() {
             return;
@@ -124,9 +125,8 @@ impl Engine {
             else {
                 continue;
             };
-            let read = |ix: &JobIx| {
-                self.state.sources.read_by(&run.opening.definition, run.outline.job(*ix))
-            };
+            let read =
+                |ix: &JobIx| self.state.sources.read_by(&run.opening.definition, run.job(*ix));
             if run.outline.imports().iter().filter_map(read).any(|set| sets.contains(&set)) {
                 self.agenda.imports.insert(id.clone());
             }
@@ -142,7 +142,7 @@ impl Engine {
 
     /// Returns whether there was anything to do.
     pub(super) fn update_imports(&mut self) -> bool {
-        for (id, job) in std::mem::take(&mut self.agenda.retries) {
+        for (id, job) in std::mem::take(&mut self.agenda.retrying_sources) {
             self.update_retrying(&id, job);
         }
         let runs = std::mem::take(&mut self.agenda.imports);
@@ -179,14 +179,14 @@ impl Engine {
         let sources = self.state.unfinished_sources(id, import);
         let source = sources.iter().find(|source| !source.detail.retrying);
         let Some((source, run)) = source.zip(self.state.run(id)) else { return };
-        let import = run.outline.job(import).name.clone();
+        let import = run.job(import).name.clone();
         let summary = format!(
             "{} cannot run: its source {} {}, and may have left its table half written",
             self.state.describe(id, &import),
             self.state.describe(&source.run, &source.job),
             source.detail.outcome.describe()
         );
-        let mut alert = Alert::new("blocked", Severity::Critical, self.state.now, summary);
+        let mut alert = self.critical("blocked", summary);
         alert.detail = Some(
             "The import continues by itself when that job next succeeds, in any period. If the table \
              is fit to be shown as it is, `skip` or `mark-done` that job."

@@ -3,7 +3,7 @@
 //! This is needed where the scheduler did not hold the job back itself: for an external job, and
 //! for inputs that a new version has added. Only times that a job states count as evidence.
 
-use tidegate_model::{Alert, JobIx, Millis, Severity, limits::CLOCK_SKEW};
+use tidegate_model::{JobIx, Millis, limits::CLOCK_SKEW};
 use tidegate_store::{AttemptRecord, RunId, Verdict};
 
 use super::{Engine, agenda::Gained};
@@ -21,7 +21,7 @@ impl Engine {
             return Ok(());
         };
         let cell = run.cell(job);
-        let definition = run.outline.job(job);
+        let definition = run.job(job);
         let lacks_gained = gained.is_some_and(|gained| {
             linked_inputs
                 .iter()
@@ -77,7 +77,7 @@ impl Engine {
             self.state.describe(id, &own.job),
             self.state.describe(&input.run, &input.job)
         );
-        let mut alert = Alert::new("stale", Severity::Critical, self.state.now, summary);
+        let mut alert = self.critical("stale", summary);
         let ran = own.started_at.map(|at| format!("began at {at} and ")).unwrap_or_default();
         alert.detail = Some(format!(
             "It {ran}ended at {}; the input ended at {}. Its success does not count, and what needs \

@@ -40,7 +40,7 @@ impl Engine {
         let mut missing: Vec<_> = named.map(|it| self.state.describe(&it.run, &it.job)).collect();
         let more = absent.len() - missing.len();
         missing.extend((more > 0).then(|| format!("and {more} more")));
-        let job = self.state.run(id).map(|run| run.outline.job(ix));
+        let job = self.state.run(id).map(|run| run.job(ix));
         let needs = job.into_iter().flat_map(|job| &job.needs).map(|input| (id, *input));
         let links = linked_inputs.iter().filter_map(|linked| match linked.found {
             Found::Job(input) if !linked.missing => Some((&linked.run, input)),
@@ -60,7 +60,7 @@ impl Engine {
         let Some(run) = self.state.run(id).filter(|run| run.cell(ix).has_output) else {
             return Ok(None);
         };
-        let job = run.outline.job(ix);
+        let job = run.job(ix);
         Ok(self.state.accepted_record(id, ix)?.map(|record| InputOutput {
             pipeline: id.pipeline.clone(),
             job: job.name.clone(),
@@ -96,7 +96,7 @@ impl Engine {
                 );
                 let report =
                     Report { message: Some(message), ..Report::for_token("", Status::Failed) };
-                self.end_unstarted(id, Outcome::Failed, Some(&report));
+                self.free_and_record(id, Outcome::Failed, Some(&report));
                 any = true;
             }
         }

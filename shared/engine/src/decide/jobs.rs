@@ -28,17 +28,17 @@ impl Engine {
         edit: impl FnOnce(&mut Cell),
     ) {
         let Some(outline) = self.state.run_outline(id) else { return };
-        let mut shifts = VecDeque::from_iter(self.step(id, job, withdrawn, edit));
+        let mut shifts = VecDeque::from_iter(self.change_cell(id, job, withdrawn, edit));
         while let Some((input, from, to)) = shifts.pop_front() {
             for &dependant in outline.dependants(input) {
                 let shift = |cell: &mut Cell| cell.needs.shift(from, to);
-                shifts.extend(self.step(id, dependant, from == Verdict::Good, shift));
+                shifts.extend(self.change_cell(id, dependant, from == Verdict::Good, shift));
             }
         }
     }
 
     /// Changes one cell. Returns the change in its verdict, if there is one.
-    fn step(
+    fn change_cell(
         &mut self,
         id: &RunId,
         ix: JobIx,
@@ -79,7 +79,7 @@ impl Engine {
         if new.generation != old.generation {
             self.reactivate(id);
             if !job.links.is_empty() {
-                self.agenda.recount_jobs.entry((id.clone(), ix)).or_default();
+                self.agenda.recount(id, ix);
             }
         }
         self.put_cell(id, ix, new);
@@ -108,7 +108,7 @@ impl Engine {
             return false;
         };
         let is_cut_off = from == State::Running && to != State::Running;
-        (is_cut_off && self.state.attempts.of_job(id, &run.outline.job(ix).name).next().is_some())
+        (is_cut_off && self.state.attempts.of_job(id, &run.job(ix).name).next().is_some())
             || self
                 .state
                 .attempts
@@ -169,13 +169,13 @@ impl Engine {
         let Some(run) = self.state.run(id) else { return };
         let only = (was_busy == (run.counts.busy > 0)).then_some(job);
         if was_running && cell.state != State::Running {
-            let name = run.outline.job(job).name.clone();
+            let name = run.job(job).name.clone();
             for attempt in self.state.attempts.valid(id, &name) {
                 self.make_stale(attempt);
             }
         }
         if self.state.sources.states_of(&id.pipeline).next().is_some() {
-            self.agenda.retries.insert((id.clone(), only));
+            self.agenda.retrying_sources.insert((id.clone(), only));
         }
         self.state.runs.move_timer(id, job, old_timer, self.state.timer(id, job));
         self.state.requeue(id, job);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use tidegate_analysis::graph::Outline;
-use tidegate_model::{Alert, JobIx, Name, Severity};
+use tidegate_model::{JobIx, Name};
 use tidegate_store::{Counter, RunId, State, Verdict, keys};
 
 use super::Engine;
@@ -65,7 +65,7 @@ impl Engine {
 
     pub(super) fn alert_skipped_input(&mut self, id: &RunId, job: JobIx, input: &str) {
         let Some(job) =
-            self.state.run(id).map(|run| run.outline.job(job).clone()).filter(|job| !job.always)
+            self.state.run(id).map(|run| run.job(job).clone()).filter(|job| !job.always)
         else {
             return;
         };
@@ -73,11 +73,7 @@ impl Engine {
             "{} cannot run: its input {input} was skipped",
             self.state.describe(id, &job.name)
         );
-        self.alert_job(
-            id,
-            &job.name,
-            Alert::new("blocked", Severity::Critical, self.state.now, summary),
-        );
+        self.alert_job(id, &job.name, self.critical("blocked", summary));
     }
 
     pub(super) fn recount_run(&mut self, id: &RunId) -> Step<()> {
@@ -86,7 +82,7 @@ impl Engine {
             return Ok(());
         };
         for job in outline.job_indexes().filter(|job| !outline.job(*job).links.is_empty()) {
-            self.agenda.recount_jobs.entry((id.clone(), job)).or_default();
+            self.agenda.recount(id, job);
         }
         Ok(())
     }
@@ -129,7 +125,7 @@ impl Engine {
         self.state.load_all(&readers).map_err(|halt| self.read_ahead(id, &readers, halt))?;
         for reader in readers {
             for (job, input) in self.state.linked_jobs(&reader, id, changed.keys().copied()) {
-                let task = self.agenda.recount_jobs.entry((reader.clone(), job)).or_default();
+                let task = self.agenda.recount(&reader, job);
                 task.extend(changed[&input].then(|| (id.clone(), input)));
             }
         }

@@ -22,9 +22,7 @@ pub(super) fn own_look_backs(outline: &Outline) -> BTreeSet<u16> {
 impl Engine {
     /// The later periods that may look back to `id`, whose own row must be in memory.
     pub(super) fn looking_back_to(&self, id: &RunId, outline: &Outline) -> Vec<RunId> {
-        let Some(progress) =
-            self.state.pipelines.get(&id.pipeline).map(|tracked| &tracked.progress)
-        else {
+        let Some(progress) = self.state.progress(&id.pipeline) else {
             return Vec::new();
         };
         let readers = self.state.runs.entry(id).and_then(|entry| entry.readers.get(&id.pipeline));
@@ -50,7 +48,7 @@ impl Engine {
             for (job, input) in self.state.linked_jobs(&reader, id, added.iter().copied()) {
                 let Some(run) = self.state.run(&reader) else { continue };
                 let cell = run.cell(job);
-                let definition = run.outline.job(job);
+                let definition = run.job(job);
                 let is_required = definition.required_links().any(|link| {
                     link.pipeline == id.pipeline
                         && self.state.find_linked(&outline, link).contains(&input)
@@ -62,7 +60,7 @@ impl Engine {
                     && !definition.is_external()
                     && (cell.state != State::Succeeded || cell.has_result());
                 any_has_run |= went_without;
-                let withdrawn = self.agenda.recount_jobs.entry((reader.clone(), job)).or_default();
+                let withdrawn = self.agenda.recount(&reader, job);
                 withdrawn.extend(went_without.then(|| (id.clone(), input)));
             }
         }

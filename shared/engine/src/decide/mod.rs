@@ -24,12 +24,12 @@ mod links;
 mod look_backs;
 mod native;
 mod open;
-pub(crate) mod periods;
 pub(crate) mod release;
-mod repair;
 mod reported;
+mod rerun;
 mod results;
 mod set_aside;
+pub(crate) mod tick;
 mod upkeep;
 mod versions;
 

@@ -47,7 +47,7 @@ impl Engine {
     /// The last period of the skipped span that holds `id`. Look-backs that cross the span are
     /// registered as readers of that period.
     fn last_skipped_with(&self, id: &RunId) -> Option<RunId> {
-        let progress = &self.state.pipelines.get(&id.pipeline)?.progress;
+        let progress = self.state.progress(&id.pipeline)?;
         let gap = progress.skipped.around(id.start)?;
         Some(RunId::new(&id.pipeline, progress.calendar.last_ended_by(gap.end).start))
     }

@@ -39,7 +39,7 @@ impl Engine {
         let next_attempt = |runs: &Runs, id: &RunId, job| {
             let run = runs.entry(id)?.run.as_ref()?;
             let number = run.cell(job).attempts + 1;
-            Some(AttemptId { run: id.clone(), job: run.outline.job(job).name.clone(), number })
+            Some(AttemptId { run: id.clone(), job: run.job(job).name.clone(), number })
         };
         while let Some((id, job)) = self
             .state
@@ -114,7 +114,7 @@ impl Engine {
         let priority = self.state.priority_of(id, ix);
         let run = self.state.run(id)?;
         let token = self.state.token_of(attempt);
-        let job = run.outline.job(ix);
+        let job = run.job(ix);
         let (work, queue) = match (&job.kind, attempt.consumer) {
             (Kind::Run(command), Consumer::Worker) => (Work::Run(command.clone()), None),
             (Kind::Message { body, queue }, Consumer::Queue) => {
@@ -172,8 +172,8 @@ impl Engine {
 
     fn message_for(&mut self, id: &AttemptId) -> Step<Option<(Release, Option<String>)>> {
         let Some(attempt) = self.state.attempts.get(id).cloned() else { return Ok(None) };
-        // An attempt that went out of date before it was sent must not start, as its inputs may be
-        // half rewritten. It may have been sent after all, so it ends like one that is running.
+        // An attempt that is no longer valid is not sent, as its inputs may be half rewritten. An
+        // earlier send may have succeeded, so `stop_unsendable` stops it as if it were running.
         let sendable = self
             .state
             .job_of(id)
@@ -183,9 +183,9 @@ impl Engine {
         let Inputs { outputs, missing } = self.inputs_of(&id.run, job)?;
         release.inputs = outputs;
         release.missing_inputs = missing;
-        self.state
-            .attempts
-            .remember(id, |attempt| attempt.missing_inputs = release.missing_inputs.clone());
+        self.state.attempts.edit_without_saving(id, |attempt| {
+            attempt.missing_inputs = release.missing_inputs.clone()
+        });
         Ok(Some((release, queue)))
     }
 

@@ -1,7 +1,6 @@
 //! Inbox messages from a newer release. They are stored in the order of their arrival, and are
 //! taken before anything else by the first scheduler that can read them.
 
-use tidegate_model::{Alert, Severity};
 use tidegate_store::{SetAsideMessage, keys};
 
 use super::{Engine, agenda::Work};
@@ -21,7 +20,7 @@ impl Engine {
             "a message of format {format} was set aside, because this stack reads up to format \
              {MESSAGE_FORMAT}; upgrade the stack, and it will be carried out"
         );
-        let alert = Alert::new(ALERT_KIND, Severity::Critical, self.state.now, summary);
+        let alert = self.critical(ALERT_KIND, summary);
         self.set_open_alert(ALERT_KIND, Some(alert));
     }
 

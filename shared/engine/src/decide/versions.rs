@@ -71,7 +71,7 @@ impl Engine {
         // Removing an unsuccessful shard must not make the results that lacked it valid.
         for lost in old.outline.job_indexes().filter(|job| moved.positions[job.index()].is_none()) {
             if old.verdict(lost) != Verdict::Good && self.state.has(Safeguard::VoidSuccess) {
-                let others = outline.find(old.outline.job(lost).family());
+                let others = outline.find(old.job(lost).family());
                 others.into_iter().for_each(|job| self.note_change(id, job, true));
             }
         }
@@ -82,7 +82,7 @@ impl Engine {
         for job in stopping.chain(successors).collect::<Vec<_>>() {
             self.change(id, job, |_| {});
         }
-        self.agenda.retries.insert((id.clone(), None));
+        self.agenda.retrying_sources.insert((id.clone(), None));
         self.agenda.imports.insert(id.clone());
     }
 
@@ -148,12 +148,12 @@ impl<'a> Move<'a> {
 
     /// Whether the job that was at `before` needed the one that is now at `input`.
     fn needed(&self, before: JobIx, input: JobIx) -> bool {
-        let needs = &self.old.outline.job(before).needs;
+        let needs = &self.old.job(before).needs;
         self.origins[input.index()].is_some_and(|input| needs.binary_search(&input).is_ok())
     }
 
     fn gained(&self, before: JobIx, after: JobIx) -> Option<Gained> {
-        let old = self.old.outline.job(before);
+        let old = self.old.job(before);
         let new = self.outline.job(after);
         let needs = new.needs.iter().copied().filter(|input| !self.needed(before, *input));
         let links = (0..new.links.len()).filter(|link| !old.links.contains(&new.links[*link]));
@@ -162,7 +162,7 @@ impl<'a> Move<'a> {
     }
 
     fn has_lost_an_input(&self, before: JobIx, after: JobIx) -> bool {
-        let old = self.old.outline.job(before);
+        let old = self.old.job(before);
         let new = self.outline.job(after);
         let kept = new.needs.iter().filter(|input| self.needed(before, **input)).count();
         kept < old.needs.len() || old.links.iter().any(|link| !new.links.contains(link))
@@ -171,7 +171,7 @@ impl<'a> Move<'a> {
     fn carry_over(&self, mut cells: Vec<Cell>, rules: Safeguards) -> Vec<Cell> {
         for (ix, origin) in self.outline.job_indexes().zip(&self.origins) {
             let Some(origin) = *origin else { continue };
-            let before = self.old.outline.job(origin);
+            let before = self.old.job(origin);
             let after = self.outline.job(ix);
             let mut cell = self.old.cell(origin);
             // A result is only accepted for the definition that its attempt was given.
@@ -181,8 +181,8 @@ impl<'a> Move<'a> {
             let lacked_input = (before.always || before.is_external())
                 && (cell.has_result() || cell.state == State::Running)
                 && (cell.inputs() != Verdict::Good || (cell.unchecked && !after.is_external()));
-            // External and `always` jobs are validated by different rules, so a change of kind
-            // could hide the gap.
+            // The new definition could make that result valid if the job is now an ordinary one,
+            // has changed to or from external, or has lost an input.
             let would_count = !(after.always || after.is_external())
                 || before.is_external() != after.is_external()
                 || self.has_lost_an_input(origin, ix);

@@ -79,11 +79,11 @@ impl Attempts {
         if let Some(position) = self.index.get(id) {
             self.dirty_pages.insert(position / PER_PAGE);
         }
-        self.remember(id, edit);
+        self.edit_without_saving(id, edit);
     }
 
     /// An edit in memory only, for a fact that can be found out again after a reload.
-    pub(crate) fn remember(&mut self, id: &AttemptId, edit: impl FnOnce(&mut Attempt)) {
+    pub(crate) fn edit_without_saving(&mut self, id: &AttemptId, edit: impl FnOnce(&mut Attempt)) {
         if let Some(attempt) =
             self.index.get(id).and_then(|position| self.positions[*position].as_mut())
         {

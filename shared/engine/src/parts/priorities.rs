@@ -10,9 +10,12 @@ use tidegate_analysis::{
     graph::{Graph, Node},
     priority::{BaselineRef, JobPriority, job_priorities},
 };
-use tidegate_model::{Instant, JobIx, Period};
+use tidegate_model::{Instant, JobIx, Millis, Name, Period};
 
-use super::{pipelines::Pipelines, run::Run};
+use super::{
+    pipelines::{Pipelines, TrackedPipeline},
+    run::Run,
+};
 
 /// A job's priority, and its position in the project's files.
 type Entry = (JobPriority, u32);
@@ -21,6 +24,8 @@ type Entry = (JobPriority, u32);
 pub(crate) struct Priorities {
     graph: Graph,
     by_node: Vec<JobPriority>,
+    /// What `by_node` will be after the next recomputation; `None` until a forecast asks.
+    next: Option<Vec<JobPriority>>,
     /// For definitions that are no longer active, by digest.
     earlier: BTreeMap<String, Vec<Entry>>,
     alert_times: BTreeMap<(Period, BaselineRef), Instant>,
@@ -32,6 +37,7 @@ impl Priorities {
         Self {
             graph,
             by_node: Vec::new(),
+            next: None,
             earlier: BTreeMap::new(),
             alert_times: BTreeMap::new(),
             outdated: true,
@@ -48,6 +54,7 @@ impl Priorities {
 
     pub(crate) fn note_new_costs(&mut self) {
         self.outdated = true;
+        self.next = None;
     }
 
     pub(crate) fn recompute(&mut self, pipelines: &Pipelines, now: Instant) {
@@ -55,6 +62,7 @@ impl Priorities {
         self.earlier.clear();
         self.alert_times.clear();
         self.outdated = false;
+        self.next = None;
     }
 
     pub(crate) fn of(
@@ -71,11 +79,11 @@ impl Priorities {
             return of_node(self.graph.node(active.position, job));
         }
         if !self.earlier.contains_key(digest) {
-            // A job that still exists has today's priority, which counts other pipelines and baselines.
+            // A job that is also in the active version takes that version's priority, which counts
+            // other pipelines and baselines. Any other is ranked within its old definition alone.
             let entry = |(job, own): (JobIx, JobPriority)| {
-                let today = active.and_then(|it| {
-                    Some((it.position, it.outline.counterpart(run.outline.job(job))?))
-                });
+                let today = active
+                    .and_then(|it| Some((it.position, it.outline.counterpart(run.job(job))?)));
                 match today {
                     Some((position, job)) => of_node(self.graph.node(position, job)),
                     None => (
@@ -98,8 +106,39 @@ impl Priorities {
         pipelines: &Pipelines,
         now: Instant,
     ) -> Rank {
-        let (priority, file_order) = self.of(run, job, pipelines, now);
-        let period = run.opening.period;
+        let entry = self.of(run, job, pipelines, now);
+        self.rank_in(run.opening.period, &entry, !run.opening.origin.is_live(), pipelines)
+    }
+
+    /// The rank and priority that each of a pipeline's jobs will get when `period` opens.
+    pub(crate) fn coming(
+        &mut self,
+        pipeline: &Name,
+        period: Period,
+        pipelines: &Pipelines,
+        now: Instant,
+    ) -> Vec<(Rank, Millis)> {
+        let TrackedPipeline { active: Some(active), progress, .. } = &pipelines[pipeline] else {
+            return Vec::new();
+        };
+        let is_missed = progress.missed.around(period.start).is_some();
+        let rank = |job| {
+            let node = self.graph.node(active.position, job);
+            let by_node = self.next.get_or_insert_with(|| compute(&self.graph, pipelines, now));
+            let entry = (by_node[node.index()].clone(), node.0);
+            (self.rank_in(period, &entry, is_missed, pipelines), entry.0.priority)
+        };
+        active.outline.job_indexes().map(rank).collect()
+    }
+
+    fn rank_in(
+        &mut self,
+        period: Period,
+        entry: &Entry,
+        backfill: bool,
+        pipelines: &Pipelines,
+    ) -> Rank {
+        let (ref priority, file_order) = *entry;
         let latest_start = priority.latest_start(period, |goal| {
             *self.alert_times.entry((period, goal)).or_insert_with(|| {
                 let calendar =
@@ -108,7 +147,7 @@ impl Priorities {
             })
         });
         Rank {
-            backfill: !run.opening.origin.is_live(),
+            backfill,
             baseline_priority: Reverse(priority.baseline_priority),
             latest_start,
             file_order,

@@ -5,8 +5,8 @@
 use std::sync::Arc;
 
 use tidegate_analysis::graph::Outline;
-use tidegate_model::{JobIx, Name};
-use tidegate_store::{CELLS_PER_PAGE, Cell, Counter, Opening, Verdict};
+use tidegate_model::{Job, JobIx, Name};
+use tidegate_store::{CELLS_PER_PAGE, Cell, Counter, Opening, Origin, Verdict};
 
 /// Counts of a run's cells, kept up to date so that no event has to visit them all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,12 +39,20 @@ impl Run {
         &self.cells
     }
 
+    pub fn job(&self, job: JobIx) -> &Job {
+        self.outline.job(job)
+    }
+
     pub fn cell(&self, job: JobIx) -> Cell {
         self.cells[job.index()]
     }
 
     pub fn verdict(&self, job: JobIx) -> Verdict {
         self.cell(job).verdict(self.outline.job(job))
+    }
+
+    pub fn is_backfill(&self) -> bool {
+        matches!(self.opening.origin, Origin::Backfill(_))
     }
 
     pub fn has_ended(&self) -> bool {

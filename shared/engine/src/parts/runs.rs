@@ -99,7 +99,8 @@ impl Runs {
         }
     }
 
-    /// A day is exact enough for retention, and saves a write per report.
+    /// Records that an external job reported before its period's run had that job. Only retention
+    /// needs the time, so it is rewritten at most once a day.
     pub(crate) fn note_early_report(&mut self, id: &RunId, now: Instant) {
         let reported_at = &mut self.entries.entry(id.clone()).or_default().reported_early_at;
         if reported_at.is_none_or(|at| now - at > Millis::days(1)) {

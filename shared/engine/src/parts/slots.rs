@@ -111,7 +111,8 @@ impl Slots {
         self.occupied.keys()
     }
 
-    /// The live attempts that keep the readers of `set` waiting or, without `readers`, its writers.
+    /// With `readers`, the live attempts that write `set`, and so block its readers. Otherwise
+    /// those that read it.
     pub fn attempts_against(&self, set: SourceSet, readers: bool) -> Vec<&AttemptId> {
         let is_against = |demand: &Demand| {
             let access = self.dispatcher.access(*demand);

@@ -18,8 +18,8 @@ pub(crate) struct Sources {
     /// By pipeline, and then by job or shard.
     states: BTreeMap<Name, BTreeMap<Name, SourceState>>,
     sets: SourceSets,
-    /// The set of each import, by the digest of its definition and its family name. A set that no
-    /// open run reads holds nothing back, so what is known here beyond those changes no decision.
+    /// Each import's source set, by definition digest and job name. Entries for definitions that no
+    /// open run uses are harmless, as they hold nothing back.
     imports: BTreeMap<String, BTreeMap<Name, SourceSet>>,
 }
 

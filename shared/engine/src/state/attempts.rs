@@ -56,8 +56,9 @@ impl EngineState {
         };
         let lease = |attempt: &Attempt| Ok((attempt.id.clone(), self.lease_of(attempt)?));
         for (id, lease) in all(self.attempts.iter().filter(unknown).map(lease))? {
-            self.attempts
-                .remember(&id, |attempt| attempt.started_at = lease.map(|lease| lease.claimed_at));
+            self.attempts.edit_without_saving(&id, |attempt| {
+                attempt.started_at = lease.map(|lease| lease.claimed_at)
+            });
         }
         Ok(())
     }

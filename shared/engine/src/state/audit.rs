@@ -87,7 +87,7 @@ impl EngineState {
         let sources = self.linked_inputs(id, ix)?;
         let Some(run) = self.run(id) else { return Ok(None) };
         let cell = run.cell(ix);
-        let job = run.outline.job(ix);
+        let job = run.job(ix);
         let finding = |problem: String, repair| {
             Ok(Some(Finding { run: id.clone(), job: Some(job.name.clone()), problem, repair }))
         };
@@ -135,7 +135,7 @@ impl EngineState {
     fn contradiction(&self, id: &RunId, ix: JobIx) -> Step<Option<(String, Cell)>> {
         let Some(run) = self.run(id) else { return Ok(None) };
         let mut cell = run.cell(ix);
-        let job = run.outline.job(ix);
+        let job = run.job(ix);
         let accepted = self.accepted_record(id, ix);
         let latest = self.highest_record(id, &job.name, cell.attempts.max(1));
         all([accepted.clone(), latest.clone()])?;

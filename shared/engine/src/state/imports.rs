@@ -54,8 +54,7 @@ impl EngineState {
         import: JobIx,
     ) -> impl Iterator<Item = (&Name, &Name, &SourceState)> {
         let run = self.run(id).filter(|_| !self.sources.states().is_empty());
-        let read =
-            |run: &Run| self.sources.read_by(&run.opening.definition, run.outline.job(import));
+        let read = |run: &Run| self.sources.read_by(&run.opening.definition, run.job(import));
         let own = id.pipeline.clone();
         let of_pipeline = move |(set, pipeline): (SourceSet, &'_ Name)| {
             let outline = match run.filter(|_| *pipeline == own) {

@@ -54,8 +54,7 @@ impl EngineState {
         let run = self.run(id)?;
         let period = run.opening.period;
         let opened_at = run.opening.opened_at;
-        let stated =
-            run.outline.when(moment, &self.pipelines.get(&id.pipeline)?.progress.calendar, period);
+        let stated = run.outline.when(moment, self.calendar(&id.pipeline)?, period);
         let late = opened_at + (stated - run.outline.opens(period));
         Some(OptionalWait { stated, under_way: if opened_at > stated { late } else { stated } })
     }
@@ -144,7 +143,7 @@ impl EngineState {
 
     fn find_in(&self, id: &RunId, period: Period, link: &Link) -> Vec<Found> {
         let Some(run) = self.run(id) else {
-            return vec![match self.pipelines.get(&id.pipeline).map(|tracked| &tracked.progress) {
+            return vec![match self.progress(&id.pipeline) {
                 Some(progress) if progress.precedes_since(period) => Found::BeforeSince,
                 Some(progress) if progress.skipped.around(period.start).is_some() => {
                     Found::SkippedPeriod
@@ -211,7 +210,7 @@ impl EngineState {
         match (found, self.run(&input.run)) {
             (Found::Job(ix), Some(run)) => {
                 let cell = run.cell(ix);
-                let job = run.outline.job(ix);
+                let job = run.job(ix);
                 input.job = job.name.clone();
                 input.verdict = run.verdict(ix);
                 // Along a look-back, one degraded period would mark every later one.
@@ -248,7 +247,7 @@ impl EngineState {
         let active = self.active_outline(&id.pipeline);
         let mut found = Vec::new();
         for input in inputs {
-            let then = upstream.outline.job(input);
+            let then = upstream.job(input);
             let now = active.and_then(|active| Some(active.job(active.counterpart(then)?)));
             let jobs = [then].into_iter().chain(now);
             let names = jobs.flat_map(|job| job.renamed_from.iter().chain([job.family()]));

@@ -18,7 +18,7 @@ pub(crate) mod sources;
 use std::{collections::BTreeSet, sync::Arc};
 
 use tidegate_analysis::graph::{Graph, Outline};
-use tidegate_model::{Instant, Name, Project};
+use tidegate_model::{Calendar, Instant, Name, Project};
 use tidegate_store::{AttemptRecord, Controls, Progress, Reply, RunId, Version};
 
 use crate::{
@@ -42,7 +42,7 @@ pub struct TurnLog {
     pub more_to_admit: bool,
     /// A run has entered or left its pipeline's list of unfinished runs.
     pub relisted: bool,
-    /// For the table: see [`crate::Command::Record`].
+    /// Set by [`crate::Command::Record`], and passed to the table with the next commit.
     pub record_until: Option<Option<Instant>>,
 }
 
@@ -121,7 +121,15 @@ impl EngineState {
         self.runs.entry(id)?.run.as_ref()
     }
 
-    pub(crate) fn run_outline(&self, id: &RunId) -> Option<Arc<Outline>> {
+    pub fn progress(&self, pipeline: &str) -> Option<&Progress> {
+        Some(&self.pipelines.get(pipeline)?.progress)
+    }
+
+    pub fn calendar(&self, pipeline: &str) -> Option<&Calendar> {
+        Some(&self.progress(pipeline)?.calendar)
+    }
+
+    pub fn run_outline(&self, id: &RunId) -> Option<Arc<Outline>> {
         self.run(id).map(|run| run.outline.clone())
     }
 

@@ -4,7 +4,7 @@
 //! those may be a later run of this pipeline, which would otherwise never start.
 
 use tidegate_model::{Instant, Name};
-use tidegate_store::{BackfillState, Listing, Origin, RunId};
+use tidegate_store::{Listing, RunId};
 
 use super::EngineState;
 use crate::{Releases, Run, Safeguard};
@@ -18,7 +18,7 @@ impl EngineState {
         own.into_iter().chain(active).any(|outline| !outline.overlap)
     }
 
-    pub fn waits_for_turn(&self, id: &RunId) -> bool {
+    pub fn waits_for_current_run(&self, id: &RunId) -> bool {
         let is_exempt = |run: &Run| {
             !self.has(Safeguard::OverlapOnRedo) && run.cells().iter().any(|it| it.generation > 0)
         };
@@ -29,25 +29,25 @@ impl EngineState {
     }
 
     pub fn current_run(&self, pipeline: &Name) -> Option<RunId> {
-        Some(RunId::new(pipeline, self.pipelines.get(pipeline)?.progress.current_run?))
+        Some(RunId::new(pipeline, self.progress(pipeline)?.current_run?))
     }
 
     pub(crate) fn stays_current(&self, id: &RunId) -> bool {
         let Some(run) = self.run(id).filter(|run| !run.has_ended()) else { return false };
         self.attempts.of_run(id).next().is_some()
-            || (self.may_work(id, run) && (run.counts.busy > 0 || !run.waits_for_other_runs()))
+            || (self.may_work(id) && (run.counts.busy > 0 || !run.waits_for_other_runs()))
     }
 
     /// Scheduled runs go first, so that they can run between two runs of a long backfill.
     pub(crate) fn next_current_run(&self, pipeline: &Name) -> Option<RunId> {
-        let listed = self.pipelines.get(pipeline)?.progress.runs.iter();
+        let listed = self.progress(pipeline)?.runs.iter();
         let active = listed.filter(|(_, listing)| **listing == Listing::Active);
         [false, true].into_iter().find_map(|backfill| {
             active.clone().map(|(start, _)| RunId::new(pipeline, *start)).find(|id| {
-                let wants_turn = |run: &Run| {
-                    run.counts.busy > 0 && is_backfill(run) == backfill && self.may_work(id, run)
+                let wants_to_run = |run: &Run| {
+                    run.counts.busy > 0 && run.is_backfill() == backfill && self.may_work(id)
                 };
-                self.run(id).is_some_and(wants_turn)
+                self.run(id).is_some_and(wants_to_run)
                     && self.forbids_overlap(id)
                     && self.run_in_the_way(id).is_none()
             })
@@ -64,14 +64,16 @@ impl EngineState {
     /// Another run that has a live attempt, or an earlier one that must end first.
     fn run_in_the_way(&self, id: &RunId) -> Option<Instant> {
         let run = self.run(id)?;
-        let progress = &self.pipelines.get(&id.pipeline)?.progress;
+        let progress = self.progress(&id.pipeline)?;
         let previous = progress.calendar.previous(run.opening.period).start;
         let goes_first = |(start, listing): &(&Instant, &Listing)| {
             let other = RunId::new(&id.pipeline, **start);
             let Some(earlier) = self.run(&other) else { return **listing == Listing::Parked };
-            // A long backfill would otherwise hold up every live run.
-            let binds = is_backfill(run) || !is_backfill(earlier) || other.start == previous;
-            // Its import, or an import that it needs, may wait for a job of this very run.
+            // A run outside a backfill waits for a backfill's run only if that is the period just
+            // before it. Otherwise a long backfill would hold up every scheduled run.
+            let binds = run.is_backfill() || !earlier.is_backfill() || other.start == previous;
+            // An idle earlier run may have, or need, a BI import that waits for a source in this
+            // run. Waiting for it would deadlock.
             let waits_for_source = earlier.counts.busy == 0
                 && (earlier.counts.held_imports > 0
                     || (self.retries_a_source(id) && earlier.waits_for_other_runs()));
@@ -86,18 +88,12 @@ impl EngineState {
             .or(missed.filter(|start| *start < id.start))
     }
 
-    fn may_work(&self, id: &RunId, run: &Run) -> bool {
-        let is_paused = matches!(&run.opening.origin, Origin::Backfill(name)
-            if self.controls().backfill(name).is_some_and(|it| it.state == BackfillState::Paused));
-        !is_paused && !self.is_out_of_scope(id)
+    fn may_work(&self, id: &RunId) -> bool {
+        self.paused_backfill(id).is_none() && !self.is_out_of_scope(id)
     }
 
     /// A run that this host will not advance cannot overlap with anything.
     pub(crate) fn is_out_of_scope(&self, id: &RunId) -> bool {
         matches!(&self.host.releases, Releases::Only(runs) if !runs.contains(id))
     }
-}
-
-fn is_backfill(run: &Run) -> bool {
-    matches!(run.opening.origin, Origin::Backfill(_))
 }

@@ -3,9 +3,9 @@
 //! Both follow from the stored state, so they are rebuilt whenever a run comes into memory.
 
 use tidegate_analysis::{dispatch::Rank, priority::JobPriority};
-use tidegate_model::{Instant, JobIx, Kind, Name};
+use tidegate_model::{Instant, JobIx, Kind, Millis, Name, Period};
 use tidegate_store::{
-    AttemptId, Attribution, BackfillState, Hold, HoldTarget, Origin, Race, RunId, State, Verdict,
+    AttemptId, Attribution, BackfillState, Hold, Origin, Race, RunId, State, Verdict,
 };
 
 use super::EngineState;
@@ -31,7 +31,7 @@ impl EngineState {
     pub fn timer(&self, id: &RunId, ix: JobIx) -> Option<Instant> {
         let run = self.run(id)?;
         let cell = run.cell(ix);
-        let job = run.outline.job(ix);
+        let job = run.job(ix);
         let since = cell.since_at(run.opening.opened_at);
         match cell.state {
             State::Retrying => Some(since),
@@ -87,10 +87,11 @@ impl EngineState {
 
     fn wants_slot(&self, id: &RunId, ix: JobIx) -> bool {
         let Some(run) = self.run(id) else { return false };
-        let job = run.outline.job(ix);
+        let job = run.job(ix);
         match run.cell(ix).state {
             State::Ready => !job.is_external(),
-            // An earlier period may have opened since the first attempt began.
+            // For a duplicate of a hanging attempt. The inputs are checked again, as an earlier
+            // period that the job looks back to may have opened since.
             State::Running if run.cell(ix).inputs() == Verdict::Good => {
                 self.attempts.of_job(id, &job.name).any(|attempt| attempt.race == Race::Wanted)
                     && self.has_quiet_sources(id, ix)
@@ -99,25 +100,28 @@ impl EngineState {
         }
     }
 
+    /// The name of the paused backfill that the run is part of, if there is one.
+    pub fn paused_backfill(&self, id: &RunId) -> Option<&Name> {
+        let Origin::Backfill(name) = &self.run(id)?.opening.origin else { return None };
+        let backfill = self.controls().backfill(name)?;
+        (backfill.state == BackfillState::Paused && backfill.under_way.contains(&id.start))
+            .then_some(name)
+    }
+
     /// Why a ready job is not in the dispatcher's queue, if it is not.
     pub fn why_not_queued(&self, id: &RunId, ix: JobIx) -> Option<NotQueued<'_>> {
         let run = self.run(id)?;
-        let job = run.outline.job(ix);
-        if let Some(paused) = &self.pipelines.get(&id.pipeline)?.progress.paused {
+        let job = run.job(ix);
+        if let Some(paused) = &self.progress(&id.pipeline)?.paused {
             return Some(NotQueued::Paused(paused));
         }
-        let holds = |hold: &&Hold| matches!(&hold.target, HoldTarget::Job(held) if held.names(&id.pipeline, job));
-        if let Some(hold) = self.controls().holds.iter().find(holds) {
+        if let Some(hold) = self.controls().hold_on(&id.pipeline, job) {
             return Some(NotQueued::Held(hold));
         }
-        if let Origin::Backfill(name) = &run.opening.origin
-            && let Some(backfill) = self.controls().backfill(name)
-            && backfill.state == BackfillState::Paused
-            && backfill.under_way.contains(&id.start)
-        {
+        if let Some(name) = self.paused_backfill(id) {
             return Some(NotQueued::BackfillPaused(name));
         }
-        if self.waits_for_turn(id) {
+        if self.waits_for_current_run(id) {
             return Some(NotQueued::PreviousRun);
         }
         // If the attempt's job is no longer in the run's version, any job may have replaced it.
@@ -149,6 +153,11 @@ impl EngineState {
     pub fn priority_of(&mut self, id: &RunId, job: JobIx) -> JobPriority {
         let run = self.runs.entry(id).and_then(|entry| entry.run.as_ref());
         run.map(|run| self.priorities.of(run, job, &self.pipelines, self.now).0).unwrap_or_default()
+    }
+
+    /// The rank and priority that each of a pipeline's jobs will get when `period` opens.
+    pub fn coming_ranks(&mut self, pipeline: &Name, period: Period) -> Vec<(Rank, Millis)> {
+        self.priorities.coming(pipeline, period, &self.pipelines, self.now)
     }
 
     pub fn rank(&mut self, id: &RunId, job: JobIx) -> Rank {

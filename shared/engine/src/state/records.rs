@@ -2,7 +2,7 @@
 
 use tidegate_analysis::cost::Runtimes;
 use tidegate_model::{Job, JobIx, Name};
-use tidegate_store::{AttemptRecord, Cell, Origin, Outcome, RunId, keys};
+use tidegate_store::{AttemptRecord, Cell, Outcome, RunId, keys};
 
 use super::EngineState;
 use crate::{Step, all};
@@ -13,7 +13,7 @@ impl EngineState {
         let Some(run) = self.run(id).filter(|run| run.cell(ix).accepted > 0) else {
             return Ok(None);
         };
-        self.attempt_record(id, run.outline.job(ix), run.cell(ix).accepted)
+        self.attempt_record(id, run.job(ix), run.cell(ix).accepted)
     }
 
     /// The record of an ended attempt, under whichever name the job had then.
@@ -58,7 +58,7 @@ impl EngineState {
             (recorded + 1..=attempts).map(move |number| (job, number))
         });
         let read = |(job, number)| {
-            Ok(self.attempt_record(id, run.outline.job(job), number)?.map(|record| (job, record)))
+            Ok(self.attempt_record(id, run.job(job), number)?.map(|record| (job, record)))
         };
         let history = self.rows.bytes(&keys::runtimes(&id.pipeline)).map(|_| None);
         Ok(all(attempts.map(read).chain([history]))?.into_iter().flatten().collect())
@@ -73,7 +73,7 @@ impl EngineState {
     ) {
         let Some(run) = self.run(id) else { return };
         for (ix, record) in records {
-            let job = run.outline.job(*ix);
+            let job = run.job(*ix);
             let at = record.finished_at.min(self.now);
             let history = runtimes.history_mut(job);
             match (record.outcome, record.runtime()) {
@@ -83,8 +83,7 @@ impl EngineState {
                 }
                 _ => {}
             }
-            // Only a first, scheduled delivery says when the data usually comes.
-            let usual = record.generation == 0 && run.opening.origin == Origin::Schedule;
+            let usual = run.opening.origin.is_usual_delivery(record.generation);
             if job.is_external() && record.outcome == Outcome::Succeeded && usual {
                 history.arrivals.record(at, at - run.opening.period.end);
             }
@@ -92,7 +91,6 @@ impl EngineState {
     }
 
     /// A pipeline's stored runtimes, with the attempts of runs that are still going.
-
     pub fn runtimes(&self, pipeline: &Name) -> Step<Runtimes> {
         let mut runs = self.listed(pipeline);
         runs.retain(|id| self.run(id).is_some_and(|run| run.counts.unrecorded > 0));

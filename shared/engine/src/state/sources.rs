@@ -1,5 +1,5 @@
-//! The access to BI imports' sources that each job asks of the dispatcher, which keeps an import
-//! and its sources from running together.
+//! Works out which source sets each job reads, as a BI import, or writes, as a source. The
+//! dispatcher uses this to keep an import and its sources from running together.
 
 use tidegate_analysis::sources::{Access, SourceSet};
 use tidegate_model::{Job, Name, name::family};
@@ -45,7 +45,7 @@ impl EngineState {
         let pipeline = &id.run.pipeline;
         let run = self.run(&id.run);
         if let Some((run, job)) = run.zip(self.job_of(id)) {
-            return self.access(pipeline, &run.opening.definition, run.outline.job(job));
+            return self.access(pipeline, &run.opening.definition, run.job(job));
         }
         // Its run has moved to a version that lacks the job, which may have been any of the imports.
 
@@ -55,7 +55,7 @@ impl EngineState {
         Access { reads: reads.filter(|set| !writes.contains(set)).collect(), writes }
     }
 
-    /// Makes attempts occupy what they should by the definitions that are known now.
+    /// Recomputes these attempts' slots and source access from the definitions that are loaded now.
     pub(crate) fn reoccupy(&mut self, ids: &[AttemptId]) {
         for attempt in ids.iter().filter_map(|id| self.attempts.get(id)) {
             let access = self.access_of_attempt(&attempt.id);

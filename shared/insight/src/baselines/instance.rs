@@ -1,7 +1,7 @@
 //! A baseline in one period, and how instances are stored.
 
 use serde::{Deserialize, Serialize};
-use tidegate_analysis::forecast::{Incident, JobRun, Status};
+use tidegate_analysis::forecast::{Incident, JobRun, Level, Outlook, Status};
 use tidegate_model::{Baseline, Calendar, Instant, Name, Period, Pipeline};
 use tidegate_store::{Attribution, Key, RunId};
 
@@ -88,6 +88,10 @@ impl Instance {
     /// `finish` is `None` for work that cannot finish.
     pub fn status(&self, finish: Option<Instant>) -> Status {
         Status::of(finish, self.alert_at, self.due)
+    }
+
+    pub(crate) fn level(&self, outlook: &Outlook, now: Instant) -> Level {
+        Level::of(outlook.expected, self.alert_at, self.due, now)
     }
 
     pub(crate) fn has_open_incident(&self) -> bool {

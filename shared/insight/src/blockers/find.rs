@@ -2,19 +2,18 @@
 
 use tidegate_engine::{EngineState, Found, HeldBy, LinkedInput, NotQueued, Run, Step};
 use tidegate_model::{Job, JobIx, Name};
-use tidegate_store::{
-    Backfill, BackfillState, Hold, HoldTarget, Phase, RunId, State, Unfinished, Verdict,
-};
+use tidegate_store::{Backfill, BackfillState, Hold, Phase, RunId, State, Unfinished, Verdict};
 
 use super::{Blocker, BlockerKind};
 use crate::view::pool_hold;
 
-/// Empty for a job that has a valid success, or whose wait is over without a turn having seen it.
+/// Empty for a job that has a valid success, or whose wait for an optional input has ended since
+/// the last turn.
 pub(super) fn blockers_of(state: &mut EngineState, id: &RunId, ix: JobIx) -> Step<Vec<Blocker>> {
     let Some(run) = state.run(id).filter(|run| ix.index() < run.cells().len()) else {
         return Ok(Vec::new());
     };
-    let job = run.outline.job(ix);
+    let job = run.job(ix);
     let cell = run.cell(ix);
     let unfinished = |source: HeldBy<Unfinished>| {
         let Unfinished { outcome, retrying, .. } = source.detail;
@@ -58,10 +57,10 @@ pub(super) fn inputs_that(
 ) -> Step<Vec<Blocker>> {
     let links = state.linked_inputs(id, ix)?;
     let Some(run) = state.run(id) else { return Ok(Vec::new()) };
-    let needs = run.outline.job(ix).needs.iter().filter(|input| wanted(run.verdict(**input)));
+    let needs = run.job(ix).needs.iter().filter(|input| wanted(run.verdict(**input)));
     let needs = needs.map(|input| Blocker::Input {
         run: id.clone(),
-        job: run.outline.job(*input).name.clone(),
+        job: run.job(*input).name.clone(),
         optional_until: None,
     });
     let links = links.into_iter().filter(|link| wanted(link.verdict)).map(|link| {
@@ -77,7 +76,7 @@ pub(super) fn inputs_that(
 }
 
 fn ready_blocker(state: &EngineState, id: &RunId, run: &Run, ix: JobIx) -> Option<Blocker> {
-    let job = run.outline.job(ix);
+    let job = run.job(ix);
     Some(match state.why_not_queued(id, ix) {
         Some(NotQueued::Paused(by)) => Blocker::Paused(by.clone()),
         Some(NotQueued::Held(hold)) => Blocker::Held(hold.clone()),
@@ -125,9 +124,7 @@ fn conflict(state: &EngineState, id: &RunId, ix: JobIx) -> Option<Blocker> {
 
 /// A hold on the job itself, or else on one of its pools.
 pub(super) fn hold_on<'a>(state: &'a EngineState, pipeline: &Name, job: &Job) -> Option<&'a Hold> {
-    let names_it =
-        |hold: &&Hold| matches!(&hold.target, HoldTarget::Job(held) if held.names(pipeline, job));
-    let own = state.controls().holds.iter().find(names_it);
+    let own = state.controls().hold_on(pipeline, job);
     own.or_else(|| job.uses.iter().find_map(|(pool, _)| pool_hold(state, pool)))
 }
 

@@ -65,8 +65,8 @@ pub enum Blocker {
     PreviousRun(RunId),
     /// An attempt that no longer counts has not ended yet.
     EarlierAttempt,
-    /// A BI import waits for a source, in whatever period. It is running or, being of a better rank,
-    /// about to. An external one is waited for `until` its timeout.
+    /// A BI import waits for a source of any period, which is running or is queued ahead of it. The
+    /// wait for an external one times out at `until`.
     Source {
         run: RunId,
         job: Name,
@@ -86,7 +86,8 @@ pub enum Blocker {
     },
     /// It could go ahead, and no scheduler has acted on that.
     NoScheduler,
-    /// It is in the pool's queue. With no obstacle, only a scheduler is lacking.
+    /// It is queued for this pool. With no `obstacle` it could start, and no scheduler has released
+    /// it.
     Pool {
         pool: Name,
         obstacle: Option<Obstacle>,
@@ -169,7 +170,8 @@ impl BlockerKind {
         }
     }
 
-    /// Whether clean-up jobs and later runs go ahead.
+    /// Whether the job has ended without success, so that `always` jobs and later runs no longer
+    /// wait for it. This relies on the order of the variants.
     pub(crate) fn is_an_end(self) -> bool {
         self <= Self::Skipped || self == Self::SkippedPeriod
     }

@@ -38,7 +38,7 @@ pub(crate) fn remedy(
             Remedy::Start { pipeline: label.pipeline, period: label.period }
         }
         BlockerKind::NoSuchJob => {
-            state.active(&id.pipeline)?.outline.find_first(name)?;
+            state.active_outline(&id.pipeline)?.find_first(name)?;
             Remedy::move_to_latest(label)
         }
         BlockerKind::Paused => Remedy::Resume(label.pipeline),
@@ -62,7 +62,7 @@ fn rerun(state: &EngineState, id: &RunId, name: &Name) -> Option<Remedy> {
     let mut target = label_of(state, id, Some(name));
     if let Some(active) = state.active(&id.pipeline).filter(|_| latest) {
         // The job may have been renamed since, or removed.
-        let Some(now) = active.outline.counterpart(run.outline.job(ix)) else {
+        let Some(now) = active.outline.counterpart(run.job(ix)) else {
             return Some(Remedy::move_to_latest(target));
         };
         target.job = Some(active.outline.job(now).name.clone());
@@ -82,8 +82,7 @@ pub(super) fn is_outdated(state: &EngineState, id: &RunId) -> bool {
 
 /// On the embedded store, `message` jobs are released only by a host that has `--messages`.
 pub(super) fn lacks_consumer(state: &EngineState, id: &RunId, name: &Name) -> bool {
-    let is_message =
-        |(run, ix): (&Run, _)| matches!(run.outline.job(ix).kind, Kind::Message { .. });
+    let is_message = |(run, ix): (&Run, _)| matches!(run.job(ix).kind, Kind::Message { .. });
     !state.host().leases && find_job(state, id, name).is_some_and(is_message)
 }
 

@@ -78,7 +78,7 @@ impl Walk {
 
     fn follow(&mut self, state: &EngineState, place: usize, blocker: Blocker) {
         let visit = self.visits[place].clone();
-        let Some(own) = state.run(&visit.run).map(|run| run.outline.job(visit.job)) else { return };
+        let Some(own) = state.run(&visit.run).map(|run| run.job(visit.job)) else { return };
         let mut root = (&visit.run, &own.name, visit.parent);
         let mut until = visit.optional_until;
         if let Blocker::Input { optional_until, .. } | Blocker::Unopened { optional_until, .. } =
@@ -151,7 +151,7 @@ fn examine(state: &mut EngineState, id: &RunId, ix: JobIx) -> Step<Vec<Blocker>>
     state.load(id)?;
     let mut blockers = blockers_of(state, id, ix)?;
     match blockers[..] {
-        // An optional input's time is up, and no tick has said so.
+        // The wait for an optional input has ended, and no tick has processed that yet.
         [] if state.run(id).is_some_and(|run| run.verdict(ix) != Verdict::Good) => {
             blockers.push(Blocker::NoScheduler)
         }
@@ -165,7 +165,7 @@ fn examine(state: &mut EngineState, id: &RunId, ix: JobIx) -> Step<Vec<Blocker>>
         [Blocker::UnfinishedSource { .. }, ..] => {
             let sources = state.unfinished_sources(id, ix).into_iter();
             state.load_all(&Vec::from_iter(sources.map(|source| source.run)))?;
-            // The first one is put in words, so it is one that needs a person, if any does.
+            // Only the first blocker gets a sentence, so sources that will not be retried go first.
             blockers
                 .sort_by_key(|it| matches!(it, Blocker::UnfinishedSource { retrying: true, .. }));
         }

@@ -246,7 +246,8 @@ fn build_cause(state: &EngineState, roots: &[&Root], walk: &Walk) -> Step<Cause>
         (Some(Remedy::Start { pipeline, .. }), PeriodRange { from, to, count: 2.. }) => {
             Some(Remedy::Backfill { pipeline, from: from.clone(), to: to.clone() })
         }
-        // The input is gone for good, so it is the run that needs it that must change.
+        // The active version lacks the input job too, so the run that needs it must move to that
+        // version.
         (None, _) if *kind == BlockerKind::NoSuchJob => walk
             .needed_by(root)
             .filter(|run| is_outdated(state, run))

@@ -30,7 +30,7 @@ pub(super) fn describe(
         Blocker::Missing => "has not reported in time; a late report still counts".into(),
         Blocker::Paused(_) => paused(state, &id.pipeline),
         Blocker::Held(Hold { target, until, by }) => {
-            let by = signed(state, &id.pipeline, by, *until);
+            let by = by_whom(state, &id.pipeline, by, *until);
             match target {
                 HoldTarget::Job(_) => format!("was held{by}"),
                 HoldTarget::Pool(pool) => format!("needs the pool {pool}, which was held{by}"),
@@ -47,7 +47,7 @@ pub(super) fn describe(
             };
             format!("reads all periods, and its source {} {}, so its table may be half written; {next}", state.describe(run, job), outcome.describe())
         }
-        Blocker::Import { run, job } => format!("waits for the BI import {}, which reads all periods of it", state.describe(run, job)),
+        Blocker::Import { run, job } => format!("waits for the BI import {}, which reads this job's output for all periods", state.describe(run, job)),
         Blocker::Pool { pool, obstacle: Some(Obstacle::TooSmall) } => format!("needs more slots than the pool {pool} has; make it larger"),
         Blocker::Pool { pool, obstacle: Some(obstacle) } => queued(state, id, name, pool, *obstacle).unwrap_or("waits for a slot".into()),
         Blocker::NoScheduler | Blocker::Pool { .. } => match lacks_consumer(state, id, name) {
@@ -90,7 +90,7 @@ pub(super) fn last_record(
     name: &Name,
 ) -> Step<Option<AttemptRecord>> {
     let Some((run, ix)) = find_job(state, id, name) else { return Ok(None) };
-    state.attempt_record(id, run.outline.job(ix), run.cell(ix).attempts)
+    state.attempt_record(id, run.job(ix), run.cell(ix).attempts)
 }
 
 fn failure(state: &EngineState, id: &RunId, name: &Name) -> Step<String> {
@@ -105,12 +105,17 @@ fn failure(state: &EngineState, id: &RunId, name: &Name) -> Step<String> {
 
 fn paused(state: &EngineState, pipeline: &Name) -> String {
     let by = state.pipelines().get(pipeline).and_then(|tracked| tracked.progress.paused.as_ref());
-    let by = by.map(|by| signed(state, pipeline, by, None)).unwrap_or_default();
+    let by = by.map(|by| by_whom(state, pipeline, by, None)).unwrap_or_default();
     format!("waits, as {pipeline} was paused{by}")
 }
 
 /// ` by ana at 02:10, until 04:00: vacuuming`
-fn signed(state: &EngineState, pipeline: &str, by: &Attribution, until: Option<Instant>) -> String {
+fn by_whom(
+    state: &EngineState,
+    pipeline: &str,
+    by: &Attribution,
+    until: Option<Instant>,
+) -> String {
     let mut text = format!(" by {} at {}", by.actor, local_time(state, pipeline, by.at));
     text.extend(until.map(|until| format!(", until {}", local_time(state, pipeline, until))));
     text.extend(by.reason.as_ref().map(|reason| format!(": {}", cut(reason, MAX_QUOTED_BYTES))));
@@ -146,9 +151,9 @@ fn running(state: &EngineState, id: &RunId, name: &Name) -> Step<String> {
     };
     let mut text = format!("has been running for {}", length(state.now() - started_at));
     text.extend(attempt.worker.map(|worker| format!(" on {worker}")));
-    let cost = state.pipelines()[&id.pipeline].means.cost(run.outline.job(ix), state.now());
+    let cost = state.pipelines()[&id.pipeline].means.cost(run.job(ix), state.now());
     if cost.origin != cost::Origin::Guess {
-        text += &format!("; its cost is {}", length(cost.value));
+        text += &format!("; it usually takes {}", length(cost.value));
     }
     Ok(text)
 }

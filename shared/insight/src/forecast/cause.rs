@@ -31,7 +31,7 @@ pub(crate) fn at_fault(
     let step = &outlook.key_path[place];
     let workload = &scenario.workload;
     let task = &workload[step.task];
-    let trouble = scenario.troubles.get(&step.task).copied();
+    let trouble = scenario.blockers.get(&step.task).copied();
     let before =
         place.checked_sub(1).and_then(|place| workload[outlook.key_path[place].task].job.as_ref());
     let before = before.map(|job| name_of(state, job));
@@ -74,10 +74,12 @@ pub(crate) fn name_of(state: &EngineState, job: &JobRun) -> String {
     state.describe(&job.into(), &job.job)
 }
 
-/// A blocker's remedy as an alert offers it, with no room for a caveat or a question.
+/// A blocker's remedy for an alert: `post` is left out, as it needs a warning, and `rerun` gets
+/// `--yes`.
 fn alert_remedy(state: &EngineState, kind: BlockerKind, job: &JobRun) -> Option<Remedy> {
     match remedy(state, kind, &job.into(), &job.job)? {
-        // Only an external job's owner can run it again, and `why` says when a report may stand in.
+        // `post` is safe only if the data is complete. The alert suggests `why` instead, which says
+        // so.
         Remedy::Post(_) => None,
         Remedy::Rerun { target, only_failed, latest, .. } => {
             Some(Remedy::Rerun { target, only_failed, latest, yes: true })

@@ -4,7 +4,6 @@
 use tidegate_analysis::forecast::{Forecast, JobRun, Level, Outlook, Play};
 use tidegate_engine::{EngineState, Step, all};
 use tidegate_model::Millis;
-use tidegate_store::Origin;
 
 use super::{runtime_stats::RuntimeStats, scenario::Scenario};
 use crate::{
@@ -48,7 +47,7 @@ pub(crate) fn find_delays(
     known: impl Fn(&Instance) -> Level,
 ) -> Step<Vec<Option<Delay>>> {
     all(instances.iter().zip(&forecast.outlooks).map(|(instance, outlook)| {
-        let level = Level::of(outlook.expected, instance.alert_at, instance.due, state.now());
+        let level = instance.level(outlook, state.now());
         match level > known(instance) {
             true => find_delay(state, stats, scenario, &forecast.typical, outlook),
             false => Ok(None),
@@ -74,12 +73,10 @@ fn find_delay(
     let Some((first, (run, ix), usual_start)) = first else { return Ok(None) };
     let timeline = Timeline::before(state, &first.into(), run, ix)?;
     let delay = |part: &JobSpans| {
-        let job = run.outline.job(part.index);
+        let job = run.job(part.index);
         let (last, earlier) = part.spans.split_last()?;
         let waits = earlier.iter().filter(|span| span.kind != SpanKind::Input);
-        // Only a first, scheduled delivery has a usual time.
-        let is_usual =
-            run.opening.origin == Origin::Schedule && run.cell(part.index).generation == 0;
+        let is_usual = run.opening.origin.is_usual_delivery(run.cell(part.index).generation);
         let (from, usual) = match stats.of(&first.pipeline, job).arrival.filter(|_| is_usual) {
             Some(arrival) => (first.period.end, arrival.mean),
             None => {

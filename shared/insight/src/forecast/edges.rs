@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, btree_map::Entry};
 use tidegate_analysis::forecast::{Input, JobRun, Need, Phase, Runtime, Task, TaskIx};
 use tidegate_engine::{Found, Step, all};
 use tidegate_model::{JobIx, Link, Match, Name, Period};
-use tidegate_store::{Listing, Origin, RunId, State, Verdict};
+use tidegate_store::{Listing, RunId, State, Verdict};
 
 use super::scenario::{
     MAX_COMING_TASKS, PeriodStatus, ScenarioBuilder, is_untouched, status_of_period,
 };
-use crate::blockers::BlockerKind;
+use crate::{blockers::BlockerKind, reader::find_job};
 
 /// A look-back can chain parked runs, so this many of them are read at once.
 const PARKED_READ_AHEAD: usize = 200;
@@ -24,7 +24,7 @@ impl ScenarioBuilder<'_> {
         let jobs = self.placed[id].outline.job_indexes();
         all(jobs.map(|job| self.connect_job(id, job, &mut linked)))?;
         // The run ahead may be parked, and so not among the active ones.
-        if self.state.waits_for_turn(id)
+        if self.state.waits_for_current_run(id)
             && !self.simulated
             && let Some(start) = self.state.run_ahead(id)
         {
@@ -47,7 +47,8 @@ impl ScenarioBuilder<'_> {
         let mut inputs: Vec<_> = needs.map(|task| Input { task, need }).collect();
         let follow_links = match self.state.run(id) {
             Some(run) => run.cell(ix).links != Default::default(),
-            // What will not open needs nothing yet, and its look-backs could go on for ever.
+            // Follow links only for a period that will open. The look-backs of a stuck one might
+            // never end.
             None => placed.period_status == PeriodStatus::Coming,
         };
         for link in job.links.iter().filter(|_| follow_links) {
@@ -63,13 +64,29 @@ impl ScenarioBuilder<'_> {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(new) => new.insert(self.follow(&id.pipeline, period, link)?),
             };
-            inputs.extend(tasks.iter().map(|&task| Input { task, need }));
+            let longer_wait = self.state.optional_wait(id, link).filter(|_| !self.simulated);
+            for &task in &*tasks {
+                let wait = longer_wait.filter(|_| self.is_under_way(task));
+                inputs.push(Input {
+                    task,
+                    need: wait.map_or(need, |wait| Need::Until(wait.under_way)),
+                });
+            }
         }
         if job.reads_all_periods() {
             inputs.extend(self.wait_for_sources(id, ix)?);
         }
         self.scenario.workload[task].inputs = inputs;
         Ok(())
+    }
+
+    /// Whether the scheduler itself is working on the task, in a run that is open.
+    fn is_under_way(&self, task: TaskIx) -> bool {
+        let job = self.scenario.workload[task].job.as_ref();
+        let open = job.and_then(|job| find_job(self.state, &job.into(), &job.job));
+        open.is_some_and(|(run, ix)| {
+            run.verdict(ix) == Verdict::Pending && !run.job(ix).is_external()
+        })
     }
 
     /// What holds a BI import back besides the attempts of its sources, which the dispatcher plays.
@@ -91,7 +108,9 @@ impl ScenarioBuilder<'_> {
             let open = self.state.run(&run).and_then(|it| it.outline.find_first(&job));
             let task = open.and_then(|job| self.open_input(&run, job)).unwrap_or_else(|| {
                 let job = JobRun { period: self.period_at(&run), pipeline: run.pipeline, job };
-                self.add_task(Task::new(job, Runtime::default()), Some(BlockerKind::Failed))
+                let kind =
+                    if need == Need::Success { BlockerKind::Failed } else { BlockerKind::Report };
+                self.add_task(Task::new(job, Runtime::default()), Some(kind))
             });
             Input { task, need }
         };
@@ -115,7 +134,7 @@ impl ScenarioBuilder<'_> {
                 Found::NoSuchJob => Some(BlockerKind::NoSuchJob),
                 Found::Unopened => self.unopened_input(&id, link, &mut tasks)?,
             };
-            // One input that never comes is enough to know.
+            // One placeholder task is enough to mark the link as stuck.
             if trouble.is_some() && !std::mem::replace(&mut stuck, true) {
                 let stand_in = self.stand_in(&id, link);
                 tasks.push(self.add_task(stand_in, trouble));
@@ -182,8 +201,7 @@ impl ScenarioBuilder<'_> {
     }
 
     fn period_at(&self, id: &RunId) -> Period {
-        let calendar =
-            self.state.pipelines().get(&id.pipeline).map(|tracked| &tracked.progress.calendar);
+        let calendar = self.state.calendar(&id.pipeline);
         calendar.map_or(Period { start: id.start, end: id.start }, |calendar| {
             calendar.first_ending_after(id.start)
         })
@@ -201,12 +219,10 @@ impl ScenarioBuilder<'_> {
     }
 
     /// Under `overlap: false`, the current run goes first, and each other waits for the one before it.
-    pub(super) fn keep_runs_in_turn(&mut self) {
+    pub(super) fn serialize_runs(&mut self) {
         let state = &*self.state;
         let workload = &mut self.scenario.workload;
-        let is_backfill = |id: &RunId| {
-            state.run(id).is_some_and(|run| matches!(run.opening.origin, Origin::Backfill(_)))
-        };
+        let is_backfill = |id: &RunId| state.run(id).is_some_and(|run| run.is_backfill());
         let in_play = self.placed.iter().filter(|(id, placed)| match placed.period_status {
             PeriodStatus::Open => state.run(id).is_some_and(|run| !run.has_ended()),
             other => other == PeriodStatus::Coming,
@@ -224,7 +240,8 @@ impl ScenarioBuilder<'_> {
                 || is_backfill(id)
                 || !is_backfill(ahead_id)
                 || ahead.period.end == run.period.start;
-            // Its import waits for a later run, which then does not wait for it.
+            // The run ahead has a BI import that waits for an unfinished source. That source may be
+            // in the later run, so the later run is not made to wait.
             let is_held = state.run(ahead_id).is_some_and(|run| run.counts.held_imports > 0);
             if ahead_id.pipeline != id.pipeline || is_held || !queued || !binds {
                 continue;

@@ -84,7 +84,7 @@ pub struct Bar {
     pub on_key_path: bool,
     /// On the key path: the pool that it waits for.
     pub waits_for: Option<Name>,
-    /// Counted back from the alert time.
+    /// The latest start and finish that still meet the baseline's alert time.
     pub latest: Option<Latest>,
 }
 
@@ -104,7 +104,9 @@ impl Reader {
         what_if.apply(&mut scenario.workload);
         let forecast =
             Forecast::new(&Player::new(&scenario.workload), &scenario.targets, Effort::THOROUGH);
-        // A job that is made slower loses no time of its own, so another would get the blame.
+        // With what-if runtimes, skip the search for finished jobs that lost time (no level is
+        // worse than `Breached`). It would blame one of them instead of the job that was made
+        // slower.
         let known = if what_if.runtimes.is_empty() { Level::Safe } else { Level::Breached };
         let delays = |state: &mut EngineState| {
             find_delays(state, &stats, &instances, &scenario, &forecast, |_| known)
@@ -189,7 +191,7 @@ fn predict(
         let latest = |task| outlook.scope.latest(workload, task, instance.alert_at);
         let path = outlook.own_path().map(|step| (step.task, &step.wait)).collect();
         BaselineForecast {
-            level: Level::of(outlook.expected, instance.alert_at, instance.due, state.now()),
+            level: instance.level(outlook, state.now()),
             expected: outlook.expected,
             p90: outlook.p90,
             chance: outlook.chance,
@@ -231,7 +233,7 @@ fn bars(
             start: timing.start,
             end: timing.end,
             running: matches!(task.phase, Phase::Running { .. }),
-            trouble: scenario.troubles.get(&ix).copied(),
+            trouble: scenario.blockers.get(&ix).copied(),
             on_key_path: key_path.contains_key(&ix),
             waits_for: match key_path.get(&ix) {
                 Some(Wait::Slot(pool)) => Some(pool.clone()),

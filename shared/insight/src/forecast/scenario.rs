@@ -9,7 +9,6 @@ use std::{
 use tidegate_analysis::{
     forecast::{JobRun, Phase, Runtime, Target, Task, TaskIx, Workload},
     graph::Outline,
-    priority::JobPriority,
 };
 use tidegate_engine::{EngineState, Step, TrackedPipeline, all};
 use tidegate_model::{Instant, Name, Period};
@@ -25,14 +24,14 @@ use crate::{
 /// Periods that have yet to open are played in full up to this many tasks.
 pub(super) const MAX_COMING_TASKS: usize = 50_000;
 
-/// Unfinished work, with what a workload does not say about it.
+/// The workload to simulate, with each baseline's target and the blocker of each stuck task.
 #[derive(Clone, Debug)]
 pub(crate) struct Scenario {
     pub workload: Workload,
     /// One per instance.
     pub targets: Vec<Target>,
     /// Why each failed or stalled task is so.
-    pub troubles: BTreeMap<TaskIx, BlockerKind>,
+    pub blockers: BTreeMap<TaskIx, BlockerKind>,
     /// In a simulation: inputs outside its periods, which were taken to be there.
     pub assumed: Vec<JobRun>,
 }
@@ -64,8 +63,6 @@ pub(super) struct ScenarioBuilder<'a> {
     /// Placed runs whose inputs have not been connected yet.
     pub unconnected: Vec<RunId>,
     pub coming_tasks: usize,
-    /// For periods that have yet to open; worked out when first needed.
-    pub priorities: Vec<JobPriority>,
 }
 
 /// Everything that is unfinished, and everything that opens before the last instance is due.
@@ -95,7 +92,7 @@ pub(super) fn build_simulated_scenario(
 
 /// Whether nothing can be stored for a period, so that reading it would be wasted.
 pub(super) fn is_untouched(state: &EngineState, pipeline: &Name, period: Period) -> bool {
-    let progress = state.pipelines().get(pipeline).map(|tracked| &tracked.progress);
+    let progress = state.progress(pipeline);
     progress.is_some_and(|progress| progress.reach.is_none_or(|reach| period.start >= reach))
 }
 
@@ -143,7 +140,7 @@ impl<'a> ScenarioBuilder<'a> {
         let scenario = Scenario {
             workload,
             targets: Vec::new(),
-            troubles: BTreeMap::new(),
+            blockers: BTreeMap::new(),
             assumed: Vec::new(),
         };
         Self {
@@ -154,7 +151,6 @@ impl<'a> ScenarioBuilder<'a> {
             placed: BTreeMap::new(),
             unconnected: Vec::new(),
             coming_tasks: 0,
-            priorities: Vec::new(),
         }
     }
 
@@ -176,7 +172,8 @@ impl<'a> ScenarioBuilder<'a> {
         Ok(())
     }
 
-    /// Soonest first, so that it is the most distant competition that a large project goes without.
+    /// Adds the periods that open by `horizon`, soonest first, so that only the latest are left out
+    /// at the task limit.
     fn place_coming_runs(&mut self, horizon: Instant) {
         let first = |(pipeline, tracked): (&Name, &TrackedPipeline)| {
             let opens = tracked.due_at?;
@@ -210,9 +207,8 @@ impl<'a> ScenarioBuilder<'a> {
             let Some((run, ix)) = state.run(&attempt.id.run).zip(state.job_of(&attempt.id)) else {
                 continue;
             };
-            let cost = state.pipelines()[&attempt.id.run.pipeline]
-                .means
-                .cost(run.outline.job(ix), state.now());
+            let cost =
+                state.pipelines()[&attempt.id.run.pipeline].means.cost(run.job(ix), state.now());
             self.scenario.workload.add(Task {
                 runtime: Runtime::fixed(cost.value),
                 uses: attempt.uses.clone(),
@@ -251,7 +247,7 @@ impl<'a> ScenarioBuilder<'a> {
             let runs = std::mem::take(&mut self.unconnected);
             all(runs.iter().map(|id| self.connect(id)))?;
         }
-        self.keep_runs_in_turn();
+        self.serialize_runs();
         Ok(self.scenario)
     }
 }

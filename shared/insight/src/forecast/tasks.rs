@@ -1,17 +1,11 @@
 //! Turns each unfinished job into a task of the forecast: its runtime, rank, phase and holds.
 
-use std::{cmp::Reverse, collections::BTreeMap};
-
 use tidegate_analysis::{
-    dispatch::Rank,
     forecast::{JobRun, Phase, Runtime, Task, TaskIx},
-    graph::{Node, Outline},
-    priority::job_priorities,
+    graph::Outline,
 };
-use tidegate_model::{Job, JobIx, Millis, Name, Period};
-use tidegate_store::{
-    BackfillState, HoldTarget, Origin, Phase as AttemptPhase, RunId, State, Verdict,
-};
+use tidegate_model::{Job, JobIx, Name, Period};
+use tidegate_store::{HoldTarget, Phase as AttemptPhase, RunId, State, Verdict};
 
 use super::scenario::{PeriodStatus, ScenarioBuilder};
 use crate::blockers::BlockerKind;
@@ -42,7 +36,7 @@ impl ScenarioBuilder<'_> {
             task.phase = if trouble.is_an_end() { Phase::Failed } else { Phase::Stalled };
         }
         let ix = self.scenario.workload.add(task);
-        self.scenario.troubles.extend(trouble.map(|trouble| (ix, trouble)));
+        self.scenario.blockers.extend(trouble.map(|trouble| (ix, trouble)));
         ix
     }
 
@@ -64,7 +58,7 @@ impl ScenarioBuilder<'_> {
 
             State::Ready | State::Running if job.is_external() && !self.simulated => {
                 task.phase = Phase::Awaited { since };
-                if opening.origin == Origin::Schedule && cell.generation == 0 {
+                if opening.origin.is_usual_delivery(cell.generation) {
                     self.await_as_usual(&mut task, &id.pipeline, job, opening.period);
                 }
                 None
@@ -76,10 +70,10 @@ impl ScenarioBuilder<'_> {
                 task.phase = began.map_or(Phase::Queued, |since| Phase::Running { since });
                 None
             }
-            // Its root is the input that has ended without success, whether or not it is held too.
+            // The cause is the input that ended without success, even if this job is also held.
             State::Blocked => None,
             other => BlockerKind::of_ended(other)
-                .or_else(|| self.apply_holds(&mut task, &id.pipeline, job, Some(&opening.origin))),
+                .or_else(|| self.apply_holds(&mut task, &id.pipeline, job, Some(id))),
         };
         task.rank = self.state.rank(id, ix);
         task.priority = self.state.priority_of(id, ix).priority;
@@ -93,7 +87,7 @@ impl ScenarioBuilder<'_> {
         period_status: PeriodStatus,
     ) -> Vec<Option<TaskIx>> {
         self.coming_tasks += outline.jobs.len();
-        let ranks = self.coming_ranks(outline, period);
+        let ranks = self.state.coming_ranks(&outline.name, period);
         let add = |(job, (rank, priority)): (&Job, _)| {
             let mut task = Task { rank, priority, ..self.fresh_task(outline, job, period) };
             let trouble = match period_status {
@@ -106,39 +100,6 @@ impl ScenarioBuilder<'_> {
             Some(self.add_task(task, trouble))
         };
         outline.jobs.iter().zip(ranks).map(add).collect()
-    }
-
-    /// The rank and priority that each job will get when the period opens.
-    fn coming_ranks(&mut self, outline: &Outline, period: Period) -> Vec<(Rank, Millis)> {
-        let state = &*self.state;
-        let graph = state.graph();
-        let pipelines = state.pipelines();
-        let tracked = |place: usize| &pipelines[&graph.pipelines[place].name];
-        if self.priorities.is_empty() {
-            let cost = |node: Node| {
-                tracked(graph.locate(node).0).means.cost(graph.job(node), state.now()).value
-            };
-            self.priorities = job_priorities(graph, cost);
-        }
-        let Some(place) = state.active(&outline.name).map(|active| active.position) else {
-            return Vec::new();
-        };
-        let backfill = tracked(place).progress.missed.around(period.start).is_some();
-        let mut alert_times = BTreeMap::new();
-        let rank = |job| {
-            let node = graph.node(place, job);
-            let priority = &self.priorities[node.index()];
-            let latest_start = priority.latest_start(period, |goal| {
-                let calendar = &tracked(goal.pipeline).progress.calendar;
-                *alert_times.entry(goal).or_insert_with(|| goal.alert_time(graph, calendar, period))
-            });
-            let baseline_priority = Reverse(priority.baseline_priority);
-            (
-                Rank { backfill, baseline_priority, latest_start, file_order: node.0 },
-                priority.priority,
-            )
-        };
-        outline.job_indexes().map(rank).collect()
     }
 
     fn await_as_usual(&self, task: &mut Task, pipeline: &Name, job: &Job, period: Period) {
@@ -154,7 +115,7 @@ impl ScenarioBuilder<'_> {
         task: &mut Task,
         pipeline: &Name,
         job: &Job,
-        origin: Option<&Origin>,
+        run: Option<&RunId>,
     ) -> Option<BlockerKind> {
         let state = &*self.state;
         if job.is_external() {
@@ -164,21 +125,13 @@ impl ScenarioBuilder<'_> {
             return Some(BlockerKind::Paused);
         }
         for hold in &state.controls().holds {
-            let held = match &hold.target {
-                HoldTarget::Job(held) => held.names(pipeline, job),
-                HoldTarget::Pool(held) => job.uses.iter().any(|(pool, _)| pool == held),
-            };
+            let held = hold.target.covers(pipeline, job);
             match (&hold.target, hold.until) {
                 (_, Some(until)) if held => task.not_before = task.not_before.max(until),
                 (HoldTarget::Job(_), None) if held => return Some(BlockerKind::Held),
                 _ => {}
             }
         }
-        let Some(Origin::Backfill(name)) = origin else { return None };
-        state
-            .controls()
-            .backfill(name)
-            .filter(|each| each.state == BackfillState::Paused)
-            .map(|_| BlockerKind::BackfillPaused)
+        state.paused_backfill(run?).map(|_| BlockerKind::BackfillPaused)
     }
 }

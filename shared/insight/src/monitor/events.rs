@@ -72,7 +72,7 @@ fn with_reason(state: &EngineState, mut event: Event) -> Step<Event> {
     if event.kind == EventKind::Error {
         let id = RunId::from(&event.job);
         let Some((run, ix)) = find_job(state, &id, &event.job.job) else { return Ok(event) };
-        let record = state.attempt_record(&id, run.outline.job(ix), event.attempt)?;
+        let record = state.attempt_record(&id, run.job(ix), event.attempt)?;
         let outcome = record.as_ref().map_or("failed", |record| record.outcome.describe());
         event.text += &format!(" {outcome} on attempt {}", event.attempt);
         if let Some(line) =

@@ -34,7 +34,8 @@ use crate::{
     forecast::{RuntimeStats, Scenario, build_scenario},
 };
 
-/// Forecasts may play so many tasks a second, a few percent of a core, and so many at a stretch.
+/// The CPU budget: forecasts may simulate this many tasks a second (a few percent of a core), and
+/// may get up to `BURST` ahead of that rate.
 const TASKS_PER_SECOND: f64 = 30_000.0;
 const BURST: Millis = Millis::seconds(3);
 /// Building a task costs about as much as playing it this often.
@@ -225,13 +226,13 @@ impl Incidents for Monitor {
     }
 }
 
-/// A paused pipeline opens nothing, but its deadlines still come.
+/// When the next period is due to open, even in a paused pipeline, whose deadlines still apply.
 fn next_opening(state: &EngineState, pipeline: &Name) -> Option<Instant> {
     state.pipelines()[pipeline]
         .progress
         .cursor
         .filter(|_| state.host().releases == Releases::All)?;
-    Some(state.active(pipeline)?.outline.opens(next_period(state, pipeline)?))
+    Some(state.active_outline(pipeline)?.opens(next_period(state, pipeline)?))
 }
 
 /// Those on the watch lists, and the next ones of pipelines whose inputs may be in trouble already.
@@ -246,7 +247,8 @@ fn instances_to_forecast(state: &EngineState, watch_lists: &WatchLists) -> Vec<I
         let next = next.into_iter().flat_map(|period| instances_of(state, pipeline, period));
         let is_open = |each: &&Instance| scheduled || state.run(&each.run()).is_some();
         instances.extend(list.instances.iter().filter(is_open).cloned());
-        // While one period is unfinished, what holds up the next holds it up too.
+        // Leave out the next period while the baseline has an instance that can alert, or the same
+        // delay would be reported twice.
         let known = |new: &Instance| {
             list.instances
                 .iter()

@@ -28,7 +28,7 @@ pub(super) struct AlertFacts<'a> {
 }
 
 fn about(state: &EngineState, instance: &Instance, severity: Severity, text: &str) -> Alert {
-    let outline = state.active(&instance.pipeline).map(|active| &active.outline);
+    let outline = state.active_outline(&instance.pipeline);
     let baseline = outline
         .and_then(|outline| outline.baselines.iter().find(|each| each.name == instance.baseline));
     let summary = format!("baseline {}.{} {text}", instance.pipeline, instance.baseline);

@@ -16,8 +16,8 @@ use crate::{
     forecast::{AtFault, Delay, RuntimeStats, Scenario, at_fault, find_delays},
 };
 
-/// Finding the last moment for a retry takes about ten plays per alert. Past this many tasks times
-/// alerts, the longest path stands in.
+/// Finding the latest time for a retry takes about ten simulations per alert. If tasks times alerts
+/// exceeds this, it is estimated from the longest path instead.
 const MAX_SEARCHED_TASKS: usize = 50_000;
 
 /// The forecast behind some updates. An update's `source` is its instance's place in it.
@@ -103,8 +103,9 @@ fn update_incident(
     scenario: &Scenario,
     outlook: &Outlook,
 ) -> Option<Change> {
-    // A period that has yet to open is in trouble only through work that should be under way.
-    let opens = state.active(&instance.pipeline)?.outline.opens(instance.period);
+    // A period that has not opened gets an incident only if the first job of its key path could
+    // already have started.
+    let opens = state.active_outline(&instance.pipeline)?.opens(instance.period);
     let first = outlook.own_path().next().map(|step| &scenario.workload[step.task]);
     let early = opens > state.now()
         && state.run(&instance.run()).is_none()
@@ -112,7 +113,7 @@ fn update_incident(
     if instance.alerting == Alerting::Silent || (early && !instance.has_open_incident()) {
         return None;
     }
-    let level = Level::of(outlook.expected, instance.alert_at, instance.due, state.now());
+    let level = instance.level(outlook, state.now());
     let change = Incident::observe(&mut instance.incident, level, state.now());
     if change == Some(Change::Opened) {
         instance.acknowledged = None;
@@ -124,7 +125,7 @@ fn update_incident(
 fn incident_alert(state: &EngineState, update: &IncidentUpdate<usize>, basis: &Basis) -> Alert {
     let instance = &update.instance;
     let outlook = &basis.forecast.outlooks[update.source];
-    let level = Level::of(outlook.expected, instance.alert_at, instance.due, state.now());
+    let level = instance.level(outlook, state.now());
     let delay = basis.delays[update.source].as_ref();
     let cause = at_fault(state, basis.scenario, &basis.forecast.typical, outlook, delay);
     let at_risk = matches!(level, Level::Warning | Level::BreachPredicted);

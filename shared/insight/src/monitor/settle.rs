@@ -67,9 +67,10 @@ pub(super) fn update_watch_list(
     Ok(ListUpdate { list, settled })
 }
 
-/// Follows the active definition, so that a deploy neither loses nor keeps a deadline.
+/// Recomputes each instance's times from the active definition, and drops those whose baseline or
+/// period no longer exists.
 fn redefine(state: &EngineState, pipeline: &Name, list: &mut WatchList) {
-    let Some(outline) = state.active(pipeline).map(|active| &active.outline) else { return };
+    let Some(outline) = state.active_outline(pipeline) else { return };
     let calendar = &state.pipelines()[pipeline].progress.calendar;
     list.instances.retain_mut(|instance| {
         let same = outline.baselines.iter().find(|each| each.name == instance.baseline);
@@ -166,7 +167,8 @@ fn finish_of(state: &EngineState, instance: &Instance) -> Step<Option<Instant>> 
     Ok(Some(latest.map_or(state.now(), |latest| latest.min(state.now()))))
 }
 
-/// Whether its miss is known, and its end is no longer worth waiting for.
+/// Whether to stop watching an overdue instance: it is silent or recorded as breached, and also too
+/// old, one of too many, or in a skipped period.
 fn can_be_dropped(
     state: &EngineState,
     instance: &Instance,

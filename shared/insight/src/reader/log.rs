@@ -41,7 +41,7 @@ impl Reader {
         let mut found = Vec::new();
         while found.len() < limit && from.as_ref().zip(to.as_ref()).is_none_or(|(a, b)| a <= b) {
             let bounds = Scan { from: from.clone(), to: to.clone(), ..Scan::partition(keys::LOG) };
-            let scan = Scan { descending: true, limit: Some(PAGE), ..bounds };
+            let scan = bounds.newest(PAGE);
             let mut rows = self.json_rows::<LogEntry>(store, scan).await?;
             // Bounds are inclusive, so a page begins with the last row of the one before.
             rows.retain(|(key, _)| Some(&key.sort) != to.as_ref());

@@ -12,7 +12,7 @@ use tidegate_engine::{
     Command, EngineState, Found, Host, Incidents, Label, MonitorOutput, ReadSession, Remedy,
     RequestError, Run, Step, TargetFlags, job_named,
 };
-use tidegate_model::{Calendar, Instant, Job, JobIx, Name, Project, name};
+use tidegate_model::{Calendar, Instant, Job, JobIx, Millis, Name, Project, name};
 use tidegate_store::{
     AttemptRecord, Attribution, Error, Header, Key, Reply, RunId, Scan, Store, Version, codec,
     damaged, keys,
@@ -139,13 +139,11 @@ impl Reader {
                 to: to.map(second),
                 ..Scan::partition(keys::runs(pipeline))
             };
-            let rows = self
-                .json_rows::<Header>(store, Scan { descending: true, limit: Some(page), ..bounds })
-                .await?;
+            let rows = self.json_rows::<Header>(store, bounds.newest(page)).await?;
             for (key, header) in &rows {
                 let start = key.sort.parse().map_err(|_| damaged(key, "not an instant"))?;
                 runs.extend(header.opening.is_some().then(|| RunId::new(pipeline, start)));
-                to = Some(start - tidegate_model::Millis::seconds(1));
+                to = Some(start - Millis::seconds(1));
             }
             if rows.len() < page {
                 break;
@@ -166,7 +164,7 @@ impl Reader {
             return self.attempts_by_prefix(store, run, "").await;
         };
         self.session.read(store, |state| state.load(run)).await?;
-        match find_job(self.state(), run, &name).map(|(run, ix)| run.outline.job(ix).clone()) {
+        match find_job(self.state(), run, &name).map(|(run, ix)| run.job(ix).clone()) {
             Some(job) => self.attempts_of(store, run, &job).await,
             None => self.attempts_by_prefix(store, run, &format!("{name}#")).await,
         }
@@ -272,7 +270,7 @@ pub(crate) fn inputs_of(
         Found::Job(job) => Some((source.run, job)),
         _ => None,
     });
-    let needs = state.run(id).into_iter().flat_map(|run| &run.outline.job(job).needs);
+    let needs = state.run(id).into_iter().flat_map(|run| &run.job(job).needs);
     Ok(needs.map(|input| (id.clone(), *input)).chain(links).collect())
 }
 
@@ -305,7 +303,7 @@ impl Incidents for NoIncidents {
 /// The definition that a run has, or would get.
 pub(crate) fn outline_of(state: &EngineState, id: &RunId) -> Option<Arc<Outline>> {
     let own = state.run(id).map(|run| &run.outline);
-    own.or_else(|| Some(&state.active(&id.pipeline)?.outline)).cloned()
+    own.or_else(|| state.active_outline(&id.pipeline)).cloned()
 }
 
 /// A job of a run that is open and in memory, by its exact name.

@@ -119,8 +119,7 @@ pub(crate) fn label_of(state: &EngineState, run: &RunId, job: Option<&Name>) -> 
 }
 
 pub(crate) fn local_time(state: &EngineState, pipeline: &str, at: Instant) -> String {
-    let Some(calendar) = state.pipelines().get(pipeline).map(|tracked| &tracked.progress.calendar)
-    else {
+    let Some(calendar) = state.calendar(pipeline) else {
         return at.to_string();
     };
     calendar.clock_near(at, state.now())

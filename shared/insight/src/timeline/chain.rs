@@ -11,7 +11,8 @@ use crate::{Reader, reader::inputs_of};
 
 /// A job's nearest ancestors are read together, so that a long chain takes few rounds of reads.
 const ANCESTORS_READ: usize = 200;
-/// Waiting for runs beyond this many counts as waiting for input.
+/// The chain is followed through at most this many runs. Any earlier time is shown as waiting for
+/// input.
 const MAX_RUNS: usize = 200;
 
 /// The jobs found so far, last first, each with its end.
@@ -74,7 +75,7 @@ impl Timeline {
         let mut chain = Chain::new(run.opening.opened_at, state.now());
         let mut next = Some(job);
         while let Some(job) = next {
-            let inputs = run.outline.job(job).needs.iter().filter(|input| near.contains(input));
+            let inputs = run.job(job).needs.iter().filter(|input| near.contains(input));
             let inputs = all(inputs.map(|input| JobHistory::read(state, id, *input)))?;
             next = chain.extend(inputs).map(|job| job.index);
         }
@@ -87,7 +88,7 @@ fn read_ancestors(state: &EngineState, id: &RunId, job: JobIx) -> Step<BTreeSet<
     let mut seen = BTreeSet::new();
     let mut queue = VecDeque::from([job]);
     while let Some((run, job)) = state.run(id).zip(queue.pop_front()) {
-        let inputs = run.outline.job(job).needs.iter();
+        let inputs = run.job(job).needs.iter();
         queue.extend(inputs.filter(|input| seen.len() < ANCESTORS_READ && seen.insert(**input)));
     }
     all(seen.iter().map(|job| JobHistory::read(state, id, *job)))?;

@@ -89,7 +89,8 @@ impl Reader {
             let histories = all(goals.iter().map(|job| JobHistory::read(state, id, *job)))?;
             let ends = histories.iter().map(|job| {
                 let (job, run) = job.as_ref().zip(state.run(id))?;
-                // A clean-up's success after a failure finishes nothing.
+                // Ignore a success that is not valid, such as that of an `always` job whose input
+                // failed.
                 let is_void = run.cell(job.index).state == State::Succeeded
                     && run.verdict(job.index) != Verdict::Good;
                 job.first_success(state.now()).filter(|_| !is_void)
@@ -109,8 +110,7 @@ impl Reader {
                 Entry::Vacant(new) => new.insert(self.runtimes(store, &job.run.pipeline).await?),
             };
             let Some(run) = self.state().run(&job.run) else { continue };
-            let usual =
-                usual(runtimes, run.outline.job(job.index), run.opening.opened_at, self.now());
+            let usual = usual(runtimes, run.job(job.index), run.opening.opened_at, self.now());
             own.add(job, usual);
             total.add(job, usual);
         }

@@ -40,8 +40,7 @@ impl JobHistory {
     pub(super) fn read(state: &EngineState, id: &RunId, ix: JobIx) -> Step<Option<Self>> {
         let Some(run) = state.run(id) else { return Ok(None) };
         let numbers = 1..=run.cell(ix).attempts;
-        let records =
-            all(numbers.map(|number| state.attempt_record(id, run.outline.job(ix), number)))?;
+        let records = all(numbers.map(|number| state.attempt_record(id, run.job(ix), number)))?;
         Ok(Some(Self::new(state, id, run, ix, records.into_iter().flatten().collect())))
     }
 
@@ -52,7 +51,7 @@ impl JobHistory {
         index: JobIx,
         records: Vec<AttemptRecord>,
     ) -> Self {
-        let job = run.outline.job(index);
+        let job = run.job(index);
         let external = job.is_external();
         let ended = records.iter().map(|record| {
             // Nothing releases an external job, so it is known of only once it has reported.
@@ -142,7 +141,7 @@ impl JobHistory {
             let (from, _) = last.end?;
             Some(match last.generation == generation {
                 true => span(SpanKind::Retry, from, to, "until its retry"),
-                false => span(SpanKind::Repair, from, to, "until it was made due again"),
+                false => span(SpanKind::Repair, from, to, "until it was rerun"),
             })
         };
         let mut spans = Vec::new();
@@ -239,8 +238,7 @@ impl Reader {
         let state = self.state();
         let Some(run) = state.run(id) else { return Ok(Vec::new()) };
         let job = |ix| {
-            let own =
-                names_of(run.outline.job(ix)).filter_map(|name| records.remove(name)).flatten();
+            let own = names_of(run.job(ix)).filter_map(|name| records.remove(name)).flatten();
             let history = JobHistory::new(state, id, run, ix, own.collect());
             history.with(history.spans(state.now()))
         };

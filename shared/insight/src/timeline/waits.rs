@@ -7,9 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tidegate_engine::{Command, EngineState};
 use tidegate_model::{Instant, Job, Millis, Name};
-use tidegate_store::{
-    AttemptRecord, Error, HoldTarget, LogEntry, Origin, RunId, Scan, Store, keys,
-};
+use tidegate_store::{AttemptRecord, Error, LogEntry, Origin, RunId, Scan, Store, keys};
 
 use super::{JobSpans, PastHolder, Span, SpanKind};
 use crate::{LogFilter, Reader, reader::label_of};
@@ -84,7 +82,8 @@ impl Reader {
         Ok(())
     }
 
-    /// Records are kept by period, so it reads the periods that could have been at work meanwhile.
+    /// The attempts that held each pool's slots during the waits. Records are keyed by period, not
+    /// by time, so this scans the periods that may have been running then.
     async fn occupants(
         &mut self,
         store: &impl Store,
@@ -152,14 +151,12 @@ fn holds_of(state: &EngineState, job: &JobSpans, commands: &Commands) -> Vec<(In
     let Some((run, definition)) = state.run(&job.run).zip(definition(state, job)) else {
         return Vec::new();
     };
-    let concerns = |target: &HoldTarget| match target {
-        HoldTarget::Job(held) => held.names(&job.run.pipeline, definition),
-        HoldTarget::Pool(pool) => definition.uses.iter().any(|(used, _)| used == pool),
-    };
     let hold = |(place, (command, entry)): (usize, &(Command, LogEntry))| {
         let (until, what) = match command {
             Command::Pause(name) if *name == job.run.pipeline => (None, "paused"),
-            Command::Hold { target, until } if concerns(target) => (*until, "held"),
+            Command::Hold { target, until } if target.covers(&job.run.pipeline, definition) => {
+                (*until, "held")
+            }
             Command::PauseBackfill(name)
                 if run.opening.origin == Origin::Backfill(name.clone()) =>
             {

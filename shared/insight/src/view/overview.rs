@@ -370,7 +370,7 @@ pub(crate) fn pool_hold<'a>(state: &'a EngineState, pool: &Name) -> Option<&'a H
 
 fn backfill_row(state: &EngineState, backfill: &Backfill) -> Option<BackfillRow> {
     let spec = &backfill.spec;
-    let calendar = &state.pipelines().get(&spec.pipeline)?.progress.calendar;
+    let calendar = state.calendar(&spec.pipeline)?;
     Some(BackfillRow {
         name: spec.name.clone(),
         pipeline: spec.pipeline.clone(),

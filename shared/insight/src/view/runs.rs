@@ -145,7 +145,7 @@ fn view_job(state: &mut EngineState, id: &RunId, index: JobIx) -> Option<JobView
     let priority = state.priority_of(id, index);
     let run = state.run(id)?;
     let cell = run.cell(index);
-    let job = run.outline.job(index);
+    let job = run.job(index);
     let job_state = match cell.state {
         State::Waiting | State::Blocked => JobState::Waiting,
         State::Ready if job.is_external() => JobState::Waiting,

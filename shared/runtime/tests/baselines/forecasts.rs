@@ -1,9 +1,10 @@
 //! Forecasts and explanations of a baseline.
 
 use tidegate_analysis::runtime_change::RuntimeChange;
-use tidegate_insight::forecast::WhatIf;
+use tidegate_engine::Command;
+use tidegate_insight::{blockers::BlockerKind, forecast::WhatIf};
 use tidegate_model::{Millis, Status};
-use tidegate_store::{JobRef, memory::at_once};
+use tidegate_store::{BackfillMode, BackfillSpec, JobRef, memory::at_once};
 
 use crate::{embedded, world::at};
 
@@ -111,4 +112,51 @@ fn a_slow_run_is_measured_against_the_runs_before_it() {
     let run = world.select("p 2026-06-02").run;
     let explained = at_once(world.reader().explain(&world.store, &run, None)).unwrap();
     assert_eq!(explained.total.slow_s, 5400.0);
+}
+
+#[test]
+fn a_late_run_is_forecast_to_wait_for_an_optional_input_as_long_as_it_really_does() {
+    let yaml = "
+pipeline: p
+schedule: daily
+manual: true
+jobs:
+  slow: {run: x, estimate: 5h}
+  load: {run: x, estimate: 10m, needs: [{job: slow, optional_until: '02:00'}]}
+baselines:
+  report: {jobs: [load], by: '12:00'}
+";
+    let mut world = embedded("2026-06-02T06:00", yaml);
+    world.start("p 2026-06-01");
+    assert_eq!(world.forecast(&WhatIf::default()).expected, Some(at("2026-06-02T08:10")));
+    world.tick("2026-06-02T07:59");
+    assert_eq!(world.job("p.load 2026-06-01").attempts, 0);
+    world.tick("2026-06-02T08:00");
+    assert_eq!(world.job("p.load 2026-06-01").attempts, 1);
+}
+
+#[test]
+fn a_forecast_and_why_agree_that_a_backfill_will_open_an_input() {
+    let yaml = "
+{pipeline: up, schedule: daily, manual: true, jobs: {load: {run: x}}}
+---
+pipeline: p
+schedule: daily
+manual: true
+jobs: {report: {run: x, needs: [up.load]}}
+baselines: {morning: {jobs: [report], by: '12:00'}}
+";
+    let mut world = embedded("2026-06-02T06:00", yaml);
+    world.order(Command::Backfill(BackfillSpec {
+        name: "old".into(),
+        pipeline: "up".into(),
+        from: at("2026-05-30T00:00"),
+        to: at("2026-06-02T00:00"),
+        mode: BackfillMode::Missing,
+        max_runs: 1,
+    }));
+    world.start("p 2026-06-01");
+    assert_eq!(world.why("p.report 2026-06-01").causes[0].kind, BlockerKind::Queued);
+    let cause = world.forecast(&WhatIf::default()).cause.unwrap();
+    assert_eq!(cause.text, "up.load 2026-06-01 has no run until its backfill opens one");
 }

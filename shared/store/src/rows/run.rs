@@ -16,6 +16,11 @@ pub enum Origin {
 }
 
 impl Origin {
+    /// Only the first delivery in a scheduled run says when an external job's data usually comes.
+    pub fn is_usual_delivery(&self, generation: u32) -> bool {
+        *self == Self::Schedule && generation == 0
+    }
+
     pub fn is_live(&self) -> bool {
         matches!(self, Self::Schedule | Self::Request)
     }

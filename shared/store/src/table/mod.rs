@@ -5,7 +5,7 @@
 
 pub mod chunks;
 mod commit;
-mod redo;
+mod copies;
 
 use std::collections::BTreeMap;
 

@@ -122,7 +122,7 @@ pub async fn observe(
         return Ok(());
     };
     let every_run = Scan::partition(keys::runs(&pipeline.name));
-    let latest = Scan { descending: true, limit: Some(OBSERVED_RUNS), ..every_run };
+    let latest = every_run.newest(OBSERVED_RUNS);
     let mut runs = openings(reader, store, latest).await?;
     runs.retain(|run| run.origin == Origin::Schedule);
     let ids: Vec<_> = runs.iter().map(|run| RunId::new(&pipeline.name, run.period.start)).collect();

@@ -1,6 +1,6 @@
 //! The tick: periods that fall due, and timers that run out.
 
-use tidegate_model::{Alert, CatchUp, JobIx, Millis, Name, Period, Severity};
+use tidegate_model::{CatchUp, JobIx, Millis, Name, Period};
 use tidegate_store::{HoldTarget, LogEntry, Origin, RunId, State};
 
 use super::{Engine, agenda::Work};
@@ -49,11 +49,11 @@ impl Engine {
 
     fn fire_timer(&mut self, id: &RunId, ix: JobIx) {
         let Some(run) = self.state.run(id) else { return };
-        let job = run.outline.job(ix).clone();
+        let job = run.job(ix).clone();
         let state = run.cell(ix).state;
         match state {
             State::Retrying => self.change(id, ix, |cell| cell.state = State::Ready),
-            State::Waiting => drop(self.agenda.recount_jobs.entry((id.clone(), ix)).or_default()),
+            State::Waiting => _ = self.agenda.recount(id, ix),
             _ => {
                 self.change(id, ix, |cell| cell.state = State::Overdue);
                 let summary = format!(
@@ -61,7 +61,7 @@ impl Engine {
                     self.state.describe(id, &job.name),
                     job.timeout
                 );
-                let mut alert = Alert::new("missing", Severity::Critical, self.state.now, summary);
+                let mut alert = self.critical("missing", summary);
                 alert.detail =
                     Some("Jobs that need it are blocked until it reports, however late.".into());
                 self.alert_job(id, &job.name, alert);

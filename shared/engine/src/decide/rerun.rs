@@ -82,7 +82,7 @@ impl Engine {
             Redo { job: selection.job.clone(), only_failed, origin: Origin::Request },
         ));
         self.do_next(parts);
-        Ok(format!("{} is due again", self.describe_selection(selection)))
+        Ok(format!("{} will run again", self.describe_selection(selection)))
     }
 
     /// Restarts jobs. Downstream jobs that used their results become stale through
@@ -158,7 +158,7 @@ impl Engine {
             run.outline.find(name).into_iter().flat_map(|job| run.outline.dependants(job));
         let waits = |job: &&JobIx| {
             matches!(run.cell(**job).state, State::Waiting | State::Blocked)
-                && !run.outline.job(**job).always
+                && !run.job(**job).always
         };
         if let Some(&blocked) = dependants.into_iter().find(waits) {
             self.alert_skipped_input(id, blocked, &self.state.describe(id, name));

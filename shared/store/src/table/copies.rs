@@ -23,7 +23,7 @@ impl Table {
     pub(super) fn add_copy(&mut self, writes: &mut Vec<Write>, now: Instant) {
         self.head.recording = self.head.recording.filter(|recording| now < recording.until);
         if self.head.recording.is_some() && !writes.is_empty() {
-            let key = keys::redo(self.revision.unwrap_or(0));
+            let key = keys::commit_copy(self.revision.unwrap_or(0));
             writes.extend(
                 chunks::split(&key, &codec::to_compact(writes), Some(now + KEPT_FOR))
                     .into_iter()
@@ -66,13 +66,16 @@ impl Table {
             return Err(Error::Moved);
         }
         let bounds = Scan {
-            from: Some(keys::redo(from).sort),
-            to: Some(keys::redo(to).sort),
-            ..Scan::partition(keys::REDO)
+            from: Some(keys::commit_copy(from).sort),
+            to: Some(keys::commit_copy(to).sort),
+            ..Scan::partition(keys::COMMIT_COPIES)
         };
         let mut writes = Vec::new();
-        for (key, bytes) in
-            self.scan(store, &bounds).await?.into_iter().filter(|(key, _)| *key != keys::redo(to))
+        for (key, bytes) in self
+            .scan(store, &bounds)
+            .await?
+            .into_iter()
+            .filter(|(key, _)| *key != keys::commit_copy(to))
         {
             writes.extend(codec::from_compact::<Vec<Write>>(&key, &bytes)?);
         }
