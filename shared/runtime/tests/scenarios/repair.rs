@@ -164,7 +164,10 @@ fn a_running_balance_is_backfilled_in_order_while_the_rest_fills_the_pool() {
     }
     let balances: Vec<_> = world.released.iter().filter(|job| job.contains("balance")).collect();
     assert!(balances.len() == 30 && balances.is_sorted(), "{balances:?}");
-    assert_eq!(world.ask(Command::PauseBackfill("fix".into())).message, "backfill fix is over");
+    assert_eq!(
+        world.ask(Command::PauseBackfill("fix".into())).message,
+        "backfill fix has already ended"
+    );
 }
 
 #[test]
