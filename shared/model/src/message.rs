@@ -24,7 +24,7 @@ pub struct Release {
     /// The job's name, without the shard.
     pub job: Name,
     /// The shard's name.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub shard: Option<Name>,
     /// The period's name.
     pub period: String,
@@ -52,13 +52,13 @@ pub struct Release {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inputs: Vec<InputOutput>,
     /// For a worker: `inputs` would not fit the message, and must be fetched in this many pages.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub input_pages: Option<u32>,
     /// Optional inputs that the job goes without.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub missing_inputs: Vec<String>,
     /// The program and flags for `run`, unless they are bash -e -o pipefail.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub shell: Option<Shell>,
     #[serde(flatten)]
     pub work: Work,
@@ -84,6 +84,6 @@ pub struct InputOutput {
     pub output_id: String,
     pub output: Value,
     /// Why `output` is null, although the job had one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub output_dropped: Option<String>,
 }

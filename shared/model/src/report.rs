@@ -24,7 +24,7 @@ pub enum Subject {
         /// The token of a released job.
         token: String,
         /// The proof from the latest claim or renewal, where the attempt was claimed.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
+        #[serde(skip_serializing_if = "Option::is_none")]
         lease: Option<String>,
     },
     External {
@@ -45,34 +45,34 @@ pub struct Report {
     pub subject: Subject,
     pub status: Status,
     /// For external jobs outside the default namespace. A token names its own.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<Name>,
     /// When the job started: RFC 3339, or Unix seconds or milliseconds.
     #[schemars(extend("type" = ["string", "number"]))]
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub started_at: Option<Instant>,
     /// When the job ended.
     #[schemars(extend("type" = ["string", "number"]))]
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub finished_at: Option<Instant>,
     /// A note for people.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
     /// A value not seen before means that the data was corrected.
     #[schemars(extend("type" = ["string", "number"]))]
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
     /// Handed to dependants if this result is accepted.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub output: Option<Value>,
     /// Why the job's output is not in `output`, although it had one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub output_dropped: Option<String>,
     /// The last lines that the job printed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub log_tail: Option<String>,
     /// Where the whole output is: a URL or a path.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub log_url: Option<String>,
     /// For a report that the scheduler made of an S3 event. It is never sent.
     #[serde(skip)]

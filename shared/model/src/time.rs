@@ -90,7 +90,7 @@ pub struct Instant(pub i64);
 impl Instant {
     #[must_use]
     pub fn whole_second(self) -> Self {
-        Self(self.0.div_euclid(1000) * 1000)
+        Self(self.0.div_euclid(1000).saturating_mul(1000))
     }
 
     /// The same moment for `jiff`, clamped to the range that it supports.

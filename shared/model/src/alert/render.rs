@@ -101,15 +101,15 @@ impl Alert {
 
     /// A copy with bounded, printable texts and no facts.
     fn tidied(&self) -> Self {
-        let label = |name: &str| line(name, MAX_LABEL_BYTES);
+        let label = |name: &str| line(name, MAX_LABEL_BYTES).into();
         Self {
-            kind: label(&self.kind),
-            pipeline: self.pipeline.as_deref().map(|name| label(name).into()),
+            kind: line(&self.kind, MAX_LABEL_BYTES),
+            pipeline: self.pipeline.as_deref().map(label),
             severity: self.severity,
             summary: line(&self.summary, MAX_SUMMARY_BYTES),
             at: self.at,
-            namespace: self.namespace.as_deref().map(|name| label(name).into()),
-            owner: self.owner.as_deref().map(|name| label(name).into()),
+            namespace: self.namespace.as_deref().map(label),
+            owner: self.owner.as_deref().map(label),
             detail: self.detail.as_deref().map(|detail| printable(detail, MAX_DETAIL_BYTES)),
             command: self.command.as_deref().map(|command| line(command, MAX_COMMAND_BYTES)),
             facts: Map::new(),

@@ -106,9 +106,10 @@ impl Cron {
     }
 
     pub fn mean_period(&self) -> Millis {
-        let days = match self.every_day {
-            true => CYCLE_DAYS,
-            false => cycle().filter(|&date| self.fires_on(date)).count(),
+        let days = if self.every_day {
+            CYCLE_DAYS
+        } else {
+            cycle().filter(|&date| self.fires_on(date)).count()
         };
         Millis(DAY.0 * CYCLE_DAYS as i64 / (days * self.times.len()).max(1) as i64)
     }

@@ -59,10 +59,10 @@ struct Era {
     bridged: bool,
 }
 
-/// What lies at an instant.
-enum Interval {
-    Period(Period),
-    Gap(Period),
+/// What lies at an instant: a period, or a stretch that is left out.
+struct Interval {
+    span: Period,
+    is_gap: bool,
 }
 
 impl Calendar {
@@ -85,13 +85,14 @@ impl Calendar {
         let at = now.max(keep_until.unwrap_or(now)).clamp(grid::EARLIEST, grid::LATEST);
         let era = self.era_at(at);
         let schedule = self.schedule_of(era).clone();
-        let (start, bridged) = match (self.interval_at(at), self.eras.get(era)) {
-            (Interval::Period(period), _) => (period.start, true),
-            (Interval::Gap(_), Some(era)) if era.last.start <= at => {
-                (era.last.start, to.gap(at).is_none())
-            }
-            (Interval::Gap(_), _) => (schedule.grid().cell(at).start, to.gap(at).is_none()),
+        let current = self.interval_at(at);
+        let is_between_eras = self.eras.get(era).is_some_and(|era| era.last.start <= at);
+        let start = if current.is_gap && !is_between_eras {
+            schedule.grid().cell(at).start
+        } else {
+            current.span.start
         };
+        let bridged = !current.is_gap || to.gap(at).is_none();
         let last = Period { start, end: to.grid().cell(at).end };
         let mut eras = self.eras[..era].to_vec();
         eras.push(Era { schedule, last, bridged });
@@ -109,31 +110,30 @@ impl Calendar {
         // The margin leaves room to step over gaps.
         let mut at = at.clamp(grid::EARLIEST, grid::LATEST - Millis::days(366));
         loop {
-            match self.interval_at(at) {
-                Interval::Gap(gap) if gap.end > at => at = gap.end,
-                Interval::Period(period) | Interval::Gap(period) => return period,
+            let Interval { span, is_gap } = self.interval_at(at);
+            if !is_gap || span.end <= at {
+                return span;
             }
+            at = span.end;
         }
     }
 
     /// The last period whose end is at or before `at`.
     pub fn last_ended_by(&self, at: Instant) -> Period {
         let at = at.clamp(grid::EARLIEST + Millis::days(366), grid::LATEST);
-        let (Interval::Period(current) | Interval::Gap(current)) = self.interval_at(at);
-        let mut end = current.start;
+        let mut end = self.interval_at(at).span.start;
         loop {
-            match self.interval_at(end - Millis(1)) {
-                Interval::Gap(gap) if gap.start < end => end = gap.start,
-                Interval::Period(period) | Interval::Gap(period) => return period,
+            let Interval { span, is_gap } = self.interval_at(end - Millis(1));
+            if !is_gap || span.start >= end {
+                return span;
             }
+            end = span.start;
         }
     }
 
     pub fn starting_at(&self, start: Instant) -> Option<Period> {
-        match self.interval_at(start) {
-            Interval::Period(period) if period.start == start => Some(period),
-            _ => None,
-        }
+        let Interval { span, is_gap } = self.interval_at(start);
+        (!is_gap && span.start == start).then_some(span)
     }
 
     pub fn next(&self, period: Period) -> Period {
@@ -187,18 +187,18 @@ impl Calendar {
         let index = self.era_at(at);
         let era = self.eras.get(index);
         if let Some(era) = era.filter(|era| era.last.start <= at) {
-            return if era.bridged { Interval::Period(era.last) } else { Interval::Gap(era.last) };
+            return Interval { span: era.last, is_gap: !era.bridged };
         }
         let schedule = self.schedule_of(index);
         let Some(mut day) = schedule.gap(at) else {
-            return Interval::Period(schedule.grid().cell(at));
+            return Interval { span: schedule.grid().cell(at), is_gap: false };
         };
         // A day that is left out only counts while its schedule is in force.
         if let Some(earlier) = self.eras[..index].last() {
             day.start = day.start.max(earlier.last.end);
         }
         day.end = era.map_or(day.end, |era| day.end.min(era.last.start));
-        Interval::Gap(day)
+        Interval { span: day, is_gap: true }
     }
 
     /// An index into `eras`, or one past the end for the current schedule.

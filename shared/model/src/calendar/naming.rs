@@ -73,21 +73,21 @@ impl Calendar {
             return Ok(self.stretch(typed));
         }
         match (typed, &self.candidates(typed)[..]) {
-            (Typed::Date(_), _) | (_, []) => Ok(self.stretch(typed)),
+            (Typed::Date(_), _) | (_, []) | (Typed::Stretch(..), [_, _, ..]) => {
+                Ok(self.stretch(typed))
+            }
             (_, [period]) => Ok((period.start, period.end)),
-            (Typed::Stretch(..), _) => Ok(self.stretch(typed)),
             (_, [first, second, ..]) => Err(self.ambiguous(text, *first, *second)),
         }
     }
 
     fn read(&self, text: &str, now: Instant) -> Result<Typed, PeriodError> {
         let today = self.local_date(now);
-        match text.trim() {
-            word if word.eq_ignore_ascii_case("today") => Ok(Typed::Date(today)),
-            word if word.eq_ignore_ascii_case("yesterday") => {
-                Ok(Typed::Date(today.yesterday().unwrap_or(today)))
-            }
-            text => typed::read(text).map_err(|cause| {
+        let text = text.trim();
+        match text.to_ascii_lowercase().as_str() {
+            "today" => Ok(Typed::Date(today)),
+            "yesterday" => Ok(Typed::Date(today.yesterday().unwrap_or(today))),
+            _ => typed::read(text).map_err(|cause| {
                 let example = self.name(self.last_ended_by(now));
                 PeriodError::new(text, &format!("{cause}; write a period like `{example}`"))
             }),

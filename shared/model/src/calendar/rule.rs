@@ -44,15 +44,15 @@ impl Rule {
             ["quarterly"] => cron(QUARTERLY),
             ["yearly" | "annually"] => cron(YEARLY),
             ["every", "minute"] => Ok(Self::Every(Millis::minutes(1))),
-            ["every", ..] => Self::every(text.trim().split_once(char::is_whitespace)),
+            ["every", ..] => {
+                Self::every(text.trim().trim_start_matches(|c: char| !c.is_whitespace()).parse()?)
+            }
             [minute, hour, day, month, weekday] => cron([minute, hour, day, month, weekday]),
             _ => Err(unknown(text, &words)),
         }
     }
 
-    fn every(words: Option<(&str, &str)>) -> Result<Self, ValueError> {
-        let (_, step) = words.unwrap_or_default();
-        let step = step.parse::<Millis>()?;
+    fn every(step: Millis) -> Result<Self, ValueError> {
         if step < Millis::seconds(1) {
             let message = format!("`every {step}` is too short");
             Err(ValueError::new(message, "the shortest period is `1s`"))
@@ -74,7 +74,7 @@ impl Rule {
             Self::Every(step) => lasting(wall.floor(*step), *step),
             Self::Daily => lasting(wall.floor(DAY), DAY),
             // Day zero was a Thursday, three days into its week.
-            Self::Weekly => lasting((wall + DAY * 3).floor(WEEK) - DAY * 3, WEEK),
+            Self::Weekly => lasting((wall + DAY * 3).floor(WEEK) + Millis::days(-3), WEEK),
             Self::Monthly => {
                 let date = wall.date();
                 lasting(date.first_of_month().into(), DAY * date.days_in_month().into())

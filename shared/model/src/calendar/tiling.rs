@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, iter};
 
-use jiff::civil::Date;
+use jiff::civil::{Date, Weekday};
 
 use super::{
     Schedule, cron,
@@ -62,7 +62,7 @@ fn cuts_within(rule: &Rule, upstream: &Rule, shift: Millis) -> bool {
         return step.0 % fine.0 == 0 && shift.0 % fine.0 == 0;
     }
     let mut day_shifts = BTreeSet::new();
-    let times_agree = times(rule).all(|time| {
+    let times_agree = times(rule).into_iter().all(|time| {
         let there = WallTime(0) + time + shift;
         day_shifts.insert(Millis(there.floor(DAY).0));
         cuts_at_time(upstream, there.time_of_day())
@@ -78,11 +78,11 @@ fn cuts_within(rule: &Rule, upstream: &Rule, shift: Millis) -> bool {
                 .all(|date| day_shifts.iter().all(|&days| cut_there(date, days))))
 }
 
-fn times(rule: &Rule) -> Box<dyn Iterator<Item = Millis> + '_> {
+fn times(rule: &Rule) -> Vec<Millis> {
     match rule {
-        Rule::Cron(cron) => Box::new(cron.times.iter().copied()),
-        Rule::Every(step) => Box::new((0..DAY.0 / step.0).map(|n| *step * n)),
-        _ => Box::new(iter::once(Millis::ZERO)),
+        Rule::Cron(cron) => cron.times.clone(),
+        Rule::Every(step) => (0..DAY.0 / step.0).map(|n| *step * n).collect(),
+        _ => vec![Millis::ZERO],
     }
 }
 
@@ -100,7 +100,7 @@ fn cuts_every_day(rule: &Rule) -> bool {
 fn cuts_on(rule: &Rule, date: Date) -> bool {
     match rule {
         Rule::Every(_) | Rule::Daily => true,
-        Rule::Weekly => date.weekday().to_monday_zero_offset() == 0,
+        Rule::Weekly => date.weekday() == Weekday::Monday,
         Rule::Monthly => date.day() == 1,
         Rule::Cron(cron) => cron.fires_on(date),
     }

@@ -4,7 +4,7 @@ use std::ops;
 
 use jiff::{
     Timestamp,
-    civil::{Date, DateTime, Time},
+    civil::{Date, DateTime},
     tz::{AmbiguousOffset, Offset, TimeZone, TimeZoneDatabase},
 };
 
@@ -50,7 +50,7 @@ impl From<DateTime> for WallTime {
 
 impl From<Date> for WallTime {
     fn from(date: Date) -> Self {
-        date.to_datetime(Time::midnight()).into()
+        DateTime::from(date).into()
     }
 }
 
@@ -59,14 +59,6 @@ impl ops::Add<Millis> for WallTime {
 
     fn add(self, length: Millis) -> Self {
         Self(self.0.saturating_add(length.0))
-    }
-}
-
-impl ops::Sub<Millis> for WallTime {
-    type Output = Self;
-
-    fn sub(self, length: Millis) -> Self {
-        Self(self.0.saturating_sub(length.0))
     }
 }
 
@@ -169,7 +161,7 @@ fn length(offset: Offset) -> Millis {
 
 /// Clocks change on whole seconds, so nothing is lost.
 fn whole_second(at: Instant) -> Timestamp {
-    Instant(at.0.div_euclid(1000).saturating_mul(1000)).timestamp()
+    at.whole_second().timestamp()
 }
 
 fn closest_zone(typed: &str) -> Option<String> {

@@ -70,18 +70,15 @@ impl Binding {
                 .period_by_time(native, pipeline, calendar)
                 .and_then(|period| confirmed_by_input(period, native, calendar)),
         };
-        let period = match period {
-            Ok(period) => calendar.name(period),
-            // The event for the run's end will raise the same error, so one alert is enough.
-            Err(_) if native.status == Status::Started => return None,
-            Err(cause) => {
-                let pipeline = pipeline.name.clone();
-                return Some(Err(BindingError { pipeline, job: job.clone(), cause }));
-            }
-        };
-        let subject =
-            Subject::External { pipeline: pipeline.name.clone(), job: job.clone(), period };
         let is_start = native.status == Status::Started;
+        let pipeline = pipeline.name.clone();
+        let job = job.clone();
+        let subject = match period {
+            Ok(period) => Subject::External { pipeline, job, period: calendar.name(period) },
+            // The event for the run's end will raise the same error, so one alert is enough.
+            Err(_) if is_start => return None,
+            Err(cause) => return Some(Err(BindingError { pipeline, job, cause })),
+        };
         Some(Ok(Report {
             started_at: native.began.or(is_start.then_some(native.at)),
             finished_at: (!is_start).then_some(native.at),

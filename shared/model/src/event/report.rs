@@ -54,6 +54,7 @@ fn report(object: &Object) -> Result<Report, String> {
             quoted(key)
         ));
     }
+    let note = |json| cut(&prose(json), MAX_MESSAGE_BYTES);
     let log_url = object.get("log_url")?.and_then(object::text);
     Ok(Report {
         status: status(object, &subject)?,
@@ -61,12 +62,10 @@ fn report(object: &Object) -> Result<Report, String> {
         namespace: name(object, "namespace")?,
         started_at,
         finished_at,
-        message: object.get("message")?.map(|json| cut(&prose(json), MAX_MESSAGE_BYTES)),
+        message: object.get("message")?.map(note),
         revision,
         output: object.get("output")?.map(output).transpose()?,
-        output_dropped: object
-            .get("output_dropped")?
-            .map(|json| cut(&prose(json), MAX_MESSAGE_BYTES)),
+        output_dropped: object.get("output_dropped")?.map(note),
         log_tail: object.get("log_tail")?.map(|json| tail(&prose(json))),
         log_url: log_url.filter(|url| url.len() <= MAX_REFERENCE_BYTES),
         upload: None,

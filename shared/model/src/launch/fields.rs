@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
-use super::{Arn, Json, SettingError, Template};
+use super::{Arn, Json, SettingError, Template, template};
 use crate::name::suggest;
 
 /// Which texts name a resource.
@@ -117,13 +117,15 @@ impl Fields {
 
     pub fn scalar(&mut self, path: &[&str], value: Value) -> Option<String> {
         match value {
-            Value::String(text) => return Some(text),
-            Value::Number(_) | Value::Bool(_) => return Some(value.to_string()),
-            _ => {}
+            Value::String(text) => Some(text),
+            Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+            _ => {
+                let hint =
+                    value.is_object().then_some("put quotes around a value that starts with `{`");
+                self.refuse(path, format!("`{}` must be text", path.join(".")), hint);
+                None
+            }
         }
-        let hint = value.is_object().then_some("put quotes around a value that starts with `{`");
-        self.refuse(path, format!("`{}` must be text", path.join(".")), hint);
-        None
     }
 
     pub fn text(&mut self, key: &'static str) -> Option<String> {
@@ -206,11 +208,15 @@ impl Fields {
     }
 
     pub fn template(&mut self, path: &[&str], value: Value) -> Template {
-        let template = Template(self.scalar(path, value).unwrap_or_default());
-        if let Err(mistake) = template.check() {
+        let text = self.scalar(path, value).unwrap_or_default();
+        self.check_template(path, &text);
+        Template(text)
+    }
+
+    fn check_template(&mut self, path: &[&str], text: &str) {
+        if let Err(mistake) = template::check(text) {
             self.refuse(path, mistake.message, Some(&mistake.hint));
         }
-        template
     }
 
     pub fn templates(&mut self, key: &'static str) -> BTreeMap<String, Template> {
@@ -219,12 +225,30 @@ impl Fields {
     }
 
     pub fn json(&mut self, key: &'static str) -> Option<Json> {
-        let json = Json(self.take(key)?);
-        for (below, mistake) in json.mistakes() {
-            let path: Vec<_> = [key].into_iter().chain(below.iter().map(String::as_str)).collect();
-            self.refuse(&path, mistake.message, Some(&mistake.hint));
+        let json = self.take(key)?;
+        self.check_json(&[key], &json);
+        Some(Json(json))
+    }
+
+    /// Checks every string in `json` as a template.
+    fn check_json(&mut self, path: &[&str], json: &Value) {
+        let children: Vec<_> = match json {
+            Value::String(text) => return self.check_template(path, text),
+            Value::Array(items) => {
+                items.iter().enumerate().map(|(i, v)| (i.to_string(), v)).collect()
+            }
+            Value::Object(map) => map.iter().map(|(key, item)| (key.clone(), item)).collect(),
+            _ => return,
+        };
+        if let [(name, Value::Null)] = children.as_slice()
+            && template::is_parameter(name)
+        {
+            let message = format!("YAML reads a bare {{{name}}} as a mapping");
+            self.refuse(path, message, Some(&format!("write \"{{{name}}}\"")));
         }
-        Some(json)
+        for (key, child) in children {
+            self.check_json(&[path, &[&key]].concat(), child);
+        }
     }
 
     pub fn region(&mut self) -> Option<String> {

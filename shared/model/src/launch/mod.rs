@@ -32,7 +32,7 @@ use template::Input;
 #[serde(deny_unknown_fields)]
 pub struct Launch {
     /// Where it is not the launcher's own: stated, or read from an ARN.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub region: Option<String>,
     pub target: Box<Target>,
 }

@@ -77,9 +77,13 @@ impl Native {
         let source =
             ["source", "eventSource", "EventSource"].iter().find_map(|k| event[k].as_str());
         match (source.unwrap_or_default(), event["detail-type"].as_str()) {
-            ("aws.glue", Some("Glue Job State Change" | "Glue Job Run Status")) => glue(event),
-            ("aws.batch", Some("Batch Job State Change")) => batch(event),
-            ("aws.states", Some("Step Functions Execution Status Change")) => step_function(event),
+            ("aws.glue", Some("Glue Job State Change" | "Glue Job Run Status")) => {
+                glue(event, detail)
+            }
+            ("aws.batch", Some("Batch Job State Change")) => batch(event, detail),
+            ("aws.states", Some("Step Functions Execution Status Change")) => {
+                step_function(event, detail)
+            }
             ("aws.s3", Some("Object Created")) => {
                 object(detail, text(&detail["object"], "key")?, time(event, "time")?)
             }
@@ -150,8 +154,7 @@ fn failure(status: Status, state: &str, reasons: &[&Value]) -> Option<String> {
     (status == Status::Failed).then(|| cut(&parts.join(": "), MAX_MESSAGE_BYTES))
 }
 
-fn glue(event: &Value) -> Result<Native, Ignored> {
-    let detail = &event["detail"];
+fn glue(event: &Value, detail: &Value) -> Result<Native, Ignored> {
     let state = text(detail, "state")?;
     let status = status(state, &["FAILED", "TIMEOUT", "STOPPED", "ERROR", "EXPIRED"])?;
     let location = event["account"].as_str().zip(event["region"].as_str());
@@ -165,8 +168,7 @@ fn glue(event: &Value) -> Result<Native, Ignored> {
     })
 }
 
-fn batch(event: &Value) -> Result<Native, Ignored> {
-    let detail = &event["detail"];
+fn batch(event: &Value, detail: &Value) -> Result<Native, Ignored> {
     if !detail["arrayProperties"]["index"].is_null() || !detail["nodeDetails"].is_null() {
         return ignored("it is about one part of a Batch job, not the whole job");
     }
@@ -186,8 +188,7 @@ fn batch(event: &Value) -> Result<Native, Ignored> {
     })
 }
 
-fn step_function(event: &Value) -> Result<Native, Ignored> {
-    let detail = &event["detail"];
+fn step_function(event: &Value, detail: &Value) -> Result<Native, Ignored> {
     if detail["mapRunArn"].is_string() {
         return ignored("it is about one part of a Map state, not the whole execution");
     }

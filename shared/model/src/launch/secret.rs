@@ -41,14 +41,12 @@ impl Secret {
             fields.refuse(path, message, Some(HINT));
             return Self::default();
         };
-        let name = Shape::with("-_./+=@!");
-        let (vault, name) = match inner.one_of(&["ssm", "secrets_manager"]) {
-            Some(key @ "ssm") => (SecretStore::Ssm, inner.name(key, name.or_arn("ssm"))),
-            Some(key) => {
-                (SecretStore::SecretsManager, inner.name(key, name.or_arn("secretsmanager")))
-            }
-            None => (SecretStore::Ssm, None),
+        let key = inner.one_of(&["ssm", "secrets_manager"]);
+        let (vault, service) = match key {
+            Some("ssm") => (SecretStore::Ssm, "ssm"),
+            _ => (SecretStore::SecretsManager, "secretsmanager"),
         };
+        let name = key.and_then(|key| inner.name(key, Shape::with("-_./+=@!").or_arn(service)));
         let secret = Self { vault, name: name.unwrap_or_default(), key: inner.text("key") };
         inner.finish(secret).unwrap_or_else(|errors| {
             for error in errors {

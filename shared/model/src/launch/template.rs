@@ -110,7 +110,7 @@ pub(super) fn names(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-fn check(text: &str) -> Result<(), ValueError> {
+pub(super) fn check(text: &str) -> Result<(), ValueError> {
     let jinja = text.match_indices("{{").find_map(|(open, _)| {
         let inside = text[open + 2..].trim_start();
         let is_escaped = text[..open].ends_with('\\');
@@ -154,40 +154,7 @@ impl Template {
         &self.0
     }
 
-    pub(super) fn check(&self) -> Result<(), ValueError> {
-        check(&self.0)
-    }
-
     pub(super) fn uses_inputs(&self) -> bool {
         names(&self.0).any(|name| Input::parse(name).is_some())
-    }
-}
-
-impl Json {
-    /// Each mistake, with the keys that lead to it.
-    pub(super) fn mistakes(&self) -> Vec<(Vec<String>, ValueError)> {
-        let mut found = Vec::new();
-        find_mistakes(&self.0, &mut Vec::new(), &mut found);
-        found
-    }
-}
-
-fn find_mistakes(json: &Value, path: &mut Vec<String>, found: &mut Vec<(Vec<String>, ValueError)>) {
-    let children: Vec<(String, &Value)> = match json {
-        Value::String(text) => return found.extend(check(text).err().map(|m| (path.clone(), m))),
-        Value::Array(items) => items.iter().enumerate().map(|(i, v)| (i.to_string(), v)).collect(),
-        Value::Object(map) => map.iter().map(|(key, item)| (key.clone(), item)).collect(),
-        _ => return,
-    };
-    if let [(name, Value::Null)] = children.as_slice()
-        && is_parameter(name)
-    {
-        let message = format!("YAML reads a bare {{{name}}} as a mapping");
-        found.push((path.clone(), ValueError { message, hint: format!("write \"{{{name}}}\"") }));
-    }
-    for (key, child) in children {
-        path.push(key);
-        find_mistakes(child, path, found);
-        path.pop();
     }
 }

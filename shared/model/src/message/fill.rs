@@ -2,7 +2,7 @@
 //!
 //! A value is inserted once and never scanned again, so a job's output cannot add parameters.
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::{InputOutput, Release};
 use crate::{
@@ -112,9 +112,7 @@ fn fill_json(json: &Value, release: &Release) -> Result<Value, FillError> {
         },
         Value::Array(items) => items.iter().map(|item| fill_json(item, release)).collect(),
         Value::Object(map) => {
-            let entries =
-                map.iter().map(|(key, item)| Ok((key.clone(), fill_json(item, release)?)));
-            entries.collect::<Result<Map<_, _>, _>>().map(Value::from)
+            map.iter().map(|(key, item)| Ok((key, fill_json(item, release)?))).collect()
         }
         other => Ok(other.clone()),
     }

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use super::{
     file::Draft,
-    problem::{Mistake, Problems},
+    problem::Problems,
     resolve::{Edge, Graph, JobId},
 };
 use crate::{
@@ -27,7 +27,7 @@ pub(super) fn check(draft: &Draft, graph: &Graph, problems: &mut Problems) {
     for cycle in find(draft, graph, |_, edge| edge.back == 0) {
         let message = format!("these jobs need each other: {}", path(draft, &cycle));
         let hint = "remove one of these edges, or make it look back with `@-1`";
-        problems.error(Mistake::new(cycle[0].1.at, message).hint(hint));
+        problems.error(cycle[0].1.at.mistake(message).hint(hint));
     }
     if !problems.has_errors() {
         check_short_look_backs(draft, graph, problems);
@@ -66,7 +66,7 @@ fn check_short_look_backs(draft: &Draft, graph: &Graph, problems: &mut Problems)
             "these jobs need each other despite the look-back, as in period {period}: {path}"
         );
         let hint = "`@-n` counts the job's own periods: look further back, or say `match: latest`";
-        problems.error(Mistake::new(edge.at, message).hint(hint));
+        problems.error(edge.at.mistake(message).hint(hint));
     }
 }
 

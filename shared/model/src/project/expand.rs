@@ -33,7 +33,7 @@ pub(super) fn expand(draft: &Draft, graph: &Graph, paths: Vec<String>) -> (Proje
             baselines: written.baselines.clone(),
         }));
     }
-    (Project { pools: draft.shared.pools(), settings: draft.shared.settings(), pipelines }, places)
+    (Project { pools: draft.shared.pools(), settings: draft.shared.settings, pipelines }, places)
 }
 
 fn jobs_of(draft: &Draft, id: JobId, edges: &[Edge]) -> Vec<(Job, JobPlaces)> {
@@ -43,12 +43,18 @@ fn jobs_of(draft: &Draft, id: JobId, edges: &[Edge]) -> Vec<(Job, JobPlaces)> {
     if matches!(job.kind, Kind::Run(_)) {
         job.shell = job.shell.or(pipeline.shell.clone()).or(draft.shared.shell.clone());
     }
-    let mut places = JobPlaces { name: written.at, needs: Vec::new(), links: Vec::new() };
+    let mut places = JobPlaces { name: written.at, ..JobPlaces::default() };
     for edge in edges {
         if edge.is_in_run(id.pipeline) {
             places.needs.extend(pipeline.indexes(edge.upstream.job).map(|job| (job, edge.at)));
         } else {
-            job.links.push(link(draft, edge));
+            job.links.push(Link {
+                pipeline: draft.pipelines[edge.upstream.pipeline].name.clone(),
+                job: draft.job(edge.upstream).job.name.clone(),
+                back: edge.back,
+                matching: edge.matching,
+                optional_until: edge.optional_until,
+            });
             places.links.push(edge.at);
         }
     }
@@ -68,14 +74,4 @@ fn jobs_of(draft: &Draft, id: JobId, edges: &[Edge]) -> Vec<(Job, JobPlaces)> {
         ..job.clone()
     };
     written.shards.iter().map(|value| (shard(value), places.clone())).collect()
-}
-
-fn link(draft: &Draft, edge: &Edge) -> Link {
-    Link {
-        pipeline: draft.pipelines[edge.upstream.pipeline].name.clone(),
-        job: draft.job(edge.upstream).job.name.clone(),
-        back: edge.back,
-        matching: edge.matching,
-        optional_until: edge.optional_until,
-    }
 }

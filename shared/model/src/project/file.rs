@@ -6,7 +6,7 @@ use super::{
     SHARED_FILE_NAMES, SourceFile,
     keys::is_extension,
     pipeline::{self, PipelineDraft},
-    problem::{At, Mistake, Problems},
+    problem::{At, Mistake, Problems, Read},
     shared::{Shared, SharedKeys},
     yaml::{self, Node, Value},
 };
@@ -57,13 +57,13 @@ pub(super) fn read_all(files: &[SourceFile], problems: &mut Problems) -> Draft {
 }
 
 fn no_pipeline(files: &[SourceFile]) -> Mistake {
-    let last = u32::try_from(files.len().saturating_sub(1)).unwrap_or_default();
+    let last = files.len().saturating_sub(1) as u32;
     let hint = if files.last().is_some_and(is_shared_file) {
         "this file holds only what pipelines share; give the folder that holds them too"
     } else {
         "a pipeline file has `pipeline:`, `schedule:` and `jobs:`; `tidegate init` writes one"
     };
-    Mistake::new(At::start_of(last), "the project has no pipeline").hint(hint)
+    At::start_of(last).mistake("the project has no pipeline").hint(hint)
 }
 
 fn is_shared_file(file: &SourceFile) -> bool {
@@ -88,24 +88,21 @@ fn quote_schedule(text: String) -> String {
         let word = &value[..value.len() - rest.len()];
         ends.then(|| format!("{before}'@{word}'{rest}"))
     };
-    if !text.lines().any(|line| quoted(line).is_some()) {
-        return text;
-    }
+
     text.split_inclusive('\n').map(|line| quoted(line).unwrap_or_else(|| line.into())).collect()
 }
 
-fn text_of(file: &SourceFile, index: u32) -> Result<String, Mistake> {
+fn text_of(file: &SourceFile, index: u32) -> Read<String> {
     let at = At::start_of(index);
     if file.bytes.len() > MAX_FILE_BYTES {
-        return Err(Mistake::new(
-            at,
-            format!("the file exceeds the limit of {} MiB", MAX_FILE_BYTES >> 20),
-        ));
+        return Err(
+            at.mistake(format!("the file exceeds the limit of {} MiB", MAX_FILE_BYTES >> 20))
+        );
     }
     // This also keeps NUL from the YAML scanner, which would take it for the end of the file.
     decode(&file.bytes).map(quote_schedule).map_err(|error| {
         let (DecodeError::Invalid { line, .. } | DecodeError::Nul { line }) = error;
-        Mistake::new(At { line: line.try_into().unwrap_or(1), ..at }, error)
+        At { line: line.try_into().unwrap_or(1), ..at }.mistake(error)
     })
 }
 
@@ -136,9 +133,9 @@ impl Draft {
         for (document, role) in documents.into_iter().zip(roles) {
             match role {
                 Role::Shared => self.shared.read(document, problems),
-                Role::Foreign if is_shared_file => self.shared.read(document, problems),
-                Role::Foreign if has_only_shell(document) => self.shared.read(document, problems),
-                Role::Foreign if has_only_extensions(document) => {}
+                Role::Foreign if is_shared_file || has_at_most_shell(document) => {
+                    self.shared.read(document, problems)
+                }
                 Role::Pipeline | Role::Foreign => self.read_pipeline(document, problems),
             }
         }
@@ -149,7 +146,7 @@ impl Draft {
         if self.pipelines.len() >= MAX_PIPELINES {
             if !std::mem::replace(&mut self.is_incomplete, true) {
                 let message = format!("the project exceeds the limit of {MAX_PIPELINES} pipelines");
-                problems.error(Mistake::new(document.at, message));
+                problems.error(document.at.mistake(message));
             }
             return;
         }
@@ -162,7 +159,7 @@ impl Draft {
         } else if self.by_name.contains_key(&pipeline.name) {
             let message = format!("the project already has a pipeline named `{}`", pipeline.name);
             let hint = "rename one, or move the copy out of the folder";
-            problems.error(Mistake::new(pipeline.at, message).hint(hint));
+            problems.error(pipeline.at.mistake(message).hint(hint));
         } else {
             self.by_name.insert(pipeline.name.clone(), self.pipelines.len());
         }
@@ -194,15 +191,11 @@ fn role(document: &Node) -> Role {
     }
 }
 
-/// Other tools have a `shell` too, so that key alone does not make a file Tidegate's.
-fn has_only_shell(document: &Node) -> bool {
+/// Whether the only keys are `shell` and extensions. Other tools have a `shell` too, so that key
+/// alone does not make a file Tidegate's.
+fn has_at_most_shell(document: &Node) -> bool {
     let is_known = |entry: &yaml::Entry| &*entry.key == "shell" || is_extension(&entry.key);
-    document.entry("shell").is_some()
-        && document.entries("").is_ok_and(|it| it.iter().all(is_known))
-}
-
-fn has_only_extensions(document: &Node) -> bool {
-    document.entries("").is_ok_and(|entries| entries.iter().all(|entry| is_extension(&entry.key)))
+    document.entries("").is_ok_and(|entries| entries.iter().all(is_known))
 }
 
 /// For a file that is not valid YAML: whether it has the keys of a pipeline.
@@ -236,5 +229,5 @@ fn skip_warning(documents: &[&Node], is_yaml: bool, index: u32) -> Option<Mistak
 }
 
 fn ignored(index: u32, why: &str) -> Mistake {
-    Mistake::new(At::start_of(index), format!("this file is ignored: {why}"))
+    At::start_of(index).mistake(format!("this file is ignored: {why}"))
 }

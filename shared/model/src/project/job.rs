@@ -9,7 +9,7 @@ use super::{
     json,
     keys::{OneOrMore, mapping, syntax},
     needs::{self, NeedList, Needs},
-    problem::{At, Mistake, Problems, Read, one_of},
+    problem::{At, Problems, Read, one_of},
     values::{
         Description, Duration, Flag, Identifier, PositiveDuration, SCALAR, ShellLine, Slots, Text,
         Whole, by_name_schema, checked_name, choice, choice_schema, declared_name, flag,
@@ -99,7 +99,7 @@ syntax!(Names -> Vec<(Name, At)>, OneOrMore::<Identifier>::schema(), |node, what
     let mut names = OneOrMore::<Identifier>::read(node, what, problems)?;
     let mut seen = BTreeSet::new();
     for (name, at) in names.extract_if(.., |(name, _)| !seen.insert(name.clone())) {
-        problems.error(Mistake::new(at, format!("`{name}` is listed twice")));
+        problems.error(at.mistake(format!("`{name}` is listed twice")));
     }
     Ok(names)
 });
@@ -110,7 +110,7 @@ syntax!(
     |node, what, problems| {
         if !matches!(&node.value, Value::List(items) if !items.is_empty()) {
             let hint = "write, for example, `shards: [eu, us]` or `shards: [0, 1, 2]`";
-            return Err(Mistake::new(node.at, "`shards` must list at least one name").hint(hint));
+            return Err(node.at.mistake("`shards` must list at least one name").hint(hint));
         }
         Ok(Names::read(node, what, problems)?.into_iter().map(|(name, _)| name).collect())
     }
@@ -168,10 +168,11 @@ pub(super) fn read(entry: &Entry, siblings: &BTreeSet<&str>, problems: &mut Prob
     };
     let what = format!("job {}", quoted(&entry.key));
     let hint = "indent its keys below its name, starting with `run: ./script.sh`";
-    let is_mapping = problems.ok(entry.value.entries(&what).map_err(|mistake| mistake.hint(hint)));
-    let Some(mut keys) =
-        is_mapping.and_then(|_| JobKeys::read(&entry.value, &what, entry.at, problems))
-    else {
+    if let Err(mistake) = entry.value.entries(&what) {
+        problems.error(mistake.hint(hint));
+        return draft;
+    }
+    let Some(mut keys) = JobKeys::read(&entry.value, &what, entry.at, problems) else {
         return draft;
     };
     if let Some((kind, bytes)) = read_kind(&keys, entry, problems) {
@@ -204,14 +205,15 @@ fn read_kind(keys: &JobKeys, job: &Entry, problems: &mut Problems) -> Option<(Ki
     let name = quoted(&job.key);
     let mistake = match stated[..] {
         [entry] if !entry.value.is_null() => return kind_from(entry, keys, problems),
-        [entry] => Mistake::new(entry.at, format!("`{}` has no value", entry.key)),
-        [first, second, ..] => Mistake::new(
-            second.at,
-            format!("job {name} has both `{}` and `{}`", first.key, second.key),
-        )
-        .hint("a job is of one kind; make these two jobs"),
+        [entry] => entry.at.mistake(format!("`{}` has no value", entry.key)),
+        [first, second, ..] => second
+            .at
+            .mistake(format!("job {name} has both `{}` and `{}`", first.key, second.key))
+            .hint("a job is of one kind; make these two jobs"),
         [] if keys.has_unknown_key => return None,
-        [] => Mistake::new(job.at, format!("job {name} does not say what it does"))
+        [] => job
+            .at
+            .mistake(format!("job {name} does not say what it does"))
             .hint(format!("give it {}", one_of(OWN_KINDS.iter().chain(SERVICES).copied()))),
     };
     problems.error(mistake);
@@ -244,7 +246,7 @@ fn command(node: &Node, what: &str) -> Read<String> {
         )
     })?;
     if text.contains('\0') {
-        return Err(Mistake::new(node.at, "a command cannot hold a NUL character"));
+        return Err(node.at.mistake("a command cannot hold a NUL character"));
     }
     json::check_size(text.len(), node.at, "run")?;
     Ok(text.into())
@@ -295,7 +297,7 @@ impl JobDraft {
         if let Some(at) = keys.always.at.filter(|_| job.always && job.bi_import) {
             let message = "a BI import cannot be `always`: it would show partial data";
             let hint = "give `optional_until` to the inputs that it can do without";
-            problems.error(Mistake::new(at, message).hint(hint));
+            problems.error(at.mistake(message).hint(hint));
         }
         let misplaced = [
             (keys.queue.at, node.entry("message").is_none(), "only a `message` job has a `queue`"),
@@ -305,7 +307,7 @@ impl JobDraft {
         ];
         for (at, is_wrong, message) in misplaced {
             if let Some(at) = at.filter(|_| is_wrong) {
-                problems.error(Mistake::new(at, message));
+                problems.error(at.mistake(message));
             }
         }
         if !job.is_external() {
@@ -319,7 +321,7 @@ impl JobDraft {
         for (key, _, why) in stated.into_iter().filter(|(_, is_set, _)| *is_set) {
             let at = node.entry(key).map_or(self.at, |entry| entry.at);
             let message = format!("external job `{}` cannot have `{key}`", job.name);
-            problems.error(Mistake::new(at, message).hint(format!("it runs elsewhere, and {why}")));
+            problems.error(at.mistake(message).hint(format!("it runs elsewhere, and {why}")));
         }
     }
 }

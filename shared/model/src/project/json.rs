@@ -3,13 +3,13 @@
 use serde_json::{Number, Value as Json};
 
 use super::{
-    problem::{At, Mistake},
+    problem::{At, Mistake, Read},
     yaml::{Node, Value},
 };
 use crate::{launch::SettingError, limits::MAX_PAYLOAD_BYTES};
 
 /// The node as JSON, and the length of that JSON.
-pub(super) fn payload(node: &Node, key: &str) -> Result<(Json, usize), Mistake> {
+pub(super) fn payload(node: &Node, key: &str) -> Read<(Json, usize)> {
     // Measured first, so that a huge value is never built.
     check_size(least_bytes(node), node.at, key)?;
     let json = convert(node);
@@ -18,12 +18,12 @@ pub(super) fn payload(node: &Node, key: &str) -> Result<(Json, usize), Mistake> 
     Ok((json, bytes))
 }
 
-pub(super) fn check_size(bytes: usize, at: At, key: &str) -> Result<(), Mistake> {
+pub(super) fn check_size(bytes: usize, at: At, key: &str) -> Read<()> {
     if bytes <= MAX_PAYLOAD_BYTES {
         return Ok(());
     }
     let message = format!("`{key}` exceeds the limit of {} KiB", MAX_PAYLOAD_BYTES >> 10);
-    Err(Mistake::new(at, message).hint("keep it in a file, and name that file here"))
+    Err(at.mistake(message).hint("keep it in a file, and name that file here"))
 }
 
 fn least_bytes(node: &Node) -> usize {
@@ -67,5 +67,5 @@ pub(super) fn locate(error: SettingError, mut node: &Node, mut at: At) -> Mistak
         node = child;
         at = position;
     }
-    Mistake::new(at, error.message).maybe_hint(error.hint)
+    at.mistake(error.message).maybe_hint(error.hint)
 }

@@ -9,7 +9,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Value as Json, json};
 
 use super::{
-    problem::{At, Mistake, Problems, Read, one_of},
+    problem::{At, Problems, Read, one_of},
     yaml::Node,
 };
 use crate::excerpt::quoted;
@@ -192,16 +192,16 @@ pub(super) fn check(
             has_unknown = true;
             let message = format!("unknown key {} in {what}", quoted(&entry.key));
             let hint = key_hint(&entry.key, &known.concat(), problems);
-            problems.error(Mistake::new(entry.at, message).maybe_hint(hint));
+            problems.error(entry.at.mistake(message).maybe_hint(hint));
         }
     }
     for (key, example) in required {
         let mistake = match mapping.entry(key) {
             Some(entry) if entry.value.is_null() => {
-                Mistake::new(entry.at, format!("`{key}` has no value"))
+                entry.at.mistake(format!("`{key}` has no value"))
             }
             // An unknown key may be this one misspelt, which is one mistake and not two.
-            None if !has_unknown => Mistake::new(at, format!("`{key}` is missing")),
+            None if !has_unknown => at.mistake(format!("`{key}` is missing")),
             _ => continue,
         };
         problems.error(mistake.hint(format!("write, for example, `{key}: {example}`")));

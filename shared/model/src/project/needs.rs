@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{
     keys::{Syntax, mapping, nested, one_or_more, syntax},
-    problem::{At, Mistake, Problems, Read},
+    problem::{At, Problems, Read},
     values::{SCALAR, TimeOrDuration, checked_name, choice, choice_schema},
     yaml::{Node, Value},
 };
@@ -82,16 +82,15 @@ fn read_entry(item: &Node, problems: &mut Problems) -> Option<Option<Need>> {
     let optional_until = keys.optional_until.value;
     let need = keys.job.value?;
     if need.is_none() && (matching.is_some() || optional_until.is_some()) {
-        problems.error(Mistake::new(item.at, "`all` takes neither `match` nor `optional_until`"));
+        problems.error(item.at.mistake("`all` takes neither `match` nor `optional_until`"));
     }
     Some(need.map(|need| Need { matching, optional_until, ..need }))
 }
 
 /// `job`, `pipeline.job`, and either with `@-n`.
 fn reference(text: &str, at: At) -> Read<Need> {
-    let refuse = |hint: &str| {
-        Err(Mistake::new(at, format!("{} does not name a job", quoted(text))).hint(hint))
-    };
+    let refuse =
+        |hint: &str| Err(at.mistake(format!("{} does not name a job", quoted(text))).hint(hint));
     let (path, back) = match text.split_once('@') {
         Some((path, back)) => (path.trim_end(), Some(back.trim_start())),
         None => (text, None),
@@ -120,14 +119,13 @@ fn look_back(text: &str, path: &str, at: At) -> Read<u16> {
     let digits = text.strip_prefix('-').unwrap_or_default();
     if !digits.bytes().all(|byte| byte.is_ascii_digit()) || digits.bytes().all(|byte| byte == b'0')
     {
-        let mistake =
-            Mistake::new(at, format!("{} is not a look-back", quoted(&format!("@{text}"))));
+        let mistake = at.mistake(format!("{} is not a look-back", quoted(&format!("@{text}"))));
         return Err(mistake.hint(format!(
             "write `{path}@-1` for one period earlier, or `{path}` for the same period"
         )));
     }
     digits.parse().ok().filter(|back| *back <= MAX_LOOK_BACK_PERIODS).ok_or_else(|| {
         let message = format!("the look-back exceeds the limit of {MAX_LOOK_BACK_PERIODS} periods");
-        Mistake::new(at, message)
+        at.mistake(message)
     })
 }

@@ -6,7 +6,7 @@ use super::{
     job::{self, JobDraft, JobKeys},
     keys::{OneOrMore, mapping, nested, syntax},
     needs::Reference,
-    problem::{At, Mistake, Problems, Read},
+    problem::{At, Problems, Read},
     shared::{Pools, Shared},
     timing::{self, Holiday, ScheduleRule, Since, TimeZone, Timing, Weekdays},
     values::{
@@ -86,7 +86,7 @@ syntax!(CatchUpWord -> CatchUp, choice_schema(CATCH_UPS), |node, what, _| {
 syntax!(Jobs -> Entries, by_name_schema(nested::<JobKeys>()), |node, what, _| {
     let hint = "write each job's name as a key, with no `-` before it: `load: {run: ./load.sh}`";
     match node.entries(what).map_err(|mistake| mistake.hint(hint))? {
-        [] => Err(Mistake::new(node.at, "a pipeline needs at least one job")),
+        [] => Err(node.at.mistake("a pipeline needs at least one job")),
         entries => Ok(entries.into()),
     }
 });
@@ -97,7 +97,7 @@ syntax!(Baselines -> Entries, by_name_schema(nested::<BaselineKeys>()), |node, w
 
 syntax!(BaselineJobs -> Vec<(String, At)>, OneOrMore::<Reference>::schema(), |node, what, problems| {
     if node.items().is_empty() {
-        return Err(Mistake::new(node.at, "a baseline needs at least one job"));
+        return Err(node.at.mistake("a baseline needs at least one job"));
     }
     OneOrMore::<Text>::read(node, what, problems)
 });
@@ -176,7 +176,7 @@ impl PipelineDraft {
             None => problems.suggest(name, self.by_name.keys().map(Name::as_str)),
         };
         let mistake =
-            Mistake::new(at, format!("pipeline `{}` has no job named {}", self.name, quoted(name)));
+            at.mistake(format!("pipeline `{}` has no job named {}", self.name, quoted(name)));
         Err(mistake.maybe_hint(hint))
     }
 
@@ -193,7 +193,9 @@ impl PipelineDraft {
                 let limit = limits::MAX_JOBS_PER_PIPELINE;
                 let message =
                     format!("pipeline `{name}` exceeds the limit of {limit} jobs, counting shards");
-                return Err(Mistake::new(entry.at, message)
+                return Err(entry
+                    .at
+                    .mistake(message)
                     .hint("split it into pipelines that need each other"));
             }
         }
@@ -210,7 +212,7 @@ impl PipelineDraft {
                 } else {
                     continue;
                 };
-                problems.error(Mistake::new(*at, why).hint("a history can belong to only one job"));
+                problems.error(at.mistake(why).hint("a history can belong to only one job"));
             }
         }
     }
@@ -220,7 +222,7 @@ impl PipelineDraft {
         if let Some(extra) = entries.get(limit) {
             let message =
                 format!("pipeline `{}` exceeds the limit of {limit} baselines", self.name);
-            return problems.error(Mistake::new(extra.at, message));
+            return problems.error(extra.at.mistake(message));
         }
         self.baselines =
             entries.iter().filter_map(|entry| self.read_baseline(entry, problems)).collect();
@@ -243,12 +245,14 @@ impl PipelineDraft {
     fn baseline_jobs(&self, names: &[(String, At)], problems: &mut Problems) -> Vec<JobIx> {
         let own_prefix = format!("{}.", self.name);
         let mut jobs = BTreeSet::new();
-        for (name, at) in names.iter().filter(|(name, _)| name.trim() != "all") {
-            let job = self.find_job(name.strip_prefix(&own_prefix).unwrap_or(name), *at, problems);
-            jobs.extend(problems.ok(job));
-        }
-        if names.iter().any(|(name, _)| name.trim() == "all") {
-            return (0..self.job_count).map(JobIx::new).collect();
+        for (name, at) in names {
+            if name.trim() == "all" {
+                jobs.extend(0..self.jobs.len());
+            } else {
+                let job =
+                    self.find_job(name.strip_prefix(&own_prefix).unwrap_or(name), *at, problems);
+                jobs.extend(problems.ok(job));
+            }
         }
         jobs.into_iter().flat_map(|job| self.indexes(job)).collect()
     }

@@ -34,7 +34,7 @@ pub(super) struct PipelinePlaces {
     pub jobs: Vec<JobPlaces>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct JobPlaces {
     pub name: At,
     /// Ascending by job.

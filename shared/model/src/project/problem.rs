@@ -47,6 +47,15 @@ impl At {
     pub fn start_of(file: u32) -> Self {
         Self { file, line: 1, column: 1 }
     }
+
+    pub fn mistake(self, message: impl fmt::Display) -> Mistake {
+        Mistake { at: self, message: cut(&message.to_string(), MAX_MESSAGE_BYTES), hint: None }
+    }
+
+    /// The value that was parsed here, or its error as a mistake at this position.
+    pub fn parsed<T>(self, result: Result<T, ValueError>) -> Read<T> {
+        result.map_err(|error| self.mistake(error.message).hint(error.hint))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,14 +66,6 @@ pub(super) struct Mistake {
 }
 
 impl Mistake {
-    pub fn new(at: At, message: impl fmt::Display) -> Self {
-        Self { at, message: cut(&message.to_string(), MAX_MESSAGE_BYTES), hint: None }
-    }
-
-    pub fn in_value(at: At, error: ValueError) -> Self {
-        Self::new(at, error.message).hint(error.hint)
-    }
-
     pub fn reword(self, message: String) -> Self {
         Self { message, ..self }
     }
@@ -119,7 +120,7 @@ impl Problems {
     }
 
     /// The value, or nothing once the mistake is noted.
-    pub fn ok<T>(&mut self, result: Result<T, Mistake>) -> Option<T> {
+    pub fn ok<T>(&mut self, result: Read<T>) -> Option<T> {
         result.map_err(|mistake| self.error(mistake)).ok()
     }
 
@@ -157,10 +158,9 @@ impl Problems {
         };
         let rest = (self.unlisted > 0).then(|| {
             let count = self.unlisted;
-            Mistake::new(
-                last,
-                format!("at least {count} more mistakes follow the {MAX_LISTED_PROBLEMS} listed"),
-            )
+            last.mistake(format!(
+                "at least {count} more mistakes follow the {MAX_LISTED_PROBLEMS} listed"
+            ))
         });
         Err(self.errors.into_iter().chain(rest).map(|each| each.into_problem(paths)).collect())
     }

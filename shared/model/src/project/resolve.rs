@@ -7,11 +7,9 @@ use super::{
     job::JobDraft,
     needs::Need,
     pipeline::PipelineDraft,
-    problem::{At, Mistake, Problems},
+    problem::{At, Problems, Read},
 };
-use crate::{
-    Kind, Match, Moment, Name, Pool, Schedule, graph::reachable, limits, words::look_back,
-};
+use crate::{Kind, Match, Moment, Name, Pool, graph::reachable, limits, words::look_back};
 
 /// Roughly what a job and an edge take in memory.
 const JOB_BYTES: usize = 512;
@@ -118,9 +116,7 @@ fn check_parameters(draft: &Draft, id: JobId, edges: &[Edge], problems: &mut Pro
                     && draft.pipelines[upstream.pipeline].name == pipeline
             })
     };
-    if let Err(error) = launch.check_parameters(!written.shards.is_empty(), is_input) {
-        problems.error(Mistake::in_value(written.at, error));
-    }
+    problems.ok(written.at.parsed(launch.check_parameters(!written.shards.is_empty(), is_input)));
 }
 
 struct Resolver<'a> {
@@ -149,7 +145,7 @@ impl<'a> Resolver<'a> {
     fn edge(&mut self, id: JobId, need: &Need) -> Option<Edge> {
         let upstream = self.find(id.pipeline, need)?;
         if upstream == id && need.back == 0 {
-            let mistake = Mistake::new(need.at, format!("job `{}` needs itself", need.job));
+            let mistake = need.at.mistake(format!("job `{}` needs itself", need.job));
             self.problems
                 .error(mistake.hint(format!("for its previous period, write `{}@-1`", need.job)));
             return None;
@@ -191,7 +187,8 @@ impl<'a> Resolver<'a> {
     fn find_pipeline(&mut self, name: &Name, at: At) -> Option<usize> {
         let known = &self.draft.by_name;
         if !known.contains_key(name) && !self.draft.is_incomplete {
-            let mistake = Mistake::new(at, format!("no pipeline named `{name}`"))
+            let mistake = at
+                .mistake(format!("no pipeline named `{name}`"))
                 .hint("its file must be part of this project: give the folder that holds both")
                 .maybe_hint(self.problems.suggest(name, known.keys().map(Name::as_str)));
             self.problems.error(mistake);
@@ -199,7 +196,7 @@ impl<'a> Resolver<'a> {
         known.get(name).copied()
     }
 
-    fn check_periods(&mut self, own: usize, upstream: usize, need: &Need) -> Result<(), Mistake> {
+    fn check_periods(&mut self, own: usize, upstream: usize, need: &Need) -> Read<()> {
         let own_draft = &self.draft.pipelines[own];
         let upstream_draft = &self.draft.pipelines[upstream];
         let (Some(ours), Some(theirs)) = (&own_draft.timing, &upstream_draft.timing) else {
@@ -212,10 +209,12 @@ impl<'a> Resolver<'a> {
             let message = format!(
                 "one period of `{own_name}` would need more periods of `{name}` than the limit of {limit}"
             );
-            return Err(Mistake::new(need.at, message)
+            return Err(need
+                .at
+                .mistake(message)
                 .hint("put a pipeline between them, such as a daily one"));
         }
-        let tiles = || Schedule::is_tiled_by(&ours.schedule, &theirs.schedule);
+        let tiles = || ours.schedule.is_tiled_by(&theirs.schedule);
         if need.matching.is_some()
             || self.problems.is_full()
             || *self
@@ -229,7 +228,7 @@ impl<'a> Resolver<'a> {
         let message = format!(
             "the periods of `{name}` do not fit exactly into those of `{own_name}`, so this edge must say `match`"
         );
-        Err(Mistake::new(need.at, message).hint(format!(
+        Err(need.at.mistake(message).hint(format!(
             "write `{{job: {name}.{}{back}, match: covering}}` for every period that overlaps, or `match: latest` for the latest that have ended",
             need.job
         )))
@@ -241,10 +240,9 @@ impl<'a> Resolver<'a> {
                 Some(pool) if pool.slots < *slots => {
                     let job = &job.job.name;
                     let size = pool.slots;
-                    let mistake = Mistake::new(
-                        *at,
-                        format!("job `{job}` uses {slots} slots, but pool `{name}` has {size}"),
-                    );
+                    let mistake = at.mistake(format!(
+                        "job `{job}` uses {slots} slots, but pool `{name}` has {size}"
+                    ));
                     if *name == limits::DEFAULT_POOL {
                         let hint = format!("it can start only with `--slots {slots}` or more");
                         self.problems.warn(mistake.hint(hint));
@@ -254,7 +252,8 @@ impl<'a> Resolver<'a> {
                     }
                 }
                 None if !self.draft.is_incomplete => {
-                    let mistake = Mistake::new(*at, format!("no pool named `{name}`"))
+                    let mistake = at
+                        .mistake(format!("no pool named `{name}`"))
                         .hint(format!("add `pools: {{{name}: {slots}}}` to tidegate.yaml"))
                         .maybe_hint(self.problems.suggest(name, pools.keys().map(Name::as_str)));
                     self.problems.error(mistake);
@@ -298,7 +297,7 @@ fn add_all(
     all: &[JobId],
     graph: &mut Graph,
     problems: &mut Problems,
-) -> Result<(), Mistake> {
+) -> Read<()> {
     let mut count = 0;
     for id in draft.job_ids(pipeline) {
         if let Some(at) = draft.job(id).needs.all {
@@ -319,7 +318,7 @@ fn add_all(
             let message = format!(
                 "pipeline `{name}` exceeds the limit of {limit} edges, counting shards and `all`"
             );
-            return Err(Mistake::new(draft.job(id).at, message));
+            return Err(draft.job(id).at.mistake(message));
         }
     }
     Ok(())
@@ -340,14 +339,14 @@ fn drop_repeats(edges: &mut Vec<Edge>, draft: &Draft, problems: &mut Problems) {
             let name = &draft.job(kept.upstream).job.name;
             if kept.optional_until.is_some() {
                 let message = format!("`{name}` is optional until two different times");
-                problems.error(Mistake::new(later.at, message));
+                problems.error(later.at.mistake(message));
             } else {
                 let message = format!(
                     "`optional_until` has no effect: line {} makes `{name}` required",
                     kept.at.line
                 );
                 let hint = "list the required inputs by name, without this one";
-                problems.warn(Mistake::new(later.at, message).hint(hint));
+                problems.warn(later.at.mistake(message).hint(hint));
             }
         }
         is_repeat
@@ -355,12 +354,7 @@ fn drop_repeats(edges: &mut Vec<Edge>, draft: &Draft, problems: &mut Problems) {
 }
 
 /// Shards and `all` can expand a small file into a huge project, so their growth is bounded too.
-fn check_size(
-    draft: &Draft,
-    pipeline: usize,
-    graph: &Graph,
-    spent: &mut usize,
-) -> Result<(), Mistake> {
+fn check_size(draft: &Draft, pipeline: usize, graph: &Graph, spent: &mut usize) -> Read<()> {
     for id in draft.job_ids(pipeline) {
         let job = draft.job(id);
         let listed = input_count(draft, id, graph) + job.uses_at.len() + job.renamed_at.len();
@@ -373,8 +367,7 @@ fn check_size(
         return Ok(());
     }
     let limit = limits::MAX_EXPANDED_BYTES >> 20;
-    Err(Mistake::new(
-        *at,
-        format!("with shards and `all` written out, the file exceeds the limit of {limit} MiB"),
-    ))
+    Err(at.mistake(format!(
+        "with shards and `all` written out, the file exceeds the limit of {limit} MiB"
+    )))
 }

@@ -1,18 +1,18 @@
 //! Reads what pipelines share: pools and settings. Several files may state one, if they agree.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
 use super::{
     keys::{Key, Syntax, mapping, nested, syntax},
-    problem::{At, Mistake, Problems, Read},
+    problem::{At, Problems, Read},
     values::{
         Duration, Entries, PositiveDuration, ShellLine, Slots, by_name_schema, declared_name,
     },
     yaml::{Node, Value},
 };
-use crate::{Millis, Name, Pool, Settings, Shell, limits};
+use crate::{Name, Pool, Settings, Shell, limits};
 
 mapping! {
     /// The keys of `tidegate.yaml`.
@@ -55,11 +55,9 @@ pub(super) struct Shared {
     /// A pool that could not be read is known by name only.
     pools: BTreeMap<Name, Option<Pool>>,
     pub shell: Option<Shell>,
-    retention: Option<Millis>,
-    redo_window: Option<Millis>,
-    unclaimed_after: Option<Millis>,
-    slow_after: Option<Millis>,
-    slow_by: Option<Millis>,
+    pub settings: Settings,
+    /// The keys that some file has given a value.
+    stated: BTreeSet<&'static str>,
 }
 
 impl Shared {
@@ -69,12 +67,13 @@ impl Shared {
             return;
         };
         self.add_pools(keys.pools, problems);
-        merge(&mut self.shell, keys.shell, problems);
-        merge(&mut self.retention, keys.retention, problems);
-        merge(&mut self.redo_window, keys.redo_window, problems);
-        merge(&mut self.unclaimed_after, keys.unclaimed_after, problems);
-        merge(&mut self.slow_after, keys.slow_after, problems);
-        merge(&mut self.slow_by, keys.slow_by, problems);
+        let Self { shell, settings, stated, .. } = self;
+        merge(shell, keys.shell, stated, problems);
+        merge(&mut settings.retention, keys.retention, stated, problems);
+        merge(&mut settings.redo_window, keys.redo_window, stated, problems);
+        merge(&mut settings.unclaimed_after, keys.unclaimed_after, stated, problems);
+        merge(&mut settings.slow_after, keys.slow_after, stated, problems);
+        merge(&mut settings.slow_by, keys.slow_by, stated, problems);
     }
 
     pub fn add_pools(&mut self, pools: Key<Pools>, problems: &mut Problems) {
@@ -86,7 +85,7 @@ impl Shared {
             {
                 let message = format!("pool `{name}` already has another size in this project");
                 let hint = "pools are shared: state each once, in tidegate.yaml";
-                problems.error(Mistake::new(entry.at, message).hint(hint));
+                problems.error(entry.at.mistake(message).hint(hint));
             }
         }
     }
@@ -98,30 +97,20 @@ impl Shared {
             self.pools.iter().map(|(name, pool)| (name.clone(), pool.unwrap_or(sized(u32::MAX))));
         [default].into_iter().chain(stated).collect()
     }
-
-    pub fn settings(&self) -> Settings {
-        let default = Settings::default();
-        Settings {
-            retention: self.retention.unwrap_or(default.retention),
-            redo_window: self.redo_window.unwrap_or(default.redo_window),
-            unclaimed_after: self.unclaimed_after.unwrap_or(default.unclaimed_after),
-            slow_after: self.slow_after.unwrap_or(default.slow_after),
-            slow_by: self.slow_by.unwrap_or(default.slow_by),
-        }
-    }
 }
 
-fn merge<S: Syntax<Value: PartialEq>>(
-    setting: &mut Option<S::Value>,
+fn merge<S: Syntax, T: From<S::Value> + PartialEq>(
+    setting: &mut T,
     key: Key<S>,
+    stated: &mut BTreeSet<&str>,
     problems: &mut Problems,
 ) {
-    let Some((value, at)) = key.value.zip(key.at) else { return };
-    if setting.as_ref().is_some_and(|earlier| *earlier != value) {
+    let Some((value, at)) = key.value.map(T::from).zip(key.at) else { return };
+    if !stated.insert(key.name) && *setting != value {
         let message = format!("`{}` already has another value in this project", key.name);
-        problems.error(Mistake::new(at, message).hint("state it once, in tidegate.yaml"));
+        problems.error(at.mistake(message).hint("state it once, in tidegate.yaml"));
     }
-    *setting = Some(value);
+    *setting = value;
 }
 
 fn read_pool(node: &Node, problems: &mut Problems) -> Option<Pool> {

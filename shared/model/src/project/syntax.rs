@@ -11,7 +11,7 @@ pub(super) fn position(marker: &Marker, file: u32) -> At {
 }
 
 pub(super) fn too_deep(at: At) -> Mistake {
-    Mistake::new(at, format!("the nesting exceeds the limit of {MAX_NESTING_LEVELS} levels"))
+    at.mistake(format!("the nesting exceeds the limit of {MAX_NESTING_LEVELS} levels"))
 }
 
 pub(super) fn syntax_mistake(error: &ScanError, text: &str, file: u32) -> Mistake {
@@ -20,7 +20,7 @@ pub(super) fn syntax_mistake(error: &ScanError, text: &str, file: u32) -> Mistak
         return too_deep(at);
     }
     let line = text.lines().nth(at.line as usize - 1).unwrap_or_default();
-    Mistake::new(at, format!("this is not valid YAML: {}", error.info()))
+    at.mistake(format!("this is not valid YAML: {}", error.info()))
         .maybe_hint(odd_space_hint(text, at).or_else(|| syntax_hint(error.kind(), line)))
 }
 

@@ -6,12 +6,12 @@ use sha2::{Digest, Sha256};
 
 use super::{
     keys::{Key, OneOrMore, one_or_more, syntax},
-    problem::{At, Mistake, Problems, Read},
+    problem::{At, Problems, Read},
     values::Text,
     yaml::Node,
 };
 use crate::{
-    Calendar, Instant, Millis, Schedule, ValueError,
+    Calendar, Instant, Millis, Schedule,
     calendar::{parse_date, parse_weekday},
 };
 
@@ -32,7 +32,7 @@ syntax!(
 
 syntax!(TimeZone -> String, Text::schema(), |node, what, _| {
     let zone = node.text(what)?;
-    Schedule::parse("daily", zone).map_err(|error| Mistake::in_value(node.at, error))?;
+    node.at.parsed(Schedule::parse("daily", zone))?;
     Ok(zone.into())
 });
 
@@ -43,7 +43,7 @@ syntax!(Weekdays -> Vec<Weekday>, one_or_more(Text::schema()), |node, _, problem
 });
 
 syntax!(Holiday -> Date, json!({ "type": ["string", "integer"] }), |node, what, _| {
-    parse_date(node.text(what)?).map_err(|error| Mistake::in_value(node.at, error))
+    node.at.parsed(parse_date(node.text(what)?))
 });
 
 syntax!(Since -> String, Holiday::schema(), |node, what, _| {
@@ -62,9 +62,7 @@ pub(super) fn schedule(
     holidays: Key<OneOrMore<Holiday>>,
     problems: &mut Problems,
 ) -> Option<Schedule> {
-    let mut checked = |result: Result<Schedule, ValueError>, at| {
-        problems.ok(result.map_err(|error| Mistake::in_value(at, error)))
-    };
+    let mut checked = |result, at: At| problems.ok(at.parsed(result));
     let parsed = Schedule::parse(&rule.value?, zone.value.as_deref().unwrap_or("UTC"));
     let mut schedule = checked(parsed, rule.at?)?;
     if zone.at.is_some() && zone.value.is_none() {
@@ -82,12 +80,11 @@ pub(super) fn schedule(
 
 /// `mon`, `mon-fri` or `mon, wed`. A range may run over the weekend, as `sun-thu` does.
 fn weekdays(item: &Node) -> Read<Vec<Weekday>> {
-    let day = |text| parse_weekday(text).map_err(|error| Mistake::in_value(item.at, error));
     let mut days = Vec::new();
     for part in item.text("a weekday")?.split(',') {
         let (first, last) = part.split_once('-').unwrap_or((part, part));
-        let first = day(first)?;
-        let last = day(last)?;
+        let first = item.at.parsed(parse_weekday(first))?;
+        let last = item.at.parsed(parse_weekday(last))?;
         days.extend(first.cycle_forward().take_while(|day| *day != last).chain([last]));
     }
     Ok(days)
@@ -98,7 +95,7 @@ pub(super) fn since(text: &str, at: At, schedule: &Schedule) -> Read<Instant> {
     let calendar = Calendar::new(schedule.clone());
     // This time is used only for the example period in an error message.
     let example = Instant(1_780_358_400_000);
-    let (from, _) = calendar.parse_span(text, example).map_err(|error| Mistake::new(at, error))?;
+    let (from, _) = calendar.parse_span(text, example).map_err(|error| at.mistake(error))?;
     Ok(calendar.first_starting_from(from).start)
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 
 use super::{
     keys::{Syntax, syntax},
-    problem::{At, Mistake, Problems, Read, one_of},
+    problem::{At, Problems, Read, one_of},
     yaml::{Entry, Node},
 };
 use crate::{
@@ -35,7 +35,7 @@ syntax!(Flag -> bool, json!({ "type": "boolean" }), |node, what, _| {
 });
 
 syntax!(ShellLine -> Shell, Text::schema(), |node, what, _| {
-    let shell = |text| Shell::parse(text).map_err(|why| Mistake::new(node.at, why));
+    let shell = |text| Shell::parse(text).map_err(|why| node.at.mistake(why));
     node.text(what).and_then(shell).map_err(|mistake| {
         mistake.hint("write, for example, `shell: sh`, `shell: bash -eu` or `shell: python3`")
     })
@@ -46,9 +46,8 @@ syntax!(
     json!({ "type": "string", "examples": ["90s", "10m", "1h30m"] }),
     |node, what, _| {
         let text = node.text(what).map_err(|_| node.expected(what, "a duration such as `10m`"))?;
-        text.parse().map_err(|error| match Mistake::in_value(node.at, error) {
-            mistake if text.parse::<f64>().is_ok() => mistake.reword(format!("{what} needs a unit")),
-            mistake => mistake,
+        node.at.parsed(text.parse()).map_err(|mistake| {
+if text.parse::<f64>().is_ok() { mistake.reword(format!("{what} needs a unit")) } else { mistake }
         })
     }
 );
@@ -66,8 +65,7 @@ syntax!(
     |node, what, problems| {
         let text = node.text(what)?.trim().to_ascii_lowercase();
         if text.contains(':') || text.ends_with("am") || text.ends_with("pm") {
-            let time = parse_time_of_day(&text).map_err(|error| Mistake::in_value(node.at, error));
-            return time.map(Moment::LocalTime);
+            return node.at.parsed(parse_time_of_day(&text)).map(Moment::LocalTime);
         }
         Duration::read(node, what, problems).map(Moment::AfterEnd).map_err(|mistake| {
             mistake.hint("write a local time such as `\"06:00\"`, or a duration from the period's end such as `6h`")
@@ -124,9 +122,9 @@ pub(super) fn by_name_schema(value: Json) -> Json {
 }
 
 pub(super) fn checked_name(text: &str, at: At) -> Read<Name> {
-    let mistake = |why: &str| Mistake::new(at, format!("{} cannot be a name: {why}", quoted(text)));
+    let mistake = |why: &str| at.mistake(format!("{} cannot be a name: {why}", quoted(text)));
     if text.is_empty() {
-        Err(Mistake::new(at, "a name cannot be empty"))
+        Err(at.mistake("a name cannot be empty"))
     } else if text.chars().count() > MAX_NAME_CHARS {
         Err(mistake(&format!("it exceeds the limit of {MAX_NAME_CHARS} characters")))
     } else if let Some(odd) = text.chars().find(|c| !name::allows(*c)) {

@@ -49,7 +49,7 @@ impl Node {
             Value::List(_) => "a list".into(),
             Value::Map(_) => "a mapping".into(),
         };
-        Mistake::new(self.at, format!("{what} must be {wanted}, but is {found}"))
+        self.at.mistake(format!("{what} must be {wanted}, but is {found}"))
     }
 
     pub fn entries(&self, what: &str) -> Read<&[Entry]> {
@@ -123,6 +123,7 @@ struct Size {
     bytes: usize,
 }
 
+#[derive(Clone)]
 struct Anchored {
     node: Node,
     size: Size,
@@ -130,6 +131,7 @@ struct Anchored {
 }
 
 /// A list or mapping whose end has not come yet.
+#[derive(Default)]
 struct Open {
     at: At,
     anchor: usize,
@@ -149,7 +151,7 @@ struct Builder {
 }
 
 impl Builder {
-    fn take(&mut self, event: Event<'_>, span: Span) -> Result<(), Mistake> {
+    fn take(&mut self, event: Event<'_>, span: Span) -> Read<()> {
         let at = position(&span.start, self.file);
         if let Some(tag) = event.tag().filter(|tag| !is_harmless(tag) && self.has_room()) {
             let at = span.tag_start().map_or(at, |start| position(&start, self.file));
@@ -157,7 +159,7 @@ impl Builder {
                 "YAML reads {} as a tag, which has no meaning here",
                 quoted(&tag.original())
             );
-            self.note(Mistake::new(at, message).hint("put the whole value in quotes"));
+            self.note(at.mistake(message).hint("put the whole value in quotes"));
         }
         match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
@@ -175,14 +177,7 @@ impl Builder {
             Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
                 let size_before = self.size;
                 self.grow(Size { values: 1, bytes: 0 }, 1, at)?;
-                let children = Vec::new();
-                self.open.push(Open {
-                    at,
-                    anchor: anchor_id,
-                    size_before,
-                    levels_below: 0,
-                    children,
-                });
+                self.open.push(Open { at, anchor: anchor_id, size_before, ..Open::default() });
             }
             Event::SequenceEnd { .. } => self.close(|_, children| Value::List(children.into())),
             Event::MappingEnd { .. } => self.close(Self::mapping),
@@ -202,17 +197,17 @@ impl Builder {
         }
     }
 
-    fn alias(&mut self, anchor: usize, at: At) -> Result<(), Mistake> {
-        let Some(Anchored { node, size, levels }) = self.anchors.get(&anchor) else {
-            return Err(Mistake::new(at, "this alias is inside the value that it names"));
+    fn alias(&mut self, anchor: usize, at: At) -> Read<()> {
+        let Some(copy) = self.anchors.get(&anchor).cloned() else {
+            return Err(at.mistake("this alias is inside the value that it names"));
         };
-        let copy = Anchored { node: node.clone(), size: *size, levels: *levels };
+
         self.grow(copy.size, copy.levels, at)?;
         self.add(copy, 0);
         Ok(())
     }
 
-    fn grow(&mut self, by: Size, levels: usize, at: At) -> Result<(), Mistake> {
+    fn grow(&mut self, by: Size, levels: usize, at: At) -> Read<()> {
         self.size.values += by.values;
         self.size.bytes += by.bytes;
         let limit = if self.open.len() + levels > MAX_NESTING_LEVELS {
@@ -226,7 +221,7 @@ impl Builder {
         };
         let message =
             format!("the file exceeds the limit of {limit}, counting what aliases repeat");
-        Err(Mistake::new(at, message))
+        Err(at.mistake(message))
     }
 
     fn close(&mut self, build: fn(&mut Self, Vec<Node>) -> Value) {
@@ -240,22 +235,22 @@ impl Builder {
     }
 
     fn add(&mut self, done: Anchored, anchor: usize) {
+        if anchor != 0 {
+            self.anchors.insert(anchor, done.clone());
+        }
         match self.open.last_mut() {
             Some(parent) => {
                 parent.levels_below = parent.levels_below.max(done.levels);
-                parent.children.push(done.node.clone());
+                parent.children.push(done.node);
             }
-            None => self.documents.push(done.node.clone()),
-        }
-        if anchor != 0 {
-            self.anchors.insert(anchor, done);
+            None => self.documents.push(done.node),
         }
     }
 
     /// A mapping's own keys win over merged ones, and an earlier merge over a later one.
     fn mapping(&mut self, children: Vec<Node>) -> Value {
         let own = self.distinct_entries(&children);
-        let mut taken: BTreeSet<Rc<str>> = BTreeSet::new();
+        let mut taken = BTreeSet::new();
         if own.iter().any(|(_, is_merge)| *is_merge) {
             taken.extend(own.iter().map(|(entry, _)| entry.key.clone()));
         }
@@ -273,16 +268,16 @@ impl Builder {
 
     /// Each entry, and whether its key is the merge key.
     fn distinct_entries(&mut self, children: &[Node]) -> Vec<(Entry, bool)> {
-        let mut seen: BTreeMap<&str, At> = BTreeMap::new();
+        let mut seen = BTreeMap::new();
         let mut entries = Vec::with_capacity(children.len() / 2);
         for [key, value] in children.as_chunks().0 {
             let Value::Scalar { text, plain } = &key.value else {
-                let mistake = Mistake::new(key.at, "a key must be text");
+                let mistake = key.at.mistake("a key must be text");
                 self.note(mistake.hint("put a value that starts with `{` in quotes"));
                 continue;
             };
             if let Some(first) = seen.insert(text, key.at) {
-                let mistake = Mistake::new(key.at, format!("duplicate key {}", quoted(text)));
+                let mistake = key.at.mistake(format!("duplicate key {}", quoted(text)));
                 self.note(mistake.hint(format!("it is also on line {}", first.line)));
                 continue;
             }
@@ -300,7 +295,7 @@ impl Builder {
         for source in value.items() {
             match &source.value {
                 Value::Map(entries) => merged.extend(entries.iter().cloned()),
-                _ => self.note(Mistake::new(source.at, "`<<` merges only mappings")),
+                _ => self.note(source.at.mistake("`<<` merges only mappings")),
             }
         }
         merged

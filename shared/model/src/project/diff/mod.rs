@@ -9,7 +9,7 @@ use std::{
 
 use serde::Serialize;
 
-use crate::{Baseline, Job, Link, Match, Name, Pipeline, Project, excerpt::cut};
+use crate::{Baseline, Job, Link, Match, Name, Pipeline, Project, excerpt::cut, words::look_back};
 use words::{Values, job_values, listed, moment, pipeline_values, pool, settings, summary, text};
 
 const MAX_SHOWN_BYTES: usize = 120;
@@ -36,14 +36,6 @@ pub struct Change {
     pub key: Option<&'static str>,
     pub from: Option<String>,
     pub to: Option<String>,
-}
-
-impl Change {
-    fn set(&mut self, key: Option<&'static str>, from: Option<String>, to: Option<String>) {
-        self.key = key;
-        self.from = from;
-        self.to = to;
-    }
 }
 
 impl fmt::Display for Change {
@@ -83,7 +75,7 @@ pub fn diff(old: &Project, new: &Project) -> Vec<Change> {
     if let Some([from, to]) = moved(names) {
         changes.value("setting", &"order of pipelines".into(), from, to);
     }
-    let renames: Renames<'_> = new
+    let renames: Renames = new
         .pipelines
         .iter()
         .filter_map(|each| Some((&each.name, renames(old.pipeline(&each.name)?, each))))
@@ -110,10 +102,17 @@ struct Changes {
 }
 
 impl Changes {
-    fn push(&mut self, action: Action, what: &'static str, name: &Name) -> &mut Change {
+    fn push(
+        &mut self,
+        action: Action,
+        what: &'static str,
+        name: &Name,
+        key: Option<&'static str>,
+        from: Option<String>,
+        to: Option<String>,
+    ) {
         let pipeline = self.pipeline.clone();
-        let name = name.clone();
-        self.list.push_mut(Change { action, what, pipeline, name, key: None, from: None, to: None })
+        self.list.push(Change { action, what, pipeline, name: name.clone(), key, from, to });
     }
 
     fn value(&mut self, what: &'static str, name: &Name, from: Option<String>, to: Option<String>) {
@@ -123,24 +122,24 @@ impl Changes {
             (_, None) => Action::Removed,
             _ => Action::Changed,
         };
-        self.push(action, what, name).set(None, from, to);
+        self.push(action, what, name, None, from, to);
     }
 
     fn values(&mut self, what: &'static str, name: &Name, old: Values, new: Values) {
         for (key, from, to) in
             pairs(old, new).filter(|(_, from, to)| from.iter().flatten().ne(to.iter().flatten()))
         {
-            self.push(Action::Changed, what, name).set(Some(key), from.flatten(), to.flatten());
+            self.push(Action::Changed, what, name, Some(key), from.flatten(), to.flatten());
         }
     }
 
     fn order(&mut self, pipeline: &Name, key: &'static str, names: [Vec<&Name>; 2]) {
         if let Some([from, to]) = moved(names) {
-            self.push(Action::Changed, "pipeline", pipeline).set(Some(key), from, to);
+            self.push(Action::Changed, "pipeline", pipeline, Some(key), from, to);
         }
     }
 
-    fn within(&mut self, old: &Pipeline, new: &Pipeline, renames: &Renames<'_>) {
+    fn within(&mut self, old: &Pipeline, new: &Pipeline, renames: &Renames) {
         let name = &new.name;
         self.values("pipeline", name, pipeline_values(old), pipeline_values(new));
         let old = Version { pipeline: old, renames: Some(renames) };
@@ -167,27 +166,21 @@ impl Changes {
         }
     }
 
-    fn job(
-        &mut self,
-        name: &Name,
-        old: Option<(Version<'_>, &Job)>,
-        new: Option<(Version<'_>, &Job)>,
-    ) {
+    fn job(&mut self, name: &Name, old: Option<(Version, &Job)>, new: Option<(Version, &Job)>) {
         let [before, after] = [old, new]
             .map(|side| side.map(|(version, job)| version.inputs(job)).unwrap_or_default());
         match (old, new) {
             (Some((_, old)), Some((_, new))) => {
                 let is_renamed = old.name != new.name;
                 if is_renamed {
-                    self.push(Action::Renamed, "job", name).set(None, text(&old.name), text(name));
+                    self.push(Action::Renamed, "job", name, None, text(&old.name), text(name));
                 }
                 self.values("job", name, job_values(old, is_renamed), job_values(new, is_renamed));
             }
             (Some(_), None) => {
-                self.push(Action::Removed, "job", name);
-                return;
+                return self.push(Action::Removed, "job", name, None, None, None);
             }
-            (None, _) => _ = self.push(Action::Added, "job", name),
+            (None, _) => self.push(Action::Added, "job", name, None, None, None),
         }
         for input in before.difference(&after) {
             self.value("edge", name, text(input), None);
@@ -232,7 +225,7 @@ impl<'a> Version<'a> {
         let parts = [
             (link.pipeline != self.pipeline.name).then(|| format!("{}.", link.pipeline)),
             Some(self.current(&link.pipeline, &link.job).to_string()),
-            (link.back > 0).then(|| format!("@-{}", link.back)),
+            Some(look_back(link.back)),
             (link.matching == Match::Latest).then(|| " (latest)".into()),
             link.optional_until.map(|until| format!(" (optional until {})", moment(until))),
         ];
