@@ -144,11 +144,10 @@ impl Runtimes {
 
     /// The job's history for writing, taken over from an earlier name if need be.
     pub fn history_mut(&mut self, job: &Job) -> &mut History {
-        let inherited = match self.0.contains_key(&job.name) {
-            true => None,
-            false => job.renamed_from.iter().find_map(|name| self.0.get(name)).cloned(),
-        };
-        self.0.entry(job.name.clone()).or_insert_with(|| inherited.unwrap_or_default())
+        if !self.0.contains_key(&job.name) {
+            self.0.insert(job.name.clone(), self.history(job).cloned().unwrap_or_default());
+        }
+        self.0.entry(job.name.clone()).or_default()
     }
 
     pub fn cost(&self, job: &Job, now: Instant) -> Cost {
@@ -194,7 +193,7 @@ impl Means {
 }
 
 fn by_any_name<'a, T>(map: &'a BTreeMap<Name, T>, job: &Job) -> Option<&'a T> {
-    map.get(&job.name).or_else(|| job.renamed_from.iter().find_map(|name| map.get(name)))
+    [&job.name].into_iter().chain(&job.renamed_from).find_map(|name| map.get(name))
 }
 
 #[cfg(test)]

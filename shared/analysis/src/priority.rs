@@ -44,7 +44,7 @@ impl BaselineRef {
         let pipeline = &graph.pipelines[self.pipeline];
         let baseline = &pipeline.baselines[self.baseline];
         let first = calendar.first_ending_after(period.end - Millis(1));
-        let fed = (0..self.periods_later).fold(first, |fed, _| calendar.next(fed));
+        let fed = calendar.forward(first, self.periods_later);
         pipeline.when(baseline.by, calendar, fed) - baseline.margin
     }
 }
@@ -58,6 +58,16 @@ impl JobPriority {
         let starts =
             self.baseline_paths.iter().map(|path| alert_time(path.target) - path.remaining);
         starts.min().unwrap_or(period.end - self.priority)
+    }
+
+    fn add(&mut self, baseline_priority: u8, path: BaselinePath) {
+        if baseline_priority > self.baseline_priority {
+            self.baseline_priority = baseline_priority;
+            self.baseline_paths.clear();
+        }
+        if baseline_priority == self.baseline_priority {
+            self.baseline_paths.push(path);
+        }
     }
 }
 
@@ -130,18 +140,6 @@ fn inherit(graph: &Graph, target: BaselineRef, depth: &[u32], all: &mut [JobPrio
                 best.insert(edge.from, label);
                 queue.insert((label.0, depth[edge.from.index()], edge.from));
             }
-        }
-    }
-}
-
-impl JobPriority {
-    fn add(&mut self, baseline_priority: u8, path: BaselinePath) {
-        if baseline_priority > self.baseline_priority {
-            self.baseline_priority = baseline_priority;
-            self.baseline_paths.clear();
-        }
-        if baseline_priority == self.baseline_priority {
-            self.baseline_paths.push(path);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 use tidegate_model::{Job, Millis, Name, Pipeline, Project};
 
 use super::{
-    Origin, Step, Timing, Verdict,
+    Origin, Step, Timing,
     network::Network,
     solver::{MAX_COST, Ratio},
     system::{Critical, System, Systems},
@@ -75,12 +75,12 @@ impl Analysis {
         self.systems_of(place).next()?.criticals.get(&place)
     }
 
-    pub(super) fn judge(&self, place: usize, lambda: Option<Ratio>) -> Verdict {
-        match lambda {
-            None => Verdict::NotApplicable,
-            Some(lambda) if lambda > Ratio::whole(self.period(place).0) => Verdict::Unstable,
-            Some(_) => Verdict::Stable,
-        }
+    pub(super) fn lambda(&self, place: usize) -> Option<Ratio> {
+        Some(self.critical(place)?.lambda)
+    }
+
+    pub(super) fn is_unstable(&self, place: usize, lambda: Option<Ratio>) -> bool {
+        lambda > Some(Ratio::whole(self.period(place).0))
     }
 
     pub(super) fn is_guess(&self, node: u32) -> bool {
@@ -90,8 +90,8 @@ impl Analysis {
     /// Starts at the pipeline's first job that looks back, which is where a run gets held up.
     pub(super) fn steps(&self, place: usize, critical: &Critical) -> Vec<Step> {
         let network = &self.network;
-        let arcs = critical.arcs.iter().map(|&arc| network.arcs[arc as usize]);
-        let mut arcs: Vec<_> = arcs.filter(|arc| network.is_job(arc.to)).collect();
+        let mut arcs: Vec<_> =
+            critical.arcs.iter().copied().filter(|arc| network.is_job(arc.to)).collect();
         let first = (0..arcs.len()).min_by_key(|&at| {
             let arc = arcs[at];
             let within = network.place(arc.from) == network.place(arc.to);

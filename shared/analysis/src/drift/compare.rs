@@ -74,9 +74,11 @@ pub fn compare(before: &Analysis, after: &Analysis, gate: Gate) -> Vec<Compariso
             let cycled = then.is_some_and(|then| then.on_cycle);
             unknown_cycle |= now.guessed && !(cycled && was_sub_daily) && is_sub_daily(&report);
             if then.is_none() || now.on_cycle && !cycled {
-                let on_cycle = now.on_cycle;
-                let existed = then.is_some();
-                new_edges.push(NewEdge { edge: edge.clone(), on_cycle, existed });
+                new_edges.push(NewEdge {
+                    edge: edge.clone(),
+                    on_cycle: now.on_cycle,
+                    existed: then.is_some(),
+                });
             }
         }
         let pipeline = report.pipeline.clone();
@@ -118,8 +120,7 @@ fn look_backs(analysis: &Analysis) -> Vec<BTreeMap<Dependency, LookBack>> {
     let mut cyclic = BTreeMap::new();
     for system in &analysis.systems.all {
         let guessed = system.layout.nodes.iter().any(|&node| analysis.is_guess(node));
-        let arcs = system.cyclic_arcs().map(|arc| network.arcs[arc as usize]);
-        let arcs = arcs.filter(|arc| network.looks_back(*arc));
+        let arcs = system.cyclic_arcs().filter(|arc| network.looks_back(*arc));
         cyclic.extend(arcs.map(|arc| (network.rule(arc), guessed)));
     }
     let mut all = vec![BTreeMap::new(); analysis.project.pipelines.len()];

@@ -7,16 +7,15 @@ use crate::graph::{Graph, Node};
 
 /// An edge of the network, and what in the definitions made it. The solver's edges are copies of
 /// arcs, one for each period.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct NetworkArc {
     pub from: u32,
     pub to: u32,
     pub cause: Cause,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cause {
-    #[default]
     Need,
     /// The index in the dependant's `links`.
     Link(u32),
@@ -27,7 +26,7 @@ pub enum Cause {
 }
 
 /// The arcs that one line of a file adds: those of all shards, or of `overlap: false`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rule {
     from: u32,
     to: u32,
@@ -170,17 +169,9 @@ impl Network {
         debug_assert!(self.is_job(arc.to));
         let pipeline = self.pipeline(arc.to).name.clone();
         let back = self.back(arc);
-        if arc.cause == Cause::NextRun {
-            return Dependency {
-                kind: DependencyKind::NoOverlap,
-                pipeline,
-                job: None,
-                needs: None,
-                back,
-                place: None,
-            };
-        }
-        let kind = if self.place(arc.from) != self.place(arc.to) {
+        let kind = if arc.cause == Cause::NextRun {
+            DependencyKind::NoOverlap
+        } else if self.place(arc.from) != self.place(arc.to) {
             DependencyKind::OtherPipeline
         } else if back == 0 {
             DependencyKind::SameRun
@@ -189,7 +180,9 @@ impl Network {
         } else {
             DependencyKind::EarlierRun
         };
-        let job = Some(self.job(arc.to).family().clone());
-        Dependency { kind, pipeline, job, needs: Some(self.name(arc.from)), back, place: None }
+        let names_jobs = kind != DependencyKind::NoOverlap;
+        let job = names_jobs.then(|| self.name(arc.to).job);
+        let needs = names_jobs.then(|| self.name(arc.from));
+        Dependency { kind, pipeline, job, needs, back, place: None }
     }
 }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{
-    Action, Analysis, Change, DependencyKind, Verdict,
+    Action, Analysis, Change, DependencyKind,
     analysis::seconds,
     network::{NetworkArc, Rule},
     solver::Ratio,
@@ -70,16 +70,9 @@ impl<'a> Planner<'a> {
     }
 }
 
-fn arcs<'a>(analysis: &'a Analysis, cycle: &'a Critical) -> impl Iterator<Item = NetworkArc> + 'a {
-    cycle.arcs.iter().map(|&arc| analysis.network.arcs[arc as usize])
-}
-
 /// A cycle as its author sees it: the same whichever shards or periods it passes through.
-fn rules(analysis: &Analysis, cycle: &Critical) -> Vec<Rule> {
-    let mut rules: Vec<_> = arcs(analysis, cycle).map(|w| analysis.network.rule(w)).collect();
-    rules.sort_unstable();
-    rules.dedup();
-    rules
+fn rules(analysis: &Analysis, cycle: &Critical) -> BTreeSet<Rule> {
+    cycle.arcs.iter().map(|arc| analysis.network.rule(*arc)).collect()
 }
 
 /// At most `limit` trials, each with the arc that led to it, and how many were left out.
@@ -90,7 +83,7 @@ fn candidates(
 ) -> (Vec<(Trial, NetworkArc)>, usize) {
     let network = &analysis.network;
     let cost = |arc: &NetworkArc| analysis.costs[arc.to as usize];
-    let mut arcs: Vec<_> = arcs(analysis, cycle).collect();
+    let mut arcs = cycle.arcs.to_vec();
     arcs.sort_by_key(|arc| (Reverse(cost(arc)), arc.to));
     let mut removals = Vec::new();
     let mut halvings = Vec::new();
@@ -136,7 +129,7 @@ fn action(
     Action {
         change,
         lambda_s: lambda.map(seconds),
-        sustainable: analysis.judge(place, lambda) != Verdict::Unstable,
+        sustainable: !analysis.is_unstable(place, lambda),
         takes_over: other.map(|other| analysis.names(place, &analysis.steps(place, other))),
         cure,
     }

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Analysis, BadWeek, Verdict, analysis::seconds, solver::Ratio, system::System,
-    timing::percentile,
+    Analysis, BadWeek, analysis::seconds, solver::Ratio, system::System, timing::percentile,
 };
 
 /// A job with fewer runs than this counts as constant.
@@ -23,7 +22,7 @@ pub fn bad_weeks(analysis: &Analysis) -> BTreeMap<usize, BadWeek> {
         (samples.len() >= MIN_RUNS).then_some(samples)
     };
     let varies = |system: &&System| system.layout.nodes.iter().any(|&n| spread(n).is_some());
-    let (varying, constant): (Vec<_>, Vec<_>) = analysis.systems.all.iter().partition(varies);
+    let varying: Vec<_> = analysis.systems.all.iter().filter(varies).collect();
     let edges: usize = varying.iter().map(|system| system.layout.edges.len() + OVERHEAD).sum();
     let count = (EDGE_BUDGET / edges.max(1)).clamp(SAMPLES.0, SAMPLES.1);
 
@@ -45,14 +44,12 @@ pub fn bad_weeks(analysis: &Analysis) -> BTreeMap<usize, BadWeek> {
             }
         }
     }
-    let mut lower_bounds = BTreeMap::new();
-    for (place, critical) in constant.iter().flat_map(|system| &system.criticals) {
-        let lower_bound = lower_bounds.entry(*place).or_insert(critical.lambda);
-        *lower_bound = critical.lambda.max(*lower_bound);
-    }
     let summarise = |(place, mut lambdas): (usize, Vec<Ratio>)| {
-        if let Some(lower_bound) = lower_bounds.get(&place) {
-            lambdas.iter_mut().for_each(|lambda| *lambda = (*lambda).max(*lower_bound));
+        // The largest λ that never varies is a lower bound on every sample.
+        if let Some(constant) = analysis.systems_of(place).find(|system| !varies(system)) {
+            lambdas
+                .iter_mut()
+                .for_each(|lambda| *lambda = constant.criticals[&place].lambda.max(*lambda));
         }
         Some((place, summary(analysis, place, lambdas)?))
     };
@@ -67,7 +64,7 @@ fn seed(analysis: &Analysis, job: u32) -> u64 {
 
 fn summary(analysis: &Analysis, place: usize, mut lambdas: Vec<Ratio>) -> Option<BadWeek> {
     lambdas.sort();
-    let unstable = |lambda: &&Ratio| analysis.judge(place, Some(**lambda)) == Verdict::Unstable;
+    let unstable = |lambda: &&Ratio| analysis.is_unstable(place, Some(**lambda));
     Some(BadWeek {
         samples: lambdas.len(),
         lambda_p50_s: seconds(percentile(&lambdas, 50)?),

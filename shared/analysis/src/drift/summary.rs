@@ -9,12 +9,7 @@ use tidegate_model::{
 
 use super::{
     Analysis, BindingLimit, Headroom, Origin, OutsideWait, Report, Sources, Timing, Verdict,
-    analysis::seconds,
-    capacity::Demand,
-    plan::Planner,
-    solver::Ratio,
-    spread,
-    system::{Critical, Criticals},
+    analysis::seconds, capacity::Demand, plan::Planner, solver::Ratio, spread, system::Criticals,
 };
 
 impl Analysis {
@@ -46,15 +41,24 @@ impl Analysis {
     /// The report without the parts that take further solves.
     pub(super) fn verdict(&self, place: usize) -> Report {
         let critical = self.critical(place);
-        let lambda = critical.map(|critical| critical.lambda);
+        let lambda = self.lambda(place);
         let period = self.period(place);
-        let verdict = self.judge(place, lambda);
-        let drift = lambda.filter(|_| verdict == Verdict::Unstable).map(|lambda| Ratio {
+        let is_unstable = self.is_unstable(place, lambda);
+        let verdict = match lambda {
+            None => Verdict::NotApplicable,
+            Some(_) if is_unstable => Verdict::Unstable,
+            Some(_) => Verdict::Stable,
+        };
+        let drift = lambda.filter(|_| is_unstable).map(|lambda| Ratio {
             cost: lambda.cost - i128::from(period.0) * lambda.periods,
             ..lambda
         });
         let cycle = critical.map(|critical| self.steps(place, critical)).unwrap_or_default();
         let guessed = self.guessed(place);
+        let unstable_anyway = || {
+            is_unstable
+                && self.is_unstable(place, self.lambda_ignoring(place, |node| self.is_guess(node)))
+        };
         let external = |node: u32| self.network.job(node).is_external();
         Report {
             pipeline: self.name(place).clone(),
@@ -65,7 +69,7 @@ impl Analysis {
             critical_cycle: self.names(place, &cycle),
             runs_to_an_hour_of_backlog: drift.map(runs_to_an_hour),
             headroom: lambda.filter(|_| drift.is_none()).map(|lambda| headroom(lambda, period)),
-            rests_on_guesses: !guessed.is_empty() && !self.unstable_without_guesses(place),
+            rests_on_guesses: !guessed.is_empty() && !unstable_anyway(),
             guessed,
             durations: self.sources(place),
             lambda_without_external_s: (cycle.iter().any(|step| step.external))
@@ -79,7 +83,7 @@ impl Analysis {
             pools: Vec::new(),
             binds: None,
             held_back_by: None,
-            incomplete: self.systems.incomplete.binary_search(&place).is_ok(),
+            incomplete: self.systems.incomplete.contains(&place),
             observed: None,
         }
     }
@@ -89,12 +93,6 @@ impl Analysis {
         let guessed = nodes.filter(|node| self.is_guess(**node));
         let families: BTreeSet<_> = guessed.map(|node| self.network.family(*node)).collect();
         families.iter().map(|node| self.network.name(*node).seen_from(self.name(place))).collect()
-    }
-
-    fn unstable_without_guesses(&self, place: usize) -> bool {
-        let unstable = |lambda| self.judge(place, lambda) == Verdict::Unstable;
-        unstable(self.critical(place).map(|critical| critical.lambda))
-            && unstable(self.lambda_ignoring(place, |node| self.is_guess(node)))
     }
 
     /// λ if the jobs that pass `ignored` took no time.
@@ -135,13 +133,11 @@ impl Analysis {
     /// For each pipeline that is not unstable itself, an unstable one anywhere upstream of it.
     fn held_back(&self) -> BTreeMap<usize, Name> {
         let network = &self.network;
-        let unstable = |place: usize, critical: Option<&Critical>| {
-            self.judge(place, critical.map(|critical| critical.lambda)) == Verdict::Unstable
-        };
+
         let mut late = Vec::new();
         for system in &self.systems.all {
             let nodes = system.layout.nodes.iter().map(|&node| (node, network.place(node)));
-            late.extend(nodes.filter(|(_, place)| unstable(*place, system.criticals.get(place))));
+            late.extend(nodes.filter(|&(_, place)| self.is_unstable(place, system.lambda(place))));
         }
         let next = Lists::new(network.nodes(), network.arcs.iter().map(|w| (w.from, w.to)));
         let mut seen = vec![false; network.nodes()];
@@ -154,7 +150,7 @@ impl Analysis {
                 held.entry(network.place(node)).or_insert_with(|| self.name(source).clone());
             }
         }
-        held.retain(|&place, _| !unstable(place, self.critical(place)));
+        held.retain(|&place, _| !self.is_unstable(place, self.lambda(place)));
         held
     }
 }

@@ -1,11 +1,14 @@
 //! Splits the network into systems, its strongly connected components, and solves each for λ.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use tidegate_model::graph::{Lists, strongly_connected};
 
 use super::{
-    network::{Network, Rule},
+    network::{Network, NetworkArc, Rule},
     solver::{Deadlock, Policy, Ratio, Solver},
     unroll::{self, Layout},
 };
@@ -14,7 +17,7 @@ use super::{
 #[derive(Clone)]
 pub struct Critical {
     pub lambda: Ratio,
-    pub arcs: Arc<[u32]>,
+    pub arcs: Arc<[NetworkArc]>,
 }
 
 /// By the place of each pipeline that has a job on a cycle.
@@ -31,20 +34,19 @@ pub struct System {
 #[derive(Default)]
 pub struct Systems {
     pub all: Vec<System>,
-    pub incomplete: Vec<usize>,
+    pub incomplete: BTreeSet<usize>,
 }
 
 impl Systems {
     pub fn find(network: &Network, costs: &[i64]) -> Self {
         let mut systems = Self::default();
-        let arcs: Vec<_> = (0..network.arcs.len() as u32).collect();
+
         let mut within_schedules = Vec::new();
-        for arcs in cyclic_groups(network, &arcs) {
+        for arcs in cyclic_groups(network, &network.arcs) {
             if !systems.add(network, &arcs, costs) {
-                let ends = arcs.iter().map(|&arc| network.arcs[arc as usize].to);
-                systems.incomplete.extend(ends.map(|node| network.place(node)));
-                let plain = |arc: &u32| unroll::one_schedule(network, *arc);
-                within_schedules.extend(arcs.into_iter().filter(plain));
+                systems.incomplete.extend(arcs.iter().map(|arc| network.place(arc.to)));
+                within_schedules
+                    .extend(arcs.iter().filter(|arc| unroll::one_schedule(network, **arc)));
             }
         }
         if !within_schedules.is_empty() {
@@ -52,13 +54,12 @@ impl Systems {
                 systems.add(network, &arcs, costs);
             }
         }
-        systems.incomplete.sort_unstable();
-        systems.incomplete.dedup();
+
         systems
     }
 
     /// Says whether the cycles of these arcs could be laid out and solved.
-    fn add(&mut self, network: &Network, arcs: &[u32], costs: &[i64]) -> bool {
+    fn add(&mut self, network: &Network, arcs: &[NetworkArc], costs: &[i64]) -> bool {
         let Some(layout) = unroll::lay_out(network, arcs) else { return false };
         let solver = Solver::new(layout.nodes.len(), &layout.edges, |_| true);
         let mut policy = Policy::default();
@@ -72,6 +73,10 @@ impl Systems {
 }
 
 impl System {
+    pub fn lambda(&self, place: usize) -> Option<Ratio> {
+        Some(self.criticals.get(&place)?.lambda)
+    }
+
     /// Solves again for other costs, starting from the known solution.
     pub fn with_costs(&self, network: &Network, cost: impl Fn(u32) -> i64) -> Criticals {
         self.solve_again(network, &self.solver, cost)
@@ -80,7 +85,7 @@ impl System {
     /// Solves again without some arcs, starting from the known solution.
     pub fn without(&self, network: &Network, rule: Rule, costs: &[i64]) -> Criticals {
         let Layout { nodes, edges, arcs, .. } = &self.layout;
-        let keep = |edge: usize| network.rule(network.arcs[arcs[edge] as usize]) != rule;
+        let keep = |edge: usize| network.rule(arcs[edge]) != rule;
         self.solve_again(network, &Solver::new(nodes.len(), edges, keep), |node| {
             costs[node as usize]
         })
@@ -97,7 +102,7 @@ impl System {
     }
 
     /// The arcs that lie on some cycle, with repeats.
-    pub fn cyclic_arcs(&self) -> impl Iterator<Item = u32> {
+    pub fn cyclic_arcs(&self) -> impl Iterator<Item = NetworkArc> {
         let mut component = vec![None; self.layout.nodes.len()];
         for (index, copies) in self.solver.components().enumerate() {
             copies.iter().for_each(|&copy| component[copy as usize] = Some(index));
@@ -118,7 +123,7 @@ fn solve(
     let costs: Vec<_> = layout.nodes.iter().map(|&node| cost(node)).collect();
     let mut criticals = Criticals::new();
     for (copies, cycle) in solver.components().zip(solver.solve(&costs, policy)?) {
-        let arcs: Arc<[u32]> = cycle.edges.iter().map(|&e| layout.arcs[e as usize]).collect();
+        let arcs: Arc<[_]> = cycle.edges.iter().map(|&e| layout.arcs[e as usize]).collect();
         let mut places: Vec<_> =
             copies.iter().map(|&copy| network.place(layout.nodes[copy as usize])).collect();
         places.dedup();
@@ -133,17 +138,16 @@ fn solve(
     Ok(criticals)
 }
 
-/// The arcs inside each strongly connected component that has any.
-fn cyclic_groups(network: &Network, arcs: &[u32]) -> Vec<Vec<u32>> {
-    let ends = |&arc: &u32| (network.arcs[arc as usize].from, network.arcs[arc as usize].to);
-    let (count, label) = strongly_connected(&Lists::new(network.nodes(), arcs.iter().map(ends)));
-    let inner = arcs.iter().filter_map(|arc| {
-        let (from, to) = ends(arc);
-        (label[from as usize] == label[to as usize]).then_some((label[to as usize], *arc))
-    });
-    let groups = Lists::new(count, inner);
-    let mut groups: Vec<_> = (0..count).map(|group| groups.of(group).to_vec()).collect();
-    groups.retain(|group| !group.is_empty());
-    groups.sort_by_key(|group| group[0]);
+/// The arcs inside each strongly connected component that has any, in the order of their first arcs.
+fn cyclic_groups(network: &Network, arcs: &[NetworkArc]) -> Vec<Vec<NetworkArc>> {
+    let ends = arcs.iter().map(|arc| (arc.from, arc.to));
+    let (_, label) = strongly_connected(&Lists::new(network.nodes(), ends));
+    let mut indexes = BTreeMap::new();
+    let mut groups = Vec::new();
+    for arc in arcs.iter().filter(|arc| label[arc.from as usize] == label[arc.to as usize]) {
+        let index = *indexes.entry(label[arc.to as usize]).or_insert(groups.len());
+        groups.resize_with(indexes.len(), Vec::new);
+        groups[index].push(*arc);
+    }
     groups
 }

@@ -1,9 +1,9 @@
 //! How long each job takes, and how well that is known.
 
 use serde::Serialize;
-use tidegate_model::{Instant, Job, Millis};
+use tidegate_model::{Instant, Job, Millis, limits::GUESSED_COST};
 
-use crate::cost::{self, Cost, Runtimes};
+use crate::cost::{Runtimes, weighted_mean};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -41,11 +41,10 @@ pub struct Timing {
 impl Timing {
     /// For a job with no history: its estimate, else `assumed`, else a guess.
     pub fn stated(job: &Job, assumed: Option<Millis>) -> Self {
-        let Cost { value, origin } = Cost::stated(job);
-        let (value, origin) = match (origin, assumed) {
-            (cost::Origin::Guess, Some(assumed)) => (assumed, Origin::Assumed),
-            (cost::Origin::Guess, None) => (value, Origin::Guess),
-            _ => (value, Origin::Estimate),
+        let (value, origin) = match (job.estimate, assumed) {
+            (Some(estimate), _) => (estimate, Origin::Estimate),
+            (None, Some(assumed)) => (assumed, Origin::Assumed),
+            (None, None) => (GUESSED_COST, Origin::Guess),
         };
         Self { value, origin, runs: 0, samples: Vec::new(), lost_to_retries: Millis::ZERO }
     }
@@ -70,7 +69,7 @@ impl Timing {
         samples.sort();
         let value = match statistic {
             Statistic::Mean => {
-                cost::weighted_mean(successes.iter().map(|&(at, took)| (at, took, 1)), newest)?
+                weighted_mean(successes.iter().map(|&(at, took)| (at, took, 1)), newest)?
             }
             Statistic::P50 => percentile(&samples, 50)?,
             Statistic::P95 => percentile(&samples, 95)?,

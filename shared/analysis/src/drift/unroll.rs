@@ -9,7 +9,10 @@ use std::collections::BTreeMap;
 
 use tidegate_model::{Calendar, Instant, Match, Millis, Period};
 
-use super::{network::Network, solver::Edge};
+use super::{
+    network::{Network, NetworkArc},
+    solver::Edge,
+};
 
 /// Past this many edges a system is not laid out.
 const MAX_EDGES: usize = 2_000_000;
@@ -36,20 +39,19 @@ pub struct Layout {
     /// Their `back` counts whole stretches.
     pub edges: Vec<Edge>,
     /// The network's arc behind each edge.
-    pub arcs: Vec<u32>,
+    pub arcs: Vec<NetworkArc>,
     /// How many periods each pipeline, by its place, has in the stretch.
     pub periods: BTreeMap<usize, u32>,
 }
 
-pub fn one_schedule(network: &Network, arc: u32) -> bool {
-    let arc = network.arcs[arc as usize];
+pub fn one_schedule(network: &Network, arc: NetworkArc) -> bool {
     network.place(arc.from) == network.place(arc.to)
         || network.pipeline(arc.from).schedule == network.pipeline(arc.to).schedule
 }
 
 /// `arcs` are those of one strongly connected component. `None` if the layout would be too large.
-pub fn lay_out(network: &Network, arcs: &[u32]) -> Option<Layout> {
-    let mut nodes: Vec<_> = arcs.iter().map(|&arc| network.arcs[arc as usize].to).collect();
+pub fn lay_out(network: &Network, arcs: &[NetworkArc]) -> Option<Layout> {
+    let mut nodes: Vec<_> = arcs.iter().map(|arc| arc.to).collect();
     nodes.sort_unstable();
     nodes.dedup();
     let mixed = arcs.iter().any(|&arc| !one_schedule(network, arc));
@@ -69,12 +71,11 @@ pub fn lay_out(network: &Network, arcs: &[u32]) -> Option<Layout> {
         let count = i64::from(layout.periods[&network.place(node)]);
         Some((firsts[nodes.binary_search(&node).ok()?], count))
     };
-    for &index in arcs {
-        let arc = network.arcs[index as usize];
+    for &arc in arcs {
         let (from, from_count) = copies(arc.from)?;
         let (to, to_count) = copies(arc.to)?;
         let matching = network.link(arc).map(|link| link.matching);
-        let matching = matching.filter(|_| !one_schedule(network, index));
+        let matching = matching.filter(|_| !one_schedule(network, arc));
         for period in 0..to_count {
             let earlier = period - i64::from(network.back(arc));
             let turns = earlier.div_euclid(to_count);
@@ -84,7 +85,7 @@ pub fn lay_out(network: &Network, arcs: &[u32]) -> Option<Layout> {
                 rings[&network.place(arc.from)].inputs(of, matching)
             });
             for input in inputs {
-                layout.arcs.push(index);
+                layout.arcs.push(arc);
                 layout.edges.push(Edge {
                     from: from + input.rem_euclid(from_count) as u32,
                     to: to + period as u32,

@@ -66,10 +66,9 @@ impl Analysis {
         let after = Self::new(&project, self.options, |_, job| {
             timings.next().unwrap_or_else(|| Timing::stated(job, None))
         });
-        let lambda = |analysis: &Self, place| analysis.critical(place).map(|found| found.lambda);
-        let changed = (0..project.pipelines.len()).filter(|place| {
-            edited.contains(place) || lambda(self, *place) != lambda(&after, *place)
-        });
+
+        let changed = (0..project.pipelines.len())
+            .filter(|place| edited.contains(place) || self.lambda(*place) != after.lambda(*place));
         let outcome = |place| {
             let report = after.verdict(place);
             Outcome {
@@ -91,18 +90,18 @@ impl Analysis {
         project: &mut Project,
         timings: &mut [Timing],
     ) -> Result<usize, WhatIfError> {
-        let mut retime = |job: &str, new: &dyn Fn(&mut Timing)| {
-            let nodes = self.resolve(job, None)?;
-            nodes.iter().for_each(|&node| new(&mut timings[node as usize]));
-            Ok(self.network.place(nodes[0]))
-        };
         match change {
-            WhatIf::Runtime { job, runtime } => retime(job, &|timing| {
-                timing.value = runtime.apply(timing.value);
-                if let RuntimeChange::Takes(_) = runtime {
-                    timing.origin = super::Origin::Assumed;
+            WhatIf::Runtime { job, runtime } => {
+                let nodes = self.resolve(job, None)?;
+                for &node in &nodes {
+                    let timing = &mut timings[node as usize];
+                    timing.value = runtime.apply(timing.value);
+                    if let RuntimeChange::Takes(_) = runtime {
+                        timing.origin = super::Origin::Assumed;
+                    }
                 }
-            }),
+                Ok(self.network.place(nodes[0]))
+            }
             WhatIf::DropEdge { from, back, to } => self.drop_edge(project, from, *back, to),
             WhatIf::AllowOverlap { pipeline } => {
                 let names = || self.project.pipelines.iter().map(|each| each.name.as_str());

@@ -5,7 +5,7 @@ use std::{
     ops::Index,
 };
 
-use tidegate_model::{Instant, Millis, Name};
+use tidegate_model::{Instant, Millis, Name, graph::reachable};
 
 use super::{Input, Need, Phase, Task, TaskIx, Workload};
 
@@ -115,15 +115,12 @@ impl Play {
         tasks: &[TaskIx],
         since: Option<Instant>,
     ) -> BTreeSet<TaskIx> {
-        let mut ancestors = BTreeSet::from_iter(tasks.iter().copied());
-        let mut queue = tasks.to_vec();
-        while let Some(task) = queue.pop() {
-            for input in workload[task].inputs.iter().filter(|input| input.need != Need::Turn) {
-                let matters = self[input.task].end.is_none_or(|end| Some(end) >= since);
-                queue.extend((matters && ancestors.insert(input.task)).then_some(input.task));
-            }
-        }
-        ancestors
+        let matters = |input: &&Input| {
+            input.need != Need::Turn && self[input.task].end.is_none_or(|end| Some(end) >= since)
+        };
+        reachable(tasks.iter().copied(), |task| {
+            workload[task].inputs.iter().filter(matters).map(|input| input.task)
+        })
     }
 
     /// The inputs that never come right.

@@ -3,7 +3,10 @@
 use std::{cmp::Reverse, collections::BinaryHeap};
 
 use fastrand::Rng;
-use tidegate_model::{Instant, Millis};
+use tidegate_model::{
+    Instant,
+    graph::{Lists, Ties, topological_order},
+};
 
 use super::{JobRun, Need, Order, Phase, Play, TaskIx, Timing, Workload};
 use crate::dispatch::{Demand, Dispatcher, Rank};
@@ -52,7 +55,7 @@ impl<'a> Player<'a> {
                 edges += 1;
             }
         }
-        let topological = topological(workload, &dependants);
+        let topological = topological(&dependants);
         let mut depth = vec![u32::MAX; workload.len()];
         topological.iter().zip(0..).for_each(|(task, place)| depth[task.index()] = place);
         let ranks = order.ranks(workload, &topological);
@@ -84,19 +87,13 @@ fn seed(job: &JobRun) -> u64 {
     })
 }
 
-fn topological(workload: &Workload, dependants: &[Vec<Edge>]) -> Vec<TaskIx> {
-    let mut unmet: Vec<_> = workload.tasks().map(|(_, task)| task.inputs.len()).collect();
-    let roots = workload.tasks().filter(|(_, task)| task.inputs.is_empty());
-    let mut order: Vec<_> = roots.map(|(ix, _)| ix).collect();
-    let mut next = 0;
-    while let Some(&task) = order.get(next) {
-        next += 1;
-        for edge in &dependants[task.index()] {
-            unmet[edge.to.index()] -= 1;
-            order.extend((unmet[edge.to.index()] == 0).then_some(edge.to));
-        }
-    }
-    order
+/// Inputs before their dependants.
+fn topological(dependants: &[Vec<Edge>]) -> Vec<TaskIx> {
+    let edges = (0..)
+        .zip(dependants)
+        .flat_map(|(from, edges)| edges.iter().map(move |edge| (from, edge.to.0)));
+    let (order, _) = topological_order(&Lists::new(dependants.len(), edges), Ties::FirstReady);
+    order.into_iter().map(TaskIx).collect()
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -239,7 +236,7 @@ impl<'a> Playback<'a> {
             self.play.timings[ix.index()].start = Some(since);
             self.play.starts.push(ix);
         }
-        let elapsed: Millis = self.now - since;
+        let elapsed = self.now - since;
         let Some(luck) = self.luck else {
             return self.at(since + task.runtime.expected(elapsed), Event::Succeeded(ix));
         };

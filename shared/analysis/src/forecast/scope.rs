@@ -7,7 +7,7 @@ use std::{
 
 use tidegate_model::{Instant, Millis};
 
-use super::{Need, Phase, Player, Task, TaskIx, Workload};
+use super::{Need, Phase, Player, TaskIx, Workload};
 
 /// The last moments that still meet a deadline, if slots are free when they are needed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,14 +70,14 @@ impl Scope {
 
     /// The plain method: mean runtimes along the longest path, as if slots were endless.
     pub fn plain_finish(&self, workload: &Workload) -> Instant {
-        let end = |task: &Task| match task.phase {
-            Phase::Running { since } | Phase::Awaited { since } => since + task.runtime.mean,
-            _ => task.not_before.max(workload.now) + task.runtime.mean,
-        };
-        let finishes = self
-            .members
-            .iter()
-            .map(|(task, member)| end(&workload[*task]).max(workload.now) + member.after);
+        let finishes = self.members.iter().map(|(ix, member)| {
+            let task = &workload[*ix];
+            let start = match task.phase {
+                Phase::Running { since } | Phase::Awaited { since } => since,
+                _ => task.not_before.max(workload.now),
+            };
+            (start + task.runtime.mean).max(workload.now) + member.after
+        });
         finishes.max().unwrap_or(workload.now)
     }
 

@@ -55,34 +55,35 @@ impl Grid {
 
     /// The different sets of pipelines that meet at the pool's highest local peaks.
     pub fn collisions(&self, graph: &Graph, pool: usize) -> Vec<Collision> {
-        let mut found: Vec<(Vec<usize>, Collision)> = Vec::new();
+        let mut found: Vec<Collision> = Vec::new();
         for step in local_peaks(&self.demand[pool]) {
             let busy =
                 |place: &usize| self.slots(*place, pool, step).is_some_and(|slots| slots > 0);
             let places: Vec<_> = (0..self.footprints.len()).filter(busy).collect();
-            if places.len() < 2 || found.iter().any(|(known, _)| *known == places) {
+            let pipelines: Vec<_> =
+                places.iter().map(|at| graph.pipelines[*at].name.clone()).collect();
+            if places.len() < 2 || found.iter().any(|known| known.pipelines == pipelines) {
                 continue;
             }
             let (times, every) = self.overlaps(&places, pool);
             // The tail of a larger collision is not one of its own.
-            let covers = |(known, collision): &(Vec<usize>, Collision)| {
-                collision.times >= times && places.iter().all(|place| known.contains(place))
+            let covers = |known: &Collision| {
+                known.times >= times && pipelines.iter().all(|name| known.pipelines.contains(name))
             };
             if !found.iter().any(covers) {
-                let collision = Collision {
-                    pipelines: places.iter().map(|at| graph.pipelines[*at].name.clone()).collect(),
+                found.push(Collision {
+                    pipelines,
                     demand: self.demand[pool][step],
                     first_at: self.cycle.from + self.cycle.step * step as i64,
                     times,
                     every,
-                };
-                found.push((places, collision));
+                });
             }
             if found.len() == MAX_COLLISIONS {
                 break;
             }
         }
-        found.into_iter().map(|(_, collision)| collision).collect()
+        found
     }
 
     fn slots(&self, pipeline: usize, pool: usize, step: usize) -> Option<u32> {

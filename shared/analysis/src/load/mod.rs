@@ -66,13 +66,13 @@ pub fn load(
     from: Instant,
 ) -> Load {
     let cycle = Cycle::common(graph, from);
-    let delays: Vec<_> = graph.pipelines.iter().map(|pipeline| pipeline.start_after).collect();
+    let mut delays: Vec<_> = graph.pipelines.iter().map(|pipeline| pipeline.start_after).collect();
     let profiles = profile::profiles(project, graph, cost, &delays, from);
     let grid = Grid::new(project, graph, &profiles, cycle);
 
     let shifts = offsets::propose(&grid, graph, &profiles);
     let mut offsets = Vec::new();
-    let mut delays = delays;
+
     for (place, later_by) in shifts {
         delays[place] = profiles[place].first_start + later_by;
         let pipeline = graph.pipelines[place].name.clone();

@@ -6,7 +6,7 @@ use tidegate_model::{Calendar, Instant, Match, Millis, Name, Period, Project};
 
 use crate::{
     dispatch::Rank,
-    forecast::{Input, JobRun, Need, Play, Player, Runtime, Task, TaskIx, Workload},
+    forecast::{Input, JobRun, Need, Player, Runtime, Task, TaskIx, Workload},
     graph::{Edge, Graph, Node},
     priority::job_priorities,
 };
@@ -31,10 +31,13 @@ pub fn profiles(
 ) -> Vec<Profile> {
     let (workload, tasks) = workload(project, graph, cost, delays);
     let play = Player::new(&workload).typical();
+    let span = |node: Node| {
+        let timing = play[tasks[node.index()]];
+        Some((timing.start? - Instant(0), timing.end? - Instant(0)))
+    };
     let pools: BTreeMap<_, _> = project.pools.keys().zip(0..).collect();
-    let mut profiles: Vec<_> = (0..graph.pipelines.len())
-        .map(|place| profile(graph, place, &pools, |node| span(&play, tasks[node.index()]), from))
-        .collect();
+    let mut profiles: Vec<_> =
+        (0..graph.pipelines.len()).map(|place| profile(graph, place, &pools, span, from)).collect();
     for node in graph.nodes() {
         for edge in graph.inputs(node) {
             let upstream = graph.locate(edge.from).0;
@@ -44,10 +47,6 @@ pub fn profiles(
         }
     }
     profiles
-}
-
-fn span(play: &Play, task: TaskIx) -> Option<(Millis, Millis)> {
-    Some((play[task].start? - Instant(0), play[task].end? - Instant(0)))
 }
 
 fn workload(
