@@ -1,6 +1,9 @@
 //! What every importer makes: pipelines that are about to be written, with their origins.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Display,
+};
 
 use tidegate_model::{
     Millis,
@@ -117,12 +120,12 @@ impl Job {
         Self { name, place, work, ..Self::default() }
     }
 
-    pub fn note(&mut self, place: &Place, message: impl AsRef<str>) {
-        self.notes.push(place.note(format!("`{}`: {}", self.name, message.as_ref())));
+    pub fn note(&mut self, place: &Place, message: impl Display) {
+        self.notes.push(place.note(format!("`{}`: {message}", self.name)));
     }
 
-    pub fn omission(&mut self, place: &Place, message: impl AsRef<str>) {
-        self.notes.push(place.omission(format!("`{}`: {}", self.name, message.as_ref())));
+    pub fn omission(&mut self, place: &Place, message: impl Display) {
+        self.notes.push(place.omission(format!("`{}`: {message}", self.name)));
     }
 
     pub fn set_retries(&mut self, retries: u32, place: &Place) {

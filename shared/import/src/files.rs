@@ -59,7 +59,7 @@ impl SourceFile {
         let Some(bytes) = bytes.filter(|bytes| bytes.len() <= max_bytes) else {
             return Err(self.place.error(format!("is over the limit of {} MiB", max_bytes >> 20)));
         };
-        let text = decode(&bytes).map_err(|error| self.place.error(error.to_string()))?;
+        let text = decode(&bytes).map_err(|error| self.place.error(error))?;
         Ok(text.replace("\r\n", "\n"))
     }
 }

@@ -10,13 +10,11 @@ use crate::{
     place::{Place, Result},
 };
 
-#[derive(Debug)]
 pub struct Json {
     pub line: usize,
     pub shape: Shape,
 }
 
-#[derive(Debug)]
 pub enum Shape {
     Null,
     Bool(bool),
@@ -52,6 +50,16 @@ impl Json {
     /// The value under `key`, or null.
     pub fn get(&self, key: &str) -> &Self {
         self.entries().find(|(name, _)| *name == key).map_or(&NULL, |(_, value)| value)
+    }
+
+    /// The text under `key`.
+    pub fn text_at(&self, key: &str) -> Option<&str> {
+        self.get(key).text()
+    }
+
+    /// The value under `key`, or else under the name that other versions give it.
+    pub fn either(&self, key: &str, other: &str) -> &Self {
+        self.get(key).or(self.get(other))
     }
 
     pub fn or<'a>(&'a self, other: &'a Self) -> &'a Self {

@@ -20,11 +20,11 @@ impl Origins {
         for draft::Pipeline { name, serial, jobs, .. } in pipelines {
             origins.overlaps.extend(serial.clone().map(|place| (name.clone(), place)));
             for job in jobs {
-                origins.jobs.insert(id((name, &job.name)), job.place.clone());
+                let own = id((name, &job.name));
+                origins.jobs.insert(own.clone(), job.place.clone());
                 for need in &job.needs {
                     let input = id((need.pipeline.as_ref().unwrap_or(name), &need.job));
-                    let key = (id((name, &job.name)), input, need.back);
-                    origins.edges.insert(key, need.place.clone());
+                    origins.edges.insert((own.clone(), input, need.back), need.place.clone());
                 }
             }
         }

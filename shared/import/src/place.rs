@@ -31,8 +31,8 @@ impl Place {
         Note { incomplete: true, ..self.note(message) }
     }
 
-    pub(crate) fn error(&self, message: impl Into<String>) -> Error {
-        Error { place: self.clone(), message: message.into() }
+    pub(crate) fn error(&self, message: impl ToString) -> Error {
+        Error { place: self.clone(), message: message.to_string() }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Writes drafts as YAML that is meant to be edited, with notes as `# TODO` comments.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt::Display};
 
 use tidegate_model::{Millis, limits::MAX_PAYLOAD_BYTES, message::cut};
 
@@ -26,7 +26,7 @@ impl Document {
         let mut document = Self::default();
         document.line(0, "pools:");
         for (pool, slots) in pools {
-            document.pair(1, &scalar(pool), &slots.to_string());
+            document.pair(1, &scalar(pool), slots);
         }
         document
     }
@@ -89,10 +89,10 @@ impl Document {
 
     fn execution(&mut self, job: &Job) {
         if let Some((pool, slots)) = &job.uses {
-            self.pair(2, "uses", &format!("{{{}: {slots}}}", scalar(pool)));
+            self.pair(2, "uses", format!("{{{}: {slots}}}", scalar(pool)));
         }
         if job.retries > 0 {
-            self.pair(2, "retries", &job.retries.to_string());
+            self.pair(2, "retries", job.retries);
             self.duration("retry_delay", job.retry_delay);
         }
         self.duration("timeout", job.timeout);
@@ -126,7 +126,7 @@ impl Document {
         self.lines += 1;
     }
 
-    fn pair(&mut self, depth: usize, key: &str, value: &str) {
+    fn pair(&mut self, depth: usize, key: &str, value: impl Display) {
         self.line(depth, &format!("{key}: {value}"));
     }
 
@@ -138,7 +138,7 @@ impl Document {
 
     fn duration(&mut self, key: &str, value: Option<Millis>) {
         if let Some(value) = value {
-            self.pair(2, key, &value.to_string());
+            self.pair(2, key, value);
         }
     }
 
@@ -151,7 +151,7 @@ impl Document {
             self.pair(depth, key, "|-");
             value.lines().for_each(|line| self.line(depth + 1, line));
         } else {
-            self.pair(depth, key, &scalar(value));
+            self.pair(depth, key, scalar(value));
         }
     }
 
@@ -161,7 +161,7 @@ impl Document {
             self.line(depth, &format!("{key}:"));
             items.iter().for_each(|item| self.line(depth + 1, &format!("- {item}")));
         } else if !items.is_empty() {
-            self.pair(depth, key, &inline);
+            self.pair(depth, key, inline);
         }
     }
 

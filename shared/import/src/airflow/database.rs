@@ -88,7 +88,7 @@ impl Database {
         let json = if row[1].is_empty() || row[1] == b"null" {
             let inflated =
                 miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(&row[2], MAX_JSON_BYTES);
-            Json::parse(&inflated.map_err(|error| place.error(error.to_string()))?, &place)?
+            Json::parse(&inflated.map_err(|error| place.error(error))?, &place)?
         } else {
             Json::parse(&row[1], &place)?
         };

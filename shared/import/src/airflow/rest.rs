@@ -24,7 +24,7 @@ use crate::{
     AirflowVersion, Login,
     json::Json,
     limits::{MAX_JSON_BYTES, MAX_PAGES},
-    place::{Error, Note, Place, Result},
+    place::{Error, Note, Place, Result, causes},
 };
 
 const PAGE_SIZE: usize = 100;
@@ -44,8 +44,7 @@ type Reply = Result<Json, StatusCode>;
 impl Server {
     pub fn connect(location: &Path, login: &Login) -> Result<Self> {
         let place = super::address(location);
-        let url = Url::parse(&location.to_string_lossy())
-            .map_err(|error| place.error(error.to_string()))?;
+        let url = Url::parse(&location.to_string_lossy()).map_err(|error| place.error(error))?;
         let (base, stated) = base_of(&url);
         // A redirect could carry the login to another host.
         let mut client =
@@ -53,7 +52,7 @@ impl Server {
         if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
             client = client.no_proxy();
         }
-        let client = client.build().map_err(|error| place.error(causes(error)))?;
+        let client = client.build().map_err(|error| place.error(causes(&error.without_url())))?;
         let mut server =
             Self { client, base, version: AirflowVersion::Two, login: login_of(&url, login) };
         let likely = if login.token.is_some() {
@@ -61,18 +60,19 @@ impl Server {
         } else {
             [AirflowVersion::Two, AirflowVersion::Three]
         };
-        let mut statuses = Vec::new();
+        let mut refusal = StatusCode::NOT_FOUND;
         for version in
             likely.into_iter().filter(|version| stated.is_none_or(|stated| stated == *version))
         {
             server.version = version;
             match server.log_in()? {
                 Ok(_) => return Ok(server),
-                Err(status) => statuses.push(status),
+                // The first status that says more than that this version's path is missing.
+                Err(status) if refusal == StatusCode::NOT_FOUND => refusal = status,
+                Err(_) => {}
             }
         }
-        let status = statuses.into_iter().find(|status| *status != StatusCode::NOT_FOUND);
-        Err(declined(&place, status.unwrap_or(StatusCode::NOT_FOUND)))
+        Err(declined(&place, refusal))
     }
 
     /// Asks for one DAG. Airflow 3 first has to trade a password for a token.
@@ -85,7 +85,7 @@ impl Server {
             let body =
                 serde_json::json!({ "username": self.login.user, "password": self.login.password });
             match send(self.client.post(url.clone()).json(&body), &Place::whole(url.as_str()))? {
-                Ok(reply) => self.login.token = reply.get("access_token").text().map(Into::into),
+                Ok(reply) => self.login.token = reply.text_at("access_token").map(Into::into),
                 declined => return Ok(declined),
             }
         }
@@ -98,19 +98,19 @@ impl Server {
         let mut files = BTreeMap::new();
         let ids = self.dag_ids()?;
         for id in &ids {
-            let details = self.get(&["dags", id, "details"])?;
+            let details = self.get(&["dags", id, "details"], &[])?;
             let tasks = self.list(&["dags", id, "tasks"], "tasks", &[])?;
             let mut dag = serialized::read_listed(id, &details, &tasks, self.place(&["dags", id]))?;
             dag.version = Some(self.version);
             if self.version == AirflowVersion::Three {
-                let summary = details.get("timetable_summary").text();
+                let summary = details.text_at("timetable_summary");
                 dag.settings.set(
                     "schedule",
                     summary.map_or(Datum::None, schedule_of),
                     dag.place.clone(),
                 );
             }
-            let path = details.get("fileloc").text().unwrap_or(id);
+            let path = details.text_at("fileloc").unwrap_or(id);
             if !files.contains_key(path) {
                 files.insert(path.to_owned(), self.read_source(id, &details)?);
             }
@@ -133,19 +133,18 @@ impl Server {
 
     fn dag_ids(&self) -> Result<Vec<String>> {
         let dags = self.list(&["dags"], "dags", &[("order_by", "dag_id".into())])?;
-        Ok(dags.iter().filter_map(|dag| dag.get("dag_id").text()).map(Into::into).collect())
+        Ok(dags.iter().filter_map(|dag| dag.text_at("dag_id")).map(Into::into).collect())
     }
 
     /// The DAGs in the file of DAG `id`. The list of tasks has neither commands nor what sensors
     /// wait for; each task that goes without them says so in its own note.
     fn read_source(&self, id: &str, details: &Json) -> Result<Vec<Dag>> {
-        let token =
-            details.get("file_token").text().filter(|_| self.version == AirflowVersion::Two);
+        let token = details.text_at("file_token").filter(|_| self.version == AirflowVersion::Two);
         let Ok(reply) = self.ask(&["dagSources", token.unwrap_or(id)], &[])? else {
             return Ok(Vec::new());
         };
-        let file = details.get("relative_fileloc").or(details.get("fileloc")).text().unwrap_or(id);
-        let text = reply.get("content").text().unwrap_or_default();
+        let file = details.either("relative_fileloc", "fileloc").text().unwrap_or(id);
+        let text = reply.text_at("content").unwrap_or_default();
         Ok(python::read_text(text, &Place::whole(file), &[], &mut Vec::new()).unwrap_or_default())
     }
 
@@ -157,7 +156,7 @@ impl Server {
         };
         match self.list(&["pools"], "pools", &[]) {
             Ok(pools) => history.pool_slots.extend(pools.iter().filter_map(|pool| {
-                Some((pool.get("name").text()?.into(), pool.get("slots").number()? as i64))
+                Some((pool.text_at("name")?.into(), pool.get("slots").number()? as i64))
             })),
             Err(error) => note("pool sizes", error),
         }
@@ -190,7 +189,7 @@ impl Server {
             let paged = key != "tasks" || !items.is_empty();
             let paging = [("limit", PAGE_SIZE.to_string()), ("offset", items.len().to_string())];
             let query = [query, if paged { &paging } else { &[] }].concat();
-            let reply = self.ask(path, &query)?.map_err(|status| declined(&place, status))?;
+            let reply = self.get(path, &query)?;
             let total = reply.get("total_entries").number();
             let page = reply
                 .into_list(key)
@@ -212,8 +211,8 @@ impl Server {
         Err(place.error(format!("the list is longer than the limit of {MAX_PAGES} pages")))
     }
 
-    fn get(&self, path: &[&str]) -> Result<Json> {
-        self.ask(path, &[])?.map_err(|status| declined(&self.place(path), status))
+    fn get(&self, path: &[&str], query: &[(&str, String)]) -> Result<Json> {
+        self.ask(path, query)?.map_err(|status| declined(&self.place(path), status))
     }
 
     fn ask(&self, path: &[&str], query: &[(&str, String)]) -> Result<Reply> {
@@ -275,7 +274,7 @@ fn send(request: RequestBuilder, place: &Place) -> Result<Reply> {
     let reply = request
         .header(ACCEPT, "application/json")
         .send()
-        .map_err(|error| place.error(causes(error)))?;
+        .map_err(|error| place.error(causes(&error.without_url())))?;
     if !reply.status().is_success() {
         return Ok(Err(reply.status()));
     }
@@ -288,10 +287,6 @@ fn send(request: RequestBuilder, place: &Place) -> Result<Reply> {
         );
     }
     Json::parse(&body, place).map(Ok)
-}
-
-fn causes(error: reqwest::Error) -> String {
-    crate::place::causes(&error.without_url())
 }
 
 fn declined(place: &Place, status: StatusCode) -> Error {
@@ -343,11 +338,10 @@ fn add_from_source(dag: &mut Dag, written: &Dag) {
 
 fn means(instances: &[Json]) -> impl Iterator<Item = (&str, Millis)> {
     let mut totals = BTreeMap::<_, (f64, f64)>::new();
-    for instance in
-        instances.iter().filter(|instance| instance.get("state").text() == Some("success"))
+    for instance in instances.iter().filter(|instance| instance.text_at("state") == Some("success"))
     {
         if let (Some(task), Some(seconds)) =
-            (instance.get("task_id").text(), instance.get("duration").number())
+            (instance.text_at("task_id"), instance.get("duration").number())
         {
             let (total, count) = totals.entry(task).or_default();
             *total += seconds.max(0.0);

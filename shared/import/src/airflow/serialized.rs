@@ -17,25 +17,16 @@ const NEWEST_VERSION: f64 = 3.0;
 /// One DAG, or a list or map of them.
 pub fn read(json: &Json, file: &SourceFile) -> Result<Vec<Dag>> {
     let one = |id: &str, json: &Json| {
+        let place = file.place.on_line(json.line);
+        let tasks = json.get("tasks");
         if json.get("dag").is_map() {
-            read_dag(json, &file.place.on_line(json.line))
-        } else if json.get("tasks").is_list() {
-            let place = file.place.on_line(json.line);
-            let total = json.get("total_entries").number().unwrap_or(0.0);
-            if total > json.get("tasks").items().len() as f64 {
-                return Err(place.error("is only one page of the DAG's tasks"));
-            }
-            read_listed(
-                json.get("dag_id").text().unwrap_or(id),
-                json,
-                json.get("tasks").items(),
-                place,
-            )
+            read_dag(json, &place)
+        } else if !tasks.is_list() {
+            Err(place.error("is neither a serialized DAG nor a list of tasks"))
+        } else if json.get("total_entries").number() > Some(tasks.items().len() as f64) {
+            Err(place.error("is only one page of the DAG's tasks"))
         } else {
-            Err(file
-                .place
-                .on_line(json.line)
-                .error("is neither a serialized DAG nor a list of tasks"))
+            read_listed(json.text_at("dag_id").unwrap_or(id), json, tasks.items(), place)
         }
     };
     if json.is_map() && !json.get("dag").is_map() && !json.get("tasks").is_list() {
@@ -53,13 +44,13 @@ pub fn read_dag(document: &Json, file: &Place) -> Result<Dag> {
             "is serialized in format {version}; the newest known is {NEWEST_VERSION}"
         )));
     }
-    let id = json.get("dag_id").or(json.get("_dag_id")).text();
+    let id = json.either("dag_id", "_dag_id").text();
     let mut dag =
         Dag::new(id.ok_or_else(|| place.error("the DAG has no id"))?, place, Form::Serialized);
     dag.version = Some(if version < 2.0 { AirflowVersion::Two } else { AirflowVersion::Three });
     read_header(json, &mut dag);
     let mut groups = BTreeMap::new();
-    read_groups(json.get("task_group").or(json.get("_task_group")), &[], &mut groups);
+    read_groups(json.either("task_group", "_task_group"), &[], &mut groups);
     let defaults = settings(document.get("client_defaults").get("tasks"), file);
     read_tasks(json.get("tasks").items(), &mut dag)?;
     for task in &mut dag.tasks {
@@ -79,7 +70,7 @@ pub fn read_listed(id: &str, details: &Json, tasks: &[Json], place: Place) -> Re
 
 fn read_header(json: &Json, dag: &mut Dag) {
     dag.settings = settings(json, &dag.place);
-    let schedule = json.get("timetable").or(json.get("schedule_interval"));
+    let schedule = json.either("timetable", "schedule_interval");
     dag.settings.set("schedule", datum(schedule), cite(&dag.place, schedule));
     if let Some(description) = dag.settings.get("_description").cloned() {
         dag.settings.set("description", description.value, description.place);
@@ -96,12 +87,11 @@ fn read_tasks(tasks: &[Json], dag: &mut Dag) -> Result<()> {
     let mut ids = BTreeSet::new();
     for json in tasks.iter().map(|task| task.get("__var").or(task)) {
         let place = cite(&dag.place, json.get("task_id").or(json));
-        let id =
-            json.get("task_id").text().ok_or_else(|| place.error("a task has no `task_id`"))?;
+        let id = json.text_at("task_id").ok_or_else(|| place.error("a task has no `task_id`"))?;
         if !ids.insert(id) {
             return Err(place.error(format!("the task `{id}` is given twice")));
         }
-        let downstream = json.get("downstream_task_ids").or(json.get("_downstream_task_ids"));
+        let downstream = json.either("downstream_task_ids", "_downstream_task_ids");
         dag.edges.extend(downstream.texts().map(|child| Edge {
             upstream: id.into(),
             downstream: child.into(),
@@ -113,11 +103,8 @@ fn read_tasks(tasks: &[Json], dag: &mut Dag) -> Result<()> {
 }
 
 fn read_task(id: &str, json: &Json, place: Place) -> Task {
-    let class = json
-        .get("task_type")
-        .or(json.get("_task_type"))
-        .or(json.get("class_ref").get("class_name"));
-    let decorator = json.get("_operator_name").or(json.get("operator_name")).text();
+    let class = json.either("task_type", "_task_type").or(json.get("class_ref").get("class_name"));
+    let decorator = json.either("_operator_name", "operator_name").text();
     let operator = decorator.filter(|name| name.starts_with('@')).or(class.text()).or(decorator);
     let operator = operator.unwrap_or("BaseOperator");
     let mut own = settings(json, &place);
@@ -127,10 +114,8 @@ fn read_task(id: &str, json: &Json, place: Place) -> Task {
         operator: operator.into(),
         // Of Airflow 2's operators, only sensors have `reschedule`.
         is_sensor: dag::is_sensor(operator)
-            || own
-                .when_true("_is_sensor")
-                .or(own.get("reschedule").map(|set| &set.place))
-                .is_some(),
+            || own.when_true("_is_sensor").is_some()
+            || own.get("reschedule").is_some(),
         is_mapped: own.when_true("_is_mapped").or(own.when_true("is_mapped")).is_some(),
         groups: Vec::new(),
         settings: own,
@@ -188,7 +173,7 @@ fn datum(json: &Json) -> Datum {
     let fields =
         |json: &Json| json.entries().map(|(key, value)| (key.into(), datum(value))).collect();
     let part = |key| json.get(key).number().unwrap_or(0.0);
-    match (&json.shape, json.get("__type").text()) {
+    match (&json.shape, json.text_at("__type")) {
         (Shape::Null, _) => Datum::None,
         (Shape::Bool(value), _) => Datum::Bool(*value),
         (Shape::Number(number), _) => Datum::Number(*number),

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Options,
-    draft::{Job, Need, Pipeline, Project},
+    draft::{Job, Need, Pipeline, Project, Work},
     names,
     place::{Note, Place, Result},
 };
@@ -104,13 +104,15 @@ fn header(dag: &Dag, name: &str) -> Pipeline {
 /// The listener derives a name from an id alone, so two ids must not share one.
 fn check_listener_names(named: &Named) -> Result<()> {
     let jobs = named.jobs.iter().map(|(id, name)| (*id, name));
-    match jobs.chain([(named.dag.id.as_str(), &named.pipeline)]).find(|(id, name)| names::name(id) != **name) {
-        Some((id, _)) => Err(named.dag.place.error(format!(
-            "`{id}` and another id both become `{}`, so their events could not be told apart; rename one",
-            names::name(id)
-        ))),
-        None => Ok(()),
+    for (id, name) in jobs.chain([(named.dag.id.as_str(), &named.pipeline)]) {
+        let wanted = names::name(id);
+        if wanted != *name {
+            return Err(named.dag.place.error(format!(
+                "`{id}` and another id both become `{wanted}`, so their events could not be told apart; rename one"
+            )));
+        }
     }
+    Ok(())
 }
 
 fn jobs(named: &Named, context: &Context, notes: &mut Vec<Note>) -> Vec<Job> {
@@ -151,7 +153,7 @@ impl Pools {
         for (task, job) in dag.tasks.iter().zip(jobs) {
             let pool = task.settings.value("pool").text().unwrap_or(AIRFLOW_DEFAULT_POOL);
             let slots = task.settings.value("pool_slots").count().unwrap_or(1).max(1);
-            if job.work == crate::draft::Work::External {
+            if job.work == Work::External {
                 continue;
             }
             let place = task.settings.get("pool").map_or(&task.place, |setting| &setting.place);
@@ -159,11 +161,9 @@ impl Pools {
             *most = slots.max(*most);
             job.uses =
                 Some((pool_name(pool), slots)).filter(|uses| *uses != (DEFAULT_POOL.into(), 1));
-            if let Some(setting) =
-                task.settings.get("pool").filter(|pool| pool.value == Datum::Unknown)
-            {
+            if *task.settings.value("pool") == Datum::Unknown {
                 let message = "`pool` could not be resolved, so it uses the default pool";
-                job.note(&setting.place, message);
+                job.note(place, message);
             }
         }
     }

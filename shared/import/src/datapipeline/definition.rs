@@ -44,7 +44,7 @@ impl Field<'_> {
 }
 
 pub fn objects_of(json: &Json) -> Option<&[Json]> {
-    let objects = json.get("objects").or(json.get("pipelineObjects"));
+    let objects = json.either("objects", "pipelineObjects");
     [objects, json].into_iter().find(|list| list.is_list()).map(Json::items)
 }
 
@@ -99,15 +99,16 @@ impl<'a> Definition<'a> {
                 .place
                 .error(format!("the parent of `{}` is not defined", object.id)));
         }
-        match std::iter::successors(self.parent(object), |parent| self.parent(parent))
+        if std::iter::successors(self.parent(object), |parent| self.parent(parent))
             .nth(MAX_REFERENCE_DEPTH)
+            .is_some()
         {
-            Some(_) => Err(object.place.error(format!(
+            return Err(object.place.error(format!(
                 "the parents of `{}` form a cycle, or exceed the limit of {MAX_REFERENCE_DEPTH}",
                 object.id
-            ))),
-            None => Ok(()),
+            )));
         }
+        Ok(())
     }
 
     /// The object's own values, or else those of its nearest parent, or else of `Default`.
@@ -144,7 +145,7 @@ impl<'a> Definition<'a> {
 impl<'a> Object<'a> {
     fn read(json: &'a Json, file: &Place) -> Result<Self> {
         let place = file.on_line(json.line);
-        let id = json.get("id").text().ok_or_else(|| place.error("an object has no `id`"))?;
+        let id = json.text_at("id").ok_or_else(|| place.error("an object has no `id`"))?;
         let mut fields = BTreeMap::<_, Vec<_>>::new();
         let mut add = |key, text: &Json, reference: &'a Json, line| {
             let value = reference.text().map(Value::Reference).or(text.scalar().map(Value::Text));
@@ -155,7 +156,7 @@ impl<'a> Object<'a> {
         };
         for (key, values) in json.entries() {
             for item in values.items() {
-                match item.get("key").text().filter(|_| key == "fields") {
+                match item.text_at("key").filter(|_| key == "fields") {
                     Some(key) => add(key, item.get("stringValue"), item.get("refValue"), item.line),
                     None => add(key, item, item.get("ref"), item.line),
                 }
@@ -169,21 +170,21 @@ impl<'a> Object<'a> {
 fn parameters(json: &Json, given: &BTreeMap<String, String>) -> BTreeMap<String, Vec<String>> {
     let scalars = |json: &Json| json.items().iter().filter_map(Json::scalar).collect::<Vec<_>>();
     let mut values = BTreeMap::new();
-    for parameter in json.get("parameters").or(json.get("parameterObjects")).items() {
+    for parameter in json.either("parameters", "parameterObjects").items() {
         let mut default = scalars(parameter.get("default"));
         let attributes = parameter
             .get("attributes")
             .items()
             .iter()
-            .filter(|item| item.get("key").text() == Some("default"));
+            .filter(|item| item.text_at("key") == Some("default"));
         default.extend(attributes.filter_map(|item| item.get("stringValue").scalar()));
-        if let Some(id) = parameter.get("id").text().filter(|_| !default.is_empty()) {
+        if let Some(id) = parameter.text_at("id").filter(|_| !default.is_empty()) {
             values.insert(id.to_owned(), default);
         }
     }
     let mut stated = BTreeMap::<_, Vec<_>>::new();
     for item in json.get("parameterValues").items() {
-        if let Some(id) = item.get("id").text() {
+        if let Some(id) = item.text_at("id") {
             stated.entry(id.to_owned()).or_default().extend(item.get("stringValue").scalar());
         }
     }

@@ -59,24 +59,23 @@ impl<'a> Manifest<'a> {
     pub fn read(json: &'a Json, place: &Place, notes: &mut Vec<Note>) -> Result<Self> {
         check_version(json, place, notes)?;
         let incremental = incremental_macros(json.get("macros"));
-        let entries = SECTIONS
-            .iter()
-            .flat_map(|section| json.get(section).entries().map(move |entry| (*section, entry)));
-        let nodes: Vec<_> = entries
-            .filter(|(_, (_, node))| {
-                node.get("config").get("enabled").scalar().as_deref() != Some("false")
-            })
-            .map(|(section, (id, node))| Node::read(section, id, node, place, &incremental))
-            .collect();
+        let mut nodes = Vec::new();
+        for section in SECTIONS {
+            for (id, node) in json.get(section).entries() {
+                if node.get("config").get("enabled").scalar().as_deref() != Some("false") {
+                    nodes.push(Node::read(section, id, node, place, &incremental));
+                }
+            }
+        }
         for hook in
-            nodes.iter().filter(|node| node.json.get("resource_type").text() == Some("operation"))
+            nodes.iter().filter(|node| node.json.text_at("resource_type") == Some("operation"))
         {
             let message =
                 format!("the hook `{}` now runs with every job, not once a run", hook.name);
             notes.push(hook.place.note(message));
         }
         let project =
-            json.get("metadata").get("project_name").text().or_else(|| likely_project(&nodes));
+            json.get("metadata").text_at("project_name").or_else(|| likely_project(&nodes));
         let mut manifest = Self { project: project.unwrap_or("dbt"), place: place.clone(), nodes };
         let parents = manifest.parents(json.get("parent_map"), notes);
         manifest.connect(&parents)?;
@@ -142,9 +141,9 @@ impl<'a> Node<'a> {
         manifest: &Place,
         incremental: &BTreeSet<&str>,
     ) -> Self {
-        let name = json.get("name").text().unwrap_or(id);
-        let materialized = json.get("config").get("materialized").text();
-        let kind = match (section, json.get("resource_type").text().or(id.split('.').next())) {
+        let name = json.text_at("name").unwrap_or(id);
+        let materialized = json.get("config").text_at("materialized");
+        let kind = match (section, json.text_at("resource_type").or(id.split('.').next())) {
             ("sources", _) => Kind::Source,
             ("exposures", _) => Kind::Exposure,
             (_, Some("test")) => Kind::Test,
@@ -155,12 +154,12 @@ impl<'a> Node<'a> {
             }
             _ => Kind::PassedThrough,
         };
-        let path = json.get("original_file_path").text();
+        let path = json.text_at("original_file_path");
         // A model of another project has no file, and is built there.
         let kind = if kind == Kind::Built && path == Some("") { Kind::Source } else { kind };
         let place =
             path.filter(|path| !path.is_empty()).map_or(manifest.on_line(json.line), Place::whole);
-        let label = match (json.get("source_name").text(), json.get("version").scalar()) {
+        let label = match (json.text_at("source_name"), json.get("version").scalar()) {
             (Some(source), _) => format!("{source}_{name}"),
             (_, Some(version)) => format!("{name}_v{version}"),
             _ => name.into(),
@@ -188,21 +187,23 @@ fn check_version(json: &Json, place: &Place, notes: &mut Vec<Note>) -> Result<()
         .rsplit_once("/v")
         .and_then(|(_, file)| file.trim_end_matches(".json").parse::<u32>().ok());
     match version {
-        Some(version) if version > NEWEST_VERSION => Err(place
-            .on_line(schema.line)
-            .error(format!("is a manifest of v{version}; the newest known is v{NEWEST_VERSION}"))),
+        Some(version) if version > NEWEST_VERSION => {
+            let message =
+                format!("is a manifest of v{version}; the newest known is v{NEWEST_VERSION}");
+            return Err(place.on_line(schema.line).error(message));
+        }
         // dbt 1.4, the first with `--indirect-selection buildable`, wrote v8.
         Some(..8) => {
-            notes.push(place.note("the manifest is from before dbt 1.4, which the commands need"));
-            Ok(())
+            notes.push(place.note("the manifest is from before dbt 1.4, which the commands need"))
         }
-        _ => Ok(()),
+        _ => {}
     }
+    Ok(())
 }
 
 /// Old manifests do not name their project; the package with the last models is most likely it.
 fn likely_project<'a>(nodes: &[Node<'a>]) -> Option<&'a str> {
-    let package = |node: &Node<'a>| node.json.get("package_name").text();
+    let package = |node: &Node<'a>| node.json.text_at("package_name");
     let packages: BTreeMap<_, _> = nodes.iter().map(|node| (node.id, package(node))).collect();
     let built = || nodes.iter().filter(|node| node.kind == Kind::Built);
     let used_by_others: BTreeSet<_> = built()
@@ -236,13 +237,11 @@ static COMMENT_OR_CALL: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 fn own_past(json: &Json, place: &Place, incremental: &BTreeSet<&str>) -> Option<Place> {
-    let code = json.get("raw_code").or(json.get("raw_sql")).text().unwrap_or_default();
-    let mut found = code
-        .contains("is_incremental")
-        .then(|| COMMENT_OR_CALL.find_iter(code))
-        .into_iter()
-        .flatten();
-    if let Some(call) = found.find(|found| !found.as_str().starts_with("{#")) {
+    let code = json.either("raw_code", "raw_sql").text().unwrap_or_default();
+    if code.contains("is_incremental")
+        && let Some(call) =
+            COMMENT_OR_CALL.find_iter(code).find(|found| !found.as_str().starts_with("{#"))
+    {
         return Some(if place.line.is_some() {
             place.clone()
         } else {

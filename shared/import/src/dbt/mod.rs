@@ -45,7 +45,7 @@ pub fn import(location: &Path, options: &DbtOptions) -> Result<Project> {
     let mut pipeline = Pipeline::new(names::name(manifest.project), file.place.clone());
     if let Some(schedule) = &options.schedule {
         Schedule::parse(schedule, "UTC")
-            .map_err(|error| Place::whole("--schedule").error(error.to_string()))?;
+            .map_err(|error| Place::whole("--schedule").error(error))?;
         pipeline.schedule.clone_from(schedule);
         pipeline.manual = false;
     }
@@ -55,7 +55,7 @@ pub fn import(location: &Path, options: &DbtOptions) -> Result<Project> {
         return Err(file.place.error("has no models, seeds, snapshots or sources"));
     }
     let mut pools = BTreeMap::new();
-    if json.get("metadata").get("adapter_type").text() == Some("duckdb") {
+    if json.get("metadata").text_at("adapter_type") == Some("duckdb") {
         pools.insert(SINGLE_WRITER_POOL.into(), 1);
         let builds = pipeline.jobs.iter_mut().filter(|job| matches!(job.work, Work::Run(_)));
         builds.for_each(|job| job.uses = Some((SINGLE_WRITER_POOL.into(), 1)));
@@ -84,9 +84,9 @@ fn durations(
         notes.push(file.place.on_line(command.line).note(message));
     }
     let duration = |result: &Json| {
-        matches!(result.get("status").text()?, "success" | "pass" | "warn").then_some(())?;
+        matches!(result.text_at("status")?, "success" | "pass" | "warn").then_some(())?;
         let seconds = result.get("execution_time").number()?.max(0.0);
-        Some((result.get("unique_id").text()?.into(), Millis::from_seconds_f64(seconds)))
+        Some((result.text_at("unique_id")?.into(), Millis::from_seconds_f64(seconds)))
     };
     Ok(json.get("results").items().iter().filter_map(duration).collect())
 }
@@ -164,8 +164,8 @@ impl<'a> Plan<'a> {
         let first = nodes[0];
         let mut job = Job::new(name.clone(), first.place.clone(), Work::External);
         match (first.kind, self.group(first)) {
-            (Kind::Built, Some(group)) => job.work = commands.build_group(group),
-            (Kind::Built, None) => job.work = commands.build(first),
+            (Kind::Built, Some(group)) => job.work = commands.build(&format!("group:{group}")),
+            (Kind::Built, None) => job.work = commands.build(&commands.selector(first)),
             (Kind::Test, _) => job.work = commands.test(&nodes),
             (Kind::Exposure, _) => {
                 job.work = Work::Message(vec![("exposure", first.name.into())]);

@@ -10,32 +10,18 @@ pub enum Bound {
 }
 
 impl Bound {
-    fn variable(self) -> &'static str {
-        match self {
-            Self::Start => "TIDEGATE_PERIOD_START",
-            Self::End => "TIDEGATE_PERIOD_END",
-        }
-    }
-
-    /// `2026-06-01`
-    pub fn date(self) -> Piece {
-        Piece::Expansion(format!("${{{}%T*}}", self.variable()))
-    }
-
-    /// `2026-06-01T00:00:00`
-    pub fn date_time(self) -> Piece {
-        Piece::Expansion(format!("${{{}%Z}}", self.variable()))
-    }
-
     /// The bound in a `strftime` format of fixed-width numbers; nothing for any other format.
     pub fn formatted(self, format: &str) -> Option<Vec<Piece>> {
         let mut pieces = Vec::new();
         let mut rest = format;
-        let columns =
-            |columns| Piece::Expansion(format!("$(echo ${} | cut -c{columns})", self.variable()));
+        let variable = match self {
+            Self::Start => "TIDEGATE_PERIOD_START",
+            Self::End => "TIDEGATE_PERIOD_END",
+        };
+        let columns = |columns| Piece::Expansion(format!("$(echo ${variable} | cut -c{columns})"));
         let codes = [
-            ("%Y-%m-%dT%H:%M:%S", self.date_time()),
-            ("%Y-%m-%d", self.date()),
+            ("%Y-%m-%dT%H:%M:%S", Piece::Expansion(format!("${{{variable}%Z}}"))),
+            ("%Y-%m-%d", Piece::Expansion(format!("${{{variable}%T*}}"))),
             ("%Y%m%d", columns("1-4,6-7,9-10")),
             ("%H%M%S", columns("12-13,15-16,18-19")),
             ("%Y", columns("1-4")),

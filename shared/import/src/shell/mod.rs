@@ -55,7 +55,7 @@ pub fn dedent(text: &str) -> String {
 
 /// A command for `shell: bash` that does what the Bash script does.
 pub fn bash(script: &[Piece]) -> String {
-    let command = match &embedded(&joined(script))[..] {
+    let command = match &embedded(script)[..] {
         [] => "true".into(),
         [Piece::Text(text)] if text.trim().is_empty() => "true".into(),
         // White space after a backslash, or at the end of a here-document, means something.

@@ -29,10 +29,7 @@ impl Reader {
             }
             ("len", [value]) => return Some(Value::Int(self.items(value)?.len() as i64)),
             ("list" | "tuple" | "set", []) => Vec::new(),
-            ("list" | "tuple", [value]) => {
-                let list = self.known_items(value);
-                return Some(self.store_list(list));
-            }
+            ("list" | "tuple", [value]) => return Some(self.copy_list(value)),
             ("set" | "frozenset", [value]) => return Some(self.distinct(value)),
             ("range", bounds) => self.range(bounds)?,
             ("reversed", [value]) => self.items(value)?.into_iter().rev().collect(),
@@ -74,21 +71,13 @@ impl Reader {
 
     /// Sorts texts or numbers, or pairs such as a dict's items by their distinct first halves.
     fn sorted(&mut self, value: &Value) -> Option<Vec<Value>> {
+        let items = self.items(value)?;
         let first = |item: &Value| match item {
             Value::List(list) => self.lists[*list].items.first().cloned(),
             _ => Some(item.clone()),
         };
-        let Value::List(list) = value else {
-            let items = self.items(value)?;
-            let list = self.new_list(items);
-            return matches!(list, Value::List(_)).then(|| self.sorted(&list))?;
-        };
-        let list = Some(&self.lists[*list]).filter(|list| !list.is_open)?;
-        let mut keyed: Vec<_> = list
-            .items
-            .iter()
-            .map(|item| Some((first(item)?, item.clone())))
-            .collect::<Option<_>>()?;
+        let mut keyed: Vec<_> =
+            items.into_iter().map(|item| Some((first(&item)?, item))).collect::<Option<_>>()?;
         let is_ordered = keyed.iter().all(|(key, _)| order(key, &keyed[0].0).is_some());
         if !is_ordered || !self.spend(keyed.len().saturating_mul(4)) {
             return None;
@@ -106,6 +95,11 @@ impl Reader {
             .collect()
     }
 
+    fn copy_list(&mut self, value: &Value) -> Value {
+        let list = self.known_items(value);
+        self.store_list(list)
+    }
+
     pub fn distinct(&mut self, value: &Value) -> Value {
         let mut list = self.known_items(value);
         let mut seen = BTreeSet::new();
@@ -118,8 +112,7 @@ impl Reader {
     }
 
     pub fn append(&mut self, list: usize, more: List) {
-        let more =
-            if self.is_uncertain(list) { List { items: Vec::new(), is_open: true } } else { more };
+        let more = if self.is_uncertain(list) { List::UNKNOWN } else { more };
         self.lists[list].append(more);
     }
 
@@ -137,22 +130,15 @@ impl Reader {
 
     /// After a change that the reader does not follow.
     pub fn forget(&mut self, list: usize) {
-        self.lists[list] = List { items: Vec::new(), is_open: true };
+        self.lists[list] = List::UNKNOWN;
     }
 
     pub fn list_method(&mut self, list: usize, name: &str, arguments: &Arguments) -> Option<Value> {
         let is_certain = !self.is_uncertain(list) && !self.lists[list].is_open;
         match (name, &arguments.positional[..]) {
-            ("append", [item]) => {
-                self.append(list, List { items: vec![item.clone()], is_open: false })
-            }
+            ("append", [item]) => self.append(list, List::of(vec![item.clone()])),
             ("extend", [more]) => self.extend(list, more),
-            ("copy", []) => {
-                return self.builtin(
-                    "list",
-                    &Arguments::new(vec![Value::List(list)], arguments.place.clone()),
-                );
-            }
+            ("copy", []) => return Some(self.copy_list(&Value::List(list))),
             ("index" | "count", _) => return None,
             ("pop", []) if is_certain => return self.lists[list].items.pop(),
             ("pop", [index]) if is_certain && self.spend(self.lists[list].items.len() / 16) => {
@@ -187,7 +173,7 @@ impl Reader {
                 self.update_dict(dict, arguments);
                 Some(Value::None)
             }
-            ("copy", None) => self.builtin("dict", &Arguments::new(vec![whole], place)),
+            ("copy", None) => Some(self.merged(&[&whole])),
             ("keys" | "values" | "items", None) => {
                 let (entries, is_open) = self.entries(&whole);
                 let part = |entry: Entry| match name {

@@ -103,7 +103,7 @@ impl Reader {
                 Value::Operator(OperatorClass { name: node.name.to_string(), is_sensor }.into())
             }
             None if bases.is_empty() => {
-                let frame = self.inside(&self.frame.clone());
+                let frame = self.inside(self.frame.clone());
                 let scope = frame.scope;
                 self.within(frame, |reader| reader.block(&node.body));
                 Value::Namespace(scope)
@@ -122,14 +122,15 @@ impl Reader {
             callee => (self.evaluate(callee), None),
         };
         let arguments = self.arguments(node);
-        let (callee, result) = match (method, &owner) {
+        let (callee, method_of_value) = match (method, &owner) {
             (Some(name), Value::Imported(_) | Value::Namespace(_)) => {
-                let callee = self.attribute(&owner, name);
-                let result = self.call(&callee, arguments.clone());
-                (callee, result)
+                (self.attribute(&owner, name), None)
             }
-            (Some(name), _) => (owner.clone(), self.method(&owner, name, arguments.clone())),
-            (None, _) => (owner.clone(), self.call(&owner, arguments.clone())),
+            _ => (owner, method),
+        };
+        let result = match method_of_value {
+            Some(name) => self.method(&callee, name, arguments.clone()),
+            None => self.call(&callee, arguments.clone()),
         };
         if result.is_none() {
             let name = method.or(node.func.as_name_expr().map(|name| name.id.as_str()));
@@ -197,7 +198,7 @@ impl Reader {
             return None;
         }
         let function = self.functions[function].clone();
-        let frame = self.inside(&function.frame);
+        let frame = self.inside(function.frame.clone());
         let height = self.uncertain.len();
         self.calls += 1;
         let result = self.within(frame, |reader| {
@@ -256,8 +257,8 @@ impl Reader {
         if matches!(callee, Value::Imported(path) if library::is_harmless(path)) {
             return;
         }
-        let mut given = Vec::new();
-        arguments.values().chain([callee]).for_each(|value| self.flatten(value, &mut given));
+        let given: Vec<_> =
+            arguments.values().chain([callee]).flat_map(|value| self.flatten(value)).collect();
         let part = given.iter().find(|value| value.is_part_of_a_dag());
         let names_a_part =
             ["task_id", "group_id", "dag_id"].iter().any(|key| arguments.named(key).is_some());
@@ -267,7 +268,7 @@ impl Reader {
         let has_suspect_name =
             ["dag", "task", "stream"].iter().any(|word| lower_case.contains(word));
         let is_suspect =
-            is_statement && is_maker && (self.graph.context.dag.is_some() || has_suspect_name);
+            is_statement && is_maker && (self.context.dag.is_some() || has_suspect_name);
         if part.is_some() || names_a_part || is_suspect {
             let dag = part.and_then(|part| self.dag_of(part));
             let message = format!(

@@ -17,17 +17,14 @@ const MAX_DATUM_DEPTH: usize = 4;
 
 impl Reader {
     pub fn export(mut self, notes: &mut Vec<Note>) -> Result<Vec<Dag>> {
-        let without_dag = self.graph.tasks.iter().filter(|task| task.dag.is_none());
-        let without_dag: Vec<_> =
-            without_dag.map(|task| (task.id.clone(), task.settings.place.clone())).collect();
-        for (id, place) in without_dag {
-            let message = format!("`{id}` was left out, because its DAG could not be resolved");
-            self.omission(None, &place, &message);
+        for index in 0..self.tasks.len() {
+            if let graph::Task { id, dag: None, settings, .. } = &self.tasks[index] {
+                let message = format!("`{id}` was left out, because its DAG could not be resolved");
+                self.omission(None, &settings.place.clone(), &message);
+            }
         }
-        let dags = std::mem::take(&mut self.graph.dags)
-            .into_iter()
-            .map(|dag| self.export_dag(dag))
-            .collect();
+        let dags =
+            std::mem::take(&mut self.dags).into_iter().map(|dag| self.export_dag(dag)).collect();
         if let Some(refusal) = self.refusal {
             return Err(refusal);
         }
@@ -63,30 +60,30 @@ impl Reader {
     }
 
     fn export_task(&mut self, task: usize, defaults: &Arguments) -> Task {
-        let groups = self.groups_around(self.graph.tasks[task].group);
+        let groups = self.groups_around(self.tasks[task].group);
         let mut arguments = defaults.clone();
         if let Some(innermost) = groups.first() {
-            arguments = arguments.updated(&self.graph.groups[*innermost].defaults);
+            arguments = arguments.updated(&self.groups[*innermost].defaults);
         }
-        let arguments = arguments.updated(&self.graph.tasks[task].settings);
+        let arguments = arguments.updated(&self.tasks[task].settings);
         let settings = self.settings(&arguments);
-        self.spend_on_text(groups.iter().map(|group| self.graph.groups[*group].id.len()).sum());
+        self.spend_on_text(groups.iter().map(|group| self.groups[*group].id.len()).sum());
         let groups = groups.iter().filter(|_| self.refusal.is_none());
-        let read = &self.graph.tasks[task];
+        let read = &self.tasks[task];
         Task {
             id: read.id.clone(),
             place: arguments.place,
             operator: read.class.name.clone(),
             is_sensor: read.class.is_sensor,
             is_mapped: settings.when_true("is_mapped").is_some(),
-            groups: groups.map(|group| self.graph.groups[*group].id.clone()).collect(),
+            groups: groups.map(|group| self.groups[*group].id.clone()).collect(),
             settings,
             is_partial: false,
         }
     }
 
     fn export_edges(&mut self, task: usize, dag: &mut Dag) {
-        let tasks = &self.graph.tasks;
+        let tasks = &self.tasks;
         let bytes = tasks[task]
             .upstream
             .keys()
@@ -95,9 +92,9 @@ impl Reader {
         if !self.spend_on_text(bytes) {
             return;
         }
-        let task = &self.graph.tasks[task];
+        let task = &self.tasks[task];
         for (upstream, place) in &task.upstream {
-            let upstream = &self.graph.tasks[*upstream];
+            let upstream = &self.tasks[*upstream];
             if upstream.dag == task.dag {
                 dag.edges.push(Edge {
                     upstream: upstream.id.clone(),

@@ -110,7 +110,7 @@ impl Reader {
                     let value = self.evaluate(&node.value);
                     self.known_items(&value)
                 }
-                _ => List { items: vec![self.evaluate(element)], is_open: false },
+                _ => List::of(vec![self.evaluate(element)]),
             };
             list.append(more);
         }
@@ -136,7 +136,7 @@ impl Reader {
         let Value::List(list) = self.new_list(Vec::new()) else { return Value::Unknown };
         self.comprehension(clauses, &mut |reader| {
             let item = reader.evaluate(element);
-            reader.append(list, List { items: vec![item], is_open: false });
+            reader.append(list, List::of(vec![item]));
         });
         Value::List(list)
     }
@@ -150,7 +150,7 @@ impl Reader {
     }
 
     fn comprehension(&mut self, clauses: &[ast::Comprehension], each: &mut dyn FnMut(&mut Self)) {
-        let frame = self.inside(&self.frame.clone());
+        let frame = self.inside(self.frame.clone());
         self.within(frame, |reader| reader.clauses(clauses, each));
     }
 
@@ -176,17 +176,13 @@ impl Reader {
         }
     }
 
-    pub fn file_name(&self) -> &str {
-        self.frame.lines.file_name()
-    }
-
     pub fn attribute(&mut self, owner: &Value, name: &str) -> Value {
         match owner {
             Value::Imported(path) if **path == *THIS_FILE && name == "name" => {
-                self.file_name().into()
+                self.frame.lines.file_name().into()
             }
             Value::Imported(path) if **path == *THIS_FILE && name == "stem" => {
-                self.file_name().strip_suffix(".py").into()
+                self.frame.lines.file_name().strip_suffix(".py").into()
             }
             Value::Imported(path) if self.spend_on_text(path.len() + name.len()) => {
                 library::imported(&format!("{path}.{name}"))

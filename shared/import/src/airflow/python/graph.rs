@@ -8,14 +8,6 @@ use super::{
 };
 use crate::place::{Note, Place};
 
-#[derive(Default)]
-pub struct Graph {
-    pub dags: Vec<Dag>,
-    pub groups: Vec<Group>,
-    pub tasks: Vec<Task>,
-    pub context: Context,
-}
-
 /// What the `with` statements around the reader have entered.
 #[derive(Clone, Copy, Default)]
 pub struct Context {
@@ -64,8 +56,8 @@ impl Reader {
     /// Notes an omission in `dag`, or else in the DAG that the reader is in or last made.
     pub fn omission(&mut self, dag: Option<usize>, place: &Place, message: &str) {
         self.spend(RECORD_STEPS);
-        match dag.or(self.graph.context.dag).or(self.graph.dags.len().checked_sub(1)) {
-            Some(dag) => self.graph.dags[dag].notes.insert(place.omission(message)),
+        match dag.or(self.context.dag).or(self.dags.len().checked_sub(1)) {
+            Some(dag) => self.dags[dag].notes.insert(place.omission(message)),
             None => self.notes.insert(place.omission(message)),
         };
     }
@@ -87,8 +79,8 @@ impl Reader {
             let message = format!("whether the DAG `{id}` exists could not be resolved");
             notes.insert(block.place.omission(message));
         }
-        self.graph.dags.push(Dag { id, settings, defaults, notes, ..Dag::default() });
-        Value::Dag(self.graph.dags.len() - 1)
+        self.dags.push(Dag { id, settings, defaults, notes, ..Dag::default() });
+        Value::Dag(self.dags.len() - 1)
     }
 
     fn default_args(&mut self, settings: &Arguments) -> Arguments {
@@ -101,20 +93,20 @@ impl Reader {
 
     /// The DAG and group that a new task or group goes in.
     fn parent(&self, settings: &Arguments) -> Context {
-        let context = self.graph.context;
+        let context = self.context;
         let group = match settings.named("task_group").or(settings.named("parent_group")) {
             Some(Value::Group(group)) => Some(*group),
             _ => context.group,
         };
         let dag = match settings.named("dag") {
             Some(named) => self.dag_of(named),
-            None => group.map(|group| self.graph.groups[group].dag).or(context.dag),
+            None => group.map(|group| self.groups[group].dag).or(context.dag),
         };
-        Context { dag, group: group.filter(|group| Some(self.graph.groups[*group].dag) == dag) }
+        Context { dag, group: group.filter(|group| Some(self.groups[*group].dag) == dag) }
     }
 
     fn full_id(&self, label: &str, group: Option<usize>) -> String {
-        match group.map(|group| &self.graph.groups[group]).filter(|group| group.prefixes_ids) {
+        match group.map(|group| &self.groups[group]).filter(|group| group.prefixes_ids) {
             Some(group) => format!("{}.{label}", group.id),
             None => label.into(),
         }
@@ -125,7 +117,7 @@ impl Reader {
         let parent = self.parent(settings);
         let (Some(text), Some(dag)) = (label.text(), parent.dag) else { return label };
         let id = self.full_id(text, parent.group);
-        let dag = &mut self.graph.dags[dag];
+        let dag = &mut self.dags[dag];
         if !dag.members.contains_key(&id) {
             return label;
         }
@@ -146,9 +138,8 @@ impl Reader {
             return None;
         }
         let id = label.and_then(Value::text).map(|label| self.full_id(label, parent.group));
-        let is_taken = |id: &String| {
-            parent.dag.is_some_and(|dag| self.graph.dags[dag].members.contains_key(id))
-        };
+        let is_taken =
+            |id: &String| parent.dag.is_some_and(|dag| self.dags[dag].members.contains_key(id));
         let cause = match id {
             Some(id) if !is_taken(&id) => {
                 return self.spend(RECORD_STEPS * 4 + id.len() / RECORD_STEPS).then_some(id);
@@ -177,13 +168,13 @@ impl Reader {
             defaults.set("is_mapped", true.into());
         }
         if let Some(parent) = parent.group {
-            defaults = self.graph.groups[parent].defaults.updated(&defaults);
+            defaults = self.groups[parent].defaults.updated(&defaults);
         }
         self.spend(defaults.named.len());
         let prefixes_ids = settings.named("prefix_group_id") != Some(&false.into());
-        let group = Value::Group(self.graph.groups.len());
-        self.graph.dags[dag].members.insert(id.clone(), group.clone());
-        self.graph.groups.push(Group {
+        let group = Value::Group(self.groups.len());
+        self.dags[dag].members.insert(id.clone(), group.clone());
+        self.groups.push(Group {
             id,
             dag,
             parent: parent.group,
@@ -209,10 +200,9 @@ impl Reader {
             let message = format!("some arguments of `{id}` could not be resolved");
             self.omission(parent.dag, &place, &message);
         }
-        let mut given = Vec::new();
-        settings.values().for_each(|value| self.flatten(value, &mut given));
-        let task = self.graph.tasks.len();
-        self.graph.tasks.push(Task {
+        let given: Vec<_> = settings.values().flat_map(|value| self.flatten(value)).collect();
+        let task = self.tasks.len();
+        self.tasks.push(Task {
             id,
             class: class.clone(),
             group: parent.group,
@@ -223,7 +213,7 @@ impl Reader {
             self.add_to_dag(task, dag);
         }
         for group in self.groups_around(parent.group) {
-            self.graph.groups[group].tasks.push(task);
+            self.groups[group].tasks.push(task);
         }
         for output in given.iter().filter(|value| matches!(value, Value::Output(_))) {
             self.link(output, &Value::Task(task), &place);
@@ -233,15 +223,15 @@ impl Reader {
 
     pub fn groups_around(&mut self, innermost: Option<usize>) -> Vec<usize> {
         let groups: Vec<_> =
-            std::iter::successors(innermost, |group| self.graph.groups[*group].parent).collect();
+            std::iter::successors(innermost, |group| self.groups[*group].parent).collect();
         self.spend(groups.len());
         groups
     }
 
     /// Puts a task that has no DAG into one.
     pub fn add_to_dag(&mut self, task: usize, dag: usize) {
-        let member = &mut self.graph.tasks[task];
-        let parent = &mut self.graph.dags[dag];
+        let member = &mut self.tasks[task];
+        let parent = &mut self.dags[dag];
         if member.dag.is_none() && !parent.members.contains_key(&member.id) {
             member.dag = Some(dag);
             parent.members.insert(member.id.clone(), Value::Task(task));
@@ -251,9 +241,9 @@ impl Reader {
 
     pub fn enter(&mut self, value: &Value, place: &Place) {
         match value {
-            Value::Dag(dag) => self.graph.context = Context { dag: Some(*dag), group: None },
+            Value::Dag(dag) => self.context = Context { dag: Some(*dag), group: None },
             Value::Group(group) => {
-                self.graph.context = Context { dag: self.dag_of(value), group: Some(*group) }
+                self.context = Context { dag: self.dag_of(value), group: Some(*group) }
             }
             Value::Task(_) | Value::Output(_) | Value::List(_) => {
                 let message = "the edges that this setup and teardown block implies were left out";
@@ -266,8 +256,8 @@ impl Reader {
     pub fn dag_of(&self, value: &Value) -> Option<usize> {
         match value {
             Value::Dag(dag) => Some(*dag),
-            Value::Group(group) => Some(self.graph.groups[*group].dag),
-            Value::Task(task) | Value::Output(task) => self.graph.tasks[*task].dag,
+            Value::Group(group) => Some(self.groups[*group].dag),
+            Value::Task(task) | Value::Output(task) => self.tasks[*task].dag,
             _ => None,
         }
     }
@@ -280,13 +270,12 @@ impl Reader {
                 return self.dag_of(owner).map(Value::Dag).into();
             }
             (Value::Dag(dag), "tasks") => {
-                return self.new_list(
-                    self.graph.dags[*dag].tasks.iter().copied().map(Value::Task).collect(),
-                );
+                return self
+                    .new_list(self.dags[*dag].tasks.iter().copied().map(Value::Task).collect());
             }
-            (Value::Dag(dag), "dag_id") => &self.graph.dags[*dag].id,
-            (Value::Group(group), "group_id") => &self.graph.groups[*group].id,
-            (Value::Task(task), "task_id") => &self.graph.tasks[*task].id,
+            (Value::Dag(dag), "dag_id") => &self.dags[*dag].id,
+            (Value::Group(group), "group_id") => &self.groups[*group].id,
+            (Value::Task(task), "task_id") => &self.tasks[*task].id,
             _ => return Value::Unknown,
         };
         self.new_text(Some(id.clone()))
@@ -297,10 +286,10 @@ impl Reader {
         match (owner, &value) {
             (Value::Task(task), Value::Dag(dag)) if name == "dag" => self.add_to_dag(*task, *dag),
             (Value::Task(task), _) => {
-                self.graph.tasks[*task].settings.named.push((name.into(), value, place))
+                self.tasks[*task].settings.named.push((name.into(), value, place))
             }
             (Value::Dag(dag), _) => {
-                self.graph.dags[*dag].settings.named.push((name.into(), value, place))
+                self.dags[*dag].settings.named.push((name.into(), value, place))
             }
             (Value::Namespace(scope), _) => {
                 drop(self.scopes[*scope].names.insert(name.into(), value))

@@ -149,15 +149,13 @@ impl Reader {
                 Some(this_file)
             }
             ("resolve" | "absolute", []) if owner == THIS_FILE => Some(this_file),
-            ("basename", [file]) if *file == this_file => Some(self.file_name().into()),
+            ("basename", [file]) if *file == this_file => Some(self.frame.lines.file_name().into()),
             ("splitext", [Value::Text(file)]) => {
                 let stem = file.strip_suffix(".py")?;
                 Some(self.new_list(vec![stem.into(), ".py".into()]))
             }
             ("dedent", [Value::Text(text)]) => Some(self.new_text(Some(shell::dedent(text)))),
-            ("copy", [original @ Value::Dict(_)]) | ("deepcopy", [original @ Value::Dict(_)]) => {
-                self.builtin("dict", &Arguments::new(vec![original.clone()], arguments.place))
-            }
+            ("copy" | "deepcopy", [original @ Value::Dict(_)]) => Some(self.merged(&[original])),
             _ if owner.is_empty() || path == "itertools.pairwise" => self.builtin(name, &arguments),
             _ if is_class && package(path) == "airflow" && !name.ends_with("Group") => {
                 Some(self.new_object(name, &arguments))

@@ -17,9 +17,10 @@ enum Side {
 }
 
 impl Reader {
-    /// Adds to `found` whatever is in a value that is neither a list nor a dict. The unknown rest
-    /// of a list is one `Unknown`.
-    pub fn flatten(&mut self, value: &Value, found: &mut Vec<Value>) {
+    /// Whatever is in a value that is neither a list nor a dict. The unknown rest of a list is one
+    /// `Unknown`.
+    pub fn flatten(&mut self, value: &Value) -> Vec<Value> {
+        let mut found = Vec::new();
         let mut pending = vec![value.clone()];
         let mut seen = BTreeSet::new();
         while let Some(value) = pending.pop() {
@@ -36,13 +37,14 @@ impl Reader {
                 _ => found.push(value),
             }
         }
+        found
     }
 
     pub fn link(&mut self, from: &Value, to: &Value, place: &Place) {
         let (upstream, knows_upstream) = self.ends(from, Side::Upstream);
         let (downstream, knows_downstream) = self.ends(to, Side::Downstream);
-        let dag = upstream.iter().chain(&downstream).find_map(|task| self.graph.tasks[*task].dag);
-        if self.skip_if_uncertain(dag.or(self.graph.context.dag)) {
+        let dag = upstream.iter().chain(&downstream).find_map(|task| self.tasks[*task].dag);
+        if self.skip_if_uncertain(dag.or(self.context.dag)) {
             return;
         }
         if !knows_upstream || !knows_downstream {
@@ -54,8 +56,8 @@ impl Reader {
         for (&from, &to) in
             upstream.iter().flat_map(|from| downstream.iter().map(move |to| (from, to)))
         {
-            self.graph.tasks[to].upstream.entry(from).or_insert_with(|| place.clone());
-            self.graph.tasks[from].downstream.insert(to);
+            self.tasks[to].upstream.entry(from).or_insert_with(|| place.clone());
+            self.tasks[from].downstream.insert(to);
         }
         if let Some(dag) = dag {
             upstream.into_iter().chain(downstream).for_each(|task| self.add_to_dag(task, dag));
@@ -64,16 +66,14 @@ impl Reader {
 
     /// The tasks that one side of an edge stands for, and whether those are all.
     fn ends(&mut self, value: &Value, side: Side) -> (Vec<usize>, bool) {
-        let mut parts = Vec::new();
         let mut tasks = Vec::new();
         let mut is_known = true;
-        self.flatten(value, &mut parts);
-        for part in parts {
+        for part in self.flatten(value) {
             match part {
                 Value::Task(task) | Value::Output(task) => tasks.push(task),
                 Value::Group(group) => {
                     // Airflow passes edges through an empty group, which the reader does not.
-                    is_known &= !self.graph.groups[group].tasks.is_empty();
+                    is_known &= !self.groups[group].tasks.is_empty();
                     tasks.extend(self.group_ends(group, side));
                 }
                 Value::Label => {}
@@ -85,8 +85,8 @@ impl Reader {
 
     /// A group's first tasks, or its last. What follows a group does not wait for its teardown.
     fn group_ends(&mut self, group: usize, side: Side) -> Vec<usize> {
-        let members = &self.graph.groups[group].tasks;
-        let tasks = &self.graph.tasks;
+        let members = &self.groups[group].tasks;
+        let tasks = &self.tasks;
         let counts = |task: &usize| {
             side == Side::Downstream
                 || tasks[*task].settings.named("is_teardown") != Some(&true.into())
@@ -110,8 +110,7 @@ impl Reader {
         let mut steps = Vec::new();
         for step in arguments.positional.iter().chain(arguments.is_open.then_some(&Value::Unknown))
         {
-            let mut parts = Vec::new();
-            self.flatten(step, &mut parts);
+            let parts = self.flatten(step);
             if parts.is_empty() || parts.iter().any(|part| *part != Value::Label) {
                 steps.push(step);
             }
@@ -167,10 +166,7 @@ impl Reader {
                 return self.call_decorator("task", &arguments);
             }
             (Value::Dag(dag), "get_task") => {
-                return self.graph.dags[*dag]
-                    .members
-                    .get(arguments.get(0, "task_id")?.text()?)
-                    .cloned();
+                return self.dags[*dag].members.get(arguments.get(0, "task_id")?.text()?).cloned();
             }
             (Value::Dag(dag), "add_task") => match arguments.get(0, "task")? {
                 Value::Task(task) if !self.skip_if_uncertain(Some(*dag)) => {

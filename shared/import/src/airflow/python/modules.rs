@@ -109,11 +109,9 @@ impl Reader {
         // `from dags.common import x`, where `dags` is the root itself.
         let below_root =
             root.file_name().and_then(|name| path.strip_prefix(name.to_str()?)?.strip_prefix('.'));
-        let stems = folders
-            .iter()
-            .map(|folder| (*folder, path))
-            .chain(below_root.map(|path| (root.as_path(), path)));
-        stems.map(|(folder, path)| folder.join(path.replace('.', "/"))).find_map(|stem| {
+        let stem = |folder: &Path, path: &str| folder.join(path.replace('.', "/"));
+        let stems = folders.iter().map(|folder| stem(folder, path));
+        stems.chain(below_root.map(|path| stem(root, path))).find_map(|stem| {
             let own_file = (!path.is_empty()).then(|| stem.with_extension("py"));
             let file = [Some(stem.join("__init__.py")), own_file]
                 .into_iter()
@@ -134,10 +132,10 @@ impl Reader {
             folder: path.parent().map(Into::into),
         };
         // The module is the same whichever DAG or condition it is first imported under.
-        let context = std::mem::take(&mut self.graph.context);
+        let context = std::mem::take(&mut self.context);
         let uncertain = std::mem::take(&mut self.uncertain);
         self.within(frame, |reader| reader.block(&module.body));
-        self.graph.context = context;
+        self.context = context;
         self.uncertain = uncertain;
         Ok(())
     }

@@ -7,7 +7,7 @@ use tidegate_model::Millis;
 
 use super::{
     Reader,
-    value::{Entry, Value},
+    value::{Dict, Value},
 };
 use crate::place::Place;
 
@@ -22,9 +22,11 @@ impl Reader {
         match (&left, operator, &right) {
             (Value::Int(_), Operator::RShift | Operator::LShift, _) => Value::Unknown,
             (_, Operator::RShift | Operator::LShift, _) => {
-                let (from, to) =
-                    if operator == Operator::RShift { (&left, &right) } else { (&right, &left) };
-                self.link(from, to, place);
+                if operator == Operator::RShift {
+                    self.link(&left, &right, place);
+                } else {
+                    self.link(&right, &left, place);
+                }
                 if right == Value::Label { left } else { right }
             }
             (Value::Text(a), Operator::Add, Value::Text(b)) => {
@@ -40,10 +42,7 @@ impl Reader {
                 self.repeat(&left, *times)
             }
             (Value::Dict(_), Operator::BitOr, _) | (_, Operator::BitOr, Value::Dict(_)) => {
-                let dict = self.new_dict();
-                self.merge(dict, &left);
-                self.merge(dict, &right);
-                Value::Dict(dict)
+                self.merged(&[&left, &right])
             }
             // A condition on assets.
             (Value::Object(..), Operator::BitOr | Operator::BitAnd, _) => left,
@@ -185,10 +184,8 @@ impl Reader {
                 let (entries, is_open) = self.entries(owner);
                 let is_certain = self.key(key).is_some()
                     && self.uncertain.last().is_none_or(|block| *dict >= block.dicts);
-                self.dicts[*dict] =
-                    super::value::Dict { is_open: is_open || !is_certain, ..Default::default() };
-                let kept =
-                    entries.into_iter().filter(|entry: &Entry| is_certain && entry.key != *key);
+                self.dicts[*dict] = Dict { is_open: is_open || !is_certain, ..Default::default() };
+                let kept = entries.into_iter().filter(|entry| is_certain && entry.key != *key);
                 kept.for_each(|entry| self.insert(*dict, entry));
             }
             _ => {}

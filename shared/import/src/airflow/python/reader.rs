@@ -61,8 +61,8 @@ impl Reader {
     }
 
     /// A frame with a new scope inside that of `frame`.
-    pub fn inside(&mut self, frame: &Frame) -> Frame {
-        Frame { scope: self.new_scope(Some(frame.scope)), ..frame.clone() }
+    pub fn inside(&mut self, frame: Frame) -> Frame {
+        Frame { scope: self.new_scope(Some(frame.scope)), ..frame }
     }
 
     fn owner(&self, name: &str, from: Option<usize>) -> Option<usize> {
@@ -105,7 +105,7 @@ impl Reader {
     }
 
     pub fn new_list(&mut self, items: Vec<Value>) -> Value {
-        self.store_list(List { items, is_open: false })
+        self.store_list(List::of(items))
     }
 
     pub fn store_list(&mut self, list: List) -> Value {
@@ -160,6 +160,13 @@ impl Reader {
         entries.into_iter().for_each(|entry| self.insert(dict, entry));
     }
 
+    /// A new dict with the entries of each of `dicts` in turn.
+    pub fn merged(&mut self, dicts: &[&Value]) -> Value {
+        let dict = self.new_dict();
+        dicts.iter().for_each(|other| self.merge(dict, other));
+        Value::Dict(dict)
+    }
+
     /// A dict's known entries, and whether it may have more.
     pub fn entries(&mut self, value: &Value) -> (Vec<Entry>, bool) {
         match value {
@@ -172,20 +179,20 @@ impl Reader {
 
     /// What iterating over a value gives, as far as that is known.
     pub fn known_items(&mut self, value: &Value) -> List {
-        let (items, is_open) = match value {
-            _ if self.refusal.is_some() => (Vec::new(), true),
-            Value::List(list) => (self.lists[*list].items.clone(), self.lists[*list].is_open),
+        let list = match value {
+            _ if self.refusal.is_some() => List::UNKNOWN,
+            Value::List(list) => self.lists[*list].clone(),
             Value::Dict(_) => {
                 let (entries, is_open) = self.entries(value);
-                (entries.into_iter().map(|entry| entry.key).collect(), is_open)
+                List { items: entries.into_iter().map(|entry| entry.key).collect(), is_open }
             }
             Value::Text(text) if self.spend(text.len()) => {
-                (text.chars().map(|c| c.to_string().as_str().into()).collect(), false)
+                List::of(text.chars().map(|c| c.to_string().as_str().into()).collect())
             }
-            _ => (Vec::new(), true),
+            _ => List::UNKNOWN,
         };
-        self.spend(items.len());
-        List { items, is_open }
+        self.spend(list.items.len());
+        list
     }
 
     /// What iterating over a value gives, if all of it is known.

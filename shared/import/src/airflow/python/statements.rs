@@ -215,7 +215,7 @@ impl Reader {
     }
 
     fn with(&mut self, items: &[ast::WithItem], body: &[Stmt]) -> Flow {
-        let outer = self.graph.context;
+        let outer = self.context;
         for item in items {
             let value = self.evaluate(&item.context_expr);
             self.enter(&value, &self.place(item));
@@ -224,7 +224,7 @@ impl Reader {
             }
         }
         let flow = self.block(body);
-        self.graph.context = outer;
+        self.context = outer;
         flow
     }
 

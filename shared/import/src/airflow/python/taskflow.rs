@@ -218,10 +218,10 @@ impl Reader {
         if *container == Value::Unknown {
             return Some(Value::Unknown);
         }
-        let outer = self.graph.context;
+        let outer = self.context;
         self.enter(container, &arguments.place);
         let result = self.call_function(function, arguments);
-        self.graph.context = outer;
+        self.context = outer;
         result
     }
 

@@ -71,7 +71,7 @@ impl Reader {
             bound: BTreeSet::new(),
             lists: self.lists.len(),
             dicts: self.dicts.len(),
-            dags: self.graph.dags.len(),
+            dags: self.dags.len(),
             reach,
         });
     }

@@ -110,7 +110,7 @@ impl From<&str> for Value {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct List {
     pub items: Vec<Value>,
     /// It may hold more than `items`.
@@ -178,6 +178,14 @@ impl Arguments {
 }
 
 impl List {
+    /// A list of which no item is known.
+    pub const UNKNOWN: Self = Self { items: Vec::new(), is_open: true };
+
+    /// A list of exactly these items.
+    pub fn of(items: Vec<Value>) -> Self {
+        Self { items, is_open: false }
+    }
+
     /// Nothing is added after unknown items, so that every known item has its true position.
     pub fn append(&mut self, more: Self) {
         if !self.is_open {
