@@ -65,8 +65,7 @@ impl Outline {
             let shard = |job: &'_ Job| job.shard.as_ref().map(|shard| shard.value.clone());
             jobs.find(|ix| shard(self.job(*ix)) == shard(job))
         };
-        same(&job.name)
-            .or_else(|| [job.family()].into_iter().chain(&job.renamed_from).find_map(same))
+        [&job.name, job.family()].into_iter().chain(&job.renamed_from).find_map(same)
     }
 
     pub fn job_names(&self) -> impl Iterator<Item = &str> {

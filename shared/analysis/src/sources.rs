@@ -31,8 +31,8 @@ impl Access {
     }
 }
 
-/// Sorted job names, by pipeline.
-type Members = BTreeMap<Name, Vec<Name>>;
+/// Job names, by pipeline.
+type Members = BTreeMap<Name, BTreeSet<Name>>;
 
 #[derive(Clone, Debug, Default)]
 pub struct SourceSets {
@@ -86,7 +86,7 @@ impl SourceSets {
     pub fn written_by(&self, pipeline: &str, names: &[&str]) -> Vec<SourceSet> {
         let holds = |set: &&SourceSet| {
             let jobs = &self.members[set.0 as usize][pipeline];
-            names.iter().any(|name| jobs.binary_search_by(|job| job.as_str().cmp(name)).is_ok())
+            names.iter().any(|name| jobs.contains(*name))
         };
         self.by_pipeline.get(pipeline).into_iter().flatten().filter(holds).copied().collect()
     }
@@ -102,7 +102,7 @@ fn members(outline: &Outline, import: JobIx) -> Members {
         let linked = links.filter_map(|link| outline.find_first(&link.job));
         job.needs.iter().filter_map(first_shard).chain(linked)
     });
-    let mut members = BTreeMap::<Name, BTreeSet<Name>>::new();
+    let mut members = Members::new();
     for ix in ancestors {
         let job = outline.job(ix);
         for link in job.required_links().filter(|link| link.pipeline != outline.name) {
@@ -113,7 +113,7 @@ fn members(outline: &Outline, import: JobIx) -> Members {
             members.entry(outline.name.clone()).or_default().extend(names);
         }
     }
-    members.into_iter().map(|(pipeline, jobs)| (pipeline, Vec::from_iter(jobs))).collect()
+    members
 }
 
 #[cfg(test)]

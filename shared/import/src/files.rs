@@ -26,8 +26,7 @@ pub struct SourceFile {
 impl SourceFile {
     /// The file at `path`, cited relative to `root`.
     pub fn within(root: &Path, path: PathBuf) -> Self {
-        let cited = path.strip_prefix(root).unwrap_or(&path).to_string_lossy();
-        Self { place: Place::whole(&cited), path }
+        Self { place: Place::whole(path.strip_prefix(root).unwrap_or(&path)), path }
     }
 
     pub fn alone(path: &Path) -> Self {
@@ -67,7 +66,7 @@ impl SourceFile {
 /// The file itself, or a folder's files that have one of `extensions`, in name order.
 pub fn list(source: &Path, extensions: &[&str]) -> Result<Vec<SourceFile>> {
     let unreadable = |path: &Path, error: std::io::Error| {
-        Place::whole(&path.to_string_lossy()).error(format!("cannot be read: {error}"))
+        Place::whole(path).error(format!("cannot be read: {error}"))
     };
     if !fs::metadata(source).map_err(|error| unreadable(source, error))?.is_dir() {
         return Ok(vec![SourceFile::alone(source)]);
@@ -86,7 +85,7 @@ pub fn list(source: &Path, extensions: &[&str]) -> Result<Vec<SourceFile>> {
             entries += 1;
             if entries > MAX_FOLDER_ENTRIES {
                 let message = format!("holds more than the limit of {MAX_FOLDER_ENTRIES} files");
-                return Err(Place::whole(&source.to_string_lossy()).error(message));
+                return Err(Place::whole(source).error(message));
             }
             let name = entry.file_name().to_string_lossy().into_owned();
             if name.starts_with('.') || SKIPPED_FOLDERS.contains(&name.as_str()) {

@@ -1,6 +1,6 @@
 //! Positions in a source, and the notes and errors that cite them.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, path::Path, sync::Arc};
 
 use serde::Serialize;
 
@@ -14,8 +14,8 @@ pub struct Place {
 }
 
 impl Place {
-    pub(crate) fn whole(file: &str) -> Self {
-        Self { file: file.into(), line: None }
+    pub(crate) fn whole(file: impl AsRef<Path>) -> Self {
+        Self { file: file.as_ref().to_string_lossy().into(), line: None }
     }
 
     pub(crate) fn on_line(&self, line: usize) -> Self {

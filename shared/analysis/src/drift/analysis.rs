@@ -41,8 +41,10 @@ impl Analysis {
         mut timing: impl FnMut(&Pipeline, &Job) -> Timing,
     ) -> Self {
         let network = Network::new(project);
-        let jobs = project.pipelines.iter().flat_map(|p| p.jobs.iter().map(move |job| (p, job)));
-        let timings: Vec<_> = jobs.map(|(pipeline, job)| timing(pipeline, job)).collect();
+        let mut timings = Vec::new();
+        for pipeline in &project.pipelines {
+            timings.extend(pipeline.jobs.iter().map(|job| timing(pipeline, job)));
+        }
         let mut costs: Vec<_> = timings.iter().map(|t| t.value.0.clamp(0, MAX_COST)).collect();
         costs.resize(network.nodes(), 0);
         let systems = Systems::find(&network, &costs);

@@ -66,10 +66,11 @@ impl<'a> Demand<'a> {
 
     /// The slots that other pipelines keep busy on average. Manual ones have no steady demand.
     fn others(&self, place: usize, pool: &Name) -> f64 {
-        let all = self.analysis.project.pipelines.iter().zip(&self.loads).enumerate();
-        let others = all.filter(|(other, (pipeline, _))| *other != place && !pipeline.manual);
-        let busy = others.filter_map(|(other, (_, loads))| {
-            Some(loads.get(pool)?.total / self.analysis.period(other).as_seconds_f64())
+        let pipelines = &self.analysis.project.pipelines;
+        let others =
+            (0..pipelines.len()).filter(|&other| other != place && !pipelines[other].manual);
+        let busy = others.filter_map(|other| {
+            Some(self.loads[other].get(pool)?.total / self.analysis.period(other).as_seconds_f64())
         });
         busy.fold(0.0, |sum, slots| sum + slots)
     }

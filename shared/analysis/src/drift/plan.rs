@@ -42,9 +42,8 @@ impl<'a> Planner<'a> {
     pub fn plan(&mut self, place: usize) -> (Vec<Action>, usize) {
         let analysis = self.analysis;
         let mut systems = analysis.systems_of(place);
-        let (Some(system), Some(critical)) = (systems.next(), analysis.critical(place)) else {
-            return (Vec::new(), 0);
-        };
+        let Some(system) = systems.next() else { return (Vec::new(), 0) };
+        let critical = &system.criticals[&place];
         let runner_up = systems.next().and_then(|system| system.criticals.get(&place));
         let limit = (EDGE_BUDGET / system.layout.edges.len()).clamp(TRIALS.0, TRIALS.1);
         let (candidates, untried) = candidates(analysis, critical, limit);

@@ -9,7 +9,7 @@ use tidegate_model::{
 
 use super::{
     Analysis, BindingLimit, Headroom, Origin, OutsideWait, Report, Sources, Timing, Verdict,
-    analysis::seconds, capacity::Demand, plan::Planner, solver::Ratio, spread, system::Criticals,
+    analysis::seconds, capacity::Demand, plan::Planner, solver::Ratio, spread,
 };
 
 impl Analysis {
@@ -40,7 +40,6 @@ impl Analysis {
 
     /// The report without the parts that take further solves.
     pub(super) fn verdict(&self, place: usize) -> Report {
-        let critical = self.critical(place);
         let lambda = self.lambda(place);
         let period = self.period(place);
         let is_unstable = self.is_unstable(place, lambda);
@@ -53,7 +52,8 @@ impl Analysis {
             cost: lambda.cost - i128::from(period.0) * lambda.periods,
             ..lambda
         });
-        let cycle = critical.map(|critical| self.steps(place, critical)).unwrap_or_default();
+        let cycle =
+            self.critical(place).map(|critical| self.steps(place, critical)).unwrap_or_default();
         let guessed = self.guessed(place);
         let unstable_anyway = || {
             is_unstable
@@ -97,10 +97,10 @@ impl Analysis {
 
     /// λ if the jobs that pass `ignored` took no time.
     fn lambda_ignoring(&self, place: usize, ignored: impl Fn(u32) -> bool) -> Option<Ratio> {
-        let free = |node: u32| self.network.is_job(node) && ignored(node);
-        let cost = |node: u32| if free(node) { 0 } else { self.costs[node as usize] };
-        let lambda = |criticals: Criticals| Some(criticals.get(&place)?.lambda);
-        self.systems_of(place).filter_map(|one| lambda(one.with_costs(&self.network, cost))).max()
+        let free = |node| self.network.is_job(node) && ignored(node);
+        let cost = |node| if free(node) { 0 } else { self.costs[node as usize] };
+        let solved = self.systems_of(place).map(|system| system.with_costs(&self.network, cost));
+        solved.filter_map(|criticals| Some(criticals.get(&place)?.lambda)).max()
     }
 
     fn sources(&self, place: usize) -> Sources {

@@ -49,10 +49,8 @@ impl Systems {
                     .extend(arcs.iter().filter(|arc| unroll::one_schedule(network, **arc)));
             }
         }
-        if !within_schedules.is_empty() {
-            for arcs in cyclic_groups(network, &within_schedules) {
-                systems.add(network, &arcs, costs);
-            }
+        for arcs in cyclic_groups(network, &within_schedules) {
+            systems.add(network, &arcs, costs);
         }
 
         systems

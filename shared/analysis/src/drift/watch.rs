@@ -217,11 +217,9 @@ fn detail(report: &Report) -> String {
 fn facts(report: &Report) -> serde_json::Map<String, Value> {
     let mut short = report.clone();
     short.plan.truncate(1);
-    short
-        .plan
-        .iter_mut()
-        .flat_map(|action| &mut action.takes_over)
-        .for_each(|c| c.truncate(MAX_LISTED));
+    for cycle in short.plan.iter_mut().flat_map(|action| &mut action.takes_over) {
+        cycle.truncate(MAX_LISTED);
+    }
     let Ok(Value::Object(mut facts)) = serde_json::to_value(short) else {
         return serde_json::Map::new();
     };

@@ -84,7 +84,7 @@ impl Database {
     }
 
     fn dag(&self, row: &Row) -> Result<Dag> {
-        let place = Place::whole(&format!("serialized_dag/{}", text(row, 0)));
+        let place = Place::whole(format!("serialized_dag/{}", text(row, 0)));
         let json = if row[1].is_empty() || row[1] == b"null" {
             let inflated =
                 miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(&row[2], MAX_JSON_BYTES);
@@ -168,16 +168,9 @@ fn postgres(url: &str) -> Result<Connection, postgres::Error> {
 fn sqlite_rows(connection: &rusqlite::Connection, query: &str) -> rusqlite::Result<Vec<Row>> {
     let mut statement = connection.prepare(query)?;
     let columns = statement.column_count();
-    let cells =
-        |row: &rusqlite::Row| (0..columns).map(|at| row.get_ref(at).map(own_bytes)).collect();
+    let bytes = |value: ValueRef| value.as_bytes().unwrap_or_default().to_vec();
+    let cells = |row: &rusqlite::Row| (0..columns).map(|at| row.get_ref(at).map(bytes)).collect();
     statement.query_map([], cells)?.collect()
-}
-
-fn own_bytes(value: ValueRef) -> Vec<u8> {
-    match value {
-        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => bytes.to_vec(),
-        _ => Vec::new(),
-    }
 }
 
 fn postgres_rows(client: &mut postgres::Client, query: &str) -> Result<Vec<Row>, postgres::Error> {

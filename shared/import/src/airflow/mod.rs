@@ -64,9 +64,9 @@ pub fn address(location: &Path) -> Place {
             let (login, place) = rest.rsplit_once('@').unwrap_or(("", rest));
             // A `?` before the last `@` is in a password or begins the query: neither side is safe.
             let rest = place.split('?').next().filter(|_| !login.contains('?'));
-            Place::whole(&format!("{scheme}://{}", rest.unwrap_or_default().trim_end_matches('/')))
+            Place::whole(format!("{scheme}://{}", rest.unwrap_or_default().trim_end_matches('/')))
         }
-        None => Place::whole(&text),
+        None => Place::whole(location),
     }
 }
 

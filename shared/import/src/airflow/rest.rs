@@ -55,11 +55,10 @@ impl Server {
         let client = client.build().map_err(|error| place.error(causes(&error.without_url())))?;
         let mut server =
             Self { client, base, version: AirflowVersion::Two, login: login_of(&url, login) };
-        let likely = if login.token.is_some() {
-            [AirflowVersion::Three, AirflowVersion::Two]
-        } else {
-            [AirflowVersion::Two, AirflowVersion::Three]
-        };
+        let mut likely = [AirflowVersion::Two, AirflowVersion::Three];
+        if login.token.is_some() {
+            likely.reverse();
+        }
         let mut refusal = StatusCode::NOT_FOUND;
         for version in
             likely.into_iter().filter(|version| stated.is_none_or(|stated| stated == *version))

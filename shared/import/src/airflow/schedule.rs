@@ -50,13 +50,12 @@ pub fn apply(dag: &Dag, stated: Option<AirflowVersion>, pipeline: &mut Pipeline)
         has_schedule: false,
     };
     let Some(setting) = dag.settings.get("schedule") else { return timing };
-    let read = timetable(&setting.value, dag).and_then(|timetable| {
-        let Some(timetable) = timetable else { return Ok(None) };
+    let parse = |timetable: Timetable| {
         let zone = timetable.zone.as_deref().or(dag.timezone.as_deref()).unwrap_or("UTC");
         let schedule = Schedule::parse(&timetable.rule, zone).map_err(|error| error.to_string())?;
-        Ok(Some((timetable, schedule)))
-    });
-    match read {
+        Ok((timetable, schedule))
+    };
+    match timetable(&setting.value, dag).and_then(|found| found.map(parse).transpose()) {
         Ok(Some((timetable, schedule))) => {
             pipeline.schedule = timetable.rule;
             pipeline.timezone = Some(schedule.zone_name().into()).filter(|zone| zone != "UTC");

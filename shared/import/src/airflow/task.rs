@@ -102,8 +102,8 @@ fn limits(task: &Task, job: &mut Job) {
     let retries = read(task, "retries", Datum::count, job).unwrap_or(0);
     job.set_retries(retries, &task.place);
     if retries > 0 {
-        job.retry_delay = read(task, "retry_delay", Datum::span, job).or(Some(AIRFLOW_RETRY_DELAY));
-        job.retry_delay = job.retry_delay.filter(|delay| *delay >= Millis::ZERO);
+        let delay = read(task, "retry_delay", Datum::span, job).unwrap_or(AIRFLOW_RETRY_DELAY);
+        job.retry_delay = (delay >= Millis::ZERO).then_some(delay);
     }
     job.timeout =
         read(task, "execution_timeout", Datum::span, job).filter(|limit| *limit > Millis::ZERO);

@@ -28,10 +28,8 @@ const SINGLE_WRITER_POOL: &str = "duckdb";
 
 pub fn import(location: &Path, options: &DbtOptions) -> Result<Project> {
     let file = if location.is_dir() {
-        let missing = || {
-            Place::whole(&location.to_string_lossy())
-                .error("has no manifest.json; `dbt parse` writes one")
-        };
+        let missing =
+            || Place::whole(location).error("has no manifest.json; `dbt parse` writes one");
         SourceFile::within(location, manifest_in(location).ok_or_else(missing)?)
     } else {
         SourceFile::alone(location)

@@ -54,12 +54,13 @@ impl Schedule {
     }
 
     fn check_days_can_be_left_out(&self) -> Result<(), ValueError> {
-        self.rule.step().map(drop).ok_or_else(|| {
-            ValueError::new(
-                format!("days cannot be left out of `{}`, whose periods can span days", self.rule),
-                "use `daily`, `hourly` or `every`, with `start_after` for the time of day",
-            )
-        })
+        if self.rule.step().is_some() {
+            return Ok(());
+        }
+        Err(ValueError::new(
+            format!("days cannot be left out of `{}`, whose periods can span days", self.rule),
+            "use `daily`, `hourly` or `every`, with `start_after` for the time of day",
+        ))
     }
 
     /// The mean time from one period to the next, weekdays that are left out included.
@@ -164,10 +165,10 @@ impl TryFrom<Stored> for Schedule {
     type Error = ValueError;
 
     fn try_from(stored: Stored) -> Result<Self, ValueError> {
-        let weekdays = stored.only_on.iter().map(|day| parse_weekday(day));
-        let weekdays = weekdays.collect::<Result<Vec<_>, _>>()?;
-        let dates = stored.except_on.iter().map(|date| parse_date(date));
-        let dates = dates.collect::<Result<Vec<_>, _>>()?;
+        let weekdays: Vec<_> =
+            stored.only_on.iter().map(|day| parse_weekday(day)).collect::<Result<_, _>>()?;
+        let dates: Vec<_> =
+            stored.except_on.iter().map(|date| parse_date(date)).collect::<Result<_, _>>()?;
         let schedule = Self::parse(&stored.rule, &stored.zone)?.except_on(&dates)?;
         if weekdays.is_empty() { Ok(schedule) } else { schedule.only_on(&weekdays) }
     }

@@ -3,7 +3,6 @@
 use std::ops;
 
 use jiff::{
-    Timestamp,
     civil::{Date, DateTime},
     tz::{AmbiguousOffset, Offset, TimeZone, TimeZoneDatabase},
 };
@@ -62,7 +61,8 @@ impl ops::Add<Millis> for WallTime {
     }
 }
 
-/// A zone of the bundled database, so that every machine cuts the same periods.
+/// A zone of the bundled database, so that every machine cuts the same periods. Clocks change on
+/// whole seconds, so look-ups lose nothing by dropping the milliseconds.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Zone {
     /// Absent for UTC, which needs no look-ups.
@@ -96,7 +96,9 @@ impl Zone {
     }
 
     pub fn offset(&self, at: Instant) -> Millis {
-        self.rules.as_ref().map_or(Millis::ZERO, |rules| length(rules.to_offset(whole_second(at))))
+        self.rules
+            .as_ref()
+            .map_or(Millis::ZERO, |rules| length(rules.to_offset(at.whole_second().timestamp())))
     }
 
     pub fn wall(&self, at: Instant) -> WallTime {
@@ -130,13 +132,14 @@ impl Zone {
 
     /// The first clock change strictly after `at`.
     pub fn change_after(&self, at: Instant) -> Option<Instant> {
-        let mut changes = self.rules.as_ref()?.following(whole_second(at));
+        let mut changes = self.rules.as_ref()?.following(at.whole_second().timestamp());
         changes.next().map(|change| change.timestamp().into())
     }
 
     /// The last clock change at or before `at`.
     pub fn change_by(&self, at: Instant) -> Option<Instant> {
-        let mut changes = self.rules.as_ref()?.preceding(whole_second(at + Millis::seconds(1)));
+        let mut changes =
+            self.rules.as_ref()?.preceding((at + Millis::seconds(1)).whole_second().timestamp());
         changes.next().map(|change| change.timestamp().into())
     }
 
@@ -157,11 +160,6 @@ impl Zone {
 
 fn length(offset: Offset) -> Millis {
     Millis::seconds(offset.seconds().into())
-}
-
-/// Clocks change on whole seconds, so nothing is lost.
-fn whole_second(at: Instant) -> Timestamp {
-    at.whole_second().timestamp()
 }
 
 fn closest_zone(typed: &str) -> Option<String> {

@@ -29,13 +29,19 @@ impl Binding {
     pub fn parse(settings: Value) -> Result<Self, Vec<SettingError>> {
         let mut fields = Fields::new("external", settings, None)?;
         let chosen = fields.one_of(&["s3", "glue", "batch", "step_function", "lambda"]);
-        let mut named = |source, key, shape| (source, fields.required_name(key, shape), None);
-        let (source, name, key) = match chosen {
-            Some(key @ "glue") => named(Source::Glue, key, compute::GLUE_JOB.or_arn("glue")),
-            Some(key @ "batch") => named(Source::Batch, key, compute::JOB_DEFINITION),
-            Some(key @ "step_function") => named(Source::StepFunction, key, compute::STATE_MACHINE),
-            Some(key @ "lambda") => named(Source::Lambda, key, compute::FUNCTION),
-            _ => bucket_and_key(&mut fields),
+        let mut key = None;
+        let (source, name) = match chosen {
+            Some("glue") => (Source::Glue, fields.name("glue", compute::GLUE_JOB.or_arn("glue"))),
+            Some("batch") => (Source::Batch, fields.name("batch", compute::JOB_DEFINITION)),
+            Some("step_function") => {
+                (Source::StepFunction, fields.name("step_function", compute::STATE_MACHINE))
+            }
+            Some("lambda") => (Source::Lambda, fields.name("lambda", compute::FUNCTION)),
+            _ => {
+                let (bucket, pattern) = bucket_and_key(&mut fields).unzip();
+                key = pattern;
+                (Source::S3, bucket)
+            }
         };
         let period_from = fields.name("period_from", Shape::with("-_."));
         let takes_up_to = fields.text("takes_up_to").map(|text| {
@@ -44,7 +50,8 @@ impl Binding {
                 Millis::ZERO
             })
         });
-        let binding = Self { source, name, key, period_from, takes_up_to };
+        let binding =
+            Self { source, name: name.unwrap_or_default(), key, period_from, takes_up_to };
         if !binding.name.is_empty() {
             binding.check_period_rule(&mut fields);
         }
@@ -104,14 +111,14 @@ impl Binding {
     }
 }
 
-fn bucket_and_key(fields: &mut Fields) -> (Source, String, Option<String>) {
-    let Some(text) = fields.text("s3") else { return (Source::S3, String::new(), None) };
+fn bucket_and_key(fields: &mut Fields) -> Option<(String, String)> {
+    let text = fields.text("s3")?;
     let place = text.strip_prefix("s3://").and_then(|place| place.split_once('/'));
     let Some((bucket, key)) = place.filter(|(bucket, key)| !bucket.is_empty() && !key.is_empty())
     else {
         let hint = "write `s3://bucket/sales/dt={date}/_SUCCESS`";
         fields.refuse(&["s3"], "`s3` must name a bucket and a key", Some(hint));
-        return (Source::S3, String::new(), None);
+        return None;
     };
     fields.check(&["s3"], bucket, Shape::with("-_."));
     if key.ends_with('/') || key.ends_with("/*") || key == "*" {
@@ -123,5 +130,5 @@ fn bucket_and_key(fields: &mut Fields) -> (Source, String, Option<String>) {
     } else if let Err(why) = KeyPattern::new(key).check() {
         fields.refuse(&["s3"], why, None);
     }
-    (Source::S3, bucket.into(), Some(key.into()))
+    Some((bucket.into(), key.into()))
 }

@@ -139,13 +139,17 @@ fn named(found: &Found) -> Option<Named> {
         None => format!("{}{}{}", found.get("year")?, two("month", "-"), two("day", "-")),
     };
     // Days and longer may hold a clock change.
-    let covers =
-        Some(match ["minute", "hour", "date", "day", "month"].map(|it| found.contains_key(it)) {
-            [true, ..] => Millis::minutes(1),
-            [_, true, ..] => Millis::hours(1),
-            [_, _, true, ..] | [_, _, _, true, _] => Millis::hours(25),
-            [.., true] => Millis::days(31) + Millis::hours(1),
-            _ => Millis::days(366) + Millis::hours(1),
-        });
+    let has = |field| found.contains_key(field);
+    let covers = Some(if has("minute") {
+        Millis::minutes(1)
+    } else if has("hour") {
+        Millis::hours(1)
+    } else if has("date") || has("day") {
+        Millis::hours(25)
+    } else if has("month") {
+        Millis::days(31) + Millis::hours(1)
+    } else {
+        Millis::days(366) + Millis::hours(1)
+    });
     Some(Named { text: format!("{date}{}{}", two("hour", "T"), two("minute", ":")), covers })
 }

@@ -11,6 +11,8 @@ mod secret;
 mod sql;
 pub(crate) mod template;
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -135,8 +137,8 @@ impl Launch {
 }
 
 /// The service and what it runs, such as `glue nightly`.
-impl std::fmt::Display for Launch {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Launch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let what = match &*self.target {
             Target::Lambda(lambda) => &lambda.function,
             Target::Ecs(ecs) => &ecs.task_definition,

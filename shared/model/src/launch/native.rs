@@ -64,12 +64,6 @@ fn ignored<T>(why: impl AsRef<str>) -> Result<T, Ignored> {
 impl Native {
     /// Reads an EventBridge event, an S3 notification's record or a Lambda destination record.
     pub fn read(event: &Value) -> Result<Self, Ignored> {
-        if let Some(records) = event["Records"].as_array() {
-            return match records.as_slice() {
-                [only] if only["Records"].is_null() => Self::read(only),
-                _ => ignored("it holds several records, which are read one by one"),
-            };
-        }
         if let Some(record) = destination_record(event) {
             return lambda(record);
         }

@@ -79,7 +79,7 @@ fn is_foreign_in_other_encoding(file: &SourceFile) -> bool {
 
 /// YAML reserves `@`, but `schedule: @daily` is how cron users write it. A line that is not
 /// indented cannot be part of a job's text.
-fn quote_schedule(text: String) -> String {
+fn quote_schedule(text: &str) -> String {
     let quoted = |line: &str| {
         let value = line.strip_prefix("schedule:")?.trim_start_matches(' ').strip_prefix('@')?;
         let rest = value.trim_start_matches(|c: char| c.is_ascii_alphabetic());
@@ -100,7 +100,7 @@ fn text_of(file: &SourceFile, index: u32) -> Read<String> {
         );
     }
     // This also keeps NUL from the YAML scanner, which would take it for the end of the file.
-    decode(&file.bytes).map(quote_schedule).map_err(|error| {
+    decode(&file.bytes).map(|text| quote_schedule(&text)).map_err(|error| {
         let (DecodeError::Invalid { line, .. } | DecodeError::Nul { line }) = error;
         At { line: line.try_into().unwrap_or(1), ..at }.mistake(error)
     })
@@ -123,8 +123,8 @@ impl Draft {
             || roles.iter().any(|role| *role != Role::Foreign)
             || (!tree.complete && mentions_our_keys(text));
         if !is_ours {
-            if let Some(skip_warning) = skip_warning(&documents, tree.complete, index) {
-                problems.warn(skip_warning);
+            if let Some(why) = skip_warning(&documents, tree.complete) {
+                problems.warn(ignored(index, why));
             }
             return tree.mistakes.into_iter().next_back().filter(|_| !tree.complete);
         }
@@ -210,10 +210,10 @@ fn mentions_our_keys(text: &str) -> bool {
     has("pipeline") || has("pools") || (has("schedule") && has("jobs"))
 }
 
-/// A warning for a file that is skipped although it may have been meant for Tidegate.
-fn skip_warning(documents: &[&Node], is_yaml: bool, index: u32) -> Option<Mistake> {
+/// Why to warn of a file that is skipped although it may have been meant for Tidegate.
+fn skip_warning(documents: &[&Node], is_yaml: bool) -> Option<&'static str> {
     let has = |key| documents.iter().any(|document| document.entry(key).is_some());
-    let why = if !is_yaml {
+    Some(if !is_yaml {
         "it is not valid YAML and has no `pipeline:`"
     } else if documents.is_empty() {
         "it is empty"
@@ -224,8 +224,7 @@ fn skip_warning(documents: &[&Node], is_yaml: bool, index: u32) -> Option<Mistak
         "it does not name a pipeline with `pipeline:`"
     } else {
         return None;
-    };
-    Some(ignored(index, why))
+    })
 }
 
 fn ignored(index: u32, why: &str) -> Mistake {

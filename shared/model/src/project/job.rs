@@ -80,7 +80,7 @@ fn add_services(schema: &mut Schema) {
     }
 }
 
-syntax!(Command -> String, json!({ "type": SCALAR }), |node, what, _| command(node, what));
+syntax!(Command -> String, json!({ "type": SCALAR }), command);
 
 syntax!(External -> (), json!({ "type": ["boolean", "object"] }), |node, what, _| {
     if flag(node).is_some() || matches!(node.value, Value::Map(_)) {
@@ -91,7 +91,7 @@ syntax!(External -> (), json!({ "type": ["boolean", "object"] }), |node, what, _
 
 syntax!(Anything -> (), json!({}), |_, _, _| Ok(()));
 
-syntax!(Queue -> String, Text::schema(), |node, what, _| queue(node, what));
+syntax!(Queue -> String, Text::schema(), queue);
 
 syntax!(ReadsWord -> Reads, choice_schema(READS), |node, what, _| choice(node, what, READS));
 
@@ -221,25 +221,26 @@ fn read_kind(keys: &JobKeys, job: &Entry, problems: &mut Problems) -> Option<(Ki
 }
 
 fn kind_from(entry: &Entry, keys: &JobKeys, problems: &mut Problems) -> Option<(Kind, usize)> {
-    let Entry { key, at, value: node } = entry;
-    if &**key == "run" {
+    let key = &*entry.key;
+    let node = &entry.value;
+    if key == "run" {
         return keys.run.value.as_ref().map(|command| (Kind::Run(command.clone()), command.len()));
     }
-    if &**key == "external" && !matches!(node.value, Value::Map(_)) {
+    if key == "external" && !matches!(node.value, Value::Map(_)) {
         return keys.external.value.map(|()| (Kind::External { binding: None }, 0));
     }
     let (json, bytes) = problems.ok(json::payload(node, key))?;
-    let kind = match &**key {
+    let kind = match key {
         "message" => Ok(Kind::Message { body: json.into(), queue: keys.queue.value.clone() }),
         "external" => Binding::parse(json).map(|binding| Kind::External { binding: Some(binding) }),
         service => Launch::parse(service, json).map(Kind::Launch),
     };
-    let report = |error| problems.error(json::locate(error, node, *at));
+    let report = |error| problems.error(json::locate(error, node, entry.at));
     let kind = kind.map_err(|errors| errors.into_iter().for_each(report)).ok()?;
     Some((kind, bytes * JSON_GROWTH))
 }
 
-fn command(node: &Node, what: &str) -> Read<String> {
+fn command(node: &Node, what: &str, _: &mut Problems) -> Read<String> {
     let text = node.text(what).map_err(|_| {
         node.expected(what, "a shell command").hint(
             "quote a command that starts with `[` or `{`; put several on the lines below `run: |`",
@@ -252,7 +253,7 @@ fn command(node: &Node, what: &str) -> Read<String> {
     Ok(text.into())
 }
 
-fn queue(node: &Node, what: &str) -> Read<String> {
+fn queue(node: &Node, what: &str, _: &mut Problems) -> Read<String> {
     let text = node.text(what)?.trim();
     let url = text.strip_prefix("https://").or_else(|| text.strip_prefix("http://"));
     let name = url.and_then(|url| url.rsplit_once('/')).map_or(text, |(_, name)| name);

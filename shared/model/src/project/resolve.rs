@@ -1,6 +1,9 @@
 //! Joins drafts by name: finds what each edge and `uses` refers to, and what `all` means.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    ops::{Index, IndexMut},
+};
 
 use super::{
     file::Draft,
@@ -38,31 +41,31 @@ impl Edge {
     }
 }
 
-/// A value for each job of each pipeline.
-pub(super) struct PerJob<T>(pub Vec<Vec<T>>);
+/// A list for each job of each pipeline.
+pub(super) struct PerJob<T>(Vec<Vec<Vec<T>>>);
 
 impl<T: Clone> PerJob<T> {
-    pub fn filled(draft: &Draft, value: T) -> Self {
-        Self(draft.pipelines.iter().map(|each| vec![value.clone(); each.jobs.len()]).collect())
+    fn new(draft: &Draft) -> Self {
+        Self(draft.pipelines.iter().map(|each| vec![Vec::new(); each.jobs.len()]).collect())
     }
 }
 
-impl<T> std::ops::Index<JobId> for PerJob<T> {
-    type Output = T;
+impl<T> Index<JobId> for PerJob<T> {
+    type Output = Vec<T>;
 
-    fn index(&self, id: JobId) -> &T {
+    fn index(&self, id: JobId) -> &Vec<T> {
         &self.0[id.pipeline][id.job]
     }
 }
 
-impl<T> std::ops::IndexMut<JobId> for PerJob<T> {
-    fn index_mut(&mut self, id: JobId) -> &mut T {
+impl<T> IndexMut<JobId> for PerJob<T> {
+    fn index_mut(&mut self, id: JobId) -> &mut Vec<T> {
         &mut self.0[id.pipeline][id.job]
     }
 }
 
 /// Each job's inputs.
-pub(super) type Graph = PerJob<Vec<Edge>>;
+pub(super) type Graph = PerJob<Edge>;
 
 impl Draft {
     pub fn job(&self, id: JobId) -> &JobDraft {
@@ -80,7 +83,7 @@ impl Draft {
 
 pub(super) fn resolve(draft: &Draft, problems: &mut Problems) -> Graph {
     let mut resolver = Resolver::new(draft, problems);
-    let mut graph = Graph::filled(draft, Vec::new());
+    let mut graph = Graph::new(draft);
     let pools = draft.shared.pools();
     for id in draft.all_job_ids() {
         let job = draft.job(id);
@@ -88,7 +91,7 @@ pub(super) fn resolve(draft: &Draft, problems: &mut Problems) -> Graph {
         resolver.check_uses(job, &pools);
     }
     let dependants = dependants(draft, &graph);
-    let mut expanded_bytes: BTreeMap<u32, usize> = BTreeMap::new();
+    let mut expanded_bytes = BTreeMap::new();
     for (index, pipeline) in draft.pipelines.iter().enumerate() {
         let all = members_of_all(draft, index, &graph, &dependants);
         let spent = expanded_bytes.entry(pipeline.at.file).or_default();
@@ -265,8 +268,8 @@ impl<'a> Resolver<'a> {
 }
 
 /// The jobs that name each job as an input, look-backs aside.
-fn dependants(draft: &Draft, graph: &Graph) -> PerJob<Vec<JobId>> {
-    let mut dependants = PerJob::filled(draft, Vec::new());
+fn dependants(draft: &Draft, graph: &Graph) -> PerJob<JobId> {
+    let mut dependants = PerJob::new(draft);
     for id in draft.all_job_ids() {
         for edge in graph[id].iter().filter(|edge| edge.back == 0) {
             dependants[edge.upstream].push(id);
@@ -280,7 +283,7 @@ fn members_of_all(
     draft: &Draft,
     pipeline: usize,
     graph: &Graph,
-    dependants: &PerJob<Vec<JobId>>,
+    dependants: &PerJob<JobId>,
 ) -> Vec<JobId> {
     let can_return =
         graph.0[pipeline].iter().flatten().any(|edge| edge.upstream.pipeline != pipeline);

@@ -47,7 +47,8 @@ syntax!(
     |node, what, _| {
         let text = node.text(what).map_err(|_| node.expected(what, "a duration such as `10m`"))?;
         node.at.parsed(text.parse()).map_err(|mistake| {
-if text.parse::<f64>().is_ok() { mistake.reword(format!("{what} needs a unit")) } else { mistake }
+            let is_number = text.parse::<f64>().is_ok();
+            if is_number { mistake.reword(format!("{what} needs a unit")) } else { mistake }
         })
     }
 );

@@ -99,7 +99,7 @@ fn a_notification_has_its_key_decoded_and_its_sequencer_as_revision() {
         "s3": {"bucket": {"name": "lake"}, "object": object},
     });
     let binding = json!({"s3": "s3://lake/my s/dt={date}/100%"});
-    let found = report(binding, "daily", &json!({"Records": [record]})).unwrap().unwrap();
+    let found = report(binding, "daily", &record).unwrap().unwrap();
     assert_eq!((found.status, found.revision.as_deref()), (Status::Succeeded, Some("0B")));
     record["eventName"] = json!("ObjectRemoved:Delete");
     assert!(Native::read(&record).unwrap_err().to_string().contains("does not create"));

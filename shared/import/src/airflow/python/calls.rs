@@ -8,7 +8,7 @@ use ruff_text_size::Ranged;
 use super::{
     Frame, RECORD_STEPS, Reader, library,
     statements::Flow,
-    value::{Arguments, OperatorClass, Value},
+    value::{Arguments, Entry, List, OperatorClass, Value},
 };
 use crate::{airflow::dag, limits::MAX_CALL_DEPTH};
 
@@ -162,10 +162,11 @@ impl Reader {
     pub fn spread(&mut self, dict: &Value, arguments: &mut Arguments) {
         let (entries, is_open) = self.entries(dict);
         arguments.is_open |= is_open;
-        let named = entries
-            .into_iter()
-            .filter_map(|entry| Some((entry.key.text()?.into(), entry.value, entry.place)));
-        arguments.named.extend(named);
+        for Entry { key, value, place } in entries {
+            if let Value::Text(name) = key {
+                arguments.named.push((name, value, place));
+            }
+        }
     }
 
     /// The call's result, or `None` where the reader cannot follow it.
@@ -236,7 +237,7 @@ impl Reader {
         }
         if let Some(parameter) = &parameters.vararg {
             let items = arguments.positional.iter().skip(by_position).cloned().collect();
-            let list = self.store_list(super::value::List { items, is_open: arguments.is_open });
+            let list = self.store_list(List { items, is_open: arguments.is_open });
             self.bind(&parameter.name, list);
         }
         if let Some(parameter) = &parameters.kwarg {

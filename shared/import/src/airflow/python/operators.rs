@@ -32,7 +32,10 @@ impl Reader {
             (Value::Text(a), Operator::Add, Value::Text(b)) => {
                 self.new_text(Some(format!("{a}{b}")))
             }
-            (Value::Text(format), Operator::Mod, _) => self.percent_format(format, &right),
+            (Value::Text(format), Operator::Mod, _) => {
+                let text = self.percent_format(format, &right);
+                self.new_text(text)
+            }
             (Value::List(_), Operator::Add, _) => {
                 let mut list = self.known_items(&left);
                 list.append(self.known_items(&right));

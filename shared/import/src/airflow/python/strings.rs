@@ -50,12 +50,7 @@ impl Reader {
         self.spend_on_text(text.len()).then_some(text)
     }
 
-    pub fn percent_format(&mut self, format: &str, values: &Value) -> Value {
-        let text = self.percent_fields(format, values);
-        self.new_text(text)
-    }
-
-    fn percent_fields(&mut self, format: &str, values: &Value) -> Option<String> {
+    pub fn percent_format(&mut self, format: &str, values: &Value) -> Option<String> {
         let items =
             if let Value::List(_) = values { self.items(values)? } else { vec![values.clone()] };
         let mut items = items.into_iter();

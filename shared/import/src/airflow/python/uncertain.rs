@@ -45,8 +45,10 @@ impl Reader {
 
     /// Ends the uncertain blocks that began in a loop. One that may have returned goes on.
     pub fn leave_loop(&mut self, height: usize) {
-        let place = self.uncertain.get(height).map(|block| block.place.clone());
-        if let (Some(Reach::Function), Some(place)) = (self.end_uncertain(height), place) {
+        let Some(place) = self.uncertain.get(height).map(|block| block.place.clone()) else {
+            return;
+        };
+        if self.end_uncertain(height) == Some(Reach::Function) {
             self.begin_uncertain(&place, Reach::Function);
         }
     }

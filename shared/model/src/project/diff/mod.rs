@@ -222,14 +222,17 @@ impl<'a> Version<'a> {
     }
 
     fn link(self, link: &'a Link) -> String {
-        let parts = [
-            (link.pipeline != self.pipeline.name).then(|| format!("{}.", link.pipeline)),
-            Some(self.current(&link.pipeline, &link.job).to_string()),
-            Some(look_back(link.back)),
-            (link.matching == Match::Latest).then(|| " (latest)".into()),
-            link.optional_until.map(|until| format!(" (optional until {})", moment(until))),
-        ];
-        parts.into_iter().flatten().collect()
+        let mut text = self.current(&link.pipeline, &link.job).to_string() + &look_back(link.back);
+        if link.pipeline != self.pipeline.name {
+            text = format!("{}.{text}", link.pipeline);
+        }
+        if link.matching == Match::Latest {
+            text += " (latest)";
+        }
+        if let Some(until) = link.optional_until {
+            text += &format!(" (optional until {})", moment(until));
+        }
+        text
     }
 
     fn baseline_values(self, baseline: &Baseline) -> Values {
@@ -254,16 +257,14 @@ fn renames<'a>(old: &'a Pipeline, new: &'a Pipeline) -> BTreeMap<&'a Name, &'a N
 }
 
 /// Every key of either side, in order, with what each side has for it.
-fn pairs<K: Ord, V>(
+fn pairs<K: Ord + Copy, V>(
     old: impl IntoIterator<Item = (K, V)>,
     new: impl IntoIterator<Item = (K, V)>,
 ) -> impl Iterator<Item = (K, Option<V>, Option<V>)> {
-    let mut pairs: BTreeMap<_, _> =
-        old.into_iter().map(|(key, value)| (key, (Some(value), None))).collect();
-    for (key, value) in new {
-        pairs.entry(key).or_insert((None, None)).1 = Some(value);
-    }
-    pairs.into_iter().map(|(key, (old, new))| (key, old, new))
+    let mut old = BTreeMap::from_iter(old);
+    let mut new = BTreeMap::from_iter(new);
+    let keys: BTreeSet<K> = old.keys().chain(new.keys()).copied().collect();
+    keys.into_iter().map(move |key| (key, old.remove(&key), new.remove(&key)))
 }
 
 /// The names that both sides have, from the first that has moved. File order matters, because it
