@@ -20,7 +20,7 @@ const SMALL_CALL_GB_S: f64 = 0.03 * 0.125;
 const TURN_GB_S: f64 = 0.06 * 0.25;
 const LOG_GB_PER_INVOCATION: f64 = 400e-9;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug)]
 pub struct Usage {
     pub publishes: f64,
     pub queue_requests: f64,
@@ -116,7 +116,7 @@ pub struct Deployment {
     pub on_demand: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Debug, Serialize)]
 pub struct Line {
     pub service: &'static str,
     pub item: &'static str,
@@ -125,7 +125,7 @@ pub struct Line {
     pub dollars: f64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Debug, Serialize)]
 pub struct Bill {
     pub jobs_per_day: f64,
     pub dollars: f64,

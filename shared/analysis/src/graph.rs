@@ -92,7 +92,7 @@ impl Deref for Outline {
 }
 
 /// A job's index among all of a project's jobs, in file order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Node(pub u32);
 
 impl Node {
@@ -102,7 +102,7 @@ impl Node {
 }
 
 /// One input of a job.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub struct Edge {
     pub from: Node,
     /// In the dependant's own periods.

@@ -9,7 +9,7 @@ use tidegate_model::{Calendar, Instant, Millis, Period, limits::MAX_LOOK_BACK_PE
 
 use crate::graph::{Graph, Node};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default)]
 pub struct JobPriority {
     pub cost: Millis,
     /// Its own cost plus the largest priority among the jobs that need it, look-backs aside.
@@ -21,7 +21,7 @@ pub struct JobPriority {
 }
 
 /// A job's longest path to one baseline.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub struct BaselinePath {
     pub target: BaselineRef,
     /// The longest path from the job's start to the end of the baseline's jobs.

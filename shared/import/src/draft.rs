@@ -13,7 +13,6 @@ use tidegate_model::{
 
 use crate::place::{Note, Place};
 
-#[derive(Default)]
 pub struct Project {
     pub pools: BTreeMap<String, u32>,
     pub pipelines: Vec<Pipeline>,
@@ -77,7 +76,7 @@ impl Pipeline {
     }
 }
 
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Default, PartialEq)]
 pub enum Work {
     Run(String),
     /// Work that has no command yet; the keys say what it was in the source.

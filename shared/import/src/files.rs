@@ -17,7 +17,6 @@ use crate::{
 /// Folders of installed or generated code, which hold nobody's definitions.
 const SKIPPED_FOLDERS: &[&str] = &["__pycache__", "node_modules", "site-packages", "dbt_packages"];
 
-#[derive(Clone)]
 pub struct SourceFile {
     pub path: PathBuf,
     pub place: Place,

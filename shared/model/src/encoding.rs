@@ -1,6 +1,6 @@
 //! Turns the bytes of a file or an event into text.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DecodeError {
     #[error("line {line} is not valid {encoding}; save the text as UTF-8")]
     Invalid { line: usize, encoding: &'static str },

@@ -17,7 +17,7 @@ const PYTHONS: [&str; 2] = ["python", "pypy"];
 pub struct Shell(Arc<str>);
 
 /// A command line that lacks only its last argument.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub struct Invocation {
     pub program: String,
     pub flags: Vec<String>,
@@ -31,7 +31,7 @@ pub enum LastArgument {
     ScriptFile,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, thiserror::Error)]
 pub enum ShellError {
     #[error("`shell` is over the limit of {MAX_BYTES} bytes")]
     TooLong,

@@ -17,7 +17,7 @@ pub struct Gate {
     pub max_increase_percent: Option<f64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Debug, Serialize)]
 pub struct Comparison {
     pub pipeline: Name,
     /// Why the change is refused; empty if it is not.
@@ -40,7 +40,7 @@ pub enum Reason {
 }
 
 /// A look-back that is new, or that the change puts on a cycle.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Debug, Serialize)]
 pub struct NewEdge {
     pub edge: Dependency,
     pub on_cycle: bool,

@@ -11,7 +11,7 @@ const STEADY_SHARE: f64 = 0.01;
 /// A delay of less than this share of the period is no delay.
 const ON_TIME_SHARE: f64 = 0.05;
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Observed {
     /// The job whose starts were looked at.
     pub job: Name,

@@ -5,7 +5,7 @@ use tidegate_model::{Instant, Name};
 
 use super::{Observed, Origin, observed::observe};
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Report {
     pub pipeline: Name,
     /// `None` with no cycle.
@@ -143,7 +143,7 @@ pub enum DependencyKind {
 }
 
 /// A job on the critical cycle, and the edge by which it waits for the one before.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Step {
     #[serde(flatten)]
     pub job: JobRef,
@@ -157,14 +157,14 @@ pub struct Step {
 }
 
 /// An external job that brings data from outside, and is not counted as work.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct OutsideWait {
     pub job: Name,
     pub duration_s: f64,
     pub source: Origin,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Action {
     #[serde(flatten)]
     pub change: Change,
@@ -176,7 +176,7 @@ pub struct Action {
     pub cure: &'static str,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[serde(tag = "action", rename_all = "snake_case")]
 pub enum Change {
     RemoveEdge {
@@ -198,7 +198,7 @@ pub struct BadWeek {
     pub share_above_period: f64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct PoolBound {
     pub pool: Name,
     pub slots: u32,

@@ -26,7 +26,7 @@ pub enum Statistic {
     P95,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Timing {
     pub value: Millis,
     pub origin: Origin,

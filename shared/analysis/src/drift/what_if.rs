@@ -26,13 +26,13 @@ pub enum WhatIf {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Debug, Serialize)]
 pub struct Scenario {
     /// The pipelines that were edited or whose λ changes.
     pub pipelines: Vec<Outcome>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Debug, Serialize)]
 pub struct Outcome {
     pub pipeline: Name,
     pub lambda_s: Option<f64>,
@@ -42,7 +42,7 @@ pub struct Outcome {
     pub rests_on_guesses: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, PartialEq, thiserror::Error)]
 pub enum WhatIfError {
     /// No pipeline or job has the name. The message suggests one that is close.
     #[error("{0}")]

@@ -8,14 +8,14 @@ use super::{Phase, Play, Player, Scope, Step, TaskIx, Workload};
 const MIN_PLAYS: usize = 8;
 
 /// Tasks with a committed time: what is left of one baseline in one period.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Target {
     pub tasks: Vec<TaskIx>,
     pub due: Instant,
 }
 
 /// A bound on the work of one forecast. Large workloads get fewer plays.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub struct Effort {
     plays: usize,
     tasks: usize,

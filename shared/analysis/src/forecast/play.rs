@@ -10,7 +10,7 @@ use tidegate_model::{Instant, Millis, Name, graph::reachable};
 use super::{Input, Need, Phase, Task, TaskIx, Workload};
 
 /// When one task ran. A time is `None` if it never came.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Timing {
     pub ready: Option<Instant>,
     pub start: Option<Instant>,

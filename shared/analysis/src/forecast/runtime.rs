@@ -15,7 +15,7 @@ const MAX_SPREAD: f64 = 1.0;
 const OUTLIER: f64 = 5.0;
 
 /// A lognormal length of time.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Runtime {
     pub mean: Millis,
     /// The standard deviation of its logarithm; 0 where there is too little history.
@@ -64,7 +64,7 @@ impl Runtime {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Retries {
     pub left: u32,
     /// The chance that one attempt fails.

@@ -38,7 +38,7 @@ impl TaskIx {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub struct Input {
     pub task: TaskIx,
     pub need: Need,
@@ -73,7 +73,7 @@ pub enum Phase {
     Stalled,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Task {
     /// `None` for a gate, which takes no time and stands for all its inputs.
     pub job: Option<JobRun>,

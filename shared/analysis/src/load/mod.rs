@@ -11,7 +11,7 @@ use tidegate_model::{Instant, Millis, Name, Project};
 use self::{cycle::Cycle, grid::Grid};
 use crate::graph::{Graph, Node};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Debug)]
 pub struct Load {
     /// Where the stretch that was played starts.
     pub from: Instant,
@@ -25,7 +25,7 @@ pub struct Load {
     pub offsets: Vec<Offset>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Debug)]
 pub struct PoolLoad {
     pub pool: Name,
     pub slots: u32,
@@ -39,7 +39,7 @@ pub struct PoolLoad {
 }
 
 /// Pipelines whose runs use one pool at the same time.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub struct Collision {
     pub pipelines: Vec<Name>,
     pub demand: u32,
@@ -50,7 +50,7 @@ pub struct Collision {
     pub every: Option<Millis>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub struct Offset {
     pub pipeline: Name,
     pub later_by: Millis,

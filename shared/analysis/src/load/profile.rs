@@ -12,7 +12,6 @@ use crate::{
 };
 
 /// All times count from the period's end.
-#[derive(Clone, Debug, Default)]
 pub struct Profile {
     /// By the pool's place in the project: how the slots in use change, in order of time.
     pub changes: BTreeMap<usize, Vec<(Millis, i64)>>,

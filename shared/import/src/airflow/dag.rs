@@ -80,7 +80,7 @@ pub struct Edge {
     pub place: Place,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Settings(BTreeMap<String, Setting>);
 
 #[derive(Clone)]
@@ -132,7 +132,7 @@ impl Settings {
 }
 
 /// The value of a setting.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub enum Datum {
     /// It is only known when the file runs.
     Unknown,

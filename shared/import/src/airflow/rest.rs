@@ -337,10 +337,10 @@ fn add_from_source(dag: &mut Dag, written: &Dag) {
 
 fn means(instances: &[Json]) -> impl Iterator<Item = (&str, Millis)> {
     let mut totals = BTreeMap::<_, (f64, f64)>::new();
-    for instance in instances.iter().filter(|instance| instance.text_at("state") == Some("success"))
-    {
-        if let (Some(task), Some(seconds)) =
-            (instance.text_at("task_id"), instance.get("duration").number())
+    for instance in instances {
+        if instance.text_at("state") == Some("success")
+            && let Some(task) = instance.text_at("task_id")
+            && let Some(seconds) = instance.get("duration").number()
         {
             let (total, count) = totals.entry(task).or_default();
             *total += seconds.max(0.0);

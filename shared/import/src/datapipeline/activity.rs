@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     draft::{Job, Pipeline, Work},
-    shell::{self, Piece, Scrubber},
+    shell::{self, Scrubber},
 };
 
 const LEFT_OUT: &[(&str, &str)] = &[
@@ -85,13 +85,14 @@ fn command(
         return Err("`stage` copies its data to and from the machine".into());
     }
     let mut expander = Expander::new(definition, schedule::scheduled_start(definition, activity));
-    let mut values = |key| -> Result<Vec<Vec<Piece>>, String> {
-        let expanded: Vec<_> = definition
-            .field(activity, key)
-            .iter()
-            .map(|field| expander.field(activity, field))
-            .collect::<Result<_, _>>()?;
-        expander.variables.drain(..).for_each(|variable| drop(scrubber.require(variable)));
+    let mut values = |key| -> Result<_, String> {
+        let mut expanded = Vec::new();
+        for field in definition.field(activity, key) {
+            expanded.push(expander.field(activity, field)?);
+        }
+        for variable in expander.variables.drain(..) {
+            scrubber.require(variable);
+        }
         Ok(scrubber.scrub_arguments(&expanded))
     };
     let script = values("command")?;

@@ -172,12 +172,11 @@ fn parameters(json: &Json, given: &BTreeMap<String, String>) -> BTreeMap<String,
     let mut values = BTreeMap::new();
     for parameter in json.either("parameters", "parameterObjects").items() {
         let mut default = scalars(parameter.get("default"));
-        let attributes = parameter
-            .get("attributes")
-            .items()
-            .iter()
-            .filter(|item| item.text_at("key") == Some("default"));
-        default.extend(attributes.filter_map(|item| item.get("stringValue").scalar()));
+        for attribute in parameter.get("attributes").items() {
+            if attribute.text_at("key") == Some("default") {
+                default.extend(attribute.get("stringValue").scalar());
+            }
+        }
         if let Some(id) = parameter.text_at("id").filter(|_| !default.is_empty()) {
             values.insert(id.to_owned(), default);
         }

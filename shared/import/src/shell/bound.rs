@@ -3,7 +3,7 @@
 use super::Piece;
 
 /// An end of the period, which a command reads from its environment in UTC.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Bound {
     Start,
     End,

@@ -7,7 +7,7 @@ pub use bound::Bound;
 pub use scrubber::Scrubber;
 
 /// A part of a command whose template has been filled in as far as it can be today.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone)]
 pub enum Piece {
     Text(String),
     /// A shell expansion that gives the text when the job runs.

@@ -14,7 +14,6 @@ pub(super) const CYCLE_DAYS: usize = 10_227;
 /// The rarest rule, a fifth weekday in February, waits 40 years across some centuries.
 const LONGEST_WAIT_DAYS: usize = 41 * 366;
 
-#[derive(Debug)]
 pub(super) struct Cron {
     pub text: String,
     /// Ascending, and never empty.

@@ -17,7 +17,7 @@ const QUARTERLY: [&str; 5] = ["0", "0", "1", "1,4,7,10", "*"];
 const YEARLY: [&str; 5] = ["0", "0", "1", "1", "*"];
 const FORMS: &str = "use hourly, daily, weekly, monthly, `every 15m` or a five-field cron rule";
 
-#[derive(Debug, PartialEq)]
+#[derive(PartialEq)]
 pub(super) enum Rule {
     /// The step divides a day.
     Every(Millis),

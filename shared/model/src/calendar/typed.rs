@@ -10,7 +10,7 @@ use crate::{Instant, Millis, ValueError, time::parse_clock};
 const YEARS: RangeInclusive<i16> = 1970..=2999;
 const MAX_TYPED_BYTES: usize = 128;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub(super) enum Typed {
     Date(Date),
     /// A year, a month or an hour.

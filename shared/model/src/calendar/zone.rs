@@ -12,7 +12,7 @@ use crate::{Instant, Millis, ValueError, excerpt::quoted, name};
 pub(super) const DAY: Millis = Millis::days(1);
 
 /// A reading of a local clock, counted from 1970-01-01 00:00 on that clock.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct WallTime(pub i64);
 
 impl WallTime {
@@ -63,7 +63,7 @@ impl ops::Add<Millis> for WallTime {
 
 /// A zone of the bundled database, so that every machine cuts the same periods. Clocks change on
 /// whole seconds, so look-ups lose nothing by dropping the milliseconds.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Zone {
     /// Absent for UTC, which needs no look-ups.
     rules: Option<TimeZone>,

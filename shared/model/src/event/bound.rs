@@ -12,7 +12,7 @@ use crate::{
 const PERIOD_KEYS: [&str; 9] =
     ["period", "date", "day", "dt", "ds", "partition", "rundate", "logicaldate", "tidegateperiod"];
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, thiserror::Error)]
 #[error("{pipeline}.{job} was not reported: {cause}")]
 pub struct BindingError {
     pub pipeline: Name,
@@ -21,7 +21,7 @@ pub struct BindingError {
 }
 
 /// Why the period of an event cannot be determined.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, thiserror::Error)]
 pub enum UnknownPeriod {
     #[error("the event does not say when the run began")]
     NoStartTime,

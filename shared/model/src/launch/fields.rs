@@ -139,9 +139,7 @@ impl Fields {
     }
 
     pub fn name(&mut self, key: &'static str, shape: Shape) -> Option<String> {
-        let text = self.text(key)?;
-        self.check(&[key], &text, shape);
-        Some(text)
+        self.text(key).inspect(|text| self.check(&[key], text, shape))
     }
 
     pub fn required_name(&mut self, key: &'static str, shape: Shape) -> String {
@@ -189,13 +187,12 @@ impl Fields {
     }
 
     pub fn names(&mut self, key: &'static str, shape: Shape) -> Vec<String> {
-        let items = self.list(key).into_iter();
-        let read = |(index, item): (String, Value)| {
-            let text = self.scalar(&[key, &index], item)?;
-            self.check(&[key, &index], &text, shape);
-            Some(text)
-        };
-        items.filter_map(read).collect()
+        let mut names = Vec::new();
+        for (index, item) in self.list(key) {
+            let path = [key, &index];
+            names.extend(self.scalar(&path, item).inspect(|text| self.check(&path, text, shape)));
+        }
+        names
     }
 
     pub fn mapping(&mut self, key: &'static str) -> Map<String, Value> {

@@ -104,14 +104,14 @@ fn header(fields: &mut Fields, name: String, mut value: Value) -> (String, Heade
 }
 
 fn statuses(fields: &mut Fields) -> Vec<u16> {
-    let items = fields.list("succeeds_on").into_iter();
-    let read = |(index, item): (String, Value)| {
-        let text = fields.scalar(&["succeeds_on", &index], item)?;
-        let status = text.parse().ok().filter(|status| (200..600).contains(status));
-        if status.is_none() {
-            fields.refuse(&["succeeds_on", &index], "a status is a number from 200 to 599", None);
+    let mut statuses = Vec::new();
+    for (index, item) in fields.list("succeeds_on") {
+        let path = ["succeeds_on", &index];
+        match fields.scalar(&path, item).map(|text| text.parse()) {
+            Some(Ok(status @ 200..600)) => statuses.push(status),
+            Some(_) => fields.refuse(&path, "a status is a number from 200 to 599", None),
+            None => {}
         }
-        status
-    };
-    items.filter_map(read).collect()
+    }
+    statuses
 }

@@ -87,7 +87,7 @@ services! {
 }
 
 /// What is wrong with a job's settings, and under which keys.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct SettingError {
     /// Keys from the settings down; an item of a list is its index.
@@ -165,7 +165,7 @@ pub struct Location {
 }
 
 /// The parts of an Amazon Resource Name that tell resources apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub struct Arn<'a> {
     pub service: &'a str,
     pub region: &'a str,

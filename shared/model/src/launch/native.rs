@@ -31,7 +31,7 @@ pub enum Source {
     S3,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Debug)]
 pub struct Native {
     pub source: Source,
     /// The job, job definition, state machine, function or bucket: an ARN where the event has one.
@@ -53,7 +53,7 @@ pub struct Native {
 }
 
 /// Why an event reports nothing.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Ignored(String);
 

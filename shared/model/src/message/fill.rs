@@ -14,14 +14,14 @@ use crate::{
     name::family,
 };
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("cannot fill in {{{parameter}}}: {cause}")]
 pub struct FillError {
     pub parameter: String,
     pub cause: FillCause,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FillCause {
     #[error("there is no such parameter")]
     Unknown,

@@ -118,12 +118,8 @@ fn path(draft: &Draft, cycle: &[Step]) -> String {
     let first = cycle[0].0;
     let is_local = cycle.iter().all(|(id, _)| id.pipeline == first.pipeline);
     let name = |id: JobId, back: u16| {
-        let pipeline = if is_local {
-            String::new()
-        } else {
-            format!("{}.", draft.pipelines[id.pipeline].name)
-        };
-        format!("{pipeline}{}{}", draft.job(id).job.name, look_back(back))
+        let job = format!("{}{}", draft.job(id).job.name, look_back(back));
+        if is_local { job } else { format!("{}.{job}", draft.pipelines[id.pipeline].name) }
     };
     let mut names = vec![name(first, 0)];
     names.extend(cycle.iter().map(|(_, edge)| name(edge.upstream, edge.back)));

@@ -81,16 +81,6 @@ impl Mistake {
     pub fn or_hint(self, hint: Option<String>) -> Self {
         Self { hint: self.hint.or(hint), ..self }
     }
-
-    fn into_problem(self, paths: &[String]) -> Problem {
-        Problem {
-            file: paths.get(self.at.file as usize).cloned().unwrap_or_default(),
-            line: self.at.line as usize,
-            column: self.at.column as usize,
-            message: self.message,
-            hint: self.hint,
-        }
-    }
 }
 
 pub(super) type Read<T> = Result<T, Mistake>;
@@ -153,16 +143,21 @@ impl Problems {
 
     /// The errors if there are any, and otherwise the warnings, in file order.
     pub fn finish(self, paths: &[String]) -> Result<Vec<Problem>, Vec<Problem>> {
-        let Some(last) = self.errors.last().map(|mistake| mistake.at) else {
-            return Ok(self.warnings.into_iter().map(|each| each.into_problem(paths)).collect());
+        let problem = |Mistake { at, message, hint }| Problem {
+            file: paths.get(at.file as usize).cloned().unwrap_or_default(),
+            line: at.line as usize,
+            column: at.column as usize,
+            message,
+            hint,
         };
-        let rest = (self.unlisted > 0).then(|| {
-            let count = self.unlisted;
-            last.mistake(format!(
-                "at least {count} more mistakes follow the {MAX_LISTED_PROBLEMS} listed"
-            ))
-        });
-        Err(self.errors.into_iter().chain(rest).map(|each| each.into_problem(paths)).collect())
+        let Some(last) = self.errors.last() else {
+            return Ok(self.warnings.into_iter().map(problem).collect());
+        };
+        let count = self.unlisted;
+        let message =
+            format!("at least {count} more mistakes follow the {MAX_LISTED_PROBLEMS} listed");
+        let rest = (count > 0).then(|| last.at.mistake(message));
+        Err(self.errors.into_iter().chain(rest).map(problem).collect())
     }
 }
 

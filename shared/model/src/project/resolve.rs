@@ -19,13 +19,13 @@ const JOB_BYTES: usize = 512;
 const EDGE_BYTES: usize = 96;
 
 /// A job as written, before it is split into shards.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct JobId {
     pub pipeline: usize,
     pub job: usize,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub(super) struct Edge {
     pub at: At,
     pub upstream: JobId,

@@ -15,13 +15,13 @@ use crate::excerpt::quoted;
 use crate::limits::{MAX_ALIASED_BYTES, MAX_FILE_VALUES, MAX_LISTED_PROBLEMS, MAX_NESTING_LEVELS};
 
 /// Cheap to clone, so an alias shares what its anchor holds.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(super) struct Node {
     pub at: At,
     pub value: Value,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(super) enum Value {
     /// `plain` is without quotes, so that `null` or `1` may be more than text.
     Scalar {
@@ -33,7 +33,7 @@ pub(super) enum Value {
     Map(Rc<[Entry]>),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(super) struct Entry {
     pub key: Rc<str>,
     pub at: At,

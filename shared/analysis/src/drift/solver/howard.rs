@@ -109,9 +109,9 @@ impl<'a> Rounds<'a> {
         let mut others = Vec::new();
         valued[root] = true;
         self.values[root] = 0;
-        while let Some((index, moved)) =
-            kept.pop().map(|index| (index, false)).or_else(|| Some((others.pop()?, true)))
-        {
+        loop {
+            let moved = kept.is_empty();
+            let Some(index) = kept.pop().or_else(|| others.pop()) else { return };
             let input = inputs.items[index as usize];
             let node = input.to as usize;
             if valued[node] {

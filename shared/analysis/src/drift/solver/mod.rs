@@ -58,7 +58,7 @@ impl PartialEq for Ratio {
 
 impl Eq for Ratio {}
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Cycle {
     pub ratio: Ratio,
     /// Indexes of the edges, each leading to where the next begins.
@@ -83,8 +83,8 @@ pub struct Solver {
 impl Solver {
     /// Only the edges whose index passes `keep` count.
     pub fn new(nodes: usize, edges: &[Edge], keep: impl Fn(usize) -> bool) -> Self {
-        let kept = edges.iter().enumerate().filter(|(index, _)| keep(*index));
-        let kept: Vec<_> = kept.map(|(index, edge)| (index as u32, *edge)).collect();
+        let kept: Vec<_> =
+            (0..).zip(edges.iter().copied()).filter(|(index, _)| keep(*index as usize)).collect();
         Self { nodes, components: components::split(nodes, &kept) }
     }
 

@@ -84,12 +84,8 @@ impl Reader {
 
     fn export_edges(&mut self, task: usize, dag: &mut Dag) {
         let tasks = &self.tasks;
-        let bytes = tasks[task]
-            .upstream
-            .keys()
-            .map(|upstream| tasks[*upstream].id.len() + tasks[task].id.len())
-            .sum();
-        if !self.spend_on_text(bytes) {
+        let bytes = |upstream: &usize| tasks[*upstream].id.len() + tasks[task].id.len();
+        if !self.spend_on_text(tasks[task].upstream.keys().map(bytes).sum()) {
             return;
         }
         let task = &self.tasks[task];

@@ -53,11 +53,11 @@ impl Reader {
         if !self.spend(upstream.len().saturating_mul(downstream.len()).saturating_mul(4)) {
             return;
         }
-        for (&from, &to) in
-            upstream.iter().flat_map(|from| downstream.iter().map(move |to| (from, to)))
-        {
-            self.tasks[to].upstream.entry(from).or_insert_with(|| place.clone());
-            self.tasks[from].downstream.insert(to);
+        for &from in &upstream {
+            for &to in &downstream {
+                self.tasks[to].upstream.entry(from).or_insert_with(|| place.clone());
+                self.tasks[from].downstream.insert(to);
+            }
         }
         if let Some(dag) = dag {
             upstream.into_iter().chain(downstream).for_each(|task| self.add_to_dag(task, dag));

@@ -117,7 +117,7 @@ pub struct List {
     pub is_open: bool,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Dict {
     pub entries: Vec<Entry>,
     /// The place in `entries` of each key's spelling.
