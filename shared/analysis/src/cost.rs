@@ -14,7 +14,7 @@ const HALF_LIFE: Millis = Millis::days(7);
 const MAX_SAMPLES: usize = 48;
 const MINUTES_PER_DAY: u32 = 24 * 60;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Cost {
     pub value: Millis,
     pub origin: Origin,
@@ -38,7 +38,7 @@ impl Cost {
 }
 
 /// The mean of `count` measurements of one day.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sample {
     minute: u32,
     pub value: Millis,
@@ -52,7 +52,7 @@ impl Sample {
 }
 
 /// Measurements of the last 30 days, oldest first.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Series(Vec<Sample>);
 
 impl Series {
@@ -123,7 +123,7 @@ pub fn weighted_mean(
     (weights > 0.0).then(|| Millis((sum / weights).round() as i64))
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct History {
     /// Runtimes of successful attempts.
     pub successes: Series,
@@ -134,7 +134,7 @@ pub struct History {
 }
 
 /// The recent history of one pipeline's jobs.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Runtimes(BTreeMap<Name, History>);
 
 impl Runtimes {
@@ -180,7 +180,7 @@ impl Runtimes {
 }
 
 /// Only the costs of a [`Runtimes`]: all that a scheduler needs in memory.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Means(BTreeMap<Name, Sample>);
 
 impl Means {

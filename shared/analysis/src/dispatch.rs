@@ -47,7 +47,7 @@ pub enum Obstacle {
 }
 
 /// Why a BI import waits for its sources, or a source for an import.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq)]
 pub struct Conflict<T> {
     pub sources: SourceSet,
     /// The job that waits is the import.

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// An imported project, in memory.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Import {
     /// In name order, as they would be read from a folder.
     pub files: Vec<File>,
@@ -26,7 +26,7 @@ pub struct Import {
     pub notes: Vec<Note>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq)]
 pub struct File {
     pub name: String,
     pub text: String,

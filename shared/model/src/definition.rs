@@ -40,7 +40,7 @@ pub struct Pool {
 }
 
 /// What `tidegate.yaml` sets for every pipeline.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     /// How long a run is kept after its last change.
@@ -236,7 +236,7 @@ pub enum Reads {
     Period,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Shard {
     pub of: Name,
@@ -257,7 +257,7 @@ pub enum Kind {
 }
 
 /// A `message` job's JSON. It is kept as text: a tree takes over 600 bytes for each object.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Value", into = "Value")]
 pub struct Body(Box<str>);
 
@@ -306,7 +306,7 @@ pub enum Moment {
     AfterEnd(Millis),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Baseline {
     pub name: Name,

@@ -83,7 +83,7 @@ pub(crate) fn allows(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '-'
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, PartialEq, thiserror::Error)]
 #[error("a name is 1 to {MAX_NAME_CHARS} letters, digits, `_` and `-`")]
 pub struct InvalidName;
 

@@ -80,7 +80,7 @@ pub struct Report {
 }
 
 /// One version of an S3 object.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Upload {
     pub key: String,
     pub sequencer: String,

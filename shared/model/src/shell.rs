@@ -12,7 +12,7 @@ const SHELLS: [&str; 8] = ["sh", "bash", "dash", "ash", "ksh", "mksh", "zsh", "f
 const PYTHONS: [&str; 2] = ["python", "pypy"];
 
 /// The value of `shell:`: a program and its flags.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(transparent)]
 pub struct Shell(Arc<str>);
 

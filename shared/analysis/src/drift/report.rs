@@ -84,7 +84,7 @@ pub struct Headroom {
 }
 
 /// Counts of jobs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Sources {
     pub measured: usize,
     pub estimate: usize,

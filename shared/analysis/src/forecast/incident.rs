@@ -74,7 +74,7 @@ pub enum Change {
     FinishedLate,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Incident {
     pub opened_at: Instant,
     /// The worst since it was opened.

@@ -30,7 +30,7 @@ impl Effort {
     pub const THOROUGH: Self = Self { plays: 400, tasks: 500_000, scopes: usize::MAX };
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Outlook {
     /// The median finish. `None` if it cannot finish until someone acts.
     pub expected: Option<Instant>,
@@ -42,7 +42,7 @@ pub struct Outlook {
     pub scope: Scope,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Forecast {
     pub typical: Play,
     /// One per target, as far as the effort allows, and always for the first.

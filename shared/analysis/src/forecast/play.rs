@@ -30,7 +30,7 @@ impl Timing {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct Play {
     pub(super) timings: Vec<Timing>,
     pub(super) starts: Vec<TaskIx>,
@@ -38,7 +38,7 @@ pub struct Play {
 }
 
 /// One task on a key path.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Step {
     pub task: TaskIx,
     pub wait: Wait,

@@ -24,7 +24,7 @@ struct Member {
     required: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Debug)]
 pub struct Scope {
     members: BTreeMap<TaskIx, Member>,
     /// Dependants before their inputs.

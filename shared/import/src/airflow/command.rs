@@ -146,11 +146,8 @@ impl Template<'_> {
     }
 
     fn parameter(&mut self, name: &str) -> Option<Piece> {
-        let owners = [&self.task.settings, &self.named.dag.settings];
-        if self.task.settings.value("params") == &Datum::Unknown {
-            return None;
-        }
-        let value = owners.iter().find_map(|settings| settings.value("params").field(name))?;
+        let own = Some(self.task.settings.value("params")).filter(|own| **own != Datum::Unknown)?;
+        let value = own.field(name).or(self.named.dag.settings.value("params").field(name))?;
         if secrets::is_secret_name(name) {
             return Some(self.scrubber.secret());
         }

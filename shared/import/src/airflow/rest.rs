@@ -323,9 +323,7 @@ fn add_from_source(dag: &mut Dag, written: &Dag) {
     }
     if let Some(schedule) = written.settings.get("schedule")
         && matches!(&schedule.value, Datum::Object(class, _) if class.starts_with("Cron"))
-        && ["0", "cron"]
-            .iter()
-            .any(|key| schedule.value.field(key).is_some_and(|cron| cron.text().is_some()))
+        && ["0", "cron"].iter().any(|key| schedule.value.field(key).and_then(Datum::text).is_some())
     {
         dag.settings.set("schedule", schedule.value.clone(), schedule.place.clone());
     }

@@ -221,10 +221,9 @@ fn likely_project<'a>(nodes: &[Node<'a>]) -> Option<&'a str> {
 fn incremental_macros(macros: &Json) -> BTreeSet<&str> {
     let mut callers = BTreeMap::<_, Vec<_>>::new();
     for (id, json) in macros.entries() {
-        json.get("depends_on")
-            .get("macros")
-            .texts()
-            .for_each(|called| callers.entry(called).or_default().push(id));
+        for called in json.get("depends_on").get("macros").texts() {
+            callers.entry(called).or_default().push(id);
+        }
     }
     let starts = callers.keys().copied().filter(|id| id.ends_with(".is_incremental"));
     reachable(starts, |id| callers.get(id).into_iter().flatten().copied())

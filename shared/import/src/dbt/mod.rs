@@ -55,8 +55,11 @@ pub fn import(location: &Path, options: &DbtOptions) -> Result<Project> {
     let mut pools = BTreeMap::new();
     if json.get("metadata").text_at("adapter_type") == Some("duckdb") {
         pools.insert(SINGLE_WRITER_POOL.into(), 1);
-        let builds = pipeline.jobs.iter_mut().filter(|job| matches!(job.work, Work::Run(_)));
-        builds.for_each(|job| job.uses = Some((SINGLE_WRITER_POOL.into(), 1)));
+        for job in &mut pipeline.jobs {
+            if let Work::Run(_) = job.work {
+                job.uses = Some((SINGLE_WRITER_POOL.into(), 1));
+            }
+        }
     }
     Ok(Project { pools, pipelines: vec![pipeline], notes: Vec::new() })
 }

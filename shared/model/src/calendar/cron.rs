@@ -49,9 +49,8 @@ impl Cron {
             return Err(refuse(cause, &ambiguity_hint(fields)));
         }
         let hours: Vec<_> = (0..24).filter(|&h| pattern.hour_match(h).unwrap_or(false)).collect();
-        let minutes: Vec<_> =
-            (0..60).filter(|&m| pattern.minute_match(m).unwrap_or(false)).collect();
-        let times = hours.iter().flat_map(|hour| minutes.iter().map(move |m| hour * 60 + m));
+        let minutes = || (0..60).filter(|&m| pattern.minute_match(m).unwrap_or(false));
+        let times = hours.iter().flat_map(|hour| minutes().map(move |m| hour * 60 + m));
         let cron = Self {
             text: text.clone(),
             times: times.map(|minute| Millis::minutes(minute.into())).collect(),
@@ -66,13 +65,12 @@ impl Cron {
     }
 
     pub fn fires_on(&self, date: Date) -> bool {
-        use Weekday::{Friday, Monday, Saturday, Sunday, Thursday, Tuesday, Wednesday};
-        const WEEK: [Weekday; 7] = [Monday, Tuesday, Wednesday, Thursday, Friday, Saturday, Sunday];
         let month = date.month() as u32;
         let day = date.day() as u32;
         self.every_day
             || self.pattern.month_match(month).unwrap_or(false) && {
-                let weekday = WEEK[date.weekday().to_monday_zero_offset() as usize];
+                let weekday =
+                    Weekday::from_days_from_sunday(date.weekday().to_sunday_zero_offset() as u32);
                 self.pattern.day_match(date.year().into(), month, day, weekday).unwrap_or(false)
             }
     }

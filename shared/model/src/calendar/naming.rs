@@ -10,7 +10,7 @@ use super::{
 use crate::{Instant, Millis, excerpt::quoted};
 
 /// Why a text does not name a period. The message says what would.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
 pub struct PeriodError {
     pub message: String,

@@ -23,7 +23,7 @@ pub enum Event {
 }
 
 /// Why an event was refused, with its pipeline and namespace if they could be read.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{reason}")]
 pub struct EventError {
     pub reason: String,

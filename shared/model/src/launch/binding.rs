@@ -11,7 +11,7 @@ use super::{
 use crate::Millis;
 
 /// The native event that reports an external job: the mapping under `external:`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Binding {
     pub source: Source,

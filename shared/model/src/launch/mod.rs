@@ -158,7 +158,7 @@ impl fmt::Display for Launch {
 }
 
 /// An AWS account and region.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Location {
     pub account: String,
     pub region: String,

@@ -21,7 +21,7 @@ const MAX_FIELD_DEPTH: usize = 4;
 const MAX_NAME_BYTES: usize = 1024;
 
 /// The services whose own events can report a job.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
     Glue,

@@ -14,7 +14,7 @@ use crate::{
     name::family,
 };
 
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, PartialEq, thiserror::Error)]
 #[error("cannot fill in {{{parameter}}}: {cause}")]
 pub struct FillError {
     pub parameter: String,

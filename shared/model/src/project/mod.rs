@@ -35,14 +35,14 @@ use problem::Problems;
 /// The names of the file that holds what pipelines share.
 pub const SHARED_FILE_NAMES: [&str; 2] = ["tidegate.yaml", "tidegate.yml"];
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct SourceFile {
     /// As problems should name it.
     pub path: String,
     pub bytes: Vec<u8>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Parsed {
     pub project: Project,
     pub places: Places,

@@ -15,7 +15,7 @@ use crate::{
 const SUGGESTION_STEPS: usize = 50_000_000;
 const MAX_MESSAGE_BYTES: usize = 2_000;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Problem {
     pub file: String,
     /// Counted from 1.

@@ -133,16 +133,11 @@ struct Resolver<'a> {
 
 impl<'a> Resolver<'a> {
     fn new(draft: &'a Draft, problems: &'a mut Problems) -> Self {
-        let schedules =
-            draft.pipelines.iter().map(|each| each.timing.as_ref().map(|timing| &timing.schedule));
+        let schedules = draft.pipelines.iter().map(|each| Some(&each.timing.as_ref()?.schedule));
         let first =
             |schedule| schedules.clone().position(|other| other == schedule).unwrap_or_default();
-        Self {
-            draft,
-            problems,
-            same_schedule: schedules.clone().map(first).collect(),
-            tiles: BTreeMap::new(),
-        }
+        let same_schedule = schedules.clone().map(first).collect();
+        Self { draft, problems, same_schedule, tiles: BTreeMap::new() }
     }
 
     fn edge(&mut self, id: JobId, need: &Need) -> Option<Edge> {

@@ -13,7 +13,7 @@ use components::Component;
 pub const MAX_COST: i64 = 1 << 40;
 
 /// `to` needs `from`, `back` periods earlier. One edge may look ahead; a whole cycle may not.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Edge {
     pub from: u32,
     pub to: u32,
@@ -58,7 +58,7 @@ impl PartialEq for Ratio {
 
 impl Eq for Ratio {}
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq)]
 pub struct Cycle {
     pub ratio: Ratio,
     /// Indexes of the edges, each leading to where the next begins.
@@ -66,7 +66,7 @@ pub struct Cycle {
 }
 
 /// A cycle that does not look back, so that its nodes would wait for each other for ever.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 #[error("a cycle does not look back")]
 pub struct Deadlock;
 

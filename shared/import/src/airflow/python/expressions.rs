@@ -82,7 +82,9 @@ impl Reader {
         expressions: impl IntoIterator<Item = &'a Expr>,
     ) -> Value {
         self.read_uncertain(&self.place(cause), |reader| {
-            expressions.into_iter().for_each(|expression| drop(reader.evaluate(expression)));
+            for expression in expressions {
+                reader.evaluate(expression);
+            }
             Flow::Next
         });
         Value::Unknown

@@ -122,9 +122,9 @@ impl Reader {
             }
             match (self.items(pair[0]), self.items(pair[1])) {
                 (Some(from), Some(to)) if from.len() == to.len() => {
-                    from.iter()
-                        .zip(&to)
-                        .for_each(|(from, to)| self.link(from, to, &arguments.place));
+                    for (from, to) in from.iter().zip(&to) {
+                        self.link(from, to, &arguments.place);
+                    }
                 }
                 _ => self.omission(
                     None,

@@ -57,7 +57,9 @@ impl Reader {
                 (Value::Namespace(scope), "*") => {
                     let names = self.scopes[*scope].names.clone();
                     self.spend(names.len());
-                    names.into_iter().for_each(|(name, value)| self.bind(&name, value));
+                    for (name, value) in names {
+                        self.bind(&name, value);
+                    }
                     continue;
                 }
                 (Value::Namespace(scope), name)

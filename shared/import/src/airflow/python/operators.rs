@@ -188,8 +188,11 @@ impl Reader {
                 let is_certain = self.key(key).is_some()
                     && self.uncertain.last().is_none_or(|block| *dict >= block.dicts);
                 self.dicts[*dict] = Dict { is_open: is_open || !is_certain, ..Default::default() };
-                let kept = entries.into_iter().filter(|entry| is_certain && entry.key != *key);
-                kept.for_each(|entry| self.insert(*dict, entry));
+                for entry in entries {
+                    if is_certain && entry.key != *key {
+                        self.insert(*dict, entry);
+                    }
+                }
             }
             _ => {}
         }

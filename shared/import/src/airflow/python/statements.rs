@@ -59,9 +59,9 @@ impl Reader {
             Stmt::Try(node) => return self.try_block(node),
             Stmt::Match(node) => {
                 let place = self.place(node);
-                node.cases.iter().for_each(|case| {
-                    self.read_uncertain(&place, |reader| reader.block(&case.body))
-                });
+                for case in &node.cases {
+                    self.read_uncertain(&place, |reader| reader.block(&case.body));
+                }
             }
             Stmt::Return(node) => {
                 return Flow::Return(

@@ -188,10 +188,11 @@ impl Reader {
         let group = self.new_group(&settings);
         if settings.named("is_mapped").is_some() {
             // Each copy of the group gets one item, which is only known at run time.
-            let values = arguments.named.iter_mut().map(|(_, value, _)| value);
-            values
-                .filter(|value| matches!(value, Value::List(_) | Value::Dict(_)))
-                .for_each(|value| *value = Value::Unknown);
+            for (_, value, _) in &mut arguments.named {
+                if matches!(value, Value::List(_) | Value::Dict(_)) {
+                    *value = Value::Unknown;
+                }
+            }
         }
         let result = self.call_inside(&group, function, &arguments)?;
         Some(if result == Value::None { group } else { result })

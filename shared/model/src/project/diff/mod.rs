@@ -24,7 +24,7 @@ pub enum Action {
 }
 
 /// One difference. Its display is one line, which starts with `+`, `-` or `~`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Debug, PartialEq, Serialize)]
 pub struct Change {
     pub action: Action,
     /// `pipeline`, `job`, `edge`, `baseline`, `pool` or `setting`.
