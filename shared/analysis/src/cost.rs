@@ -14,7 +14,7 @@ const HALF_LIFE: Millis = Millis::days(7);
 const MAX_SAMPLES: usize = 48;
 const MINUTES_PER_DAY: u32 = 24 * 60;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Cost {
     pub value: Millis,
     pub origin: Origin,
@@ -38,7 +38,7 @@ impl Cost {
 }
 
 /// The mean of `count` measurements of one day.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sample {
     minute: u32,
     pub value: Millis,
@@ -52,7 +52,7 @@ impl Sample {
 }
 
 /// Measurements of the last 30 days, oldest first.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Series(Vec<Sample>);
 
 impl Series {
@@ -123,7 +123,7 @@ pub fn weighted_mean(
     (weights > 0.0).then(|| Millis((sum / weights).round() as i64))
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct History {
     /// Runtimes of successful attempts.
     pub successes: Series,
@@ -134,7 +134,7 @@ pub struct History {
 }
 
 /// The recent history of one pipeline's jobs.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Runtimes(BTreeMap<Name, History>);
 
 impl Runtimes {
@@ -144,11 +144,10 @@ impl Runtimes {
 
     /// The job's history for writing, taken over from an earlier name if need be.
     pub fn history_mut(&mut self, job: &Job) -> &mut History {
-        let inherited = match self.0.contains_key(&job.name) {
-            true => None,
-            false => job.renamed_from.iter().find_map(|name| self.0.get(name)).cloned(),
-        };
-        self.0.entry(job.name.clone()).or_insert_with(|| inherited.unwrap_or_default())
+        if !self.0.contains_key(&job.name) {
+            self.0.insert(job.name.clone(), self.history(job).cloned().unwrap_or_default());
+        }
+        self.0.entry(job.name.clone()).or_default()
     }
 
     pub fn cost(&self, job: &Job, now: Instant) -> Cost {
@@ -181,7 +180,7 @@ impl Runtimes {
 }
 
 /// Only the costs of a [`Runtimes`]: all that a scheduler needs in memory.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Means(BTreeMap<Name, Sample>);
 
 impl Means {
@@ -194,7 +193,7 @@ impl Means {
 }
 
 fn by_any_name<'a, T>(map: &'a BTreeMap<Name, T>, job: &Job) -> Option<&'a T> {
-    map.get(&job.name).or_else(|| job.renamed_from.iter().find_map(|name| map.get(name)))
+    [&job.name].into_iter().chain(&job.renamed_from).find_map(|name| map.get(name))
 }
 
 #[cfg(test)]

@@ -65,8 +65,7 @@ impl Outline {
             let shard = |job: &'_ Job| job.shard.as_ref().map(|shard| shard.value.clone());
             jobs.find(|ix| shard(self.job(*ix)) == shard(job))
         };
-        same(&job.name)
-            .or_else(|| [job.family()].into_iter().chain(&job.renamed_from).find_map(same))
+        [&job.name, job.family()].into_iter().chain(&job.renamed_from).find_map(same)
     }
 
     pub fn job_names(&self) -> impl Iterator<Item = &str> {
@@ -93,7 +92,7 @@ impl Deref for Outline {
 }
 
 /// A job's index among all of a project's jobs, in file order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Node(pub u32);
 
 impl Node {
@@ -103,7 +102,7 @@ impl Node {
 }
 
 /// One input of a job.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub struct Edge {
     pub from: Node,
     /// In the dependant's own periods.

@@ -9,7 +9,7 @@ use tidegate_model::{Calendar, Instant, Millis, Period, limits::MAX_LOOK_BACK_PE
 
 use crate::graph::{Graph, Node};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default)]
 pub struct JobPriority {
     pub cost: Millis,
     /// Its own cost plus the largest priority among the jobs that need it, look-backs aside.
@@ -21,7 +21,7 @@ pub struct JobPriority {
 }
 
 /// A job's longest path to one baseline.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub struct BaselinePath {
     pub target: BaselineRef,
     /// The longest path from the job's start to the end of the baseline's jobs.
@@ -44,7 +44,7 @@ impl BaselineRef {
         let pipeline = &graph.pipelines[self.pipeline];
         let baseline = &pipeline.baselines[self.baseline];
         let first = calendar.first_ending_after(period.end - Millis(1));
-        let fed = (0..self.periods_later).fold(first, |fed, _| calendar.next(fed));
+        let fed = calendar.forward(first, self.periods_later);
         pipeline.when(baseline.by, calendar, fed) - baseline.margin
     }
 }
@@ -58,6 +58,16 @@ impl JobPriority {
         let starts =
             self.baseline_paths.iter().map(|path| alert_time(path.target) - path.remaining);
         starts.min().unwrap_or(period.end - self.priority)
+    }
+
+    fn add(&mut self, baseline_priority: u8, path: BaselinePath) {
+        if baseline_priority > self.baseline_priority {
+            self.baseline_priority = baseline_priority;
+            self.baseline_paths.clear();
+        }
+        if baseline_priority == self.baseline_priority {
+            self.baseline_paths.push(path);
+        }
     }
 }
 
@@ -130,18 +140,6 @@ fn inherit(graph: &Graph, target: BaselineRef, depth: &[u32], all: &mut [JobPrio
                 best.insert(edge.from, label);
                 queue.insert((label.0, depth[edge.from.index()], edge.from));
             }
-        }
-    }
-}
-
-impl JobPriority {
-    fn add(&mut self, baseline_priority: u8, path: BaselinePath) {
-        if baseline_priority > self.baseline_priority {
-            self.baseline_priority = baseline_priority;
-            self.baseline_paths.clear();
-        }
-        if baseline_priority == self.baseline_priority {
-            self.baseline_paths.push(path);
         }
     }
 }

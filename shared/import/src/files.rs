@@ -17,7 +17,6 @@ use crate::{
 /// Folders of installed or generated code, which hold nobody's definitions.
 const SKIPPED_FOLDERS: &[&str] = &["__pycache__", "node_modules", "site-packages", "dbt_packages"];
 
-#[derive(Clone)]
 pub struct SourceFile {
     pub path: PathBuf,
     pub place: Place,
@@ -26,8 +25,7 @@ pub struct SourceFile {
 impl SourceFile {
     /// The file at `path`, cited relative to `root`.
     pub fn within(root: &Path, path: PathBuf) -> Self {
-        let cited = path.strip_prefix(root).unwrap_or(&path).to_string_lossy();
-        Self { place: Place::whole(&cited), path }
+        Self { place: Place::whole(path.strip_prefix(root).unwrap_or(&path)), path }
     }
 
     pub fn alone(path: &Path) -> Self {
@@ -59,7 +57,7 @@ impl SourceFile {
         let Some(bytes) = bytes.filter(|bytes| bytes.len() <= max_bytes) else {
             return Err(self.place.error(format!("is over the limit of {} MiB", max_bytes >> 20)));
         };
-        let text = decode(&bytes).map_err(|error| self.place.error(error.to_string()))?;
+        let text = decode(&bytes).map_err(|error| self.place.error(error))?;
         Ok(text.replace("\r\n", "\n"))
     }
 }
@@ -67,7 +65,7 @@ impl SourceFile {
 /// The file itself, or a folder's files that have one of `extensions`, in name order.
 pub fn list(source: &Path, extensions: &[&str]) -> Result<Vec<SourceFile>> {
     let unreadable = |path: &Path, error: std::io::Error| {
-        Place::whole(&path.to_string_lossy()).error(format!("cannot be read: {error}"))
+        Place::whole(path).error(format!("cannot be read: {error}"))
     };
     if !fs::metadata(source).map_err(|error| unreadable(source, error))?.is_dir() {
         return Ok(vec![SourceFile::alone(source)]);
@@ -86,7 +84,7 @@ pub fn list(source: &Path, extensions: &[&str]) -> Result<Vec<SourceFile>> {
             entries += 1;
             if entries > MAX_FOLDER_ENTRIES {
                 let message = format!("holds more than the limit of {MAX_FOLDER_ENTRIES} files");
-                return Err(Place::whole(&source.to_string_lossy()).error(message));
+                return Err(Place::whole(source).error(message));
             }
             let name = entry.file_name().to_string_lossy().into_owned();
             if name.starts_with('.') || SKIPPED_FOLDERS.contains(&name.as_str()) {

@@ -12,12 +12,12 @@ const SHELLS: [&str; 8] = ["sh", "bash", "dash", "ash", "ksh", "mksh", "zsh", "f
 const PYTHONS: [&str; 2] = ["python", "pypy"];
 
 /// The value of `shell:`: a program and its flags.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(transparent)]
 pub struct Shell(Arc<str>);
 
 /// A command line that lacks only its last argument.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub struct Invocation {
     pub program: String,
     pub flags: Vec<String>,
@@ -31,7 +31,7 @@ pub enum LastArgument {
     ScriptFile,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, thiserror::Error)]
 pub enum ShellError {
     #[error("`shell` is over the limit of {MAX_BYTES} bytes")]
     TooLong,

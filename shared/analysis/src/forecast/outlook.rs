@@ -8,14 +8,14 @@ use super::{Phase, Play, Player, Scope, Step, TaskIx, Workload};
 const MIN_PLAYS: usize = 8;
 
 /// Tasks with a committed time: what is left of one baseline in one period.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Target {
     pub tasks: Vec<TaskIx>,
     pub due: Instant,
 }
 
 /// A bound on the work of one forecast. Large workloads get fewer plays.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub struct Effort {
     plays: usize,
     tasks: usize,
@@ -30,7 +30,7 @@ impl Effort {
     pub const THOROUGH: Self = Self { plays: 400, tasks: 500_000, scopes: usize::MAX };
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Outlook {
     /// The median finish. `None` if it cannot finish until someone acts.
     pub expected: Option<Instant>,
@@ -42,7 +42,7 @@ pub struct Outlook {
     pub scope: Scope,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Forecast {
     pub typical: Play,
     /// One per target, as far as the effort allows, and always for the first.

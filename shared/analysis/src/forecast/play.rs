@@ -5,12 +5,12 @@ use std::{
     ops::Index,
 };
 
-use tidegate_model::{Instant, Millis, Name};
+use tidegate_model::{Instant, Millis, Name, graph::reachable};
 
 use super::{Input, Need, Phase, Task, TaskIx, Workload};
 
 /// When one task ran. A time is `None` if it never came.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Timing {
     pub ready: Option<Instant>,
     pub start: Option<Instant>,
@@ -30,7 +30,7 @@ impl Timing {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct Play {
     pub(super) timings: Vec<Timing>,
     pub(super) starts: Vec<TaskIx>,
@@ -38,7 +38,7 @@ pub struct Play {
 }
 
 /// One task on a key path.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Step {
     pub task: TaskIx,
     pub wait: Wait,
@@ -115,15 +115,12 @@ impl Play {
         tasks: &[TaskIx],
         since: Option<Instant>,
     ) -> BTreeSet<TaskIx> {
-        let mut ancestors = BTreeSet::from_iter(tasks.iter().copied());
-        let mut queue = tasks.to_vec();
-        while let Some(task) = queue.pop() {
-            for input in workload[task].inputs.iter().filter(|input| input.need != Need::Turn) {
-                let matters = self[input.task].end.is_none_or(|end| Some(end) >= since);
-                queue.extend((matters && ancestors.insert(input.task)).then_some(input.task));
-            }
-        }
-        ancestors
+        let matters = |input: &&Input| {
+            input.need != Need::Turn && self[input.task].end.is_none_or(|end| Some(end) >= since)
+        };
+        reachable(tasks.iter().copied(), |task| {
+            workload[task].inputs.iter().filter(matters).map(|input| input.task)
+        })
     }
 
     /// The inputs that never come right.

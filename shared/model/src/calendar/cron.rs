@@ -14,7 +14,6 @@ pub(super) const CYCLE_DAYS: usize = 10_227;
 /// The rarest rule, a fifth weekday in February, waits 40 years across some centuries.
 const LONGEST_WAIT_DAYS: usize = 41 * 366;
 
-#[derive(Debug)]
 pub(super) struct Cron {
     pub text: String,
     /// Ascending, and never empty.
@@ -50,9 +49,8 @@ impl Cron {
             return Err(refuse(cause, &ambiguity_hint(fields)));
         }
         let hours: Vec<_> = (0..24).filter(|&h| pattern.hour_match(h).unwrap_or(false)).collect();
-        let minutes: Vec<_> =
-            (0..60).filter(|&m| pattern.minute_match(m).unwrap_or(false)).collect();
-        let times = hours.iter().flat_map(|hour| minutes.iter().map(move |m| hour * 60 + m));
+        let minutes = || (0..60).filter(|&m| pattern.minute_match(m).unwrap_or(false));
+        let times = hours.iter().flat_map(|hour| minutes().map(move |m| hour * 60 + m));
         let cron = Self {
             text: text.clone(),
             times: times.map(|minute| Millis::minutes(minute.into())).collect(),
@@ -67,13 +65,12 @@ impl Cron {
     }
 
     pub fn fires_on(&self, date: Date) -> bool {
-        use Weekday::{Friday, Monday, Saturday, Sunday, Thursday, Tuesday, Wednesday};
-        const WEEK: [Weekday; 7] = [Monday, Tuesday, Wednesday, Thursday, Friday, Saturday, Sunday];
         let month = date.month() as u32;
         let day = date.day() as u32;
         self.every_day
             || self.pattern.month_match(month).unwrap_or(false) && {
-                let weekday = WEEK[date.weekday().to_monday_zero_offset() as usize];
+                let weekday =
+                    Weekday::from_days_from_sunday(date.weekday().to_sunday_zero_offset() as u32);
                 self.pattern.day_match(date.year().into(), month, day, weekday).unwrap_or(false)
             }
     }
@@ -106,9 +103,10 @@ impl Cron {
     }
 
     pub fn mean_period(&self) -> Millis {
-        let days = match self.every_day {
-            true => CYCLE_DAYS,
-            false => cycle().filter(|&date| self.fires_on(date)).count(),
+        let days = if self.every_day {
+            CYCLE_DAYS
+        } else {
+            cycle().filter(|&date| self.fires_on(date)).count()
         };
         Millis(DAY.0 * CYCLE_DAYS as i64 / (days * self.times.len()).max(1) as i64)
     }

@@ -3,8 +3,7 @@
 use std::ops;
 
 use jiff::{
-    Timestamp,
-    civil::{Date, DateTime, Time},
+    civil::{Date, DateTime},
     tz::{AmbiguousOffset, Offset, TimeZone, TimeZoneDatabase},
 };
 
@@ -13,7 +12,7 @@ use crate::{Instant, Millis, ValueError, excerpt::quoted, name};
 pub(super) const DAY: Millis = Millis::days(1);
 
 /// A reading of a local clock, counted from 1970-01-01 00:00 on that clock.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct WallTime(pub i64);
 
 impl WallTime {
@@ -50,7 +49,7 @@ impl From<DateTime> for WallTime {
 
 impl From<Date> for WallTime {
     fn from(date: Date) -> Self {
-        date.to_datetime(Time::midnight()).into()
+        DateTime::from(date).into()
     }
 }
 
@@ -62,16 +61,9 @@ impl ops::Add<Millis> for WallTime {
     }
 }
 
-impl ops::Sub<Millis> for WallTime {
-    type Output = Self;
-
-    fn sub(self, length: Millis) -> Self {
-        Self(self.0.saturating_sub(length.0))
-    }
-}
-
-/// A zone of the bundled database, so that every machine cuts the same periods.
-#[derive(Clone, Debug, PartialEq)]
+/// A zone of the bundled database, so that every machine cuts the same periods. Clocks change on
+/// whole seconds, so look-ups lose nothing by dropping the milliseconds.
+#[derive(Clone, PartialEq)]
 pub(super) struct Zone {
     /// Absent for UTC, which needs no look-ups.
     rules: Option<TimeZone>,
@@ -104,7 +96,9 @@ impl Zone {
     }
 
     pub fn offset(&self, at: Instant) -> Millis {
-        self.rules.as_ref().map_or(Millis::ZERO, |rules| length(rules.to_offset(whole_second(at))))
+        self.rules
+            .as_ref()
+            .map_or(Millis::ZERO, |rules| length(rules.to_offset(at.whole_second().timestamp())))
     }
 
     pub fn wall(&self, at: Instant) -> WallTime {
@@ -138,13 +132,14 @@ impl Zone {
 
     /// The first clock change strictly after `at`.
     pub fn change_after(&self, at: Instant) -> Option<Instant> {
-        let mut changes = self.rules.as_ref()?.following(whole_second(at));
+        let mut changes = self.rules.as_ref()?.following(at.whole_second().timestamp());
         changes.next().map(|change| change.timestamp().into())
     }
 
     /// The last clock change at or before `at`.
     pub fn change_by(&self, at: Instant) -> Option<Instant> {
-        let mut changes = self.rules.as_ref()?.preceding(whole_second(at + Millis::seconds(1)));
+        let mut changes =
+            self.rules.as_ref()?.preceding((at + Millis::seconds(1)).whole_second().timestamp());
         changes.next().map(|change| change.timestamp().into())
     }
 
@@ -165,11 +160,6 @@ impl Zone {
 
 fn length(offset: Offset) -> Millis {
     Millis::seconds(offset.seconds().into())
-}
-
-/// Clocks change on whole seconds, so nothing is lost.
-fn whole_second(at: Instant) -> Timestamp {
-    Instant(at.0.div_euclid(1000).saturating_mul(1000)).timestamp()
 }
 
 fn closest_zone(typed: &str) -> Option<String> {

@@ -11,6 +11,8 @@ mod secret;
 mod sql;
 pub(crate) mod template;
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -32,7 +34,7 @@ use template::Input;
 #[serde(deny_unknown_fields)]
 pub struct Launch {
     /// Where it is not the launcher's own: stated, or read from an ARN.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub region: Option<String>,
     pub target: Box<Target>,
 }
@@ -85,7 +87,7 @@ services! {
 }
 
 /// What is wrong with a job's settings, and under which keys.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct SettingError {
     /// Keys from the settings down; an item of a list is its index.
@@ -135,8 +137,8 @@ impl Launch {
 }
 
 /// The service and what it runs, such as `glue nightly`.
-impl std::fmt::Display for Launch {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Launch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let what = match &*self.target {
             Target::Lambda(lambda) => &lambda.function,
             Target::Ecs(ecs) => &ecs.task_definition,
@@ -156,14 +158,14 @@ impl std::fmt::Display for Launch {
 }
 
 /// An AWS account and region.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Location {
     pub account: String,
     pub region: String,
 }
 
 /// The parts of an Amazon Resource Name that tell resources apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub struct Arn<'a> {
     pub service: &'a str,
     pub region: &'a str,

@@ -21,7 +21,7 @@ const MAX_FIELD_DEPTH: usize = 4;
 const MAX_NAME_BYTES: usize = 1024;
 
 /// The services whose own events can report a job.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
     Glue,
@@ -31,7 +31,7 @@ pub enum Source {
     S3,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Debug)]
 pub struct Native {
     pub source: Source,
     /// The job, job definition, state machine, function or bucket: an ARN where the event has one.
@@ -53,7 +53,7 @@ pub struct Native {
 }
 
 /// Why an event reports nothing.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Ignored(String);
 
@@ -64,12 +64,6 @@ fn ignored<T>(why: impl AsRef<str>) -> Result<T, Ignored> {
 impl Native {
     /// Reads an EventBridge event, an S3 notification's record or a Lambda destination record.
     pub fn read(event: &Value) -> Result<Self, Ignored> {
-        if let Some(records) = event["Records"].as_array() {
-            return match records.as_slice() {
-                [only] if only["Records"].is_null() => Self::read(only),
-                _ => ignored("it holds several records, which are read one by one"),
-            };
-        }
         if let Some(record) = destination_record(event) {
             return lambda(record);
         }
@@ -77,9 +71,13 @@ impl Native {
         let source =
             ["source", "eventSource", "EventSource"].iter().find_map(|k| event[k].as_str());
         match (source.unwrap_or_default(), event["detail-type"].as_str()) {
-            ("aws.glue", Some("Glue Job State Change" | "Glue Job Run Status")) => glue(event),
-            ("aws.batch", Some("Batch Job State Change")) => batch(event),
-            ("aws.states", Some("Step Functions Execution Status Change")) => step_function(event),
+            ("aws.glue", Some("Glue Job State Change" | "Glue Job Run Status")) => {
+                glue(event, detail)
+            }
+            ("aws.batch", Some("Batch Job State Change")) => batch(event, detail),
+            ("aws.states", Some("Step Functions Execution Status Change")) => {
+                step_function(event, detail)
+            }
             ("aws.s3", Some("Object Created")) => {
                 object(detail, text(&detail["object"], "key")?, time(event, "time")?)
             }
@@ -150,8 +148,7 @@ fn failure(status: Status, state: &str, reasons: &[&Value]) -> Option<String> {
     (status == Status::Failed).then(|| cut(&parts.join(": "), MAX_MESSAGE_BYTES))
 }
 
-fn glue(event: &Value) -> Result<Native, Ignored> {
-    let detail = &event["detail"];
+fn glue(event: &Value, detail: &Value) -> Result<Native, Ignored> {
     let state = text(detail, "state")?;
     let status = status(state, &["FAILED", "TIMEOUT", "STOPPED", "ERROR", "EXPIRED"])?;
     let location = event["account"].as_str().zip(event["region"].as_str());
@@ -165,8 +162,7 @@ fn glue(event: &Value) -> Result<Native, Ignored> {
     })
 }
 
-fn batch(event: &Value) -> Result<Native, Ignored> {
-    let detail = &event["detail"];
+fn batch(event: &Value, detail: &Value) -> Result<Native, Ignored> {
     if !detail["arrayProperties"]["index"].is_null() || !detail["nodeDetails"].is_null() {
         return ignored("it is about one part of a Batch job, not the whole job");
     }
@@ -186,8 +182,7 @@ fn batch(event: &Value) -> Result<Native, Ignored> {
     })
 }
 
-fn step_function(event: &Value) -> Result<Native, Ignored> {
-    let detail = &event["detail"];
+fn step_function(event: &Value, detail: &Value) -> Result<Native, Ignored> {
     if detail["mapRunArn"].is_string() {
         return ignored("it is about one part of a Map state, not the whole execution");
     }

@@ -15,7 +15,7 @@ use crate::{
 const SUGGESTION_STEPS: usize = 50_000_000;
 const MAX_MESSAGE_BYTES: usize = 2_000;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Problem {
     pub file: String,
     /// Counted from 1.
@@ -47,6 +47,15 @@ impl At {
     pub fn start_of(file: u32) -> Self {
         Self { file, line: 1, column: 1 }
     }
+
+    pub fn mistake(self, message: impl fmt::Display) -> Mistake {
+        Mistake { at: self, message: cut(&message.to_string(), MAX_MESSAGE_BYTES), hint: None }
+    }
+
+    /// The value that was parsed here, or its error as a mistake at this position.
+    pub fn parsed<T>(self, result: Result<T, ValueError>) -> Read<T> {
+        result.map_err(|error| self.mistake(error.message).hint(error.hint))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,14 +66,6 @@ pub(super) struct Mistake {
 }
 
 impl Mistake {
-    pub fn new(at: At, message: impl fmt::Display) -> Self {
-        Self { at, message: cut(&message.to_string(), MAX_MESSAGE_BYTES), hint: None }
-    }
-
-    pub fn in_value(at: At, error: ValueError) -> Self {
-        Self::new(at, error.message).hint(error.hint)
-    }
-
     pub fn reword(self, message: String) -> Self {
         Self { message, ..self }
     }
@@ -79,16 +80,6 @@ impl Mistake {
 
     pub fn or_hint(self, hint: Option<String>) -> Self {
         Self { hint: self.hint.or(hint), ..self }
-    }
-
-    fn into_problem(self, paths: &[String]) -> Problem {
-        Problem {
-            file: paths.get(self.at.file as usize).cloned().unwrap_or_default(),
-            line: self.at.line as usize,
-            column: self.at.column as usize,
-            message: self.message,
-            hint: self.hint,
-        }
     }
 }
 
@@ -119,7 +110,7 @@ impl Problems {
     }
 
     /// The value, or nothing once the mistake is noted.
-    pub fn ok<T>(&mut self, result: Result<T, Mistake>) -> Option<T> {
+    pub fn ok<T>(&mut self, result: Read<T>) -> Option<T> {
         result.map_err(|mistake| self.error(mistake)).ok()
     }
 
@@ -152,17 +143,21 @@ impl Problems {
 
     /// The errors if there are any, and otherwise the warnings, in file order.
     pub fn finish(self, paths: &[String]) -> Result<Vec<Problem>, Vec<Problem>> {
-        let Some(last) = self.errors.last().map(|mistake| mistake.at) else {
-            return Ok(self.warnings.into_iter().map(|each| each.into_problem(paths)).collect());
+        let problem = |Mistake { at, message, hint }| Problem {
+            file: paths.get(at.file as usize).cloned().unwrap_or_default(),
+            line: at.line as usize,
+            column: at.column as usize,
+            message,
+            hint,
         };
-        let rest = (self.unlisted > 0).then(|| {
-            let count = self.unlisted;
-            Mistake::new(
-                last,
-                format!("at least {count} more mistakes follow the {MAX_LISTED_PROBLEMS} listed"),
-            )
-        });
-        Err(self.errors.into_iter().chain(rest).map(|each| each.into_problem(paths)).collect())
+        let Some(last) = self.errors.last() else {
+            return Ok(self.warnings.into_iter().map(problem).collect());
+        };
+        let count = self.unlisted;
+        let message =
+            format!("at least {count} more mistakes follow the {MAX_LISTED_PROBLEMS} listed");
+        let rest = (count > 0).then(|| last.at.mistake(message));
+        Err(self.errors.into_iter().chain(rest).map(problem).collect())
     }
 }
 

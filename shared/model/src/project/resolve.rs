@@ -1,30 +1,31 @@
 //! Joins drafts by name: finds what each edge and `uses` refers to, and what `all` means.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    ops::{Index, IndexMut},
+};
 
 use super::{
     file::Draft,
     job::JobDraft,
     needs::Need,
     pipeline::PipelineDraft,
-    problem::{At, Mistake, Problems},
+    problem::{At, Problems, Read},
 };
-use crate::{
-    Kind, Match, Moment, Name, Pool, Schedule, graph::reachable, limits, words::look_back,
-};
+use crate::{Kind, Match, Moment, Name, Pool, graph::reachable, limits, words::look_back};
 
 /// Roughly what a job and an edge take in memory.
 const JOB_BYTES: usize = 512;
 const EDGE_BYTES: usize = 96;
 
 /// A job as written, before it is split into shards.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct JobId {
     pub pipeline: usize,
     pub job: usize,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub(super) struct Edge {
     pub at: At,
     pub upstream: JobId,
@@ -40,31 +41,31 @@ impl Edge {
     }
 }
 
-/// A value for each job of each pipeline.
-pub(super) struct PerJob<T>(pub Vec<Vec<T>>);
+/// A list for each job of each pipeline.
+pub(super) struct PerJob<T>(Vec<Vec<Vec<T>>>);
 
 impl<T: Clone> PerJob<T> {
-    pub fn filled(draft: &Draft, value: T) -> Self {
-        Self(draft.pipelines.iter().map(|each| vec![value.clone(); each.jobs.len()]).collect())
+    fn new(draft: &Draft) -> Self {
+        Self(draft.pipelines.iter().map(|each| vec![Vec::new(); each.jobs.len()]).collect())
     }
 }
 
-impl<T> std::ops::Index<JobId> for PerJob<T> {
-    type Output = T;
+impl<T> Index<JobId> for PerJob<T> {
+    type Output = Vec<T>;
 
-    fn index(&self, id: JobId) -> &T {
+    fn index(&self, id: JobId) -> &Vec<T> {
         &self.0[id.pipeline][id.job]
     }
 }
 
-impl<T> std::ops::IndexMut<JobId> for PerJob<T> {
-    fn index_mut(&mut self, id: JobId) -> &mut T {
+impl<T> IndexMut<JobId> for PerJob<T> {
+    fn index_mut(&mut self, id: JobId) -> &mut Vec<T> {
         &mut self.0[id.pipeline][id.job]
     }
 }
 
 /// Each job's inputs.
-pub(super) type Graph = PerJob<Vec<Edge>>;
+pub(super) type Graph = PerJob<Edge>;
 
 impl Draft {
     pub fn job(&self, id: JobId) -> &JobDraft {
@@ -82,7 +83,7 @@ impl Draft {
 
 pub(super) fn resolve(draft: &Draft, problems: &mut Problems) -> Graph {
     let mut resolver = Resolver::new(draft, problems);
-    let mut graph = Graph::filled(draft, Vec::new());
+    let mut graph = Graph::new(draft);
     let pools = draft.shared.pools();
     for id in draft.all_job_ids() {
         let job = draft.job(id);
@@ -90,7 +91,7 @@ pub(super) fn resolve(draft: &Draft, problems: &mut Problems) -> Graph {
         resolver.check_uses(job, &pools);
     }
     let dependants = dependants(draft, &graph);
-    let mut expanded_bytes: BTreeMap<u32, usize> = BTreeMap::new();
+    let mut expanded_bytes = BTreeMap::new();
     for (index, pipeline) in draft.pipelines.iter().enumerate() {
         let all = members_of_all(draft, index, &graph, &dependants);
         let spent = expanded_bytes.entry(pipeline.at.file).or_default();
@@ -118,9 +119,7 @@ fn check_parameters(draft: &Draft, id: JobId, edges: &[Edge], problems: &mut Pro
                     && draft.pipelines[upstream.pipeline].name == pipeline
             })
     };
-    if let Err(error) = launch.check_parameters(!written.shards.is_empty(), is_input) {
-        problems.error(Mistake::in_value(written.at, error));
-    }
+    problems.ok(written.at.parsed(launch.check_parameters(!written.shards.is_empty(), is_input)));
 }
 
 struct Resolver<'a> {
@@ -134,22 +133,17 @@ struct Resolver<'a> {
 
 impl<'a> Resolver<'a> {
     fn new(draft: &'a Draft, problems: &'a mut Problems) -> Self {
-        let schedules =
-            draft.pipelines.iter().map(|each| each.timing.as_ref().map(|timing| &timing.schedule));
+        let schedules = draft.pipelines.iter().map(|each| Some(&each.timing.as_ref()?.schedule));
         let first =
             |schedule| schedules.clone().position(|other| other == schedule).unwrap_or_default();
-        Self {
-            draft,
-            problems,
-            same_schedule: schedules.clone().map(first).collect(),
-            tiles: BTreeMap::new(),
-        }
+        let same_schedule = schedules.clone().map(first).collect();
+        Self { draft, problems, same_schedule, tiles: BTreeMap::new() }
     }
 
     fn edge(&mut self, id: JobId, need: &Need) -> Option<Edge> {
         let upstream = self.find(id.pipeline, need)?;
         if upstream == id && need.back == 0 {
-            let mistake = Mistake::new(need.at, format!("job `{}` needs itself", need.job));
+            let mistake = need.at.mistake(format!("job `{}` needs itself", need.job));
             self.problems
                 .error(mistake.hint(format!("for its previous period, write `{}@-1`", need.job)));
             return None;
@@ -191,7 +185,8 @@ impl<'a> Resolver<'a> {
     fn find_pipeline(&mut self, name: &Name, at: At) -> Option<usize> {
         let known = &self.draft.by_name;
         if !known.contains_key(name) && !self.draft.is_incomplete {
-            let mistake = Mistake::new(at, format!("no pipeline named `{name}`"))
+            let mistake = at
+                .mistake(format!("no pipeline named `{name}`"))
                 .hint("its file must be part of this project: give the folder that holds both")
                 .maybe_hint(self.problems.suggest(name, known.keys().map(Name::as_str)));
             self.problems.error(mistake);
@@ -199,7 +194,7 @@ impl<'a> Resolver<'a> {
         known.get(name).copied()
     }
 
-    fn check_periods(&mut self, own: usize, upstream: usize, need: &Need) -> Result<(), Mistake> {
+    fn check_periods(&mut self, own: usize, upstream: usize, need: &Need) -> Read<()> {
         let own_draft = &self.draft.pipelines[own];
         let upstream_draft = &self.draft.pipelines[upstream];
         let (Some(ours), Some(theirs)) = (&own_draft.timing, &upstream_draft.timing) else {
@@ -212,10 +207,12 @@ impl<'a> Resolver<'a> {
             let message = format!(
                 "one period of `{own_name}` would need more periods of `{name}` than the limit of {limit}"
             );
-            return Err(Mistake::new(need.at, message)
+            return Err(need
+                .at
+                .mistake(message)
                 .hint("put a pipeline between them, such as a daily one"));
         }
-        let tiles = || Schedule::is_tiled_by(&ours.schedule, &theirs.schedule);
+        let tiles = || ours.schedule.is_tiled_by(&theirs.schedule);
         if need.matching.is_some()
             || self.problems.is_full()
             || *self
@@ -229,7 +226,7 @@ impl<'a> Resolver<'a> {
         let message = format!(
             "the periods of `{name}` do not fit exactly into those of `{own_name}`, so this edge must say `match`"
         );
-        Err(Mistake::new(need.at, message).hint(format!(
+        Err(need.at.mistake(message).hint(format!(
             "write `{{job: {name}.{}{back}, match: covering}}` for every period that overlaps, or `match: latest` for the latest that have ended",
             need.job
         )))
@@ -241,10 +238,9 @@ impl<'a> Resolver<'a> {
                 Some(pool) if pool.slots < *slots => {
                     let job = &job.job.name;
                     let size = pool.slots;
-                    let mistake = Mistake::new(
-                        *at,
-                        format!("job `{job}` uses {slots} slots, but pool `{name}` has {size}"),
-                    );
+                    let mistake = at.mistake(format!(
+                        "job `{job}` uses {slots} slots, but pool `{name}` has {size}"
+                    ));
                     if *name == limits::DEFAULT_POOL {
                         let hint = format!("it can start only with `--slots {slots}` or more");
                         self.problems.warn(mistake.hint(hint));
@@ -254,7 +250,8 @@ impl<'a> Resolver<'a> {
                     }
                 }
                 None if !self.draft.is_incomplete => {
-                    let mistake = Mistake::new(*at, format!("no pool named `{name}`"))
+                    let mistake = at
+                        .mistake(format!("no pool named `{name}`"))
                         .hint(format!("add `pools: {{{name}: {slots}}}` to tidegate.yaml"))
                         .maybe_hint(self.problems.suggest(name, pools.keys().map(Name::as_str)));
                     self.problems.error(mistake);
@@ -266,8 +263,8 @@ impl<'a> Resolver<'a> {
 }
 
 /// The jobs that name each job as an input, look-backs aside.
-fn dependants(draft: &Draft, graph: &Graph) -> PerJob<Vec<JobId>> {
-    let mut dependants = PerJob::filled(draft, Vec::new());
+fn dependants(draft: &Draft, graph: &Graph) -> PerJob<JobId> {
+    let mut dependants = PerJob::new(draft);
     for id in draft.all_job_ids() {
         for edge in graph[id].iter().filter(|edge| edge.back == 0) {
             dependants[edge.upstream].push(id);
@@ -281,7 +278,7 @@ fn members_of_all(
     draft: &Draft,
     pipeline: usize,
     graph: &Graph,
-    dependants: &PerJob<Vec<JobId>>,
+    dependants: &PerJob<JobId>,
 ) -> Vec<JobId> {
     let can_return =
         graph.0[pipeline].iter().flatten().any(|edge| edge.upstream.pipeline != pipeline);
@@ -298,7 +295,7 @@ fn add_all(
     all: &[JobId],
     graph: &mut Graph,
     problems: &mut Problems,
-) -> Result<(), Mistake> {
+) -> Read<()> {
     let mut count = 0;
     for id in draft.job_ids(pipeline) {
         if let Some(at) = draft.job(id).needs.all {
@@ -319,7 +316,7 @@ fn add_all(
             let message = format!(
                 "pipeline `{name}` exceeds the limit of {limit} edges, counting shards and `all`"
             );
-            return Err(Mistake::new(draft.job(id).at, message));
+            return Err(draft.job(id).at.mistake(message));
         }
     }
     Ok(())
@@ -340,14 +337,14 @@ fn drop_repeats(edges: &mut Vec<Edge>, draft: &Draft, problems: &mut Problems) {
             let name = &draft.job(kept.upstream).job.name;
             if kept.optional_until.is_some() {
                 let message = format!("`{name}` is optional until two different times");
-                problems.error(Mistake::new(later.at, message));
+                problems.error(later.at.mistake(message));
             } else {
                 let message = format!(
                     "`optional_until` has no effect: line {} makes `{name}` required",
                     kept.at.line
                 );
                 let hint = "list the required inputs by name, without this one";
-                problems.warn(Mistake::new(later.at, message).hint(hint));
+                problems.warn(later.at.mistake(message).hint(hint));
             }
         }
         is_repeat
@@ -355,12 +352,7 @@ fn drop_repeats(edges: &mut Vec<Edge>, draft: &Draft, problems: &mut Problems) {
 }
 
 /// Shards and `all` can expand a small file into a huge project, so their growth is bounded too.
-fn check_size(
-    draft: &Draft,
-    pipeline: usize,
-    graph: &Graph,
-    spent: &mut usize,
-) -> Result<(), Mistake> {
+fn check_size(draft: &Draft, pipeline: usize, graph: &Graph, spent: &mut usize) -> Read<()> {
     for id in draft.job_ids(pipeline) {
         let job = draft.job(id);
         let listed = input_count(draft, id, graph) + job.uses_at.len() + job.renamed_at.len();
@@ -373,8 +365,7 @@ fn check_size(
         return Ok(());
     }
     let limit = limits::MAX_EXPANDED_BYTES >> 20;
-    Err(Mistake::new(
-        *at,
-        format!("with shards and `all` written out, the file exceeds the limit of {limit} MiB"),
-    ))
+    Err(at.mistake(format!(
+        "with shards and `all` written out, the file exceeds the limit of {limit} MiB"
+    )))
 }

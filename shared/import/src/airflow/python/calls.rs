@@ -8,7 +8,7 @@ use ruff_text_size::Ranged;
 use super::{
     Frame, RECORD_STEPS, Reader, library,
     statements::Flow,
-    value::{Arguments, OperatorClass, Value},
+    value::{Arguments, Entry, List, OperatorClass, Value},
 };
 use crate::{airflow::dag, limits::MAX_CALL_DEPTH};
 
@@ -103,7 +103,7 @@ impl Reader {
                 Value::Operator(OperatorClass { name: node.name.to_string(), is_sensor }.into())
             }
             None if bases.is_empty() => {
-                let frame = self.inside(&self.frame.clone());
+                let frame = self.inside(self.frame.clone());
                 let scope = frame.scope;
                 self.within(frame, |reader| reader.block(&node.body));
                 Value::Namespace(scope)
@@ -122,14 +122,15 @@ impl Reader {
             callee => (self.evaluate(callee), None),
         };
         let arguments = self.arguments(node);
-        let (callee, result) = match (method, &owner) {
+        let (callee, method_of_value) = match (method, &owner) {
             (Some(name), Value::Imported(_) | Value::Namespace(_)) => {
-                let callee = self.attribute(&owner, name);
-                let result = self.call(&callee, arguments.clone());
-                (callee, result)
+                (self.attribute(&owner, name), None)
             }
-            (Some(name), _) => (owner.clone(), self.method(&owner, name, arguments.clone())),
-            (None, _) => (owner.clone(), self.call(&owner, arguments.clone())),
+            _ => (owner, method),
+        };
+        let result = match method_of_value {
+            Some(name) => self.method(&callee, name, arguments.clone()),
+            None => self.call(&callee, arguments.clone()),
         };
         if result.is_none() {
             let name = method.or(node.func.as_name_expr().map(|name| name.id.as_str()));
@@ -161,10 +162,11 @@ impl Reader {
     pub fn spread(&mut self, dict: &Value, arguments: &mut Arguments) {
         let (entries, is_open) = self.entries(dict);
         arguments.is_open |= is_open;
-        let named = entries
-            .into_iter()
-            .filter_map(|entry| Some((entry.key.text()?.into(), entry.value, entry.place)));
-        arguments.named.extend(named);
+        for Entry { key, value, place } in entries {
+            if let Value::Text(name) = key {
+                arguments.named.push((name, value, place));
+            }
+        }
     }
 
     /// The call's result, or `None` where the reader cannot follow it.
@@ -197,7 +199,7 @@ impl Reader {
             return None;
         }
         let function = self.functions[function].clone();
-        let frame = self.inside(&function.frame);
+        let frame = self.inside(function.frame.clone());
         let height = self.uncertain.len();
         self.calls += 1;
         let result = self.within(frame, |reader| {
@@ -235,7 +237,7 @@ impl Reader {
         }
         if let Some(parameter) = &parameters.vararg {
             let items = arguments.positional.iter().skip(by_position).cloned().collect();
-            let list = self.store_list(super::value::List { items, is_open: arguments.is_open });
+            let list = self.store_list(List { items, is_open: arguments.is_open });
             self.bind(&parameter.name, list);
         }
         if let Some(parameter) = &parameters.kwarg {
@@ -256,8 +258,8 @@ impl Reader {
         if matches!(callee, Value::Imported(path) if library::is_harmless(path)) {
             return;
         }
-        let mut given = Vec::new();
-        arguments.values().chain([callee]).for_each(|value| self.flatten(value, &mut given));
+        let given: Vec<_> =
+            arguments.values().chain([callee]).flat_map(|value| self.flatten(value)).collect();
         let part = given.iter().find(|value| value.is_part_of_a_dag());
         let names_a_part =
             ["task_id", "group_id", "dag_id"].iter().any(|key| arguments.named(key).is_some());
@@ -267,7 +269,7 @@ impl Reader {
         let has_suspect_name =
             ["dag", "task", "stream"].iter().any(|word| lower_case.contains(word));
         let is_suspect =
-            is_statement && is_maker && (self.graph.context.dag.is_some() || has_suspect_name);
+            is_statement && is_maker && (self.context.dag.is_some() || has_suspect_name);
         if part.is_some() || names_a_part || is_suspect {
             let dag = part.and_then(|part| self.dag_of(part));
             let message = format!(

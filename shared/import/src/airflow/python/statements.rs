@@ -59,9 +59,9 @@ impl Reader {
             Stmt::Try(node) => return self.try_block(node),
             Stmt::Match(node) => {
                 let place = self.place(node);
-                node.cases.iter().for_each(|case| {
-                    self.read_uncertain(&place, |reader| reader.block(&case.body))
-                });
+                for case in &node.cases {
+                    self.read_uncertain(&place, |reader| reader.block(&case.body));
+                }
             }
             Stmt::Return(node) => {
                 return Flow::Return(
@@ -215,7 +215,7 @@ impl Reader {
     }
 
     fn with(&mut self, items: &[ast::WithItem], body: &[Stmt]) -> Flow {
-        let outer = self.graph.context;
+        let outer = self.context;
         for item in items {
             let value = self.evaluate(&item.context_expr);
             self.enter(&value, &self.place(item));
@@ -224,7 +224,7 @@ impl Reader {
             }
         }
         let flow = self.block(body);
-        self.graph.context = outer;
+        self.context = outer;
         flow
     }
 

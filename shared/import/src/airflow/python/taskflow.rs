@@ -188,10 +188,11 @@ impl Reader {
         let group = self.new_group(&settings);
         if settings.named("is_mapped").is_some() {
             // Each copy of the group gets one item, which is only known at run time.
-            let values = arguments.named.iter_mut().map(|(_, value, _)| value);
-            values
-                .filter(|value| matches!(value, Value::List(_) | Value::Dict(_)))
-                .for_each(|value| *value = Value::Unknown);
+            for (_, value, _) in &mut arguments.named {
+                if matches!(value, Value::List(_) | Value::Dict(_)) {
+                    *value = Value::Unknown;
+                }
+            }
         }
         let result = self.call_inside(&group, function, &arguments)?;
         Some(if result == Value::None { group } else { result })
@@ -218,10 +219,10 @@ impl Reader {
         if *container == Value::Unknown {
             return Some(Value::Unknown);
         }
-        let outer = self.graph.context;
+        let outer = self.context;
         self.enter(container, &arguments.place);
         let result = self.call_function(function, arguments);
-        self.graph.context = outer;
+        self.context = outer;
         result
     }
 
