@@ -51,7 +51,7 @@ pub struct Args {
     target: Target,
 }
 
-pub fn run(args: &Args, output: Output) -> Result<Exit> {
+pub fn run(args: Args, output: Output) -> Result<Exit> {
     let backend = args.target.open()?;
     let mut reader = backend.reader()?;
     let filter = LogFilter {

@@ -32,7 +32,7 @@ struct History {
     attempts: Vec<AttemptRow>,
 }
 
-pub fn run(args: &Args, output: Output) -> Result<Exit> {
+pub fn run(args: Args, output: Output) -> Result<Exit> {
     let backend = args.target.open()?;
     let mut reader = backend.applied_reader()?;
     let (name, typed) = select::split(&reader, &args.job)?;

@@ -43,7 +43,7 @@ struct Logs {
     log_url: Option<String>,
 }
 
-pub fn run(args: &Args, output: Output) -> Result<Exit> {
+pub fn run(args: Args, output: Output) -> Result<Exit> {
     let backend = args.target.open()?;
     let mut reader = backend.applied_reader()?;
     let selection = backend.select(&mut reader, &args.job, args.period.as_deref())?;

@@ -62,11 +62,11 @@ struct Waited {
     why: Why,
 }
 
-pub fn run(args: &Args, output: Output) -> Result<Exit> {
+pub fn run(args: Args, output: Output) -> Result<Exit> {
     let backend = args.target.open()?;
     let mut reader = backend.applied_reader()?;
     let selection = backend.select(&mut reader, &args.job, Some(&args.period))?;
-    let outcome = wait(args, &backend, &mut reader, &selection)?;
+    let outcome = wait(&args, &backend, &mut reader, &selection)?;
     let waited =
         Waited { outcome, why: backend.block_on(reader.why(backend.store(), &selection))? };
     output.result(&waited, || {

@@ -17,7 +17,7 @@ pub struct Args {
     common: Common,
 }
 
-pub fn run(args: &Args, command: fn(Selection) -> Command, output: Output) -> Result<Exit> {
+pub fn run(args: Args, command: fn(Selection) -> Command, output: Output) -> Result<Exit> {
     let backend = args.common.target.open()?;
     let selection =
         backend.select(&mut backend.applied_reader()?, &args.job, Some(&args.period))?;

@@ -36,7 +36,7 @@ pub struct HoldArgs {
     held: Args,
 }
 
-pub fn hold(args: &HoldArgs, output: Output) -> Result<Exit> {
+pub fn hold(args: HoldArgs, output: Output) -> Result<Exit> {
     let backend = args.held.common.target.open()?;
     let reader = backend.applied_reader()?;
     let target = args.held.hold_target(&reader)?;
@@ -46,7 +46,7 @@ pub fn hold(args: &HoldArgs, output: Output) -> Result<Exit> {
     args.held.common.carry_out(&backend, Command::Hold { target, until }, output)
 }
 
-pub fn unhold(args: &Args, output: Output) -> Result<Exit> {
+pub fn unhold(args: Args, output: Output) -> Result<Exit> {
     let backend = args.common.target.open()?;
     let target = args.hold_target(&backend.applied_reader()?)?;
     args.common.carry_out(&backend, Command::Unhold(target), output)

@@ -1,13 +1,12 @@
 //! Commands with which an operator repairs, holds back and catches up.
 
-mod backfill;
-mod end;
-mod hold;
-mod pause;
-mod rerun;
+pub mod backfill;
+pub mod end;
+pub mod hold;
+pub mod pause;
+pub mod rerun;
 
 use anyhow::Result;
-use clap::Subcommand;
 use serde::Serialize;
 use tidegate_engine::Command as Order;
 
@@ -15,48 +14,6 @@ use crate::{
     backend::{Backend, Target},
     output::{Exit, Output, printable},
 };
-
-#[derive(Subcommand)]
-pub enum Command {
-    /// Run a job again, with every job downstream of it
-    ///
-    /// It shows what would be redone, and asks. With no terminal and no --yes it only shows, and
-    /// exits 1.
-    Rerun(rerun::Args),
-    /// Run a range of past periods, at a lower priority than scheduled runs
-    #[command(subcommand)]
-    Backfill(backfill::Command),
-    /// Stop opening a pipeline's periods and releasing its jobs; what is running finishes
-    Pause(pause::Args),
-    /// Resume a paused pipeline
-    Resume(pause::Args),
-    /// Keep a job, or all that uses a pool, from starting
-    Hold(hold::HoldArgs),
-    /// Lift a hold
-    Unhold(hold::Args),
-    /// Stop a job or a run; downstream jobs are blocked
-    Cancel(end::Args),
-    /// Give up on a job or a period; look-backs pass over it, and other downstream jobs are blocked
-    Skip(end::Args),
-    /// Count a job as succeeded without running it; downstream jobs can then run
-    MarkDone(end::Args),
-}
-
-impl Command {
-    pub fn run(self, output: Output) -> Result<Exit> {
-        match self {
-            Self::Rerun(args) => rerun::run(&args, output),
-            Self::Backfill(command) => command.run(output),
-            Self::Pause(args) => pause::run(&args, Order::Pause, output),
-            Self::Resume(args) => pause::run(&args, Order::Resume, output),
-            Self::Hold(args) => hold::hold(&args, output),
-            Self::Unhold(args) => hold::unhold(&args, output),
-            Self::Cancel(args) => end::run(&args, Order::Cancel, output),
-            Self::Skip(args) => end::run(&args, Order::Skip, output),
-            Self::MarkDone(args) => end::run(&args, Order::MarkDone, output),
-        }
-    }
-}
 
 /// What every command of this group takes.
 #[derive(clap::Args)]

@@ -17,7 +17,7 @@ pub struct Args {
     common: Common,
 }
 
-pub fn run(args: &Args, command: fn(Name) -> Command, output: Output) -> Result<Exit> {
+pub fn run(args: Args, command: fn(Name) -> Command, output: Output) -> Result<Exit> {
     let backend = args.common.target.open()?;
     let pipeline = select::pipeline(&backend.applied_reader()?, &args.pipeline)?;
     args.common.carry_out(&backend, command(pipeline), output)

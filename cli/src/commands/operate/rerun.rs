@@ -72,11 +72,11 @@ struct Plan {
     unattended: bool,
 }
 
-pub fn run(args: &Args, output: Output) -> Result<Exit> {
+pub fn run(args: Args, output: Output) -> Result<Exit> {
     let backend = args.common.target.open()?;
     let mut reader = backend.applied_reader()?;
     let selection = backend.select(&mut reader, &args.job, Some(&args.period))?;
-    let (command, mut plan) = prepare(args, &backend, &mut reader, selection)?;
+    let (command, mut plan) = prepare(&args, &backend, &mut reader, selection)?;
     let preview = describe(&plan, args.version.is_some());
     output.progress(preview.trim_end());
     if !args.yes && !agreed()? {

@@ -20,7 +20,7 @@ pub struct Args {
     target: Target,
 }
 
-pub fn run(args: &Args, output: Output) -> Result<Exit> {
+pub fn run(args: Args, output: Output) -> Result<Exit> {
     let backend = args.target.open()?;
     let html = backend.block_on(site(&backend, backend.applied_reader()?).report())?;
     let path = args.out.to_string_lossy();

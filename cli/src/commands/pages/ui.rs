@@ -61,7 +61,7 @@ impl Answer {
     }
 }
 
-pub fn run(args: &Args, output: Output) -> Result<Exit> {
+pub fn run(args: Args, output: Output) -> Result<Exit> {
     let mut backend = args.target.open()?;
     // Missing rights show here, not in the browser.
     backend.reader()?;

@@ -77,12 +77,12 @@ struct EventRow {
     text: String,
 }
 
-pub fn run(args: &Args, output: Output) -> Result<Exit> {
+pub fn run(args: Args, output: Output) -> Result<Exit> {
     let backend = args.target.open()?;
     let mut reader = backend.applied_reader()?;
     let chosen = Chosen::read(&reader, args.name.as_deref())?;
     if args.ack {
-        return acknowledge(args, chosen, &backend, &reader, output);
+        return acknowledge(&args, chosen, &backend, &reader, output);
     }
     let mut forecasts =
         backend.block_on(reader.forecast(backend.store(), &WhatIf::default()))?.baselines;

@@ -68,7 +68,7 @@ struct HolderRow {
     pool: Name,
 }
 
-pub fn run(args: &Args, output: Output) -> Result<Exit> {
+pub fn run(args: Args, output: Output) -> Result<Exit> {
     let backend = args.target.open()?;
     let mut reader = backend.applied_reader()?;
     let Chosen { pipeline, baseline } = Chosen::read(&reader, Some(&args.name))?;

@@ -74,7 +74,7 @@ struct JobRow {
     latest_finish: Option<Instant>,
 }
 
-pub fn run(args: &Args, output: Output) -> Result<Exit> {
+pub fn run(args: Args, output: Output) -> Result<Exit> {
     let backend = args.target.open()?;
     let mut reader = backend.applied_reader()?;
     let chosen = Chosen::read(&reader, args.name.as_deref())?;

@@ -31,7 +31,7 @@ pub struct Args {
     target: Target,
 }
 
-pub fn run(args: &Args, output: Output) -> Result<Exit> {
+pub fn run(args: Args, output: Output) -> Result<Exit> {
     let project = args.slots.load(&args.path)?.project;
     let runtimes = history(&args.target, &project)?;
     let now = tidegate_local::now();

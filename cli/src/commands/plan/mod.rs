@@ -1,55 +1,22 @@
 //! Commands about time: what will happen, what did, and whether baselines are met.
 
-mod baselines;
-mod cost;
-mod explain;
-mod forecast;
+pub mod baselines;
+pub mod cost;
+pub mod explain;
+pub mod forecast;
 mod gantt;
-mod load;
-mod simulate;
+pub mod load;
+pub mod simulate;
 mod what_if;
 
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
-use clap::Subcommand;
 use tidegate_analysis::cost::{Cost, Runtimes};
 use tidegate_insight::{Reader, baselines::Instance};
 use tidegate_model::{Instant, Job, Name, Project, name};
 
-use crate::{
-    backend::Target,
-    output::{Exit, Output},
-};
-
-#[derive(Subcommand)]
-pub enum Command {
-    /// Simulate a project's periods from its jobs' costs, without running anything
-    Simulate(simulate::Args),
-    /// Show the demand on each pool, the pipelines that collide, and offsets that help
-    Load(load::Args),
-    /// Estimate the monthly AWS bill, and how far it is from leaving the free tier
-    Cost(cost::Args),
-    /// List baselines with their margins, events and on-time record, or acknowledge an incident
-    Baselines(baselines::Args),
-    /// Forecast when unfinished jobs will start and end
-    Forecast(forecast::Args),
-    /// Split a run's time into waiting for input, waiting for slots, retries and slow jobs
-    Explain(explain::Args),
-}
-
-impl Command {
-    pub fn run(self, output: Output) -> Result<Exit> {
-        match self {
-            Self::Simulate(args) => simulate::run(&args, output),
-            Self::Load(args) => load::run(&args, output),
-            Self::Cost(args) => cost::run(args, output),
-            Self::Baselines(args) => baselines::run(&args, output),
-            Self::Forecast(args) => forecast::run(&args, output),
-            Self::Explain(args) => explain::run(&args, output),
-        }
-    }
-}
+use crate::backend::Target;
 
 /// The measured runtimes of a project's pipelines. With no state there are none.
 fn history(target: &Target, project: &Project) -> Result<BTreeMap<Name, Runtimes>> {

@@ -117,7 +117,7 @@ struct OrderRow {
 
 struct Calendars<'a>(BTreeMap<&'a Name, Calendar>);
 
-pub fn run(args: &Args, output: Output) -> Result<Exit> {
+pub fn run(args: Args, output: Output) -> Result<Exit> {
     let project = args.slots.load(&args.path)?.project;
     let history = history(&args.target, &project)?;
     let now = tidegate_local::now();

@@ -62,7 +62,7 @@ struct Edge {
     implied: bool,
 }
 
-pub fn run(args: &Args, output: Output) -> Result<Exit> {
+pub fn run(args: Args, output: Output) -> Result<Exit> {
     let project = project::load(&args.selection.path)?.project;
     let graph = Graph::new(&project.pipelines, args.selection.of(&project)?);
     output.result(&graph, || match args.format {

@@ -24,7 +24,7 @@ pub struct Args {
     dir: PathBuf,
 }
 
-pub fn run(args: &Args, output: Output) -> Result<Exit> {
+pub fn run(args: Args, output: Output) -> Result<Exit> {
     let folder = &args.dir;
     let exists = |name: &str| folder.join(name).symlink_metadata().is_ok();
     if let Some(name) =

@@ -41,7 +41,7 @@ struct Row {
     opens: String,
 }
 
-pub fn run(args: &Args, output: Output) -> Result<Exit> {
+pub fn run(args: Args, output: Output) -> Result<Exit> {
     let project = project::load(&args.selection.path)?.project;
     let pipelines = args.selection.of(&project)?;
     ensure!(
@@ -51,7 +51,7 @@ pub fn run(args: &Args, output: Output) -> Result<Exit> {
     let now = Instant::from(SystemTime::now());
     let mut periods = Vec::new();
     for pipeline in pipelines {
-        periods.extend(rows(pipeline, args, now)?);
+        periods.extend(rows(pipeline, &args, now)?);
     }
     let listing = Listing { periods };
     output.result(&listing, || prose(&listing.periods))?;

@@ -30,7 +30,7 @@ enum Subject {
     Alert,
 }
 
-pub fn run(args: &Args, output: Output) -> Result<Exit> {
+pub fn run(args: Args, output: Output) -> Result<Exit> {
     let schema = match args.of {
         Subject::Pipeline => schema::of::<PipelineKeys>(),
         Subject::Shared => schema::of::<SharedKeys>(),

@@ -19,7 +19,7 @@ pub struct Args {
     path: PathBuf,
 }
 
-pub fn run(args: &Args, output: Output) -> Result<Exit> {
+pub fn run(args: Args, output: Output) -> Result<Exit> {
     let files = project::read_files(&args.path)?;
     let outcome = parse(&files);
     project::show(&outcome, &files);

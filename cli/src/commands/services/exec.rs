@@ -50,15 +50,15 @@ fn job(text: &str) -> Result<(Name, Name), &'static str> {
     Ok((pipeline.into(), job.into()))
 }
 
-pub fn run(args: &Args, output: Output) -> Result<Exit> {
+pub fn run(args: Args, output: Output) -> Result<Exit> {
     let began = now();
     let backend = args.target.open();
-    let (period, mistake) = period(args, &backend, began).context("the command was not run")?;
-    let mut poster = Poster { args, began, backend, period, mistake };
+    let (period, mistake) = period(&args, &backend, began).context("the command was not run")?;
+    let mut poster = Poster { args: &args, began, backend, period, mistake };
     if let Err(error) = poster.post(Status::Started, None) {
         print_error("warning: the start was not posted", &error);
     }
-    let (code, failure) = execute(args, &poster.period, output).unwrap_or_else(|error| {
+    let (code, failure) = execute(&args, &poster.period, output).unwrap_or_else(|error| {
         let why = format!("cannot run {}: {error}", args.command[0].to_string_lossy());
         note(format_args!("error: {}", printable(&why)));
         (if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }, Some(why))

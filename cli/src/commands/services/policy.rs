@@ -30,8 +30,8 @@ pub struct Args {
     events: bool,
 }
 
-pub fn run(args: &Args, output: Output) -> Result<Exit> {
-    let Args { region, account, .. } = args;
+pub fn run(args: Args, output: Output) -> Result<Exit> {
+    let Args { region, account, .. } = &args;
     let is_account = account.len() == 12 && account.bytes().all(|byte| byte.is_ascii_digit());
     ensure!(
         is_account || account == "*",

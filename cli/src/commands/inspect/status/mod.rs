@@ -51,14 +51,14 @@ struct Status {
     scheduler_alive: bool,
 }
 
-pub fn run(args: &Args, output: Output) -> Result<Exit> {
+pub fn run(args: Args, output: Output) -> Result<Exit> {
     let backend = args.target.open()?;
     if args.watch {
         ensure!(!output.json, "--watch is for people, and --json prints one document; choose one");
-        return watch(args, backend);
+        return watch(&args, backend);
     }
-    let status = read(args, &backend)?;
-    output.result(&status, || describe(&status, args, &backend))?;
+    let status = read(&args, &backend)?;
+    output.result(&status, || describe(&status, &args, &backend))?;
     Ok(Exit::Done)
 }
 
