@@ -3,7 +3,7 @@
 //! ```ignore
 //! let backend = args.target.open()?;
 //! let mut reader = backend.reader()?;
-//! let runs = backend.block_on(reader.view(backend.store(), &ids))?;
+//! let runs = backend.block_on(reader.view(&backend, &ids))?;
 //! let reply = backend.submit(Command::Pause(pipeline), args.reason)?;
 //! ```
 
@@ -15,7 +15,7 @@ mod target_flags;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use tidegate_aws::Stack;
+use tidegate_aws::{DynamoStore, Stack};
 use tidegate_engine::Remedy;
 use tidegate_host::client::variable;
 use tidegate_insight::Reader;
@@ -28,13 +28,11 @@ use crate::output::{note, printable};
 pub use tidegate_engine::TargetFlags;
 pub use tidegate_host::client::entropy;
 
-pub use self::store::AnyStore;
-
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const DEFAULT_STATE: &str = ".tidegate";
 
 /// For commands that work on a stack and on the embedded store alike.
-#[derive(Clone, Debug, clap::Args)]
+#[derive(clap::Args)]
 pub struct Target {
     /// The AWS stack that holds the state [env: TIDEGATE_STACK, unless --state is given]
     #[arg(long, value_name = "NAME", conflicts_with = "state")]
@@ -44,7 +42,7 @@ pub struct Target {
 }
 
 /// For commands that only work on this machine.
-#[derive(Clone, Debug, clap::Args)]
+#[derive(clap::Args)]
 pub struct Embedded {
     /// The folder of the embedded store [default: .tidegate]
     #[arg(long, value_name = "DIR")]
@@ -87,38 +85,32 @@ impl Target {
         if let Some(name) = self.stack_name() {
             let runtime = runtime()?;
             let stack = runtime.block_on(find_stack(&name))?;
-            let store = AnyStore::Dynamo(stack.store(&namespace));
+            let store = stack.store(&namespace);
             return Ok(Backend {
-                store,
-                location: Location::Stack { name, stack, runtime },
+                location: Location::Stack { name, stack, runtime, store },
                 namespace,
             });
         }
         let folder = self.embedded.folder();
         let store = if create { Some(folder.create()?) } else { folder.open()? };
-        let location = Location::Embedded { folder, exists: store.is_some() };
+        let exists = store.is_some();
         let store = store.map_or_else(|| SqliteStore::in_memory(&namespace), Ok)?;
-        Ok(Backend { store: AnyStore::Sqlite(store), location, namespace })
+        Ok(Backend { location: Location::Embedded { folder, exists, store }, namespace })
     }
 }
 
-/// One namespace's state. It displays as, for example, "the stack prod".
+/// One namespace's state, as a store. It displays as, for example, "the stack prod".
 pub struct Backend {
-    store: AnyStore,
     location: Location,
     namespace: Name,
 }
 
 enum Location {
-    Stack { name: String, stack: Stack, runtime: Runtime },
-    Embedded { folder: StateFolder, exists: bool },
+    Stack { name: String, stack: Stack, runtime: Runtime, store: DynamoStore },
+    Embedded { folder: StateFolder, exists: bool, store: SqliteStore },
 }
 
 impl Backend {
-    pub fn store(&self) -> &AnyStore {
-        &self.store
-    }
-
     pub fn namespace(&self) -> &Name {
         &self.namespace
     }
@@ -166,7 +158,7 @@ impl Backend {
     /// The state as it is now, which may be empty.
     pub fn reader(&self) -> Result<Reader> {
         let leases = self.stack().is_some();
-        let reader = self.block_on(Reader::open(&self.store, &self.namespace, leases, now()))?;
+        let reader = self.block_on(Reader::open(self, &self.namespace, leases, now()))?;
         Ok(reader.with_target_flags(self.target_flags()))
     }
 

@@ -1,7 +1,6 @@
 //! What commands print, and how they end.
 
 use std::{
-    borrow::Cow,
     fmt::Display,
     io::{self, Write},
     sync::atomic::{AtomicBool, Ordering},
@@ -10,7 +9,6 @@ use std::{
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Done,
     /// Bad input or unfinished work.
@@ -35,7 +33,7 @@ impl Exit {
 /// Keeps the promise of exactly one JSON document when a command fails after printing it.
 static PRINTED_JSON: AtomicBool = AtomicBool::new(false);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Output {
     pub json: bool,
 }
@@ -49,6 +47,12 @@ impl Output {
         } else {
             print(&prose())
         }
+    }
+
+    /// Prints the result of a command that has succeeded.
+    pub fn finish(self, value: &impl Serialize, prose: impl FnOnce() -> String) -> Result<Exit> {
+        self.result(value, prose)?;
+        Ok(Exit::Done)
     }
 
     /// Prints a line for people along the way. With `--json` it goes to standard error.
@@ -77,7 +81,7 @@ pub fn note(line: impl Display) {
 }
 
 /// Prints on standard output. A reader that has gone, such as `head`, is not an error.
-pub fn print(text: &str) -> Result<()> {
+fn print(text: &str) -> Result<()> {
     let end = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
     match write!(io::stdout(), "{text}{end}") {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
@@ -86,7 +90,7 @@ pub fn print(text: &str) -> Result<()> {
 }
 
 /// Users' text with control characters spelled out, so that it cannot drive the terminal.
-pub fn printable(text: &str) -> Cow<'_, str> {
+pub fn printable(text: &str) -> String {
     let harmful = |c: char| {
         (c.is_control() && c != '\n' && c != '\t')
             || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -99,9 +103,10 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 }
 
 /// Lines up columns, two spaces apart.
-pub fn table(rows: &[Vec<String>]) -> String {
+pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let rows = Vec::from_iter(rows);
     let mut widths = vec![0; rows.iter().map(Vec::len).max().unwrap_or(0)];
-    for row in rows {
+    for row in &rows {
         for (width, cell) in widths.iter_mut().zip(row) {
             *width = console::measure_text_width(cell).max(*width);
         }

@@ -4,14 +4,16 @@ use std::{
     fs::{self, File},
     io::Read,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
 use anyhow::{Context, Result, bail};
 use tidegate_model::{
-    Project,
+    Pipeline, Project,
     encoding::decode,
     limits::MAX_FILE_BYTES,
+    name,
     project::{self, Parsed, Places, Problem, SHARED_FILE_NAMES, SourceFile},
 };
 
@@ -31,21 +33,23 @@ pub struct Loaded {
 
 /// Prints every problem and warning on standard error, and fails if there is a problem.
 pub fn load(path: &Path) -> Result<Loaded> {
-    let Parsed { project, places, .. } = parse(&read_files(path)?)?;
+    let files = read_files(path)?;
+    let outcome = project::parse(&files);
+    show(&outcome, &files);
+    let Parsed { project, places, .. } = match outcome {
+        Ok(parsed) => parsed,
+        Err(problems) if problems.len() == 1 => bail!("the project has a mistake"),
+        Err(problems) => bail!("the project has {} mistakes", problems.len()),
+    };
     let folder = if path.is_dir() { path } else { parent(path) };
     let folder = std::path::absolute(folder).context("cannot find the project's folder")?;
     Ok(Loaded { project, places, folder })
 }
 
-/// As [`load`], for files that come from elsewhere.
-pub fn parse(files: &[SourceFile]) -> Result<Parsed> {
-    let outcome = project::parse(files);
-    show(&outcome, files);
-    match outcome {
-        Ok(parsed) => Ok(parsed),
-        Err(problems) if problems.len() == 1 => bail!("the project has a mistake"),
-        Err(problems) => bail!("the project has {} mistakes", problems.len()),
-    }
+/// The pipeline that a user named. The error suggests a similar name.
+pub fn pipeline<'a>(project: &'a Project, typed: &str) -> Result<&'a Arc<Pipeline>> {
+    let known = project.pipelines.iter().map(|pipeline| pipeline.name.as_str());
+    project.pipeline(typed).with_context(|| name::unknown("pipeline", typed, known))
 }
 
 /// A folder's YAML files in name order, or one file and the `tidegate.yaml` beside it.
@@ -63,7 +67,8 @@ pub fn is_project_file(name: &str) -> bool {
     !name.starts_with('.') && (name.ends_with(".yaml") || name.ends_with(".yml"))
 }
 
-fn parent(path: &Path) -> &Path {
+/// The folder that holds a file, which is `.` for a bare name.
+pub fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 

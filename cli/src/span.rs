@@ -4,15 +4,15 @@
 
 use std::cmp::Reverse;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use tidegate_insight::Reader;
-use tidegate_model::{Calendar, Instant, Period, Pipeline};
+use tidegate_model::{Calendar, Instant, Period, Pipeline, Project};
 use tidegate_store::RunId;
 
 /// More than a year of hours. They are all open at once, which a backfill avoids.
 const MAX_PERIODS: usize = 10_000;
 
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Span {
     /// Every period within this day, month or period: 2026-06-01, 2026-06, yesterday
     /// [default: the latest opened period of the slowest pipeline]
@@ -36,18 +36,23 @@ struct SpanRequest<'a> {
 impl Span {
     /// The runs of the active definitions, oldest first and then in file order. Never empty.
     pub fn runs(&self, reader: &Reader) -> Result<Vec<RunId>> {
-        let pipelines = reader.project().pipelines.iter().map(|pipeline| {
-            Ok((&**pipeline, reader.calendar(&pipeline.name).map_err(|unknown| anyhow!(unknown))?))
-        });
-        self.runs_of(&pipelines.collect::<Result<Vec<_>>>()?, reader.now())
+        let pipelines = reader
+            .project()
+            .pipelines
+            .iter()
+            .map(|pipeline| Ok((&**pipeline, reader.calendar(&pipeline.name)?)));
+        self.runs_in(&pipelines.collect::<Result<Vec<_>>>()?, reader.now())
     }
 
     /// As [`Self::runs`], with no stored state.
-    pub fn runs_of(
-        &self,
-        pipelines: &[(&Pipeline, &Calendar)],
-        now: Instant,
-    ) -> Result<Vec<RunId>> {
+    pub fn runs_of(&self, project: &Project, now: Instant) -> Result<Vec<RunId>> {
+        let pipelines = project.pipelines.iter().map(|each| &**each);
+        let calendars: Vec<_> =
+            pipelines.clone().map(|each| Calendar::new(each.schedule.clone())).collect();
+        self.runs_in(&Vec::from_iter(pipelines.zip(&calendars)), now)
+    }
+
+    fn runs_in(&self, pipelines: &[(&Pipeline, &Calendar)], now: Instant) -> Result<Vec<RunId>> {
         let asked = match (self.period.as_ref().or(self.from.as_ref()), &self.to) {
             (Some(from), to) => typed(pipelines, from, to.as_ref().unwrap_or(from), now)?,
             (None, _) => latest(pipelines, now)?,

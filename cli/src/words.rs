@@ -13,12 +13,17 @@ const MAX_LINE_BYTES: usize = 200;
 /// Users' text as one short, harmless line.
 pub fn one_line(text: &str) -> String {
     let words: Vec<_> = text.split_whitespace().collect();
-    printable(&cut(&words.join(" "), MAX_LINE_BYTES)).into_owned()
+    printable(&cut(&words.join(" "), MAX_LINE_BYTES))
 }
 
 /// Users' text, set off so that none of its lines can pass for ours.
 pub fn quoted(text: &str) -> String {
     text.lines().map(|line| format!("    | {}\n", printable(line))).collect()
+}
+
+/// An optional part of a sentence: `prefix` and the value, or nothing.
+pub fn prefixed(prefix: &str, value: Option<impl std::fmt::Display>) -> String {
+    value.map(|value| format!("{prefix}{value}")).unwrap_or_default()
 }
 
 pub fn seconds(seconds: f64) -> String {
@@ -27,8 +32,8 @@ pub fn seconds(seconds: f64) -> String {
 
 /// `by ana 12m ago: vacuuming`
 pub fn signed(by: &Attribution, now: Instant) -> String {
-    let reason = by.reason.as_deref().map(|reason| format!(": {}", one_line(reason)));
-    format!("by {} {}{}", one_line(&by.actor), relative(by.at, now), reason.unwrap_or_default())
+    let reason = prefixed(": ", by.reason.as_deref().map(one_line));
+    format!("by {} {}{reason}", one_line(&by.actor), relative(by.at, now))
 }
 
 /// The name that a value has in JSON.
@@ -40,13 +45,14 @@ pub fn word(value: impl serde::Serialize) -> String {
 }
 
 /// A heading over an indented table of at most `shown` rows. Nothing if there are no rows.
-pub fn section(heading: &str, mut rows: Vec<Vec<String>>, shown: usize) -> String {
+pub fn section(heading: &str, rows: impl IntoIterator<Item = Vec<String>>, shown: usize) -> String {
+    let mut rows = Vec::from_iter(rows);
     if rows.is_empty() {
         return String::new();
     }
     let more = rows.len().saturating_sub(shown);
     rows.truncate(shown);
-    let lines: String = table(&rows).lines().map(|line| format!("  {line}\n")).collect();
+    let lines: String = table(rows).lines().map(|line| format!("  {line}\n")).collect();
     let more =
         if more > 0 { format!("  and {more} more; --json has them all\n") } else { String::new() };
     format!("{}\n{lines}{more}\n", console::style(heading).bold())

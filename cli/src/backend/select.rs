@@ -1,6 +1,6 @@
 //! The names and periods that users type.
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use tidegate_engine::Selection;
 use tidegate_insight::Reader;
 use tidegate_model::{Name, name::suggest};
@@ -19,11 +19,11 @@ impl Backend {
         let (pipeline, job) = split(reader, typed)?;
         let run = match period {
             Some(text) => {
-                let calendar = reader.calendar(&pipeline).map_err(|unknown| anyhow!(unknown))?;
+                let calendar = reader.calendar(&pipeline)?;
                 RunId::new(&pipeline, calendar.parse_period(text, reader.now())?.start)
             }
             None => self
-                .block_on(reader.likely_run(self.store(), &pipeline, job.as_ref()))?
+                .block_on(reader.likely_run(self, &pipeline, job.as_ref()))?
                 .with_context(|| format!("{pipeline} is retired, and has no run"))?,
         };
         Ok(Selection { run, job })
@@ -31,7 +31,7 @@ impl Backend {
 
     /// The jobs that a selection names.
     pub fn jobs(&self, reader: &mut Reader, selection: &Selection) -> Result<Vec<Name>> {
-        Ok(self.block_on(reader.selected(self.store(), selection))?)
+        Ok(self.block_on(reader.selected(self, selection))?)
     }
 }
 

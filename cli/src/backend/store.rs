@@ -1,24 +1,19 @@
-//! Either store behind one type.
+//! Makes a backend a store, which passes each call to the table or the database.
 
-use tidegate_aws::DynamoStore;
-use tidegate_local::SqliteStore;
 use tidegate_store::{Capacity, Commit, Item, Key, Scan, Store, StoreError, Transaction, Write};
 
-pub enum AnyStore {
-    Dynamo(DynamoStore),
-    Sqlite(SqliteStore),
-}
+use super::{Backend, Location};
 
 macro_rules! either {
     ($self:ident, $store:ident => $call:expr) => {
-        match $self {
-            Self::Dynamo($store) => $call,
-            Self::Sqlite($store) => $call,
+        match &$self.location {
+            Location::Stack { store: $store, .. } => $call,
+            Location::Embedded { store: $store, .. } => $call,
         }
     };
 }
 
-impl Store for AnyStore {
+impl Store for Backend {
     fn capacity(&self) -> Capacity {
         either!(self, store => store.capacity())
     }

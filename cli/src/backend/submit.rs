@@ -20,7 +20,7 @@ impl Backend {
             return Ok(reply);
         }
         // The reply was a commit, so the stored format is now the scheduler's own.
-        if names_definitions && self.block_on(view::format(&self.store))? < Some(FORMAT_VERSION) {
+        if names_definitions && self.block_on(view::format(self))? < Some(FORMAT_VERSION) {
             bail!(
                 "{self} is of an earlier release, which cannot read this release's definitions; \
                  upgrade the stack, and apply again"
@@ -62,6 +62,6 @@ impl Backend {
         if !self.exists() {
             bail!(self.nothing_applied());
         }
-        Ok(client::take_turn(folder, &self.store, &self.namespace, input)?)
+        Ok(client::take_turn(folder, self, &self.namespace, input)?)
     }
 }

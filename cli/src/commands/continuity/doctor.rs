@@ -11,6 +11,7 @@ use tidegate_store::RunId;
 use crate::{
     backend::{Backend, Target},
     output::{Exit, Output, printable},
+    words::prefixed,
 };
 
 /// A mix of two revisions does not look the same so many times.
@@ -56,9 +57,9 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let mut diagnosis = Diagnosis::default();
     let (mut reader, mut findings) = audit(&backend, args.last, &mut diagnosis)?;
     if args.repair && !findings.is_empty() {
-        findings.iter().for_each(|finding| {
-            output.progress(format_args!("repairing {}", printable(&describe(&reader, finding))))
-        });
+        for finding in &findings {
+            output.progress(format_args!("repairing {}", printable(&describe(&reader, finding))));
+        }
         diagnosis.repaired = findings.len();
         let mut runs: Vec<_> = findings.into_iter().map(|finding| finding.run).collect();
         runs.dedup();
@@ -88,14 +89,13 @@ fn audit(
     latest: usize,
     diagnosis: &mut Diagnosis,
 ) -> Result<(Reader, Vec<Finding>)> {
-    let store = backend.store();
     let mut lasting = None::<Vec<Finding>>;
     for read in 1..=READS {
         let mut reader = backend.applied_reader()?;
         let runs = backend.block_on(runs_to_check(&mut reader, backend, latest))?;
         diagnosis.runs_checked = runs.len();
-        let mut findings = backend.block_on(reader.audit(store, &runs))?;
-        if backend.block_on(view::revision(store))? == reader.revision() {
+        let mut findings = backend.block_on(reader.audit(backend, &runs))?;
+        if backend.block_on(view::revision(backend))? == reader.revision() {
             return Ok((reader, findings));
         }
         findings.retain(|finding| lasting.as_ref().is_none_or(|lasting| lasting.contains(finding)));
@@ -114,7 +114,7 @@ async fn runs_to_check(
 ) -> Result<Vec<RunId>> {
     let mut runs = reader.unfinished_runs();
     for pipeline in &reader.project().clone().pipelines {
-        runs.extend(reader.runs(backend.store(), &pipeline.name, (None, None), latest).await?);
+        runs.extend(reader.runs(backend, &pipeline.name, (None, None), latest).await?);
     }
     runs.sort();
     runs.dedup();
@@ -122,13 +122,7 @@ async fn runs_to_check(
 }
 
 fn describe(reader: &Reader, finding: &Finding) -> String {
-    let job = finding.job.as_ref().map(|job| format!(".{job}")).unwrap_or_default();
-    format!(
-        "{}{job} {}: {}",
-        finding.run.pipeline,
-        reader.period_name(&finding.run),
-        finding.problem
-    )
+    format!("{}: {}", reader.label(&finding.run, finding.job.as_ref()), finding.problem)
 }
 
 fn check_scheduler(reader: &Reader) -> impl Iterator<Item = Problem> {
@@ -164,14 +158,13 @@ async fn check_dead_letters(
             count = count.saturating_sub(moved);
         }
         if count > 0 {
-            let sample =
-                queue.peek().await?.first().map(|body| format!(", such as {}", cut(body, 200)));
+            let sample = queue.peek().await?.first().map(|body| cut(body, 200));
             diagnosis.problems.push(Problem {
                 check: "dead_letters",
                 problem: format!(
                     "dead letters for the {}: {count}{}",
                     route.name(),
-                    sample.unwrap_or_default()
+                    prefixed(", such as ", sample)
                 ),
                 advice: backend.command(&Remedy::Redrive),
             });
@@ -186,17 +179,18 @@ fn prose(backend: &Backend, diagnosis: &Diagnosis) -> String {
         "Checked the slots{around} of {backend}. Runs checked: {}.",
         diagnosis.runs_checked
     )];
-    lines.extend(
-        (diagnosis.repaired > 0).then(|| format!("Faults repaired: {}.", diagnosis.repaired)),
-    );
-    lines.extend(
-        (diagnosis.redriven > 0)
-            .then(|| format!("Dead letters sent back: {}.", diagnosis.redriven)),
-    );
+    if diagnosis.repaired > 0 {
+        lines.push(format!("Faults repaired: {}.", diagnosis.repaired));
+    }
+    if diagnosis.redriven > 0 {
+        lines.push(format!("Dead letters sent back: {}.", diagnosis.redriven));
+    }
     for group in diagnosis.problems.chunk_by(|a, b| a.check == b.check) {
-        lines.extend(group.iter().map(|each| printable(&each.problem).into_owned()));
+        lines.extend(group.iter().map(|each| printable(&each.problem)));
         lines.push(format!("  Next: {}", group[0].advice));
     }
-    lines.extend(diagnosis.problems.is_empty().then(|| "Nothing is wrong.".into()));
+    if diagnosis.problems.is_empty() {
+        lines.push("Nothing is wrong.".into());
+    }
     lines.join("\n")
 }

@@ -23,7 +23,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let read = || Ok::<_, anyhow::Error>(Snapshot::from_bytes(&std::fs::read(&args.file)?)?);
     let snapshot = read().with_context(|| format!("cannot read {}", args.file.display()))?;
     let backend = args.target.create()?;
-    let restored = backend.block_on(snapshot.restore(backend.store(), entropy()?, now()));
+    let restored = backend.block_on(snapshot.restore(&backend, entropy()?, now()));
     restored.with_context(|| format!("cannot restore into {backend}"))?;
     let reader = backend.applied_reader()?;
     let version = reader.version().cloned().unwrap_or_default();
@@ -38,12 +38,11 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let result = serde_json::json!({
         "taken_at": snapshot.taken_at, "version": version.number, "pipelines": pipelines, "unfinished_runs": unfinished,
     });
-    output.result(&result, || {
+    output.finish(&result, || {
         format!(
             "Restored {backend} as of {}. Pipelines: {pipelines}. Unfinished runs: {unfinished}.\n\
              Jobs that were running then are due again. Pause or delete the source, or both will run them.",
             snapshot.taken_at
         )
-    })?;
-    Ok(Exit::Done)
+    })
 }

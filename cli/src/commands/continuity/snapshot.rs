@@ -15,6 +15,7 @@ use tidegate_store::Error;
 use crate::{
     backend::{Backend, Target},
     output::{Exit, Output},
+    project,
 };
 
 /// The scheduler stops copying its commits by itself, should this command be killed.
@@ -46,12 +47,11 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let bytes = snapshot.to_bytes();
     write_whole(&args.file, &bytes).with_context(|| format!("cannot write {file}"))?;
     let result = serde_json::json!({ "path": file.to_string(), "bytes": bytes.len(), "taken_at": snapshot.taken_at });
-    output.result(&result, || format!("Wrote {backend} to {file} ({} bytes).", bytes.len()))?;
-    Ok(Exit::Done)
+    output.finish(&result, || format!("Wrote {backend} to {file} ({} bytes).", bytes.len()))
 }
 
 fn take(backend: &Backend) -> Result<Snapshot> {
-    let attempt = || backend.block_on(Snapshot::take(backend.store(), backend.namespace(), now()));
+    let attempt = || backend.block_on(Snapshot::take(backend, backend.namespace(), now()));
     // A quiet or broken scheduler need not be asked for anything.
     match attempt() {
         Err(Error::Moved) => {}
@@ -72,8 +72,7 @@ fn take(backend: &Backend) -> Result<Snapshot> {
 
 /// Never leaves half a file in place of a good one.
 fn write_whole(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-    let mut file = tempfile::NamedTempFile::new_in(folder.unwrap_or(Path::new(".")))?;
+    let mut file = tempfile::NamedTempFile::new_in(project::parent(path))?;
     file.write_all(bytes)?;
     file.as_file().sync_all()?;
     file.persist(path)?;

@@ -77,7 +77,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     if !args.dry_run {
         let command = match &project {
             Some(project) => Command::Apply {
-                manifest: backend.block_on(upload(backend.store(), project))?,
+                manifest: backend.block_on(upload(&backend, project))?,
                 open_periods: true,
             },
             None => rollback,
@@ -86,8 +86,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         applied =
             Applied { version: reply.version, dry_run: false, message: reply.message, ..applied };
     }
-    output.result(&applied, || applied.prose(&backend))?;
-    Ok(Exit::Done)
+    output.finish(&applied, || applied.prose(&backend))
 }
 
 /// Lets the engine carry the command out on a copy, so that what is shown is what will happen.
@@ -95,10 +94,8 @@ fn preview(backend: &Backend, project: Option<&Project>, rollback: &Command) -> 
     let mut reader = backend.reader()?;
     let before = reader.project().clone();
     let reply = match project {
-        Some(project) => {
-            backend.block_on(reader.suppose_applied(backend.store(), project, true))?
-        }
-        None => backend.block_on(reader.suppose(backend.store(), rollback.clone()))?.0,
+        Some(project) => backend.block_on(reader.suppose_applied(backend, project, true))?,
+        None => backend.block_on(reader.suppose(backend, rollback.clone()))?.0,
     };
     if !reply.accepted {
         bail!(reply.message);
@@ -131,8 +128,12 @@ impl Applied {
         let shown = self.changes.iter().take(MAX_CHANGES_SHOWN);
         let mut text: String = shown.map(|change| format!("{change}\n")).collect();
         let more = self.changes.len().saturating_sub(MAX_CHANGES_SHOWN);
-        text.extend((more > 0).then(|| format!("and {more} more; --json lists them all\n")));
-        text.extend(self.changes.is_empty().then_some("No changes.\n"));
+        if more > 0 {
+            text += &format!("and {more} more; --json lists them all\n");
+        }
+        if self.changes.is_empty() {
+            text += "No changes.\n";
+        }
         for CutOver { pipeline, period, start, end } in &self.cut_overs {
             text += &format!(
                 "Cut-over of {pipeline}: the period {period} lasts from {start} to {end}; earlier \
@@ -140,19 +141,25 @@ impl Applied {
             );
         }
         text += &format!("In {backend}, {}.", self.message);
-        text.extend((!self.dry_run).then(|| super::idle_hint(backend)));
-        printable(&text).into()
+        if !self.dry_run {
+            text += super::idle_hint(backend);
+        }
+        printable(&text)
     }
 }
 
 fn list(backend: &Backend, output: Output) -> Result<Exit> {
-    let versions = backend.block_on(backend.applied_reader()?.versions(backend.store()))?;
+    let versions = backend.block_on(backend.applied_reader()?.versions(backend))?;
     let mut rows = vec![["VERSION", "APPLIED", "BY", "REASON"].map(String::from).to_vec()];
     rows.extend(versions.iter().map(|version| {
         let reason = version.reason.as_deref().unwrap_or_default();
-        let [actor, reason] = [&version.actor, reason].map(|text| printable(text).into_owned());
-        vec![version.number.to_string(), version.applied_at.to_string(), actor, reason]
+
+        vec![
+            version.number.to_string(),
+            version.applied_at.to_string(),
+            printable(&version.actor),
+            printable(reason),
+        ]
     }));
-    output.result(&serde_json::json!({ "versions": versions }), || table(&rows))?;
-    Ok(Exit::Done)
+    output.finish(&serde_json::json!({ "versions": versions }), || table(rows))
 }

@@ -54,7 +54,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let backend = args.target.open()?;
     let report = backend.post(report)?;
     let subject = match args.job.zip(args.period) {
-        Some((job, period)) => printable(&format!("{job} {period}")).into_owned(),
+        Some((job, period)) => printable(&format!("{job} {period}")),
         None => "the attempt".into(),
     };
     let prose = match backend.stack() {
@@ -63,8 +63,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         }
         None => format!("Recorded the report for {subject}.{}", super::idle_hint(&backend)),
     };
-    output.result(&report, || prose)?;
-    Ok(Exit::Done)
+    output.finish(&report, || prose)
 }
 
 /// Goes through the reader of events, so that both accept and refuse the same.

@@ -19,7 +19,7 @@ pub fn run(output: Output) -> Result<Exit> {
     ];
     let result =
         serde_json::json!({ "version": VERSION, "archive": archive, "commands": commands });
-    output.result(&result, || {
+    output.finish(&result, || {
         format!(
             "`run` and `serve` need nothing more. To run on AWS, deploy the stack of version {VERSION}.\n\n\
              1. Get its template and functions, which are not part of this program. Either unpack\n   \
@@ -30,6 +30,5 @@ pub fn run(output: Output) -> Result<Exit> {
              The stack is tested on that emulator, and has not yet run on live AWS.",
             commands.join("\n   ")
         )
-    })?;
-    Ok(Exit::Done)
+    })
 }

@@ -1,6 +1,6 @@
 //! `tidegate start`: opens a period by hand.
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use tidegate_engine::Command;
 use tidegate_store::RunId;
 
@@ -28,7 +28,7 @@ pub struct Args {
 pub fn run(args: Args, output: Output) -> Result<Exit> {
     let backend = args.target.open()?;
     let reader = backend.applied_reader()?;
-    let calendar = reader.calendar(&args.pipeline).map_err(|unknown| anyhow!(unknown))?;
+    let calendar = reader.calendar(&args.pipeline)?;
     let period = calendar.parse_period(&args.period, reader.now())?;
     let pipeline = args.pipeline.into();
     let name = calendar.name(period);
@@ -37,6 +37,5 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let reply = backend.submit(command, args.reason)?;
     let result =
         serde_json::json!({ "pipeline": pipeline, "period": name, "message": reply.message });
-    output.result(&result, || format!("{}.{}", reply.message, super::idle_hint(&backend)))?;
-    Ok(Exit::Done)
+    output.finish(&result, || format!("{}.{}", reply.message, super::idle_hint(&backend)))
 }

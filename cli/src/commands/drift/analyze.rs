@@ -2,15 +2,16 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow};
 use serde::Serialize;
 use tidegate_analysis::drift::{Analysis, Options, Report, Scenario, Statistic, Verdict, WhatIf};
 use tidegate_model::{Millis, name};
 
-use super::{definitions::Definitions, durations, foreign, prose, what_if};
+use super::{definitions::Definitions, durations, prose, what_if};
 use crate::{
     flags::Slots,
     output::{Exit, Output, printable},
+    project,
 };
 
 #[derive(clap::Args)]
@@ -35,8 +36,6 @@ pub struct Args {
     slots: Slots,
     #[command(flatten)]
     durations: durations::Args,
-    #[command(flatten)]
-    foreign: foreign::Args,
 }
 
 fn period(text: &str) -> Result<Millis, String> {
@@ -63,12 +62,11 @@ struct WhatIfResult {
 }
 
 pub fn run(args: Args, output: Output) -> Result<Exit> {
-    let mut definitions =
-        Definitions::load(&args.path, args.foreign.importer(args.durations.assume_duration))?;
+    let mut definitions = Definitions::load(&args.path, args.durations.importer())?;
     args.slots.resize(&mut definitions.project)?;
     let project = &definitions.project;
-    if let Some(wanted) = args.pipeline.as_ref().filter(|name| project.pipeline(name).is_none()) {
-        bail!(name::unknown("pipeline", wanted, project.pipelines.iter().map(|p| p.name.as_str())));
+    if let Some(wanted) = &args.pipeline {
+        project::pipeline(project, wanted)?;
     }
     let options = Options { period: args.period, seed: args.seed };
     let mut durations = args.durations.open()?;
@@ -83,8 +81,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     }
     let notes = definitions.notes.into_iter().chain(durations.note(pipelines.iter())).collect();
     let document = Document { pipelines, statistic: durations.statistic, what_if, notes };
-    output.result(&document, || printable(&document.prose()).into_owned())?;
-    Ok(Exit::Done)
+    output.finish(&document, || printable(&document.prose()))
 }
 
 /// Each change alone, and then, if there are several, all of them together.

@@ -72,38 +72,34 @@ fn predict(
     }
     let (mut project, history) = durations.costs(project)?;
     // `since` is dropped, so that a pipeline that begins next month is checked too.
-    project
-        .pipelines
-        .iter_mut()
-        .for_each(|pipeline| std::sync::Arc::make_mut(pipeline).since = None);
-    let calendars: Vec<_> =
-        project.pipelines.iter().map(|p| Calendar::new(p.schedule.clone())).collect();
-    let pipelines: Vec<_> = project.pipelines.iter().map(|p| &**p).zip(&calendars).collect();
+    for pipeline in &mut project.pipelines {
+        std::sync::Arc::make_mut(pipeline).since = None;
+    }
+
     // The slowest pipeline's period can hold too many of the fastest one's.
     let one_day = Span { period: Some("yesterday".into()), ..Span::default() };
     let runs =
-        Span::default().runs_of(&pipelines, now).or_else(|_| one_day.runs_of(&pipelines, now))?;
+        Span::default().runs_of(&project, now).or_else(|_| one_day.runs_of(&project, now))?;
     let mut played =
         SimulationPlan::new(&project, &runs, &history, now)?.play(Order::Priority).baselines;
     played.sort_by_key(|one| (one.status, std::cmp::Reverse(one.margin())));
     let predicted = |one: &PlayedBaseline| {
-        let (pipeline, calendar) =
-            pipelines.iter().find(|(p, _)| p.name == one.instance.pipeline)?;
+        let pipeline = project.pipeline(&one.instance.pipeline)?;
         let key = (pipeline.name.clone(), one.instance.baseline.clone());
-        Some((key, describe(one, pipeline, calendar)))
+        Some((key, describe(one, pipeline)))
     };
     let mut worst = BTreeMap::new();
     worst.extend(played.iter().filter_map(predicted));
     Ok(worst)
 }
 
-fn describe(played: &PlayedBaseline, pipeline: &Pipeline, calendar: &Calendar) -> Predicted {
+fn describe(played: &PlayedBaseline, pipeline: &Pipeline) -> Predicted {
     let period = played.instance.period;
     let day = Millis::days(1);
     let finish = match played.finish {
         None => "never".into(),
         Some(at) if pipeline.schedule.mean_period() >= day && at - pipeline.opens(period) < day => {
-            calendar.clock(at)
+            Calendar::new(pipeline.schedule.clone()).clock(at)
         }
         Some(at) => format!("{} after its period", at - period.end),
     };

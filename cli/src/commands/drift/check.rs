@@ -11,7 +11,7 @@ use super::{
     baselines,
     comment::{self, Findings},
     definitions::{Definitions, Earlier},
-    durations, foreign,
+    durations,
     git::Commit,
     what_if,
 };
@@ -41,13 +41,10 @@ pub struct Args {
     slots: Slots,
     #[command(flatten)]
     durations: durations::Args,
-    #[command(flatten)]
-    foreign: foreign::Args,
 }
 
 pub fn run(args: Args, output: Output) -> Result<Exit> {
-    let mut definitions =
-        Definitions::load(&args.path, args.foreign.importer(args.durations.assume_duration))?;
+    let mut definitions = Definitions::load(&args.path, args.durations.importer())?;
     args.slots.resize(&mut definitions.project)?;
     let mut notes = definitions.notes.clone();
     let mut earlier = earlier(&args, &definitions, &mut notes)?;
@@ -70,7 +67,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         fs::write(file, comment::markdown(&findings))
             .with_context(|| format!("cannot write {}", file.display()))?;
     }
-    output.result(&findings, || printable(&comment::plain(&findings)).into_owned())?;
+    output.result(&findings, || printable(&comment::plain(&findings)))?;
     Ok(if passed { Exit::Done } else { Exit::Refused })
 }
 

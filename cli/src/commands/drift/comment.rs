@@ -11,7 +11,10 @@ use super::{
     baselines::{Moved, Predicted},
     prose,
 };
-use crate::{output::printable, words::count};
+use crate::{
+    output::printable,
+    words::{count, prefixed},
+};
 
 /// Keeps a comment within GitHub's 65,536 characters.
 const MAX_COMMENT_BYTES: usize = 60_000;
@@ -184,14 +187,15 @@ fn baseline(moved: &Moved, findings: &Findings) -> Section {
     let status_line = |(when, one): (&str, &Option<Predicted>)| {
         let one = one.as_ref()?;
         let status = one.status.as_str();
-        let margin =
-            one.margin_s.map(|s| format!(", with a margin of {}", Millis::from_seconds_f64(s)));
-        Some(format!("{when}: {status}{}.", margin.unwrap_or_default()))
+        let margin = prefixed(", with a margin of ", one.margin_s.map(Millis::from_seconds_f64));
+        Some(format!("{when}: {status}{margin}."))
     };
     let mut points: Vec<_> =
         [("Before", before), ("After", after)].into_iter().filter_map(status_line).collect();
     let path: Vec<_> = after.iter().flat_map(|is| is.key_path.clone()).collect();
-    points.extend((!path.is_empty()).then(|| format!("Key path: {}.", words::list(&path, " → "))));
+    if !path.is_empty() {
+        points.push(format!("Key path: {}.", words::list(&path, " → ")));
+    }
     let own = findings.pipelines.iter().find(|one| one.pipeline == *pipeline);
     if let Some(guessed) = own.map(|one| one.after.durations.guess).filter(|jobs| *jobs > 0) {
         points.push(format!("One minute is a guess for {}.", count(guessed, "job")));

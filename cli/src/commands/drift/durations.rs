@@ -1,6 +1,6 @@
 //! Where durations come from: the state's history, if there is one, and the user's assumption.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -15,6 +15,7 @@ use tidegate_insight::{
 use tidegate_local::now;
 use tidegate_model::{Instant, Millis, Name, Project, limits::COST_WINDOW};
 
+use super::foreign::Importer;
 use crate::backend::{Backend, Target};
 
 #[derive(clap::Args)]
@@ -22,7 +23,7 @@ use crate::backend::{Backend, Target};
 pub struct Args {
     /// The duration of each job that has neither history nor an estimate
     #[arg(long, value_name = "DURATION")]
-    pub assume_duration: Option<Millis>,
+    assume_duration: Option<Millis>,
     /// The statistic of a job's measured runs to use as its duration
     #[arg(long, default_value = "mean", ignore_case = true)]
     statistic: Figure,
@@ -31,6 +32,10 @@ pub struct Args {
     since: Option<Instant>,
     #[command(flatten)]
     target: Target,
+    /// For an Airflow or dbt source: a server, metadata database or run_results.json to take
+    /// estimates from. Reads AIRFLOW_TOKEN, or AIRFLOW_USERNAME and AIRFLOW_PASSWORD
+    #[arg(long, value_name = "URL|FILE")]
+    durations: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -48,6 +53,10 @@ pub struct Durations {
 }
 
 impl Args {
+    pub fn importer(&self) -> Importer {
+        Importer { durations: self.durations.clone(), assumed: self.assume_duration }
+    }
+
     /// Opens the state if there is one, and never creates it.
     pub fn open(&self) -> Result<Durations> {
         let backend = self.target.open()?;
@@ -70,18 +79,18 @@ impl Durations {
 
     pub fn analyze(&mut self, project: &Project, options: Options) -> Result<Analysis> {
         let since = self.since.unwrap_or(now() - COST_WINDOW);
-        let statistic = self.statistic;
+
         let measured = match (self.reads_attempts(), &mut self.state) {
             (_, None) => Measured::default(),
             (false, Some((backend, reader))) => {
-                backend.block_on(Measured::recent(reader, backend.store(), project))?
+                backend.block_on(Measured::recent(reader, backend, project))?
             }
             (true, Some((backend, reader))) => backend.block_on(Measured::since(
                 reader,
-                backend.store(),
+                backend,
                 project,
                 since,
-                statistic,
+                self.statistic,
             ))?,
         };
         Ok(Analysis::new(project, options, |pipeline, job| {
@@ -96,8 +105,7 @@ impl Durations {
         for pipeline in project.pipelines.iter_mut().map(Arc::make_mut) {
             pipeline.jobs.iter_mut().for_each(|job| job.estimate = job.estimate.or(self.assumed));
             if let Some((backend, reader)) = &mut self.state {
-                let runtimes =
-                    backend.block_on(reader.runtimes(backend.store(), &pipeline.name))?;
+                let runtimes = backend.block_on(reader.runtimes(backend, &pipeline.name))?;
                 history.insert(pipeline.name.clone(), runtimes);
             }
         }
@@ -109,7 +117,7 @@ impl Durations {
         let Some((backend, reader)) = &mut self.state else { return Ok(()) };
         for report in reports {
             if let Some(pipeline) = project.pipeline(&report.pipeline) {
-                backend.block_on(observe(reader, backend.store(), pipeline, report))?;
+                backend.block_on(observe(reader, backend, pipeline, report))?;
             }
         }
         Ok(())

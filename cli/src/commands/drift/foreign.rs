@@ -1,45 +1,30 @@
 //! Airflow, dbt and AWS Data Pipeline sources, read as they are.
 
 use std::{
-    env, fs,
+    fs,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use anyhow::{Context, Result};
 use tidegate_analysis::drift::{Dependency, Place};
+use tidegate_host::client::variable;
 use tidegate_import::{AirflowOptions, DbtOptions, Import, Login, Options, Origins, Source};
 use tidegate_model::Millis;
 
 use super::git::Commit;
 
-#[derive(clap::Args)]
-#[group(skip)]
-pub struct Args {
-    /// For an Airflow or dbt source: a server, metadata database or run_results.json to take
-    /// estimates from. Reads AIRFLOW_TOKEN, or AIRFLOW_USERNAME and AIRFLOW_PASSWORD
-    #[arg(long, value_name = "URL|FILE")]
-    durations: Option<PathBuf>,
-}
-
-impl Args {
-    pub fn importer(&self, assumed: Option<Millis>) -> Importer {
-        Importer { durations: self.durations.clone(), assumed }
-    }
-}
-
 pub struct Importer {
     pub durations: Option<PathBuf>,
-    assumed: Option<Millis>,
+    pub assumed: Option<Millis>,
 }
 
 impl Importer {
     pub fn convert(&self, source: Source, path: &Path) -> Result<Import, tidegate_import::Error> {
-        let setting = |name| env::var(name).ok().filter(|value| !value.is_empty());
         let login = Login {
-            token: setting("AIRFLOW_TOKEN"),
-            user: setting("AIRFLOW_USERNAME"),
-            password: setting("AIRFLOW_PASSWORD"),
+            token: variable("AIRFLOW_TOKEN"),
+            user: variable("AIRFLOW_USERNAME"),
+            password: variable("AIRFLOW_PASSWORD"),
         };
         let options = Options {
             airflow: AirflowOptions { history: self.durations.clone(), login, version: None },

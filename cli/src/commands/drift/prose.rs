@@ -67,9 +67,9 @@ fn cycle(report: &Report) -> String {
             step.edge.place.as_ref().map(ToString::to_string).unwrap_or_default(),
         ]
     };
-    let rows: Vec<_> = report.cycle.iter().take(MAX_STEPS).map(row).collect();
+    let rows = report.cycle.iter().take(MAX_STEPS).map(row);
     let title = format!("Critical cycle: {}", words::cycle(&report.critical_cycle));
-    title + "\n" + &table(&rows) + &more(report.cycle.len(), MAX_STEPS)
+    title + "\n" + &table(rows) + &more(report.cycle.len(), MAX_STEPS)
 }
 
 fn origin(step: &Step) -> String {

@@ -28,6 +28,7 @@ pub fn winding_down(grace: Millis) -> String {
     format!("Giving running jobs {grace} to finish; signal again to stop them")
 }
 
+#[derive(Default)]
 pub struct Printer {
     output: Output,
     pub target_flags: TargetFlags,
@@ -42,15 +43,7 @@ pub struct Printer {
 
 impl Printer {
     pub fn new(output: Output) -> Self {
-        Self {
-            output,
-            target_flags: TargetFlags::default(),
-            is_log: false,
-            bar: None,
-            period_names: HashMap::new(),
-            last_warning: None,
-            succeeded: 0,
-        }
+        Self { output, ..Self::default() }
     }
 
     pub fn log(output: Output) -> Self {
@@ -106,7 +99,9 @@ impl Progress for Printer {
             format!("\n  {}  {time}", lines::name(release))
         };
         let mut text: String = running.take(MAX_RUNNING_SHOWN).map(line).collect();
-        text.extend((more > 0).then(|| format!("\n  and {more} more")));
+        if more > 0 {
+            text += &format!("\n  and {more} more");
+        }
         bar.set_position(self.succeeded);
         bar.set_message(text);
         true

@@ -45,8 +45,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     }
     host.wind_down(args.grace)?;
     let summary = serde_json::json!({ "succeeded": host.progress.succeeded });
-    output.result(&summary, || "Stopped".into())?;
-    Ok(Exit::Done)
+    output.finish(&summary, || "Stopped".into())
 }
 
 fn greeting(host: &Host, folder: &Path) -> Result<String> {

@@ -32,7 +32,7 @@ struct Common {
     #[arg(long)]
     force: bool,
     /// The estimate for jobs whose duration is not known, such as 5m
-    #[arg(long, value_name = "DURATION", value_parser = str::parse::<Millis>)]
+    #[arg(long, value_name = "DURATION")]
     assume_duration: Option<Millis>,
     /// Make every job external, to watch jobs that still run where they did
     #[arg(long)]
@@ -143,8 +143,7 @@ impl Source {
         options.shadow = common.shadow;
         let import = tidegate_import::convert(source, &common.source, &options)?;
         super::write::write(&import.files, &common.out, common.force)?;
-        output.result(&summary(&import, &common.out), || prose(&import, &common.out))?;
-        Ok(Exit::Done)
+        output.finish(&summary(&import, &common.out), || prose(&import, &common.out))
     }
 }
 
@@ -181,5 +180,5 @@ fn prose(import: &Import, folder: &Path) -> String {
         text += &format!(", with {} to review", count(import.notes.len(), "note"));
     }
     text += &format!(".\nNext: tidegate analyze {folder}");
-    printable(&text).into()
+    printable(&text)
 }

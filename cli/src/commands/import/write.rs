@@ -1,6 +1,6 @@
 //! Puts an imported project on disk.
 
-use std::{fs, io::Write, path::Path};
+use std::{fs, path::Path};
 
 use anyhow::{Context, Result, bail};
 use tidegate_import::File;
@@ -17,9 +17,7 @@ pub fn write(files: &[File], folder: &Path, replace: bool) -> Result<()> {
     let staging =
         tempfile::Builder::new().prefix(".import").tempdir_in(folder).with_context(cannot_write)?;
     for file in files {
-        fs::File::create(staging.path().join(&file.name))
-            .and_then(|mut staged| staged.write_all(file.text.as_bytes()))
-            .with_context(cannot_write)?;
+        fs::write(staging.path().join(&file.name), &file.text).with_context(cannot_write)?;
     }
     for file in files {
         let path = folder.join(&file.name);

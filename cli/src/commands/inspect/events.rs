@@ -9,7 +9,7 @@ use tidegate_store::LogEntry;
 use crate::{
     backend::{Target, select},
     output::{Exit, Output, printable},
-    words::{one_line, quoted},
+    words::{one_line, prefixed, quoted},
 };
 
 /// For suggestions only: a newer stack may log more.
@@ -60,7 +60,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         since: args.since,
         until: None,
     };
-    let mut events = backend.block_on(reader.search_log(backend.store(), &filter, args.limit))?;
+    let mut events = backend.block_on(reader.search_log(&backend, &filter, args.limit))?;
     events.reverse();
     // An alert's command names its namespace, but the scheduler does not know the way to its state.
     for command in events.iter_mut().filter_map(|event| event.body.get_mut("command")) {
@@ -73,11 +73,10 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         args.pipeline.as_deref().map(|typed| select::pipeline(&reader, typed)).transpose()?;
         args.kind.iter().try_for_each(|kind| check_spelling(kind))?;
     }
-    output.result(&json!({ "events": events }), || match events.is_empty() {
+    output.finish(&json!({ "events": events }), || match events.is_empty() {
         true => "There are no such events.".into(),
         false => events.iter().map(describe).collect(),
-    })?;
-    Ok(Exit::Done)
+    })
 }
 
 fn check_spelling(kind: &str) -> Result<()> {
@@ -91,10 +90,9 @@ fn describe(entry: &LogEntry) -> String {
     let at = entry.at.whole_second();
     let field = |key| entry.body.get(key).and_then(Value::as_str);
     let kind = field("kind").filter(|_| entry.kind == "alert").map(|kind| format!("{kind}: "));
-    let actor = entry.actor.as_deref().map(|actor| format!(", by {}", one_line(actor)));
-    let reason = entry.reason.as_deref().map(|reason| format!(": {}", one_line(reason)));
-    let text = format!("{}{}", kind.unwrap_or_default(), entry.text.replace('\n', " "));
-    let body = entry.body.as_str().map(quoted);
-    let rest: String = [actor, reason, Some("\n".into()), body].into_iter().flatten().collect();
-    format!("{at}  {:8}  {}{rest}", printable(&entry.kind), printable(&text))
+    let text = printable(&(kind.unwrap_or_default() + &entry.text.replace('\n', " ")));
+    let actor = prefixed(", by ", entry.actor.as_deref().map(one_line));
+    let reason = prefixed(": ", entry.reason.as_deref().map(one_line));
+    let body = entry.body.as_str().map(quoted).unwrap_or_default();
+    format!("{at}  {:8}  {text}{actor}{reason}\n{body}", printable(&entry.kind))
 }

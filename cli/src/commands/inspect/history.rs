@@ -39,7 +39,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let pipeline = reader.project().pipeline(&name).cloned();
     let pipeline = pipeline
         .with_context(|| format!("{name} is retired; `tidegate why` still shows its runs"))?;
-    let mut jobs = backend.block_on(reader.costs(backend.store(), &name))?;
+    let mut jobs = backend.block_on(reader.costs(&backend, &name))?;
     let mut attempts = Vec::new();
     if let Some(typed) = typed {
         let named = pipeline.jobs.iter().zip(jobs);
@@ -53,20 +53,18 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
                 pipeline.jobs.iter().map(|job| job.family().as_str())
             )),
             [job] => {
-                attempts =
-                    backend.block_on(reader.history(backend.store(), &name, job, args.last))?
+                attempts = backend.block_on(reader.history(&backend, &name, job, args.last))?
             }
             // Shards are compared by their costs, and asked about one at a time.
             _ => {}
         }
     }
     let history = History { jobs, attempts };
-    output.result(&history, || {
+    output.finish(&history, || {
         let attempts = attempt_rows(&history.attempts, |at| reader.when(&name, at));
         let costs = section("The last 30 days", cost_rows(&history.jobs), JOB_ROWS + 1);
         (costs + &section("Attempts", attempts, usize::MAX)).trim_end().into()
-    })?;
-    Ok(Exit::Done)
+    })
 }
 
 fn cost_rows(jobs: &[CostRow]) -> Vec<Vec<String>> {

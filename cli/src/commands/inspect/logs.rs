@@ -12,7 +12,7 @@ use tidegate_store::{Outcome, RunId};
 use crate::{
     backend::{Backend, Target},
     output::{Exit, Output, note, printable},
-    words::{one_line, some_of},
+    words::{one_line, prefixed, some_of},
 };
 
 #[derive(clap::Args)]
@@ -61,8 +61,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     }
     // Colours are dropped, and whatever else could drive the terminal is spelled out.
     let line = |line| format!("{}\n", printable(&console::strip_ansi_codes(line)));
-    output.result(&logs, || logs.text.lines().map(line).collect())?;
-    Ok(Exit::Done)
+    output.finish(&logs, || logs.text.lines().map(line).collect())
 }
 
 fn find(
@@ -78,14 +77,12 @@ fn find(
         let text = String::new();
         Logs { label, attempt, outcome: None, message: None, text, path: None, log_url }
     };
-    let live = backend.block_on(reader.live_attempts(backend.store()))?.into_iter();
+    let live = backend.block_on(reader.live_attempts(backend))?.into_iter();
     let live = live
         .filter(|each| each.run == *run && each.job == *job)
         .map(|each| logs(each.attempt, each.log_url));
-    let ended = backend
-        .block_on(reader.attempts(backend.store(), run, Some(job)))?
-        .into_iter()
-        .map(|each| Logs {
+    let ended =
+        backend.block_on(reader.attempts(backend, run, Some(job)))?.into_iter().map(|each| Logs {
             outcome: Some(each.outcome),
             message: each.message,
             text: each.log_tail.unwrap_or_default(),
@@ -122,7 +119,7 @@ fn read_file(backend: &Backend, logs: &mut Logs, job: &Name) -> Result<()> {
 
 fn heading(logs: &Logs) -> String {
     let outcome = logs.outcome.map_or("is running", Outcome::describe);
-    let message = logs.message.as_deref().map(|message| format!(": {}", one_line(message)));
+    let message = prefixed(": ", logs.message.as_deref().map(one_line));
     let extent = match (&logs.path, logs.text.is_empty(), logs.outcome) {
         (Some(_), ..) => "",
         (None, true, None) => "\nNo output has been reported yet.",
@@ -130,8 +127,6 @@ fn heading(logs: &Logs) -> String {
         (None, false, _) => "\nThis is the end of its output, as it was reported.",
     };
     let link = logs.log_url.as_deref().filter(|_| logs.path.is_none());
-    let link = link.map(|url| format!("\nAll of it: {}", printable(&url.replace('\n', " "))));
-    let message = message.unwrap_or_default();
-    let link = link.unwrap_or_default();
+    let link = prefixed("\nAll of it: ", link.map(|url| printable(&url.replace('\n', " "))));
     format!("{}, attempt {}, {outcome}{message}{extent}{link}", logs.label, logs.attempt)
 }

@@ -67,8 +67,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let mut reader = backend.applied_reader()?;
     let selection = backend.select(&mut reader, &args.job, Some(&args.period))?;
     let outcome = wait(&args, &backend, &mut reader, &selection)?;
-    let waited =
-        Waited { outcome, why: backend.block_on(reader.why(backend.store(), &selection))? };
+    let waited = Waited { outcome, why: backend.block_on(reader.why(&backend, &selection))? };
     output.result(&waited, || {
         let lead = if outcome == Verdict::TimedOut { "The time is up. " } else { "" };
         let present = why::present(&waited.why, reader.now());
@@ -131,7 +130,7 @@ fn look(
     selection: &Selection,
     judged: &mut Option<u64>,
 ) -> Result<Option<Verdict>> {
-    let revision = backend.block_on(view::revision(backend.store()))?;
+    let revision = backend.block_on(view::revision(backend))?;
     if revision == *judged {
         return Ok(None);
     }
@@ -145,9 +144,9 @@ fn look(
 
 fn judge(backend: &Backend, reader: &mut Reader, selection: &Selection) -> Result<Option<Verdict>> {
     let names: BTreeSet<Name> = backend.jobs(reader, selection)?.into_iter().collect();
-    let Some(run) = backend.block_on(reader.run(backend.store(), &selection.run))? else {
+    let Some(run) = backend.block_on(reader.run(backend, &selection.run))? else {
         let never = [BlockerKind::SkippedPeriod, BlockerKind::BeforeSince];
-        let causes = backend.block_on(reader.why(backend.store(), selection))?.causes;
+        let causes = backend.block_on(reader.why(backend, selection))?.causes;
         return Ok(causes
             .iter()
             .any(|cause| never.contains(&cause.kind))

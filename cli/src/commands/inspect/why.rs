@@ -37,12 +37,11 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let backend = args.target.open()?;
     let mut reader = backend.applied_reader()?;
     let selection = backend.select(&mut reader, &args.job, args.period.as_deref())?;
-    let why = backend.block_on(reader.why(backend.store(), &selection))?;
-    output.result(&why, || {
+    let why = backend.block_on(reader.why(&backend, &selection))?;
+    output.finish(&why, || {
         let past = timeline(&why, &reader);
         format!("{}{past}{}", present(&why, reader.now()), advice(&why, &backend, &reader))
-    })?;
-    Ok(Exit::Done)
+    })
 }
 
 /// The state and its causes.

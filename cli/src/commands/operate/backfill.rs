@@ -1,6 +1,6 @@
 //! `tidegate backfill`: starts, lists, pauses, resumes and cancels backfills.
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use clap::{Subcommand, ValueEnum};
 use serde_json::json;
 use tidegate_engine::{Command as Order, Remedy};
@@ -44,7 +44,7 @@ pub struct Start {
     /// [default: the pipeline and the first date]
     #[arg(long, value_parser = tidegate_model::name::parse)]
     name: Option<Name>,
-    #[arg(long, value_enum, default_value = "missing")]
+    #[arg(long, default_value = "missing")]
     mode: Mode,
     /// How many of its runs may be under way at once
     #[arg(long, value_name = "N", default_value_t = 8)]
@@ -81,8 +81,7 @@ impl Command {
         };
         let backend = args.common.target.open()?;
         let done = args.common.submit(&backend, order(args.name.as_str().into()))?;
-        output.result(&done, || done.describe("`tidegate serve`"))?;
-        Ok(Exit::Done)
+        output.finish(&done, || done.describe("`tidegate serve`"))
     }
 }
 
@@ -90,7 +89,7 @@ fn start(args: &Start, output: Output) -> Result<Exit> {
     let backend = args.common.target.open()?;
     let reader = backend.applied_reader()?;
     let pipeline = select::pipeline(&reader, &args.pipeline)?;
-    let calendar = reader.calendar(&pipeline).map_err(|unknown| anyhow!(unknown))?;
+    let calendar = reader.calendar(&pipeline)?;
     let definition = reader.project().pipeline(&pipeline).with_context(|| {
         format!("{pipeline} is retired; apply a project that has it before a backfill")
     })?;
@@ -110,24 +109,20 @@ fn start(args: &Start, output: Output) -> Result<Exit> {
     let done = args.common.submit(&backend, Order::Backfill(spec))?;
     let mut value = serde_json::to_value(&done)?;
     value["name"] = json!(name);
-    output.result(&value, || {
+    output.finish(&value, || {
         format!(
             "{}Progress: {}",
             done.describe("`tidegate serve`"),
             backend.command(&Remedy::ListBackfills)
         )
-    })?;
-    Ok(Exit::Done)
+    })
 }
 
 fn list(target: &Target, output: Output) -> Result<Exit> {
     let reader = target.open()?.applied_reader()?;
     let backfills = reader.backfills();
-    output.result(&json!({ "backfills": backfills }), || match backfills.is_empty() {
+    output.finish(&json!({ "backfills": backfills }), || match backfills.is_empty() {
         true => "There are no backfills.".into(),
-        false => table(
-            &backfills.iter().map(|each| backfill_line(each, reader.now())).collect::<Vec<_>>(),
-        ),
-    })?;
-    Ok(Exit::Done)
+        false => table(backfills.iter().map(|each| backfill_line(each, reader.now()))),
+    })
 }

@@ -51,8 +51,7 @@ impl Common {
 
     fn carry_out(&self, backend: &Backend, order: Order, output: Output) -> Result<Exit> {
         let done = self.submit(backend, order)?;
-        output.result(&done, || done.describe("`tidegate run` or `tidegate serve`"))?;
-        Ok(Exit::Done)
+        output.finish(&done, || done.describe("`tidegate run` or `tidegate serve`"))
     }
 }
 

@@ -86,11 +86,10 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let done = args.common.submit(&backend, command)?;
     plan.done = true;
     plan.unattended = done.unattended;
-    output.result(&plan, || match plan.preview.jobs.is_empty() {
+    output.finish(&plan, || match plan.preview.jobs.is_empty() {
         true => String::new(),
         false => done.describe("`tidegate run` or `tidegate serve`"),
-    })?;
-    Ok(Exit::Done)
+    })
 }
 
 fn prepare(
@@ -113,9 +112,9 @@ fn prepare(
         only_failed: args.only_failed,
         version,
     };
-    let preview = backend.block_on(reader.preview(backend.store(), command.clone()))?;
+    let preview = backend.block_on(reader.preview(backend, command.clone()))?;
 
-    let run = backend.block_on(reader.run(backend.store(), &id))?;
+    let run = backend.block_on(reader.run(backend, &id))?;
     let active = reader.project().pipeline(&id.pipeline);
     let outdated = match version {
         Some(version) => version != active_version,
@@ -144,7 +143,7 @@ fn describe(plan: &Plan, chosen: bool) -> String {
         if jobs.len() > ROWS {
             jobs.sort_by_key(|job| !job.bi_import);
         }
-        section(heading, jobs.into_iter().map(row).collect(), ROWS)
+        section(heading, jobs.into_iter().map(row), ROWS)
     };
     let runs: usize =
         with(Effect::Runs).flat_map(|job| &job.periods).map(|range| range.count).sum();

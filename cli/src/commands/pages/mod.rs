@@ -6,9 +6,9 @@ pub mod ui;
 use tidegate_insight::Reader;
 use tidegate_pages::{Site, Source};
 
-use crate::backend::{AnyStore, Backend};
+use crate::backend::Backend;
 
-fn site(backend: &Backend, reader: Reader) -> Site<'_, AnyStore> {
+fn site(backend: &Backend, reader: Reader) -> Site<'_, Backend> {
     let source = Source { name: backend.to_string(), unattended: backend.is_unattended() };
-    Site::new(reader, backend.store(), source)
+    Site::new(reader, backend, source)
 }

@@ -25,8 +25,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let html = backend.block_on(site(&backend, backend.applied_reader()?).report())?;
     let path = args.out.to_string_lossy();
     std::fs::write(&args.out, &html).with_context(|| format!("cannot write {path}"))?;
-    output.result(&json!({ "path": path, "bytes": html.len() }), || {
+    output.finish(&json!({ "path": path, "bytes": html.len() }), || {
         format!("Wrote {} ({} kB).", printable(&path), html.len().div_ceil(1000))
-    })?;
-    Ok(Exit::Done)
+    })
 }

@@ -18,7 +18,7 @@ use crate::{
     backend::{Backend, Target},
     baseline_status::{BaselineStatus, clock},
     output::{Exit, Output},
-    words::{one_line, relative, seconds, section},
+    words::{one_line, prefixed, relative, seconds, section},
 };
 
 const ROWS_SHOWN: usize = 25;
@@ -84,8 +84,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     if args.ack {
         return acknowledge(&args, chosen, &backend, &reader, output);
     }
-    let mut forecasts =
-        backend.block_on(reader.forecast(backend.store(), &WhatIf::default()))?.baselines;
+    let mut forecasts = backend.block_on(reader.forecast(&backend, &WhatIf::default()))?.baselines;
     forecasts.retain(|forecast| chosen.has(&forecast.instance));
     let settled = settled(&backend, &mut reader, &chosen, args.last as usize)?;
 
@@ -98,8 +97,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         .collect();
     events.sort_by_key(|event| std::cmp::Reverse(event.at));
     let listing = Listing { records: records(&instances), baselines: instances, events };
-    output.result(&listing, || prose(&listing, &reader, args.events))?;
-    Ok(Exit::Done)
+    output.finish(&listing, || prose(&listing, &reader, args.events))
 }
 
 fn acknowledge(
@@ -119,10 +117,8 @@ fn acknowledge(
     let command =
         Command::Acknowledge { pipeline, baseline, start: period.map(|period| period.start) };
     let message = backend.submit(command, args.reason.clone())?.message;
-    output.result(&serde_json::json!({ "done": true, "message": message }), || {
-        format!("{message}.")
-    })?;
-    Ok(Exit::Done)
+    output
+        .finish(&serde_json::json!({ "done": true, "message": message }), || format!("{message}."))
 }
 
 /// Newest first.
@@ -139,7 +135,7 @@ fn settled(
         let limit = periods * pipeline.baselines.len();
         if limit > 0 {
             settled.extend(backend.block_on(reader.settled_instances(
-                backend.store(),
+                backend,
                 &pipeline.name,
                 limit,
             ))?);
@@ -187,7 +183,7 @@ fn prose(listing: &Listing, reader: &Reader, all_events: bool) -> String {
         let name = format!("{}.{}", row.pipeline, row.baseline);
         vec![relative(row.at, reader.now()), row.kind.as_str().into(), name, one_line(&row.text)]
     };
-    let events = listing.events.iter().map(event).collect();
+    let events = listing.events.iter().map(event);
     if all_events {
         let text = section("Events", events, usize::MAX);
         return if text.is_empty() {
@@ -207,13 +203,12 @@ fn prose(listing: &Listing, reader: &Reader, all_events: bool) -> String {
     };
     let mut troubles: Vec<_> = ahead.iter().filter_map(trouble).collect();
     troubles.dedup();
-    let rows =
-        |baselines: &[&BaselineStatus]| baselines.iter().map(|each| row(each, reader)).collect();
+    let row = |each| row(each, reader);
     [
-        section("Unfinished", rows(&ahead), ROWS_SHOWN),
+        section("Unfinished", ahead.into_iter().map(row), ROWS_SHOWN),
         section("At fault", troubles, EVENTS_SHOWN),
-        section("Past", rows(&past), ROWS_SHOWN),
-        section("On-time record", listing.records.iter().map(record_row).collect(), ROWS_SHOWN),
+        section("Past", past.into_iter().map(row), ROWS_SHOWN),
+        section("On-time record", listing.records.iter().map(record_row), ROWS_SHOWN),
         section("Events", events, EVENTS_SHOWN),
     ]
     .concat()
@@ -232,7 +227,7 @@ fn row(baseline: &BaselineStatus, reader: &Reader) -> Vec<String> {
     };
     let incident = match (baseline.incident_state, &baseline.acknowledged_by) {
         (Some("acknowledged"), Some(actor)) => format!("acknowledged by {}", one_line(actor)),
-        (state, _) => state.map(|state| format!("incident {state}")).unwrap_or_default(),
+        (state, _) => prefixed("incident ", state),
     };
     let due = format!("due {}", clock(reader, &baseline.pipeline, baseline.due, reader.now()));
     let margin = format!("margin {}", baseline.margin());
@@ -248,10 +243,9 @@ fn row(baseline: &BaselineStatus, reader: &Reader) -> Vec<String> {
 }
 
 fn record_row(record: &Record) -> Vec<String> {
-    let margin = record.median_margin_s.map(seconds);
     vec![
         format!("{}.{}", record.pipeline, record.baseline),
         format!("{} of {} on time", record.on_time, record.periods),
-        margin.map(|margin| format!("median margin {margin}")).unwrap_or_default(),
+        prefixed("median margin ", record.median_margin_s.map(seconds)),
     ]
 }

@@ -41,8 +41,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let deployment =
         Deployment { pollers: args.pollers.map_or(needed, u32::from), on_demand: args.on_demand };
     let bill = bill::estimate(&project, cost, deployment);
-    output.result(&bill, || prose(&bill))?;
-    Ok(Exit::Done)
+    output.finish(&bill, || prose(&bill))
 }
 
 fn amount(quantity: f64) -> String {
@@ -80,7 +79,7 @@ fn prose(bill: &Bill) -> String {
          It assumes that nothing else in the account uses the allowances.",
         bill.dollars,
         bill.jobs_per_day,
-        table(&rows),
+        table(rows),
         bill.dollars_per_million_jobs
     )
 }

@@ -16,7 +16,7 @@ use crate::{
     backend::Target,
     baseline_status::clock,
     output::{Exit, Output},
-    words::section,
+    words::{prefixed, section},
 };
 
 const JOBS_SHOWN: usize = 30;
@@ -74,17 +74,15 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let Chosen { pipeline, baseline } = Chosen::read(&reader, Some(&args.name))?;
     let pipeline = pipeline.unwrap_or_default();
     let run = match &args.period {
-        Some(_) => backend.select(&mut reader, &pipeline, args.period.as_deref())?.run,
+        Some(period) => backend.select(&mut reader, &pipeline, Some(period))?.run,
         None => {
-            let mut runs =
-                backend.block_on(reader.runs(backend.store(), &pipeline, (None, None), 1))?;
+            let mut runs = backend.block_on(reader.runs(&backend, &pipeline, (None, None), 1))?;
             runs.pop().with_context(|| format!("{pipeline} has no run yet"))?
         }
     };
-    let explained = backend.block_on(reader.explain(backend.store(), &run, baseline.as_deref()))?;
+    let explained = backend.block_on(reader.explain(&backend, &run, baseline.as_deref()))?;
     let report = report(&reader, &run, explained);
-    output.result(&report, || prose(&report, &reader))?;
-    Ok(Exit::Done)
+    output.finish(&report, || prose(&report, &reader))
 }
 
 fn report(reader: &Reader, run: &RunId, explained: Explanation) -> Report {
@@ -119,7 +117,7 @@ fn job_row((job, shares): (JobSpans, Shares)) -> JobRow {
 
 fn prose(report: &Report, reader: &Reader) -> String {
     let time = |at| clock(reader, &report.pipeline, at, report.opened_at);
-    let baseline = report.baseline.as_ref().map(|name| format!(".{name}")).unwrap_or_default();
+    let baseline = prefixed(".", report.baseline.as_ref());
     let opened = clock(reader, &report.pipeline, report.opened_at, reader.now());
     let mut text =
         format!("{}{baseline} {} opened at {opened} and ", report.pipeline, report.period);
@@ -137,8 +135,8 @@ fn prose(report: &Report, reader: &Reader) -> String {
             format!("{} {what}", length(Millis::from_seconds_f64(seconds))),
         ]
     };
-    let shares = report.shares.named(report.total_s * LEAST_SHARE).map(share).collect();
-    let jobs = report.jobs.iter().map(|row| job_line(row, report)).collect();
+    let shares = report.shares.named(report.total_s * LEAST_SHARE).map(share);
+    let jobs = report.jobs.iter().map(|row| job_line(row, report));
     let heading = format!("Where {} went", length(Millis::from_seconds_f64(report.total_s)));
     let sections = section(&heading, shares, usize::MAX)
         + &section("Along the jobs that decided it", jobs, JOBS_SHOWN);

@@ -79,8 +79,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let mut reader = backend.applied_reader()?;
     let chosen = Chosen::read(&reader, args.name.as_deref())?;
     let what_if = args.what_if.read(reader.project())?;
-    let mut predict =
-        |what_if: &WhatIf| backend.block_on(reader.forecast(backend.store(), what_if));
+    let mut predict = |what_if: &WhatIf| backend.block_on(reader.forecast(&backend, what_if));
     let mut prediction = predict(&WhatIf::default())?;
     let finishes: Vec<_> = prediction.baselines.iter().map(|each| each.expected).collect();
     if let Some(what_if) = &what_if {
@@ -117,8 +116,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         jobs: bars.iter().map(|bar| job_row(&reader, bar)).collect(),
     };
     let printer = Printer { reader: &reader, all_rows: args.all, spread: plays > 1 };
-    output.result(&report, || printer.prose(&report, &forecasts, &bars))?;
-    Ok(Exit::Done)
+    output.finish(&report, || printer.prose(&report, &forecasts, &bars))
 }
 
 fn baseline_row(
@@ -212,10 +210,8 @@ impl Printer<'_> {
             bars.iter().filter_map(|bar| bar.ready.or(bar.start)).min().unwrap_or(now).max(now);
         let end = bars.iter().filter_map(|bar| bar.end).max().unwrap_or(from);
         // A distant deadline would squeeze all the work into one column.
-        let to = instance
-            .map(|each| each.due)
-            .filter(|due| *due - from < (end - from) * 3)
-            .map_or(end, |due| due.max(end));
+        let due = instance.map(|each| each.due);
+        let to = due.filter(|due| *due - from < (end - from) * 3).map_or(end, |due| due.max(end));
         let row = |bar: &Bar| {
             let (zone, near) =
                 instance.map_or((&bar.job.pipeline, now), |each| (&each.pipeline, each.due));
@@ -243,9 +239,9 @@ impl Printer<'_> {
             }
         };
         let headings = &["START", "END", "LATEST START"][..if instance.is_some() { 3 } else { 2 }];
-        let rule = instance.map(|each| (each.due, "due".into()));
-        Chart { from, to, rule, headings, all_rows: self.all_rows }
-            .draw(&bars.iter().map(row).collect::<Vec<_>>())
+
+        Chart { from, to, due, headings, all_rows: self.all_rows }
+            .draw(bars.iter().map(row).collect())
     }
 }
 

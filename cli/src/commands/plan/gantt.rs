@@ -20,18 +20,19 @@ pub struct Chart<'a> {
     /// The stretch of time that is drawn.
     pub from: Instant,
     pub to: Instant,
-    /// A time to rule through the chart, and what it is.
-    pub rule: Option<(Instant, String)>,
+    /// A deadline to rule through the chart.
+    pub due: Option<Instant>,
     /// Those of the rows' notes.
     pub headings: &'a [&'a str],
     pub all_rows: bool,
 }
 
 impl Chart<'_> {
-    pub fn draw(&self, rows: &[Row]) -> String {
+    pub fn draw(&self, rows: Vec<Row>) -> String {
         let mut lines =
             vec![["  JOB", ""].iter().chain(self.headings).map(|cell| (*cell).into()).collect()];
-        let shown = self.choose(rows);
+
+        let shown = self.choose(&rows);
         for row in &shown {
             let label = format!("{} {}", if row.key { '*' } else { ' ' }, row.label);
             lines.push([label, self.bar(row)].into_iter().chain(row.notes.clone()).collect());
@@ -40,9 +41,8 @@ impl Chart<'_> {
             0 => String::new(),
             more => format!("  and {more} more; --all shows them\n"),
         };
-        let rule = self.rule.as_ref().filter(|(at, _)| self.covers(*at));
-        let rule = rule.map(|(_, meaning)| format!("   | {meaning}")).unwrap_or_default();
-        format!("{}{more}  {LEGEND}{rule}\n", table(&lines))
+        let rule = if self.due_column().is_some() { "   | due" } else { "" };
+        format!("{}{more}  {LEGEND}{rule}\n", table(lines))
     }
 
     /// The key path first, and then the longest jobs, in their own order.
@@ -59,8 +59,9 @@ impl Chart<'_> {
         places.into_iter().map(|place| &rows[place]).collect()
     }
 
-    fn covers(&self, at: Instant) -> bool {
-        (self.from..=self.to).contains(&at)
+    /// `None` if no deadline lies within the chart.
+    fn due_column(&self) -> Option<usize> {
+        self.due.filter(|at| (self.from..=self.to).contains(at)).map(|at| self.column(at))
     }
 
     fn column(&self, at: Instant) -> usize {
@@ -71,8 +72,8 @@ impl Chart<'_> {
 
     fn bar(&self, row: &Row) -> String {
         let mut cells = [' '; COLUMNS + 1];
-        if let Some((at, _)) = self.rule.as_ref().filter(|(at, _)| self.covers(*at)) {
-            cells[self.column(*at)] = '|';
+        if let Some(column) = self.due_column() {
+            cells[column] = '|';
         }
         if let Some([ready, start, end]) = row.times.map(|times| times.map(|at| self.column(at))) {
             cells[ready.min(start)..start].fill('·');

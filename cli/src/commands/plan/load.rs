@@ -43,8 +43,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     };
     let midnight = Instant(now.0 - now.0.rem_euclid(Millis::days(1).0));
     let load = load(&project, &graph, &cost, midnight + Millis::days(1));
-    output.result(&document(&load), || prose(&load))?;
-    Ok(Exit::Done)
+    output.finish(&document(&load), || prose(&load))
 }
 
 fn document(load: &Load) -> Value {
@@ -108,7 +107,7 @@ fn prose(load: &Load) -> String {
         vec![format!("  {}", offset.pipeline), setting, format!("({} later)", offset.later_by)]
     };
     text += &format!("\nThese offsets lower the peak of {}:\n", list(lowered));
-    text + &table(&load.offsets.iter().map(row).collect::<Vec<_>>())
+    text + &table(load.offsets.iter().map(row))
 }
 
 fn pool_prose(pool: &PoolLoad, load: &Load) -> String {

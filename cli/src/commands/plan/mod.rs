@@ -25,7 +25,7 @@ fn history(target: &Target, project: &Project) -> Result<BTreeMap<Name, Runtimes
     let mut reader = backend.reader()?;
     for pipeline in &project.pipelines {
         if reader.calendar(&pipeline.name).is_ok() {
-            let runtimes = backend.block_on(reader.runtimes(backend.store(), &pipeline.name))?;
+            let runtimes = backend.block_on(reader.runtimes(&backend, &pipeline.name))?;
             history.insert(pipeline.name.clone(), runtimes);
         }
     }
@@ -37,7 +37,7 @@ fn cost_of(history: &BTreeMap<Name, Runtimes>, pipeline: &Name, job: &Job, now: 
 }
 
 /// What `PIPELINE`, `PIPELINE.BASELINE` or a bare `BASELINE` names. The default is everything.
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Chosen {
     pipeline: Option<Name>,
     baseline: Option<Name>,

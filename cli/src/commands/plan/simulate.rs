@@ -124,9 +124,8 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let calendars =
         project.pipelines.iter().map(|each| (&each.name, Calendar::new(each.schedule.clone())));
     let calendars = Calendars(calendars.collect());
-    let pipelines: Vec<_> =
-        project.pipelines.iter().map(|each| (&**each, &calendars.0[&each.name])).collect();
-    let runs = args.span.runs_of(&pipelines, now)?;
+
+    let runs = args.span.runs_of(&project, now)?;
     let plan = SimulationPlan::new(&project, &runs, &history, now)?;
     let simulation = plan.play(args.order.map_or(Order::Priority, Order::from));
 
@@ -205,15 +204,15 @@ impl Calendars<'_> {
                 .into(),
         };
         let headings = &["START", "END", "PRIORITY"];
-        let chart = Chart { from, to: from + simulation.makespan, rule: None, headings, all_rows };
-        chart.draw(&simulation.jobs.iter().map(row).collect::<Vec<_>>())
+        let chart = Chart { from, to: from + simulation.makespan, due: None, headings, all_rows };
+        chart.draw(simulation.jobs.iter().map(row).collect())
     }
 
     /// The tightest first.
     fn baselines(&self, simulation: &Simulation) -> String {
         let row = |played: &PlayedBaseline| {
             let instance = &played.instance;
-            let calendar = &self.0[&played.instance.pipeline];
+            let calendar = &self.0[&instance.pipeline];
             vec![
                 format!(
                     "{}.{} {}",
@@ -232,7 +231,7 @@ impl Calendars<'_> {
         };
         let mut baselines: Vec<_> = simulation.baselines.iter().collect();
         baselines.sort_by_key(|played| played.margin());
-        section("Baselines", baselines.into_iter().map(row).collect(), BASELINES_SHOWN)
+        section("Baselines", baselines.into_iter().map(row), BASELINES_SHOWN)
     }
 }
 
@@ -241,8 +240,7 @@ fn summary(report: &Report, runs: usize) -> String {
         let name = row.order.to_possible_value().map(|value| value.get_name().to_owned());
         vec![name.unwrap_or_default(), seconds(row.makespan_s)]
     };
-    let mut text =
-        section("Makespan by order", report.orders.iter().map(order).collect(), usize::MAX);
+    let mut text = section("Makespan by order", report.orders.iter().map(order), usize::MAX);
     let jobs = count(report.jobs.len(), "job");
     let runs = count(runs, "run");
     text += &format!(

@@ -7,7 +7,7 @@ use tidegate_model::{Name, Project, limits::DEFAULT_POOL, name};
 use tidegate_store::JobRef;
 
 use super::list;
-use crate::flags::Slots;
+use crate::{flags::Slots, project};
 
 const FORMS: &str = "write JOB=45m, JOB=+20m, JOB=150% or pool:NAME=8";
 
@@ -61,21 +61,17 @@ impl Args {
 /// Reads `PIPELINE.JOB`, or a bare job that only one pipeline has.
 fn find_job(project: &Project, typed: &str) -> Result<JobRef> {
     let (pipeline, job) = typed.split_once('.').map_or((None, typed), |(a, b)| (Some(a), b));
+    if let Some(name) = pipeline {
+        project::pipeline(project, name)?;
+    }
     let pipelines =
         || project.pipelines.iter().filter(|each| pipeline.is_none_or(|name| each.name == name));
     let found: Vec<_> = pipelines()
         .filter(|each| each.jobs.iter().any(|it| it.name == job || *it.family() == job))
         .collect();
-    match (&found[..], pipeline) {
-        ([only], _) => Ok(JobRef { pipeline: only.name.clone(), job: job.into() }),
-        ([], Some(name)) if pipelines().next().is_none() => {
-            bail!(name::unknown(
-                "pipeline",
-                name,
-                project.pipelines.iter().map(|each| each.name.as_str())
-            ))
-        }
-        ([], _) => bail!(name::unknown(
+    match &found[..] {
+        [only] => Ok(JobRef { pipeline: only.name.clone(), job: job.into() }),
+        [] => bail!(name::unknown(
             "job",
             job,
             pipelines().flat_map(|each| &each.jobs).map(|it| it.family().as_str())

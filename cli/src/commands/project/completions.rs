@@ -18,6 +18,5 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut crate::Cli::command(), "tidegate", &mut script);
     let script = String::from_utf8(script)?;
-    output.result(&json!({ "shell": args.shell.to_string(), "script": script }), || script)?;
-    Ok(Exit::Done)
+    output.finish(&json!({ "shell": args.shell.to_string(), "script": script }), || script)
 }

@@ -20,7 +20,7 @@ pub struct Args {
     #[command(flatten)]
     selection: Selection,
     /// The diagram's language
-    #[arg(long, value_enum, default_value_t = Format::Mermaid)]
+    #[arg(long, default_value = "mermaid")]
     format: Format,
 }
 
@@ -65,11 +65,10 @@ struct Edge {
 pub fn run(args: Args, output: Output) -> Result<Exit> {
     let project = project::load(&args.selection.path)?.project;
     let graph = Graph::new(&project.pipelines, args.selection.of(&project)?);
-    output.result(&graph, || match args.format {
+    output.finish(&graph, || match args.format {
         Format::Mermaid => graph.mermaid(),
         Format::Dot => graph.dot(),
-    })?;
-    Ok(Exit::Done)
+    })
 }
 
 fn id(pipeline: &str, job: &str) -> String {
@@ -122,7 +121,7 @@ impl Graph {
         for pipeline in all {
             for shards in families(pipeline) {
                 let job = &shards[0];
-                let id = id(&pipeline.name, shards[0].family());
+                let id = id(&pipeline.name, job.family());
                 if shown.contains(&id) {
                     graph.ids.insert(id, graph.jobs.len());
                     graph.jobs.push(Node {

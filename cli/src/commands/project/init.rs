@@ -53,8 +53,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         written.push(*name);
     }
     let report = json!({ "folder": folder.to_string_lossy(), "files": written });
-    output.result(&report, || next_steps(folder, &written))?;
-    Ok(Exit::Done)
+    output.finish(&report, || next_steps(folder, &written))
 }
 
 fn next_steps(folder: &Path, written: &[&str]) -> String {
@@ -66,5 +65,5 @@ fn next_steps(folder: &Path, written: &[&str]) -> String {
          tidegate validate {typed}  # check the files after you edit {PIPELINE_FILE}",
         written.join(", ")
     );
-    printable(&text).into()
+    printable(&text)
 }

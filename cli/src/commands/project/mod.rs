@@ -9,8 +9,9 @@ pub mod validate;
 
 use std::{path::PathBuf, sync::Arc};
 
-use anyhow::{Result, anyhow};
-use tidegate_model::{Pipeline, Project, name};
+use crate::project;
+use anyhow::Result;
+use tidegate_model::{Pipeline, Project};
 
 #[derive(clap::Args)]
 struct Selection {
@@ -25,8 +26,6 @@ struct Selection {
 impl Selection {
     fn of<'a>(&self, project: &'a Project) -> Result<&'a [Arc<Pipeline>]> {
         let Some(wanted) = &self.pipeline else { return Ok(&project.pipelines) };
-        let known = project.pipelines.iter().map(|pipeline| pipeline.name.as_str());
-        let found = project.pipeline(wanted).map(std::slice::from_ref);
-        found.ok_or_else(|| anyhow!(name::unknown("pipeline", wanted, known)))
+        project::pipeline(project, wanted).map(std::slice::from_ref)
     }
 }

@@ -1,6 +1,6 @@
 //! `tidegate periods`: lists each pipeline's coming periods.
 
-use std::{iter, time::SystemTime};
+use std::iter;
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
@@ -48,14 +48,13 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         args.count.saturating_mul(pipelines.len()) <= MAX_LISTED_PERIODS,
         "the list exceeds the limit of {MAX_LISTED_PERIODS} periods; lower --count"
     );
-    let now = Instant::from(SystemTime::now());
+    let now = tidegate_local::now();
     let mut periods = Vec::new();
     for pipeline in pipelines {
         periods.extend(rows(pipeline, &args, now)?);
     }
     let listing = Listing { periods };
-    output.result(&listing, || prose(&listing.periods))?;
-    Ok(Exit::Done)
+    output.finish(&listing, || prose(&listing.periods))
 }
 
 fn rows(pipeline: &Pipeline, args: &Args, now: Instant) -> Result<Vec<Row>> {
@@ -87,10 +86,5 @@ fn prose(rows: &[Row]) -> String {
     let header = ["PIPELINE", "PERIOD", "START", "END", "OPENS"];
     let cells =
         rows.iter().map(|row| [&*row.pipeline, &row.period, &row.start, &row.end, &row.opens]);
-    table(
-        &iter::once(header)
-            .chain(cells)
-            .map(|row| row.map(String::from).into())
-            .collect::<Vec<_>>(),
-    )
+    table(iter::once(header).chain(cells).map(|row| row.map(String::from).into()))
 }

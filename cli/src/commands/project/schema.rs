@@ -12,7 +12,7 @@ use crate::output::{Exit, Output};
 #[derive(clap::Args)]
 pub struct Args {
     /// What the schema describes
-    #[arg(value_enum, default_value_t = Subject::Pipeline)]
+    #[arg(default_value = "pipeline")]
     of: Subject,
 }
 
@@ -38,6 +38,5 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         Subject::Job => schema::of::<Release>(),
         Subject::Alert => schema::of::<Alert>(),
     };
-    output.result(&schema, || format!("{schema:#}"))?;
-    Ok(Exit::Done)
+    output.finish(&schema, || format!("{schema:#}"))
 }

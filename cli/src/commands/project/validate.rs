@@ -39,11 +39,10 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         .map(|each| json!({ "pipeline": each.name, "schedule": each.schedule.to_string(), "jobs": each.jobs.len(), "edges": each.edge_count() }))
         .collect();
     let report = json!({ "valid": true, "problems": [], "warnings": parsed.warnings, "pipelines": summaries });
-    output.result(&report, || {
-        let rows: Vec<_> = pipelines.iter().map(|pipeline| row(pipeline)).collect();
-        format!("{}Valid: {}.", table(&rows), count(rows.len(), "pipeline"))
-    })?;
-    Ok(Exit::Done)
+    output.finish(&report, || {
+        let rows = pipelines.iter().map(|pipeline| row(pipeline));
+        format!("{}Valid: {}.", table(rows), count(pipelines.len(), "pipeline"))
+    })
 }
 
 fn row(pipeline: &Pipeline) -> Vec<String> {

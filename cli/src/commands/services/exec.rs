@@ -17,9 +17,7 @@ use signal_hook::{
     iterator::Signals,
 };
 use tidegate_local::now;
-use tidegate_model::{
-    Calendar, Instant, Name, Pipeline, Project, Report, Status, Subject, name::unknown,
-};
+use tidegate_model::{Calendar, Instant, Name, Pipeline, Report, Status, Subject, name::unknown};
 
 use crate::{
     backend::{Backend, Target},
@@ -164,7 +162,7 @@ fn period(
     };
     if let Some(path) = &args.project {
         let project = project::load(path)?.project;
-        let pipeline = pipeline_of(&project, args)?;
+        let pipeline = project::pipeline(&project, &args.job.0)?;
         return named(pipeline, &Calendar::new(pipeline.schedule.clone()));
     }
     let backend = backend.as_ref().map_err(|error| anyhow!("{error:#}"));
@@ -177,14 +175,8 @@ fn period(
     }
     let reader =
         reader.context("cannot read the schedule; give --project, or a date in --period")?;
-    let pipeline = pipeline_of(reader.project(), args)?;
-    named(pipeline, reader.calendar(&pipeline.name).map_err(|why| anyhow!(why))?)
-}
-
-fn pipeline_of<'a>(project: &'a Project, args: &Args) -> Result<&'a Pipeline> {
-    let name = &args.job.0;
-    let pipelines = project.pipelines.iter().map(|pipeline| pipeline.name.as_str());
-    Ok(project.pipeline(name).with_context(|| unknown("pipeline", name, pipelines))?)
+    let pipeline = project::pipeline(reader.project(), &args.job.0)?;
+    named(pipeline, reader.calendar(&pipeline.name)?)
 }
 
 fn check_job(job: &Name, pipeline: &Pipeline) -> Option<String> {

@@ -49,8 +49,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     } else {
         policy(&Permissions::of(&project, Location { region, account }))
     };
-    output.result(&document, || format!("{document:#}"))?;
-    Ok(Exit::Done)
+    output.finish(&document, || format!("{document:#}"))
 }
 
 /// Notes go to standard error, so that standard output can go straight to IAM.

@@ -5,7 +5,7 @@ mod warnings;
 
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use futures::executor::block_on;
 use tidegate_engine::{Command, Releases};
 use tidegate_insight::{Reader, view::RunView};
@@ -54,7 +54,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let runs = args.span.runs(&reader)?;
     let views = block_on(reader.view(&host.store, &runs))?;
     if !args.early {
-        runs.iter().try_for_each(|run| reader.check_ended(run)).map_err(|why| anyhow!(why))?;
+        runs.iter().try_for_each(|run| reader.check_ended(run))?;
     }
     host.apply(&loaded.project, false)?;
     host.mark_or_redo_rehearsal()?;

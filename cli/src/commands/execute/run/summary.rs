@@ -6,13 +6,13 @@ use anyhow::Result;
 use console::style;
 use futures::executor::block_on;
 use serde::Serialize;
-use tidegate_engine::Remedy;
+use tidegate_engine::{Label, Remedy};
 use tidegate_insight::{
     Reader,
     blockers::Blocker,
     view::{JobState, JobView, RunView},
 };
-use tidegate_model::{Millis, Name};
+use tidegate_model::Millis;
 use tidegate_store::RunId;
 
 use crate::{
@@ -40,9 +40,8 @@ pub struct Summary {
 
 #[derive(Serialize)]
 struct Job {
-    pipeline: Name,
-    job: Name,
-    period: String,
+    #[serde(flatten)]
+    label: Label,
     state: JobState,
     attempts: u32,
     degraded: bool,
@@ -92,12 +91,12 @@ impl Summary {
         let mut parts: Vec<_> =
             failed.iter().take(MAX_FAILURES_SHOWN).map(|job| job.failure()).collect();
         let rest = failed.get(MAX_FAILURES_SHOWN..).unwrap_or_default();
-        parts.extend((!rest.is_empty()).then(|| {
-            format!(
+        if !rest.is_empty() {
+            parts.push(format!(
                 "Also failed: {}\n",
-                some_of(rest.iter().map(|job| job.name()), MAX_WAITING_SHOWN)
-            )
-        }));
+                some_of(rest.iter().map(|job| job.label.to_string()), MAX_WAITING_SHOWN)
+            ));
+        }
         parts.extend(self.waiting());
         parts.push(self.verdict());
         format!("\n{}", parts.join("\n"))
@@ -110,7 +109,9 @@ impl Summary {
         left.sort_by_key(|job| (job.follows, !job.bi_import));
         let mut text: String = left.iter().take(MAX_WAITING_SHOWN).map(|job| job.wait()).collect();
         let more = left.len().saturating_sub(MAX_WAITING_SHOWN);
-        text.extend((more > 0).then(|| format!("  and {more} more; --json lists them all\n")));
+        if more > 0 {
+            text += &format!("  and {more} more; --json lists them all\n");
+        }
         (!left.is_empty()).then(|| format!("{}\n{}", style("Not done:").bold(), printable(&text)))
     }
 
@@ -126,7 +127,9 @@ impl Summary {
             (failed, "failed"),
             (self.jobs.len() - succeeded - failed, "not done"),
         ] {
-            text.extend((number > 0).then(|| format!(", {number} {what}")));
+            if number > 0 {
+                text += &format!(", {number} {what}");
+            }
         }
         let elapsed = Millis::from_seconds_f64(self.elapsed_s).rounded();
         if self.succeeded {
@@ -171,9 +174,7 @@ impl Job {
         }
         let is_ours = |it: &Blocker| matches!(it, Blocker::Input { run, .. } if ours.contains(run));
         Ok(Self {
-            pipeline: view.id.pipeline.clone(),
-            job: job.name.clone(),
-            period: view.period_name.clone(),
+            label: reader.label(&view.id, Some(&job.name)),
             state: job.state,
             attempts: job.attempts,
             degraded: job.degraded,
@@ -191,13 +192,11 @@ impl Job {
         })
     }
 
-    fn name(&self) -> String {
-        format!("{}.{} {}", self.pipeline, self.job, self.period)
-    }
-
     fn failure(&self) -> String {
-        let mut text = self.name();
-        text.extend((self.attempts > 1).then(|| format!(" on attempt {}", self.attempts)));
+        let mut text = self.label.to_string();
+        if self.attempts > 1 {
+            text += &format!(" on attempt {}", self.attempts);
+        }
         text += &format!(": {}\n", self.message.as_deref().unwrap_or("failed"));
         text.extend(self.log_tail.iter().flat_map(|it| it.lines()).map(|it| format!("  | {it}\n")));
         text.extend(self.log_url.iter().map(|log| format!("  All of its output: {log}\n")));
@@ -208,9 +207,9 @@ impl Job {
         let shown = if self.follows { 3 } else { MAX_WAITS_SHOWN };
         let waits = some_of(self.waits_for.iter().cloned(), shown);
         match self.waits_for_inputs {
-            true => format!("  {} waits for {waits}\n", self.name()),
-            false if waits.is_empty() => format!("  {} is {}\n", self.name(), self.state),
-            false => format!("  {} {waits}\n", self.name()),
+            true => format!("  {} waits for {waits}\n", self.label),
+            false if waits.is_empty() => format!("  {} is {}\n", self.label, self.state),
+            false => format!("  {} {waits}\n", self.label),
         }
     }
 }

@@ -25,8 +25,7 @@ pub fn read(backend: &Backend, reader: &mut Reader) -> Result<Vec<BaselineRow>> 
     if reader.project().pipelines.iter().all(|pipeline| pipeline.baselines.is_empty()) {
         return Ok(Vec::new());
     }
-    let mut forecasts =
-        backend.block_on(reader.forecast(backend.store(), &WhatIf::default()))?.baselines;
+    let mut forecasts = backend.block_on(reader.forecast(backend, &WhatIf::default()))?.baselines;
     forecasts.sort_by_key(|forecast| Reverse(forecast.level));
     Ok(forecasts.iter().map(|forecast| row(reader, forecast)).collect())
 }

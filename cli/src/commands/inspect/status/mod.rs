@@ -58,8 +58,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         return watch(&args, backend);
     }
     let status = read(&args, &backend)?;
-    output.result(&status, || describe(&status, &args, &backend))?;
-    Ok(Exit::Done)
+    output.finish(&status, || describe(&status, &args, &backend))
 }
 
 fn watch(args: &Args, mut backend: Backend) -> Result<Exit> {
@@ -106,10 +105,10 @@ fn read(args: &Args, backend: &Backend) -> Result<Status> {
                 runs.extend(runs_within(backend, &mut reader, &pipeline, text)?);
             }
         }
-        None => runs = backend.block_on(reader.current_runs(backend.store()))?,
+        None => runs = backend.block_on(reader.current_runs(backend))?,
     }
     runs.retain(|run| wanted(&run.pipeline));
-    let mut overview = backend.block_on(reader.overview(backend.store(), &runs))?;
+    let mut overview = backend.block_on(reader.overview(backend, &runs))?;
     overview.pipelines.retain(|row| wanted(&row.pipeline));
     overview.backfills.retain(|row| wanted(&row.pipeline));
     let mut baselines = baselines::read(backend, &mut reader)?;
@@ -136,7 +135,7 @@ fn runs_within(
     let calendar = reader.calendar(pipeline)?;
     let span =
         calendar.parse_span(text, reader.now()).with_context(|| format!("for {pipeline}"))?;
-    Ok(backend.block_on(reader.runs_within(backend.store(), pipeline, span))?)
+    Ok(backend.block_on(reader.runs_within(backend, pipeline, span))?)
 }
 
 fn describe(status: &Status, args: &Args, backend: &Backend) -> String {
@@ -154,7 +153,7 @@ fn describe(status: &Status, args: &Args, backend: &Backend) -> String {
         (_, Some(tick)) => format!(
             "TICKS HAVE STOPPED: the last was stored {}. Type `{}`.",
             relative(tick, overview.now),
-            Remedy::Doctor.command_for(&backend.target_flags())
+            backend.command(&Remedy::Doctor)
         ),
     };
     let stopped =
@@ -163,10 +162,7 @@ fn describe(status: &Status, args: &Args, backend: &Backend) -> String {
         if stopped { (scheduler + "\n\n", String::new()) } else { (String::new(), scheduler) };
     let next = prose::worst(overview).map(|job| {
         let JobRow { pipeline, job, period, .. } = job.clone();
-        format!(
-            "Next: {}\n",
-            Remedy::Why { pipeline, job, period }.command_for(&backend.target_flags())
-        )
+        format!("Next: {}\n", backend.command(&Remedy::Why { pipeline, job, period }))
     });
     let baselines = status.baselines.iter().map(|row| row.line.clone()).collect();
     let sections = prose::sections(overview, baselines, args.period.is_some());

@@ -6,7 +6,7 @@ use tidegate_insight::view::{Holder, JobRow, JobState, Overview, PoolRow, RunRow
 use tidegate_model::Name;
 use tidegate_store::Origin;
 
-use crate::words::{backfill_line, one_line, relative, section, signed, some_of};
+use crate::words::{backfill_line, one_line, prefixed, relative, section, signed, some_of};
 
 const ROWS: usize = 12;
 const RUN_ROWS: usize = 40;
@@ -36,12 +36,12 @@ pub fn sections(overview: &Overview, baselines: Vec<Vec<String>>, every_run: boo
         section("Runs", runs(overview, every_run), RUN_ROWS),
         section(
             "Pools",
-            overview.pools.iter().flat_map(|pool| self::pool(overview, pool)).collect(),
+            overview.pools.iter().flat_map(|pool| self::pool(overview, pool)),
             RUN_ROWS,
         ),
         section(
             "Backfills",
-            overview.open_backfills().map(|it| backfill_line(it, overview.now)).collect(),
+            overview.open_backfills().map(|it| backfill_line(it, overview.now)),
             ROWS,
         ),
     ]
@@ -133,7 +133,7 @@ fn runs(overview: &Overview, every_run: bool) -> Vec<Vec<String>> {
     // One pipeline's backlog must not push the others off the screen.
     let share = (RUN_ROWS / overview.pipelines.len().max(1)).max(NAMES);
     let mut blocks = Vec::new();
-    for pipeline in overview.pipelines.iter() {
+    for pipeline in &overview.pipelines {
         let runs = by_pipeline.remove(&pipeline.pipeline).unwrap_or_default();
         let newest_first = runs.iter().rev().enumerate();
         let shown = newest_first.filter(|(age, run)| every_run || *age == 0 || !run.succeeded);
@@ -192,7 +192,7 @@ pub fn holder_line(holder: &Holder, now: tidegate_model::Instant) -> String {
             format!("released {}, and no worker has claimed it", relative(holder.released_at, now))
         }
     };
-    let worker = holder.worker.as_deref().map(|worker| format!(" on {}", one_line(worker)));
+    let worker = prefixed(" on ", holder.worker.as_deref().map(one_line));
     let void = if holder.counts { "" } else { "; its result will not count" };
-    format!("{}, {since}{}{void}", holder.label, worker.unwrap_or_default())
+    format!("{}, {since}{worker}{void}", holder.label)
 }
