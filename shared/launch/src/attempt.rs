@@ -1,6 +1,6 @@
 //! One attempt during one step of the launcher: its names, its deadline and its parameters.
 
-use std::{cell::RefCell, collections::BTreeMap};
+use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -24,21 +24,27 @@ pub(crate) fn deadline(release: &Release) -> Instant {
     release.released_at + Millis::from_seconds_f64(release.timeout_s)
 }
 
-pub(crate) struct Attempt<'a> {
-    pub context: &'a Context,
-    pub release: &'a Release,
-    pub launch: &'a Launch,
+pub(crate) struct Attempt {
+    pub context: Arc<Context>,
+    pub release: Release,
+    pub launch: Launch,
     pub now: Instant,
     /// Every spelling of the secrets read so far. No report or log line may contain one.
     pub secrets: RefCell<Vec<String>>,
 }
 
-impl<'a> Attempt<'a> {
-    pub fn new(context: &'a Context, release: &'a Release, now: Instant) -> Result<Self, Error> {
+impl Attempt {
+    pub fn new(context: Arc<Context>, release: &Release, now: Instant) -> Result<Self, Error> {
         let Work::Launch(launch) = &release.work else {
             return Err(Error::NotLaunched(format!("{}.{}", release.pipeline, release.job)));
         };
-        Ok(Self { context, release, launch, now, secrets: RefCell::default() })
+        Ok(Self {
+            context,
+            release: release.clone(),
+            launch: launch.clone(),
+            now,
+            secrets: RefCell::default(),
+        })
     }
 
     /// The remote run's name: 64 characters at most, which every service accepts.
@@ -49,12 +55,12 @@ impl<'a> Attempt<'a> {
             .filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c))
             .take(22)
             .collect();
-        format!("tidegate-{label}-{}", digest(self.release))
+        format!("tidegate-{label}-{}", digest(&self.release))
     }
 
     /// Identifies the attempt, for a job or a subscriber to read.
     pub fn identity(&self) -> Value {
-        let release = self.release;
+        let release = &self.release;
         pruned(json!({
             "pipeline": release.pipeline,
             "job": release.job,
@@ -72,7 +78,7 @@ impl<'a> Attempt<'a> {
         &self,
         map: &BTreeMap<String, Template>,
     ) -> Result<BTreeMap<String, String>, FillError> {
-        map.iter().map(|(key, value)| Ok((key.clone(), value.fill(self.release)?))).collect()
+        map.iter().map(|(key, value)| Ok((key.clone(), value.fill(&self.release)?))).collect()
     }
 
     /// The run with the id in a start's reply. Without one, something may still have started.

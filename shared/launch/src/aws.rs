@@ -110,7 +110,7 @@ pub(crate) fn partition(region: &str) -> &'static str {
     }
 }
 
-impl Attempt<'_> {
+impl Attempt {
     fn client(&self) -> SignedClient {
         self.context.client(self.launch.region.as_deref())
     }

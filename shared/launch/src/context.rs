@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Mutex, PoisonError},
+    sync::{Arc, Mutex, PoisonError},
 };
 
 use aws_config::Region;
@@ -59,10 +59,16 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(config: SdkConfig, options: Options) -> Self {
+    pub fn new(config: SdkConfig, options: Options) -> Arc<Self> {
         let topic = options.events_topic_arn.as_deref().and_then(Arn::parse);
         let account = OnceCell::new_with(topic.map(|topic| topic.account.to_owned()));
-        Self { options, config, account, clients: Mutex::default(), sessions: Default::default() }
+        Arc::new(Self {
+            options,
+            config,
+            account,
+            clients: Mutex::default(),
+            sessions: Default::default(),
+        })
     }
 
     pub(crate) fn client(&self, region: Option<&str>) -> SignedClient {

@@ -9,32 +9,29 @@ pub fn event_pattern(project: &Project) -> Option<Value> {
     for job in project.pipelines.iter().flat_map(|pipeline| &pipeline.jobs) {
         let Kind::External { binding: Some(binding) } = &job.kind else { continue };
         let name = binding.bare_name();
-        let (kinds, detail) = match binding.source {
-            Source::Glue => (json!(["Glue Job State Change"]), json!({"jobName": [name]})),
+        let (kind, detail) = match binding.source {
+            Source::Glue => ("Glue Job State Change", json!({"jobName": [name]})),
             Source::Batch => {
                 let definition = json!([{"wildcard": format!("*/{name}:*")}]);
-                (json!(["Batch Job State Change"]), json!({"jobDefinition": definition}))
+                ("Batch Job State Change", json!({"jobDefinition": definition}))
             }
             Source::StepFunction => {
                 let machine = json!([{"suffix": format!(":stateMachine:{name}")}]);
-                (
-                    json!(["Step Functions Execution Status Change"]),
-                    json!({"stateMachineArn": machine}),
-                )
+                ("Step Functions Execution Status Change", json!({"stateMachineArn": machine}))
             }
             Source::S3 => {
                 let key = Some(binding.key_prefix())
                     .filter(|it| !it.is_empty())
                     .map(|it| json!([{"prefix": it}]));
                 (
-                    json!(["Object Created"]),
+                    "Object Created",
                     json!({"bucket": {"name": [binding.name]}, "object": {"key": key}}),
                 )
             }
             // Its destination is the events topic itself.
             Source::Lambda => continue,
         };
-        let choice = crate::remote::pruned(json!({"detail-type": kinds, "detail": detail}));
+        let choice = crate::remote::pruned(json!({"detail-type": [kind], "detail": detail}));
         if !choices.contains(&choice) {
             choices.push(choice);
         }

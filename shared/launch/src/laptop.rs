@@ -6,11 +6,14 @@
 
 use std::{
     cell::RefCell,
-    sync::atomic::{AtomicBool, Ordering},
-    time::{Duration, SystemTime},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
 };
 
-use tidegate_model::{Instant, Millis, Release, Report, Status, launch::Target, message::Work};
+use tidegate_model::{Millis, Release, Report, Status, launch::Target, message::Work};
 use tidegate_store::Store;
 use tokio::time::sleep;
 
@@ -60,7 +63,7 @@ pub fn run_to_end(store: impl Store, release: &Release, control: Control) -> Rep
 
 /// [`run_to_end`] within a runtime, with the caller's own settings.
 pub async fn follow_to_end(
-    context: Context,
+    context: Arc<Context>,
     store: impl Store,
     release: &Release,
     control: Control<'_>,
@@ -130,7 +133,7 @@ fn failure(release: &Release, message: String) -> Report {
 #[derive(Default)]
 struct LocalQueue {
     /// Each with the time when it is due.
-    messages: RefCell<Vec<(std::time::Instant, Message)>>,
+    messages: RefCell<Vec<(Instant, Message)>>,
     result: RefCell<Option<Report>>,
 }
 
@@ -138,13 +141,13 @@ impl LocalQueue {
     fn push(&self, message: Message, delay: Millis) {
         // As SQS does, since a server can ask for any delay.
         let delay = delay.min(Millis::minutes(15));
-        self.messages.borrow_mut().push((std::time::Instant::now() + delay.to_std(), message));
+        self.messages.borrow_mut().push((Instant::now() + delay.to_std(), message));
     }
 
     /// Newest first, so that a withdrawal overtakes the start.
     fn pop_due(&self) -> Option<Message> {
         let mut messages = self.messages.borrow_mut();
-        let index = messages.iter().rposition(|(due, _)| *due <= std::time::Instant::now())?;
+        let index = messages.iter().rposition(|(due, _)| *due <= Instant::now())?;
         Some(messages.remove(index).1)
     }
 }
@@ -154,10 +157,6 @@ impl Transport for LocalQueue {
     const CLAIM_TIME: Millis = LISTING_TIME;
     /// No service sends its events here, and someone is watching.
     const LONGEST_PAUSE: Millis = Millis::seconds(15);
-
-    fn now(&self) -> Instant {
-        SystemTime::now().into()
-    }
 
     async fn report(&self, report: &Report) -> Result<(), tidegate_aws::Error> {
         if report.status != Status::Started {

@@ -6,6 +6,8 @@
 //! - a step queues the next message before its own counts as handled;
 //! - a result that cannot be asked for again is stored before it is published.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tidegate_model::{Instant, Millis, Release, Report, launch::Target, message::Work};
@@ -55,7 +57,9 @@ pub trait Transport {
     /// The longest wait between two calls to a service that has not asked for a longer one.
     const LONGEST_PAUSE: Millis = Millis::minutes(2);
 
-    fn now(&self) -> Instant;
+    fn now(&self) -> Instant {
+        std::time::SystemTime::now().into()
+    }
 
     /// Tells the scheduler.
     async fn report(&self, report: &Report) -> Result<(), tidegate_aws::Error>;
@@ -67,7 +71,7 @@ pub trait Transport {
 }
 
 pub struct Launcher<S, T> {
-    pub context: Context,
+    pub context: Arc<Context>,
     pub store: S,
     pub transport: T,
 }
@@ -103,15 +107,15 @@ impl<S: Store, T: Transport> Launcher<S, T> {
         Ok(())
     }
 
-    async fn step<'a>(&'a self, release: &'a Release) -> Result<Step<'a, S, T>, Error> {
-        let attempt = Attempt::new(&self.context, release, self.transport.now())?;
+    async fn step(&self, release: &Release) -> Result<Step<'_, S, T>, Error> {
+        let attempt = Attempt::new(self.context.clone(), release, self.transport.now())?;
         let record = Record::load(&self.store, &attempt).await?;
         Ok(Step { attempt, record, transport: &self.transport })
     }
 }
 
 struct Step<'a, S, T> {
-    attempt: Attempt<'a>,
+    attempt: Attempt,
     record: Record<'a, S>,
     transport: &'a T,
 }
@@ -227,7 +231,7 @@ impl<S: Store, T: Transport> Step<'_, S, T> {
 
     async fn follow(&self, run: &Run) -> Result<(), Error> {
         if self.attempt.sends_events() {
-            self.record.index_run(run, &without_start_data(self.attempt.release)).await?;
+            self.record.index_run(run, &without_start_data(&self.attempt.release)).await?;
         }
         self.publish(&self.attempt.report_start(Some(run))).await?;
         self.poll_again(Millis::seconds(1)).await
@@ -278,7 +282,7 @@ impl<S: Store, T: Transport> Step<'_, S, T> {
     async fn poll_again(&self, delay: Millis) -> Result<(), Error> {
         Ok(self
             .transport
-            .requeue(&Message::Poll(without_start_data(self.attempt.release)), delay)
+            .requeue(&Message::Poll(without_start_data(&self.attempt.release)), delay)
             .await?)
     }
 
@@ -312,7 +316,7 @@ impl<S: Store, T: Transport> Step<'_, S, T> {
     }
 
     async fn stop_again(&self) -> Result<(), Error> {
-        let message = Message::Stop(without_start_data(self.attempt.release));
+        let message = Message::Stop(without_start_data(&self.attempt.release));
         Ok(self.transport.requeue(&message, Millis::seconds(5)).await?)
     }
 
@@ -321,7 +325,7 @@ impl<S: Store, T: Transport> Step<'_, S, T> {
     }
 
     fn deadline(&self) -> Instant {
-        deadline(self.attempt.release)
+        deadline(&self.attempt.release)
     }
 
     /// A fifth of the attempt's age, so that waiting adds a bounded share to any runtime.
@@ -332,7 +336,7 @@ impl<S: Store, T: Transport> Step<'_, S, T> {
     }
 
     fn log(&self, what: &str, fault: &Fault) {
-        let Release { pipeline, job, period, attempt, .. } = self.attempt.release;
+        let Release { pipeline, job, period, attempt, .. } = &self.attempt.release;
         tracing::info!(%pipeline, %job, period, attempt, why = fault.why(), "{what}");
     }
 }

@@ -69,13 +69,13 @@ fn withdrawal_key(attempt: &Key) -> Key {
 }
 
 impl<'a, S: Store> Record<'a, S> {
-    pub async fn load(store: &'a S, attempt: &Attempt<'_>) -> Result<Self, Error> {
-        let key = Key::new(PARTITION, format!("attempt#{}", digest(attempt.release)));
+    pub async fn load(store: &'a S, attempt: &Attempt) -> Result<Self, Error> {
+        let key = Key::new(PARTITION, format!("attempt#{}", digest(&attempt.release)));
         let items = store.get(&[key.clone(), withdrawal_key(&key)]).await?;
         let mut items = items.into_iter();
         let (stage, version) = decode(items.next().flatten())?.unzip();
         let is_withdrawn = items.next().flatten().is_some();
-        let expires_at = deadline(attempt.release).max(attempt.now) + KEPT_FOR;
+        let expires_at = deadline(&attempt.release).max(attempt.now) + KEPT_FOR;
         Ok(Self { store, key, expires_at, version, stage, is_withdrawn })
     }
 

@@ -12,7 +12,7 @@ use crate::{
 
 const SECRETS_MANAGER: Service = Service::new("Secrets Manager", "secretsmanager");
 
-impl Attempt<'_> {
+impl Attempt {
     pub async fn secret(&self, secret: &Secret) -> Result<String, Fault> {
         let Secret { vault, name, key } = secret;
         let request = match vault {

@@ -95,7 +95,7 @@ impl Reply {
     }
 }
 
-impl Attempt<'_> {
+impl Attempt {
     /// Makes a call as `who`, and once more on a new session if the server has ended the old one.
     pub async fn signed_in(
         &self,

@@ -10,7 +10,7 @@ use crate::{
     remote::{Fault, Outcome, Run, Started, failure, items, pruned, text},
 };
 
-async fn call(attempt: &Attempt<'_>, name: &str, body: Value) -> Result<Value, Fault> {
+async fn call(attempt: &Attempt, name: &str, body: Value) -> Result<Value, Fault> {
     let service = signed::Service::new("Athena", "athena");
     Ok(attempt.call(service, &format!("AmazonAthena.{name}"), pruned(body)).await?)
 }
@@ -28,8 +28,8 @@ fn literal(value: &Value) -> Result<String, String> {
 impl Service for Athena {
     const SENDS_EVENTS: bool = true;
 
-    async fn start(&self, attempt: &Attempt<'_>) -> Result<Started, Fault> {
-        let values = self.parameters.as_ref().map(|it| it.fill(attempt.release)).transpose()?;
+    async fn start(&self, attempt: &Attempt) -> Result<Started, Fault> {
+        let values = self.parameters.as_ref().map(|it| it.fill(&attempt.release)).transpose()?;
         let values = values.unwrap_or_default();
         let body = json!({
             "QueryString": self.sql,
@@ -42,7 +42,7 @@ impl Service for Athena {
         attempt.started(&call(attempt, "StartQueryExecution", body).await?["QueryExecutionId"])
     }
 
-    async fn poll(&self, attempt: &Attempt<'_>, run: &Run) -> Result<Option<Outcome>, Fault> {
+    async fn poll(&self, attempt: &Attempt, run: &Run) -> Result<Option<Outcome>, Fault> {
         let reply = call(attempt, "GetQueryExecution", json!({"QueryExecutionId": run.id})).await?;
         let query = &reply["QueryExecution"];
         Ok(match text(&query["Status"]["State"]) {
@@ -57,7 +57,7 @@ impl Service for Athena {
         })
     }
 
-    async fn stop(&self, attempt: &Attempt<'_>, run: &Run) -> Result<(), Fault> {
+    async fn stop(&self, attempt: &Attempt, run: &Run) -> Result<(), Fault> {
         call(attempt, "StopQueryExecution", json!({"QueryExecutionId": run.id})).await.map(drop)
     }
 

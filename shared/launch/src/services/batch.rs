@@ -14,7 +14,7 @@ use crate::{
 /// Spreads the baseline priorities 0 to 8 over Batch's 0 to 9,999.
 const PRIORITY_STEP: u32 = 1000;
 
-async fn call(attempt: &Attempt<'_>, name: &str, body: Value) -> Result<Value, Fault> {
+async fn call(attempt: &Attempt, name: &str, body: Value) -> Result<Value, Fault> {
     let path = format!("/v1/{}", name.to_lowercase());
     let request = Request::new(signed::Service::new("Batch", "batch"), Method::POST, path);
     Ok(attempt.send(&request.json(&pruned(body)), &format!("call {name}")).await?.json())
@@ -23,7 +23,7 @@ async fn call(attempt: &Attempt<'_>, name: &str, body: Value) -> Result<Value, F
 impl Service for Batch {
     const SENDS_EVENTS: bool = true;
 
-    async fn start(&self, attempt: &Attempt<'_>) -> Result<Started, Fault> {
+    async fn start(&self, attempt: &Attempt) -> Result<Started, Fault> {
         let priority = u32::from(attempt.release.baseline_priority) * PRIORITY_STEP;
         let body = json!({
             "jobName": attempt.name(),
@@ -37,7 +37,7 @@ impl Service for Batch {
         attempt.started(&call(attempt, "SubmitJob", body).await?["jobId"])
     }
 
-    async fn find(&self, attempt: &Attempt<'_>) -> Result<Option<Run>, Fault> {
+    async fn find(&self, attempt: &Attempt) -> Result<Option<Run>, Fault> {
         let filters = json!([{"name": "JOB_NAME", "values": [attempt.name()]}]);
         let mut next = Value::Null;
         for _ in 0..MAX_PAGES {
@@ -52,7 +52,7 @@ impl Service for Batch {
         Err(format!("{} has too many jobs to tell whether this one started", self.queue).into())
     }
 
-    async fn poll(&self, attempt: &Attempt<'_>, run: &Run) -> Result<Option<Outcome>, Fault> {
+    async fn poll(&self, attempt: &Attempt, run: &Run) -> Result<Option<Outcome>, Fault> {
         let reply = call(attempt, "DescribeJobs", json!({"jobs": [run.id]})).await?;
         let job = &reply["jobs"][0];
         Ok(match text(&job["status"]) {
@@ -72,7 +72,7 @@ impl Service for Batch {
         })
     }
 
-    async fn stop(&self, attempt: &Attempt<'_>, run: &Run) -> Result<(), Fault> {
+    async fn stop(&self, attempt: &Attempt, run: &Run) -> Result<(), Fault> {
         call(attempt, "TerminateJob", json!({"jobId": run.id, "reason": STOP_REASON}))
             .await
             .map(drop)

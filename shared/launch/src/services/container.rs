@@ -13,7 +13,7 @@ pub(super) fn overrides(
     command: &[Template],
     environment: &BTreeMap<String, Template>,
 ) -> Result<Value, FillError> {
-    let command = command.iter().map(|argument| argument.fill(attempt.release));
+    let command = command.iter().map(|argument| argument.fill(&attempt.release));
     let mut variables = BTreeMap::new();
     for (key, value) in attempt.identity().as_object().into_iter().flatten() {
         let value = value.as_str().map_or_else(|| value.to_string(), Into::into);

@@ -13,12 +13,7 @@ use crate::{
 
 const MARK: &str = "--tidegate_attempt";
 
-async fn call(
-    glue: &Glue,
-    attempt: &Attempt<'_>,
-    name: &str,
-    mut body: Value,
-) -> Result<Value, Fault> {
+async fn call(glue: &Glue, attempt: &Attempt, name: &str, mut body: Value) -> Result<Value, Fault> {
     body["JobName"] = glue.job.as_str().into();
     let service = signed::Service::new("Glue", "glue");
     Ok(attempt.call(service, &format!("AWSGlue.{name}"), pruned(body)).await?)
@@ -27,14 +22,14 @@ async fn call(
 impl Service for Glue {
     const SENDS_EVENTS: bool = true;
 
-    async fn start(&self, attempt: &Attempt<'_>) -> Result<Started, Fault> {
+    async fn start(&self, attempt: &Attempt) -> Result<Started, Fault> {
         let mut arguments = attempt.fill(&self.arguments)?;
         arguments.insert(MARK.into(), attempt.name());
         let reply = call(self, attempt, "StartJobRun", json!({"Arguments": arguments})).await?;
         attempt.started(&reply["JobRunId"])
     }
 
-    async fn find(&self, attempt: &Attempt<'_>) -> Result<Option<Run>, Fault> {
+    async fn find(&self, attempt: &Attempt) -> Result<Option<Run>, Fault> {
         let earliest_s = (attempt.release.released_at - LISTING_DELAY).0 as f64 / 1000.0;
         let name = attempt.name();
         let mut next = Value::Null;
@@ -55,7 +50,7 @@ impl Service for Glue {
         Err(format!("{} has too many new runs to tell whether this one started", self.job).into())
     }
 
-    async fn poll(&self, attempt: &Attempt<'_>, run: &Run) -> Result<Option<Outcome>, Fault> {
+    async fn poll(&self, attempt: &Attempt, run: &Run) -> Result<Option<Outcome>, Fault> {
         let reply = call(self, attempt, "GetJobRun", json!({"RunId": run.id})).await?;
         Ok(match text(&reply["JobRun"]["JobRunState"]) {
             "SUCCEEDED" => Some(Ok(json!({"job_run_id": run.id}))),
@@ -66,7 +61,7 @@ impl Service for Glue {
         })
     }
 
-    async fn stop(&self, attempt: &Attempt<'_>, run: &Run) -> Result<(), Fault> {
+    async fn stop(&self, attempt: &Attempt, run: &Run) -> Result<(), Fault> {
         let reply = call(self, attempt, "BatchStopJobRun", json!({"JobRunIds": [run.id]})).await?;
         match items(&reply["Errors"]) {
             [] => Ok(()),

@@ -40,11 +40,11 @@ struct Call {
 }
 
 impl Service for Http {
-    async fn start(&self, attempt: &Attempt<'_>) -> Result<Started, Fault> {
+    async fn start(&self, attempt: &Attempt) -> Result<Started, Fault> {
         let mut call = Call {
             method: self.method.parse().map_err(|_| format!("no method {}", self.method))?,
             url: filled_url(self, attempt)?,
-            body: self.body.as_ref().map(|body| body.fill(attempt.release)).transpose()?,
+            body: self.body.as_ref().map(|body| body.fill(&attempt.release)).transpose()?,
         };
         let reply = match send(self, attempt, &mut call).await? {
             Ok(reply) => reply,
@@ -60,7 +60,7 @@ impl Service for Http {
         }
     }
 
-    async fn poll(&self, attempt: &Attempt<'_>, run: &Run) -> Result<Option<Outcome>, Fault> {
+    async fn poll(&self, attempt: &Attempt, run: &Run) -> Result<Option<Outcome>, Fault> {
         let url =
             Url::parse(&run.id).map_err(|error| format!("cannot read the status URL: {error}"))?;
         let reply =
@@ -89,7 +89,7 @@ fn outcome(http: &Http, reply: &Reply) -> Option<Outcome> {
 
 fn filled_url(http: &Http, attempt: &Attempt) -> Result<Url, String> {
     let text =
-        http.url.fill_encoded(attempt.release, encoded).map_err(|error| error.to_string())?;
+        http.url.fill_encoded(&attempt.release, encoded).map_err(|error| error.to_string())?;
     // No encoding protects these: a URL's reader resolves `%2E%2E` as it does `..`.
     let path = text.split(['?', '#']).next().unwrap_or_default();
     if path.split('/').any(|part| part == "." || part == "..") {
@@ -116,7 +116,7 @@ fn status_url(attempt: &Attempt, asked: &Url, reply: &Reply) -> Result<Url, Stri
 /// Follows redirects within the allowed hosts, and leaves `call` at the last of them.
 async fn send(
     http: &Http,
-    attempt: &Attempt<'_>,
+    attempt: &Attempt,
     call: &mut Call,
 ) -> Result<Result<Reply, NoReply>, Fault> {
     attempt.context.options.hosts.check(&call.url)?;
@@ -173,11 +173,11 @@ async fn send(
     Err(format!("more than {MAX_REDIRECTS} redirects").into())
 }
 
-async fn headers(http: &Http, attempt: &Attempt<'_>) -> Result<HeaderMap, Fault> {
+async fn headers(http: &Http, attempt: &Attempt) -> Result<HeaderMap, Fault> {
     let mut headers = HeaderMap::new();
     for (name, header) in &http.headers {
         let text = match header {
-            Header::Text(template) => template.fill(attempt.release)?,
+            Header::Text(template) => template.fill(&attempt.release)?,
             Header::Secret { prefix, secret } if prefix.ends_with(char::is_alphabetic) => {
                 format!("{prefix} {}", attempt.secret(secret).await?)
             }

@@ -20,9 +20,9 @@ const MAX_WAITED_S: u64 = 60;
 const START_UP_S: u64 = 20;
 
 impl Service for Lambda {
-    async fn start(&self, attempt: &Attempt<'_>) -> Result<Started, Fault> {
+    async fn start(&self, attempt: &Attempt) -> Result<Started, Fault> {
         let mut payload =
-            self.payload.as_ref().map_or(Ok(json!({})), |it| it.fill(attempt.release))?;
+            self.payload.as_ref().map_or(Ok(json!({})), |it| it.fill(&attempt.release))?;
         payload["tidegate"] = attempt.identity();
         let topic = attempt.context.options.events_topic_arn.as_deref();
         if let Some(topic) = topic
@@ -68,7 +68,7 @@ fn invocation(lambda: &Lambda, payload: &Value) -> Request {
     request(lambda, Method::POST, "2015-03-31", "invocations").json(payload)
 }
 
-async fn reports_to(lambda: &Lambda, attempt: &Attempt<'_>, topic: &str) -> Result<bool, Fault> {
+async fn reports_to(lambda: &Lambda, attempt: &Attempt, topic: &str) -> Result<bool, Fault> {
     let request = request(lambda, Method::GET, "2019-09-25", "event-invoke-config");
     match attempt.send(&request, &format!("read the destinations of {}", lambda.function)).await {
         Ok(reply) => {
@@ -80,7 +80,7 @@ async fn reports_to(lambda: &Lambda, attempt: &Attempt<'_>, topic: &str) -> Resu
     }
 }
 
-async fn timeout_s(lambda: &Lambda, attempt: &Attempt<'_>) -> Result<u64, Fault> {
+async fn timeout_s(lambda: &Lambda, attempt: &Attempt) -> Result<u64, Fault> {
     let request = request(lambda, Method::GET, "2015-03-31", "configuration");
     let reply =
         attempt.send(&request, &format!("read the settings of {}", lambda.function)).await?;

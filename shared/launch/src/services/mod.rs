@@ -35,19 +35,19 @@ trait Service {
     /// Whether the service's own event says when a run ends, so that polls can be rare.
     const SENDS_EVENTS: bool = false;
 
-    async fn start(&self, attempt: &Attempt<'_>) -> Result<Started, Fault>;
+    async fn start(&self, attempt: &Attempt) -> Result<Started, Fault>;
 
     /// The run that an earlier start of this attempt made, if that start took effect.
-    async fn find(&self, _attempt: &Attempt<'_>) -> Result<Option<Run>, Fault> {
+    async fn find(&self, _attempt: &Attempt) -> Result<Option<Run>, Fault> {
         Ok(None)
     }
 
     /// `None` until the run has ended. A state that is not known counts as running.
-    async fn poll(&self, _attempt: &Attempt<'_>, run: &Run) -> Result<Option<Outcome>, Fault> {
+    async fn poll(&self, _attempt: &Attempt, run: &Run) -> Result<Option<Outcome>, Fault> {
         Err(Fault::Refused(format!("the run {} cannot be followed", run.id)))
     }
 
-    async fn stop(&self, _attempt: &Attempt<'_>, _run: &Run) -> Result<(), Fault> {
+    async fn stop(&self, _attempt: &Attempt, _run: &Run) -> Result<(), Fault> {
         Ok(())
     }
 
@@ -75,7 +75,7 @@ macro_rules! with_service {
     };
 }
 
-impl Attempt<'_> {
+impl Attempt {
     pub fn sends_events(&self) -> bool {
         fn of<S: Service>(_: &S) -> bool {
             S::SENDS_EVENTS

@@ -17,7 +17,7 @@ use crate::{
 /// Stands for the id of a refresh whose request was answered without one.
 const UNNAMED: &str = "unnamed";
 
-async fn sign_in(settings: &PowerBi, attempt: &Attempt<'_>) -> Result<Session, Fault> {
+async fn sign_in(settings: &PowerBi, attempt: &Attempt) -> Result<Session, Fault> {
     let options = &attempt.context.options;
     let api = options.power_bi_api.trim_end_matches('/');
     let resource = match api {
@@ -44,7 +44,7 @@ async fn sign_in(settings: &PowerBi, attempt: &Attempt<'_>) -> Result<Session, F
 
 async fn call(
     settings: &PowerBi,
-    attempt: &Attempt<'_>,
+    attempt: &Attempt,
     method: Method,
     rest: &str,
     body: Option<Value>,
@@ -61,7 +61,7 @@ async fn call(
 }
 
 /// Newest first.
-async fn history(settings: &PowerBi, attempt: &Attempt<'_>) -> Result<Vec<Value>, Fault> {
+async fn history(settings: &PowerBi, attempt: &Attempt) -> Result<Vec<Value>, Fault> {
     let reply = call(settings, attempt, Method::GET, "?$top=60", None).await?;
     Ok(items(&reply.success("read the refresh history")?.json()["value"]).into())
 }
@@ -101,7 +101,7 @@ fn refusal(reply: &Reply) -> Fault {
 }
 
 impl Service for PowerBi {
-    async fn start(&self, attempt: &Attempt<'_>) -> Result<Started, Fault> {
+    async fn start(&self, attempt: &Attempt) -> Result<Started, Fault> {
         let history = history(self, attempt).await?;
         if let Some(run) = borrowed(&history, attempt) {
             return Ok(Started::Running(run));
@@ -123,11 +123,11 @@ impl Service for PowerBi {
         attempt.started(&id.unwrap_or(UNNAMED).into())
     }
 
-    async fn find(&self, attempt: &Attempt<'_>) -> Result<Option<Run>, Fault> {
+    async fn find(&self, attempt: &Attempt) -> Result<Option<Run>, Fault> {
         Ok(borrowed(&history(self, attempt).await?, attempt))
     }
 
-    async fn poll(&self, attempt: &Attempt<'_>, run: &Run) -> Result<Option<Outcome>, Fault> {
+    async fn poll(&self, attempt: &Attempt, run: &Run) -> Result<Option<Outcome>, Fault> {
         let history = history(self, attempt).await?;
         let is_own = |it: &&Value| text(&it["requestId"]).eq_ignore_ascii_case(&run.id);
         let is_overdue = attempt.now > run.since + LISTING_DELAY;
@@ -147,7 +147,7 @@ impl Service for PowerBi {
     }
 
     /// Power BI can cancel enhanced refreshes only.
-    async fn stop(&self, attempt: &Attempt<'_>, run: &Run) -> Result<(), Fault> {
+    async fn stop(&self, attempt: &Attempt, run: &Run) -> Result<(), Fault> {
         if self.enhanced {
             let rest = format!("/{}", encoded(&run.id));
             call(self, attempt, Method::DELETE, &rest, None)

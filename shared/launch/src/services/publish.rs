@@ -13,8 +13,8 @@ use crate::{
 };
 
 impl Service for Publish {
-    async fn start(&self, attempt: &Attempt<'_>) -> Result<Started, Fault> {
-        let release = attempt.release;
+    async fn start(&self, attempt: &Attempt) -> Result<Started, Fault> {
+        let release = &attempt.release;
         let message = self.message.as_ref().map(|it| it.fill(release)).transpose()?;
         let message = message.unwrap_or_else(|| {
             let mut message = attempt.identity();

@@ -15,12 +15,12 @@ use crate::{
 const LONGEST_INGESTION_S: f64 = 48.0 * 3600.0;
 
 struct Dataset<'a> {
-    attempt: &'a Attempt<'a>,
+    attempt: &'a Attempt,
     path: String,
 }
 
 impl<'a> Dataset<'a> {
-    async fn new(settings: &QuickSight, attempt: &'a Attempt<'a>) -> Result<Self, Fault> {
+    async fn new(settings: &QuickSight, attempt: &'a Attempt) -> Result<Self, Fault> {
         let account = match &settings.account {
             Some(account) => account.clone(),
             None => attempt.account().await?,
@@ -65,7 +65,7 @@ impl<'a> Dataset<'a> {
 }
 
 impl Service for QuickSight {
-    async fn start(&self, attempt: &Attempt<'_>) -> Result<Started, Fault> {
+    async fn start(&self, attempt: &Attempt) -> Result<Started, Fault> {
         let dataset = Dataset::new(self, attempt).await?;
         let name = attempt.name();
         match dataset.unfinished().await? {
@@ -91,7 +91,7 @@ impl Service for QuickSight {
         }
     }
 
-    async fn find(&self, attempt: &Attempt<'_>) -> Result<Option<Run>, Fault> {
+    async fn find(&self, attempt: &Attempt) -> Result<Option<Run>, Fault> {
         match Dataset::new(self, attempt).await?.describe(&attempt.name()).await {
             Ok(_) => Ok(attempt.run(&attempt.name().into())),
             Err(failure) if failure.is("ResourceNotFoundException") => Ok(None),
@@ -99,7 +99,7 @@ impl Service for QuickSight {
         }
     }
 
-    async fn poll(&self, attempt: &Attempt<'_>, run: &Run) -> Result<Option<Outcome>, Fault> {
+    async fn poll(&self, attempt: &Attempt, run: &Run) -> Result<Option<Outcome>, Fault> {
         let ingestion = Dataset::new(self, attempt).await?.describe(&run.id).await?;
         let rows = &ingestion["RowInfo"];
         let error = &ingestion["ErrorInfo"];
@@ -121,7 +121,7 @@ impl Service for QuickSight {
         })
     }
 
-    async fn stop(&self, attempt: &Attempt<'_>, run: &Run) -> Result<(), Fault> {
+    async fn stop(&self, attempt: &Attempt, run: &Run) -> Result<(), Fault> {
         let dataset = Dataset::new(self, attempt).await?;
         let request = dataset.request(Method::DELETE, &format!("/{}", run.id));
         Ok(attempt.send(&request, "call CancelIngestion").await.map(drop)?)

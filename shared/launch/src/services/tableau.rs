@@ -25,7 +25,7 @@ const PAGE_SIZE: usize = 100;
 /// A listing does not say what each job refreshes, so this bounds the calls to find out.
 const MAX_JOBS_READ: usize = 40;
 
-async fn sign_in(settings: &Tableau, attempt: &Attempt<'_>) -> Result<Session, Fault> {
+async fn sign_in(settings: &Tableau, attempt: &Attempt) -> Result<Session, Fault> {
     let server =
         Url::parse(&settings.server).map_err(|error| format!("cannot read `server`: {error}"))?;
     attempt.context.options.hosts.check(&server)?;
@@ -47,7 +47,7 @@ async fn sign_in(settings: &Tableau, attempt: &Attempt<'_>) -> Result<Session, F
 
 async fn call(
     settings: &Tableau,
-    attempt: &Attempt<'_>,
+    attempt: &Attempt,
     method: Method,
     path: &str,
 ) -> Result<Reply, Fault> {
@@ -73,7 +73,7 @@ async fn call(
     }
 }
 
-async fn job(settings: &Tableau, attempt: &Attempt<'_>, id: &str) -> Result<Value, Fault> {
+async fn job(settings: &Tableau, attempt: &Attempt, id: &str) -> Result<Value, Fault> {
     let reply = call(settings, attempt, Method::GET, &format!("jobs/{}", encoded(id))).await?;
     Ok(reply.success("read the refresh job")?.json()["job"].clone())
 }
@@ -91,7 +91,7 @@ fn number(value: &Value) -> Option<u64> {
 }
 
 /// The ids of the site's refreshes that have not failed, and begin after the release.
-async fn fresh_jobs(settings: &Tableau, attempt: &Attempt<'_>) -> Result<Vec<Value>, Fault> {
+async fn fresh_jobs(settings: &Tableau, attempt: &Attempt) -> Result<Vec<Value>, Fault> {
     let released_at = attempt.release.released_at;
     let since = (released_at - Millis::days(1)).whole_second();
     let is_fresh = |job: &&Value| match text(&job["status"]) {
@@ -122,7 +122,7 @@ async fn fresh_jobs(settings: &Tableau, attempt: &Attempt<'_>) -> Result<Vec<Val
 }
 
 impl Service for Tableau {
-    async fn start(&self, attempt: &Attempt<'_>) -> Result<Started, Fault> {
+    async fn start(&self, attempt: &Attempt) -> Result<Started, Fault> {
         let path = format!("{}s/{}/refresh", content(self), self.id);
         let reply = call(self, attempt, Method::POST, &path).await?;
         let body = reply.json();
@@ -134,7 +134,7 @@ impl Service for Tableau {
         attempt.started(&body["job"]["id"])
     }
 
-    async fn find(&self, attempt: &Attempt<'_>) -> Result<Option<Run>, Fault> {
+    async fn find(&self, attempt: &Attempt) -> Result<Option<Run>, Fault> {
         for id in fresh_jobs(self, attempt).await?.iter().take(MAX_JOBS_READ) {
             if job(self, attempt, text(id)).await?["extractRefreshJob"][content(self)]["id"]
                 == self.id
@@ -145,7 +145,7 @@ impl Service for Tableau {
         Ok(None)
     }
 
-    async fn poll(&self, attempt: &Attempt<'_>, run: &Run) -> Result<Option<Outcome>, Fault> {
+    async fn poll(&self, attempt: &Attempt, run: &Run) -> Result<Option<Outcome>, Fault> {
         let job = job(self, attempt, &run.id).await?;
         let notes = items(&job["statusNotes"]["statusNote"]).iter().map(|note| &note["text"]);
         let notes: Vec<_> = notes.chain([&job["extractRefreshJob"]["notes"]]).collect();
@@ -158,7 +158,7 @@ impl Service for Tableau {
         })
     }
 
-    async fn stop(&self, attempt: &Attempt<'_>, run: &Run) -> Result<(), Fault> {
+    async fn stop(&self, attempt: &Attempt, run: &Run) -> Result<(), Fault> {
         let reply = call(self, attempt, Method::PUT, &format!("jobs/{}", encoded(&run.id))).await?;
         reply.success("cancel the refresh").map(drop)
     }

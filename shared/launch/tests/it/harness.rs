@@ -82,7 +82,7 @@ pub fn release(kind: &str, settings: Value, now: Instant) -> Release {
     .unwrap()
 }
 
-pub fn context(url: &str, hosts: &str, topic: Option<&str>) -> Context {
+pub fn context(url: &str, hosts: &str, topic: Option<&str>) -> std::sync::Arc<Context> {
     let config = SdkConfig::builder()
         .behavior_version(BehaviorVersion::latest())
         .region(Region::new("eu-west-1"))
