@@ -107,8 +107,8 @@ impl<S: Store> Site<'_, S> {
         anchors.get(page).or_else(any_period).map(|anchor| format!("#{anchor}"))
     }
 
-    pub(crate) fn link(&self, page: &Page, text: impl Display) -> Markup {
-        html! { a href=[self.href(page)] { (text.to_string()) } }
+    pub(crate) fn link(&self, page: impl Into<Page>, text: impl Display) -> Markup {
+        html! { a href=[self.href(&page.into())] { (text.to_string()) } }
     }
 
     pub(crate) fn command(&self, remedy: &Remedy) -> Markup {

@@ -91,16 +91,22 @@ impl Page {
         Self { job: job.clone(), ..Self::of(View::Job, pipeline) }
     }
 
+    pub(crate) fn run(pipeline: &Name, period: &str) -> Self {
+        Self::of(View::Run, pipeline).at(period)
+    }
+
     pub(crate) fn at(self, period: &str) -> Self {
         Self { period: Some(period.into()), ..self }
     }
 
     fn parts(&self) -> impl Iterator<Item = (&str, &str)> {
         let period = self.period.as_deref().unwrap_or_default();
-        let pipeline = &*self.pipeline;
-        let job = &*self.job;
-        let find = &*self.find;
-        let parts = [("pipeline", pipeline), ("job", job), ("period", period), ("find", find)];
+        let parts = [
+            ("pipeline", &*self.pipeline),
+            ("job", &self.job),
+            ("period", period),
+            ("find", &self.find),
+        ];
         parts.into_iter().filter(|(_, value)| !value.is_empty())
     }
 
@@ -125,7 +131,7 @@ impl From<&Label> for Page {
     fn from(label: &Label) -> Self {
         match &label.job {
             Some(job) => Self::job(&label.pipeline, job).at(&label.period),
-            None => Self::of(View::Run, &label.pipeline).at(&label.period),
+            None => Self::run(&label.pipeline, &label.period),
         }
     }
 }

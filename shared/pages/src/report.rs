@@ -19,6 +19,11 @@ const TIMELINE_WEIGHT: usize = 150;
 const MAX_WEIGHT: usize = 2_000;
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'";
 
+/// Its number of jobs.
+fn size(run: &RunRow) -> usize {
+    run.states.values().sum()
+}
+
 #[derive(Default)]
 struct Contents {
     pages: Vec<Page>,
@@ -51,9 +56,9 @@ impl Contents {
         runs.sort_by_key(|run| run.succeeded);
         let mut weight = 0;
         for run in runs.into_iter().take(MAX_RUNS) {
-            weight += run.states.values().sum::<usize>().min(TIMELINE_WEIGHT);
+            weight += size(run).min(TIMELINE_WEIGHT);
             if weight <= MAX_WEIGHT {
-                self.add(Page::of(View::Run, &run.pipeline).at(&run.period));
+                self.add(Page::run(&run.pipeline, &run.period));
             }
         }
     }
@@ -62,7 +67,7 @@ impl Contents {
         let mut jobs: Vec<&JobRow> = overview.jobs.iter().rev().collect();
         jobs.sort_by_key(|job| (Mark::of(job).min(Mark::Succeeded), !job.bi_import));
         jobs.sort_by_key(|job| !(job.bi_import || Mark::of(job).needs_a_person()));
-        let size = |run: &RunRow| run.states.values().sum::<usize>();
+
         let sizes: BTreeMap<_, _> =
             overview.runs.iter().map(|run| (&run.pipeline, size(run))).collect();
         let mut left = MAX_JOBS;
@@ -81,10 +86,9 @@ impl<S: Store> Site<'_, S> {
     /// Every view, as one document that needs nothing else.
     pub async fn report(mut self) -> Result<String, Error> {
         let mut contents = Contents::default();
-        [View::Overview, View::Drift, View::Pools]
-            .map(Page::top)
-            .into_iter()
-            .for_each(|page| contents.add(page));
+        for view in [View::Overview, View::Drift, View::Pools] {
+            contents.add(Page::top(view));
+        }
         let project = self.reader.project().clone();
         let overview = self.current().await?;
         let mut pipelines: Vec<_> = project.pipelines.iter().map(|each| &each.name).collect();

@@ -1,6 +1,6 @@
 //! Small pieces of text and markup that the views share.
 
-use maud::{Markup, html};
+use maud::{Markup, PreEscaped, html};
 use tidegate_model::{Instant, Millis, message::cut};
 use tidegate_store::Attribution;
 
@@ -33,9 +33,15 @@ pub fn shortened(name: &str, width: usize) -> String {
     }
 }
 
+/// The first few of `items`, and how many more there are.
+pub fn some_of(items: impl ExactSizeIterator<Item = Markup>, shown: usize) -> Markup {
+    let items = items.map(Markup::into_string);
+    PreEscaped(tidegate_model::words::some_of(items, shown))
+}
+
 /// A titled table of `rows`, each a row's cells. Nothing if there are none.
-pub fn table(title: &str, columns: &[&str], rows: impl Iterator<Item = Markup>) -> Markup {
-    let rows: Vec<_> = rows.collect();
+pub fn table(title: &str, columns: &[&str], rows: impl IntoIterator<Item = Markup>) -> Markup {
+    let rows = Vec::from_iter(rows);
     html! {
         @if !rows.is_empty() {
             h2 { (title) }

@@ -9,7 +9,7 @@ use tidegate_model::{Instant, Millis};
 use tidegate_store::Store;
 
 use crate::{
-    Error, Page, Site,
+    Error, Site,
     mark::Tone,
     words::{signed, table},
 };
@@ -17,20 +17,23 @@ use crate::{
 /// The on-time record looks back over this many periods.
 const RECORD_PERIODS: usize = 30;
 
-pub fn status_badge(status: Status) -> Markup {
+/// The forecast status of an instance or, with no forecast, the one that it ended with.
+pub fn status_badge(
+    instance: &Instance,
+    forecast: Option<&BaselineForecast>,
+    finished: Option<Instant>,
+) -> Markup {
+    let status = match forecast.map(|forecast| forecast.level) {
+        Some(Level::BreachPredicted) => return Tone::Bad.badge("breach predicted"),
+        Some(level) => level.status(),
+        None => instance.status(finished),
+    };
     let tone = match status {
         Status::Safe => Tone::Good,
         Status::Warning => Tone::Warn,
         Status::Breached => Tone::Bad,
     };
     tone.badge(status.as_str())
-}
-
-pub fn level_badge(level: Level) -> Markup {
-    match level {
-        Level::BreachPredicted => Tone::Bad.badge("breach predicted"),
-        level => status_badge(level.status()),
-    }
 }
 
 impl<S: Store> Site<'_, S> {
@@ -66,7 +69,7 @@ impl<S: Store> Site<'_, S> {
             }
         }
         let columns = ["Baseline", "Period", "Status", "Finish", "Due", "On time"];
-        Ok(table("Baselines", &columns, rows.into_iter()))
+        Ok(table("Baselines", &columns, rows))
     }
 
     fn baseline_row(
@@ -80,15 +83,12 @@ impl<S: Store> Site<'_, S> {
 
         html! {
             th scope="row" { (instance.pipeline) "." (instance.baseline) }
-            td.period { (self.link(&(&label).into(), &label.period)) }
+            td.period { (self.link(&label, &label.period)) }
             td {
-                @match forecast {
-                    Some(forecast) => (level_badge(forecast.level)),
-                    None => (status_badge(instance.status(instance.finished_at))),
-                }
+                (status_badge(instance, forecast, instance.finished_at))
                 @if let Some(cause) = forecast.and_then(BaselineForecast::blamed) {
                     @let job = self.reader.job_label(&cause.job);
-                    div.detail { (self.link(&Page::from(&job), &cause.text)) }
+                    div.detail { (self.link(&job, &cause.text)) }
                 }
                 @if let Some(by) = &instance.acknowledged {
                     div.detail { "Acknowledged " (signed(by, self.reader.now())) }

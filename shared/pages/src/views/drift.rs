@@ -71,7 +71,7 @@ impl<S: Store> Site<'_, S> {
         Ok(html! {
             h2 { (report.pipeline) " " (verdict_badge(report)) }
             p { (words::verdict(report)) " " (words::consequence(report).unwrap_or_default()) }
-            p { "Critical cycle: " (self.link(&graph, words::cycle(&report.critical_cycle))) }
+            p { "Critical cycle: " (self.link(graph, words::cycle(&report.critical_cycle))) }
             @if report.verdict == Verdict::Unstable {
                 @if let Some(cure) = words::best_cure(report) { p { (with_code(&cure)) } }
             }

@@ -7,7 +7,7 @@ use tidegate_insight::view::RunView;
 use tidegate_model::{Calendar, Millis, Name};
 use tidegate_store::Store;
 
-use crate::{Error, Page, Site, mark::Mark, page::View, words::shortened};
+use crate::{Error, Page, Site, mark::Mark, words::shortened};
 
 const MAX_COLUMNS: usize = 30;
 /// Large pipelines get fewer columns, but no fewer than this.
@@ -65,7 +65,7 @@ impl<S: Store> Site<'_, S> {
                     a href=(href) { "← Earlier periods" }
                 }
                 @if page.period.is_some() {
-                    (self.link(&Page { period: None, ..page.clone() }, "Latest periods →"))
+                    (self.link(Page { period: None, ..page.clone() }, "Latest periods →"))
                 }
             }
             @if runs.is_empty() {
@@ -84,7 +84,7 @@ impl<S: Store> Site<'_, S> {
             tr {
                 th scope="row" { b { "Worst of all" } }
                 @for (column, run) in runs.iter().enumerate() {
-                    @let href = self.href(&Page::of(View::Run, name).at(&run.period_name));
+                    @let href = self.href(&Page::run(name, &run.period_name));
                     @let worst = rows.iter().filter_map(|row| row.marks[column]).min();
                     td { @if let Some(mark) = worst { (mark.cell(href, &run.period_name)) } }
                 }
@@ -112,7 +112,7 @@ impl<S: Store> Site<'_, S> {
                     th scope="col" { "Job" }
                     @for (column, run) in runs.iter().enumerate() {
                         th scope="col" class=[gap(column)] {
-                            (self.link(&Page::of(View::Run, name).at(&run.period_name), &run.period_name))
+                            (self.link(Page::run(name, &run.period_name), &run.period_name))
                         }
                     }
                 } }
@@ -121,7 +121,7 @@ impl<S: Store> Site<'_, S> {
                     @for row in rows.iter().take(MAX_ROWS) { tr {
                         @let job = Page::job(name, row.job);
                         th scope="row" title=(row.job) {
-                            (self.link(&job, shortened(row.job, 40)))
+                            (self.link(job.clone(), shortened(row.job, 40)))
                             @if row.bi_import { " " span.tag { "BI" } }
                         }
                         @for (column, (mark, run)) in row.marks.iter().zip(runs).enumerate() {

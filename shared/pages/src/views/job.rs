@@ -13,7 +13,6 @@ use crate::{
     Error, Page, Site,
     chart::{Plot, box_sample, legend, line_sample},
     mark::{Mark, Tone, tally},
-    page::View,
     words::{count, said, seconds, table},
 };
 
@@ -23,6 +22,15 @@ const REPORT_ATTEMPTS: usize = 10_000;
 const MAX_BARS: usize = 120;
 const ATTEMPTS_LISTED: usize = 15;
 const SPANS_LISTED: usize = 12;
+
+/// The sign that is drawn beside the bar of an attempt that did not succeed.
+pub fn sign(outcome: Outcome) -> Option<&'static str> {
+    match tone(outcome) {
+        Tone::Good => None,
+        Tone::Bad => Some("✕"),
+        _ => Some("–"),
+    }
+}
 
 pub fn tone(outcome: Outcome) -> Tone {
     match outcome {
@@ -63,7 +71,7 @@ impl<S: Store> Site<'_, S> {
         };
         Ok(html! {
             p.lead {
-                (self.link(&Page::of(View::Run, pipeline).at(&period), &period)) " "
+                (self.link(Page::run(pipeline, &period), &period)) " "
                 @match marks[..] {
                     [] => (Tone::Idle.badge("not opened")),
                     [mark] => (mark),
@@ -77,7 +85,7 @@ impl<S: Store> Site<'_, S> {
     }
 
     fn shards(&self, page: &Page, names: &[Name]) -> Markup {
-        let row = |job: &Name| html! { td { (self.link(&Page { job: job.clone(), ..page.clone() }, job)) } };
+        let row = |job: &Name| html! { td { (self.link(Page { job: job.clone(), ..page.clone() }, job)) } };
         table("Its shards", &["Job"], names.iter().map(row))
     }
 
@@ -133,14 +141,11 @@ impl<S: Store> Site<'_, S> {
                     @for ((attempt, runtime), place) in bars.iter().zip(0..) {
                         @let x = Plot::LEFT + place * pitch;
         @let y = plot.y(runtime.0).min(Plot::BOTTOM - 2);
-                        @let tone = tone(attempt.outcome);
                         a href=[self.href(&(&attempt.label).into())] tabindex="-1" {
                             title { (attempt.label.period) ": " (attempt.outcome.describe()) " after " (runtime.rounded()) }
-                            rect class={ "bar " (tone.class()) } x=(x + 2) y=(y) width=(pitch - 4) height=(Plot::BOTTOM - y) {}
-                            @if tone != Tone::Good {
-                                text x=(x + pitch / 2) y=(y - 4) text-anchor="middle" {
-                                    @if tone == Tone::Bad { "✕" } @else { "–" }
-                                }
+                            rect class={ "bar " (tone(attempt.outcome).class()) } x=(x + 2) y=(y) width=(pitch - 4) height=(Plot::BOTTOM - y) {}
+                            @if let Some(sign) = sign(attempt.outcome) {
+                                text x=(x + pitch / 2) y=(y - 4) text-anchor="middle" { (sign) }
                             }
                         }
                         @if place % label_every == 0 {
@@ -162,7 +167,7 @@ impl<S: Store> Site<'_, S> {
 
     fn attempt_row(&self, attempt: &AttemptRow) -> Markup {
         html! {
-            td.period { (self.link(&(&attempt.label).into(), &attempt.label.period)) }
+            td.period { (self.link(&attempt.label, &attempt.label.period)) }
             td { (attempt.attempt) }
             td { (tone(attempt.outcome).badge(attempt.outcome.describe())) }
             td.period { (self.reader.when(&attempt.label.pipeline, attempt.finished_at)) }
@@ -178,11 +183,11 @@ impl<S: Store> Site<'_, S> {
         let rows = longest.iter().map(|span| {
             html! {
                 td.period { (self.reader.when(&why.label.pipeline, span.from)) }
-                td { (self.link(&(&span.label).into(), &span.label)) }
+                td { (self.link(&span.label, &span.label)) }
                 td {
                     bdi { (span.text) }
                     @if let Some(holder) = span.holders.first() {
-                        div.detail { "Held longest by " (self.link(&(&holder.label).into(), &holder.label)) }
+                        div.detail { "Held longest by " (self.link(&holder.label, &holder.label)) }
                     }
                 }
             }

@@ -13,7 +13,7 @@ use crate::{
     Error, Page, Site,
     mark::{Mark, Tone, tally},
     page::View,
-    words::{count, relative, said, signed, table},
+    words::{count, relative, said, signed, some_of, table},
 };
 
 const STRIP_PERIODS: usize = 14;
@@ -72,7 +72,7 @@ impl<S: Store> Site<'_, S> {
             let (newest, earlier) = periods.split_last()?;
             let not_done: Vec<_> = earlier.iter().rev().filter(|job| !job.valid).copied().collect();
             Some(html! {
-                th scope="row" { (self.link(&(&newest.label()).into(), newest.label().target())) }
+                th scope="row" { (self.link(&newest.label(), newest.label().target())) }
                 td { span.period { (newest.period) } " " (Mark::of(newest)) }
                 td.strip {
                     @for job in &periods[periods.len().saturating_sub(STRIP_PERIODS)..] {
@@ -95,7 +95,7 @@ impl<S: Store> Site<'_, S> {
         let rows = groups.iter().map(|((mark, ..), periods)| {
             let newest = periods[0].label();
             html! {
-                th scope="row" { (self.link(&(&newest).into(), newest.target())) }
+                th scope="row" { (self.link(&newest, newest.target())) }
                 td { (mark) }
                 td { (self.periods(periods)) }
                 td { @if let Some(message) = &periods[0].message { (said(message)) } }
@@ -105,13 +105,8 @@ impl<S: Store> Site<'_, S> {
     }
 
     fn periods(&self, jobs: &[&JobRow]) -> Markup {
-        html! {
-            @for (place, job) in jobs.iter().take(PERIODS_NAMED).enumerate() {
-                @if place > 0 { ", " }
-                span.period { (self.link(&(&job.label()).into(), &job.period)) }
-            }
-            @if jobs.len() > PERIODS_NAMED { " and " (jobs.len() - PERIODS_NAMED) " more" }
-        }
+        let link = |job: &&JobRow| html! { span.period { (self.link(&job.label(), &job.period)) } };
+        some_of(jobs.iter().map(link), PERIODS_NAMED)
     }
 
     /// Those in trouble lead.
@@ -127,10 +122,10 @@ impl<S: Store> Site<'_, S> {
                 jobs.iter().filter(|job| Some(&job.period) == latest).map(|job| Mark::of(job));
             let report = drift.iter().find(|report| report.pipeline == *name);
             let row = html! {
-                th scope="row" { (self.link(&Page::of(View::Grid, name), name)) }
+                th scope="row" { (self.link(Page::of(View::Grid, name), name)) }
                 td.period {
                     @if let Some(period) = latest {
-                        (self.link(&Page::of(View::Run, name).at(period), period))
+                        (self.link(Page::run(name, period), period))
                     } @else { "none" }
                 }
                 td { (tally(marks)) }
@@ -161,7 +156,7 @@ impl<S: Store> Site<'_, S> {
         let grid = Page::of(View::Grid, &backfill.pipeline).at(&backfill.to);
         html! {
             th scope="row" { (said(&backfill.name)) }
-            td { (self.link(&grid, &backfill.pipeline)) " " (backfill.from) " to " (backfill.to) }
+            td { (self.link(grid, &backfill.pipeline)) " " (backfill.from) " to " (backfill.to) }
             td {
                 progress value=(done) max=(backfill.period_count) {}
                 " " (done) " of " (count(backfill.period_count, "period")) " "

@@ -96,7 +96,7 @@ impl<S: Store> Site<'_, S> {
     pub(super) fn pool_table(&self, overview: &Overview) -> Markup {
         let rows = overview.pools.iter().map(|pool| {
             html! {
-                th scope="row" { (self.link(&Page::top(View::Pools), &pool.pool)) }
+                th scope="row" { (self.link(Page::top(View::Pools), &pool.pool)) }
                 td {
                     progress value=(pool.used) max=(pool.slots.max(1)) {}
                     " " (pool.used) " of " (pool.slots)
@@ -115,7 +115,7 @@ impl<S: Store> Site<'_, S> {
             .flat_map(|pool| pool.holders.iter().map(move |each| (pool, each)));
         let rows = holders.map(|(pool, holder)| {
             html! {
-                th scope="row" { (self.link(&(&holder.label).into(), &holder.label)) }
+                th scope="row" { (self.link(&holder.label, &holder.label)) }
                 td { (pool.pool) }
                 td { (holder.slots) }
                 td {

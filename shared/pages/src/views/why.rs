@@ -4,7 +4,10 @@ use maud::{Markup, html};
 use tidegate_insight::blockers::{Cause, Why};
 use tidegate_store::Store;
 
-use crate::{Page, Site, words::count};
+use crate::{
+    Page, Site,
+    words::{count, some_of},
+};
 
 const HOLDERS_NAMED: usize = 5;
 const TAIL_LINES: usize = 12;
@@ -27,19 +30,11 @@ impl<S: Store> Site<'_, S> {
     fn cause(&self, cause: &Cause) -> Markup {
         let period = cause.periods.first().map(|range| range.from.clone());
         let page = Page { period, ..Page::job(&cause.pipeline, &cause.job) };
+        let holders = cause.holders.iter().map(|holder| self.link(&holder.label, &holder.label));
         html! {
-            p { bdi { (self.link(&page, &cause.text)) } }
+            p { bdi { (self.link(page, &cause.text)) } }
             @if !cause.holders.is_empty() {
-                p.detail {
-                    "In the pool: "
-                    @for (place, holder) in cause.holders.iter().take(HOLDERS_NAMED).enumerate() {
-                        @if place > 0 { ", " }
-                        (self.link(&(&holder.label).into(), &holder.label))
-                    }
-                    @if cause.holders.len() > HOLDERS_NAMED {
-                        " and " (cause.holders.len() - HOLDERS_NAMED) " more"
-                    }
-                }
+                p.detail { "In the pool: " (some_of(holders, HOLDERS_NAMED)) }
             }
             @if let Some(tail) = &cause.log_tail {
                 pre { (tidegate_model::words::last_lines(tail, TAIL_LINES)) }

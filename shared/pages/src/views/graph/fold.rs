@@ -52,10 +52,12 @@ pub fn fold(graph: &Graph, rank: impl Fn(Node) -> u8) -> Folded {
     let mut layers = vec![Vec::new(); depth.div_ceil(per_layer)];
     graph.nodes().for_each(|node| layers[depths[node.index()] / per_layer].push(node));
     let left_to_right = layers.len() <= LAYERS_ACROSS;
-    let room = match () {
-        () if per_layer > 1 => 1,
-        () if left_to_right => BOXES_DOWN,
-        () => BOXES_ACROSS,
+    let room = if per_layer > 1 {
+        1
+    } else if left_to_right {
+        BOXES_DOWN
+    } else {
+        BOXES_ACROSS
     };
     let layers = layers.into_iter().enumerate();
     let groups: Vec<_> =
@@ -71,17 +73,16 @@ pub fn fold(graph: &Graph, rank: impl Fn(Node) -> u8) -> Folded {
 fn fold_layer(
     graph: &Graph,
     layer: usize,
-    jobs: Vec<Node>,
+    mut jobs: Vec<Node>,
     room: usize,
     rank: impl Fn(Node) -> u8,
 ) -> Vec<Group> {
     if jobs.len() <= room {
         return jobs.into_iter().map(|job| Group { layer, jobs: vec![job], stem: None }).collect();
     }
-    let mut ranked = jobs;
-    ranked.sort_by_key(|job| rank(*job));
+    jobs.sort_by_key(|job| rank(*job));
     let mut alike = BTreeMap::<_, Vec<Node>>::new();
-    for (place, job) in ranked.into_iter().enumerate() {
+    for (place, job) in jobs.into_iter().enumerate() {
         let alone = (rank(job) < u8::MAX && place < room / 2).then_some(place);
         alike.entry((alone.is_none(), alone, stem(&graph.job(job).name))).or_default().push(job);
     }

@@ -89,7 +89,7 @@ impl<S: Store> Site<'_, S> {
         let path = picture.path.iter().map(|node| {
             let job = &picture.graph.job(*node).name;
             html! {
-                td { (self.link(&Page::job(&pipeline.name, job), job)) }
+                td { (self.link(Page::job(&pipeline.name, job), job)) }
                 td { (picture.costs[node.index()].rounded()) }
             }
         });
@@ -148,7 +148,7 @@ impl<S: Store> Site<'_, S> {
         let forward = |(from, to): &(usize, usize)| from < to;
         let path: BTreeSet<_> =
             picture.path.windows(2).map(|pair| edge(pair[0], pair[1])).filter(forward).collect();
-        let (back, within): (Vec<&CycleEdge>, Vec<&CycleEdge>) =
+        let (back, within): (Vec<&CycleEdge>, _) =
             picture.cycle.iter().partition(|edge| edge.2 > 0);
         let cycle: BTreeSet<_> =
             within.iter().map(|each| edge(each.0, each.1)).filter(forward).collect();
@@ -170,9 +170,9 @@ impl<S: Store> Site<'_, S> {
         let shared: usize =
             folded.groups.iter().map(|group| group.jobs.len()).filter(|jobs| *jobs > 1).sum();
         let mut entries = vec![(line_sample("edge critical"), "◆ critical path")];
-        entries.extend(
-            (!picture.on_cycle.is_empty()).then(|| (line_sample("edge cycle"), "∞ critical cycle")),
-        );
+        if !picture.on_cycle.is_empty() {
+            entries.push((line_sample("edge cycle"), "∞ critical cycle"));
+        }
         html! {
             (legend(&entries))
             (figure("The jobs, and what each needs", layout.size(!back.is_empty()), &content))
@@ -185,7 +185,7 @@ impl<S: Store> Site<'_, S> {
 
     fn group_box(&self, picture: &Picture, group: &Group, (x, y): (i64, i64)) -> Markup {
         let jobs = &group.jobs;
-        let first = &picture.graph.job(group.jobs[0]).name;
+        let first = &picture.graph.job(jobs[0]).name;
         let grid = Page::of(View::Grid, &picture.name);
         let (name, page) = match &group.stem {
             _ if jobs.len() == 1 => (first.to_string(), Page::job(&picture.name, first)),
@@ -222,9 +222,9 @@ impl<S: Store> Site<'_, S> {
             pipeline.jobs.iter().flat_map(|job| job.links.iter().map(move |link| (job, link)));
         let rows = links.filter(|(_, link)| link.back > 0 || link.pipeline != pipeline.name).map(|(job, link)| {
             html! {
-                td { (self.link(&Page::job(&pipeline.name, &job.name), &job.name)) }
+                td { (self.link(Page::job(&pipeline.name, &job.name), &job.name)) }
                 td {
-                    (self.link(&Page::job(&link.pipeline, &link.job), format!("{}.{}", link.pipeline, link.job)))
+                    (self.link(Page::job(&link.pipeline, &link.job), format!("{}.{}", link.pipeline, link.job)))
                     @if link.back > 0 { "@-" (link.back) }
                     @if link.optional_until.is_some() { ", optional" }
                 }

@@ -9,8 +9,7 @@ use super::lanes::{Kind, Lane, Segment};
 use crate::{
     Error, Page, Site,
     chart::{TimeScale, WIDTH, box_sample, figure, legend, line_sample},
-    mark::Tone,
-    views::job::tone,
+    views::job::{sign, tone},
     words::shortened,
 };
 
@@ -101,12 +100,7 @@ fn draw(segment: &Segment, y: i64, scale: &TimeScale) -> Markup {
         Kind::ForecastWait => ("wait ahead".into(), None),
         Kind::Forecast => ("forecast".into(), None),
         Kind::Running => ("bar busy".into(), None),
-        Kind::Ended(outcome) => {
-            let sign = [(Tone::Bad, "✕"), (Tone::Idle, "–")]
-                .into_iter()
-                .find(|each| each.0 == tone(outcome));
-            (format!("bar {}", tone(outcome).class()), sign.map(|each| each.1))
-        }
+        Kind::Ended(outcome) => (format!("bar {}", tone(outcome).class()), sign(outcome)),
     };
     let title = html! { title { (segment.title) } };
     html! {

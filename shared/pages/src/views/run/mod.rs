@@ -18,11 +18,10 @@ use tidegate_insight::{
 use tidegate_model::{Instant, Name};
 use tidegate_store::{RunId, Store};
 
-use super::baselines::{level_badge, status_badge};
+use super::baselines::status_badge;
 use crate::{
     Error, Page, Site,
     mark::{Mark, Tone, tally},
-    page::View,
     words::{seconds, table},
 };
 
@@ -73,8 +72,7 @@ impl<S: Store> Site<'_, S> {
     fn neighbours(&self, id: &RunId) -> Result<Markup, Error> {
         let calendar = self.calendar(&id.pipeline)?;
         let period = calendar.first_ending_after(id.start);
-        let href =
-            |period| self.href(&Page::of(View::Run, &id.pipeline).at(&calendar.name(period)));
+        let href = |period| self.href(&Page::run(&id.pipeline, &calendar.name(period)));
         Ok(html! {
             @if let Some(href) = href(calendar.previous(period)) { a href=(href) { "← Previous period" } }
             @if let Some(href) = href(calendar.next(period)) { a href=(href) { "Next period →" } }
@@ -173,12 +171,7 @@ impl<S: Store> Site<'_, S> {
     fn deadline_row(&self, Deadline { instance, forecast, finished, .. }: &Deadline) -> Markup {
         html! {
             th scope="row" { (instance.baseline) }
-            td {
-                @match forecast {
-                    Some(forecast) => (level_badge(forecast.level)),
-                    None => (status_badge(instance.status(*finished))),
-                }
-            }
+            td { (status_badge(instance, *forecast, *finished)) }
             td { (self.finish(instance, *forecast, *finished)) }
             td { (self.reader.when(&instance.pipeline, instance.alert_at)) }
             td { (self.reader.when(&instance.pipeline, instance.due)) }
