@@ -6,6 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use tidegate_model::words::some_of;
+
 use super::processes::Process;
 
 const GRACE: Duration = Duration::from_secs(5);
@@ -52,20 +54,15 @@ impl Leftovers {
                     || process.state == 'D'
             })
         };
-        let busy: Vec<_> = left.iter().filter(is_busy).collect();
-        Some(if busy.is_empty() { Killed::Idle(names(left)) } else { Killed::Busy(names(busy)) })
+        let busy: Vec<_> = left.iter().filter(is_busy).cloned().collect();
+        Some(if busy.is_empty() { Killed::Idle(names(left)) } else { Killed::Busy(names(&busy)) })
     }
 }
 
-pub fn names<'a>(processes: impl IntoIterator<Item = &'a Process>) -> String {
+pub fn names(processes: &[Process]) -> String {
     const NAMED: usize = 5;
-    let mut processes = processes.into_iter();
     let name = |process: &Process| format!("`{}` (process {})", process.name, process.id);
-    let named = processes.by_ref().take(NAMED).map(name).collect::<Vec<_>>().join(", ");
-    match processes.count() {
-        0 => named,
-        more => format!("{named} and {more} more"),
-    }
+    some_of(processes.iter().map(name), NAMED)
 }
 
 impl Killed {
