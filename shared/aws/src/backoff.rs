@@ -10,16 +10,16 @@ pub(crate) struct Backoff {
 }
 
 impl Backoff {
-    pub(crate) fn new(max_waits: u32) -> Self {
+    pub fn new(max_waits: u32) -> Self {
         Self { waits: 0, max_waits }
     }
 
-    pub(crate) fn reset(&mut self) {
+    pub fn reset(&mut self) {
         self.waits = 0;
     }
 
     /// Sleeps, unless it is time to give up.
-    pub(crate) async fn wait(&mut self) -> bool {
+    pub async fn wait(&mut self) -> bool {
         if self.waits == self.max_waits {
             return false;
         }

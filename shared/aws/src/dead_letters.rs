@@ -2,18 +2,17 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
 use serde_json::Value;
 use tidegate_model::limits::DEFAULT_NAMESPACE;
 
-use crate::{Delivery, Error, Queue, Relaunch, Stack, queue::wire_json};
+use crate::{Delivery, Queue, Relaunch, Result, Stack, queue::wire_json};
 
 /// A short poll may miss messages that are there; a long one asks every server.
 const POLL: Duration = Duration::from_secs(1);
 
 /// Where a dead letter was going.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug)]
+
 pub enum Route {
     Events,
     Inbox,
@@ -51,12 +50,12 @@ impl Stack {
 }
 
 impl DeadLetters {
-    pub async fn count(&self) -> Result<u64, Error> {
+    pub async fn count(&self) -> Result<u64> {
         self.queue.count().await
     }
 
     /// The bodies of up to ten, which stay in the queue.
-    pub async fn peek(&self) -> Result<Vec<String>, Error> {
+    pub async fn peek(&self) -> Result<Vec<String>> {
         let mut bodies = Vec::new();
         for delivery in self.queue.receive(10, POLL).await? {
             self.queue.set_visibility(&delivery.receipt, Duration::ZERO).await?;
@@ -67,7 +66,7 @@ impl DeadLetters {
 
     /// Sends them back, and says how many. Each is deleted only after it was sent, and one that
     /// fails again meanwhile does not keep this going.
-    pub async fn redrive(&self) -> Result<u64, Error> {
+    pub async fn redrive(&self) -> Result<u64> {
         let limit = self.count().await?;
         let mut moved = 0;
         while moved < limit {
@@ -84,7 +83,7 @@ impl DeadLetters {
         Ok(moved)
     }
 
-    async fn resend(&self, delivery: &Delivery) -> Result<(), Error> {
+    async fn resend(&self, delivery: &Delivery) -> Result<()> {
         let body = delivery.body.clone();
         let namespace = delivery.group.as_deref().unwrap_or(DEFAULT_NAMESPACE);
         match self.route {

@@ -10,6 +10,8 @@ pub struct Error {
     pub message: String,
 }
 
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
 impl Error {
     /// The code of a call that was never sent.
     pub const NO_CREDENTIALS: &str = "NoCredentials";
@@ -29,16 +31,6 @@ impl Error {
         Self::new(format!("cannot {doing}: {}", causes.join(": ")))
     }
 
-    pub(crate) fn sdk<E>(doing: &str, error: &SdkError<E>) -> Self
-    where
-        E: ProvideErrorMetadata + std::error::Error + 'static,
-    {
-        match error.code() {
-            Some(code) => Self::service(doing, code, error.message().unwrap_or_default()),
-            None => Self::caused(doing, error),
-        }
-    }
-
     pub fn is(&self, code: &str) -> bool {
         self.code.as_deref() == Some(code)
     }
@@ -46,6 +38,22 @@ impl Error {
     pub fn is_throttling(&self) -> bool {
         let signs = ["Throttl", "ThroughputExceeded", "RequestLimitExceeded", "TooManyRequests"];
         self.code.as_ref().is_some_and(|code| signs.iter().any(|sign| code.contains(sign)))
+    }
+}
+
+/// Turns an SDK call's error into "cannot `doing`", with the service's code and message.
+pub(crate) trait OrCannot<T> {
+    fn or_cannot(self, doing: &str) -> Result<T>;
+}
+
+impl<T, E: ProvideErrorMetadata + std::error::Error + 'static> OrCannot<T>
+    for Result<T, SdkError<E>>
+{
+    fn or_cannot(self, doing: &str) -> Result<T> {
+        self.map_err(|error| match error.code() {
+            Some(code) => Error::service(doing, code, error.message().unwrap_or_default()),
+            None => Error::caused(doing, &error),
+        })
     }
 }
 

@@ -6,40 +6,39 @@ use serde::{Deserialize, Serialize};
 use tidegate_engine::{Envelope, Input};
 
 use crate::{
-    Error, Queue,
+    Error, Queue, Result,
     queue::{SqsMessage, wire_json},
 };
 
 /// A dead letter on its way back to the launch queue, which is closed to operators. Every other
 /// inbox message is an [`Envelope`].
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Relaunch {
     pub relaunch: String,
 }
 
 /// A delayed message on the launch queue, which the launcher turns into [`Inbox::tick`].
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Serialize)]
 pub struct Wake {
     /// The namespace.
     pub wake: String,
 }
 
-#[derive(Clone)]
 pub struct Inbox(pub(crate) Queue);
 
 impl Inbox {
-    pub async fn send(&self, namespace: &str, envelope: &Envelope) -> Result<(), Error> {
+    pub async fn send(&self, namespace: &str, envelope: &Envelope) -> Result<()> {
         self.post([(namespace, wire_json(envelope)?)]).await
     }
 
     /// Sends to each namespace, in order. After an error some may have been sent.
-    pub async fn send_all(&self, messages: &[(String, Envelope)]) -> Result<(), Error> {
+    pub async fn send_all(&self, messages: &[(String, Envelope)]) -> Result<()> {
         let encoded = messages.iter().map(|(to, envelope)| Ok((&**to, wire_json(envelope)?)));
-        self.post(encoded.collect::<Result<Vec<_>, Error>>()?).await
+        self.post(encoded.collect::<Result<Vec<_>>>()?).await
     }
 
-    pub async fn tick(&self, namespace: &str) -> Result<(), Error> {
+    pub async fn tick(&self, namespace: &str) -> Result<()> {
         self.send(namespace, &Envelope::new(Input::Tick, SystemTime::now().into())).await
     }
 
@@ -52,7 +51,7 @@ impl Inbox {
     pub(crate) async fn post(
         &self,
         messages: impl IntoIterator<Item = (&str, String)>,
-    ) -> Result<(), Error> {
+    ) -> Result<()> {
         let mut entries = Vec::new();
         for (namespace, body) in messages {
             let fifo = Some((namespace.into(), random_id()?));
@@ -63,7 +62,7 @@ impl Inbox {
 }
 
 /// 128 random bits, in hex.
-pub fn random_id() -> Result<String, Error> {
+pub fn random_id() -> Result<String> {
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes)
         .map_err(|it| Error::new(format!("cannot get random bytes: {it}")))?;

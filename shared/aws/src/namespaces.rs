@@ -3,17 +3,16 @@
 use tidegate_model::limits::DEFAULT_NAMESPACE;
 use tidegate_store::{Item, Key, Scan, Store, Write};
 
-use crate::{DynamoStore, Error};
+use crate::{DynamoStore, Result};
 
 const PARTITION: &str = "namespaces";
 const FORMAT: u8 = 1;
 
-#[derive(Clone)]
 pub struct Namespaces(pub(crate) DynamoStore);
 
 impl Namespaces {
     /// Sorted, and never without the default one.
-    pub async fn list(&self) -> Result<Vec<String>, Error> {
+    pub async fn list(&self) -> Result<Vec<String>> {
         let items = self.0.scan(&Scan::partition(PARTITION)).await?;
         let mut names: Vec<String> = items.into_iter().map(|item| item.key.sort).collect();
         names.push(DEFAULT_NAMESPACE.into());
@@ -22,7 +21,7 @@ impl Namespaces {
         Ok(names)
     }
 
-    pub async fn contains(&self, name: &str) -> Result<bool, Error> {
+    pub async fn contains(&self, name: &str) -> Result<bool> {
         if name == DEFAULT_NAMESPACE {
             return Ok(true);
         }
@@ -30,7 +29,7 @@ impl Namespaces {
     }
 
     /// The scheduler does this at a namespace's first `apply`. Only it and administrators may.
-    pub async fn register(&self, name: &str) -> Result<(), Error> {
+    pub async fn register(&self, name: &str) -> Result<()> {
         if self.contains(name).await? {
             return Ok(());
         }

@@ -11,7 +11,7 @@ use tidegate_model::message::Work;
 use tidegate_store::{Outbox, Outgoing, SendError};
 
 use crate::{
-    Error, Stack,
+    Error, Result, Stack,
     queue::{Queue, SqsMessage, wire_json},
 };
 
@@ -50,7 +50,7 @@ impl StackOutbox {
         })
     }
 
-    async fn queue(&self, named: &str) -> Result<Queue, Error> {
+    async fn queue(&self, named: &str) -> Result<Queue> {
         if named.contains("://") {
             return Ok(self.stack.queue(named));
         }
@@ -63,7 +63,7 @@ impl StackOutbox {
         Ok(queue)
     }
 
-    async fn enqueue(&self, named: &str, messages: &[&Outgoing]) -> Vec<Result<(), Error>> {
+    async fn enqueue(&self, named: &str, messages: &[&Outgoing]) -> Vec<Result<()>> {
         let sent = async {
             let queue = self.queue(named).await?;
             let entries = messages.iter().map(|it| encode(it, queue.url().ends_with(".fifo")));
@@ -72,19 +72,18 @@ impl StackOutbox {
         sent.await.unwrap_or_else(|error| vec![Err(error); messages.len()])
     }
 
-    async fn publish(&self, messages: &[&Outgoing]) -> Vec<Result<(), Error>> {
-        let alerts = self.stack.alerts();
+    async fn publish(&self, messages: &[&Outgoing]) -> Vec<Result<()>> {
         let mut answers = Vec::new();
         for message in messages {
             if let Outgoing::Alert(alert) = message {
-                answers.push(alerts.publish(alert).await);
+                answers.push(self.stack.publish_alert(alert).await);
             }
         }
         answers
     }
 }
 
-fn encode(message: &Outgoing, fifo: bool) -> Result<SqsMessage, Error> {
+fn encode(message: &Outgoing, fifo: bool) -> Result<SqsMessage> {
     let (body, fifo) = match message {
         // A group per attempt, or one running job would hold back every other.
         Outgoing::Release { release, .. } => {

@@ -10,7 +10,7 @@ use aws_sdk_sqs::{
 };
 use serde::Serialize;
 
-use crate::Error;
+use crate::{Error, Result, error::OrCannot};
 
 const MESSAGES_PER_BATCH: usize = 10;
 /// What every queue accepts, whatever its own size setting was when it was made.
@@ -27,7 +27,7 @@ pub struct Queue {
 }
 
 /// A message that is hidden from other consumers until it is deleted or its visibility runs out.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub struct Delivery {
     pub body: String,
     pub receipt: String,
@@ -35,16 +35,16 @@ pub struct Delivery {
     pub group: Option<String>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Default)]
 pub(crate) struct SqsMessage {
-    pub(crate) body: String,
+    pub body: String,
     /// The group and the deduplication id, for a FIFO queue.
-    pub(crate) fifo: Option<(String, String)>,
-    pub(crate) delay: Duration,
+    pub fifo: Option<(String, String)>,
+    pub delay: Duration,
 }
 
 /// JSON that SQS and SNS accept: they refuse the two characters that XML lacks and JSON leaves bare.
-pub(crate) fn wire_json(value: &impl Serialize) -> Result<String, Error> {
+pub(crate) fn wire_json(value: &impl Serialize) -> Result<String> {
     let json = serde_json::to_string(value).map_err(|it| Error::caused("encode a message", &it))?;
     Ok(json.replace('\u{fffe}', "\\ufffe").replace('\u{ffff}', "\\uffff"))
 }
@@ -84,17 +84,17 @@ impl Queue {
     }
 
     /// Sends JSON to a standard queue. The delay is rounded up to seconds, and cut to 15 minutes.
-    pub async fn send(&self, message: &impl Serialize, delay: Duration) -> Result<(), Error> {
+    pub async fn send(&self, message: &impl Serialize, delay: Duration) -> Result<()> {
         self.send_text(wire_json(message)?, delay).await
     }
 
     /// Sends a body as it is, to a standard queue.
-    pub async fn send_text(&self, body: String, delay: Duration) -> Result<(), Error> {
+    pub async fn send_text(&self, body: String, delay: Duration) -> Result<()> {
         self.send_all(&[SqsMessage { body, fifo: None, delay }]).await.into_iter().collect()
     }
 
     /// Sends in order, and answers for each. After a call fails outright, the rest is not tried.
-    pub(crate) async fn send_all(&self, entries: &[SqsMessage]) -> Vec<Result<(), Error>> {
+    pub(crate) async fn send_all(&self, entries: &[SqsMessage]) -> Vec<Result<()>> {
         let mut answers = Vec::with_capacity(entries.len());
         for batch in batches(entries.iter().map(|message| message.body.len())) {
             match self.send_batch(&entries[batch]).await {
@@ -108,7 +108,7 @@ impl Queue {
         answers
     }
 
-    async fn send_batch(&self, entries: &[SqsMessage]) -> Result<Vec<Result<(), Error>>, Error> {
+    async fn send_batch(&self, entries: &[SqsMessage]) -> Result<Vec<Result<()>>> {
         let doing = self.doing("send to");
         let mut call = self.client.send_message_batch().queue_url(&self.url);
         for (at, message) in entries.iter().enumerate() {
@@ -122,7 +122,7 @@ impl Queue {
                 .set_delay_seconds(delay_s);
             call = call.entries(entry.build()?);
         }
-        let reply = call.send().await.map_err(|error| Error::sdk(&doing, &error))?;
+        let reply = call.send().await.or_cannot(&doing)?;
         // Entries fail one by one under HTTP 200, so only one that is listed as taken counts.
         let answer = |id: String| match reply.failed().iter().find(|it| it.id() == id) {
             Some(it) => Err(Error::service(&doing, it.code(), it.message().unwrap_or_default())),
@@ -133,13 +133,13 @@ impl Queue {
     }
 
     /// Up to `max` messages (at most 10), waiting up to `wait` (at most 20 s) for the first.
-    pub async fn receive(&self, max: usize, wait: Duration) -> Result<Vec<Delivery>, Error> {
+    pub async fn receive(&self, max: usize, wait: Duration) -> Result<Vec<Delivery>> {
         let call = self.client.receive_message().queue_url(&self.url);
         let call = call
             .max_number_of_messages(max.clamp(1, MESSAGES_PER_BATCH) as i32)
             .wait_time_seconds(whole_seconds(wait, MAX_WAIT_S))
             .message_system_attribute_names(Attribute::MessageGroupId);
-        let reply = call.send().await.map_err(|it| Error::sdk(&self.doing("read"), &it))?;
+        let reply = call.send().await.or_cannot(&self.doing("read"))?;
         let deliveries = reply.messages.into_iter().flatten().map(|message| Delivery {
             body: message.body.unwrap_or_default(),
             receipt: message.receipt_handle.unwrap_or_default(),
@@ -148,26 +148,26 @@ impl Queue {
         Ok(deliveries.collect())
     }
 
-    pub async fn delete(&self, receipt: &str) -> Result<(), Error> {
+    pub async fn delete(&self, receipt: &str) -> Result<()> {
         let call = self.client.delete_message().queue_url(&self.url).receipt_handle(receipt);
-        call.send().await.map(drop).map_err(|it| Error::sdk(&self.doing("delete from"), &it))
+        call.send().await.map(drop).or_cannot(&self.doing("delete from"))
     }
 
     /// Hides a received message for `time` from now. Zero hands it back.
-    pub async fn set_visibility(&self, receipt: &str, time: Duration) -> Result<(), Error> {
+    pub async fn set_visibility(&self, receipt: &str, time: Duration) -> Result<()> {
         let call = self.client.change_message_visibility().queue_url(&self.url);
         let seconds = whole_seconds(time, MAX_VISIBILITY_S);
         let reply = call.receipt_handle(receipt).visibility_timeout(seconds).send().await;
-        reply.map(drop).map_err(|it| Error::sdk(&self.doing("change a message of"), &it))
+        reply.map(drop).or_cannot(&self.doing("change a message of"))
     }
 
     /// Messages waiting or in flight, by SQS's estimate.
-    pub async fn count(&self) -> Result<u64, Error> {
+    pub async fn count(&self) -> Result<u64> {
         let call = self.client.get_queue_attributes().queue_url(&self.url);
         let call = call
             .attribute_names(QueueAttributeName::ApproximateNumberOfMessages)
             .attribute_names(QueueAttributeName::ApproximateNumberOfMessagesNotVisible);
-        let reply = call.send().await.map_err(|it| Error::sdk(&self.doing("count"), &it))?;
+        let reply = call.send().await.or_cannot(&self.doing("count"))?;
         Ok(reply.attributes.iter().flatten().filter_map(|(_, n)| n.parse::<u64>().ok()).sum())
     }
 }

@@ -6,7 +6,7 @@ use aws_sdk_dynamodb::{primitives::Blob, types::AttributeValue};
 use tidegate_model::Instant;
 use tidegate_store::{Item, Key, Scan};
 
-use crate::Error;
+use crate::{Error, Result};
 
 pub(crate) type Row = HashMap<String, AttributeValue>;
 
@@ -24,13 +24,13 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    pub(crate) const IN_NAMESPACE: &str = "begins_with(pk, :prefix)";
+    pub const IN_NAMESPACE: &str = "begins_with(pk, :prefix)";
 
-    pub(crate) fn new(namespace: &str) -> Self {
+    pub fn new(namespace: &str) -> Self {
         Self { prefix: format!("{namespace}#") }
     }
 
-    pub(crate) fn prefix(&self) -> &str {
+    pub fn prefix(&self) -> &str {
         &self.prefix
     }
 
@@ -38,12 +38,12 @@ impl Layout {
         AttributeValue::S(format!("{}{partition}", self.prefix))
     }
 
-    pub(crate) fn key(&self, key: &Key) -> Row {
+    pub fn key(&self, key: &Key) -> Row {
         let sort = AttributeValue::S(key.sort.clone());
         Row::from([(PARTITION.into(), self.partition(&key.partition)), (SORT.into(), sort)])
     }
 
-    pub(crate) fn row(&self, item: &Item) -> Row {
+    pub fn row(&self, item: &Item) -> Row {
         let mut row = self.key(&item.key);
         row.insert(VERSION.into(), AttributeValue::N(item.version.to_string()));
         row.insert(VALUE.into(), AttributeValue::B(Blob::new(item.value.clone())));
@@ -54,7 +54,7 @@ impl Layout {
         row
     }
 
-    pub(crate) fn item(&self, mut row: Row) -> Result<Item, Error> {
+    pub fn item(&self, mut row: Row) -> Result<Item> {
         let text = |name| row.get(name).and_then(|value| value.as_s().ok()).cloned();
         let partition = text(PARTITION).unwrap_or_default();
         let sort = text(SORT);
@@ -76,14 +76,14 @@ impl Layout {
     }
 
     /// The condition of a guarded write, and its values.
-    pub(crate) fn guard(expected: Option<u64>) -> (&'static str, Option<Row>) {
+    pub fn guard(expected: Option<u64>) -> (&'static str, Option<Row>) {
         let Some(version) = expected else { return ("attribute_not_exists(pk)", None) };
         let values = Row::from([(":ver".into(), AttributeValue::N(version.to_string()))]);
         ("ver = :ver", Some(values))
     }
 
     /// A query's key condition and its values; `None` for an empty range, which DynamoDB refuses.
-    pub(crate) fn range(&self, scan: &Scan) -> Option<(&'static str, Row)> {
+    pub fn range(&self, scan: &Scan) -> Option<(&'static str, Row)> {
         let from = scan.from.as_deref().filter(|from| !from.is_empty());
         let to = scan.to.as_deref();
         let condition = match (from, to) {

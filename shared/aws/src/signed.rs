@@ -16,7 +16,7 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use crate::{Error, backoff::Backoff};
+use crate::{Error, Result, backoff::Backoff};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -24,7 +24,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
 const EXPIRY_MARGIN: Duration = Duration::from_secs(120);
 
 /// A service's names, as in botocore's `metadata`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub struct Service {
     /// `serviceId`, such as `Redshift Data`. It names the `AWS_ENDPOINT_URL_…` variable.
     pub id: &'static str,
@@ -41,7 +41,6 @@ impl Service {
     }
 }
 
-#[derive(Clone)]
 pub struct Request {
     pub service: Service,
     pub method: Method,
@@ -88,7 +87,6 @@ impl Request {
 }
 
 /// Has no `Debug`: the body can be a secret.
-#[derive(Clone)]
 pub struct Response {
     pub status: u16,
     headers: HeaderMap,
@@ -106,7 +104,7 @@ impl Response {
     }
 
     /// The service's error, unless the status is 2xx. `doing` completes "cannot …".
-    pub fn success(self, doing: &str) -> Result<Self, Error> {
+    pub fn success(self, doing: &str) -> Result<Self> {
         if (200..300).contains(&self.status) {
             return Ok(self);
         }
@@ -128,7 +126,7 @@ pub struct SignedClient(Arc<Inner>);
 struct Inner {
     config: SdkConfig,
     /// Made on first use, since it reads the system's certificates.
-    http: OnceLock<Result<reqwest::Client, Error>>,
+    http: OnceLock<Result<reqwest::Client>>,
     credentials: Mutex<Option<Credentials>>,
 }
 
@@ -141,13 +139,13 @@ impl SignedClient {
         }))
     }
 
-    pub fn region(&self) -> Result<&str, Error> {
+    pub fn region(&self) -> Result<&str> {
         let region = self.0.config.region().map(AsRef::as_ref);
         region.ok_or_else(|| Error::new("no AWS region is set; set AWS_REGION or use a profile"))
     }
 
     /// Sends once, and returns any status. After an error the call may have taken effect.
-    pub async fn send(&self, request: &Request) -> Result<Response, Error> {
+    pub async fn send(&self, request: &Request) -> Result<Response> {
         let doing = format!("call {}", request.service.id);
         let failed = |error: reqwest::Error| Error::caused(&doing, &error);
         let url = format!("{}{}", self.endpoint(request.service)?, request.path);
@@ -165,7 +163,7 @@ impl SignedClient {
     }
 
     /// For calls that are safe to repeat: tries again after throttling, a 5xx or a lost reply.
-    pub async fn send_retrying(&self, request: &Request, doing: &str) -> Result<Response, Error> {
+    pub async fn send_retrying(&self, request: &Request, doing: &str) -> Result<Response> {
         self.region()?;
         self.credentials().await?;
         let attempts = self.0.config.retry_config().map_or(3, |retry| retry.max_attempts());
@@ -180,7 +178,7 @@ impl SignedClient {
         }
     }
 
-    fn endpoint(&self, service: Service) -> Result<String, Error> {
+    fn endpoint(&self, service: Service) -> Result<String> {
         let config = &self.0.config;
         let ignored = std::env::var("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS")
             .is_ok_and(|value| value.eq_ignore_ascii_case("true"));
@@ -202,7 +200,7 @@ impl SignedClient {
     }
 
     /// Follows no redirect: a signature is for one URL, and a job may reach only allowed hosts.
-    pub fn http(&self) -> Result<&reqwest::Client, Error> {
+    pub fn http(&self) -> Result<&reqwest::Client> {
         let client = self.0.http.get_or_init(|| {
             reqwest::Client::builder()
                 .connect_timeout(CONNECT_TIMEOUT)
@@ -214,7 +212,7 @@ impl SignedClient {
         client.as_ref().map_err(Clone::clone)
     }
 
-    async fn credentials(&self) -> Result<Credentials, Error> {
+    async fn credentials(&self) -> Result<Credentials> {
         let mut cached = self.0.credentials.lock().await;
         let soon = SystemTime::now() + EXPIRY_MARGIN;
         if let Some(fresh) = cached.as_ref().filter(|it| it.expiry().is_none_or(|at| at > soon)) {
@@ -228,11 +226,7 @@ impl SignedClient {
         Ok(cached.insert(found).clone())
     }
 
-    async fn signature(
-        &self,
-        request: &Request,
-        url: &str,
-    ) -> Result<Vec<(String, String)>, Error> {
+    async fn signature(&self, request: &Request, url: &str) -> Result<Vec<(String, String)>> {
         let identity = self.credentials().await?.into();
         let params = v4::SigningParams::builder()
             .identity(&identity)

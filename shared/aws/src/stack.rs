@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use crate::{
-    Alerts, DynamoStore, Error, Events, Inbox, Namespaces, Queue,
+    DynamoStore, Error, Events, Inbox, Namespaces, Queue, Result,
+    error::OrCannot,
     signed::{Method, Request, Service, SignedClient},
 };
 
@@ -33,7 +34,7 @@ async fn config_with(attempt_timeout: Duration) -> SdkConfig {
 
 /// The JSON that the template and the Terraform module both keep in the SSM parameter
 /// `/tidegate/<stack>`, and give to every function as `TIDEGATE_OUTPUTS`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Outputs {
     /// The release of Tidegate that is deployed.
@@ -68,7 +69,7 @@ struct Inner {
 }
 
 impl Stack {
-    fn new(config: SdkConfig, signed: SignedClient, outputs: &str) -> Result<Self, Error> {
+    fn new(config: SdkConfig, signed: SignedClient, outputs: &str) -> Result<Self> {
         let outputs = serde_json::from_str(outputs).map_err(|error| {
             Error::new(format!("cannot read the stack's outputs ({error}); deploy this version"))
         })?;
@@ -83,11 +84,11 @@ impl Stack {
     }
 
     /// The stack that `--stack NAME` means.
-    pub async fn find(name: &str) -> Result<Self, Error> {
+    pub async fn find(name: &str) -> Result<Self> {
         Self::find_with(load_config().await, name).await
     }
 
-    pub async fn find_with(config: SdkConfig, name: &str) -> Result<Self, Error> {
+    pub async fn find_with(config: SdkConfig, name: &str) -> Result<Self> {
         let signed = SignedClient::new(&config);
         let parameter = json!({"Name": format!("/tidegate/{name}")});
         let request = Request::target(Service::SSM, "AmazonSSM.GetParameter", &parameter);
@@ -107,7 +108,7 @@ impl Stack {
     }
 
     /// The stack that this Lambda function belongs to. Makes no call.
-    pub async fn of_function() -> Result<Self, Error> {
+    pub async fn of_function() -> Result<Self> {
         let outputs = std::env::var("TIDEGATE_OUTPUTS")
             .map_err(|error| Error::caused("read TIDEGATE_OUTPUTS", &error))?;
         let config = config_with(FUNCTION_ATTEMPT_TIMEOUT).await;
@@ -127,7 +128,7 @@ impl Stack {
         &self.0.signed
     }
 
-    fn sns(&self) -> aws_sdk_sns::Client {
+    pub(crate) fn sns(&self) -> aws_sdk_sns::Client {
         self.0.sns.get_or_init(|| aws_sdk_sns::Client::new(self.config())).clone()
     }
 
@@ -147,11 +148,6 @@ impl Stack {
 
     pub fn events(&self) -> Events {
         Events { client: self.sns(), arn: self.outputs().events_topic_arn.clone() }
-    }
-
-    pub fn alerts(&self) -> Alerts {
-        let amazon_q = self.outputs().https_alert_format == "amazon-q";
-        Alerts { client: self.sns(), arn: self.outputs().alerts_topic_arn.clone(), amazon_q }
     }
 
     pub fn inbox(&self) -> Inbox {
@@ -184,15 +180,19 @@ impl Stack {
     }
 
     /// A queue of this account and region.
-    pub async fn find_queue(&self, named: &str) -> Result<Queue, Error> {
-        let reply = self.sqs().get_queue_url().queue_name(named).send().await;
-        let reply =
-            reply.map_err(|error| Error::sdk(&format!("find the queue {named}"), &error))?;
+    pub async fn find_queue(&self, named: &str) -> Result<Queue> {
+        let reply = self
+            .sqs()
+            .get_queue_url()
+            .queue_name(named)
+            .send()
+            .await
+            .or_cannot(&format!("find the queue {named}"))?;
         Ok(self.queue(reply.queue_url().unwrap_or_default()))
     }
 
     /// Asks the lease function. The request may reach it more than once.
-    pub async fn lease<T: DeserializeOwned>(&self, request: &impl Serialize) -> Result<T, Error> {
+    pub async fn lease<T: DeserializeOwned>(&self, request: &impl Serialize) -> Result<T> {
         let payload = serde_json::to_value(request);
         let payload = payload.map_err(|error| Error::caused("encode a lease request", &error))?;
         let reply = self.invoke(&self.outputs().lease_function_name, &payload).await?;
@@ -200,7 +200,7 @@ impl Stack {
     }
 
     /// Runs one of the stack's functions by its name, and waits for the answer.
-    pub async fn invoke(&self, function: &str, payload: &Value) -> Result<Value, Error> {
+    pub async fn invoke(&self, function: &str, payload: &Value) -> Result<Value> {
         let doing = format!("invoke {function}");
         let path = format!("/2015-03-31/functions/{function}/invocations");
         let request = Request::new(Service::LAMBDA, Method::POST, path).json(payload);

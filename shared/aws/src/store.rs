@@ -15,8 +15,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tidegate_store::{Capacity, Commit, Item, Key, Scan, Store, StoreError, Transaction, Write};
 
 use crate::{
-    Error,
+    Error, Result,
     backoff::Backoff,
+    error::OrCannot,
     row::{Layout, Row},
 };
 
@@ -39,25 +40,28 @@ impl DynamoStore {
         Self { client, table: table.into(), layout: Layout::new(namespace) }
     }
 
-    fn items(&self, rows: Vec<Row>) -> Result<Vec<Item>, Error> {
+    fn items(&self, rows: Vec<Row>) -> Result<Vec<Item>> {
         rows.into_iter().map(|row| self.layout.item(row)).collect()
     }
 
-    async fn get_one(&self, key: &Key) -> Result<Option<Item>, Error> {
+    async fn get_one(&self, key: &Key) -> Result<Option<Item>> {
         let call = self.client.get_item().table_name(&self.table).consistent_read(true);
         let call = call.set_key(Some(self.layout.key(key)));
         let reply = read_through_throttling(|| call.clone().send()).await?;
         reply.item.map(|row| self.layout.item(row)).transpose()
     }
 
-    async fn get_batch(&self, keys: &[&Key]) -> Result<Vec<Item>, Error> {
+    async fn get_batch(&self, keys: &[&Key]) -> Result<Vec<Item>> {
         let mut rows = Vec::new();
         let keys = keys.iter().map(|key| self.layout.key(key)).collect();
         until_processed("read the table", keys, async |keys| {
             let wanted = KeysAndAttributes::builder().set_keys(Some(keys)).consistent_read(true);
             let call = self.client.batch_get_item();
-            let reply = call.request_items(&self.table, wanted.build()?).send().await;
-            let reply = reply.map_err(|error| Error::sdk("read the table", &error))?;
+            let reply = call
+                .request_items(&self.table, wanted.build()?)
+                .send()
+                .await
+                .or_cannot("read the table")?;
             rows.extend(reply.responses.into_iter().flatten().flat_map(|(_, rows)| rows));
             Ok(reply.unprocessed_keys.into_iter().flatten().flat_map(|(_, it)| it.keys).collect())
         })
@@ -65,12 +69,16 @@ impl DynamoStore {
         self.items(rows)
     }
 
-    async fn write_batch(&self, writes: &[Write]) -> Result<(), Error> {
+    async fn write_batch(&self, writes: &[Write]) -> Result<()> {
         let requests = writes.iter().map(|write| self.request(write)).collect::<Result<_, _>>()?;
         until_processed("write to the table", requests, async |requests| {
-            let reply = self.client.batch_write_item().request_items(&self.table, requests);
-            let reply = reply.send().await;
-            let reply = reply.map_err(|error| Error::sdk("write to the table", &error))?;
+            let reply = self
+                .client
+                .batch_write_item()
+                .request_items(&self.table, requests)
+                .send()
+                .await
+                .or_cannot("write to the table")?;
             Ok(reply.unprocessed_items.into_iter().flatten().flat_map(|(_, left)| left).collect())
         })
         .await
@@ -105,19 +113,19 @@ impl DynamoStore {
     }
 
     /// A plain conditional write costs half of what a transaction of one item would.
-    async fn commit_guard(&self, transaction: &Transaction) -> Result<Commit, Error> {
+    async fn commit_guard(&self, transaction: &Transaction) -> Result<Commit> {
         let (condition, values) = Layout::guard(transaction.expected);
         let call = self.client.put_item().table_name(&self.table);
         let call = call.set_item(Some(self.layout.row(&transaction.guard)));
         let call = call.condition_expression(condition).set_expression_attribute_values(values);
-        match call.send().await.map_err(|error| Error::sdk("commit", &error)) {
+        match call.send().await.or_cannot("commit") {
             Ok(_) => Ok(Commit::Applied),
             Err(error) if error.is("ConditionalCheckFailedException") => Ok(Commit::Refused),
             Err(error) => Err(error),
         }
     }
 
-    async fn commit_all(&self, transaction: &Transaction) -> Result<Commit, Error> {
+    async fn commit_all(&self, transaction: &Transaction) -> Result<Commit> {
         let (condition, values) = Layout::guard(transaction.expected);
         let guard = self.put(&transaction.guard).condition_expression(condition);
         let guard = guard.set_expression_attribute_values(values);
@@ -131,13 +139,13 @@ impl DynamoStore {
             Some(TransactWriteItemsError::TransactionCanceledException(cancelled)) => {
                 read_cancellation(cancelled.cancellation_reasons())
             }
-            _ => Err(Error::sdk("commit", &error)),
+            _ => Err(error).or_cannot("commit"),
         }
     }
 }
 
 /// Throttling and conflicts cancel too, so only the guard's own reason means a refusal.
-fn read_cancellation(reasons: &[CancellationReason]) -> Result<Commit, Error> {
+fn read_cancellation(reasons: &[CancellationReason]) -> Result<Commit> {
     if reasons.first().and_then(CancellationReason::code) == Some("ConditionalCheckFailed") {
         return Ok(Commit::Refused);
     }
@@ -147,14 +155,14 @@ fn read_cancellation(reasons: &[CancellationReason]) -> Result<Commit, Error> {
 }
 
 /// Waits out throttling, since giving up would waste the pages that were read before.
-async fn read_through_throttling<T, E, F>(call: impl Fn() -> F) -> Result<T, Error>
+async fn read_through_throttling<T, E, F>(call: impl Fn() -> F) -> Result<T>
 where
     F: Future<Output = Result<T, SdkError<E>>>,
     E: ProvideErrorMetadata + std::error::Error + 'static,
 {
     let mut backoff = Backoff::new(MAX_WAITS);
     loop {
-        match call().await.map_err(|error| Error::sdk("read the table", &error)) {
+        match call().await.or_cannot("read the table") {
             Err(error) if error.is_throttling() && backoff.wait().await => {}
             reply => return reply,
         }
@@ -165,8 +173,8 @@ where
 async fn until_processed<T: Clone>(
     doing: &str,
     mut left: Vec<T>,
-    mut call: impl AsyncFnMut(Vec<T>) -> Result<Vec<T>, Error>,
-) -> Result<(), Error> {
+    mut call: impl AsyncFnMut(Vec<T>) -> Result<Vec<T>>,
+) -> Result<()> {
     let mut backoff = Backoff::new(MAX_WAITS);
     loop {
         match call(left.clone()).await {

@@ -4,43 +4,36 @@ use aws_sdk_sns::{Client, types::MessageAttributeValue};
 use serde_json::{Value, json};
 use tidegate_model::{Alert, Report};
 
-use crate::{Error, queue::wire_json};
+use crate::{Result, Stack, error::OrCannot, queue::wire_json};
 
-#[derive(Clone)]
 pub struct Events {
     pub(crate) client: Client,
     pub(crate) arn: String,
 }
 
 impl Events {
-    pub async fn publish(&self, report: &Report) -> Result<(), Error> {
+    pub async fn publish(&self, report: &Report) -> Result<()> {
         self.publish_text(&wire_json(report)?).await
     }
 
-    pub async fn publish_text(&self, message: &str) -> Result<(), Error> {
+    pub async fn publish_text(&self, message: &str) -> Result<()> {
         let reply = self.client.publish().topic_arn(&self.arn).message(message).send().await;
-        reply.map(drop).map_err(|error| Error::sdk("publish to the events topic", &error))
+        reply.map(drop).or_cannot("publish to the events topic")
     }
 }
 
-#[derive(Clone)]
-pub struct Alerts {
-    pub(crate) client: Client,
-    pub(crate) arn: String,
-    /// HTTPS subscribers, which is what Amazon Q is, get its format in place of plain JSON.
-    pub(crate) amazon_q: bool,
-}
-
-impl Alerts {
-    pub async fn publish(&self, alert: &Alert) -> Result<(), Error> {
-        let mut call = self.client.publish().topic_arn(&self.arn).subject(alert.subject());
-        call =
-            call.message_structure("json").message(by_protocol(alert, self.amazon_q).to_string());
+impl Stack {
+    pub(crate) async fn publish_alert(&self, alert: &Alert) -> Result<()> {
+        let outputs = self.outputs();
+        let message = by_protocol(alert, outputs.https_alert_format == "amazon-q");
+        let mut call =
+            self.sns().publish().topic_arn(&outputs.alerts_topic_arn).subject(alert.subject());
+        call = call.message_structure("json").message(message.to_string());
         for (name, value) in alert.attributes() {
             let value = MessageAttributeValue::builder().data_type("String").string_value(value);
             call = call.message_attributes(name, value.build()?);
         }
-        call.send().await.map(drop).map_err(|error| Error::sdk("publish an alert", &error))
+        call.send().await.map(drop).or_cannot("publish an alert")
     }
 }
 

@@ -3,13 +3,13 @@
 use serde::{Deserialize, Serialize};
 use tidegate_model::Instant;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Deserialize)]
 pub struct SqsBatch {
     #[serde(rename = "Records")]
     pub records: Vec<SqsRecord>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SqsRecord {
     pub message_id: String,
@@ -19,7 +19,7 @@ pub struct SqsRecord {
     attributes: Attributes,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Attributes {
     message_group_id: Option<String>,
@@ -44,13 +44,13 @@ impl SqsRecord {
 }
 
 /// The messages to deliver again. Lambda deletes the others.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct BatchFailures {
     batch_item_failures: Vec<Failure>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Failure {
     item_identifier: String,
