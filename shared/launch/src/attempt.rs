@@ -12,7 +12,7 @@ use tidegate_model::{
 
 use crate::{
     Context, Error,
-    remote::{Fault, Run, Started, pruned},
+    remote::{Answer, Fault, Run, Started, pruned},
 };
 
 /// Stands for the token wherever others can see it. A retry or a rerun has another.
@@ -82,7 +82,7 @@ impl Attempt {
     }
 
     /// The run with the id in a start's reply. Without one, something may still have started.
-    pub fn started(&self, id: &Value) -> Result<Started, Fault> {
+    pub fn started(&self, id: &Value) -> Answer<Started> {
         let run = self.run(id).map(Started::Running);
         run.ok_or_else(|| {
             Fault::Unsure(format!("the reply of {} names no run", self.launch.service()))

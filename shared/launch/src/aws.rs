@@ -7,7 +7,10 @@ use tidegate_aws::{
     signed::{Method, Request, Response, Service, SignedClient},
 };
 
-use crate::{attempt::Attempt, remote::Fault};
+use crate::{
+    attempt::Attempt,
+    remote::{Answer, Fault, pruned},
+};
 
 /// Bounds a search through a listing that comes newest first.
 pub(crate) const MAX_PAGES: usize = 50;
@@ -123,18 +126,19 @@ impl Attempt {
     pub async fn call(
         &self,
         service: Service,
-        target: &str,
+        api: &str,
+        name: &str,
         body: Value,
-    ) -> Result<Value, Failure> {
-        let doing = format!("call {}", target.rsplit('.').next().unwrap_or(target));
-        Ok(self.send(&Request::target(service, target, &body), &doing).await?.json())
+    ) -> Answer<Value> {
+        let request = Request::target(service, &format!("{api}.{name}"), &pruned(body));
+        Ok(self.send(&request, &format!("call {name}")).await?.json())
     }
 
-    pub fn region(&self) -> Result<String, Fault> {
+    pub fn region(&self) -> Answer<String> {
         self.client().region().map(Into::into).map_err(|error| error.message.into())
     }
 
-    pub async fn account(&self) -> Result<String, Fault> {
+    pub async fn account(&self) -> Answer<String> {
         let ask = async || {
             let pairs = [("Action", "GetCallerIdentity"), ("Version", "2011-06-15")];
             let request = form(Service::new("STS", "sts"), &pairs);
@@ -145,7 +149,7 @@ impl Attempt {
     }
 
     /// `name` if it is an ARN, and otherwise the ARN of `kind` and `name` in the launcher's account.
-    pub async fn arn(&self, service: &str, kind: &str, name: &str) -> Result<String, Fault> {
+    pub async fn arn(&self, service: &str, kind: &str, name: &str) -> Answer<String> {
         if name.starts_with("arn:") {
             return Ok(name.into());
         }

@@ -10,7 +10,10 @@ use tidegate_aws::{SdkConfig, signed::SignedClient};
 use tidegate_model::{Instant, launch::Arn};
 use tokio::sync::OnceCell;
 
-use crate::{Hosts, remote::Fault};
+use crate::{
+    Hosts,
+    remote::{Answer, Fault},
+};
 
 /// What the deployment decides, and no definition can change.
 #[derive(Clone, Debug)]
@@ -83,7 +86,7 @@ impl Context {
         client.clone()
     }
 
-    pub(crate) fn web(&self) -> Result<reqwest::Client, Fault> {
+    pub(crate) fn web(&self) -> Answer<reqwest::Client> {
         self.client(None).http().cloned().map_err(|error| Fault::Refused(error.message))
     }
 }

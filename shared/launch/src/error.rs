@@ -2,7 +2,7 @@
 
 use tidegate_store::StoreError;
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Store(#[from] StoreError),
@@ -17,3 +17,5 @@ pub enum Error {
     #[error("cannot get random bytes: {0}")]
     Random(#[from] getrandom::Error),
 }
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -2,7 +2,7 @@
 
 use url::Url;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Hosts(Vec<String>);
 
 impl Hosts {

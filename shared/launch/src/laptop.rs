@@ -18,7 +18,8 @@ use tidegate_store::Store;
 use tokio::time::sleep;
 
 use crate::{
-    Context, Error, Hosts, Launcher, Message, Options, Transport, launcher::LISTING_TIME, record,
+    Context, Error, Hosts, Launcher, Message, Options, Result, Transport, launcher::LISTING_TIME,
+    record,
 };
 
 pub use crate::record::{request_stop, requested_stops};
@@ -84,7 +85,7 @@ async fn drive(
     launcher: &Launcher<impl Store, LocalQueue>,
     release: &Release,
     control: Control<'_>,
-) -> Result<(), Error> {
+) -> Result<()> {
     let queue = &launcher.transport;
     let must_stop = || control.stop.load(Ordering::Relaxed);
     let mut is_stopping = record::is_stop_requested(&launcher.store, release).await?;
@@ -158,7 +159,7 @@ impl Transport for LocalQueue {
     /// No service sends its events here, and someone is watching.
     const LONGEST_PAUSE: Millis = Millis::seconds(15);
 
-    async fn report(&self, report: &Report) -> Result<(), tidegate_aws::Error> {
+    async fn report(&self, report: &Report) -> tidegate_aws::Result<()> {
         if report.status != Status::Started {
             self.result.replace(Some(report.clone()));
             self.messages.take();
@@ -166,13 +167,13 @@ impl Transport for LocalQueue {
         Ok(())
     }
 
-    async fn requeue(&self, message: &Message, delay: Millis) -> Result<(), tidegate_aws::Error> {
+    async fn requeue(&self, message: &Message, delay: Millis) -> tidegate_aws::Result<()> {
         self.push(message.clone(), delay);
         Ok(())
     }
 
     /// A host keeps its own timers, and sends no such message.
-    async fn wake(&self, _namespace: &str) -> Result<(), tidegate_aws::Error> {
+    async fn wake(&self, _namespace: &str) -> tidegate_aws::Result<()> {
         Ok(())
     }
 }

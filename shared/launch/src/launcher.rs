@@ -14,7 +14,7 @@ use tidegate_model::{Instant, Millis, Release, Report, launch::Target, message::
 use tidegate_store::Store;
 
 use crate::{
-    Context, Error,
+    Context, Error, Result,
     attempt::{Attempt, deadline},
     record::{self, Record, Stage},
     remote::{Fault, Outcome, Run, Started},
@@ -62,12 +62,12 @@ pub trait Transport {
     }
 
     /// Tells the scheduler.
-    async fn report(&self, report: &Report) -> Result<(), tidegate_aws::Error>;
+    async fn report(&self, report: &Report) -> tidegate_aws::Result<()>;
 
     /// Sends to the launch queue. The message may come back sooner than asked.
-    async fn requeue(&self, message: &Message, delay: Millis) -> Result<(), tidegate_aws::Error>;
+    async fn requeue(&self, message: &Message, delay: Millis) -> tidegate_aws::Result<()>;
 
-    async fn wake(&self, namespace: &str) -> Result<(), tidegate_aws::Error>;
+    async fn wake(&self, namespace: &str) -> tidegate_aws::Result<()>;
 }
 
 pub struct Launcher<S, T> {
@@ -78,7 +78,7 @@ pub struct Launcher<S, T> {
 
 impl<S: Store, T: Transport> Launcher<S, T> {
     /// After an error the message must be delivered again.
-    pub async fn handle(&self, message: &Message) -> Result<(), Error> {
+    pub async fn handle(&self, message: &Message) -> Result<()> {
         match message {
             Message::Start(release) => self.step(release).await?.start().await,
             Message::Poll(release) => self.step(release).await?.poll(true).await,
@@ -99,7 +99,7 @@ impl<S: Store, T: Transport> Launcher<S, T> {
     }
 
     /// Counts one start of unknown effect for an attempt that has no record.
-    pub(crate) async fn assume_started(&self, release: &Release) -> Result<(), Error> {
+    pub(crate) async fn assume_started(&self, release: &Release) -> Result<()> {
         let mut step = self.step(release).await?;
         if step.record.stage.is_none() {
             step.claim(step.attempt.now, 1).await?;
@@ -107,7 +107,7 @@ impl<S: Store, T: Transport> Launcher<S, T> {
         Ok(())
     }
 
-    async fn step(&self, release: &Release) -> Result<Step<'_, S, T>, Error> {
+    async fn step(&self, release: &Release) -> Result<Step<'_, S, T>> {
         let attempt = Attempt::new(self.context.clone(), release, self.transport.now())?;
         let record = Record::load(&self.store, &attempt).await?;
         Ok(Step { attempt, record, transport: &self.transport })
@@ -121,7 +121,7 @@ struct Step<'a, S, T> {
 }
 
 impl<S: Store, T: Transport> Step<'_, S, T> {
-    async fn start(&mut self) -> Result<(), Error> {
+    async fn start(&mut self) -> Result<()> {
         let now = self.attempt.now;
         let unsure = match self.record.stage.clone() {
             None => 0,
@@ -156,7 +156,7 @@ impl<S: Store, T: Transport> Step<'_, S, T> {
     }
 
     /// A start that is under way, or whose effect is unknown, is left to the next `Start` message.
-    async fn withdraw(&mut self) -> Result<(), Error> {
+    async fn withdraw(&mut self) -> Result<()> {
         self.record.withdraw().await?;
         match &self.record.stage {
             None | Some(Stage::Claimed { unsure: 0, .. }) => self.hand_back().await.map(drop),
@@ -166,7 +166,7 @@ impl<S: Store, T: Transport> Step<'_, S, T> {
     }
 
     /// Starts nothing, but follows a run that an earlier start has made after all.
-    async fn end_withdrawn(&mut self, unsure: u32) -> Result<(), Error> {
+    async fn end_withdrawn(&mut self, unsure: u32) -> Result<()> {
         let found = if unsure > 0 { self.attempt.find().await } else { Ok(None) };
         match found {
             Ok(Some(run)) => self.record_run(run).await,
@@ -179,7 +179,7 @@ impl<S: Store, T: Transport> Step<'_, S, T> {
     }
 
     /// Ends an attempt that is known never to have started. False if another delivery came first.
-    async fn hand_back(&mut self) -> Result<bool, Error> {
+    async fn hand_back(&mut self) -> Result<bool> {
         let report = self.attempt.report_unstarted();
         let is_ours = self.record.change(Stage::Ended(Some(report.clone().into()))).await?;
         if is_ours {
@@ -188,7 +188,7 @@ impl<S: Store, T: Transport> Step<'_, S, T> {
         Ok(is_ours)
     }
 
-    async fn retry_or_fail(&mut self, fault: Fault, unsure: u32) -> Result<(), Error> {
+    async fn retry_or_fail(&mut self, fault: Fault, unsure: u32) -> Result<()> {
         self.log("cannot start", &fault);
         let (wait, unsure) = match &fault {
             Fault::Busy(_, wait) => (self.pause(false).max(wait.unwrap_or_default()), unsure),
@@ -213,15 +213,15 @@ impl<S: Store, T: Transport> Step<'_, S, T> {
         self.start_again(wait).await
     }
 
-    async fn claim(&mut self, until: Instant, unsure: u32) -> Result<bool, Error> {
+    async fn claim(&mut self, until: Instant, unsure: u32) -> Result<bool> {
         self.record.change(Stage::Claimed { by: getrandom::u64()?, until, unsure }).await
     }
 
-    async fn start_again(&self, delay: Millis) -> Result<(), Error> {
+    async fn start_again(&self, delay: Millis) -> Result<()> {
         Ok(self.transport.requeue(&Message::Start(self.attempt.release.clone()), delay).await?)
     }
 
-    async fn record_run(&mut self, run: Run) -> Result<(), Error> {
+    async fn record_run(&mut self, run: Run) -> Result<()> {
         if self.record.change(Stage::Running(run.clone())).await? {
             return self.follow(&run).await;
         }
@@ -229,7 +229,7 @@ impl<S: Store, T: Transport> Step<'_, S, T> {
         self.start_again(LISTING_TIME).await
     }
 
-    async fn follow(&self, run: &Run) -> Result<(), Error> {
+    async fn follow(&self, run: &Run) -> Result<()> {
         if self.attempt.sends_events() {
             self.record.index_run(run, &without_start_data(&self.attempt.release)).await?;
         }
@@ -237,12 +237,12 @@ impl<S: Store, T: Transport> Step<'_, S, T> {
         self.poll_again(Millis::seconds(1)).await
     }
 
-    async fn end_without_run(&mut self, outcome: Outcome) -> Result<(), Error> {
+    async fn end_without_run(&mut self, outcome: Outcome) -> Result<()> {
         self.end_with(self.attempt.report_end(None, outcome, self.transport.now())).await
     }
 
     /// Stores the last report before publishing it, so that a repeat does not run the job again.
-    async fn end_with(&mut self, report: Report) -> Result<(), Error> {
+    async fn end_with(&mut self, report: Report) -> Result<()> {
         let stored = self.record.change(Stage::Ended(Some(report.clone().into()))).await;
         self.publish(&report).await?;
         if let Err(error) = stored {
@@ -251,7 +251,7 @@ impl<S: Store, T: Transport> Step<'_, S, T> {
         Ok(())
     }
 
-    async fn poll(&mut self, repeats: bool) -> Result<(), Error> {
+    async fn poll(&mut self, repeats: bool) -> Result<()> {
         let Some(Stage::Running(run)) = self.record.stage.clone() else { return Ok(()) };
         let mut wait = self.pause(self.attempt.sends_events());
         let outcome = self.attempt.poll(&run).await.unwrap_or_else(|fault| {
@@ -279,7 +279,7 @@ impl<S: Store, T: Transport> Step<'_, S, T> {
         }
     }
 
-    async fn poll_again(&self, delay: Millis) -> Result<(), Error> {
+    async fn poll_again(&self, delay: Millis) -> Result<()> {
         Ok(self
             .transport
             .requeue(&Message::Poll(without_start_data(&self.attempt.release)), delay)
@@ -287,7 +287,7 @@ impl<S: Store, T: Transport> Step<'_, S, T> {
     }
 
     /// On a stack, a stop that keeps failing ends among the dead letters, where an operator sees it.
-    async fn stop(&mut self) -> Result<(), Error> {
+    async fn stop(&mut self) -> Result<()> {
         let failed = |fault: Fault| Error::CannotStop {
             job: self.attempt.launch.to_string(),
             why: fault.why().into(),
@@ -315,12 +315,12 @@ impl<S: Store, T: Transport> Step<'_, S, T> {
         if self.record.change(Stage::Ended(None)).await? { Ok(()) } else { self.stop_again().await }
     }
 
-    async fn stop_again(&self) -> Result<(), Error> {
+    async fn stop_again(&self) -> Result<()> {
         let message = Message::Stop(without_start_data(&self.attempt.release));
         Ok(self.transport.requeue(&message, Millis::seconds(5)).await?)
     }
 
-    async fn publish(&self, report: &Report) -> Result<(), Error> {
+    async fn publish(&self, report: &Report) -> Result<()> {
         Ok(self.transport.report(report).await?)
     }
 

@@ -10,7 +10,7 @@ use tidegate_model::{Instant, Millis, Release, Report};
 use tidegate_store::{Commit, Item, Key, Scan, Store, Transaction, Write, codec};
 
 use crate::{
-    Error,
+    Result,
     attempt::{Attempt, deadline, digest},
     remote::Run,
 };
@@ -47,15 +47,12 @@ pub(crate) struct Record<'a, S> {
     pub is_withdrawn: bool,
 }
 
-async fn read<T: DeserializeOwned>(
-    store: &impl Store,
-    key: &Key,
-) -> Result<Option<(T, u64)>, Error> {
+async fn read<T: DeserializeOwned>(store: &impl Store, key: &Key) -> Result<Option<(T, u64)>> {
     let found = store.get(std::slice::from_ref(key)).await?;
     decode(found.into_iter().flatten().next())
 }
 
-fn decode<T: DeserializeOwned>(item: Option<Item>) -> Result<Option<(T, u64)>, Error> {
+fn decode<T: DeserializeOwned>(item: Option<Item>) -> Result<Option<(T, u64)>> {
     let decode = |item: Item| codec::from_json(&item.key, &item.value).map(|it| (it, item.version));
     Ok(item.map(decode).transpose()?)
 }
@@ -69,7 +66,7 @@ fn withdrawal_key(attempt: &Key) -> Key {
 }
 
 impl<'a, S: Store> Record<'a, S> {
-    pub async fn load(store: &'a S, attempt: &Attempt) -> Result<Self, Error> {
+    pub async fn load(store: &'a S, attempt: &Attempt) -> Result<Self> {
         let key = Key::new(PARTITION, format!("attempt#{}", digest(&attempt.release)));
         let items = store.get(&[key.clone(), withdrawal_key(&key)]).await?;
         let mut items = items.into_iter();
@@ -79,7 +76,7 @@ impl<'a, S: Store> Record<'a, S> {
         Ok(Self { store, key, expires_at, version, stage, is_withdrawn })
     }
 
-    pub async fn withdraw(&mut self) -> Result<(), Error> {
+    pub async fn withdraw(&mut self) -> Result<()> {
         let item = item(withdrawal_key(&self.key), &true, self.expires_at);
         self.store.write(&[Write::Put(item)]).await?;
         self.is_withdrawn = true;
@@ -87,7 +84,7 @@ impl<'a, S: Store> Record<'a, S> {
     }
 
     /// False if another delivery changed the record first; it then holds that change.
-    pub async fn change(&mut self, stage: Stage) -> Result<bool, Error> {
+    pub async fn change(&mut self, stage: Stage) -> Result<bool> {
         debug_assert!(!matches!(self.stage, Some(Stage::Ended(_))), "an ended attempt is final");
         let version = self.version.map_or(1, |version| version + 1);
         let guard = Item { version, ..item(self.key.clone(), &stage, self.expires_at) };
@@ -110,7 +107,7 @@ impl<'a, S: Store> Record<'a, S> {
     }
 
     /// Lets an event about `run` find the attempt.
-    pub async fn index_run(&self, run: &Run, release: &Release) -> Result<(), Error> {
+    pub async fn index_run(&self, run: &Run, release: &Release) -> Result<()> {
         let item = item(run_key(&run.id), release, self.expires_at);
         Ok(self.store.write(&[Write::Put(item)]).await?)
     }
@@ -121,7 +118,7 @@ fn run_key(id: &str) -> Key {
 }
 
 /// The attempt that started a service's run, if one did.
-pub(crate) async fn owner(store: &impl Store, id: &str) -> Result<Option<Release>, Error> {
+pub(crate) async fn owner(store: &impl Store, id: &str) -> Result<Option<Release>> {
     Ok(read(store, &run_key(id)).await?.map(|(release, _)| release))
 }
 
@@ -130,24 +127,21 @@ fn stop_key(release: &Release) -> Key {
 }
 
 /// Stores that an attempt must be stopped, so that a later process does it if this one dies.
-pub async fn request_stop(store: &impl Store, release: &Release) -> Result<(), Error> {
+pub async fn request_stop(store: &impl Store, release: &Release) -> Result<()> {
     let item = item(stop_key(release), release, deadline(release) + KEPT_FOR);
     Ok(store.write(&[Write::Put(item)]).await?)
 }
 
 /// The attempts whose stop was requested and has not been carried out.
-pub async fn requested_stops(store: &impl Store) -> Result<Vec<Release>, Error> {
+pub async fn requested_stops(store: &impl Store) -> Result<Vec<Release>> {
     let items = store.scan(&Scan::prefix(PARTITION, STOP_PREFIX)).await?;
     items.iter().map(|item| Ok(codec::from_json(&item.key, &item.value)?)).collect()
 }
 
-pub(crate) async fn is_stop_requested(
-    store: &impl Store,
-    release: &Release,
-) -> Result<bool, Error> {
+pub(crate) async fn is_stop_requested(store: &impl Store, release: &Release) -> Result<bool> {
     Ok(read::<Release>(store, &stop_key(release)).await?.is_some())
 }
 
-pub(crate) async fn forget_stop(store: &impl Store, release: &Release) -> Result<(), Error> {
+pub(crate) async fn forget_stop(store: &impl Store, release: &Release) -> Result<()> {
     Ok(store.write(&[Write::Delete(stop_key(release))]).await?)
 }

@@ -25,7 +25,7 @@ pub(crate) enum Started {
 /// The output of a success, or the reason for a failure.
 pub(crate) type Outcome = Result<Value, String>;
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(crate) enum Fault {
     /// The call had no effect, and repeating it will not help.
     Refused(String),
@@ -34,6 +34,9 @@ pub(crate) enum Fault {
     /// The call may have taken effect.
     Unsure(String),
 }
+
+/// What a call to a service gives.
+pub(crate) type Answer<T> = Result<T, Fault>;
 
 impl Fault {
     pub fn why(&self) -> &str {

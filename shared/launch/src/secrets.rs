@@ -7,13 +7,13 @@ use tidegate_model::launch::{Arn, Secret, SecretStore};
 use crate::{
     attempt::Attempt,
     aws::{encoded, send_once},
-    remote::{Fault, text},
+    remote::{Answer, text},
 };
 
 const SECRETS_MANAGER: Service = Service::new("Secrets Manager", "secretsmanager");
 
 impl Attempt {
-    pub async fn secret(&self, secret: &Secret) -> Result<String, Fault> {
+    pub async fn secret(&self, secret: &Secret) -> Answer<String> {
         let Secret { vault, name, key } = secret;
         let request = match vault {
             SecretStore::Ssm => {

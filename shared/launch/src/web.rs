@@ -6,7 +6,11 @@ use reqwest::{RequestBuilder, header::HeaderMap};
 use serde_json::Value;
 use tidegate_model::Millis;
 
-use crate::{attempt::Attempt, context::Session, remote::Fault};
+use crate::{
+    attempt::Attempt,
+    context::Session,
+    remote::{Answer, Fault},
+};
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
 const API_TIMEOUT: Duration = Duration::from_secs(20);
@@ -61,7 +65,7 @@ pub(crate) async fn fetch(request: RequestBuilder, timeout: Duration) -> Result<
 }
 
 /// A call to a vendor's JSON API.
-pub(crate) async fn call(request: RequestBuilder) -> Result<Reply, Fault> {
+pub(crate) async fn call(request: RequestBuilder) -> Answer<Reply> {
     Ok(fetch(request.header("accept", "application/json"), API_TIMEOUT).await?)
 }
 
@@ -90,7 +94,7 @@ impl Reply {
         }
     }
 
-    pub fn success(self, doing: &str) -> Result<Self, Fault> {
+    pub fn success(self, doing: &str) -> Answer<Self> {
         if (200..300).contains(&self.status) { Ok(self) } else { Err(self.fault(doing)) }
     }
 }
@@ -100,9 +104,9 @@ impl Attempt {
     pub async fn signed_in(
         &self,
         who: String,
-        sign_in: impl AsyncFn() -> Result<Session, Fault>,
+        sign_in: impl AsyncFn() -> Answer<Session>,
         request: impl Fn(&Session) -> RequestBuilder,
-    ) -> Result<Reply, Fault> {
+    ) -> Answer<Reply> {
         let session = self.session(&who, None, &sign_in).await?;
         let reply = call(request(&session)).await?;
         if reply.status != 401 && !(reply.status == 403 && reply.body.contains("TokenExpired")) {
@@ -115,8 +119,8 @@ impl Attempt {
         &self,
         who: &str,
         ended: Option<&Session>,
-        sign_in: &impl AsyncFn() -> Result<Session, Fault>,
-    ) -> Result<Session, Fault> {
+        sign_in: &impl AsyncFn() -> Answer<Session>,
+    ) -> Answer<Session> {
         let mut sessions = self.context.sessions.lock().await;
         let session = match sessions.get(who) {
             Some((session, until)) if self.now < *until && Some(session) != ended => {

@@ -7,12 +7,12 @@ use tidegate_model::launch::Athena;
 use super::Service;
 use crate::{
     attempt::Attempt,
-    remote::{Fault, Outcome, Run, Started, failure, items, pruned, text},
+    remote::{Answer, Outcome, Run, Started, failure, items, pruned, text},
 };
 
-async fn call(attempt: &Attempt, name: &str, body: Value) -> Result<Value, Fault> {
+async fn call(attempt: &Attempt, name: &str, body: Value) -> Answer<Value> {
     let service = signed::Service::new("Athena", "athena");
-    Ok(attempt.call(service, &format!("AmazonAthena.{name}"), pruned(body)).await?)
+    attempt.call(service, "AmazonAthena", name, body).await
 }
 
 /// Athena reads each parameter as an SQL expression, so text must arrive as a quoted literal.
@@ -28,7 +28,7 @@ fn literal(value: &Value) -> Result<String, String> {
 impl Service for Athena {
     const SENDS_EVENTS: bool = true;
 
-    async fn start(&self, attempt: &Attempt) -> Result<Started, Fault> {
+    async fn start(&self, attempt: &Attempt) -> Answer<Started> {
         let values = self.parameters.as_ref().map(|it| it.fill(&attempt.release)).transpose()?;
         let values = values.unwrap_or_default();
         let body = json!({
@@ -42,7 +42,7 @@ impl Service for Athena {
         attempt.started(&call(attempt, "StartQueryExecution", body).await?["QueryExecutionId"])
     }
 
-    async fn poll(&self, attempt: &Attempt, run: &Run) -> Result<Option<Outcome>, Fault> {
+    async fn poll(&self, attempt: &Attempt, run: &Run) -> Answer<Option<Outcome>> {
         let reply = call(attempt, "GetQueryExecution", json!({"QueryExecutionId": run.id})).await?;
         let query = &reply["QueryExecution"];
         Ok(match text(&query["Status"]["State"]) {
@@ -57,7 +57,7 @@ impl Service for Athena {
         })
     }
 
-    async fn stop(&self, attempt: &Attempt, run: &Run) -> Result<(), Fault> {
+    async fn stop(&self, attempt: &Attempt, run: &Run) -> Answer<()> {
         call(attempt, "StopQueryExecution", json!({"QueryExecutionId": run.id})).await.map(drop)
     }
 

@@ -8,13 +8,13 @@ use super::{LISTING_DELAY, STOP_REASON, Service, container};
 use crate::{
     attempt::Attempt,
     aws::MAX_PAGES,
-    remote::{Fault, Outcome, Run, Started, failure, pruned, text},
+    remote::{Answer, Outcome, Run, Started, failure, pruned, text},
 };
 
 /// Spreads the baseline priorities 0 to 8 over Batch's 0 to 9,999.
 const PRIORITY_STEP: u32 = 1000;
 
-async fn call(attempt: &Attempt, name: &str, body: Value) -> Result<Value, Fault> {
+async fn call(attempt: &Attempt, name: &str, body: Value) -> Answer<Value> {
     let path = format!("/v1/{}", name.to_lowercase());
     let request = Request::new(signed::Service::new("Batch", "batch"), Method::POST, path);
     Ok(attempt.send(&request.json(&pruned(body)), &format!("call {name}")).await?.json())
@@ -23,7 +23,7 @@ async fn call(attempt: &Attempt, name: &str, body: Value) -> Result<Value, Fault
 impl Service for Batch {
     const SENDS_EVENTS: bool = true;
 
-    async fn start(&self, attempt: &Attempt) -> Result<Started, Fault> {
+    async fn start(&self, attempt: &Attempt) -> Answer<Started> {
         let priority = u32::from(attempt.release.baseline_priority) * PRIORITY_STEP;
         let body = json!({
             "jobName": attempt.name(),
@@ -37,7 +37,7 @@ impl Service for Batch {
         attempt.started(&call(attempt, "SubmitJob", body).await?["jobId"])
     }
 
-    async fn find(&self, attempt: &Attempt) -> Result<Option<Run>, Fault> {
+    async fn find(&self, attempt: &Attempt) -> Answer<Option<Run>> {
         let filters = json!([{"name": "JOB_NAME", "values": [attempt.name()]}]);
         let mut next = Value::Null;
         for _ in 0..MAX_PAGES {
@@ -52,7 +52,7 @@ impl Service for Batch {
         Err(format!("{} has too many jobs to tell whether this one started", self.queue).into())
     }
 
-    async fn poll(&self, attempt: &Attempt, run: &Run) -> Result<Option<Outcome>, Fault> {
+    async fn poll(&self, attempt: &Attempt, run: &Run) -> Answer<Option<Outcome>> {
         let reply = call(attempt, "DescribeJobs", json!({"jobs": [run.id]})).await?;
         let job = &reply["jobs"][0];
         Ok(match text(&job["status"]) {
@@ -72,7 +72,7 @@ impl Service for Batch {
         })
     }
 
-    async fn stop(&self, attempt: &Attempt, run: &Run) -> Result<(), Fault> {
+    async fn stop(&self, attempt: &Attempt, run: &Run) -> Answer<()> {
         call(attempt, "TerminateJob", json!({"jobId": run.id, "reason": STOP_REASON}))
             .await
             .map(drop)

@@ -7,19 +7,20 @@ use tidegate_model::launch::Ecs;
 use super::{LISTING_DELAY, STOP_REASON, Service, container};
 use crate::{
     attempt::Attempt,
-    remote::{Fault, Outcome, Run, Started, failure, items, pruned, text},
+    remote::{Answer, Outcome, Run, Started, failure, items, text},
 };
 
-async fn call(ecs: &Ecs, attempt: &Attempt, name: &str, mut body: Value) -> Result<Value, Fault> {
+async fn call(ecs: &Ecs, attempt: &Attempt, name: &str, mut body: Value) -> Answer<Value> {
     body["cluster"] = ecs.cluster.as_str().into();
-    let target = format!("AmazonEC2ContainerServiceV20141113.{name}");
-    Ok(attempt.call(signed::Service::new("ECS", "ecs"), &target, pruned(body)).await?)
+    attempt
+        .call(signed::Service::new("ECS", "ecs"), "AmazonEC2ContainerServiceV20141113", name, body)
+        .await
 }
 
 impl Service for Ecs {
     const SENDS_EVENTS: bool = true;
 
-    async fn start(&self, attempt: &Attempt) -> Result<Started, Fault> {
+    async fn start(&self, attempt: &Attempt) -> Answer<Started> {
         let mut overrides = container::overrides(attempt, &self.command, &self.environment)?;
         overrides["name"] = json!(self.container);
         let body = json!({
@@ -46,12 +47,12 @@ impl Service for Ecs {
     }
 
     /// Lists running tasks only; for one that has ended, the token gives the answer.
-    async fn find(&self, attempt: &Attempt) -> Result<Option<Run>, Fault> {
+    async fn find(&self, attempt: &Attempt) -> Answer<Option<Run>> {
         let reply = call(self, attempt, "ListTasks", json!({"startedBy": attempt.name()})).await?;
         Ok(attempt.run(&reply["taskArns"][0]))
     }
 
-    async fn poll(&self, attempt: &Attempt, run: &Run) -> Result<Option<Outcome>, Fault> {
+    async fn poll(&self, attempt: &Attempt, run: &Run) -> Answer<Option<Outcome>> {
         let reply = call(self, attempt, "DescribeTasks", json!({"tasks": [run.id]})).await?;
         Ok(match items(&reply["tasks"]) {
             [task, ..] if matches!(text(&task["lastStatus"]), "STOPPED" | "DELETED") => {
@@ -64,7 +65,7 @@ impl Service for Ecs {
         })
     }
 
-    async fn stop(&self, attempt: &Attempt, run: &Run) -> Result<(), Fault> {
+    async fn stop(&self, attempt: &Attempt, run: &Run) -> Answer<()> {
         let body = json!({"task": run.id, "reason": STOP_REASON});
         call(self, attempt, "StopTask", body).await.map(drop)
     }

@@ -8,28 +8,28 @@ use super::{LISTING_DELAY, Service};
 use crate::{
     attempt::Attempt,
     aws::{MAX_PAGES, encoded},
-    remote::{Fault, Outcome, Run, Started, failure, items, pruned, text},
+    remote::{Answer, Fault, Outcome, Run, Started, failure, items, text},
 };
 
 const MARK: &str = "--tidegate_attempt";
 
-async fn call(glue: &Glue, attempt: &Attempt, name: &str, mut body: Value) -> Result<Value, Fault> {
+async fn call(glue: &Glue, attempt: &Attempt, name: &str, mut body: Value) -> Answer<Value> {
     body["JobName"] = glue.job.as_str().into();
     let service = signed::Service::new("Glue", "glue");
-    Ok(attempt.call(service, &format!("AWSGlue.{name}"), pruned(body)).await?)
+    attempt.call(service, "AWSGlue", name, body).await
 }
 
 impl Service for Glue {
     const SENDS_EVENTS: bool = true;
 
-    async fn start(&self, attempt: &Attempt) -> Result<Started, Fault> {
+    async fn start(&self, attempt: &Attempt) -> Answer<Started> {
         let mut arguments = attempt.fill(&self.arguments)?;
         arguments.insert(MARK.into(), attempt.name());
         let reply = call(self, attempt, "StartJobRun", json!({"Arguments": arguments})).await?;
         attempt.started(&reply["JobRunId"])
     }
 
-    async fn find(&self, attempt: &Attempt) -> Result<Option<Run>, Fault> {
+    async fn find(&self, attempt: &Attempt) -> Answer<Option<Run>> {
         let earliest_s = (attempt.release.released_at - LISTING_DELAY).0 as f64 / 1000.0;
         let name = attempt.name();
         let mut next = Value::Null;
@@ -50,7 +50,7 @@ impl Service for Glue {
         Err(format!("{} has too many new runs to tell whether this one started", self.job).into())
     }
 
-    async fn poll(&self, attempt: &Attempt, run: &Run) -> Result<Option<Outcome>, Fault> {
+    async fn poll(&self, attempt: &Attempt, run: &Run) -> Answer<Option<Outcome>> {
         let reply = call(self, attempt, "GetJobRun", json!({"RunId": run.id})).await?;
         Ok(match text(&reply["JobRun"]["JobRunState"]) {
             "SUCCEEDED" => Some(Ok(json!({"job_run_id": run.id}))),
@@ -61,7 +61,7 @@ impl Service for Glue {
         })
     }
 
-    async fn stop(&self, attempt: &Attempt, run: &Run) -> Result<(), Fault> {
+    async fn stop(&self, attempt: &Attempt, run: &Run) -> Answer<()> {
         let reply = call(self, attempt, "BatchStopJobRun", json!({"JobRunIds": [run.id]})).await?;
         match items(&reply["Errors"]) {
             [] => Ok(()),

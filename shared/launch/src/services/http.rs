@@ -14,7 +14,7 @@ use super::Service;
 use crate::{
     attempt::Attempt,
     aws::encoded,
-    remote::{Fault, Outcome, Run, Started},
+    remote::{Answer, Fault, Outcome, Run, Started},
     web::{NoReply, Reply, fetch},
 };
 
@@ -40,7 +40,7 @@ struct Call {
 }
 
 impl Service for Http {
-    async fn start(&self, attempt: &Attempt) -> Result<Started, Fault> {
+    async fn start(&self, attempt: &Attempt) -> Answer<Started> {
         let mut call = Call {
             method: self.method.parse().map_err(|_| format!("no method {}", self.method))?,
             url: filled_url(self, attempt)?,
@@ -60,7 +60,7 @@ impl Service for Http {
         }
     }
 
-    async fn poll(&self, attempt: &Attempt, run: &Run) -> Result<Option<Outcome>, Fault> {
+    async fn poll(&self, attempt: &Attempt, run: &Run) -> Answer<Option<Outcome>> {
         let url =
             Url::parse(&run.id).map_err(|error| format!("cannot read the status URL: {error}"))?;
         let reply =
@@ -114,11 +114,7 @@ fn status_url(attempt: &Attempt, asked: &Url, reply: &Reply) -> Result<Url, Stri
 }
 
 /// Follows redirects within the allowed hosts, and leaves `call` at the last of them.
-async fn send(
-    http: &Http,
-    attempt: &Attempt,
-    call: &mut Call,
-) -> Result<Result<Reply, NoReply>, Fault> {
+async fn send(http: &Http, attempt: &Attempt, call: &mut Call) -> Answer<Result<Reply, NoReply>> {
     attempt.context.options.hosts.check(&call.url)?;
     let own_headers = headers(http, attempt).await?;
     let home = Url::parse(http.origin()).ok().map(|url| url.origin());
@@ -173,7 +169,7 @@ async fn send(
     Err(format!("more than {MAX_REDIRECTS} redirects").into())
 }
 
-async fn headers(http: &Http, attempt: &Attempt) -> Result<HeaderMap, Fault> {
+async fn headers(http: &Http, attempt: &Attempt) -> Answer<HeaderMap> {
     let mut headers = HeaderMap::new();
     for (name, header) in &http.headers {
         let text = match header {

@@ -11,7 +11,7 @@ use super::Service;
 use crate::{
     attempt::Attempt,
     aws::encoded,
-    remote::{Fault, Run, Started, failure},
+    remote::{Answer, Fault, Run, Started, failure},
 };
 
 /// The longest timeout of a function whose reply the launcher will wait for.
@@ -20,7 +20,7 @@ const MAX_WAITED_S: u64 = 60;
 const START_UP_S: u64 = 20;
 
 impl Service for Lambda {
-    async fn start(&self, attempt: &Attempt) -> Result<Started, Fault> {
+    async fn start(&self, attempt: &Attempt) -> Answer<Started> {
         let mut payload =
             self.payload.as_ref().map_or(Ok(json!({})), |it| it.fill(&attempt.release))?;
         payload["tidegate"] = attempt.identity();
@@ -68,7 +68,7 @@ fn invocation(lambda: &Lambda, payload: &Value) -> Request {
     request(lambda, Method::POST, "2015-03-31", "invocations").json(payload)
 }
 
-async fn reports_to(lambda: &Lambda, attempt: &Attempt, topic: &str) -> Result<bool, Fault> {
+async fn reports_to(lambda: &Lambda, attempt: &Attempt, topic: &str) -> Answer<bool> {
     let request = request(lambda, Method::GET, "2019-09-25", "event-invoke-config");
     match attempt.send(&request, &format!("read the destinations of {}", lambda.function)).await {
         Ok(reply) => {
@@ -80,7 +80,7 @@ async fn reports_to(lambda: &Lambda, attempt: &Attempt, topic: &str) -> Result<b
     }
 }
 
-async fn timeout_s(lambda: &Lambda, attempt: &Attempt) -> Result<u64, Fault> {
+async fn timeout_s(lambda: &Lambda, attempt: &Attempt) -> Answer<u64> {
     let request = request(lambda, Method::GET, "2015-03-31", "configuration");
     let reply =
         attempt.send(&request, &format!("read the settings of {}", lambda.function)).await?;

@@ -22,7 +22,7 @@ use tidegate_model::{
 
 use crate::{
     attempt::Attempt,
-    remote::{Fault, Outcome, Run, Started},
+    remote::{Answer, Fault, Outcome, Run, Started},
 };
 
 /// How long a service may deny knowing a run that it has just accepted.
@@ -35,19 +35,19 @@ trait Service {
     /// Whether the service's own event says when a run ends, so that polls can be rare.
     const SENDS_EVENTS: bool = false;
 
-    async fn start(&self, attempt: &Attempt) -> Result<Started, Fault>;
+    async fn start(&self, attempt: &Attempt) -> Answer<Started>;
 
     /// The run that an earlier start of this attempt made, if that start took effect.
-    async fn find(&self, _attempt: &Attempt) -> Result<Option<Run>, Fault> {
+    async fn find(&self, _attempt: &Attempt) -> Answer<Option<Run>> {
         Ok(None)
     }
 
     /// `None` until the run has ended. A state that is not known counts as running.
-    async fn poll(&self, _attempt: &Attempt, run: &Run) -> Result<Option<Outcome>, Fault> {
+    async fn poll(&self, _attempt: &Attempt, run: &Run) -> Answer<Option<Outcome>> {
         Err(Fault::Refused(format!("the run {} cannot be followed", run.id)))
     }
 
-    async fn stop(&self, _attempt: &Attempt, _run: &Run) -> Result<(), Fault> {
+    async fn stop(&self, _attempt: &Attempt, _run: &Run) -> Answer<()> {
         Ok(())
     }
 
@@ -84,19 +84,19 @@ impl Attempt {
     }
 
     /// Starts the run, unless `may_exist` and it is found.
-    pub async fn start(&self, may_exist: bool) -> Result<Started, Fault> {
+    pub async fn start(&self, may_exist: bool) -> Answer<Started> {
         if may_exist && let Some(run) = self.find().await? {
             return Ok(Started::Running(run));
         }
         with_service!(self, it => it.start(self).await).map_err(|fault| self.scrubbed(fault))
     }
 
-    pub async fn find(&self) -> Result<Option<Run>, Fault> {
+    pub async fn find(&self) -> Answer<Option<Run>> {
         with_service!(self, it => it.find(self).await).map_err(|fault| self.scrubbed(fault))
     }
 
     /// A run that can no longer be followed is stopped if it can be, so no retry overlaps it.
-    pub async fn poll(&self, run: &Run) -> Result<Option<Outcome>, Fault> {
+    pub async fn poll(&self, run: &Run) -> Answer<Option<Outcome>> {
         match self.poll_once(run).await {
             Err(Fault::Refused(why)) => {
                 let is_stopped = self.stop(run).await.is_ok();
@@ -107,12 +107,12 @@ impl Attempt {
         }
     }
 
-    async fn poll_once(&self, run: &Run) -> Result<Option<Outcome>, Fault> {
+    async fn poll_once(&self, run: &Run) -> Answer<Option<Outcome>> {
         with_service!(self, it => it.poll(self, run).await).map_err(|fault| self.scrubbed(fault))
     }
 
     /// Services refuse to stop a run that has ended, which is not an error.
-    pub async fn stop(&self, run: &Run) -> Result<(), Fault> {
+    pub async fn stop(&self, run: &Run) -> Answer<()> {
         if run.is_borrowed {
             return Ok(());
         }

@@ -10,14 +10,14 @@ use crate::{
     attempt::Attempt,
     aws::encoded,
     context::Session,
-    remote::{Fault, Outcome, Run, Started, failure, items, text},
+    remote::{Answer, Fault, Outcome, Run, Started, failure, items, text},
     web::{self, Reply},
 };
 
 /// Stands for the id of a refresh whose request was answered without one.
 const UNNAMED: &str = "unnamed";
 
-async fn sign_in(settings: &PowerBi, attempt: &Attempt) -> Result<Session, Fault> {
+async fn sign_in(settings: &PowerBi, attempt: &Attempt) -> Answer<Session> {
     let options = &attempt.context.options;
     let api = options.power_bi_api.trim_end_matches('/');
     let resource = match api {
@@ -48,7 +48,7 @@ async fn call(
     method: Method,
     rest: &str,
     body: Option<Value>,
-) -> Result<Reply, Fault> {
+) -> Answer<Reply> {
     let PowerBi { workspace, dataset, tenant, client_id, client_secret, .. } = settings;
     let client = attempt.context.web()?;
     let request = |session: &Session| {
@@ -61,7 +61,7 @@ async fn call(
 }
 
 /// Newest first.
-async fn history(settings: &PowerBi, attempt: &Attempt) -> Result<Vec<Value>, Fault> {
+async fn history(settings: &PowerBi, attempt: &Attempt) -> Answer<Vec<Value>> {
     let reply = call(settings, attempt, Method::GET, "?$top=60", None).await?;
     Ok(items(&reply.success("read the refresh history")?.json()["value"]).into())
 }
@@ -101,7 +101,7 @@ fn refusal(reply: &Reply) -> Fault {
 }
 
 impl Service for PowerBi {
-    async fn start(&self, attempt: &Attempt) -> Result<Started, Fault> {
+    async fn start(&self, attempt: &Attempt) -> Answer<Started> {
         let history = history(self, attempt).await?;
         if let Some(run) = borrowed(&history, attempt) {
             return Ok(Started::Running(run));
@@ -123,11 +123,11 @@ impl Service for PowerBi {
         attempt.started(&id.unwrap_or(UNNAMED).into())
     }
 
-    async fn find(&self, attempt: &Attempt) -> Result<Option<Run>, Fault> {
+    async fn find(&self, attempt: &Attempt) -> Answer<Option<Run>> {
         Ok(borrowed(&history(self, attempt).await?, attempt))
     }
 
-    async fn poll(&self, attempt: &Attempt, run: &Run) -> Result<Option<Outcome>, Fault> {
+    async fn poll(&self, attempt: &Attempt, run: &Run) -> Answer<Option<Outcome>> {
         let history = history(self, attempt).await?;
         let is_own = |it: &&Value| text(&it["requestId"]).eq_ignore_ascii_case(&run.id);
         let is_overdue = attempt.now > run.since + LISTING_DELAY;
@@ -147,7 +147,7 @@ impl Service for PowerBi {
     }
 
     /// Power BI can cancel enhanced refreshes only.
-    async fn stop(&self, attempt: &Attempt, run: &Run) -> Result<(), Fault> {
+    async fn stop(&self, attempt: &Attempt, run: &Run) -> Answer<()> {
         if self.enhanced {
             let rest = format!("/{}", encoded(&run.id));
             call(self, attempt, Method::DELETE, &rest, None)

@@ -9,11 +9,11 @@ use super::Service;
 use crate::{
     attempt::Attempt,
     aws::{element, form},
-    remote::{Fault, Started, pruned},
+    remote::{Answer, Started, pruned},
 };
 
 impl Service for Publish {
-    async fn start(&self, attempt: &Attempt) -> Result<Started, Fault> {
+    async fn start(&self, attempt: &Attempt) -> Answer<Started> {
         let release = &attempt.release;
         let message = self.message.as_ref().map(|it| it.fill(release)).transpose()?;
         let message = message.unwrap_or_else(|| {

@@ -8,7 +8,7 @@ use super::Service;
 use crate::{
     attempt::Attempt,
     aws::{Failure, MAX_PAGES, encoded},
-    remote::{Fault, Outcome, Run, Started, failure, items, pruned, text},
+    remote::{Answer, Fault, Outcome, Run, Started, failure, items, pruned, text},
 };
 
 /// QuickSight ends an ingestion by itself well within this time.
@@ -20,7 +20,7 @@ struct Dataset<'a> {
 }
 
 impl<'a> Dataset<'a> {
-    async fn new(settings: &QuickSight, attempt: &'a Attempt) -> Result<Self, Fault> {
+    async fn new(settings: &QuickSight, attempt: &'a Attempt) -> Answer<Self> {
         let account = match &settings.account {
             Some(account) => account.clone(),
             None => attempt.account().await?,
@@ -40,7 +40,7 @@ impl<'a> Dataset<'a> {
     }
 
     /// The id of an ingestion that has not ended.
-    async fn unfinished(&self) -> Result<Option<String>, Fault> {
+    async fn unfinished(&self) -> Answer<Option<String>> {
         let earliest_s = self.attempt.now.0 as f64 / 1000.0 - LONGEST_INGESTION_S;
         let is_recent = |it: &Value| it["CreatedTime"].as_f64().is_none_or(|at| at > earliest_s);
         let mut query = String::from("?max-results=100");
@@ -65,7 +65,7 @@ impl<'a> Dataset<'a> {
 }
 
 impl Service for QuickSight {
-    async fn start(&self, attempt: &Attempt) -> Result<Started, Fault> {
+    async fn start(&self, attempt: &Attempt) -> Answer<Started> {
         let dataset = Dataset::new(self, attempt).await?;
         let name = attempt.name();
         match dataset.unfinished().await? {
@@ -91,7 +91,7 @@ impl Service for QuickSight {
         }
     }
 
-    async fn find(&self, attempt: &Attempt) -> Result<Option<Run>, Fault> {
+    async fn find(&self, attempt: &Attempt) -> Answer<Option<Run>> {
         match Dataset::new(self, attempt).await?.describe(&attempt.name()).await {
             Ok(_) => Ok(attempt.run(&attempt.name().into())),
             Err(failure) if failure.is("ResourceNotFoundException") => Ok(None),
@@ -99,7 +99,7 @@ impl Service for QuickSight {
         }
     }
 
-    async fn poll(&self, attempt: &Attempt, run: &Run) -> Result<Option<Outcome>, Fault> {
+    async fn poll(&self, attempt: &Attempt, run: &Run) -> Answer<Option<Outcome>> {
         let ingestion = Dataset::new(self, attempt).await?.describe(&run.id).await?;
         let rows = &ingestion["RowInfo"];
         let error = &ingestion["ErrorInfo"];
@@ -121,7 +121,7 @@ impl Service for QuickSight {
         })
     }
 
-    async fn stop(&self, attempt: &Attempt, run: &Run) -> Result<(), Fault> {
+    async fn stop(&self, attempt: &Attempt, run: &Run) -> Answer<()> {
         let dataset = Dataset::new(self, attempt).await?;
         let request = dataset.request(Method::DELETE, &format!("/{}", run.id));
         Ok(attempt.send(&request, "call CancelIngestion").await.map(drop)?)

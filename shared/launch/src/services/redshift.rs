@@ -7,18 +7,18 @@ use tidegate_model::launch::{Redshift, Warehouse};
 use super::Service;
 use crate::{
     attempt::Attempt,
-    remote::{Fault, Outcome, Run, Started, failure, pruned, text},
+    remote::{Answer, Outcome, Run, Started, failure, pruned, text},
 };
 
-async fn call(attempt: &Attempt, name: &str, body: Value) -> Result<Value, Fault> {
+async fn call(attempt: &Attempt, name: &str, body: Value) -> Answer<Value> {
     let service = signed::Service::new("Redshift Data", "redshift-data");
-    Ok(attempt.call(service, &format!("RedshiftData.{name}"), pruned(body)).await?)
+    attempt.call(service, "RedshiftData", name, body).await
 }
 
 impl Service for Redshift {
     const SENDS_EVENTS: bool = true;
 
-    async fn start(&self, attempt: &Attempt) -> Result<Started, Fault> {
+    async fn start(&self, attempt: &Attempt) -> Answer<Started> {
         let values = attempt.fill(&self.parameters)?;
         if let Some((name, _)) = values.iter().find(|(_, value)| value.is_empty()) {
             return Err(format!("the parameter `{name}` is empty, which Redshift refuses").into());
@@ -41,12 +41,12 @@ impl Service for Redshift {
         attempt.started(&call(attempt, "ExecuteStatement", body).await?["Id"])
     }
 
-    async fn find(&self, attempt: &Attempt) -> Result<Option<Run>, Fault> {
+    async fn find(&self, attempt: &Attempt) -> Answer<Option<Run>> {
         let body = json!({"StatementName": attempt.name(), "Status": "ALL"});
         Ok(attempt.run(&call(attempt, "ListStatements", body).await?["Statements"][0]["Id"]))
     }
 
-    async fn poll(&self, attempt: &Attempt, run: &Run) -> Result<Option<Outcome>, Fault> {
+    async fn poll(&self, attempt: &Attempt, run: &Run) -> Answer<Option<Outcome>> {
         let reply = call(attempt, "DescribeStatement", json!({"Id": run.id})).await?;
         Ok(match text(&reply["Status"]) {
             "FINISHED" => {
@@ -58,7 +58,7 @@ impl Service for Redshift {
         })
     }
 
-    async fn stop(&self, attempt: &Attempt, run: &Run) -> Result<(), Fault> {
+    async fn stop(&self, attempt: &Attempt, run: &Run) -> Answer<()> {
         call(attempt, "CancelStatement", json!({"Id": run.id})).await.map(drop)
     }
 

@@ -8,7 +8,7 @@ use super::{LISTING_DELAY, STOP_REASON, Service};
 use crate::{
     attempt::Attempt,
     aws::Failure,
-    remote::{Fault, Outcome, Run, Started, failure, text},
+    remote::{Answer, Fault, Outcome, Run, Started, failure, text},
 };
 
 async fn call(attempt: &Attempt, name: &str, body: Value) -> Result<Value, Failure> {
@@ -27,7 +27,7 @@ fn execution_arn(machine_arn: &str, name: &str) -> Value {
 impl Service for StepFunction {
     const SENDS_EVENTS: bool = true;
 
-    async fn start(&self, attempt: &Attempt) -> Result<Started, Fault> {
+    async fn start(&self, attempt: &Attempt) -> Answer<Started> {
         let input = self.input.as_ref().map(|input| input.fill(&attempt.release)).transpose()?;
         let input = input.unwrap_or_else(|| attempt.identity()).to_string();
         let machine = attempt.arn("states", "stateMachine:", &self.state_machine).await?;
@@ -44,7 +44,7 @@ impl Service for StepFunction {
         }
     }
 
-    async fn find(&self, attempt: &Attempt) -> Result<Option<Run>, Fault> {
+    async fn find(&self, attempt: &Attempt) -> Answer<Option<Run>> {
         let machine = attempt.arn("states", "stateMachine:", &self.state_machine).await?;
         let arn = execution_arn(&machine, &attempt.name());
         match call(attempt, "DescribeExecution", json!({"executionArn": arn})).await {
@@ -54,7 +54,7 @@ impl Service for StepFunction {
         }
     }
 
-    async fn poll(&self, attempt: &Attempt, run: &Run) -> Result<Option<Outcome>, Fault> {
+    async fn poll(&self, attempt: &Attempt, run: &Run) -> Answer<Option<Outcome>> {
         let is_new = attempt.now < run.since + LISTING_DELAY;
         let reply = match call(attempt, "DescribeExecution", json!({"executionArn": run.id})).await
         {
@@ -72,7 +72,7 @@ impl Service for StepFunction {
         })
     }
 
-    async fn stop(&self, attempt: &Attempt, run: &Run) -> Result<(), Fault> {
+    async fn stop(&self, attempt: &Attempt, run: &Run) -> Answer<()> {
         let body = json!({"executionArn": run.id, "cause": STOP_REASON});
         Ok(call(attempt, "StopExecution", body).await.map(drop)?)
     }

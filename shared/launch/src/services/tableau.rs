@@ -14,7 +14,7 @@ use crate::{
     attempt::Attempt,
     aws::{MAX_PAGES, encoded},
     context::Session,
-    remote::{Fault, Outcome, Run, Started, failure, items, text},
+    remote::{Answer, Fault, Outcome, Run, Started, failure, items, text},
     web::{self, Reply},
 };
 
@@ -25,7 +25,7 @@ const PAGE_SIZE: usize = 100;
 /// A listing does not say what each job refreshes, so this bounds the calls to find out.
 const MAX_JOBS_READ: usize = 40;
 
-async fn sign_in(settings: &Tableau, attempt: &Attempt) -> Result<Session, Fault> {
+async fn sign_in(settings: &Tableau, attempt: &Attempt) -> Answer<Session> {
     let server =
         Url::parse(&settings.server).map_err(|error| format!("cannot read `server`: {error}"))?;
     attempt.context.options.hosts.check(&server)?;
@@ -45,12 +45,7 @@ async fn sign_in(settings: &Tableau, attempt: &Attempt) -> Result<Session, Fault
     }
 }
 
-async fn call(
-    settings: &Tableau,
-    attempt: &Attempt,
-    method: Method,
-    path: &str,
-) -> Result<Reply, Fault> {
+async fn call(settings: &Tableau, attempt: &Attempt, method: Method, path: &str) -> Answer<Reply> {
     let Tableau { server, site, token_name, token_secret, .. } = settings;
     let client = attempt.context.web()?;
     let request = |session: &Session| {
@@ -73,7 +68,7 @@ async fn call(
     }
 }
 
-async fn job(settings: &Tableau, attempt: &Attempt, id: &str) -> Result<Value, Fault> {
+async fn job(settings: &Tableau, attempt: &Attempt, id: &str) -> Answer<Value> {
     let reply = call(settings, attempt, Method::GET, &format!("jobs/{}", encoded(id))).await?;
     Ok(reply.success("read the refresh job")?.json()["job"].clone())
 }
@@ -91,7 +86,7 @@ fn number(value: &Value) -> Option<u64> {
 }
 
 /// The ids of the site's refreshes that have not failed, and begin after the release.
-async fn fresh_jobs(settings: &Tableau, attempt: &Attempt) -> Result<Vec<Value>, Fault> {
+async fn fresh_jobs(settings: &Tableau, attempt: &Attempt) -> Answer<Vec<Value>> {
     let released_at = attempt.release.released_at;
     let since = (released_at - Millis::days(1)).whole_second();
     let is_fresh = |job: &&Value| match text(&job["status"]) {
@@ -122,7 +117,7 @@ async fn fresh_jobs(settings: &Tableau, attempt: &Attempt) -> Result<Vec<Value>,
 }
 
 impl Service for Tableau {
-    async fn start(&self, attempt: &Attempt) -> Result<Started, Fault> {
+    async fn start(&self, attempt: &Attempt) -> Answer<Started> {
         let path = format!("{}s/{}/refresh", content(self), self.id);
         let reply = call(self, attempt, Method::POST, &path).await?;
         let body = reply.json();
@@ -134,7 +129,7 @@ impl Service for Tableau {
         attempt.started(&body["job"]["id"])
     }
 
-    async fn find(&self, attempt: &Attempt) -> Result<Option<Run>, Fault> {
+    async fn find(&self, attempt: &Attempt) -> Answer<Option<Run>> {
         for id in fresh_jobs(self, attempt).await?.iter().take(MAX_JOBS_READ) {
             if job(self, attempt, text(id)).await?["extractRefreshJob"][content(self)]["id"]
                 == self.id
@@ -145,7 +140,7 @@ impl Service for Tableau {
         Ok(None)
     }
 
-    async fn poll(&self, attempt: &Attempt, run: &Run) -> Result<Option<Outcome>, Fault> {
+    async fn poll(&self, attempt: &Attempt, run: &Run) -> Answer<Option<Outcome>> {
         let job = job(self, attempt, &run.id).await?;
         let notes = items(&job["statusNotes"]["statusNote"]).iter().map(|note| &note["text"]);
         let notes: Vec<_> = notes.chain([&job["extractRefreshJob"]["notes"]]).collect();
@@ -158,7 +153,7 @@ impl Service for Tableau {
         })
     }
 
-    async fn stop(&self, attempt: &Attempt, run: &Run) -> Result<(), Fault> {
+    async fn stop(&self, attempt: &Attempt, run: &Run) -> Answer<()> {
         let reply = call(self, attempt, Method::PUT, &format!("jobs/{}", encoded(&run.id))).await?;
         reply.success("cancel the refresh").map(drop)
     }
