@@ -209,5 +209,5 @@ impl StateFolder {
 }
 
 /// Device and inode numbers, which change if the folder is removed or replaced.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct FolderIdentity([Option<(u64, u64)>; 2]);

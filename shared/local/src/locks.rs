@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub struct HostLock(pub(crate) File);
 
 /// The process that has the [`HostLock`].
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LockHolder {
     pub command: String,
     pub pid: u32,

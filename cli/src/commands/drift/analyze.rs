@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow};
 use serde::Serialize;
 use tidegate_analysis::drift::{Analysis, Options, Report, Scenario, Statistic, Verdict, WhatIf};
-use tidegate_model::{Millis, name};
+use tidegate_model::Millis;
 
 use super::{definitions::Definitions, durations, prose, what_if};
 use crate::{

@@ -5,7 +5,7 @@ use tidegate_local::runner::job_name;
 use tidegate_model::{Alert, Millis, Release, Report, Status};
 use tidegate_store::{AttemptRecord, Outcome};
 
-use crate::{backend::TargetFlags, output::printable};
+use crate::{backend::TargetFlags, output::printable, words::prefixed};
 
 pub fn name(release: &Release) -> String {
     label(&release.pipeline, &job_name(release), &release.period, release.attempt)
@@ -68,8 +68,8 @@ fn outcome_line(
     };
     // The end of an attempt whose host was killed is only when the next host noticed.
     let runtime = runtime.filter(|_| outcome != Outcome::Returned);
-    text.extend(runtime.map(|runtime| format!(" after {}", runtime.rounded())));
-    text.extend(message.map(|message| format!(": {message}")));
+    text += &prefixed(" after ", runtime.map(Millis::rounded));
+    text += &prefixed(": ", message);
     line(word, colour, &text)
 }
 

@@ -14,15 +14,51 @@ use crate::words::count;
 #[derive(Subcommand)]
 pub enum Source {
     /// From DAG files, serialized DAGs, a server's URL or a metadata database
-    Airflow(Airflow),
+    Airflow {
+        #[command(flatten)]
+        common: Common,
+        /// Take durations and pool sizes from a server's URL, a PostgreSQL URL or a SQLite file
+        #[arg(long, value_name = "URL|FILE")]
+        durations: Option<PathBuf>,
+        /// The major version, for DAG files that do not show it
+        #[arg(long, value_name = "VERSION")]
+        airflow_version: Option<Major>,
+        /// A token for the REST API
+        #[arg(long, env = "AIRFLOW_TOKEN", hide_env_values = true)]
+        token: Option<String>,
+        /// A user of the REST API
+        #[arg(long, env = "AIRFLOW_USERNAME")]
+        user: Option<String>,
+        /// That user's password
+        #[arg(long, env = "AIRFLOW_PASSWORD", hide_env_values = true)]
+        password: Option<String>,
+    },
     /// From manifest.json, or the folder of a dbt project
-    Dbt(Dbt),
+    Dbt {
+        #[command(flatten)]
+        common: Common,
+        /// Take durations from this file [default: the run_results.json beside the manifest]
+        #[arg(long, value_name = "FILE")]
+        run_results: Option<PathBuf>,
+        /// What one job builds; a model without a group is always a job of its own
+        #[arg(long, default_value = "model")]
+        per: Per,
+        /// The pipeline's schedule [default: daily, opened only on request]
+        #[arg(long)]
+        schedule: Option<String>,
+    },
     /// From AWS Data Pipeline definitions in JSON
-    Datapipeline(DataPipeline),
+    Datapipeline {
+        #[command(flatten)]
+        common: Common,
+        /// A parameter's value; may be repeated
+        #[arg(long, value_name = "ID=VALUE", value_parser = id_and_value)]
+        parameter: Vec<(String, String)>,
+    },
 }
 
 #[derive(Args)]
-struct Common {
+pub struct Common {
     /// The file, folder or URL to read
     source: PathBuf,
     /// The folder to write the project in
@@ -39,63 +75,18 @@ struct Common {
     shadow: bool,
 }
 
-#[derive(Args)]
-pub struct Airflow {
-    #[command(flatten)]
-    common: Common,
-    /// Take durations and pool sizes from a server's URL, a PostgreSQL URL or a SQLite file
-    #[arg(long, value_name = "URL|FILE")]
-    durations: Option<PathBuf>,
-    /// The major version, for DAG files that do not show it
-    #[arg(long, value_name = "VERSION")]
-    airflow_version: Option<Major>,
-    /// A token for the REST API
-    #[arg(long, env = "AIRFLOW_TOKEN", hide_env_values = true)]
-    token: Option<String>,
-    /// A user of the REST API
-    #[arg(long, env = "AIRFLOW_USERNAME")]
-    user: Option<String>,
-    /// That user's password
-    #[arg(long, env = "AIRFLOW_PASSWORD", hide_env_values = true)]
-    password: Option<String>,
-}
-
 #[derive(Clone, Copy, ValueEnum)]
-enum Major {
+pub enum Major {
     #[value(name = "2")]
     Two,
     #[value(name = "3")]
     Three,
 }
 
-#[derive(Args)]
-pub struct Dbt {
-    #[command(flatten)]
-    common: Common,
-    /// Take durations from this file [default: the run_results.json beside the manifest]
-    #[arg(long, value_name = "FILE")]
-    run_results: Option<PathBuf>,
-    /// What one job builds; a model without a group is always a job of its own
-    #[arg(long, default_value = "model")]
-    per: Per,
-    /// The pipeline's schedule [default: daily, opened only on request]
-    #[arg(long)]
-    schedule: Option<String>,
-}
-
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Per {
+pub enum Per {
     Model,
     Group,
-}
-
-#[derive(Args)]
-pub struct DataPipeline {
-    #[command(flatten)]
-    common: Common,
-    /// A parameter's value; may be repeated
-    #[arg(long, value_name = "ID=VALUE", value_parser = id_and_value)]
-    parameter: Vec<(String, String)>,
 }
 
 fn id_and_value(text: &str) -> Result<(String, String), &'static str> {
@@ -107,14 +98,7 @@ impl Source {
     pub fn run(self, output: Output) -> Result<Exit> {
         let mut options = Options { hold_incomplete: true, ..Options::default() };
         let (source, common) = match self {
-            Self::Airflow(Airflow {
-                common,
-                durations,
-                airflow_version,
-                token,
-                user,
-                password,
-            }) => {
+            Self::Airflow { common, durations, airflow_version, token, user, password } => {
                 let version = airflow_version.map(|major| match major {
                     Major::Two => AirflowVersion::Two,
                     Major::Three => AirflowVersion::Three,
@@ -124,7 +108,7 @@ impl Source {
                 options.airflow = AirflowOptions { history: durations, login, version };
                 (tidegate_import::Source::Airflow, common)
             }
-            Self::Dbt(Dbt { common, run_results, per, schedule }) => {
+            Self::Dbt { common, run_results, per, schedule } => {
                 let working_folder = Some(common.out.clone()).filter(|_| !common.shadow);
                 options.dbt = DbtOptions {
                     run_results,
@@ -134,7 +118,7 @@ impl Source {
                 };
                 (tidegate_import::Source::Dbt, common)
             }
-            Self::Datapipeline(DataPipeline { common, parameter }) => {
+            Self::Datapipeline { common, parameter } => {
                 options.parameters = parameter.into_iter().collect();
                 (tidegate_import::Source::DataPipeline, common)
             }

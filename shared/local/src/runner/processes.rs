@@ -9,7 +9,7 @@ pub const TAG_VARIABLE: &str = "TIDEGATE_PROCESS_TAG";
 /// The unit of times in `/proc`, which Linux keeps the same on every kernel.
 const TICK_MS: u64 = 10;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct Process {
     pub id: u32,
     pub parent: u32,
