@@ -10,7 +10,7 @@ use aws_sdk_sqs::{
 };
 use serde::Serialize;
 
-use crate::{Error, Result, error::OrCannot};
+use crate::{Error, Result};
 
 const MESSAGES_PER_BATCH: usize = 10;
 /// What every queue accepts, whatever its own size setting was when it was made.
@@ -27,7 +27,7 @@ pub struct Queue {
 }
 
 /// A message that is hidden from other consumers until it is deleted or its visibility runs out.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Delivery {
     pub body: String,
     pub receipt: String,

@@ -11,7 +11,6 @@ use serde_json::{Value, json};
 
 use crate::{
     DynamoStore, Error, Events, Inbox, Namespaces, Queue, Result,
-    error::OrCannot,
     signed::{Method, Request, Service, SignedClient},
 };
 

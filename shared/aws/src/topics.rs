@@ -4,7 +4,7 @@ use aws_sdk_sns::{Client, types::MessageAttributeValue};
 use serde_json::{Value, json};
 use tidegate_model::{Alert, Report};
 
-use crate::{Result, Stack, error::OrCannot, queue::wire_json};
+use crate::{Result, Stack, queue::wire_json};
 
 pub struct Events {
     pub(crate) client: Client,
@@ -25,6 +25,7 @@ impl Events {
 impl Stack {
     pub(crate) async fn publish_alert(&self, alert: &Alert) -> Result<()> {
         let outputs = self.outputs();
+        // HTTPS subscribers, which is what Amazon Q is, get its format in place of plain JSON.
         let message = by_protocol(alert, outputs.https_alert_format == "amazon-q");
         let mut call =
             self.sns().publish().topic_arn(&outputs.alerts_topic_arn).subject(alert.subject());

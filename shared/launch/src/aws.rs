@@ -122,7 +122,8 @@ impl Attempt {
         send_once(&self.client(), request, doing).await
     }
 
-    /// A call in the JSON protocol; `target` is like `AWSGlue.GetJobRun`.
+    /// A call in the JSON protocol; `api` is like `AWSGlue`, and `name` like `GetJobRun`. Empty
+    /// parts of `body` are left out.
     pub async fn call(
         &self,
         service: Service,

@@ -153,7 +153,6 @@ impl Job {
         view: &RunView,
         job: &JobView,
     ) -> Result<Self> {
-        let definition = view.pipeline.job(job.index);
         let mut blockers = Vec::new();
         let mut last = None;
         if job.state == JobState::Failed {
@@ -174,7 +173,7 @@ impl Job {
         }
         let is_ours = |it: &Blocker| matches!(it, Blocker::Input { run, .. } if ours.contains(run));
         Ok(Self {
-            label: reader.label(&view.id, Some(&job.name)),
+            label: Label { pipeline: view.id.pipeline.clone(), job: Some(job.name.clone()), period: view.period_name.clone() },
             state: job.state,
             attempts: job.attempts,
             degraded: job.degraded,
@@ -187,7 +186,7 @@ impl Job {
             needs_more_periods: blockers.iter().any(|it| {
                 matches!(it, Blocker::Input { run, .. } | Blocker::Unopened { run, .. } if !ours.contains(run))
             }),
-            bi_import: definition.bi_import,
+            bi_import: view.pipeline.job(job.index).bi_import,
             follows: !blockers.is_empty() && blockers.iter().all(is_ours),
         })
     }
