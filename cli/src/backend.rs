@@ -16,7 +16,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use tidegate_aws::{DynamoStore, Stack};
-use tidegate_engine::Remedy;
+use tidegate_engine::{Remedy, TargetFlags};
 use tidegate_host::client::variable;
 use tidegate_insight::Reader;
 use tidegate_local::{SqliteStore, StateFolder, now};
@@ -24,9 +24,6 @@ use tidegate_model::{Name, limits::DEFAULT_NAMESPACE, name};
 use tokio::runtime::Runtime;
 
 use crate::output::{note, printable};
-
-pub use tidegate_engine::TargetFlags;
-pub use tidegate_host::client::entropy;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const DEFAULT_STATE: &str = ".tidegate";
@@ -65,9 +62,8 @@ impl Embedded {
 
 impl Target {
     /// The stack that is meant, if one is.
-    pub fn stack_name(&self) -> Option<String> {
-        let inherited = || variable("TIDEGATE_STACK");
-        self.stack.clone().or_else(|| inherited().filter(|_| self.embedded.state.is_none()))
+    fn stack_name(&self) -> Option<String> {
+        self.stack.clone().or(variable("TIDEGATE_STACK").filter(|_| self.embedded.state.is_none()))
     }
 
     /// Creates nothing: a state folder that does not exist reads as empty.

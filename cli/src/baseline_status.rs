@@ -70,11 +70,7 @@ impl BaselineStatus {
                 expected_finish: forecast.expected,
                 p90_finish: forecast.p90,
                 chance: forecast.chance,
-                key_path: forecast
-                    .key_path
-                    .iter()
-                    .map(|job| job.name_from(&instance.pipeline))
-                    .collect(),
+                key_path: job_names(&forecast.key_path, &instance.pipeline),
                 cause: cause.map(|cause| cause.text.clone()),
                 command: cause.map(|cause| reader.command(&cause.remedy)),
             }),
@@ -107,9 +103,14 @@ pub fn clock(reader: &Reader, pipeline: &str, at: Instant, near: Instant) -> Str
     reader.calendar(pipeline).map_or_else(|_| at.to_string(), |it| it.clock_near(at, near))
 }
 
+/// The names of the jobs on a path, as seen from `pipeline`.
+pub fn job_names(path: &[JobRun], pipeline: &str) -> Vec<String> {
+    path.iter().map(|job| job.name_from(pipeline)).collect()
+}
+
 /// `extract → load → bi_import`, without the middle of a long path.
 pub fn arrows(path: &[JobRun], pipeline: &str) -> String {
-    let mut names: Vec<_> = path.iter().map(|job| job.name_from(pipeline)).collect();
+    let mut names = job_names(path, pipeline);
     if names.len() > KEY_PATH_SHOWN {
         let middle = KEY_PATH_SHOWN / 2..names.len() - 2;
         names.splice(middle.clone(), [format!("({} more)", middle.len())]);

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use tidegate_engine::Command;
+use tidegate_host::client::entropy;
 use tidegate_local::now;
 use tidegate_runtime::Snapshot;
 
 use crate::{
-    backend::{Target, entropy},
+    backend::Target,
     output::{Exit, Output},
 };
 

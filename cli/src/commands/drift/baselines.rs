@@ -9,7 +9,7 @@ use tidegate_insight::simulate::{PlayedBaseline, SimulationPlan};
 use tidegate_model::{Calendar, Instant, Millis, Name, Pipeline, Project};
 
 use super::durations::Durations;
-use crate::span::Span;
+use crate::{baseline_status::job_names, span::Span};
 
 /// A baseline whose finish or status changes, or that is new or gone.
 #[derive(Serialize)]
@@ -83,13 +83,15 @@ fn predict(
     let mut played =
         SimulationPlan::new(&project, &runs, &history, now)?.play(Order::Priority).baselines;
     played.sort_by_key(|one| (one.status, std::cmp::Reverse(one.margin())));
-    let predicted = |one: &PlayedBaseline| {
-        let pipeline = project.pipeline(&one.instance.pipeline)?;
-        let key = (pipeline.name.clone(), one.instance.baseline.clone());
-        Some((key, describe(one, pipeline)))
-    };
     let mut worst = BTreeMap::new();
-    worst.extend(played.iter().filter_map(predicted));
+    for one in &played {
+        if let Some(pipeline) = project.pipeline(&one.instance.pipeline) {
+            worst.insert(
+                (pipeline.name.clone(), one.instance.baseline.clone()),
+                describe(one, pipeline),
+            );
+        }
+    }
     Ok(worst)
 }
 
@@ -108,6 +110,6 @@ fn describe(played: &PlayedBaseline, pipeline: &Pipeline) -> Predicted {
         finish,
         finish_after_period_s: played.finish.map(|at| (at - period.end).as_seconds_f64()),
         margin_s: played.margin().map(Millis::as_seconds_f64),
-        key_path: played.key_path.iter().map(|step| step.name_from(&pipeline.name)).collect(),
+        key_path: job_names(&played.key_path, &pipeline.name),
     }
 }

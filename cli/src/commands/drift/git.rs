@@ -46,7 +46,8 @@ impl Commit {
         wanted: impl Fn(&Path) -> bool,
     ) -> Result<Vec<(PathBuf, Vec<u8>)>> {
         let mut list = vec!["ls-tree", "-z", "--name-only"];
-        list.extend(subfolders.then_some("-r").into_iter().chain([&*self.id]));
+        list.extend(subfolders.then_some("-r"));
+        list.push(&self.id);
         let names = git(&self.folder, &list, b"")?;
         let paths = names
             .split(|byte| *byte == 0)

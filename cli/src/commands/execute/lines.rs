@@ -1,11 +1,12 @@
 //! One line for each thing that happens to an attempt.
 
 use console::{Color, style};
+use tidegate_engine::TargetFlags;
 use tidegate_local::runner::job_name;
 use tidegate_model::{Alert, Millis, Release, Report, Status};
 use tidegate_store::{AttemptRecord, Outcome};
 
-use crate::{backend::TargetFlags, output::printable, words::prefixed};
+use crate::{output::printable, words::prefixed};
 
 pub fn name(release: &Release) -> String {
     label(&release.pipeline, &job_name(release), &release.period, release.attempt)

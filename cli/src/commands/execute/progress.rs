@@ -3,6 +3,7 @@
 use std::{collections::HashMap, io::IsTerminal, path::Path, time::Duration};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use tidegate_engine::TargetFlags;
 use tidegate_host::local::{Progress, Sent};
 use tidegate_insight::Reader;
 use tidegate_local::{LockHolder, now};
@@ -11,10 +12,7 @@ use tidegate_runtime::Turn;
 use tidegate_store::{Outcome, RunId};
 
 use super::lines;
-use crate::{
-    backend::TargetFlags,
-    output::{Output, note, printable},
-};
+use crate::output::{Output, note, printable};
 
 const MAX_RUNNING_SHOWN: usize = 8;
 const MAX_NAMES_KEPT: usize = 20_000;

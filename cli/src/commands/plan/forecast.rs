@@ -87,8 +87,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     }
 
     let in_period = |job_pipeline: &Name, start: Instant| -> Result<bool> {
-        let Some((text, calendar)) = args.period.as_ref().zip(reader.calendar(job_pipeline).ok())
-        else {
+        let (Some(text), Ok(calendar)) = (&args.period, reader.calendar(job_pipeline)) else {
             return Ok(true);
         };
         let (from, to) = calendar.parse_span(text, reader.now())?;

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     backend::Target,
-    baseline_status::{arrows, margin},
+    baseline_status::{arrows, job_names, margin},
     flags::Slots,
     output::{Exit, Output},
     span::Span,
@@ -185,7 +185,7 @@ impl Calendars<'_> {
             alert_at: instance.alert_at,
             due: instance.due,
             margin_s: played.margin().map(Millis::as_seconds_f64),
-            key_path: played.key_path.iter().map(|job| job.name_from(&instance.pipeline)).collect(),
+            key_path: job_names(&played.key_path, &instance.pipeline),
         }
     }
 

@@ -64,8 +64,9 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         Command::Run(runs.clone())
     })?;
     announce(&mut host, &reader, &runs, &views);
-    warnings::of(&before, &reader, &runs)
-        .for_each(|warning| note(format_args!("warning: {warning}")));
+    for warning in warnings::of(&before, &reader, &runs) {
+        note(format_args!("warning: {warning}"));
+    }
     drop((before, reader, views));
 
     host.set_releases(Releases::Only(runs.iter().cloned().collect()));
@@ -87,7 +88,7 @@ fn announce(host: &mut Host, reader: &Reader, runs: &[RunId], views: &[RunView])
     let jobs: usize = runs.iter().map(size).sum();
     let done = views.iter().flat_map(|view| &view.jobs).filter(|job| job.valid).count();
     let what = match runs {
-        [run] => format!("{} {}", run.pipeline, reader.period_name(run)),
+        [run] => reader.label(run, None).to_string(),
         _ => count(runs.len(), "period"),
     };
     let earlier = if done > 0 { format!(", {done} done already") } else { String::new() };

@@ -16,7 +16,7 @@ pub fn of(before: &Project, reader: &Reader, runs: &[RunId]) -> impl Iterator<It
         let period =
             |run: &RunId| Some(reader.calendar(&run.pipeline).ok()?.first_ending_after(run.start));
         let runs = runs.iter().filter(|run| period(run).is_some_and(|period| is(run, period)));
-        runs.map(|run| format!("{} {}", run.pipeline, reader.period_name(run))).collect::<Vec<_>>()
+        runs.map(|run| reader.label(run, None).to_string()).collect::<Vec<_>>()
     };
     let unfinished = those(&|_, period| period.end > reader.now());
     let superseded = those(&|run, period| {

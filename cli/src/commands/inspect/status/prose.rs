@@ -14,25 +14,25 @@ const NAMES: usize = 3;
 
 /// With `every_run`, finished runs are listed too.
 pub fn sections(overview: &Overview, baselines: Vec<Vec<String>>, every_run: bool) -> String {
-    let jobs = |wanted: &dyn Fn(&JobRow) -> bool, note: fn(&JobRow) -> String| {
+    let jobs = |wanted: fn(&JobRow) -> bool, note: fn(&JobRow) -> String| {
         by_job(overview.jobs.iter().filter(|job| wanted(job)), note)
     };
 
     let message = |job: &JobRow| job.message.as_deref().map(one_line).unwrap_or_default();
-    let by_hand = [JobState::Cancelled, JobState::Skipped];
+    let by_hand = |job: &JobRow| matches!(job.state, JobState::Cancelled | JobState::Skipped);
     [
-        section("Stale: out of date, and not yet redone", jobs(&|job| job.stale, describe), ROWS),
+        section("Stale: out of date, and not yet redone", jobs(|job| job.stale, describe), ROWS),
         section("BI imports", imports(overview), ROWS),
         section("Baselines", baselines, ROWS),
-        section("Failed", jobs(&|job| job.state == JobState::Failed, message), ROWS),
-        section("To be retried", jobs(&|job| job.state == JobState::Retrying, message), ROWS),
+        section("Failed", jobs(|job| job.state == JobState::Failed, message), ROWS),
+        section("To be retried", jobs(|job| job.state == JobState::Retrying, message), ROWS),
         section("Paused and held", held(overview), ROWS),
         section(
             "Missing: no report in time",
-            jobs(&|job| job.state == JobState::Missing, |_| String::new()),
+            jobs(|job| job.state == JobState::Missing, |_| String::new()),
             ROWS,
         ),
-        section("Cancelled or skipped", jobs(&|job| by_hand.contains(&job.state), describe), ROWS),
+        section("Cancelled or skipped", jobs(by_hand, describe), ROWS),
         section("Runs", runs(overview, every_run), RUN_ROWS),
         section(
             "Pools",
@@ -129,7 +129,9 @@ fn held(overview: &Overview) -> Vec<Vec<String>> {
 
 fn runs(overview: &Overview, every_run: bool) -> Vec<Vec<String>> {
     let mut by_pipeline = BTreeMap::<&Name, Vec<&RunRow>>::new();
-    overview.runs.iter().for_each(|run| by_pipeline.entry(&run.pipeline).or_default().push(run));
+    for run in &overview.runs {
+        by_pipeline.entry(&run.pipeline).or_default().push(run);
+    }
     // One pipeline's backlog must not push the others off the screen.
     let share = (RUN_ROWS / overview.pipelines.len().max(1)).max(NAMES);
     let mut blocks = Vec::new();
@@ -151,7 +153,9 @@ fn runs(overview: &Overview, every_run: bool) -> Vec<Vec<String>> {
             false => format!("next was due {}", relative(at, overview.now)),
         });
         let catching_up = pipeline.catching_up.then(|| "catching up".to_owned());
-        rows.iter_mut().take(1).for_each(|row| row.extend(catching_up.clone().or(next.clone())));
+        if let Some(first) = rows.first_mut() {
+            first.extend(catching_up.or(next));
+        }
         blocks.push((runs.iter().all(|run| run.succeeded), rows));
     }
     blocks.sort_by_key(|(succeeded, _)| *succeeded);
