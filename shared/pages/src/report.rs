@@ -6,7 +6,7 @@ use maud::{PreEscaped, html};
 use tidegate_insight::view::{JobRow, Overview, RunRow};
 use tidegate_store::Store;
 
-use crate::{Error, Page, STYLE, Site, frame, mark::Mark, page::View, words::count};
+use crate::{Page, Result, STYLE, Site, frame, mark::Mark, page::View, words::count};
 
 const MAX_PIPELINES: usize = 100;
 /// Each pipeline's latest run is there in any case.
@@ -84,7 +84,7 @@ impl Contents {
 
 impl<S: Store> Site<'_, S> {
     /// Every view, as one document that needs nothing else.
-    pub async fn report(mut self) -> Result<String, Error> {
+    pub async fn report(mut self) -> Result<String> {
         let mut contents = Contents::default();
         for view in [View::Overview, View::Drift, View::Pools] {
             contents.add(Page::top(view));

@@ -9,7 +9,7 @@ use tidegate_model::{Instant, Millis};
 use tidegate_store::Store;
 
 use crate::{
-    Error, Site,
+    Result, Site,
     mark::Tone,
     words::{signed, table},
 };
@@ -37,7 +37,7 @@ pub fn status_badge(
 }
 
 impl<S: Store> Site<'_, S> {
-    pub(super) async fn baselines(&mut self) -> Result<Markup, Error> {
+    pub(super) async fn baselines(&mut self) -> Result<Markup> {
         let project = self.reader.project().clone();
         let mut settled = BTreeMap::<_, Vec<_>>::new();
         if project.pipelines.iter().all(|pipeline| pipeline.baselines.is_empty()) {

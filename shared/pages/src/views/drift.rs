@@ -7,7 +7,7 @@ use tidegate_model::Millis;
 use tidegate_store::Store;
 
 use crate::{
-    Error, Page, Site,
+    Page, Result, Site,
     chart::{Plot, TimeScale, legend, line_sample},
     mark::Tone,
     page::View,
@@ -39,7 +39,7 @@ fn with_code(text: &str) -> Markup {
 }
 
 impl<S: Store> Site<'_, S> {
-    pub(super) async fn drift(&mut self) -> Result<Markup, Error> {
+    pub(super) async fn drift(&mut self) -> Result<Markup> {
         let reports = self.drift_reports().await?;
         let mut cyclic: Vec<_> = reports.iter().filter(|each| each.lambda_s.is_some()).collect();
         cyclic.sort_by(|a, b| share(b).total_cmp(&share(a)));
@@ -64,7 +64,7 @@ impl<S: Store> Site<'_, S> {
         })
     }
 
-    fn drift_section(&self, report: &Report, history: Vec<Point>) -> Result<Markup, Error> {
+    fn drift_section(&self, report: &Report, history: Vec<Point>) -> Result<Markup> {
         let graph = Page::of(View::Graph, &report.pipeline);
         let estimated = report.durations.estimate;
         let guessed = report.durations.guess;
@@ -82,7 +82,7 @@ impl<S: Store> Site<'_, S> {
         })
     }
 
-    fn lambda_chart(&self, report: &Report, mut points: Vec<Point>) -> Result<Markup, Error> {
+    fn lambda_chart(&self, report: &Report, mut points: Vec<Point>) -> Result<Markup> {
         let Some(first) = points.first().map(|point| point.at) else {
             return Ok(html! {
                 p.note { "There is no history yet. A stack, or " code { "tidegate serve" } ", records λ every hour." }

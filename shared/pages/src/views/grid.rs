@@ -7,7 +7,7 @@ use tidegate_insight::view::RunView;
 use tidegate_model::{Calendar, Millis, Name};
 use tidegate_store::Store;
 
-use crate::{Error, Page, Site, mark::Mark, words::shortened};
+use crate::{Page, Result, Site, mark::Mark, words::shortened};
 
 const MAX_COLUMNS: usize = 30;
 /// Large pipelines get fewer columns, but no fewer than this.
@@ -44,7 +44,7 @@ fn rows<'a>(runs: &'a [RunView], page: &Page) -> Vec<Row<'a>> {
 }
 
 impl<S: Store> Site<'_, S> {
-    pub(super) async fn grid(&mut self, page: &Page) -> Result<Markup, Error> {
+    pub(super) async fn grid(&mut self, page: &Page) -> Result<Markup> {
         let name = &page.pipeline;
         let calendar = self.calendar(&page.pipeline)?;
         let jobs = self.reader.project().pipeline(name).map_or(1, |each| each.jobs.len().max(1));

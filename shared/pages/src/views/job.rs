@@ -10,7 +10,7 @@ use tidegate_model::{Job, Millis, Name};
 use tidegate_store::{Outcome, Store};
 
 use crate::{
-    Error, Page, Site,
+    Error, Page, Result, Site,
     chart::{Plot, box_sample, legend, line_sample},
     mark::{Mark, Tone, tally},
     words::{count, said, seconds, table},
@@ -41,7 +41,7 @@ pub fn tone(outcome: Outcome) -> Tone {
 }
 
 impl<S: Store> Site<'_, S> {
-    pub(super) async fn job(&mut self, page: &Page) -> Result<Markup, Error> {
+    pub(super) async fn job(&mut self, page: &Page) -> Result<Markup> {
         let pipeline = &page.pipeline;
         let name = &page.job;
         let run = match self.named_run(page)? {
@@ -90,7 +90,7 @@ impl<S: Store> Site<'_, S> {
     }
 
     /// Oldest period first.
-    async fn history(&mut self, pipeline: &Name, job: &Job) -> Result<Vec<AttemptRow>, Error> {
+    async fn history(&mut self, pipeline: &Name, job: &Job) -> Result<Vec<AttemptRow>> {
         if self.anchors.is_none() {
             return Ok(self.reader.history(self.store, pipeline, job, MAX_RUNS).await?);
         }
@@ -107,7 +107,7 @@ impl<S: Store> Site<'_, S> {
         Ok(own.map(|record| self.reader.attempt_row(record)).collect())
     }
 
-    async fn runtimes(&mut self, pipeline: &Name, job: &Job) -> Result<Markup, Error> {
+    async fn runtimes(&mut self, pipeline: &Name, job: &Job) -> Result<Markup> {
         let attempts = self.history(pipeline, job).await?;
         let costs = self.reader.costs(self.store, pipeline).await?;
         let cost = costs.iter().find(|cost| cost.job == job.name);

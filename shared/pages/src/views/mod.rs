@@ -13,10 +13,10 @@ mod why;
 use maud::Markup;
 use tidegate_store::Store;
 
-use crate::{Error, Page, Site, page::View};
+use crate::{Page, Result, Site, page::View};
 
 impl<S: Store> Site<'_, S> {
-    pub(crate) async fn draw(&mut self, page: &Page) -> Result<Markup, Error> {
+    pub(crate) async fn draw(&mut self, page: &Page) -> Result<Markup> {
         match page.view {
             View::Overview => self.overview().await,
             View::Drift => self.drift().await,

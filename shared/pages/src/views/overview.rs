@@ -10,7 +10,7 @@ use tidegate_store::{BackfillState, Store};
 
 use super::drift::verdict_badge;
 use crate::{
-    Error, Page, Site,
+    Page, Result, Site,
     mark::{Mark, Tone, tally},
     page::View,
     words::{count, relative, said, signed, some_of, table},
@@ -20,12 +20,12 @@ const STRIP_PERIODS: usize = 14;
 const PERIODS_NAMED: usize = 3;
 
 impl<S: Store> Site<'_, S> {
-    pub(crate) async fn current(&mut self) -> Result<Overview, Error> {
+    pub(crate) async fn current(&mut self) -> Result<Overview> {
         let runs = self.reader.current_runs(self.store).await?;
         Ok(self.reader.overview(self.store, &runs).await?)
     }
 
-    pub(super) async fn overview(&mut self) -> Result<Markup, Error> {
+    pub(super) async fn overview(&mut self) -> Result<Markup> {
         if self.reader.version().is_none() {
             return Ok(html! {
                 p { "There are no pipelines yet. Begin with " (self.command(&Remedy::Apply)) }
@@ -112,7 +112,9 @@ impl<S: Store> Site<'_, S> {
     /// Those in trouble lead.
     fn pipeline_rows(&self, overview: &Overview, drift: &[Report]) -> impl Iterator<Item = Markup> {
         let mut jobs = BTreeMap::<_, Vec<&JobRow>>::new();
-        overview.jobs.iter().for_each(|job| jobs.entry(&job.pipeline).or_default().push(job));
+        for job in &overview.jobs {
+            jobs.entry(&job.pipeline).or_default().push(job);
+        }
         let row = |pipeline: &PipelineRow| {
             let name = &pipeline.pipeline;
             let now = overview.now;

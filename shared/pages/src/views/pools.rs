@@ -8,7 +8,7 @@ use tidegate_model::{Calendar, Instant, Millis, Name};
 use tidegate_store::Store;
 
 use crate::{
-    Error, Page, Site,
+    Page, Result, Site,
     chart::{Plot, TimeScale, box_sample, legend, line_sample},
     mark::Tone,
     page::View,
@@ -62,7 +62,7 @@ fn peaks(levels: &[(Instant, i64)], scale: &TimeScale) -> Vec<(i64, Option<i64>)
 }
 
 impl<S: Store> Site<'_, S> {
-    pub(super) async fn pools(&mut self) -> Result<Markup, Error> {
+    pub(super) async fn pools(&mut self) -> Result<Markup> {
         let overview = self.reader.overview(self.store, &[]).await?;
         let claims = self.claims().await?;
         let first = self.reader.project().pipelines.first();
@@ -131,7 +131,7 @@ impl<S: Store> Site<'_, S> {
         table("Who holds the slots", &["Job", "Pool", "Slots", "Since"], rows)
     }
 
-    async fn claims(&mut self) -> Result<Claims, Error> {
+    async fn claims(&mut self) -> Result<Claims> {
         let now = self.reader.now();
         let mut claims = Claims::new();
         let mut add = |uses: &[(Name, u32)], ready, released, ended| {

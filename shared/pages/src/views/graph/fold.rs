@@ -50,7 +50,9 @@ pub fn fold(graph: &Graph, rank: impl Fn(Node) -> u8) -> Folded {
     let depth = depths.iter().max().map_or(0, |deepest| deepest + 1);
     let per_layer = depth.div_ceil(MAX_LAYERS).max(1);
     let mut layers = vec![Vec::new(); depth.div_ceil(per_layer)];
-    graph.nodes().for_each(|node| layers[depths[node.index()] / per_layer].push(node));
+    for node in graph.nodes() {
+        layers[depths[node.index()] / per_layer].push(node);
+    }
     let left_to_right = layers.len() <= LAYERS_ACROSS;
     let room = if per_layer > 1 {
         1
@@ -64,7 +66,9 @@ pub fn fold(graph: &Graph, rank: impl Fn(Node) -> u8) -> Folded {
         layers.flat_map(|(layer, jobs)| fold_layer(graph, layer, jobs, room, &rank)).collect();
     let mut group_of = vec![0; graph.len()];
     for (place, group) in groups.iter().enumerate() {
-        group.jobs.iter().for_each(|job| group_of[job.index()] = place);
+        for job in &group.jobs {
+            group_of[job.index()] = place;
+        }
     }
     Folded { edges: edges(graph, &group_of, groups.len()), groups, group_of, left_to_right }
 }

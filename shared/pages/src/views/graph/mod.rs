@@ -19,7 +19,7 @@ use self::{
 };
 use super::drift::verdict_badge;
 use crate::{
-    Error, Page, Site,
+    Page, Result, Site,
     chart::{figure, legend, line_sample},
     mark::Mark,
     page::View,
@@ -76,7 +76,7 @@ fn cycle_edges(graph: &Graph, report: &Report) -> (BTreeSet<Node>, Vec<CycleEdge
 }
 
 impl<S: Store> Site<'_, S> {
-    pub(super) async fn graph(&mut self, page: &Page) -> Result<Markup, Error> {
+    pub(super) async fn graph(&mut self, page: &Page) -> Result<Markup> {
         self.calendar(&page.pipeline)?;
         let Some(pipeline) = self.reader.project().pipeline(&page.pipeline).cloned() else {
             return Ok(html! { p { "This pipeline is retired, so it has no current graph." } });
@@ -115,7 +115,7 @@ impl<S: Store> Site<'_, S> {
         &mut self,
         pipeline: &Arc<Pipeline>,
         report: Option<&Report>,
-    ) -> Result<(Picture, Option<String>), Error> {
+    ) -> Result<(Picture, Option<String>)> {
         let name = pipeline.name.clone();
         let graph = Graph::of(vec![Outline::new(pipeline.clone()).into()]);
         let costs = self.reader.costs(self.store, &name).await?;

@@ -7,7 +7,7 @@ use tidegate_store::Store;
 
 use super::lanes::{Kind, Lane, Segment};
 use crate::{
-    Error, Page, Site,
+    Page, Result, Site,
     chart::{TimeScale, WIDTH, box_sample, figure, legend, line_sample},
     views::job::{sign, tone},
     words::shortened,
@@ -28,7 +28,7 @@ impl<S: Store> Site<'_, S> {
         run: &RunView,
         lanes: &[Lane],
         deadlines: &[&Instance],
-    ) -> Result<Markup, Error> {
+    ) -> Result<Markup> {
         let now = self.reader.now();
         let calendar = self.calendar(&run.id.pipeline)?;
         let segments = || lanes.iter().flat_map(|lane| &lane.segments);

@@ -20,7 +20,7 @@ use tidegate_store::{RunId, Store};
 
 use super::baselines::status_badge;
 use crate::{
-    Error, Page, Site,
+    Page, Result, Site,
     mark::{Mark, Tone, tally},
     words::{seconds, table},
 };
@@ -35,7 +35,7 @@ struct Deadline<'a> {
 }
 
 impl<S: Store> Site<'_, S> {
-    pub(super) async fn run(&mut self, page: &Page) -> Result<Markup, Error> {
+    pub(super) async fn run(&mut self, page: &Page) -> Result<Markup> {
         let id = match self.named_run(page)? {
             Some(id) => Some(id),
             None => self.latest_runs(&page.pipeline, 1).await?.pop(),
@@ -69,7 +69,7 @@ impl<S: Store> Site<'_, S> {
         })
     }
 
-    fn neighbours(&self, id: &RunId) -> Result<Markup, Error> {
+    fn neighbours(&self, id: &RunId) -> Result<Markup> {
         let calendar = self.calendar(&id.pipeline)?;
         let period = calendar.first_ending_after(id.start);
         let href = |period| self.href(&Page::run(&id.pipeline, &calendar.name(period)));
@@ -79,7 +79,7 @@ impl<S: Store> Site<'_, S> {
         })
     }
 
-    async fn timeline(&mut self, page: &Page, run: &RunView) -> Result<Markup, Error> {
+    async fn timeline(&mut self, page: &Page, run: &RunView) -> Result<Markup> {
         let prediction = if run.succeeded { None } else { Some(self.prediction().await?) };
         let deadlines = self.deadlines(run, prediction.as_deref()).await?;
         let whole = self.reader.explain(self.store, &run.id, None).await?;
@@ -99,7 +99,9 @@ impl<S: Store> Site<'_, S> {
         let spans = self.reader.run_spans(self.store, &run.id).await?;
         let mut lanes = lanes::of(run, spans, &bars, self.reader.now());
         lanes.retain(|lane| page.finds(&lane.job));
-        lanes.iter_mut().for_each(|lane| lane.key = key.contains(&lane.job));
+        for lane in &mut lanes {
+            lane.key = key.contains(&lane.job);
+        }
         let all = lanes.len();
         lanes::choose(&mut lanes);
 
@@ -119,7 +121,7 @@ impl<S: Store> Site<'_, S> {
         &mut self,
         run: &RunView,
         ahead: impl Iterator<Item = &JobRun>,
-    ) -> Result<BTreeSet<Name>, Error> {
+    ) -> Result<BTreeSet<Name>> {
         let own: Vec<_> =
             ahead.filter(|job| RunId::from(*job) == run.id).map(|job| job.job.clone()).collect();
         let first = Vec::from_iter(
@@ -134,7 +136,7 @@ impl<S: Store> Site<'_, S> {
         &mut self,
         run: &RunView,
         prediction: Option<&'a Prediction>,
-    ) -> Result<Vec<Deadline<'a>>, Error> {
+    ) -> Result<Vec<Deadline<'a>>> {
         let mut deadlines = Vec::new();
         for baseline in &run.pipeline.baselines {
             let mut forecasts = prediction.iter().flat_map(|each| &each.baselines);
