@@ -103,7 +103,9 @@ impl Durations {
         let mut project = project.clone();
         let mut history = BTreeMap::new();
         for pipeline in project.pipelines.iter_mut().map(Arc::make_mut) {
-            pipeline.jobs.iter_mut().for_each(|job| job.estimate = job.estimate.or(self.assumed));
+            for job in &mut pipeline.jobs {
+                job.estimate = job.estimate.or(self.assumed);
+            }
             if let Some((backend, reader)) = &mut self.state {
                 let runtimes = backend.block_on(reader.runtimes(backend, &pipeline.name))?;
                 history.insert(pipeline.name.clone(), runtimes);

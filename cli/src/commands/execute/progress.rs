@@ -70,7 +70,9 @@ impl Printer {
 
     fn print(&self, mut lines: Vec<String>) {
         if self.is_log {
-            lines.iter_mut().for_each(|line| *line = lines::timed(line));
+            for line in &mut lines {
+                *line = lines::timed(line);
+            }
         }
         match &self.bar {
             _ if lines.is_empty() => {}
@@ -141,6 +143,8 @@ impl Progress for Printer {
         lines.extend(alerts.map(|alert| lines::alert(alert, &self.target_flags)));
         lines.extend(sent.releases.iter().filter(|_| self.bar.is_none()).map(lines::started));
         self.print(lines);
-        turn.errors.iter().for_each(|error| self.warn(&error.to_string()));
+        for error in &turn.errors {
+            self.warn(&error.to_string());
+        }
     }
 }

@@ -70,8 +70,12 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     }
     // Only now, since a rejected event may name a pipeline that does not exist.
     if events.is_empty() {
-        args.pipeline.as_deref().map(|typed| select::pipeline(&reader, typed)).transpose()?;
-        args.kind.iter().try_for_each(|kind| check_spelling(kind))?;
+        if let Some(typed) = &args.pipeline {
+            select::pipeline(&reader, typed)?;
+        }
+        for kind in &args.kind {
+            check_spelling(kind)?;
+        }
     }
     output.finish(&json!({ "events": events }), || match events.is_empty() {
         true => "There are no such events.".into(),

@@ -54,7 +54,9 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let runs = args.span.runs(&reader)?;
     let views = block_on(reader.view(&host.store, &runs))?;
     if !args.early {
-        runs.iter().try_for_each(|run| reader.check_ended(run))?;
+        for run in &runs {
+            reader.check_ended(run)?;
+        }
     }
     host.apply(&loaded.project, false)?;
     host.mark_or_redo_rehearsal()?;
