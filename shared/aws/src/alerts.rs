@@ -1,26 +1,10 @@
-//! The events topic and the alerts topic.
+//! Publishes alerts to the stack's alerts topic.
 
-use aws_sdk_sns::{Client, types::MessageAttributeValue};
+use aws_sdk_sns::types::MessageAttributeValue;
 use serde_json::{Value, json};
-use tidegate_model::{Alert, Report};
+use tidegate_model::Alert;
 
-use crate::{Result, Stack, queue::wire_json};
-
-pub struct Events {
-    pub(crate) client: Client,
-    pub(crate) arn: String,
-}
-
-impl Events {
-    pub async fn publish(&self, report: &Report) -> Result<()> {
-        self.publish_text(&wire_json(report)?).await
-    }
-
-    pub async fn publish_text(&self, message: &str) -> Result<()> {
-        let reply = self.client.publish().topic_arn(&self.arn).message(message).send().await;
-        reply.map(drop).or_cannot("publish to the events topic")
-    }
-}
+use crate::{Result, Stack, error::OrCannot};
 
 impl Stack {
     pub(crate) async fn publish_alert(&self, alert: &Alert) -> Result<()> {
