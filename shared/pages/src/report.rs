@@ -67,7 +67,6 @@ impl Contents {
         let mut jobs: Vec<&JobRow> = overview.jobs.iter().rev().collect();
         jobs.sort_by_key(|job| (Mark::of(job).min(Mark::Succeeded), !job.bi_import));
         jobs.sort_by_key(|job| !(job.bi_import || Mark::of(job).needs_a_person()));
-
         let sizes: BTreeMap<_, _> =
             overview.runs.iter().map(|run| (&run.pipeline, size(run))).collect();
         let mut left = MAX_JOBS;

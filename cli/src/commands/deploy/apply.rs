@@ -153,7 +153,6 @@ fn list(backend: &Backend, output: Output) -> Result<Exit> {
     let mut rows = vec![["VERSION", "APPLIED", "BY", "REASON"].map(String::from).to_vec()];
     rows.extend(versions.iter().map(|version| {
         let reason = version.reason.as_deref().unwrap_or_default();
-
         vec![
             version.number.to_string(),
             version.applied_at.to_string(),

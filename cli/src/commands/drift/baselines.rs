@@ -75,7 +75,6 @@ fn predict(
     for pipeline in &mut project.pipelines {
         std::sync::Arc::make_mut(pipeline).since = None;
     }
-
     // The slowest pipeline's period can hold too many of the fastest one's.
     let one_day = Span { period: Some("yesterday".into()), ..Span::default() };
     let runs =

@@ -79,7 +79,6 @@ impl Durations {
 
     pub fn analyze(&mut self, project: &Project, options: Options) -> Result<Analysis> {
         let since = self.since.unwrap_or(now() - COST_WINDOW);
-
         let measured = match (self.reads_attempts(), &mut self.state) {
             (_, None) => Measured::default(),
             (false, Some((backend, reader))) => {

@@ -238,7 +238,6 @@ impl Printer<'_> {
             }
         };
         let headings = &["START", "END", "LATEST START"][..if instance.is_some() { 3 } else { 2 }];
-
         Chart { from, to, due, headings, all_rows: self.all_rows }
             .draw(bars.iter().map(row).collect())
     }

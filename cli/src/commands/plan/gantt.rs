@@ -31,7 +31,6 @@ impl Chart<'_> {
     pub fn draw(&self, rows: Vec<Row>) -> String {
         let mut lines =
             vec![["  JOB", ""].iter().chain(self.headings).map(|cell| (*cell).into()).collect()];
-
         let shown = self.choose(&rows);
         for row in &shown {
             let label = format!("{} {}", if row.key { '*' } else { ' ' }, row.label);

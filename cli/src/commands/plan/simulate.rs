@@ -124,7 +124,6 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let calendars =
         project.pipelines.iter().map(|each| (&each.name, Calendar::new(each.schedule.clone())));
     let calendars = Calendars(calendars.collect());
-
     let runs = args.span.runs_of(&project, now)?;
     let plan = SimulationPlan::new(&project, &runs, &history, now)?;
     let simulation = plan.play(args.order.map_or(Order::Priority, Order::from));
