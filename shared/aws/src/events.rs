@@ -3,7 +3,7 @@
 use aws_sdk_sns::Client;
 use tidegate_model::Report;
 
-use crate::{Result, queue::wire_json};
+use crate::{Result, error::OrCannot, queue::wire_json};
 
 pub struct Events {
     pub(crate) client: Client,

@@ -10,7 +10,7 @@ use aws_sdk_sqs::{
 };
 use serde::Serialize;
 
-use crate::{Error, Result};
+use crate::{Error, Result, error::OrCannot};
 
 const MESSAGES_PER_BATCH: usize = 10;
 /// What every queue accepts, whatever its own size setting was when it was made.

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use crate::{
     DynamoStore, Error, Events, Inbox, Namespaces, Queue, Result,
+    error::OrCannot,
     signed::{Method, Request, Service, SignedClient},
 };
 

@@ -17,6 +17,7 @@ use tidegate_store::{Capacity, Commit, Item, Key, Scan, Store, StoreError, Trans
 use crate::{
     Error, Result,
     backoff::Backoff,
+    error::OrCannot,
     row::{Layout, Row},
 };
 

@@ -94,6 +94,7 @@ impl Page {
     pub(crate) fn run(pipeline: &Name, period: &str) -> Self {
         Self::of(View::Run, pipeline).at(period)
     }
+
     pub(crate) fn at(self, period: &str) -> Self {
         Self { period: Some(period.into()), ..self }
     }
