@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Mutex, PoisonError},
+    sync::{Arc, Mutex, PoisonError},
 };
 
 use aws_config::Region;
@@ -10,7 +10,10 @@ use tidegate_aws::{SdkConfig, signed::SignedClient};
 use tidegate_model::{Instant, launch::Arn};
 use tokio::sync::OnceCell;
 
-use crate::{Hosts, remote::Fault};
+use crate::{
+    Hosts,
+    remote::{Answer, Fault},
+};
 
 /// What the deployment decides, and no definition can change.
 #[derive(Clone, Debug)]
@@ -59,10 +62,16 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(config: SdkConfig, options: Options) -> Self {
+    pub fn new(config: SdkConfig, options: Options) -> Arc<Self> {
         let topic = options.events_topic_arn.as_deref().and_then(Arn::parse);
         let account = OnceCell::new_with(topic.map(|topic| topic.account.to_owned()));
-        Self { options, config, account, clients: Mutex::default(), sessions: Default::default() }
+        Arc::new(Self {
+            options,
+            config,
+            account,
+            clients: Mutex::default(),
+            sessions: Default::default(),
+        })
     }
 
     pub(crate) fn client(&self, region: Option<&str>) -> SignedClient {
@@ -77,7 +86,7 @@ impl Context {
         client.clone()
     }
 
-    pub(crate) fn web(&self) -> Result<reqwest::Client, Fault> {
+    pub(crate) fn web(&self) -> Answer<reqwest::Client> {
         self.client(None).http().cloned().map_err(|error| Fault::Refused(error.message))
     }
 }

@@ -6,16 +6,20 @@
 
 use std::{
     cell::RefCell,
-    sync::atomic::{AtomicBool, Ordering},
-    time::{Duration, SystemTime},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
 };
 
-use tidegate_model::{Instant, Millis, Release, Report, Status, launch::Target, message::Work};
+use tidegate_model::{Millis, Release, Report, Status, launch::Target, message::Work};
 use tidegate_store::Store;
 use tokio::time::sleep;
 
 use crate::{
-    Context, Error, Hosts, Launcher, Message, Options, Transport, launcher::LISTING_TIME, record,
+    Context, Error, Hosts, Launcher, Message, Options, Result, Transport, launcher::LISTING_TIME,
+    record,
 };
 
 pub use crate::record::{request_stop, requested_stops};
@@ -60,7 +64,7 @@ pub fn run_to_end(store: impl Store, release: &Release, control: Control) -> Rep
 
 /// [`run_to_end`] within a runtime, with the caller's own settings.
 pub async fn follow_to_end(
-    context: Context,
+    context: Arc<Context>,
     store: impl Store,
     release: &Release,
     control: Control<'_>,
@@ -81,7 +85,7 @@ async fn drive(
     launcher: &Launcher<impl Store, LocalQueue>,
     release: &Release,
     control: Control<'_>,
-) -> Result<(), Error> {
+) -> Result<()> {
     let queue = &launcher.transport;
     let must_stop = || control.stop.load(Ordering::Relaxed);
     let mut is_stopping = record::is_stop_requested(&launcher.store, release).await?;
@@ -130,7 +134,7 @@ fn failure(release: &Release, message: String) -> Report {
 #[derive(Default)]
 struct LocalQueue {
     /// Each with the time when it is due.
-    messages: RefCell<Vec<(std::time::Instant, Message)>>,
+    messages: RefCell<Vec<(Instant, Message)>>,
     result: RefCell<Option<Report>>,
 }
 
@@ -138,13 +142,13 @@ impl LocalQueue {
     fn push(&self, message: Message, delay: Millis) {
         // As SQS does, since a server can ask for any delay.
         let delay = delay.min(Millis::minutes(15));
-        self.messages.borrow_mut().push((std::time::Instant::now() + delay.to_std(), message));
+        self.messages.borrow_mut().push((Instant::now() + delay.to_std(), message));
     }
 
     /// Newest first, so that a withdrawal overtakes the start.
     fn pop_due(&self) -> Option<Message> {
         let mut messages = self.messages.borrow_mut();
-        let index = messages.iter().rposition(|(due, _)| *due <= std::time::Instant::now())?;
+        let index = messages.iter().rposition(|(due, _)| *due <= Instant::now())?;
         Some(messages.remove(index).1)
     }
 }
@@ -155,11 +159,7 @@ impl Transport for LocalQueue {
     /// No service sends its events here, and someone is watching.
     const LONGEST_PAUSE: Millis = Millis::seconds(15);
 
-    fn now(&self) -> Instant {
-        SystemTime::now().into()
-    }
-
-    async fn report(&self, report: &Report) -> Result<(), tidegate_aws::Error> {
+    async fn report(&self, report: &Report) -> tidegate_aws::Result<()> {
         if report.status != Status::Started {
             self.result.replace(Some(report.clone()));
             self.messages.take();
@@ -167,13 +167,13 @@ impl Transport for LocalQueue {
         Ok(())
     }
 
-    async fn requeue(&self, message: &Message, delay: Millis) -> Result<(), tidegate_aws::Error> {
+    async fn requeue(&self, message: &Message, delay: Millis) -> tidegate_aws::Result<()> {
         self.push(message.clone(), delay);
         Ok(())
     }
 
     /// A host keeps its own timers, and sends no such message.
-    async fn wake(&self, _namespace: &str) -> Result<(), tidegate_aws::Error> {
+    async fn wake(&self, _namespace: &str) -> tidegate_aws::Result<()> {
         Ok(())
     }
 }

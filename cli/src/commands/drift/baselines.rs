@@ -9,7 +9,7 @@ use tidegate_insight::simulate::{PlayedBaseline, SimulationPlan};
 use tidegate_model::{Calendar, Instant, Millis, Name, Pipeline, Project};
 
 use super::durations::Durations;
-use crate::span::Span;
+use crate::{baseline_status::job_names, span::Span};
 
 /// A baseline whose finish or status changes, or that is new or gone.
 #[derive(Serialize)]
@@ -72,38 +72,35 @@ fn predict(
     }
     let (mut project, history) = durations.costs(project)?;
     // `since` is dropped, so that a pipeline that begins next month is checked too.
-    project
-        .pipelines
-        .iter_mut()
-        .for_each(|pipeline| std::sync::Arc::make_mut(pipeline).since = None);
-    let calendars: Vec<_> =
-        project.pipelines.iter().map(|p| Calendar::new(p.schedule.clone())).collect();
-    let pipelines: Vec<_> = project.pipelines.iter().map(|p| &**p).zip(&calendars).collect();
+    for pipeline in &mut project.pipelines {
+        std::sync::Arc::make_mut(pipeline).since = None;
+    }
     // The slowest pipeline's period can hold too many of the fastest one's.
     let one_day = Span { period: Some("yesterday".into()), ..Span::default() };
     let runs =
-        Span::default().runs_of(&pipelines, now).or_else(|_| one_day.runs_of(&pipelines, now))?;
+        Span::default().runs_of(&project, now).or_else(|_| one_day.runs_of(&project, now))?;
     let mut played =
         SimulationPlan::new(&project, &runs, &history, now)?.play(Order::Priority).baselines;
     played.sort_by_key(|one| (one.status, std::cmp::Reverse(one.margin())));
-    let predicted = |one: &PlayedBaseline| {
-        let (pipeline, calendar) =
-            pipelines.iter().find(|(p, _)| p.name == one.instance.pipeline)?;
-        let key = (pipeline.name.clone(), one.instance.baseline.clone());
-        Some((key, describe(one, pipeline, calendar)))
-    };
     let mut worst = BTreeMap::new();
-    worst.extend(played.iter().filter_map(predicted));
+    for one in &played {
+        if let Some(pipeline) = project.pipeline(&one.instance.pipeline) {
+            worst.insert(
+                (pipeline.name.clone(), one.instance.baseline.clone()),
+                describe(one, pipeline),
+            );
+        }
+    }
     Ok(worst)
 }
 
-fn describe(played: &PlayedBaseline, pipeline: &Pipeline, calendar: &Calendar) -> Predicted {
+fn describe(played: &PlayedBaseline, pipeline: &Pipeline) -> Predicted {
     let period = played.instance.period;
     let day = Millis::days(1);
     let finish = match played.finish {
         None => "never".into(),
         Some(at) if pipeline.schedule.mean_period() >= day && at - pipeline.opens(period) < day => {
-            calendar.clock(at)
+            Calendar::new(pipeline.schedule.clone()).clock(at)
         }
         Some(at) => format!("{} after its period", at - period.end),
     };
@@ -112,6 +109,6 @@ fn describe(played: &PlayedBaseline, pipeline: &Pipeline, calendar: &Calendar) -
         finish,
         finish_after_period_s: played.finish.map(|at| (at - period.end).as_seconds_f64()),
         margin_s: played.margin().map(Millis::as_seconds_f64),
-        key_path: played.key_path.iter().map(|step| step.name_from(&pipeline.name)).collect(),
+        key_path: job_names(&played.key_path, &pipeline.name),
     }
 }

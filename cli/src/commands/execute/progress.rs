@@ -3,6 +3,7 @@
 use std::{collections::HashMap, io::IsTerminal, path::Path, time::Duration};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use tidegate_engine::TargetFlags;
 use tidegate_host::local::{Progress, Sent};
 use tidegate_insight::Reader;
 use tidegate_local::{LockHolder, now};
@@ -11,10 +12,7 @@ use tidegate_runtime::Turn;
 use tidegate_store::{Outcome, RunId};
 
 use super::lines;
-use crate::{
-    backend::TargetFlags,
-    output::{Output, note, printable},
-};
+use crate::output::{Output, note, printable};
 
 const MAX_RUNNING_SHOWN: usize = 8;
 const MAX_NAMES_KEPT: usize = 20_000;
@@ -28,6 +26,7 @@ pub fn winding_down(grace: Millis) -> String {
     format!("Giving running jobs {grace} to finish; signal again to stop them")
 }
 
+#[derive(Default)]
 pub struct Printer {
     output: Output,
     pub target_flags: TargetFlags,
@@ -42,15 +41,7 @@ pub struct Printer {
 
 impl Printer {
     pub fn new(output: Output) -> Self {
-        Self {
-            output,
-            target_flags: TargetFlags::default(),
-            is_log: false,
-            bar: None,
-            period_names: HashMap::new(),
-            last_warning: None,
-            succeeded: 0,
-        }
+        Self { output, ..Self::default() }
     }
 
     pub fn log(output: Output) -> Self {
@@ -79,7 +70,9 @@ impl Printer {
 
     fn print(&self, mut lines: Vec<String>) {
         if self.is_log {
-            lines.iter_mut().for_each(|line| *line = lines::timed(line));
+            for line in &mut lines {
+                *line = lines::timed(line);
+            }
         }
         match &self.bar {
             _ if lines.is_empty() => {}
@@ -106,7 +99,9 @@ impl Progress for Printer {
             format!("\n  {}  {time}", lines::name(release))
         };
         let mut text: String = running.take(MAX_RUNNING_SHOWN).map(line).collect();
-        text.extend((more > 0).then(|| format!("\n  and {more} more")));
+        if more > 0 {
+            text += &format!("\n  and {more} more");
+        }
         bar.set_position(self.succeeded);
         bar.set_message(text);
         true
@@ -148,6 +143,8 @@ impl Progress for Printer {
         lines.extend(alerts.map(|alert| lines::alert(alert, &self.target_flags)));
         lines.extend(sent.releases.iter().filter(|_| self.bar.is_none()).map(lines::started));
         self.print(lines);
-        turn.errors.iter().for_each(|error| self.warn(&error.to_string()));
+        for error in &turn.errors {
+            self.warn(&error.to_string());
+        }
     }
 }

@@ -9,12 +9,12 @@ use super::Service;
 use crate::{
     attempt::Attempt,
     aws::{element, form},
-    remote::{Fault, Started, pruned},
+    remote::{Answer, Started, pruned},
 };
 
 impl Service for Publish {
-    async fn start(&self, attempt: &Attempt<'_>) -> Result<Started, Fault> {
-        let release = attempt.release;
+    async fn start(&self, attempt: &Attempt) -> Answer<Started> {
+        let release = &attempt.release;
         let message = self.message.as_ref().map(|it| it.fill(release)).transpose()?;
         let message = message.unwrap_or_else(|| {
             let mut message = attempt.identity();

@@ -8,7 +8,7 @@ use tidegate_model::{Calendar, Instant, Millis, Name};
 use tidegate_store::Store;
 
 use crate::{
-    Error, Page, Site,
+    Page, Result, Site,
     chart::{Plot, TimeScale, box_sample, legend, line_sample},
     mark::Tone,
     page::View,
@@ -62,7 +62,7 @@ fn peaks(levels: &[(Instant, i64)], scale: &TimeScale) -> Vec<(i64, Option<i64>)
 }
 
 impl<S: Store> Site<'_, S> {
-    pub(super) async fn pools(&mut self) -> Result<Markup, Error> {
+    pub(super) async fn pools(&mut self) -> Result<Markup> {
         let overview = self.reader.overview(self.store, &[]).await?;
         let claims = self.claims().await?;
         let first = self.reader.project().pipelines.first();
@@ -96,7 +96,7 @@ impl<S: Store> Site<'_, S> {
     pub(super) fn pool_table(&self, overview: &Overview) -> Markup {
         let rows = overview.pools.iter().map(|pool| {
             html! {
-                th scope="row" { (self.link(&Page::top(View::Pools), &pool.pool)) }
+                th scope="row" { (self.link(Page::top(View::Pools), &pool.pool)) }
                 td {
                     progress value=(pool.used) max=(pool.slots.max(1)) {}
                     " " (pool.used) " of " (pool.slots)
@@ -115,7 +115,7 @@ impl<S: Store> Site<'_, S> {
             .flat_map(|pool| pool.holders.iter().map(move |each| (pool, each)));
         let rows = holders.map(|(pool, holder)| {
             html! {
-                th scope="row" { (self.link(&(&holder.label).into(), &holder.label)) }
+                th scope="row" { (self.link(&holder.label, &holder.label)) }
                 td { (pool.pool) }
                 td { (holder.slots) }
                 td {
@@ -131,7 +131,7 @@ impl<S: Store> Site<'_, S> {
         table("Who holds the slots", &["Job", "Pool", "Slots", "Since"], rows)
     }
 
-    async fn claims(&mut self) -> Result<Claims, Error> {
+    async fn claims(&mut self) -> Result<Claims> {
         let now = self.reader.now();
         let mut claims = Claims::new();
         let mut add = |uses: &[(Name, u32)], ready, released, ended| {

@@ -5,7 +5,7 @@ mod warnings;
 
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use futures::executor::block_on;
 use tidegate_engine::{Command, Releases};
 use tidegate_insight::{Reader, view::RunView};
@@ -54,7 +54,9 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let runs = args.span.runs(&reader)?;
     let views = block_on(reader.view(&host.store, &runs))?;
     if !args.early {
-        runs.iter().try_for_each(|run| reader.check_ended(run)).map_err(|why| anyhow!(why))?;
+        for run in &runs {
+            reader.check_ended(run)?;
+        }
     }
     host.apply(&loaded.project, false)?;
     host.mark_or_redo_rehearsal()?;
@@ -64,8 +66,9 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         Command::Run(runs.clone())
     })?;
     announce(&mut host, &reader, &runs, &views);
-    warnings::of(&before, &reader, &runs)
-        .for_each(|warning| note(format_args!("warning: {warning}")));
+    for warning in warnings::of(&before, &reader, &runs) {
+        note(format_args!("warning: {warning}"));
+    }
     drop((before, reader, views));
 
     host.set_releases(Releases::Only(runs.iter().cloned().collect()));
@@ -87,7 +90,7 @@ fn announce(host: &mut Host, reader: &Reader, runs: &[RunId], views: &[RunView])
     let jobs: usize = runs.iter().map(size).sum();
     let done = views.iter().flat_map(|view| &view.jobs).filter(|job| job.valid).count();
     let what = match runs {
-        [run] => format!("{} {}", run.pipeline, reader.period_name(run)),
+        [run] => reader.label(run, None).to_string(),
         _ => count(runs.len(), "period"),
     };
     let earlier = if done > 0 { format!(", {done} done already") } else { String::new() };

@@ -18,11 +18,10 @@ use tidegate_insight::{
 use tidegate_model::{Instant, Name};
 use tidegate_store::{RunId, Store};
 
-use super::baselines::{level_badge, status_badge};
+use super::baselines::status_badge;
 use crate::{
-    Error, Page, Site,
+    Page, Result, Site,
     mark::{Mark, Tone, tally},
-    page::View,
     words::{seconds, table},
 };
 
@@ -36,7 +35,7 @@ struct Deadline<'a> {
 }
 
 impl<S: Store> Site<'_, S> {
-    pub(super) async fn run(&mut self, page: &Page) -> Result<Markup, Error> {
+    pub(super) async fn run(&mut self, page: &Page) -> Result<Markup> {
         let id = match self.named_run(page)? {
             Some(id) => Some(id),
             None => self.latest_runs(&page.pipeline, 1).await?.pop(),
@@ -70,18 +69,17 @@ impl<S: Store> Site<'_, S> {
         })
     }
 
-    fn neighbours(&self, id: &RunId) -> Result<Markup, Error> {
+    fn neighbours(&self, id: &RunId) -> Result<Markup> {
         let calendar = self.calendar(&id.pipeline)?;
         let period = calendar.first_ending_after(id.start);
-        let href =
-            |period| self.href(&Page::of(View::Run, &id.pipeline).at(&calendar.name(period)));
+        let href = |period| self.href(&Page::run(&id.pipeline, &calendar.name(period)));
         Ok(html! {
             @if let Some(href) = href(calendar.previous(period)) { a href=(href) { "← Previous period" } }
             @if let Some(href) = href(calendar.next(period)) { a href=(href) { "Next period →" } }
         })
     }
 
-    async fn timeline(&mut self, page: &Page, run: &RunView) -> Result<Markup, Error> {
+    async fn timeline(&mut self, page: &Page, run: &RunView) -> Result<Markup> {
         let prediction = if run.succeeded { None } else { Some(self.prediction().await?) };
         let deadlines = self.deadlines(run, prediction.as_deref()).await?;
         let whole = self.reader.explain(self.store, &run.id, None).await?;
@@ -101,7 +99,9 @@ impl<S: Store> Site<'_, S> {
         let spans = self.reader.run_spans(self.store, &run.id).await?;
         let mut lanes = lanes::of(run, spans, &bars, self.reader.now());
         lanes.retain(|lane| page.finds(&lane.job));
-        lanes.iter_mut().for_each(|lane| lane.key = key.contains(&lane.job));
+        for lane in &mut lanes {
+            lane.key = key.contains(&lane.job);
+        }
         let all = lanes.len();
         lanes::choose(&mut lanes);
 
@@ -121,7 +121,7 @@ impl<S: Store> Site<'_, S> {
         &mut self,
         run: &RunView,
         ahead: impl Iterator<Item = &JobRun>,
-    ) -> Result<BTreeSet<Name>, Error> {
+    ) -> Result<BTreeSet<Name>> {
         let own: Vec<_> =
             ahead.filter(|job| RunId::from(*job) == run.id).map(|job| job.job.clone()).collect();
         let first = Vec::from_iter(
@@ -136,7 +136,7 @@ impl<S: Store> Site<'_, S> {
         &mut self,
         run: &RunView,
         prediction: Option<&'a Prediction>,
-    ) -> Result<Vec<Deadline<'a>>, Error> {
+    ) -> Result<Vec<Deadline<'a>>> {
         let mut deadlines = Vec::new();
         for baseline in &run.pipeline.baselines {
             let mut forecasts = prediction.iter().flat_map(|each| &each.baselines);
@@ -173,12 +173,7 @@ impl<S: Store> Site<'_, S> {
     fn deadline_row(&self, Deadline { instance, forecast, finished, .. }: &Deadline) -> Markup {
         html! {
             th scope="row" { (instance.baseline) }
-            td {
-                @match forecast {
-                    Some(forecast) => (level_badge(forecast.level)),
-                    None => (status_badge(instance.status(*finished))),
-                }
-            }
+            td { (status_badge(instance, *forecast, *finished)) }
             td { (self.finish(instance, *forecast, *finished)) }
             td { (self.reader.when(&instance.pipeline, instance.alert_at)) }
             td { (self.reader.when(&instance.pipeline, instance.due)) }
