@@ -89,7 +89,7 @@ impl Namespace {
             let rejection =
                 Envelope { input: Input::Rejected { body, reason, pipeline: None }, ..input };
             if !self.turn(&[rejection], outbox).await? {
-                return Err("the scheduler fails whatever it is given".into());
+                return Err("the scheduler panicked even while rejecting an input".into());
             }
         }
         Ok(())

@@ -193,7 +193,7 @@ impl Means {
 }
 
 fn by_any_name<'a, T>(map: &'a BTreeMap<Name, T>, job: &Job) -> Option<&'a T> {
-    [&job.name].into_iter().chain(&job.renamed_from).find_map(|name| map.get(name))
+    job.names().find_map(|name| map.get(name))
 }
 
 #[cfg(test)]

@@ -29,7 +29,7 @@ impl Outline {
         let mut linked = BTreeMap::<Name, BTreeMap<Name, Vec<JobIx>>>::new();
         let mut edges = Vec::new();
         for (ix, job) in pipeline.job_indexes().zip(&pipeline.jobs) {
-            for name in [&job.name, job.family()].into_iter().chain(&job.renamed_from) {
+            for name in [&job.name].into_iter().chain(job.family_names()) {
                 names.entry(name.clone()).or_insert(ix.0..ix.0).end = ix.0 + 1;
             }
             edges.extend(job.needs.iter().map(|input| (input.0, ix)));
@@ -65,7 +65,7 @@ impl Outline {
             let shard = |job: &'_ Job| job.shard.as_ref().map(|shard| shard.value.clone());
             jobs.find(|ix| shard(self.job(*ix)) == shard(job))
         };
-        [&job.name, job.family()].into_iter().chain(&job.renamed_from).find_map(same)
+        [&job.name].into_iter().chain(job.family_names()).find_map(same)
     }
 
     pub fn job_names(&self) -> impl Iterator<Item = &str> {

@@ -109,7 +109,7 @@ fn members(outline: &Outline, import: JobIx) -> Members {
             members.entry(link.pipeline.clone()).or_default().insert(link.job.clone());
         }
         if ix != import {
-            let names = job.renamed_from.iter().chain([&job.name]).map(|name| family(name).into());
+            let names = job.names().map(|name| family(name).into());
             members.entry(outline.name.clone()).or_default().extend(names);
         }
     }

@@ -83,7 +83,7 @@ pub fn take_turn(
     let inputs = [Envelope::new(input, now())];
     let started = Instant::now();
     loop {
-        // A busy host commits more often than a cold turn can finish, so it has to wait.
+        // Without the lock, a busy host would commit during every try of this slower turn.
         let _lock = folder.lock_writer();
         match block_on(scheduler.turn(store, &NoOutbox, &inputs, now())) {
             Err(StateError::Moved) if started.elapsed() < ANSWER_TIMEOUT => {}

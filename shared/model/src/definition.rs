@@ -211,6 +211,17 @@ impl Job {
         self.shard.as_ref().map_or(&self.name, |shard| &shard.of)
     }
 
+    /// Every name that its history may be stored under, the current one first. A run that moves to
+    /// a version in which the job is renamed keeps its earlier records under the old name.
+    pub fn names(&self) -> impl Iterator<Item = &Name> + Clone {
+        [&self.name].into_iter().chain(&self.renamed_from)
+    }
+
+    /// Like [`Self::names`], with the name that dependants use in place of a shard's own.
+    pub fn family_names(&self) -> impl Iterator<Item = &Name> {
+        [self.family()].into_iter().chain(&self.renamed_from)
+    }
+
     pub fn is_external(&self) -> bool {
         matches!(self.kind, Kind::External { .. })
     }

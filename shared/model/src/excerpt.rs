@@ -11,6 +11,11 @@ pub fn cut(text: &str, max_bytes: usize) -> String {
     format!("{}…", &text[..keep])
 }
 
+/// The last `max_bytes` of `text` at most, from a character boundary.
+pub fn tail(text: &str, max_bytes: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(max_bytes))..]
+}
+
 /// Users' text for an error: in backticks, on one line, and cut short.
 pub fn quoted(text: &str) -> String {
     let line = cut(text, MAX_QUOTED_BYTES).replace('\n', "\\n");

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::fill::{FillCause, FillError};
-pub use crate::excerpt::cut;
+pub use crate::excerpt::{cut, tail};
 use crate::{Instant, Name, Shell, launch::Launch};
 
 /// Begins the message of a launched job that succeeded without being started.

@@ -42,7 +42,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     output.finish(&result, || {
         format!(
             "Restored {backend} as of {}. Pipelines: {pipelines}. Unfinished runs: {unfinished}.\n\
-             Jobs that were running then are due again. Pause or delete the source, or both will run them.",
+             Jobs that were running then will run again. Pause or delete the source, or both will run them.",
             snapshot.taken_at
         )
     })

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// For suggestions only: a newer stack may log more.
-const KINDS: [&str; 17] = [
+const KINDS: [&str; 18] = [
     "command",
     "alert",
     "rejected",
@@ -31,6 +31,7 @@ const KINDS: [&str; 17] = [
     "baseline",
     "slow",
     "drift",
+    "upgrade",
 ];
 
 #[derive(clap::Args)]

@@ -169,7 +169,7 @@ fn lead(kind: BlockerKind, remedy: &Remedy) -> &'static str {
             "Once the cause of the failure is fixed, type"
         }
         Remedy::Resume(_) | Remedy::Unhold(_) | Remedy::ResumeBackfill(_) => {
-            "Once it may go on, type"
+            "To let it continue, type"
         }
         _ => "Type",
     }

@@ -146,10 +146,7 @@ fn former(
     if arc.cause == Cause::NextRun {
         return old.get(edge).copied();
     }
-    let names = |node: u32| {
-        let job = after.network.job(node);
-        [job.family()].into_iter().chain(&job.renamed_from)
-    };
+    let names = |node| after.network.job(node).family_names();
     let mut pairs = names(arc.to).flat_map(|to| names(arc.from).map(move |from| (from, to)));
     pairs.find_map(|(from, to)| {
         let mut edge = Dependency { job: Some(to.clone()), ..edge.clone() };

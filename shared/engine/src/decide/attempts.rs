@@ -2,7 +2,10 @@
 //!
 //! An attempt keeps its slots, and blocks its job's dependants, until it is known to have stopped.
 
-use tidegate_model::{Alert, Job, JobIx, Millis, Report, Severity, Status, limits, message::cut};
+use tidegate_model::{
+    Alert, Job, JobIx, Millis, Report, Severity, Status, limits,
+    message::{cut, tail},
+};
 use tidegate_store::{
     Attempt, AttemptId, AttemptRecord, Consumer, Key, Outcome, Outgoing, Phase, Race, RunId, State,
     keys,
@@ -303,8 +306,4 @@ fn backoff(job: &Job, failures: u32, output_id: &str) -> Millis {
     let wait = doubled.min(MAX_BACKOFF.max(job.retry_delay));
     let chance = output_id.get(..2).and_then(|hex| i64::from_str_radix(hex, 16).ok()).unwrap_or(0);
     wait + Millis((wait * chance).0 / 1024)
-}
-
-fn tail(text: &str, max_bytes: usize) -> &str {
-    &text[text.ceil_char_boundary(text.len().saturating_sub(max_bytes))..]
 }

@@ -132,9 +132,10 @@ impl Engine {
             .cloned();
         for (position, job) in outline.iter().flat_map(|outline| outline.jobs.iter().enumerate()) {
             let attempts = run.as_ref().map_or(0, |run| run.cells()[position].attempts);
-            for name in [&job.name].into_iter().chain(&job.renamed_from) {
-                (1..=attempts)
-                    .for_each(|number| self.state.rows.delete(keys::attempt(id, name, number)));
+            for name in job.names() {
+                for number in 1..=attempts {
+                    self.state.rows.delete(keys::attempt(id, name, number));
+                }
                 if job.is_external() {
                     self.state.rows.delete(keys::external(id, name));
                 }

@@ -183,12 +183,7 @@ impl Engine {
             return Ok(Vec::new());
         }
         let jobs = outline.job_indexes().filter(|ix| outline.job(*ix).is_external());
-        let names = jobs.flat_map(|ix| {
-            [&outline.job(ix).name]
-                .into_iter()
-                .chain(&outline.job(ix).renamed_from)
-                .map(move |name| (ix, name))
-        });
+        let names = jobs.flat_map(|ix| outline.job(ix).names().map(move |name| (ix, name)));
         let rows = all(names.map(|(ix, name)| {
             Ok(self.state.rows.json(&keys::external(id, name))?.map(|row| (ix, row)))
         }))?;

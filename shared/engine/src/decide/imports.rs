@@ -47,7 +47,7 @@ impl Engine {
         }
         let outline = self.state.run(id).map(|run| &run.outline);
         let defined = outline.and_then(|outline| Some(outline.job(job_named(outline, job)?)));
-        let others = defined.into_iter().flat_map(|it| it.renamed_from.iter().chain([it.family()]));
+        let others = defined.into_iter().flat_map(Job::family_names);
         for name in others.chain([job]).cloned().collect::<Vec<_>>() {
             let unfinished = self.state.sources.unfinished(&id.pipeline, &name);
             if unfinished.as_ref().is_some_and(&is_settled) {
@@ -163,7 +163,7 @@ impl Engine {
             return;
         };
         let names = match only.and_then(|job| run.outline.jobs.get(job.index())) {
-            Some(job) => [&job.name].into_iter().chain(&job.renamed_from).cloned().collect(),
+            Some(job) => job.names().cloned().collect(),
             None => Vec::from_iter(states.keys().cloned()),
         };
         for job in names {

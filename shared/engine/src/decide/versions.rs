@@ -121,8 +121,7 @@ impl Engine {
 }
 
 fn had_family(outline: &Outline, job: &Job) -> bool {
-    let names = job.renamed_from.iter().chain([job.family()]);
-    names.map(|name| family(name)).any(|name| outline.find_first(name).is_some())
+    job.family_names().any(|name| outline.find_first(family(name)).is_some())
 }
 
 /// A run, and the definition that it moves to.

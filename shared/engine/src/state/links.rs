@@ -172,7 +172,7 @@ impl EngineState {
             && let Some(job) = outline.find(&link.job).first().map(|job| outline.job(*job))
             && !job.renamed_from.is_empty()
         {
-            names.extend([job.family()].into_iter().chain(&job.renamed_from).cloned());
+            names.extend(job.family_names().cloned());
         }
         names
     }
@@ -250,7 +250,7 @@ impl EngineState {
             let then = upstream.job(input);
             let now = active.and_then(|active| Some(active.job(active.counterpart(then)?)));
             let jobs = [then].into_iter().chain(now);
-            let names = jobs.flat_map(|job| job.renamed_from.iter().chain([job.family()]));
+            let names = jobs.flat_map(|job| job.family_names());
             let readers = names.filter_map(|name| linked.get(family(name))).flatten();
             found.extend(readers.map(|job| (*job, input)));
         }

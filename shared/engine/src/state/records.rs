@@ -23,8 +23,8 @@ impl EngineState {
         job: &Job,
         number: u32,
     ) -> Step<Option<AttemptRecord>> {
-        let names = [&job.name].into_iter().chain(&job.renamed_from);
-        let records = all(names.map(|name| self.rows.json(&keys::attempt(id, name, number))))?;
+        let records =
+            all(job.names().map(|name| self.rows.json(&keys::attempt(id, name, number))))?;
         Ok(records.into_iter().flatten().next())
     }
 

@@ -32,9 +32,10 @@ use tidegate_store::Error as StateError;
 use self::dispatch::{Dispatch, HostOutbox};
 use crate::{Error, client};
 
-/// As on a stack. It also bounds the harm of a clock that jumps, as after a laptop's sleep.
+/// The same interval as on a stack. It also limits the delay after the clock jumps, as when a
+/// laptop wakes.
 const TICK_EVERY: Millis = Millis::minutes(1);
-/// For what no event announces: a store that fails, or a change where there is no wake pipe.
+/// How often to retry a failing store, and to look for changes when there is no wake pipe.
 const POLL_EVERY: Millis = Millis(500);
 /// Nothing announces that the state folder was removed.
 const CHECK_FOLDER_EVERY: Millis = Millis::seconds(1);

@@ -12,8 +12,8 @@ use super::{Host, Progress};
 use crate::Error;
 
 impl<P: Progress> Host<P> {
-    /// A rehearsal marks the folder. In a marked folder, a real host makes every rehearsed job of any
-    /// period due again. Call this after the definitions are applied.
+    /// A rehearsal marks the folder. In a marked folder, a real host reruns every rehearsed job of
+    /// every period. Call this after the definitions are applied.
     pub fn mark_or_redo_rehearsal(&mut self) -> Result<(), Error> {
         let marker = self.options.folder.rehearsal_marker();
         let unwritable = |error| Error::Write(marker.clone(), error);

@@ -30,8 +30,8 @@ pub(super) async fn handle(shared: Shared, delivery: Delivery) {
         Ok(()) => Lease::claim(&shared, &release.token).await,
         Err(error) => Err(error),
     };
-    // Once it is claimed, the lease guards the attempt. If this fails, the next delivery only
-    // loses its claim.
+    // After the claim, the lease protects the attempt, so the message can be deleted. If deletion
+    // fails, the message is delivered again, and that second claim is refused.
     let delete = async { drop(shared.stack.work_queue().delete(&delivery.receipt).await) };
     match claim {
         Ok(lease) => drop(tokio::join!(run(&shared, &lease, &release, command), delete)),

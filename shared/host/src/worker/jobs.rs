@@ -80,7 +80,7 @@ fn run_requests(mut runner: Runner, requests: &mpsc::Receiver<Request>, logs: &P
                 if next_sweep <= Instant::now() {
                     next_sweep = Instant::now() + SWEEP_EVERY;
                     let logs = logs.to_owned();
-                    // Not here, where a slow disk could delay a stop past its lease.
+                    // On its own thread: a slow disk must not delay stopping a job whose lease ends.
                     let sweep = move || sweep_logs(&logs, SystemTime::now() - LOGS_KEPT_FOR);
                     let _ = std::thread::Builder::new().spawn(sweep);
                 }

@@ -101,7 +101,8 @@ impl Worker {
             let free = concurrency - self.attempts.len();
             let receive =
                 self.shared.retry(Duration::from_secs(30), || queue.receive(free, LONG_POLL));
-            // A poll is never dropped for a freed slot: its answer would be hidden for a minute.
+            // A freed slot does not cancel a poll: SQS would hide the messages that it had already
+            // returned for a minute.
             let deliveries = tokio::select! {
                 biased;
                 () = self.signals.next() => return taken,

@@ -178,7 +178,7 @@ impl Reader {
         job: &Job,
     ) -> Result<Vec<AttemptRecord>, Error> {
         let mut records = Vec::new();
-        for name in names_of(job) {
+        for name in job.names() {
             records.extend(self.attempts_by_prefix(store, run, &format!("{name}#")).await?);
         }
         records.sort_by_key(|record| record.attempt);
@@ -272,12 +272,6 @@ pub(crate) fn inputs_of(
     });
     let needs = state.run(id).into_iter().flat_map(|run| &run.job(job).needs);
     Ok(needs.map(|input| (id.clone(), *input)).chain(links).collect())
-}
-
-/// Every name that a job's attempts may be stored under. A run that moves to a version in which
-/// the job is renamed keeps its earlier records under the old name.
-pub(crate) fn names_of(job: &Job) -> impl Iterator<Item = &Name> + Clone {
-    job.renamed_from.iter().chain([&job.name])
 }
 
 /// Only the scheduler's monitor keeps incidents, so a supposed command finds none.

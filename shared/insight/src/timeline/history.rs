@@ -7,10 +7,7 @@ use tidegate_model::{Instant, JobIx};
 use tidegate_store::{AttemptRecord, Cell, Error, Outcome, RunId, State, Store};
 
 use super::{JobSpans, Span, SpanKind};
-use crate::{
-    Reader,
-    reader::{label_of, names_of},
-};
+use crate::{Reader, reader::label_of};
 
 struct Attempt {
     number: u32,
@@ -49,8 +46,9 @@ impl JobHistory {
         id: &RunId,
         run: &Run,
         index: JobIx,
-        records: Vec<AttemptRecord>,
+        mut records: Vec<AttemptRecord>,
     ) -> Self {
+        records.sort_by_key(|record| record.attempt);
         let job = run.job(index);
         let external = job.is_external();
         let ended = records.iter().map(|record| {
@@ -238,7 +236,7 @@ impl Reader {
         let state = self.state();
         let Some(run) = state.run(id) else { return Ok(Vec::new()) };
         let job = |ix| {
-            let own = names_of(run.job(ix)).filter_map(|name| records.remove(name)).flatten();
+            let own = run.job(ix).names().filter_map(|name| records.remove(name)).flatten();
             let history = JobHistory::new(state, id, run, ix, own.collect());
             history.with(history.spans(state.now()))
         };

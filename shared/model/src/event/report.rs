@@ -10,7 +10,7 @@ use super::{
 use crate::{
     Instant, Millis, Name, Report, Status, Subject,
     calendar::parse_instant,
-    excerpt::{cut, quoted},
+    excerpt::{cut, quoted, tail},
     limits::{
         MAX_LOG_TAIL_BYTES, MAX_MESSAGE_BYTES, MAX_NAME_CHARS, MAX_OUTPUT_BYTES, MAX_REVISION_BYTES,
     },
@@ -66,7 +66,7 @@ fn report(object: &Object) -> Result<Report, String> {
         revision,
         output: object.get("output")?.map(output).transpose()?,
         output_dropped: object.get("output_dropped")?.map(note),
-        log_tail: object.get("log_tail")?.map(|json| tail(&prose(json))),
+        log_tail: object.get("log_tail")?.map(|json| tail(&prose(json), MAX_LOG_TAIL_BYTES).into()),
         log_url: log_url.filter(|url| url.len() <= MAX_REFERENCE_BYTES),
         upload: None,
     })
@@ -147,10 +147,6 @@ fn time(json: &RawValue) -> Option<Instant> {
 
 fn prose(json: &RawValue) -> String {
     object::text(json).unwrap_or_else(|| json.get().into())
-}
-
-fn tail(text: &str) -> String {
-    text[text.ceil_char_boundary(text.len().saturating_sub(MAX_LOG_TAIL_BYTES))..].into()
 }
 
 fn output(json: &RawValue) -> Result<Value, String> {

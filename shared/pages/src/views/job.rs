@@ -102,8 +102,7 @@ impl<S: Store> Site<'_, S> {
             self.attempts.insert(pipeline.clone(), records);
         }
         let records = self.attempts[pipeline].iter();
-        let own =
-            records.filter(|each| each.job == job.name || job.renamed_from.contains(&each.job));
+        let own = records.filter(|each| job.names().any(|name| *name == each.job));
         Ok(own.map(|record| self.reader.attempt_row(record)).collect())
     }
 

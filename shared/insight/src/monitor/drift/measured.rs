@@ -9,7 +9,7 @@ use tidegate_store::{
     AttemptRecord, Error, Header, Opening, Origin, Outcome, RunId, Scan, Store, keys,
 };
 
-use crate::{Reader, reader::names_of};
+use crate::Reader;
 
 /// How many of the latest runs are searched for starts. A backlog has not started yet.
 const OBSERVED_RUNS: usize = 100;
@@ -45,7 +45,7 @@ impl Measured {
         for pipeline in &project.pipelines {
             let jobs = attempts_since(reader, store, &pipeline.name, since).await?;
             measured.add(pipeline, |job| {
-                let known = names_of(job).filter_map(|name| jobs.get(name));
+                let known = job.names().filter_map(|name| jobs.get(name));
                 let successes: Vec<_> =
                     known.clone().flat_map(|job| job.successes.clone()).collect();
                 Timing::of_attempts(&successes, known.map(|job| job.failed).sum(), statistic)
