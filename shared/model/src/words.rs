@@ -36,16 +36,12 @@ pub fn relative(at: Instant, now: Instant) -> String {
 pub fn last_lines(output: &str, count: usize) -> String {
     let lines: Vec<_> = output.trim_end().lines().collect();
     let shown = |line: &&str| {
-        cut(&without_colours(line.rsplit('\r').next().unwrap_or_default()), MAX_LINE_BYTES)
+        cut(
+            &console::strip_ansi_codes(line.rsplit('\r').next().unwrap_or_default()),
+            MAX_LINE_BYTES,
+        )
     };
     lines[lines.len().saturating_sub(count)..].iter().map(shown).collect::<Vec<_>>().join("\n")
-}
-
-fn without_colours(line: &str) -> String {
-    let mut parts = line.split("\x1b[");
-    let first = parts.next();
-    let after_code = |part| str::split_once(part, |c| ('@'..='~').contains(&c)).map(|it| it.1);
-    first.into_iter().chain(parts.filter_map(after_code)).collect()
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ use std::{
     sync::Arc,
 };
 
+use indexmap::IndexMap;
 use tidegate_model::graph::{Lists, strongly_connected};
 
 use super::{
@@ -140,12 +141,9 @@ fn solve(
 fn cyclic_groups(network: &Network, arcs: &[NetworkArc]) -> Vec<Vec<NetworkArc>> {
     let ends = arcs.iter().map(|arc| (arc.from, arc.to));
     let (_, label) = strongly_connected(&Lists::new(network.nodes(), ends));
-    let mut indexes = BTreeMap::new();
-    let mut groups = Vec::new();
+    let mut groups = IndexMap::<_, Vec<_>>::new();
     for arc in arcs.iter().filter(|arc| label[arc.from as usize] == label[arc.to as usize]) {
-        let index = *indexes.entry(label[arc.to as usize]).or_insert(groups.len());
-        groups.resize_with(indexes.len(), Vec::new);
-        groups[index].push(*arc);
+        groups.entry(label[arc.to as usize]).or_default().push(*arc);
     }
-    groups
+    groups.into_values().collect()
 }

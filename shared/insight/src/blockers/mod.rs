@@ -98,7 +98,7 @@ pub enum Blocker {
 }
 
 /// A root [`Blocker`] without its details, as JSON names it. Those that need a person come first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum BlockerKind {
     Failed,

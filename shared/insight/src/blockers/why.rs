@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use indexmap::IndexMap;
 use serde::Serialize;
 use tidegate_engine::{Command, EngineState, Label, Remedy, Selection, Step, all};
 use tidegate_model::{Millis, Name, name::family};
@@ -193,14 +194,11 @@ fn seriousness(state: JobState) -> u8 {
 
 /// The roots by kind and job, each group oldest first; and how many groups were left out.
 fn group(roots: &[Root]) -> (Vec<Vec<&Root>>, BTreeMap<BlockerKind, usize>) {
-    let mut places = BTreeMap::new();
-    let mut groups = Vec::<Vec<&Root>>::new();
+    let mut groups = IndexMap::<_, Vec<_>>::new();
     for root in roots {
-        let place =
-            *places.entry((root.kind, &root.run.pipeline, &root.job)).or_insert(groups.len());
-        groups.resize_with(groups.len().max(place + 1), Vec::new);
-        groups[place].push(root);
+        groups.entry((root.kind, &root.run.pipeline, &root.job)).or_default().push(root);
     }
+    let mut groups: Vec<_> = groups.into_values().collect();
     for group in &mut groups {
         group.sort_by_key(|root| root.run.start);
         group.dedup_by_key(|root| root.run.start);

@@ -9,7 +9,7 @@ use tidegate_store::{Attempt, Error, Origin, Phase, RunId, State, Store, Verdict
 
 use crate::Reader;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum JobState {
     /// For its inputs or, if it is external, for its report.

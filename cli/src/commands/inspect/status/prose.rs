@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use indexmap::IndexMap;
 use tidegate_insight::view::{Holder, JobRow, JobState, Overview, PoolRow, RunRow};
 use tidegate_model::Name;
 use tidegate_store::Origin;
@@ -73,22 +74,17 @@ fn by_job<'a>(
     jobs: impl Iterator<Item = &'a JobRow>,
     note: fn(&JobRow) -> String,
 ) -> Vec<Vec<String>> {
-    let mut places = BTreeMap::new();
-    let mut groups = Vec::<Vec<&JobRow>>::new();
+    let mut groups = IndexMap::<_, Vec<_>>::new();
     for job in jobs {
-        let place = *places
-            .entry((&job.pipeline, &job.job, job.state, job.blocked))
-            .or_insert(groups.len());
-        groups.resize_with(groups.len().max(place + 1), Vec::new);
-        groups[place].push(job);
+        groups.entry((&job.pipeline, &job.job, job.state, job.blocked)).or_default().push(job);
     }
-    groups.sort_by_key(|group| !group[0].bi_import);
+    groups.sort_by_key(|_, group| !group[0].bi_import);
     let row = |group: Vec<&JobRow>| {
         let newest = group[group.len() - 1];
         let periods = some_of(group.iter().rev().map(|job| job.period.clone()), NAMES);
         vec![newest.label().target(), periods, note(newest)]
     };
-    groups.into_iter().map(row).collect()
+    groups.into_values().map(row).collect()
 }
 
 /// Each import's newest period, and the earlier ones that are not done. Those in trouble lead.
