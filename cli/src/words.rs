@@ -1,12 +1,12 @@
 //! Small pieces of prose that the commands share.
 
 use tidegate_insight::view::BackfillRow;
-use tidegate_model::{Instant, Millis, message::cut};
+use tidegate_model::{Instant, message::cut};
 use tidegate_store::Attribution;
 
 use crate::output::{printable, table};
 
-pub use tidegate_model::words::{count, last_lines, relative, some_of};
+pub use tidegate_model::words::{count, last_lines, prefixed, relative, seconds, some_of};
 
 const MAX_LINE_BYTES: usize = 200;
 
@@ -19,15 +19,6 @@ pub fn one_line(text: &str) -> String {
 /// Users' text, set off so that none of its lines can pass for ours.
 pub fn quoted(text: &str) -> String {
     text.lines().map(|line| format!("    | {}\n", printable(line))).collect()
-}
-
-/// An optional part of a sentence: `prefix` and the value, or nothing.
-pub fn prefixed(prefix: &str, value: Option<impl std::fmt::Display>) -> String {
-    value.map(|value| format!("{prefix}{value}")).unwrap_or_default()
-}
-
-pub fn seconds(seconds: f64) -> String {
-    Millis::from_seconds_f64(seconds).rounded().to_string()
 }
 
 /// `by ana 12m ago: vacuuming`

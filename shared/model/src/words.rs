@@ -11,6 +11,11 @@ pub fn count<N: TryInto<u64> + Copy + Display>(number: N, noun: &str) -> String 
     format!("{number} {noun}{}", if number.try_into().is_ok_and(|n| n == 1) { "" } else { "s" })
 }
 
+/// An optional part of a sentence: `prefix` and the value, or nothing.
+pub fn prefixed(prefix: &str, value: Option<impl Display>) -> String {
+    value.map(|value| format!("{prefix}{value}")).unwrap_or_default()
+}
+
 /// `@-2`, or nothing for the same period.
 pub fn look_back(periods: u16) -> String {
     if periods == 0 { String::new() } else { format!("@-{periods}") }
@@ -21,6 +26,11 @@ pub fn some_of(names: impl ExactSizeIterator<Item = String>, shown: usize) -> St
     let more = names.len().saturating_sub(shown);
     let names = names.take(shown).collect::<Vec<_>>().join(", ");
     if more == 0 { names } else { format!("{names} and {more} more") }
+}
+
+/// A number of seconds as a rounded duration.
+pub fn seconds(seconds: f64) -> String {
+    Millis::from_seconds_f64(seconds).rounded().to_string()
 }
 
 /// `12m ago` or `in 3h`

@@ -1,17 +1,13 @@
 //! Small pieces of text and markup that the views share.
 
 use maud::{Markup, PreEscaped, html};
-use tidegate_model::{Instant, Millis, message::cut};
+use tidegate_model::{Instant, message::cut};
 use tidegate_store::Attribution;
 
-pub use tidegate_model::words::{count, relative};
+pub use tidegate_model::words::{count, relative, seconds};
 
 const MAX_SAID_BYTES: usize = 300;
 const MAX_ROWS: usize = 100;
-
-pub fn seconds(seconds: f64) -> Millis {
-    Millis::from_seconds_f64(seconds).rounded()
-}
 
 /// Users' text, short, and set off so that it cannot reorder ours.
 pub fn said(text: &str) -> Markup {

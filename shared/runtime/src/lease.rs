@@ -22,7 +22,7 @@ pub struct LeaseRequest {
     #[serde(default)]
     pub protocol: u16,
     /// Asks for one of the attempt's `input_pages`, counted from 0, and claims nothing.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub input_page: Option<u32>,
 }
 

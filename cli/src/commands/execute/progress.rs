@@ -61,7 +61,7 @@ impl Printer {
     }
 
     pub fn end(&mut self) {
-        self.bar.take().inspect(|bar| bar.finish_and_clear());
+        self.bar.take().inspect(ProgressBar::finish_and_clear);
     }
 
     pub fn say(&self, line: &str) {

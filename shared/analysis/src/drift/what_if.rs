@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde::Serialize;
-use tidegate_model::{Name, Project, name};
+use tidegate_model::{Name, Project, name, words::prefixed};
 
 use super::{Analysis, JobRef, Timing, Verdict};
 use crate::runtime_change::RuntimeChange;
@@ -137,7 +137,7 @@ impl Analysis {
             job.links.retain(|l| !(fits(l.back) && l.pipeline == pipeline && l.job == input));
             dropped += before - job.needs.len() - job.links.len();
         }
-        let back = back.map(|back| format!("@-{back}")).unwrap_or_default();
+        let back = prefixed("@-", back);
         (dropped > 0).then_some(place).ok_or_else(|| WhatIfError::NoSuchEdge {
             job: to.into(),
             input: format!("{from}{back}"),

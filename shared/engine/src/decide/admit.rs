@@ -27,7 +27,7 @@ impl Engine {
         self.agenda.stale_scope = StaleScope { demote: true, ..StaleScope::default() };
         self.agenda.cause_at = self.state.now;
         for pipeline in self.state.pipelines.with_missed_periods().clone() {
-            if self.admit_missed(&pipeline)? {
+            if self.admit_missed(&pipeline) {
                 return Ok(true);
             }
         }
@@ -50,28 +50,23 @@ impl Engine {
         progress.calendar.overlapping(span.start, span.end).take(room.min(left)).collect()
     }
 
-    fn admit_missed(&mut self, pipeline: &Name) -> Step<bool> {
-        let Some(span) = self.state.pipelines[pipeline].progress.missed.iter().next() else {
-            return Ok(false);
+    fn admit_missed(&mut self, pipeline: &Name) -> bool {
+        let progress = &self.state.pipelines[pipeline].progress;
+        let Some(span) = progress.missed.iter().next() else {
+            return false;
         };
         let listed = self.state.listed(pipeline);
         let runs =
             listed.iter().filter(|id| id.start < span.start).filter_map(|id| self.state.run(id));
         let busy =
             runs.filter(|run| run.opening.origin == Origin::CatchUp && run.counts.busy > 0).count();
-        if self.state.pipelines[pipeline]
-            .progress
-            .calendar
-            .overlapping(span.start, span.end)
-            .next()
-            .is_none()
-        {
+        if progress.calendar.overlapping(span.start, span.end).next().is_none() {
             self.state.pipelines.edit(pipeline, |progress| progress.missed.remove(span));
-            return Ok(true);
+            return true;
         }
         let periods =
             self.next_periods(pipeline, span, MAX_BUSY_CATCH_UP_RUNS.saturating_sub(busy));
-        let Some(last) = periods.last() else { return Ok(false) };
+        let Some(last) = periods.last() else { return false };
         self.agenda.admitted += periods.len();
         self.state.pipelines.edit(pipeline, |progress| {
             progress.missed.remove(Period { start: span.start, end: last.end })
@@ -79,7 +74,7 @@ impl Engine {
         let runs =
             periods.iter().map(|period| (RunId::new(pipeline, period.start), Origin::CatchUp));
         self.do_next([Work::Open(runs.collect())]);
-        Ok(true)
+        true
     }
 
     fn admit_backfill(&mut self, position: usize) -> Step<bool> {

@@ -46,9 +46,7 @@ impl Engine {
 
     fn recount_from_nothing(&mut self, id: &RunId) {
         let Some(outline) = self.state.run_outline(id) else { return };
-        for job in
-            Graph::of(vec![outline.clone()]).sinks_first().iter().rev().map(|node| JobIx(node.0))
-        {
+        for job in Graph::of(vec![outline]).sinks_first().iter().rev().map(|node| JobIx(node.0)) {
             let Some(run) = self.state.run(id) else { return };
             let needs = run.count_needs(job);
             self.change(id, job, |cell| cell.needs = needs);
@@ -70,7 +68,7 @@ impl Engine {
             self.state.outbox.remove(number, &mut self.state.rows);
         }
         let meta = self.state.head.edit();
-        meta.signer.epoch = meta.signer.epoch + 1;
+        meta.signer.epoch += 1;
         meta.signer.secret = [0; 32];
     }
 }

@@ -5,6 +5,7 @@ use tidegate_model::{
     Kind, Name, Report,
     event::BindingError,
     launch::{Location, Native},
+    words::prefixed,
 };
 use tidegate_store::LogEntry;
 
@@ -21,7 +22,7 @@ impl Engine {
         };
         let reports = self.bound_reports(&native);
         if reports.is_empty() {
-            let key = native.key.map(|key| format!("/{key}")).unwrap_or_default();
+            let key = prefixed("/", native.key);
             let elsewhere = native.location.filter(|there| {
                 self.state.host.location.as_ref().is_some_and(|home| home != there)
             });

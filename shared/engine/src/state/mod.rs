@@ -4,16 +4,16 @@
 //! read-only interface: those that take `&mut self` only bring more of the stored state into memory.
 //! Changes are made in `decide`.
 
-pub(crate) mod attempts;
-pub(crate) mod audit;
-pub(crate) mod imports;
-pub(crate) mod links;
-pub(crate) mod load;
-pub(crate) mod overlap;
-pub(crate) mod queue;
-pub(crate) mod records;
-pub(crate) mod save;
-pub(crate) mod sources;
+pub mod attempts;
+pub mod audit;
+pub mod imports;
+pub mod links;
+pub mod load;
+pub mod overlap;
+pub mod queue;
+pub mod records;
+pub mod save;
+pub mod sources;
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -202,7 +202,7 @@ impl EngineState {
         Err(RequestError::NotEnded {
             pipeline: id.pipeline.clone(),
             period: calendar.name(period),
-            end: calendar.local(period.end).to_string(),
+            end: calendar.local(period.end),
         })
     }
 }

@@ -22,7 +22,7 @@ pub fn read(location: &Path) -> Result<Deployment> {
     let mut notes = Vec::new();
     let mut dags = Vec::new();
     for row in database.serialized_dags()? {
-        match database.dag(&row) {
+        match Database::dag(&row) {
             Ok(dag) => dags.push(dag),
             Err(error) => notes.push(error.left_out("DAG")),
         }
@@ -83,7 +83,7 @@ impl Database {
             .or_else(|_| self.rows(&query("d.is_active")))
     }
 
-    fn dag(&self, row: &Row) -> Result<Dag> {
+    fn dag(row: &Row) -> Result<Dag> {
         let place = Place::whole(format!("serialized_dag/{}", text(row, 0)));
         let json = if row[1].is_empty() || row[1] == b"null" {
             let inflated =

@@ -118,12 +118,12 @@ impl Server {
             }
             dags.push(dag);
         }
-        Ok(Deployment { dags, history: self.history(&ids, &mut notes)?, notes })
+        Ok(Deployment { dags, history: self.history(&ids, &mut notes), notes })
     }
 
     pub fn read_history(&self) -> Result<History> {
         let mut notes = Vec::new();
-        let history = self.history(&self.dag_ids()?, &mut notes)?;
+        let history = self.history(&self.dag_ids()?, &mut notes);
         match notes.pop() {
             Some(note) if history.durations.is_empty() => Err(note.place.error(note.message)),
             _ => Ok(history),
@@ -148,7 +148,7 @@ impl Server {
     }
 
     /// A login that may not see runs or pools still gets its pipelines, with a note.
-    fn history(&self, ids: &[String], notes: &mut Vec<Note>) -> Result<History> {
+    fn history(&self, ids: &[String], notes: &mut Vec<Note>) -> History {
         let mut history = History::default();
         let mut note = |what: &str, error: Error| {
             notes.push(error.place.note(format!("{what} were left out: {}", error.message)))
@@ -167,7 +167,7 @@ impl Server {
                 Err(error) => note("durations", error),
             }
         }
-        Ok(history)
+        history
     }
 
     /// Recent task instances, or for a DAG that has not run lately, all of them.

@@ -10,6 +10,8 @@ use std::{
     path::Path,
 };
 
+use tidegate_model::words::prefixed;
+
 use crate::{
     draft::{Job, Need, Pipeline, Project, Work},
     files::{self, SourceFile},
@@ -54,10 +56,7 @@ fn translate(
     let mut graph = Graph::new(definition, &activities)?;
     let mut pipelines = Vec::new();
     for (schedule, members) in &by_schedule {
-        let suffix = schedule
-            .filter(|_| by_schedule.len() > 1)
-            .map(|id| format!("_{id}"))
-            .unwrap_or_default();
+        let suffix = prefixed("_", schedule.filter(|_| by_schedule.len() > 1));
         let mut pipeline = Pipeline::new(names.claim(&(file.stem() + &suffix)), file.place.clone());
         schedule::apply(definition, members, &mut pipeline)?;
         graph

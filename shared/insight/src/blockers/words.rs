@@ -2,7 +2,7 @@
 
 use tidegate_analysis::{cost, dispatch::Obstacle};
 use tidegate_engine::{EngineState, Step};
-use tidegate_model::{Instant, Name, message::cut};
+use tidegate_model::{Instant, Name, message::cut, words::prefixed};
 use tidegate_store::{AttemptRecord, Attribution, Hold, HoldTarget, Phase, RunId};
 
 use super::{Blocker, BlockerKind, find::backfill_ahead_of, remedies::lacks_consumer};
@@ -150,7 +150,7 @@ fn running(state: &EngineState, id: &RunId, name: &Name) -> Step<String> {
         return Ok(format!("was released {waited} ago, and no worker has claimed it"));
     };
     let mut text = format!("has been running for {}", length(state.now() - started_at));
-    text.extend(attempt.worker.map(|worker| format!(" on {worker}")));
+    text += &prefixed(" on ", attempt.worker);
     let cost = state.pipelines()[&id.pipeline].means.cost(run.job(ix), state.now());
     if cost.origin != cost::Origin::Guess {
         text += &format!("; it usually takes {}", length(cost.value));

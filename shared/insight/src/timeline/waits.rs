@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tidegate_engine::{Command, EngineState};
-use tidegate_model::{Instant, Job, Millis, Name};
+use tidegate_model::{Instant, Job, Millis, Name, words::prefixed};
 use tidegate_store::{AttemptRecord, Error, LogEntry, Origin, RunId, Scan, Store, keys};
 
 use super::{JobSpans, PastHolder, Span, SpanKind};
@@ -171,7 +171,7 @@ fn holds_of(state: &EngineState, job: &JobSpans, commands: &Commands) -> Vec<(In
             .chain(until)
             .fold(state.now(), Instant::min);
         let mut what = format!("{what} by {}", entry.actor.as_deref().unwrap_or("someone"));
-        what.extend(entry.reason.as_ref().map(|reason| format!(": {reason}")));
+        what += &prefixed(": ", entry.reason.as_ref());
         Some(((entry.at, end), what))
     };
     commands.iter().enumerate().filter_map(hold).collect()

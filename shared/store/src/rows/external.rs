@@ -12,7 +12,7 @@ pub struct Reported {
     pub status: Status,
     pub sent_at: Instant,
     /// The message's own timestamp, if that was ahead of the scheduler's clock.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub stamped_ahead: Option<Instant>,
     /// A start that no result has followed yet.
     pub pending_start: Option<Instant>,
@@ -24,12 +24,12 @@ pub struct Reported {
     pub log_url: Option<String>,
     pub revisions: Vec<String>,
     /// The latest finish time and S3 upload of any success that has been current.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub latest_finish: Option<Instant>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub upload: Option<Upload>,
     /// The latest start or failure with a stated time, until a success follows it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub activity: Option<Activity>,
 }
 

@@ -17,9 +17,9 @@ pub struct Progress {
     /// The end of the latest period that anything is stored for. A change of schedule starts after
     /// it.
     pub reach: Option<Instant>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub paused: Option<Attribution>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub resumed_at: Option<Instant>,
     /// Missed periods that are still to be opened.
     #[serde(rename = "owed", default, skip_serializing_if = "Spans::is_empty")]
@@ -33,7 +33,7 @@ pub struct Progress {
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub early: BTreeSet<Instant>,
     /// Under `overlap: false`, the start of the one run whose jobs may be released.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub current_run: Option<Instant>,
     /// Every run that has not fully succeeded, by start.
     pub runs: BTreeMap<Instant, Listing>,

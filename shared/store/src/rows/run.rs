@@ -33,9 +33,9 @@ pub struct Header {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub readers: BTreeMap<Name, BTreeSet<Instant>>,
     /// When an external job last reported before the run had it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub reported_early_at: Option<Instant>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub opening: Option<Opening>,
 }
 
@@ -45,7 +45,7 @@ pub struct Opening {
     pub name: String,
     pub opened_at: Instant,
     /// When it last had work again after it had ended.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub revived_at: Option<Instant>,
     pub origin: Origin,
     pub version: u32,

@@ -10,7 +10,7 @@ use super::records::Outcome;
 /// One job, in all periods. A job in the default state has no row.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SourceState {
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub unfinished: Option<Unfinished>,
     /// For an external job: the periods, by start, for which it has reported a start and no end.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -24,7 +24,7 @@ pub struct Unfinished {
     pub start: Instant,
     pub outcome: Outcome,
     /// When it was released or, for an external job, says that it started.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub began: Option<Instant>,
     pub at: Instant,
     /// Another attempt in that period is live, or waits only for a slot or its retry delay.

@@ -18,7 +18,7 @@ use tidegate_store::RunId;
 use crate::{
     commands::execute::host::Host,
     output::printable,
-    words::{count, last_lines, some_of},
+    words::{count, last_lines, seconds, some_of},
 };
 
 const MAX_FAILURES_SHOWN: usize = 10;
@@ -131,7 +131,7 @@ impl Summary {
                 text += &format!(", {number} {what}");
             }
         }
-        let elapsed = Millis::from_seconds_f64(self.elapsed_s).rounded();
+        let elapsed = seconds(self.elapsed_s);
         if self.succeeded {
             return format!("{} {text}, in {elapsed}.", style("Done:").green().bold());
         }

@@ -51,7 +51,7 @@ impl fmt::Display for Change {
         match (self.action, from.as_ref().or(to.as_ref())) {
             (Action::Renamed, Some(from)) => write!(f, "~ {what} {name}: renamed from {from}"),
             (Action::Changed, _) => {
-                let key = self.key.map(|key| format!(" {key}")).unwrap_or_default();
+                let key = crate::words::prefixed(" ", self.key);
                 let [from, to] = [from, to].map(|text| text.unwrap_or_else(|| "(none)".into()));
                 write!(f, "~ {what} {name}:{key} {from} → {to}")
             }
