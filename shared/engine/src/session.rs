@@ -77,9 +77,9 @@ impl Session {
         }
         if !keys.is_empty() {
             let values = self.table.get(store, &keys).await?;
-            keys.into_iter()
-                .zip(values)
-                .for_each(|(key, value)| self.engine.state.rows.supply(key, value));
+            for (key, value) in keys.into_iter().zip(values) {
+                self.engine.state.rows.supply(key, value);
+            }
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use tidegate_model::{Calendar, Instant, Millis};
 
 use crate::{estimates, project};
 
-fn standings_of(yaml: &str) -> BTreeMap<String, JobPriority> {
+fn job_priorities_of(yaml: &str) -> BTreeMap<String, JobPriority> {
     let (_, graph) = project(yaml);
     let names = graph.nodes().map(|node| graph.job(node).name.to_string());
     names.zip(job_priorities(&graph, estimates(&graph))).collect()
@@ -13,7 +13,7 @@ fn standings_of(yaml: &str) -> BTreeMap<String, JobPriority> {
 
 /// In seconds, by job name.
 fn priorities(yaml: &str) -> Vec<i64> {
-    standings_of(yaml).values().map(|standing| standing.priority.0 / 1000).collect()
+    job_priorities_of(yaml).values().map(|job| job.priority.0 / 1000).collect()
 }
 
 #[test]
@@ -67,12 +67,13 @@ baselines:
 
 #[test]
 fn a_priority_counts_dependants_in_other_pipelines() {
-    assert_eq!(standings_of(TWO_PIPELINES)["a"].priority, Millis::minutes(5 + 11 * 60));
+    assert_eq!(job_priorities_of(TWO_PIPELINES)["a"].priority, Millis::minutes(5 + 11 * 60));
 }
 
 #[test]
 fn only_ancestors_inherit_a_baseline_and_the_highest_wins() {
-    let inherited = standings_of(TWO_PIPELINES).into_values().map(|each| each.baseline_priority);
+    let inherited =
+        job_priorities_of(TWO_PIPELINES).into_values().map(|each| each.baseline_priority);
     // a, b, c, old, side
     assert_eq!(inherited.collect::<Vec<_>>(), [7, 7, 0, 7, 0]);
 }
@@ -80,7 +81,7 @@ fn only_ancestors_inherit_a_baseline_and_the_highest_wins() {
 #[test]
 fn a_latest_start_counts_back_from_the_alert_time_that_the_run_feeds() {
     let (project, graph) = project(TWO_PIPELINES);
-    let job_priorities = standings_of(TWO_PIPELINES);
+    let job_priorities = job_priorities_of(TWO_PIPELINES);
     let [hours, days] = [0, 1].map(|at| Calendar::new(project.pipelines[at].schedule.clone()));
     let at = |text: &str| text.parse::<Instant>().unwrap();
     let latest = |job: &str, calendar: &Calendar| {

@@ -19,8 +19,9 @@ const MAX_BACKFILL_RUNS: u32 = 500;
 impl Engine {
     /// Returns whether it has put anything on the agenda.
     pub(super) fn admit(&mut self) -> Step<bool> {
-        (0..self.state.controls().backfills.len())
-            .for_each(|position| self.count_progress(position));
+        for position in 0..self.state.controls().backfills.len() {
+            self.count_progress(position);
+        }
         if self.state.host.releases != Releases::All {
             return Ok(false);
         }

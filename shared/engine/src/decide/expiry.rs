@@ -141,8 +141,9 @@ impl Engine {
                 }
             }
         }
-        (0..run.map_or(0, |run| run.pages()))
-            .for_each(|page| self.state.rows.delete(keys::page(id, page)));
+        for page in 0..run.map_or(0, |run| run.pages()) {
+            self.state.rows.delete(keys::page(id, page));
+        }
         self.state.runs.delete_header(id);
         if self.state.pipelines.listing(id).is_some() {
             self.state.pipelines.edit(&id.pipeline, |progress| _ = progress.runs.remove(&id.start));

@@ -65,9 +65,9 @@ impl Engine {
         let degraded = old.degraded || job.needs.iter().any(|input| run.cell(*input).degraded);
         let ready_at = old.since_at(run.opening.opened_at);
         let others = self.state.attempts.valid(id, &job.name);
-        others
-            .iter()
-            .for_each(|other| self.state.attempts.edit(other, |other| other.race = Race::Never));
+        for other in others.iter() {
+            self.state.attempts.edit(other, |other| other.race = Race::Never);
+        }
         let cost = self.state.pipelines[&id.pipeline].means.cost(job, self.state.now);
         let may_race =
             job.safe_to_duplicate && others.is_empty() && cost.origin != CostOrigin::Guess;

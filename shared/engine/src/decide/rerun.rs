@@ -191,9 +191,9 @@ impl Engine {
             State::Failed | State::Skipped => state != State::Cancelled && old != state,
             _ => old != state,
         };
-        unfinished
-            .iter()
-            .for_each(|name| self.accept_unfinished(id, name, |it| it.start == id.start));
+        for name in unfinished.iter() {
+            self.accept_unfinished(id, name, |it| it.start == id.start);
+        }
         jobs.retain(|job| self.state.run(id).is_some_and(|run| changes(run.cell(*job).state)));
         let subject = self.describe_selection(selection);
         let done = match state {

@@ -4,7 +4,7 @@
 //! order of events nor a repeated event can matter.
 
 use tidegate_analysis::graph::Outline;
-use tidegate_model::{Instant, JobIx, Link, Name, Period, name::family};
+use tidegate_model::{Instant, Job, JobIx, Link, Name, Period, name::family};
 use tidegate_store::{RunId, Verdict};
 
 use super::EngineState;
@@ -250,7 +250,7 @@ impl EngineState {
             let then = upstream.job(input);
             let now = active.and_then(|active| Some(active.job(active.counterpart(then)?)));
             let jobs = [then].into_iter().chain(now);
-            let names = jobs.flat_map(|job| job.family_names());
+            let names = jobs.flat_map(Job::family_names);
             let readers = names.filter_map(|name| linked.get(family(name))).flatten();
             found.extend(readers.map(|job| (*job, input)));
         }

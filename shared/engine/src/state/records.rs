@@ -96,9 +96,9 @@ impl EngineState {
         runs.retain(|id| self.run(id).is_some_and(|run| run.counts.unrecorded > 0));
         let records = all(runs.iter().map(|id| self.unrecorded(id)))?;
         let mut runtimes = self.rows.compact(&keys::runtimes(pipeline))?.unwrap_or_default();
-        runs.iter()
-            .zip(records)
-            .for_each(|(id, records)| self.add_runtimes(&mut runtimes, id, &records));
+        for (id, records) in runs.iter().zip(records) {
+            self.add_runtimes(&mut runtimes, id, &records);
+        }
         Ok(runtimes)
     }
 }

@@ -116,10 +116,10 @@ fn by_whom(
     by: &Attribution,
     until: Option<Instant>,
 ) -> String {
-    let mut text = format!(" by {} at {}", by.actor, local_time(state, pipeline, by.at));
-    text.extend(until.map(|until| format!(", until {}", local_time(state, pipeline, until))));
-    text.extend(by.reason.as_ref().map(|reason| format!(": {}", cut(reason, MAX_QUOTED_BYTES))));
-    text
+    let time = |at| local_time(state, pipeline, at);
+    let until = prefixed(", until ", until.map(time));
+    let reason = prefixed(": ", by.reason.as_ref().map(|reason| cut(reason, MAX_QUOTED_BYTES)));
+    format!(" by {} at {}{until}{reason}", by.actor, time(by.at))
 }
 
 /// The place in the queue is found only here, as it takes a sort of what may be thousands of jobs.

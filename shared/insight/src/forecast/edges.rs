@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, btree_map::Entry};
 
 use tidegate_analysis::forecast::{Input, JobRun, Need, Phase, Runtime, Task, TaskIx};
-use tidegate_engine::{Found, Step, all};
+use tidegate_engine::{Found, Run, Step, all};
 use tidegate_model::{JobIx, Link, Match, Name, Period};
 use tidegate_store::{Listing, RunId, State, Verdict};
 
@@ -222,7 +222,7 @@ impl ScenarioBuilder<'_> {
     pub(super) fn serialize_runs(&mut self) {
         let state = &*self.state;
         let workload = &mut self.scenario.workload;
-        let is_backfill = |id: &RunId| state.run(id).is_some_and(|run| run.is_backfill());
+        let is_backfill = |id: &RunId| state.run(id).is_some_and(Run::is_backfill);
         let in_play = self.placed.iter().filter(|(id, placed)| match placed.period_status {
             PeriodStatus::Open => state.run(id).is_some_and(|run| !run.has_ended()),
             other => other == PeriodStatus::Coming,

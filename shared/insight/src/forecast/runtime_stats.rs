@@ -6,7 +6,7 @@ use tidegate_analysis::{
     cost::Runtimes,
     forecast::{Retries, Runtime},
 };
-use tidegate_engine::{EngineState, Step, all};
+use tidegate_engine::{EngineState, Run, Step, all};
 use tidegate_model::{Instant, Job, Millis, Name, Pipeline};
 use tidegate_store::keys;
 
@@ -48,7 +48,7 @@ impl RuntimeStats {
     /// A run that has ended has added to its pipeline's history, which must be read again.
     pub(crate) fn forget_changed(&mut self, state: &EngineState) {
         for id in &state.turn().runs {
-            if state.run(id).is_some_and(|run| run.has_ended()) {
+            if state.run(id).is_some_and(Run::has_ended) {
                 self.0.remove(&id.pipeline);
             }
         }

@@ -63,10 +63,9 @@ pub(super) fn alert_on_worsening<T>(
         }
         let is_in_digest =
             |each: &&mut Instance| each.baseline == baseline && periods.contains(&each.period);
-        list.instances
-            .iter_mut()
-            .filter(is_in_digest)
-            .for_each(|instance| instance.alerting = Alerting::Digest);
+        for instance in list.instances.iter_mut().filter(is_in_digest) {
+            instance.alerting = Alerting::Digest;
+        }
         let any = periods.first().and_then(|period| {
             instances_of(state, pipeline, *period).find(|each| each.baseline == baseline)
         });

@@ -270,7 +270,7 @@ fn a_report_from_a_clock_that_is_ahead_counts_once_however_often_it_is_delivered
 }
 
 #[test]
-fn a_failure_of_no_stated_time_leaves_a_success_standing_and_is_logged() {
+fn a_failure_of_no_stated_time_keeps_a_success_and_is_logged() {
     let mut world = opened(FEED);
     world.post(X, Status::Succeeded);
     set_clock(&mut world, "01:00");

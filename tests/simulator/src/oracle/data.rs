@@ -26,7 +26,7 @@ impl Oracle {
         let warehouse = cloud.warehouse();
         for run in self.runs.values() {
             let valid = run.jobs.iter().filter(|job| job.valid);
-            for result in valid.filter_map(|job| self.standing_result(run, job)) {
+            for result in valid.filter_map(|job| self.accepted_result(run, job)) {
                 let write = write_of(&warehouse, result)?;
                 if write.partition.external {
                     self.check_external(cloud, &warehouse, run, write)?;
@@ -100,7 +100,7 @@ impl Oracle {
                 continue;
             };
             ensure(job.valid, lacks)?;
-            let Some(result) = self.standing_result(run, job) else { continue };
+            let Some(result) = self.accepted_result(run, job) else { continue };
             let read = write_of(warehouse, result)?;
             let lead = known_lead(cloud, write, read, result);
             ensure(lead.is_none_or(|lead| lead <= cloud.clock.uncertainty()), || {

@@ -51,7 +51,7 @@ impl Oracle {
     }
 
     /// A job that was marked done has none.
-    pub(super) fn standing_result(&self, run: &RunView, job: &JobView) -> Option<&AttemptRecord> {
+    pub(super) fn accepted_result(&self, run: &RunView, job: &JobView) -> Option<&AttemptRecord> {
         let record = self.record(&run.id, &job.name, job.accepted?)?;
         (record.outcome == Outcome::Succeeded && record.generation == job.generation)
             .then_some(record)
@@ -67,7 +67,7 @@ impl Oracle {
                 }
                 Some((run, job)) => {
                     let is_marked_done = job.state == JobState::Succeeded && job.accepted.is_none();
-                    job.valid && (is_marked_done || self.standing_result(run, job).is_some())
+                    job.valid && (is_marked_done || self.accepted_result(run, job).is_some())
                 }
                 None => self.may_go_without(cloud, run, plan, &input),
             };
@@ -113,7 +113,7 @@ impl Oracle {
             || (input.looks_back && is_first && !is_owed)
     }
 
-    /// Whatever a valid result was given is still the standing result of that input.
+    /// Whatever a valid result was given is still the accepted result of that input.
     pub(super) fn check_given(&self, cloud: &Cloud, result: &AttemptRecord) -> Check {
         let facts = cloud.facts.borrow();
         for input in facts.given.get(&result.output_id).into_iter().flatten().flatten() {
@@ -129,8 +129,8 @@ impl Oracle {
             let needs = own.job(&result.job).needs.iter();
             let is_needed = needs.into_iter().any(|it| own.jobs[it.job].name == family(&input.job));
             let Some(job) = job(upstream, &input.job).filter(|_| is_needed) else { continue };
-            let standing = self.standing_result(upstream, job).map(|record| &record.output_id);
-            ensure(standing == Some(&input.output_id), || {
+            let accepted = self.accepted_result(upstream, job).map(|record| &record.output_id);
+            ensure(accepted == Some(&input.output_id), || {
                 format!("guarantee 1: {result:?} stands on a replaced result: {input:?}")
             })?;
         }
