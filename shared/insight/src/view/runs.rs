@@ -70,6 +70,7 @@ pub struct JobView {
     /// An earlier result is out of date, and there is no new one yet.
     pub stale: bool,
     pub degraded: bool,
+    pub unmet_inputs: u32,
     /// When it became ready or, while it is retrying, when it will.
     pub ready_at: Option<Instant>,
     pub cost: Millis,
@@ -171,6 +172,7 @@ fn view_job(state: &mut EngineState, id: &RunId, index: JobIx) -> Option<JobView
             && (cell.needs.bad + cell.links.bad > 0 || cell.sources == Verdict::Bad),
         stale: cell.stale || cell.state == State::Stale,
         degraded: cell.degraded,
+        unmet_inputs: cell.needs.pending + cell.needs.bad + cell.links.pending + cell.links.bad,
         ready_at: matches!(cell.state, State::Ready | State::Retrying)
             .then(|| cell.since_at(run.opening.opened_at)),
         cost: priority.cost,

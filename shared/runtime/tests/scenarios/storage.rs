@@ -1,7 +1,6 @@
 //! What the state costs to store and to read.
 
 use tidegate_engine::Input;
-use tidegate_insight::view::JobState;
 use tidegate_model::{Millis, Status};
 use tidegate_store::{Store, memory::at_once};
 
@@ -26,7 +25,7 @@ fn a_commit_larger_than_a_transaction_lands_whole_and_leaves_no_journal() {
     world.post("p.root 2026-06-01", Status::Succeeded);
     let run = world.run("p 2026-06-01").unwrap();
     assert_eq!(
-        (world.out.len(), run.jobs.iter().filter(|job| job.state == JobState::Waiting).count()),
+        (world.out.len(), run.jobs.iter().filter(|job| job.unmet_inputs > 0).count()),
         (4, 0)
     );
     assert!(
