@@ -193,8 +193,7 @@ impl EngineState {
     }
 
     pub fn check_ended(&self, id: &RunId) -> Result<(), RequestError> {
-        let Some(tracked) = self.pipelines.get(&id.pipeline) else { return Ok(()) };
-        let calendar = &tracked.progress.calendar;
+        let Some(calendar) = self.calendar(&id.pipeline) else { return Ok(()) };
         let period = calendar.first_ending_after(id.start);
         if period.end <= self.now {
             return Ok(());

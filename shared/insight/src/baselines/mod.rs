@@ -57,7 +57,7 @@ pub(crate) fn instances_of<'a>(
 
 /// The first period that has yet to open, unless the pipeline is manual.
 pub(crate) fn next_period(state: &EngineState, pipeline: &Name) -> Option<Period> {
-    let outline = &state.active(pipeline).filter(|active| !active.outline.manual)?.outline;
+    let outline = state.active_outline(pipeline).filter(|outline| !outline.manual)?;
     let progress = &state.pipelines()[pipeline].progress;
     let from = state.now() - outline.start_after;
     let first = progress.calendar.first_ending_after(from.max(progress.since.unwrap_or(from)));

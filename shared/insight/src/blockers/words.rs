@@ -104,7 +104,7 @@ fn failure(state: &EngineState, id: &RunId, name: &Name) -> Step<String> {
 }
 
 fn paused(state: &EngineState, pipeline: &Name) -> String {
-    let by = state.pipelines().get(pipeline).and_then(|tracked| tracked.progress.paused.as_ref());
+    let by = state.progress(pipeline).and_then(|progress| progress.paused.as_ref());
     let by = by.map(|by| by_whom(state, pipeline, by, None)).unwrap_or_default();
     format!("waits, as {pipeline} was paused{by}")
 }

@@ -152,7 +152,7 @@ impl ScenarioBuilder<'_> {
         {
             return Ok(vec![(id, Found::Unopened)]);
         }
-        let listed = state.pipelines().get(&id.pipeline).map(|tracked| &tracked.progress.runs);
+        let listed = state.progress(&id.pipeline).map(|progress| &progress.runs);
         if let Some(runs) = listed
             .filter(|runs| runs.get(&id.start) == Some(&Listing::Parked) && !state.is_loaded(&id))
         {

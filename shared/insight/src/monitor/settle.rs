@@ -33,7 +33,7 @@ pub(super) fn update_watch_list(
     mut list: WatchList,
     thorough: bool,
 ) -> Step<ListUpdate> {
-    if state.active(pipeline).is_none_or(|active| active.outline.baselines.is_empty()) {
+    if state.active_outline(pipeline).is_none_or(|outline| outline.baselines.is_empty()) {
         return Ok(ListUpdate { list: WatchList::default(), settled: Vec::new() });
     }
     if thorough {

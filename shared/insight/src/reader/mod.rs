@@ -101,10 +101,7 @@ impl Reader {
 
     /// A pipeline's periods, across changes of schedule. Retired pipelines keep theirs.
     pub fn calendar(&self, pipeline: &str) -> Result<&Calendar, RequestError> {
-        let tracked = self.state().pipelines().get(pipeline);
-        tracked
-            .map(|tracked| &tracked.progress.calendar)
-            .ok_or_else(|| self.state().unknown_pipeline(pipeline))
+        self.state().calendar(pipeline).ok_or_else(|| self.state().unknown_pipeline(pipeline))
     }
 
     /// Refuses a period that has not ended, in the words that the scheduler would.

@@ -64,7 +64,7 @@ impl Reader {
         if !found.is_empty() {
             return Ok((outline, found));
         }
-        if state.active(&id.pipeline).is_some_and(|active| active.outline.find_first(job).is_some())
+        if state.active_outline(&id.pipeline).is_some_and(|active| active.find_first(job).is_some())
         {
             let run = self.label(id, None);
             let command = self.command(&Remedy::move_to_latest(run.clone()));
@@ -166,8 +166,9 @@ pub(crate) fn period_ranges<'a>(
             }
             None => ranges.push(PeriodRange { from: name.clone(), to: name, count: 1 }),
         }
-        let tracked = state.pipelines().get(&run.pipeline);
-        end = tracked.map(|tracked| tracked.progress.calendar.first_ending_after(run.start).end);
+        end = state
+            .calendar(&run.pipeline)
+            .map(|calendar| calendar.first_ending_after(run.start).end);
     }
     ranges
 }
