@@ -52,6 +52,14 @@ pub struct Settings {
     /// A key-path job is slow once it has run for `slow_after` and is `slow_by` over its mean.
     pub slow_after: Millis,
     pub slow_by: Millis,
+    /// How long a run may be unable to move before an alert. A pipeline can set its own.
+    #[serde(skip_serializing_if = "is_default_stuck_after")]
+    pub stuck_after: Millis,
+}
+
+/// The default is not stored, so a project that does not set it keeps its digest.
+fn is_default_stuck_after(stuck_after: &Millis) -> bool {
+    *stuck_after == Settings::default().stuck_after
 }
 
 impl Default for Settings {
@@ -62,6 +70,7 @@ impl Default for Settings {
             unclaimed_after: Millis::minutes(10),
             slow_after: Millis::minutes(30),
             slow_by: Millis::minutes(15),
+            stuck_after: Millis::hours(12),
         }
     }
 }
@@ -78,6 +87,9 @@ pub struct Pipeline {
     pub overlap: bool,
     pub catch_up: CatchUp,
     pub manual: bool,
+    /// Overrides [`Settings::stuck_after`].
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stuck_after: Option<Millis>,
     /// The team that alerts are routed to.
     pub owner: Option<Name>,
     /// In file order. The shards of one job are next to each other.

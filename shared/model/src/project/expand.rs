@@ -27,6 +27,7 @@ pub(super) fn expand(draft: &Draft, graph: &Graph, paths: Vec<String>) -> (Proje
             since: timing.since,
             overlap: written.overlap,
             catch_up: written.catch_up,
+            stuck_after: written.stuck_after,
             manual: written.manual,
             owner: written.owner.clone(),
             jobs,

@@ -10,12 +10,12 @@ use super::{
     shared::{Pools, Shared},
     timing::{self, Holiday, ScheduleRule, Since, TimeZone, Timing, Weekdays},
     values::{
-        Description, Duration, Entries, Flag, Identifier, ShellLine, Text, TimeOrDuration, Whole,
-        by_name_schema, choice, choice_schema, declared_name,
+        Description, Duration, Entries, Flag, Identifier, PositiveDuration, ShellLine, Text,
+        TimeOrDuration, Whole, by_name_schema, choice, choice_schema, declared_name,
     },
     yaml::{Entry, Node},
 };
-use crate::{Baseline, CatchUp, JobIx, Name, Shell, excerpt::quoted, limits};
+use crate::{Baseline, CatchUp, JobIx, Millis, Name, Shell, excerpt::quoted, limits};
 
 const CATCH_UPS: &[(&str, CatchUp)] =
     &[("all", CatchUp::All), ("latest", CatchUp::Latest), ("none", CatchUp::None)];
@@ -47,6 +47,8 @@ mapping! {
         catch_up: CatchUpWord,
         /// true: periods open only on request.
         manual: Flag,
+        /// How long a run may be unable to move before an alert. The default is the project's.
+        stuck_after: PositiveDuration,
         /// The program and flags that run the text of `run`. The default is bash -e -o pipefail.
         shell: ShellLine,
         /// The team that alerts are routed to.
@@ -112,6 +114,7 @@ pub(super) struct PipelineDraft {
     pub overlap_at: Option<At>,
     pub catch_up: CatchUp,
     pub manual: bool,
+    pub stuck_after: Option<Millis>,
     pub shell: Option<Shell>,
     pub owner: Option<Name>,
     pub jobs: Vec<JobDraft>,
@@ -149,6 +152,7 @@ pub(super) fn read(
         overlap_at: document.entry("overlap").map(|entry| entry.at),
         catch_up: keys.catch_up.value.unwrap_or_default(),
         manual: keys.manual.value.unwrap_or_default(),
+        stuck_after: keys.stuck_after.value,
         shell: keys.shell.value,
         owner: keys.owner.value,
         ..PipelineDraft::default()

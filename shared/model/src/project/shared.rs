@@ -32,6 +32,8 @@ mapping! {
         slow_after: Duration,
         /// How far over its mean a job must be to be called slow.
         slow_by: Duration,
+        /// How long a run may be unable to move before an alert.
+        stuck_after: PositiveDuration,
     }
 }
 
@@ -74,6 +76,7 @@ impl Shared {
         merge(&mut settings.unclaimed_after, keys.unclaimed_after, stated, problems);
         merge(&mut settings.slow_after, keys.slow_after, stated, problems);
         merge(&mut settings.slow_by, keys.slow_by, stated, problems);
+        merge(&mut settings.stuck_after, keys.stuck_after, stated, problems);
     }
 
     pub fn add_pools(&mut self, pools: Key<Pools>, problems: &mut Problems) {

@@ -15,6 +15,7 @@ fn report(binding: Value, rule: &str, event: &Value) -> Option<Result<Report, St
         since: None,
         overlap: true,
         catch_up: CatchUp::All,
+        stuck_after: None,
         manual: false,
         owner: None,
         jobs: Vec::new(),

@@ -76,6 +76,7 @@ fn a_late_start_keeps_the_periods_name_and_moves_its_deadline() {
         since: None,
         overlap: true,
         catch_up: Default::default(),
+        stuck_after: None,
         manual: false,
         owner: None,
         jobs: vec![Job::new("load", Kind::Run("true".into()))],

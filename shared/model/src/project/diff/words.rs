@@ -21,6 +21,7 @@ pub(super) fn pipeline_values(pipeline: &Pipeline) -> Values {
         ("overlap", text(pipeline.overlap)),
         ("catch_up", Some(format!("{:?}", pipeline.catch_up).to_lowercase())),
         ("manual", text(pipeline.manual)),
+        ("stuck_after", listed(pipeline.stuck_after)),
         ("owner", listed(&pipeline.owner)),
     ]
 }
@@ -52,14 +53,16 @@ pub(super) fn job_values(job: &Job, is_renamed: bool) -> Values {
     values
 }
 
-pub(super) fn settings(settings: Settings) -> [(&'static str, Millis); 5] {
-    let Settings { retention, redo_window, unclaimed_after, slow_after, slow_by } = settings;
+pub(super) fn settings(settings: Settings) -> [(&'static str, Millis); 6] {
+    let Settings { retention, redo_window, unclaimed_after, slow_after, slow_by, stuck_after } =
+        settings;
     [
         ("retention", retention),
         ("redo_window", redo_window),
         ("unclaimed_after", unclaimed_after),
         ("slow_after", slow_after),
         ("slow_by", slow_by),
+        ("stuck_after", stuck_after),
     ]
 }
 
