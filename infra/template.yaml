@@ -119,6 +119,7 @@ Globals:
             "LaunchDeadLetterQueueUrl": "${LaunchDeadLetterQueue}",
             "LeaseFunctionName": "${AWS::StackName}-lease",
             "DriftFunctionName": "${AWS::StackName}-drift",
+            "StackName": "${AWS::StackName}",
             "HttpsAlertFormat": "${HttpsAlertFormat}", "Version": "0.2.0-dev"}
           - TableName: !If [OwnTable, !Ref Table, !Ref ExistingTableName]
 
@@ -165,6 +166,7 @@ Resources:
           "LaunchDeadLetterQueueUrl": "${LaunchDeadLetterQueue}",
           "LeaseFunctionName": "${AWS::StackName}-lease",
           "DriftFunctionName": "${AWS::StackName}-drift",
+          "StackName": "${AWS::StackName}",
           "HttpsAlertFormat": "${HttpsAlertFormat}", "Version": "0.2.0-dev"}
         - TableName: !If [OwnTable, !Ref Table, !Ref ExistingTableName]
 

@@ -21,6 +21,7 @@ locals {
     LaunchDeadLetterQueueUrl = aws_sqs_queue.dead["launch"].url
     LeaseFunctionName        = "${var.name}-lease"
     DriftFunctionName        = "${var.name}-drift"
+    StackName                = var.name
     HttpsAlertFormat         = var.https_alert_format
     Version                  = "0.2.0-dev"
   })

@@ -79,6 +79,9 @@ mod tests {
                     }
                     let command = remedy.command_for(flags);
                     assert_eq!(flags.apply_to(&remedy.command(name)), command, "as an alert's");
+                    for sender in [&folder, &stack] {
+                        assert_eq!(flags.apply_to(&remedy.command_for(sender)), command);
+                    }
                     // The parser refuses a flag that is repeated.
                     let parsed = crate::Cli::try_parse_from(shlex::split(&command).unwrap());
                     assert!(parsed.is_ok(), "{command}: {}", parsed.err().unwrap());

@@ -8,7 +8,7 @@ use std::{
 use futures::FutureExt;
 use lambda_runtime::Error;
 use tidegate_aws::{Relaunch, Stack, StackOutbox, Wake, trigger::SqsRecord};
-use tidegate_engine::{Command, Envelope, Host, Input, Releases};
+use tidegate_engine::{Command, Envelope, Host, Input, Releases, Site};
 use tidegate_model::{Instant, Millis, launch::Arn};
 use tidegate_runtime::Scheduler;
 
@@ -34,6 +34,7 @@ impl Namespace {
         getrandom::fill(&mut entropy).map_err(|error| format!("no randomness: {error}"))?;
         let host = Host {
             namespace: name.into(),
+            site: Site::Stack(stack.outputs().stack_name.clone()),
             leases: true,
             releases: Releases::All,
             location: Arn::parse(&stack.outputs().events_topic_arn).map(|arn| arn.location()),

@@ -39,6 +39,9 @@ async fn config_with(attempt_timeout: Duration) -> SdkConfig {
 pub struct Outputs {
     /// The release of Tidegate that is deployed.
     pub version: String,
+    /// Empty for a stack of an earlier release.
+    #[serde(default)]
+    pub stack_name: String,
     pub table_name: String,
     pub events_topic_arn: String,
     pub alerts_topic_arn: String,

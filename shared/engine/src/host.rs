@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use tidegate_model::{Name, launch::Location, limits::DEFAULT_NAMESPACE};
 use tidegate_store::RunId;
 
-use crate::Safeguards;
+use crate::{Safeguards, TargetFlags};
 
 #[derive(Clone)]
 pub struct Host {
     pub namespace: Name,
+    pub site: Site,
     /// Unguessable bytes. They become the signing key of a namespace that has none yet.
     pub entropy: [u8; 32],
     /// Workers are remote and claim leases. Otherwise the host runs commands itself: it gets
@@ -30,6 +31,7 @@ impl Host {
     pub fn passive(entropy: [u8; 32]) -> Self {
         Self {
             namespace: DEFAULT_NAMESPACE.into(),
+            site: Site::Unnamed,
             entropy,
             leases: false,
             messages: true,
@@ -39,6 +41,29 @@ impl Host {
             safeguards: Safeguards::default(),
         }
     }
+
+    /// The flags that make a command reach this state from any folder.
+    pub fn target_flags(&self) -> TargetFlags {
+        let flags = TargetFlags::for_namespace(&self.namespace);
+        match &self.site {
+            Site::Unnamed => flags,
+            Site::Stack(name) => TargetFlags { stack: Some(name.clone()), ..flags },
+            Site::Machine { state, .. } => TargetFlags { state: Some(state.clone()), ..flags },
+        }
+    }
+}
+
+/// Where the state is kept, for alerts and their commands to name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Site {
+    /// For a host that sends no alerts.
+    Unnamed,
+    Stack(String),
+    /// A machine's name, and the absolute path of the state folder on it.
+    Machine {
+        name: String,
+        state: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

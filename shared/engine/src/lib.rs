@@ -22,7 +22,7 @@ mod step;
 
 pub use decide::tick::HEARTBEAT;
 pub use error::RequestError;
-pub use host::{Host, Releases};
+pub use host::{Host, Releases, Site};
 pub use input::{Command, Envelope, Input, MESSAGE_FORMAT, Request, Selection};
 pub use monitor::{Incidents, MonitorOutput};
 pub use parts::{

@@ -101,7 +101,7 @@ impl Remedy {
         }
     }
 
-    /// For the scheduler, which knows its namespace, but not the way to its own state.
+    /// With no flag but the namespace.
     pub fn command(&self, namespace: &str) -> String {
         self.command_for(&TargetFlags::for_namespace(namespace))
     }
@@ -178,11 +178,11 @@ impl TargetFlags {
         }
     }
 
-    /// Adds these flags to a command. They replace the namespace that the scheduler gave it, if it
-    /// comes from an alert.
+    /// Adds these flags to a command. They replace those that the scheduler gave it, if it comes
+    /// from an alert.
     pub fn apply_to(&self, command: &str) -> String {
-        let (words, operand) = command.split_at(command.find(" -- ").unwrap_or(command.len()));
-        let words = words.split_once(" --namespace").map_or(words, |(words, _)| words);
+        let (words, operand) = command.split_at(find_unquoted(command, &[" -- "]));
+        let words = &words[..find_unquoted(words, &[" --stack", " --state", " --namespace"])];
         let mut flags = vec![("stack", &self.stack)];
         // A worker serves every namespace of its stack, and its `--state` is only for logs.
         if words != "tidegate worker" {
@@ -192,6 +192,14 @@ impl TargetFlags {
             flags.into_iter().filter_map(|(name, value)| Some(option(name, value.as_ref()?)));
         format!("{words}{}{operand}", flags.collect::<String>())
     }
+}
+
+/// Where the first of `needles` begins, outside what [`quoted`] has quoted; or else the end.
+fn find_unquoted(command: &str, needles: &[&str]) -> usize {
+    let is_outside =
+        |at: &usize| command[..*at].replace(r"'\''", "").matches('\'').count().is_multiple_of(2);
+    let found = needles.iter().flat_map(|needle| command.match_indices(needle));
+    found.map(|(at, _)| at).filter(is_outside).min().unwrap_or(command.len())
 }
 
 /// A name may begin with `-`, and must then come last, after `--`.

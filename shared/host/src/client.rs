@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use futures::executor::block_on;
 use tidegate_aws::{Stack, random_id};
-use tidegate_engine::{Command, Envelope, Host, Input, Request};
+use tidegate_engine::{Command, Envelope, Host, Input, Request, Site};
 use tidegate_insight::view;
 use tidegate_local::{StateFolder, now};
 use tidegate_model::Name;
@@ -30,6 +30,12 @@ pub fn entropy() -> Result<[u8; 32], Error> {
 
 pub(crate) fn machine_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into()
+}
+
+/// This machine, and a state folder on it.
+pub(crate) fn site(folder: &StateFolder) -> Site {
+    let state = std::path::absolute(folder.path()).unwrap_or_else(|_| folder.path().into());
+    Site::Machine { name: machine_name(), state: state.to_string_lossy().into() }
 }
 
 /// A new request in the user's name.
@@ -78,7 +84,8 @@ pub fn take_turn(
     namespace: &Name,
     input: Input,
 ) -> Result<Turn, Error> {
-    let host = Host { namespace: namespace.clone(), ..Host::passive(entropy()?) };
+    let host =
+        Host { namespace: namespace.clone(), site: site(folder), ..Host::passive(entropy()?) };
     let mut scheduler = Scheduler::new(host);
     let inputs = [Envelope::new(input, now())];
     let started = Instant::now();

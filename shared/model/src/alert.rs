@@ -31,12 +31,21 @@ pub struct Alert {
     pub summary: String,
     /// When the alert was raised.
     pub at: Instant,
+    /// The stack that raised it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stack: Option<String>,
+    /// The machine that raised it, if no stack did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
     /// The namespace that the alert is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<Name>,
     /// The owner of the baseline or pipeline.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<Name>,
+    /// The BI imports, as `pipeline.job`, that wait for what the alert is about. Absent if none does.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub blocked_imports: Vec<String>,
     /// Further prose, for people.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
@@ -56,8 +65,11 @@ impl Alert {
             severity,
             summary: summary.into(),
             at,
+            stack: None,
+            host: None,
             namespace: None,
             owner: None,
+            blocked_imports: Vec::new(),
             detail: None,
             command: None,
             facts: Map::new(),

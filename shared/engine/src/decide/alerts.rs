@@ -21,14 +21,9 @@ impl Engine {
         self.state.outbox.push(number, message, &mut self.state.rows);
     }
 
-    /// Fills in the namespace and the pipeline's owner, logs the alert and sends it.
-    pub(crate) fn alert(&mut self, mut alert: Alert) {
-        let owner = alert
-            .pipeline
-            .as_ref()
-            .and_then(|pipeline| self.state.active_outline(pipeline)?.owner.clone());
-        alert.owner = alert.owner.or(owner);
-        alert.namespace = Some(self.state.host.namespace.clone());
+    /// Completes the alert, logs it and sends it.
+    pub(crate) fn alert(&mut self, alert: Alert) {
+        let alert = self.state.complete_alert(alert);
         let body = serde_json::to_value(&alert).unwrap_or_default();
         self.log(LogEntry {
             body,

@@ -4,6 +4,7 @@
 //! read-only interface: those that take `&mut self` only bring more of the stored state into memory.
 //! Changes are made in `decide`.
 
+pub mod alerts;
 pub mod attempts;
 pub mod audit;
 pub mod imports;
@@ -177,9 +178,9 @@ impl EngineState {
         format!("{}.{job} {}", id.pipeline, self.period_name(id))
     }
 
-    /// The command for a remedy in this namespace.
+    /// The command for a remedy, with the flags that reach this state.
     pub fn command(&self, remedy: &Remedy) -> String {
-        remedy.command(&self.host.namespace)
+        remedy.command_for(&self.host.target_flags())
     }
 
     pub fn unknown_pipeline(&self, pipeline: &str) -> RequestError {

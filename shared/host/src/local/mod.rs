@@ -118,6 +118,7 @@ impl<P: Progress> Host<P> {
         }
         let engine = tidegate_engine::Host {
             namespace: options.namespace.clone(),
+            site: client::site(folder),
             messages: options.messages.is_some(),
             ..tidegate_engine::Host::passive(client::entropy()?)
         };
@@ -320,7 +321,9 @@ impl<P: Progress> Host<P> {
     /// What a stack's drift function does.
     fn check_drift(&mut self) {
         let outbox = HostOutbox { dispatch: &self.dispatch, store: &self.store };
-        let checked = block_on(drift::check(&self.store, &outbox, &self.options.namespace, now()));
+        let Options { namespace, folder, .. } = &self.options;
+        let checked =
+            block_on(drift::check(&self.store, &outbox, namespace, &client::site(folder), now()));
 
         let sent = std::mem::take(&mut self.dispatch.get_mut().sent);
         self.progress.turn_ended(&Turn::default(), &sent, || None);

@@ -5,7 +5,7 @@ use crate::limits::MAX_SUBJECT_CHARS;
 use serde_json::{Map, Value, json};
 
 use super::{Alert, Severity};
-use crate::message::cut;
+use crate::{message::cut, words::some_of};
 
 /// One text message.
 const MAX_SMS_CHARS: usize = 160;
@@ -16,8 +16,22 @@ const MAX_COMMAND_BYTES: usize = 1 << 10;
 const MAX_FACTS_BYTES: usize = 12 << 10;
 /// Amazon Q takes 8,000 characters.
 const MAX_SLACK_BYTES: usize = 7_000;
-const OWN_KEYS: [&str; 9] =
-    ["kind", "pipeline", "severity", "summary", "at", "namespace", "owner", "detail", "command"];
+const MAX_IMPORTS_IN_JSON: usize = 40;
+const MAX_IMPORTS_IN_TEXT: usize = 8;
+const OWN_KEYS: [&str; 12] = [
+    "kind",
+    "pipeline",
+    "severity",
+    "summary",
+    "at",
+    "stack",
+    "host",
+    "namespace",
+    "owner",
+    "blocked_imports",
+    "detail",
+    "command",
+];
 
 impl Severity {
     pub fn as_str(self) -> &'static str {
@@ -36,7 +50,10 @@ impl Alert {
     }
 
     pub fn sms(&self) -> String {
-        self.headline(MAX_SMS_CHARS)
+        let from = [self.stack.as_deref(), self.host.as_deref(), self.namespace.as_deref()];
+        let from: Vec<_> = from.into_iter().flatten().map(|it| ascii(&line(it, 24))).collect();
+        let from = if from.is_empty() { String::new() } else { format!(" ({})", from.join("/")) };
+        self.headline(MAX_SMS_CHARS - from.len()) + &from
     }
 
     /// The body of an email.
@@ -45,16 +62,23 @@ impl Alert {
         let labels = self.attributes().into_iter().chain([("at", self.at.to_string())]);
         let labels: Vec<_> = labels.map(|(key, value)| format!("{key}: {value}")).collect();
         let command = alert.command.map(|command| format!("What to type next:\n\n    {command}"));
-        let parts = [Some(alert.summary), alert.detail, command, Some(labels.join("\n"))];
+        let parts =
+            [Some(alert.summary), self.blocks(), alert.detail, command, Some(labels.join("\n"))];
         parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
     }
 
     /// A custom notification for Amazon Q Developer in chat applications.
     pub fn amazon_q(&self) -> String {
         let alert = self.tidied();
-        let about = alert.pipeline.map(|pipeline| format!("pipeline: {pipeline}"));
-        let text: Vec<_> =
-            [Some(alert.summary), alert.detail, about].into_iter().flatten().collect();
+        let mut about = self.attributes();
+        about.retain(|(key, _)| ["pipeline", "stack", "host", "namespace"].contains(key));
+        let about: Vec<_> = about.iter().map(|(key, value)| format!("{key}: {value}")).collect();
+        let about = Some(about.join("\n")).filter(|text| !text.is_empty());
+        // The detail comes last, as it is what may be cut.
+        let text: Vec<_> = [Some(alert.summary), self.blocks(), about, alert.detail]
+            .into_iter()
+            .flatten()
+            .collect();
         let kind = alert.kind.replace(|c: char| !c.is_ascii_alphanumeric(), " ");
         let mut content = json!({
             "textType": "client-markdown",
@@ -67,9 +91,12 @@ impl Alert {
         json!({"version": "1.0", "source": "custom", "content": content}).to_string()
     }
 
-    /// What queues and functions receive. `truncated` is true if facts were cut to fit.
+    /// What queues and functions receive. `truncated` is true if facts or imports were cut to fit.
     pub fn json(&self) -> String {
-        let alert = Self { facts: self.bounded_facts(), ..self.tidied() };
+        let mut alert = Self { facts: self.bounded_facts(), ..self.tidied() };
+        if self.blocked_imports.len() > MAX_IMPORTS_IN_JSON {
+            alert = alert.with("truncated", true);
+        }
         serde_json::to_string(&alert).unwrap_or_default()
     }
 
@@ -80,12 +107,22 @@ impl Alert {
             ("pipeline", self.pipeline.as_deref()),
             ("severity", Some(self.severity.as_str())),
             ("owner", self.owner.as_deref()),
+            ("stack", self.stack.as_deref()),
+            ("host", self.host.as_deref()),
             ("namespace", self.namespace.as_deref()),
         ]
         .into_iter()
         .filter_map(|(key, value)| Some((key, line(value?, MAX_LABEL_BYTES))))
         .filter(|(_, value)| !value.is_empty())
         .collect()
+    }
+
+    /// The sentence that names the blocked imports, if there are any.
+    pub fn blocks(&self) -> Option<String> {
+        let names = self.blocked_imports.iter().map(|name| line(name, MAX_LABEL_BYTES));
+        let noun = if names.len() == 1 { "import" } else { "imports" };
+        (names.len() > 0)
+            .then(|| format!("It blocks the BI {noun} {}.", some_of(names, MAX_IMPORTS_IN_TEXT)))
     }
 
     fn headline(&self, max_chars: usize) -> String {
@@ -101,6 +138,7 @@ impl Alert {
 
     /// A copy with bounded, printable texts and no facts.
     fn tidied(&self) -> Self {
+        let text = |name: &String| line(name, MAX_LABEL_BYTES);
         let label = |name: &str| line(name, MAX_LABEL_BYTES).into();
         Self {
             kind: line(&self.kind, MAX_LABEL_BYTES),
@@ -108,7 +146,15 @@ impl Alert {
             severity: self.severity,
             summary: line(&self.summary, MAX_SUMMARY_BYTES),
             at: self.at,
+            stack: self.stack.as_ref().map(text),
+            host: self.host.as_ref().map(text),
             namespace: self.namespace.as_deref().map(label),
+            blocked_imports: self
+                .blocked_imports
+                .iter()
+                .take(MAX_IMPORTS_IN_JSON)
+                .map(text)
+                .collect(),
             owner: self.owner.as_deref().map(label),
             detail: self.detail.as_deref().map(|detail| printable(detail, MAX_DETAIL_BYTES)),
             command: self.command.as_deref().map(|command| line(command, MAX_COMMAND_BYTES)),

@@ -87,7 +87,14 @@ impl World {
     }
 
     pub fn check_drift(&self) {
-        at_once(drift::check(&self.store, &MemoryOutbox::default(), "default", self.now)).unwrap();
+        at_once(drift::check(
+            &self.store,
+            &MemoryOutbox::default(),
+            "default",
+            &tidegate_engine::Site::Unnamed,
+            self.now,
+        ))
+        .unwrap();
     }
 
     fn site(&self) -> Site<'_, MemoryStore> {

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 
 use tidegate_analysis::drift::{Condition, Statistic};
+use tidegate_engine::Site;
 use tidegate_insight::{
     Reader,
     drift::{self, Checked, Measured},
@@ -20,7 +21,7 @@ use crate::{
 };
 
 fn check_with(world: &World, store: &impl Store, outbox: &impl Outbox) -> Checked {
-    at_once(drift::check(store, outbox, "default", world.now)).unwrap()
+    at_once(drift::check(store, outbox, "default", &Site::Stack("prod".into()), world.now)).unwrap()
 }
 
 /// The reasons of the alerts that a check sends.
@@ -116,7 +117,9 @@ fn hourly_runs_of_100_minutes_that_may_overlap_raise_nothing_and_write_nothing()
 
 #[test]
 fn an_empty_namespace_has_nothing_to_check() {
-    let checked = at_once(drift::check(&MemoryStore::default(), &Down, "default", START)).unwrap();
+    let checked =
+        at_once(drift::check(&MemoryStore::default(), &Down, "default", &Site::Unnamed, START))
+            .unwrap();
     assert!(checked.reports.is_empty() && checked.errors.is_empty());
 }
 

@@ -8,7 +8,7 @@ mod measured;
 
 use serde::{Deserialize, Serialize};
 use tidegate_analysis::drift::{Analysis, Options, Record, Report};
-use tidegate_engine::Remedy;
+use tidegate_engine::{Host, ReadSession, Remedy, Site};
 use tidegate_model::{Alert, Instant, Millis, Name, Pipeline};
 use tidegate_store::{
     Commit, Error, Item, Key, Outbox, Outgoing, Scan, SendError, Store, StoreError, Transaction,
@@ -59,14 +59,16 @@ pub async fn check(
     store: &impl Store,
     outbox: &impl Outbox,
     namespace: &str,
+    site: &Site,
     now: Instant,
 ) -> Result<Checked, Error> {
     // Read before the costs, so that a slow check cannot overwrite what a later one concluded.
     let items = store.scan(&Scan::partition(keys::DRIFT)).await?;
-    let mut reader = Reader::open(store, namespace, false, now).await?;
+    let host = Host { namespace: namespace.into(), site: site.clone(), ..Host::passive([0; 32]) };
+    let mut reader = Reader::new(ReadSession::open(store, host, now).await?);
     let project = reader.project().clone();
     let reports = reports(&mut reader, store).await?;
-    let mut check = Check { store, outbox, namespace, reader, checked: Checked::default() };
+    let mut check = Check { store, outbox, reader, checked: Checked::default() };
     for (pipeline, mut report) in project.pipelines.iter().zip(reports) {
         let item = items.iter().find(|item| item.key.sort == *pipeline.name);
         if let Err(error) = check.pipeline(pipeline, &mut report, item).await {
@@ -98,7 +100,6 @@ fn read(item: Option<&Item>) -> Result<Stored, Error> {
 struct Check<'a, S, O> {
     store: &'a S,
     outbox: &'a O,
-    namespace: &'a str,
     reader: Reader,
     checked: Checked,
 }
@@ -120,11 +121,10 @@ impl<S: Store, O: Outbox> Check<'_, S, O> {
             observe(&mut self.reader, self.store, pipeline, report).await?;
         }
         let mut next = before.clone();
-        let namespace = Some(self.namespace.into());
-        let owner = pipeline.owner.clone();
+        let state = self.reader.state();
         let alert = next.record.update(report, now);
-        let command = Some(self.reader.command(&Remedy::Analyze(pipeline.name.clone())));
-        next.unsent.extend(alert.map(|alert| Alert { namespace, owner, command, ..alert }));
+        let command = Some(state.command(&Remedy::Analyze(pipeline.name.clone())));
+        next.unsent.extend(alert.map(|alert| state.complete_alert(Alert { command, ..alert })));
         next.unsent.drain(..next.unsent.len().saturating_sub(MAX_UNSENT));
         next.claimed_until = (!next.unsent.is_empty()).then_some(now + CLAIM);
         if next == before {
