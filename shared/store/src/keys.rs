@@ -20,6 +20,7 @@ pub const LOG: &str = "log";
 pub const VERSIONS: &str = "version";
 
 pub const ATTEMPTS_PREFIX: &str = "attempts#";
+pub const FAILING_PREFIX: &str = "failing#";
 pub const PROGRESS_PREFIX: &str = "pipeline#";
 pub const MEANS_PREFIX: &str = "costs#";
 pub const OUTBOX_PREFIX: &str = "outbox#";
@@ -63,6 +64,10 @@ pub fn outbox(sequence: u64) -> Key {
 
 pub fn source(pipeline: &str, job: &str) -> Key {
     Key::new(LIVE, format!("{SOURCE_PREFIX}{pipeline}#{job}"))
+}
+
+pub fn failing(pipeline: &str, job: &str) -> Key {
+    Key::new(LIVE, format!("{FAILING_PREFIX}{pipeline}#{job}"))
 }
 
 pub fn set_aside(number: u64) -> Key {

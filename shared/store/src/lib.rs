@@ -36,11 +36,13 @@ pub use rows::{
         HoldTarget,
     },
     external::{Activity, Reported},
+    failing::{AlertedFailure, Course, Failing, LastFailure},
     head::{HeadBody, Meta, Rejections},
     progress::{FirstRuns, Listing, Progress},
     records::{AttemptRecord, LogEntry, Outcome, Refusal, Reply, SetAsideMessage},
     run::{Header, Opening, Origin},
     source::{SourceState, Started, Unfinished},
+    spans::Spans,
     version::{Manifest, Version},
 };
 pub use table::{Changes, Row, Table, chunks, read_json_item};

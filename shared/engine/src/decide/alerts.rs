@@ -33,19 +33,19 @@ impl Engine {
     }
 
     /// Raises an alert about one job, unless the run belongs to a backfill or has reached its
-    /// limit.
-    pub(super) fn alert_job(&mut self, id: &RunId, job: &Name, mut alert: Alert) {
-        let Some(run) = self.state.run(id) else { return };
+    /// limit. Returns whether it did.
+    pub(super) fn alert_job(&mut self, id: &RunId, job: &Name, mut alert: Alert) -> bool {
+        let Some(run) = self.state.run(id) else { return false };
         let count = run.opening.alerts + 1;
         let period = run.opening.name.clone();
         if run.is_backfill() {
-            return;
+            return false;
         }
         // Warnings may use only half the limit, which leaves room for failures.
         if count > ALERTS_PER_RUN
             || (alert.severity < Severity::Critical && count > ALERTS_PER_RUN / 2)
         {
-            return;
+            return false;
         }
         self.state.runs.edit_opening(id, |opening| opening.alerts = count);
         if count == ALERTS_PER_RUN {
@@ -61,6 +61,7 @@ impl Engine {
         alert.command = Some(self.state.command(&why));
         alert.pipeline = Some(id.pipeline.clone());
         self.alert(alert.with("job", job).with("period", period));
+        true
     }
 
     /// Sends `alert` unless one of its kind is already open. `None` closes the open one.

@@ -249,7 +249,7 @@ impl Engine {
                 cell.state = State::Failed;
                 cell.failures = failures;
             });
-            return self.alert_failure(record);
+            return self.alert_failure(ix, record);
         }
         let wait = backoff(&job, failures, &record.output_id);
         let since = (self.state.now + wait - run.opening.opened_at).max(Millis::ZERO);
@@ -273,7 +273,7 @@ impl Engine {
         }
     }
 
-    pub(super) fn alert_failure(&mut self, record: &AttemptRecord) {
+    pub(super) fn alert_failure(&mut self, job: JobIx, record: &AttemptRecord) {
         let mut summary = format!(
             "{} {}",
             self.state.describe(&record.run, &record.job),
@@ -296,7 +296,7 @@ impl Engine {
             .log_tail
             .as_ref()
             .map(|text| format!("Its last output:\n{}", tail(text, ALERT_TAIL_BYTES)));
-        self.alert_job(&record.run, &record.job, alert);
+        self.alert_or_hold_back(&record.run, job, alert);
     }
 }
 

@@ -320,7 +320,7 @@ impl Engine {
             }
         });
         if !succeeded {
-            self.alert_failure(&record);
+            self.alert_failure(ix, &record);
         }
     }
 }

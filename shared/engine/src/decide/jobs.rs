@@ -88,6 +88,9 @@ impl Engine {
             self.agenda.stale_scope.may_unblock = false;
             self.alert_blocked_import(id, ix);
         }
+        if new.state != old.state && new.is_settled() {
+            self.note_settled(id, ix);
+        }
         let from = old.verdict(job);
         let to = new.verdict(job);
         // Other runs see more than the verdict: look-backs pass over a skipped job, and optional

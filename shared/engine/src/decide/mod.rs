@@ -16,6 +16,8 @@ mod declined;
 mod early;
 pub mod expiry;
 mod external;
+mod failing;
+mod failing_notices;
 mod imports;
 mod input_times;
 mod inputs;

@@ -21,6 +21,7 @@ impl Engine {
         }
         self.end_expired_holds();
         self.send_rejection_digest();
+        self.review_failing_jobs();
         self.time_out_external_starts();
         let at = self.agenda.cause_at;
         let due: Vec<_> =
@@ -64,7 +65,7 @@ impl Engine {
                 let mut alert = self.critical("missing", summary);
                 alert.detail =
                     Some("Jobs that need it are blocked until it reports, however late.".into());
-                self.alert_job(id, &job.name, alert);
+                self.alert_or_hold_back(id, ix, alert);
             }
         }
     }

@@ -5,6 +5,7 @@ pub mod attempts;
 pub mod cell;
 pub mod controls;
 pub mod definitions;
+pub mod failing;
 pub mod head;
 pub mod outbox;
 pub mod pipelines;

@@ -40,6 +40,7 @@ impl EngineState {
             priorities: Priorities::new(Graph::of(Vec::new())),
             controls: Default::default(),
             sources: Default::default(),
+            failing: Default::default(),
             outbox: Default::default(),
             rows: Default::default(),
             turn: Default::default(),
@@ -79,6 +80,10 @@ impl EngineState {
             pages.insert(number(page)? as usize, codec::from_compact(key, bytes)?);
         } else if let Some(sequence) = key.sort.strip_prefix(keys::OUTBOX_PREFIX) {
             self.outbox.insert_loaded(number(sequence)?, codec::from_json(key, bytes)?);
+        } else if let Some(names) = key.sort.strip_prefix(keys::FAILING_PREFIX) {
+            let (pipeline, job) = names.split_once('#').ok_or_else(misnamed)?;
+            self.pipelines.get(pipeline).ok_or_else(misnamed)?;
+            self.failing.insert_loaded(pipeline, job, codec::from_json(key, bytes)?);
         } else if let Some(names) = key.sort.strip_prefix(keys::SOURCE_PREFIX) {
             let (pipeline, job) = names.split_once('#').ok_or_else(misnamed)?;
             self.sources.insert_loaded(pipeline, job, codec::from_json(key, bytes)?);

@@ -26,8 +26,9 @@ use crate::{
     Active, Attempts, Host, Pipelines, Remedy, RequestError, Rows, Run, Safeguard, Slots,
     TrackedPipeline,
     parts::{
-        controls::OperatorControls, definitions::Definitions, head::HeadFields,
-        outbox::UnsentMessages, priorities::Priorities, runs::Runs, sources::Sources,
+        controls::OperatorControls, definitions::Definitions, failing::FailingJobs,
+        head::HeadFields, outbox::UnsentMessages, priorities::Priorities, runs::Runs,
+        sources::Sources,
     },
 };
 
@@ -60,6 +61,7 @@ pub struct EngineState {
     pub(crate) priorities: Priorities,
     pub(crate) controls: OperatorControls,
     pub(crate) sources: Sources,
+    pub(crate) failing: FailingJobs,
     pub(crate) outbox: UnsentMessages,
     pub(crate) rows: Rows,
     pub(crate) turn: TurnLog,

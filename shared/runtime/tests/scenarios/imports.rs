@@ -297,7 +297,8 @@ fn a_source_that_only_the_block_of_an_import_sets_going_runs_to_its_end() {
         world.succeed(&format!("p.{job} 2026-06-01"));
     }
     world.assert_idle();
-    assert_eq!(world.alert_kinds(), ["failure", "blocked"]);
+    assert_eq!(world.alert_kinds(), ["failure", "blocked", "failure"]);
+    assert_eq!(world.alerts[2].facts["change"], "recovered");
 }
 
 #[test]

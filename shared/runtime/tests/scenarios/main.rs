@@ -1,5 +1,6 @@
 //! Situations in which schedulers hurt their users, each with the right outcome.
 
+mod alerts;
 mod continuity;
 mod dependencies;
 mod early;
@@ -8,6 +9,7 @@ mod external_times;
 mod failures;
 mod formats;
 mod imports;
+mod incidents;
 mod inputs;
 mod look_backs;
 mod overlap;

@@ -146,6 +146,11 @@ impl Cell {
         self.state == State::Succeeded && self.accepted > 0
     }
 
+    /// Whether it has succeeded, or someone has decided that it need not.
+    pub fn is_settled(&self) -> bool {
+        matches!(self.state, State::Succeeded | State::Skipped | State::Cancelled)
+    }
+
     /// Whether a look-back passes over it.
     pub fn is_skipped(&self) -> bool {
         self.state == State::Skipped && !self.stopping

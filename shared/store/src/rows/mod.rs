@@ -7,6 +7,7 @@ pub mod attempt;
 pub mod cell;
 pub mod controls;
 pub mod external;
+pub mod failing;
 pub mod head;
 pub mod progress;
 pub mod records;
