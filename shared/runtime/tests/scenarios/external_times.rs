@@ -72,7 +72,7 @@ fn a_success_from_before_the_repair_of_its_input_never_counts() {
         }
         // The second is the recovery of the input.
         assert_eq!(world.alert_kinds(), ["failure", "failure", "stale"]);
-        assert!(world.alerts[1].summary.contains("before its input p.extract 2026-06-01"));
+        assert!(world.alerts[2].summary.contains("before its input p.extract 2026-06-01"));
         assert!(world.why(X).causes[0].text.contains("must run and report again"));
         set_clock(&mut world, "02:30");
         world.post(X, Status::Succeeded);
