@@ -1,5 +1,8 @@
 //! What commands print, and how they end.
 
+pub mod background;
+mod backlog;
+
 use std::{
     fmt::Display,
     io::{self, Write},
@@ -57,17 +60,29 @@ impl Output {
 
     /// Prints a line for people along the way. With `--json` it goes to standard error.
     pub fn progress(self, line: impl Display) {
-        // Work goes on when nobody is reading.
-        let _ = if self.json {
-            writeln!(io::stderr(), "{line}")
-        } else {
-            writeln!(io::stdout(), "{line}")
-        };
+        match background::streams() {
+            _ if self.json => note(line),
+            Some(streams) => streams.out.offer(format!("{line}\n").as_bytes()),
+            // Work goes on when the reader has gone.
+            None => _ = writeln!(io::stdout(), "{line}"),
+        }
+    }
+
+    /// Waits for what is being written in the background. The last thing that a process does.
+    pub fn flush(self, exit: Exit) -> Exit {
+        let Some(streams) = background::streams() else { return exit };
+        let exit = streams.flush_out().map_or_else(|error| self.fail(&error), |()| exit);
+        streams.flush_error();
+        exit
     }
 
     pub fn fail(self, error: &anyhow::Error) -> Exit {
         let message = format!("{error:#}");
-        note(format_args!("error: {}", printable(&message)));
+        let line = format!("error: {}", printable(&message));
+        match background::streams() {
+            Some(streams) => streams.error.keep(format!("{line}\n").as_bytes()),
+            None => note(line),
+        }
         if self.json && !PRINTED_JSON.load(Ordering::Relaxed) {
             let _ = self.result(&serde_json::json!({ "error": message }), String::new);
         }
@@ -77,12 +92,19 @@ impl Output {
 
 /// Prints a line on standard error.
 pub fn note(line: impl Display) {
-    let _ = writeln!(io::stderr(), "{line}");
+    match background::streams() {
+        Some(streams) => streams.error.offer(format!("{line}\n").as_bytes()),
+        None => _ = writeln!(io::stderr(), "{line}"),
+    }
 }
 
 /// Prints on standard output. A reader that has gone, such as `head`, is not an error.
 fn print(text: &str) -> Result<()> {
     let end = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+    if let Some(streams) = background::streams() {
+        streams.out.keep(format!("{text}{end}").as_bytes());
+        return Ok(());
+    }
     match write!(io::stdout(), "{text}{end}") {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write to standard output"),

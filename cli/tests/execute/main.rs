@@ -4,6 +4,7 @@
 mod common;
 mod deploy;
 mod failures;
+mod output;
 mod processes;
 mod run;
 mod serve;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use tidegate_host::local::{self, Options};
 
 use super::progress::Printer;
-use crate::backend::Embedded;
+use crate::{backend::Embedded, output::background};
 
 pub type Host = local::Host<Printer>;
 
@@ -34,6 +34,10 @@ impl HostFlags {
             rehearse: self.rehearse,
             messages: self.messages.clone(),
         };
-        Ok(Host::open(options, printer)?)
+        let unread = printer.unread();
+        let host = Host::open(options, printer)?;
+        // Only now, so that Ctrl-C still ends a wait for the folder.
+        background::start(unread)?;
+        Ok(host)
     }
 }

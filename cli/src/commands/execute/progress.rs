@@ -12,9 +12,14 @@ use tidegate_runtime::Turn;
 use tidegate_store::{Outcome, RunId};
 
 use super::lines;
-use crate::output::{Output, note, printable};
+use crate::output::{
+    Output,
+    background::{self, Unread},
+    note, printable,
+};
 
 const MAX_RUNNING_SHOWN: usize = 8;
+const DRAWS_PER_SECOND: u8 = 20;
 const MAX_NAMES_KEPT: usize = 20_000;
 const REPEAT_WARNING_AFTER: Duration = Duration::from_secs(60);
 
@@ -48,14 +53,18 @@ impl Printer {
         Self { is_log: true, ..Self::new(output) }
     }
 
+    pub fn unread(&self) -> Unread {
+        if self.is_log { Unread::Dropped } else { Unread::Kept }
+    }
+
     /// Begins the live view, if someone is watching.
     pub fn count_to(&mut self, jobs: usize) {
         let is_capable = std::env::var_os("TERM").is_some_and(|term| term != "dumb");
         if !self.output.json && std::io::stdout().is_terminal() && is_capable {
             let template = "{bar:30.green/dim} {pos}/{len} jobs, {elapsed}{msg}";
             let style = ProgressStyle::with_template(template);
-            let bar =
-                ProgressBar::with_draw_target(Some(jobs as u64), ProgressDrawTarget::stdout());
+            let target = ProgressDrawTarget::term(background::terminal(), DRAWS_PER_SECOND);
+            let bar = ProgressBar::with_draw_target(Some(jobs as u64), target);
             self.bar = style.ok().map(|style| bar.with_style(style.progress_chars("━╸─")));
         }
     }
@@ -93,6 +102,10 @@ impl Progress for Printer {
 
     fn draw<'a>(&self, running: impl ExactSizeIterator<Item = &'a Release>) -> bool {
         let Some(bar) = &self.bar else { return false };
+        // Frames would only pile up in front of a terminal that has been stopped.
+        if !background::is_caught_up() {
+            return true;
+        }
         let more = running.len().saturating_sub(MAX_RUNNING_SHOWN);
         let line = |release: &Release| {
             let time = Millis::seconds((now() - release.released_at).0 / 1000);

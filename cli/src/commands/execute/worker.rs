@@ -12,7 +12,11 @@ use super::{
 };
 use crate::{
     backend::{self, DEFAULT_STATE},
-    output::{Exit, Output, note},
+    output::{
+        Exit, Output,
+        background::{self, Unread},
+        note,
+    },
 };
 
 #[derive(clap::Args)]
@@ -39,6 +43,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
              without one, `tidegate serve` and `tidegate run` have workers of their own"
         );
     };
+    background::start(Unread::Dropped)?;
     backend::runtime()?.block_on(async {
         let stack = backend::find_stack(name).await?;
         let mut worker = Worker::new(stack, &args.state, move |event| print(output, event)).await?;
