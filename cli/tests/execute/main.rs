@@ -6,6 +6,7 @@ mod deploy;
 mod failures;
 mod output;
 mod processes;
+mod repeats;
 mod run;
 mod serve;
 mod spans;

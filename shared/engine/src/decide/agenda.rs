@@ -82,6 +82,9 @@ pub(super) struct StaleScope {
     /// True during an operator's command, which may turn a blocked BI import back into a waiting
     /// one.
     pub may_unblock: bool,
+    /// True during `run`, which redoes only what it can run itself. An external job that failed or
+    /// is overdue stays so until it reports again.
+    pub spares_external_failures: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -112,6 +112,9 @@ impl Engine {
                     !redo.only_failed && (named || !outline.job(job).is_external())
                 }
                 State::Skipped => !redo.only_failed,
+                State::Failed | State::Overdue if outline.job(job).is_external() => {
+                    !self.agenda.stale_scope.spares_external_failures
+                }
                 _ => true,
             };
             due && !excluded(job)

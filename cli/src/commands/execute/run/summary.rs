@@ -51,6 +51,9 @@ struct Job {
     log_tail: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     log_url: Option<String>,
+    /// For an external job that failed: the command that reports its success.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    post: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     waits_for: Vec<String>,
     /// `waits_for` names jobs. Otherwise it holds the rest of a sentence.
@@ -172,8 +175,12 @@ impl Job {
             waits_for.push(text);
         }
         let is_ours = |it: &Blocker| matches!(it, Blocker::Input { run, .. } if ours.contains(run));
+        let label = reader.label(&view.id, Some(&job.name));
+        let must_report =
+            job.state == JobState::Failed && view.pipeline.job(job.index).is_external();
         Ok(Self {
-            label: Label { pipeline: view.id.pipeline.clone(), job: Some(job.name.clone()), period: view.period_name.clone() },
+            post: must_report.then(|| reader.command(&Remedy::Post(label.clone()))),
+            label,
             state: job.state,
             attempts: job.attempts,
             degraded: job.degraded,
@@ -199,6 +206,11 @@ impl Job {
         text += &format!(": {}\n", self.message.as_deref().unwrap_or("failed"));
         text.extend(self.log_tail.iter().flat_map(|it| it.lines()).map(|it| format!("  | {it}\n")));
         text.extend(self.log_url.iter().map(|log| format!("  All of its output: {log}\n")));
+        text.extend(self.post.iter().map(|post| {
+            format!(
+                "  It is external, so `run` cannot repeat it. Once it has succeeded: `{post}`\n"
+            )
+        }));
         format!("{} {}", style("Failed:").red().bold(), printable(&text))
     }
 
