@@ -10,7 +10,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use tidegate_model::{Millis, Release, Report, Status, launch::Target, message::Work};
@@ -69,7 +69,7 @@ pub async fn follow_to_end(
     release: &Release,
     control: Control<'_>,
 ) -> Report {
-    let launcher = Launcher { context, store, transport: LocalQueue::default() };
+    let launcher = Launcher { context, store, transport: LocalQueue::new() };
     if let Err(error) = drive(&launcher, release, control).await {
         return failure(release, error.to_string());
     }
@@ -131,14 +131,20 @@ fn failure(release: &Release, message: String) -> Report {
     Report { message: Some(message), ..Report::for_token(&release.token, Status::Failed) }
 }
 
-#[derive(Default)]
 struct LocalQueue {
+    /// One moment, by the wall clock and by the monotonic one.
+    began: (SystemTime, Instant),
     /// Each with the time when it is due.
     messages: RefCell<Vec<(Instant, Message)>>,
     result: RefCell<Option<Report>>,
 }
 
 impl LocalQueue {
+    fn new() -> Self {
+        let began = (SystemTime::now(), Instant::now());
+        Self { began, messages: RefCell::default(), result: RefCell::default() }
+    }
+
     fn push(&self, message: Message, delay: Millis) {
         // As SQS does, since a server can ask for any delay.
         let delay = delay.min(Millis::minutes(15));
@@ -158,6 +164,12 @@ impl Transport for LocalQueue {
     const CLAIM_TIME: Millis = LISTING_TIME;
     /// No service sends its events here, and someone is watching.
     const LONGEST_PAUSE: Millis = Millis::seconds(15);
+
+    /// Steps of the wall clock are left out, so that none brings the job's timeout nearer.
+    fn now(&self) -> tidegate_model::Instant {
+        let (wall, monotonic) = self.began;
+        (wall + monotonic.elapsed()).into()
+    }
 
     async fn report(&self, report: &Report) -> tidegate_aws::Result<()> {
         if report.status != Status::Started {

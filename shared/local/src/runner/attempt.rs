@@ -16,6 +16,7 @@ use super::{
     Finished, STOP_GRACE, Stop, failure,
     shell::{Intent, Shell},
 };
+use crate::ClockSteps;
 
 /// Stopping a launched job takes calls to its service, and giving up would leave it running.
 const REMOTE_GRACE: Duration = Duration::from_secs(30);
@@ -30,6 +31,7 @@ pub struct Attempt {
     pub release: Release,
     pub body: Body,
     started_at: tidegate_model::Instant,
+    steps: ClockSteps,
     times_out: Option<Instant>,
     stopping: Option<Stopping>,
 }
@@ -43,9 +45,10 @@ struct Stopping {
 impl Attempt {
     pub fn new(release: Release, start: impl FnOnce(&Release) -> Body) -> Self {
         let timeout = Millis::from_seconds_f64(release.timeout_s).to_std();
-        let started_at = crate::now();
+        let steps = ClockSteps::new();
+        let started_at = steps.steady_now();
         let times_out = Instant::now().checked_add(timeout);
-        Self { body: start(&release), release, started_at, times_out, stopping: None }
+        Self { body: start(&release), release, started_at, steps, times_out, stopping: None }
     }
 
     pub fn shell(&self) -> Option<&Shell> {
@@ -129,7 +132,7 @@ impl Attempt {
 
     /// Reports an attempt that [`Self::advance`] has found to have ended.
     pub fn finish(self, buffer: &mut [u8]) -> Finished {
-        let Self { release, body, started_at, stopping, .. } = self;
+        let Self { release, body, started_at, mut steps, stopping, .. } = self;
         debug_assert!(!matches!(body, Body::Thread { .. }), "the attempt has not ended");
         let is_launch = !matches!(body, Body::Shell(_));
         let mut report = match body {
@@ -155,7 +158,10 @@ impl Attempt {
         if report.status != Status::Returned || stopped.is_some() {
             report.started_at.get_or_insert(started_at);
         }
-        report.finished_at = Some(crate::now());
+        // The start moves with the clock, so that the runtime is the time that has really passed.
+        let (now, step) = steps.read();
+        report.started_at = report.started_at.map(|at| at + step.unwrap_or_default());
+        report.finished_at = Some(now);
         Finished { release, report, stopped }
     }
 }
