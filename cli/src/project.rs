@@ -1,8 +1,9 @@
 //! Loads a project from a path, and shows what is wrong with it.
 
+pub mod files;
+pub mod ignored;
+
 use std::{
-    fs::{self, File},
-    io::Read,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -12,11 +13,11 @@ use anyhow::{Context, Result, bail};
 use tidegate_model::{
     Pipeline, Project,
     encoding::decode,
-    limits::MAX_FILE_BYTES,
     name,
-    project::{self, Parsed, Places, Problem, SHARED_FILE_NAMES, SourceFile},
+    project::{self, Parsed, Places, Problem, SourceFile},
 };
 
+pub use self::files::read_files;
 use crate::output::{note, printable};
 
 /// Further problems take one line each.
@@ -52,54 +53,9 @@ pub fn pipeline<'a>(project: &'a Project, typed: &str) -> Result<&'a Arc<Pipelin
     project.pipeline(typed).with_context(|| name::unknown("pipeline", typed, known))
 }
 
-/// A folder's YAML files in name order, or one file and the `tidegate.yaml` beside it.
-pub fn read_files(path: &Path) -> Result<Vec<SourceFile>> {
-    let paths = if path.is_dir() { files_in(path)? } else { file_and_shared(path) };
-    if paths.is_empty() {
-        bail!("{} holds no *.yaml or *.yml file; `tidegate init` writes a project", path.display());
-    }
-    paths.iter().map(|path| read_file(path)).collect()
-}
-
-/// Whether a file of this name, in a project's folder, is read.
-pub fn is_project_file(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    !name.starts_with('.') && (name.ends_with(".yaml") || name.ends_with(".yml"))
-}
-
 /// The folder that holds a file, which is `.` for a bare name.
 pub fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
-    let unreadable = || format!("cannot read the folder {}", folder.display());
-    let mut paths = Vec::new();
-    for entry in fs::read_dir(folder).with_context(unreadable)? {
-        let entry = entry.with_context(unreadable)?;
-        // A broken link stays in, to be reported: it may be a pipeline.
-        let is_other_kind = fs::metadata(entry.path()).is_ok_and(|target| !target.is_file());
-        if is_project_file(&entry.file_name().to_string_lossy()) && !is_other_kind {
-            paths.push(entry.path());
-        }
-    }
-    paths.sort();
-    Ok(paths)
-}
-
-fn file_and_shared(path: &Path) -> Vec<PathBuf> {
-    let beside = SHARED_FILE_NAMES.iter().map(|name| path.with_file_name(name));
-    beside.filter(|shared| shared != path && shared.is_file()).chain([path.into()]).collect()
-}
-
-fn read_file(path: &Path) -> Result<SourceFile> {
-    let shown = path.strip_prefix(".").unwrap_or(path).display().to_string();
-    let mut bytes = Vec::new();
-    // One byte past the limit is enough for the parser to refuse the file.
-    File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read {shown}"))?;
-    Ok(SourceFile { path: shown, bytes })
 }
 
 /// Prints the problems, or else the warnings, on standard error.

@@ -49,6 +49,23 @@ fn a_change_that_makes_a_pipeline_unstable_is_refused_and_the_tree_is_untouched(
 }
 
 #[test]
+fn the_other_commit_is_read_with_its_subfolders_and_its_own_ignore_file() {
+    let sandbox = Sandbox::with(&[
+        ("my flows/ml/features.yaml", FEATURES),
+        ("my flows/old/features.yaml", &stable()),
+        ("my flows/dbt/schema.yml", "pipeline: features\nmodels: []"),
+        ("my flows/.tidegateignore", "/old"),
+    ]);
+    commit(&sandbox);
+    for folder in ["my flows/old", "my flows/ml"] {
+        std::fs::remove_dir_all(sandbox.path().join(folder)).unwrap();
+    }
+    sandbox.write("my flows/.tidegateignore", "ml/");
+    sandbox.write(FILE, FEATURES);
+    sandbox.run(&CHECK).success().says("No change");
+}
+
+#[test]
 fn a_cure_and_no_change_pass() {
     change(FEATURES, &stable()).run(&CHECK).success().says("changes, and passes");
     change(FEATURES, FEATURES).run(&CHECK).success().says("No change").says("is unstable");

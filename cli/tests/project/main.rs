@@ -5,6 +5,7 @@ mod common;
 
 mod describe;
 mod start;
+mod subfolders;
 mod validate;
 
 const HOURLY: &str = "pipeline: clicks\nschedule: hourly\njobs:\n  collect: {run: x}\n  end: {run: x, needs: collect}\n";

@@ -57,7 +57,7 @@ fn a_folder_is_its_visible_yaml_files_in_name_order() {
         ("a.YML", &HOURLY.replace("clicks", "views")),
         (".b.yaml", HOURLY),
         ("b.yaml.bak", HOURLY),
-        ("old.yaml/b.yaml", HOURLY),
+        ("old.yaml/b.txt", HOURLY),
         ("docker-compose.yml", "services: {}\n"),
         ("draft.yaml", "jobs: {}\n"),
     ]);

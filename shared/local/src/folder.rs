@@ -35,6 +35,8 @@ pub struct StateFolder {
 }
 
 impl StateFolder {
+    pub const DATABASE_FILE: &str = "tidegate.db";
+
     pub fn new(path: impl Into<PathBuf>, namespace: &str) -> Self {
         Self { path: path.into(), namespace: namespace.into() }
     }
@@ -64,7 +66,7 @@ impl StateFolder {
     }
 
     fn database(&self) -> PathBuf {
-        self.path.join("tidegate.db")
+        self.path.join(Self::DATABASE_FILE)
     }
 
     fn namespace_file(&self, extension: &str) -> PathBuf {

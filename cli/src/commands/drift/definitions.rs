@@ -1,7 +1,7 @@
 //! The definitions to analyze, and where each of their edges is written.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
 };
 
@@ -10,14 +10,18 @@ use tidegate_analysis::drift::{Dependency, Place};
 use tidegate_import::{Import, Note, Origins, Source};
 use tidegate_model::{
     Job, JobIx, Name, Project,
-    project::{Places, Problem, SHARED_FILE_NAMES, SourceFile, parse},
+    project::{Places, Problem, Resemblance, SHARED_FILE_NAMES, SourceFile, parse},
 };
 
 use super::{
     foreign::{self, Importer},
     git::Commit,
 };
-use crate::project;
+use crate::project::{
+    self,
+    files::{in_project_order, is_yaml, resemblance_at},
+    ignored::{IGNORE_FILE, Ignored},
+};
 
 pub struct Definitions {
     pub project: Project,
@@ -110,19 +114,50 @@ fn in_yaml(places: &Places, jobs: &Jobs, edge: &Dependency) -> Option<Place> {
 
 fn yaml_at(path: &Path, commit: &Commit) -> Result<Earlier> {
     let is_shared = |file: &Path| SHARED_FILE_NAMES.iter().any(|name| file == Path::new(name));
-    let wanted = |file: &Path| match path.file_name().filter(|_| !path.is_dir()) {
-        Some(own) => file == own || is_shared(file),
-        None => project::is_project_file(&file.to_string_lossy()),
+    let files = match path.file_name().filter(|_| !path.is_dir()) {
+        Some(own) => read_at(commit, false, |file| file == own || is_shared(file))?,
+        None => match folder_at(commit)? {
+            Ok(files) => files,
+            Err(problem) => return Ok(Earlier::Invalid(problem)),
+        },
     };
-    let files = commit.files(false, wanted)?;
     if files.iter().all(|(file, _)| is_shared(file)) {
         return Ok(Earlier::Missing);
     }
-    let source = |(file, bytes): (PathBuf, _)| SourceFile { path: commit.name(&file), bytes };
-    Ok(match parse(&files.into_iter().map(source).collect::<Vec<_>>()) {
+    Ok(match parse(&in_project_order(files)) {
         Ok(parsed) => Earlier::Found(parsed.project),
         Err(problems) => {
             Earlier::Invalid(problems.first().map(Problem::to_string).unwrap_or_default())
         }
     })
+}
+
+/// Each with its path from the project's folder.
+type Files = Vec<(PathBuf, SourceFile)>;
+
+/// The project's files under the commit's own ignore files, or what is wrong with one of those.
+fn folder_at(commit: &Commit) -> Result<Result<Files, String>> {
+    let mut ignore_files = read_at(commit, true, |file| file.ends_with(IGNORE_FILE))?;
+    ignore_files.sort_by_key(|(path, _)| path.components().count());
+    let mut ignored = Ignored::default();
+    for (path, file) in &ignore_files {
+        if let Err(error) = ignored.add(path.parent().unwrap_or(path), file) {
+            return Ok(Err(format!("{error:#}")));
+        }
+    }
+    let mut files = read_at(commit, true, |file| is_yaml(file) && !ignored.covers(file))?;
+    // A file and a link to it count once.
+    let mut seen = BTreeSet::new();
+    files.retain(|(path, file)| {
+        resemblance_at(path, file) == Resemblance::Full && seen.insert(file.bytes.clone())
+    });
+    Ok(Ok(files))
+}
+
+fn read_at(commit: &Commit, subfolders: bool, wanted: impl Fn(&Path) -> bool) -> Result<Files> {
+    let source = |(path, bytes): (PathBuf, _)| {
+        let file = SourceFile { path: commit.name(&path), bytes };
+        (path, file)
+    };
+    Ok(commit.files(subfolders, wanted)?.into_iter().map(source).collect())
 }

@@ -24,17 +24,20 @@ pub(super) struct Draft {
     pub by_name: BTreeMap<Name, usize>,
     /// Something could not be read, so unknown pipelines and pools are not reported as well.
     pub is_incomplete: bool,
+    /// Of each file.
+    paths: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Role {
+pub(super) enum Role {
     Pipeline,
     Shared,
     Foreign,
 }
 
 pub(super) fn read_all(files: &[SourceFile], problems: &mut Problems) -> Draft {
-    let mut draft = Draft::default();
+    let paths = files.iter().map(|file| file.path.clone()).collect();
+    let mut draft = Draft { paths, ..Draft::default() };
     let mut skipped = Vec::new();
     for (index, file) in (0..).zip(files) {
         match text_of(file, index) {
@@ -66,7 +69,7 @@ fn no_pipeline(files: &[SourceFile]) -> Mistake {
     At::start_of(last).mistake("the project has no pipeline").hint(hint)
 }
 
-fn is_shared_file(file: &SourceFile) -> bool {
+pub(super) fn is_shared_file(file: &SourceFile) -> bool {
     SHARED_FILE_NAMES.contains(&file.path.rsplit(['/', '\\', ':']).next().unwrap_or_default())
 }
 
@@ -92,7 +95,7 @@ fn quote_schedule(text: &str) -> String {
     text.split_inclusive('\n').map(|line| quoted(line).unwrap_or_else(|| line.into())).collect()
 }
 
-fn text_of(file: &SourceFile, index: u32) -> Read<String> {
+pub(super) fn text_of(file: &SourceFile, index: u32) -> Read<String> {
     let at = At::start_of(index);
     if file.bytes.len() > MAX_FILE_BYTES {
         return Err(
@@ -156,9 +159,11 @@ impl Draft {
         };
         if pipeline.name.is_empty() {
             self.is_incomplete = true;
-        } else if self.by_name.contains_key(&pipeline.name) {
+        } else if let Some(other) = self.by_name.get(&pipeline.name) {
             let message = format!("the project already has a pipeline named `{}`", pipeline.name);
-            let hint = "rename one, or move the copy out of the folder";
+            let other = &self.paths[self.pipelines[*other].at.file as usize];
+            let hint =
+                format!("the other is in {other}; rename one, or name the copy in .tidegateignore");
             problems.error(pipeline.at.mistake(message).hint(hint));
         } else {
             self.by_name.insert(pipeline.name.clone(), self.pipelines.len());
@@ -168,8 +173,8 @@ impl Draft {
 }
 
 /// A pipeline with a misspelt or missing `pipeline:` still counts as one: skipping it would
-/// retire it at the next `apply`.
-fn role(document: &Node) -> Role {
+/// hide the mistake.
+pub(super) fn role(document: &Node) -> Role {
     let Value::Map(entries) = &document.value else { return Role::Foreign };
     let has = |key| document.entry(key).is_some();
     let has_about = |key| entries.iter().any(|entry| name::suggest(&entry.key, [key]).is_some());

@@ -18,6 +18,7 @@ mod places;
 mod problem;
 mod resolve;
 mod shared;
+mod subfolder;
 mod syntax;
 mod timing;
 mod values;
@@ -28,6 +29,7 @@ pub use pipeline::PipelineKeys;
 pub use places::{Place, Places};
 pub use problem::Problem;
 pub use shared::SharedKeys;
+pub use subfolder::{Resemblance, resemblance};
 
 use crate::Project;
 use problem::Problems;
