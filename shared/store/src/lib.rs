@@ -38,7 +38,7 @@ pub use rows::{
     external::{Activity, Reported},
     failing::{AlertedFailure, Course, Failing, LastFailure},
     head::{HeadBody, Meta, Rejections},
-    progress::{FirstRuns, Listing, Progress},
+    progress::{Absence, FirstRuns, Listing, Progress},
     records::{AttemptRecord, LogEntry, Outcome, Refusal, Reply, SetAsideMessage},
     run::{Header, Opening, Origin},
     source::{SourceState, Started, Unfinished},

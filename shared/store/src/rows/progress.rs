@@ -42,6 +42,9 @@ pub struct Progress {
     /// How far its versions look back into it, in periods. A run keeps its version after the next.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub look_backs: BTreeSet<u16>,
+    /// Set while the active version lacks the pipeline. One that was retired in format 1 has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub absence: Option<Absence>,
 }
 
 impl Progress {
@@ -62,12 +65,33 @@ impl Progress {
             runs: BTreeMap::new(),
             firsts_cover: None,
             look_backs: BTreeSet::new(),
+            absence: None,
         }
+    }
+
+    /// Its absence, if it left the project and nobody has retired it.
+    pub fn missing(&self) -> Option<&Absence> {
+        self.absence.as_ref().filter(|absence| !absence.retired)
     }
 
     pub fn precedes_since(&self, period: Period) -> bool {
         self.since.is_some_and(|since| period.start < since)
     }
+}
+
+/// A pipeline that the active version lacks, and where its schedule had got to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Absence {
+    pub since: Instant,
+    /// Someone asked for it to go. Otherwise it is missing.
+    pub retired: bool,
+    /// The alert that it is missing has been raised.
+    pub alerted: bool,
+    /// The digest of its last definition.
+    pub definition: String,
+    /// Taken out of its [`Progress`], so that nothing opens until it comes back.
+    pub cursor: Option<Instant>,
+    pub missed: Spans,
 }
 
 /// Why a run is still listed in its pipeline's progress.
