@@ -1,15 +1,21 @@
 //! Submits commands and events to the scheduler of a stack or a state folder.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, bail};
 use tidegate_engine::{Command, Input, Request};
 use tidegate_host::client::{self, ANSWER_TIMEOUT};
-use tidegate_insight::view;
-use tidegate_model::{Report, limits::DEFAULT_NAMESPACE};
+use tidegate_insight::{Reader, view};
+use tidegate_local::now;
+use tidegate_model::{Report, Subject, limits::DEFAULT_NAMESPACE};
 use tidegate_runtime::Turn;
 use tidegate_store::{FORMAT_VERSION, Reply};
 
 use super::Backend;
 use crate::output::note;
+
+/// A poster's network may reach the topic and not the table.
+const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
 
 impl Backend {
     /// Has the scheduler carry out a command. A refusal is an error that gives the reason.
@@ -45,16 +51,35 @@ impl Backend {
         })
     }
 
-    /// A poster may not read a stack's state, so there only an alert can tell of a rejection.
+    /// An event that is rejected is an error, except for a caller who may not read a stack's state.
     pub fn post(&self, report: Report) -> Result<Report> {
         let namespace = Some(self.namespace.clone()).filter(|it| *it != DEFAULT_NAMESPACE);
         let report = Report { namespace, ..report };
         if let Some(stack) = self.stack() {
+            // It is sent whatever the check says, as an `apply` may reach the scheduler before it.
+            // The check comes first, or that `apply` could hide a rejection from it.
+            let rejection = self.block_on(self.foresee_rejection(&report));
             self.block_on(stack.events().publish(&report))?;
+            if let Some(reason) = rejection {
+                bail!(
+                    "{reason}. The event was sent, but will be rejected unless an `apply` that \
+                     changes this arrives first; post it again once that is put right"
+                );
+            }
         } else if let Some(reason) = self.take_turn(report.clone().into())?.rejected.pop() {
             bail!("the event was rejected: {reason}");
         }
         Ok(report)
+    }
+
+    /// Lets the engine take a report on a copy of a stack's state, if that can be read.
+    async fn foresee_rejection(&self, report: &Report) -> Option<String> {
+        let Subject::External { .. } = report.subject else { return None };
+        let check = async {
+            let mut reader = Reader::open(self, &self.namespace, true, now()).await?;
+            reader.suppose_reported(self, report.clone()).await
+        };
+        tokio::time::timeout(CHECK_TIMEOUT, check).await.ok()?.ok()?
     }
 
     fn take_turn(&self, input: Input) -> Result<Turn> {

@@ -1,5 +1,6 @@
 //! Tidegate's scheduler function: gives each namespace's inbox messages to its engine.
 
+mod heartbeat;
 mod namespace;
 
 use std::{collections::BTreeMap, time::Duration};

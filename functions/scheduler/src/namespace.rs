@@ -12,6 +12,8 @@ use tidegate_engine::{Command, Envelope, Host, Input, Releases, Site};
 use tidegate_model::{Instant, Millis, launch::Arn};
 use tidegate_runtime::Scheduler;
 
+use crate::heartbeat::Beats;
+
 /// Later deadlines are left to the minute tick, which looks again.
 const WAKE_WITHIN: Millis = Millis::minutes(1);
 
@@ -22,6 +24,7 @@ pub struct Namespace {
     registered: bool,
     /// When the wake that was sent last is due.
     wake_at: Option<Instant>,
+    beats: Beats,
 }
 
 fn now() -> Instant {
@@ -43,7 +46,14 @@ impl Namespace {
         let name = name.into();
         let stack = stack.clone();
         let scheduler = Scheduler::new(host);
-        Ok(Self { name, stack, scheduler, registered: false, wake_at: None })
+        Ok(Self {
+            name,
+            stack,
+            scheduler,
+            registered: false,
+            wake_at: None,
+            beats: Beats::default(),
+        })
     }
 
     /// After an error all of the records can safely be given again.
@@ -104,6 +114,7 @@ impl Namespace {
         let Ok(turn) = turn.catch_unwind().await else { return Ok(false) };
         let turn = turn?;
         let namespace = &*self.name;
+        let ticked = inputs.iter().any(|envelope| envelope.input == Input::Tick);
         let inputs = inputs.len();
         let ended = turn.ended.len();
         let turn_ms = (now() - started).0;
@@ -116,6 +127,13 @@ impl Namespace {
         }
         if let Some(delay) = wake_after(turn.next_deadline, self.wake_at, now()) {
             self.wake(delay).await;
+        }
+        // An alert or a job that its topic or queue has refused is among the errors.
+        let heartbeat = self.scheduler.paging().and_then(|paging| paging.heartbeat.as_ref());
+        if let Some(heartbeat) = heartbeat.filter(|_| ticked && turn.errors.is_empty())
+            && let Err(error) = self.beats.call(&self.stack, heartbeat).await
+        {
+            tracing::warn!(namespace = self.name, error, "the heartbeat failed");
         }
         Ok(true)
     }

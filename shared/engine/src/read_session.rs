@@ -1,7 +1,7 @@
 //! The read-only way into a namespace. Nothing done through it is ever stored or sent.
 
 use tidegate_analysis::cost::Means;
-use tidegate_model::{Instant, Name, Project};
+use tidegate_model::{Instant, Name, Project, Report};
 use tidegate_store::{Error, Key, Reply, RunId, Scan, Store, definition_rows};
 
 use crate::{
@@ -70,6 +70,20 @@ impl ReadSession {
         let TurnLog { mut replies, runs, .. } = self.0.end_turn(false);
         let reply = replies.pop().ok_or_else(|| Error::Damaged("a request got no reply".into()))?;
         Ok((reply, runs.into_iter().collect()))
+    }
+
+    /// Takes a report on this copy only. Returns why it would be rejected, if it would.
+    pub async fn suppose_reported(
+        &mut self,
+        store: &impl Store,
+        report: Report,
+        incidents: &mut dyn Incidents,
+    ) -> Result<Option<String>, Error> {
+        let state = &mut self.0.engine.state;
+        state.host.releases = Releases::None;
+        let now = state.now;
+        self.0.decide(store, &[Envelope::new(report.into(), now)], now, incidents).await?;
+        Ok(self.0.end_turn(false).rejected.pop())
     }
 
     /// Makes this copy behave as if `project` had been uploaded. Returns its manifest's digest.

@@ -7,6 +7,7 @@
 pub mod client;
 mod error;
 pub mod local;
+pub mod paging;
 pub mod worker;
 
 pub use error::Error;

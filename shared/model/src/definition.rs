@@ -13,6 +13,7 @@ use crate::{
     Calendar, Instant, Match, Millis, Name, Period, Schedule, Shell,
     launch::{Binding, Launch},
     limits,
+    paging::Paging,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -20,6 +21,8 @@ pub struct Project {
     /// Always holds the default pool.
     pub pools: BTreeMap<Name, Pool>,
     pub settings: Settings,
+    #[serde(default, skip_serializing_if = "Paging::is_unset")]
+    pub paging: Paging,
     /// In file order, which breaks ties between jobs.
     pub pipelines: Vec<Arc<Pipeline>>,
 }

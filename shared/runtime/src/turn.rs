@@ -2,7 +2,7 @@
 
 use tidegate_engine::{Envelope, Host, Releases, Session, TurnLog};
 use tidegate_insight::{Monitor, Reader};
-use tidegate_model::{Instant, Millis};
+use tidegate_model::{Instant, Millis, paging::Paging};
 use tidegate_store::{AttemptRecord, Error, Outbox, Reply, SendError, Store};
 
 /// A turn that meets other writers this often gives up, and its inputs are delivered again.
@@ -139,6 +139,11 @@ impl Scheduler {
             cache.session.check_revision(store).await?;
         }
         Ok(cache)
+    }
+
+    /// Of the definitions that were active in the last turn, unless the cache was lost.
+    pub fn paging(&self) -> Option<&Paging> {
+        self.cache.as_ref().map(|cache| &cache.session.state().project().paging)
     }
 
     /// A copy of the state as of the last turn, as this host sees it, unless the cache was lost.

@@ -19,7 +19,12 @@ pub fn definition_rows(project: &Project) -> (String, BTreeMap<Key, Vec<u8>>) {
         .iter()
         .map(|each| (each.name.clone(), add(codec::to_json(each))))
         .collect();
-    let manifest = Manifest { pools: project.pools.clone(), settings: project.settings, pipelines };
+    let manifest = Manifest {
+        pools: project.pools.clone(),
+        settings: project.settings,
+        paging: project.paging.clone(),
+        pipelines,
+    };
     (add(codec::to_json(&manifest)), rows)
 }
 

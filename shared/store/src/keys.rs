@@ -17,6 +17,8 @@ pub const REVOCATIONS: &str = "revocation";
 pub const COMMIT_COPIES: &str = "redo";
 pub const LIVE: &str = "live";
 pub const LOG: &str = "log";
+/// Alerts that one machine's `on_alert` command has yet to take.
+pub const ON_ALERT: &str = "on_alert";
 pub const VERSIONS: &str = "version";
 
 pub const ATTEMPTS_PREFIX: &str = "attempts#";

@@ -8,6 +8,7 @@ use tidegate_insight::{Reader, view};
 use tidegate_model::{Millis, message::cut};
 use tidegate_store::RunId;
 
+use super::alert_delivery;
 use crate::{
     backend::{Backend, Target},
     output::{Exit, Output, printable},
@@ -37,7 +38,7 @@ pub struct Args {
 
 #[derive(Serialize)]
 struct Problem {
-    /// `state`, `tick`, `unsent` or `dead_letters`.
+    /// `state`, `tick`, `unsent`, `dead_letters` or `alerts`.
     check: &'static str,
     problem: String,
     advice: String,
@@ -79,6 +80,12 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         diagnosis.problems.extend(check_scheduler(&reader));
         backend.block_on(check_dead_letters(&backend, stack, args.redrive, &mut diagnosis))?;
     }
+    let undelivered = match backend.stack() {
+        Some(stack) => backend.block_on(alert_delivery::of_stack(stack)),
+        None => backend.block_on(alert_delivery::of_folder(&backend, reader.now()))?,
+    };
+    let problem = |(problem, advice)| Problem { check: "alerts", problem, advice };
+    diagnosis.problems.extend(undelivered.map(problem));
     output.result(&diagnosis, || prose(&backend, &diagnosis))?;
     Ok(if diagnosis.problems.is_empty() { Exit::Done } else { Exit::Refused })
 }
@@ -174,7 +181,11 @@ async fn check_dead_letters(
 }
 
 fn prose(backend: &Backend, diagnosis: &Diagnosis) -> String {
-    let around = if backend.stack().is_some() { ", the tick and the dead letters" } else { "" };
+    let around = if backend.stack().is_some() {
+        ", the tick, the dead letters and the subscribers"
+    } else {
+        ""
+    };
     let mut lines = vec![format!(
         "Checked the slots{around} of {backend}. Runs checked: {}.",
         diagnosis.runs_checked

@@ -14,6 +14,9 @@ use crate::{
     output::{Exit, Output},
 };
 
+/// Short, as a service manager is waiting, and the next start takes up the rest.
+const LAST_ALERTS_WITHIN: std::time::Duration = std::time::Duration::from_secs(3);
+
 #[derive(clap::Args)]
 #[command(mut_arg("slots", |slots| slots.requires("path")))]
 pub struct Args {
@@ -44,6 +47,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         host.progress.say(&winding_down(args.grace));
     }
     host.wind_down(args.grace)?;
+    host.finish_paging(LAST_ALERTS_WITHIN);
     let summary = serde_json::json!({ "succeeded": host.progress.succeeded });
     output.finish(&summary, || "Stopped".into())
 }

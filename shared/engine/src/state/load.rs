@@ -131,6 +131,7 @@ impl EngineState {
         self.definitions.set_project(Project {
             pools: manifest.pools,
             settings: manifest.settings,
+            paging: manifest.paging,
             pipelines,
         });
         self.priorities = Priorities::new(Graph::of(outlines));

@@ -1,6 +1,7 @@
 //! The host's outbox. A job starts the moment that it is sent, ahead of the turn's bookkeeping.
 //!
-//! The stop of a launched job is stored before it counts as sent, so it outlasts this process.
+//! An alert, and the stop of a launched job, are stored before they count as sent, so they outlast
+//! this process.
 
 use std::{
     cell::RefCell,
@@ -27,10 +28,14 @@ use tidegate_model::{
 use tidegate_store::{Outbox, Outgoing, SendError};
 
 use super::{Options, Sent};
-use crate::Error;
+use crate::{
+    Error,
+    paging::{Pager, queue},
+};
 
 pub struct Dispatch {
     pub runner: Runner,
+    pub pager: Pager,
     pub sent: Sent,
     /// Reports for attempts that were to be stopped, and were not running.
     pub answers: Vec<Report>,
@@ -51,6 +56,7 @@ impl Dispatch {
         });
         let mut dispatch = Self {
             runner,
+            pager: Pager::new(options.folder.clone(), options.work.clone(), store)?,
             sent: Sent::default(),
             answers: Vec::new(),
             messages: messages.transpose()?,
@@ -162,6 +168,10 @@ impl HostOutbox<'_> {
             && is_launch(release)
         {
             request_stop(self.store, release).await?;
+        }
+        if let Outgoing::Alert(alert) = message {
+            let number = self.dispatch.borrow_mut().pager.next_number();
+            queue::push(self.store, number, alert).await?;
         }
         self.dispatch.borrow_mut().take(message)
     }

@@ -3,6 +3,7 @@
 //! A host holds its folder's host lock, so no other process starts these jobs. An input stays queued
 //! until a turn has committed it.
 
+mod alerts;
 mod dispatch;
 mod rehearsal;
 
@@ -95,6 +96,8 @@ pub struct Host<P> {
     continuous: bool,
     working: bool,
     failed_turns: u32,
+    /// Whether all that followed the last turn's commit succeeded too.
+    turn_completed: bool,
     last_tick: Instant,
     next_tick: Instant,
 }
@@ -135,6 +138,7 @@ impl<P: Progress> Host<P> {
             continuous: false,
             working: false,
             failed_turns: 0,
+            turn_completed: false,
             last_tick: Instant::default(),
             next_tick: Instant::default(),
         };
@@ -263,6 +267,7 @@ impl<P: Progress> Host<P> {
         if was_woken || !self.inputs.is_empty() || self.failed_turns > 0 {
             self.turn()?;
         }
+        self.page();
         Ok(())
     }
 
@@ -306,6 +311,7 @@ impl<P: Progress> Host<P> {
         self.inputs.extend(dispatch.answers.drain(..).map(|it| Envelope::new(it.into(), now())));
         self.working = turn.working;
         self.failed_turns = 0;
+        self.turn_completed = turn.errors.is_empty();
         // A deadline that the last tick did not clear must not cause a busy loop.
         let unmet =
             |deadline| if deadline <= self.last_tick { now() + POLL_EVERY } else { deadline };

@@ -12,7 +12,7 @@ use tidegate_engine::{
     Command, EngineState, Found, Host, Incidents, Label, MonitorOutput, ReadSession, Remedy,
     RequestError, Run, Step, TargetFlags, job_named,
 };
-use tidegate_model::{Calendar, Instant, Job, JobIx, Millis, Name, Project, name};
+use tidegate_model::{Calendar, Instant, Job, JobIx, Millis, Name, Project, Report, name};
 use tidegate_store::{
     AttemptRecord, Attribution, Error, Header, Key, Reply, RunId, Scan, Store, Version, codec,
     damaged, keys,
@@ -236,6 +236,15 @@ impl Reader {
     ) -> Result<Reply, Error> {
         let manifest = self.session.suppose_uploaded(project);
         Ok(self.suppose(store, Command::Apply { manifest, open_periods }).await?.0)
+    }
+
+    /// As [`Self::suppose`], for a report. Returns why it would be rejected, if it would.
+    pub async fn suppose_reported(
+        &mut self,
+        store: &impl Store,
+        report: Report,
+    ) -> Result<Option<String>, Error> {
+        self.session.suppose_reported(store, report, &mut NoIncidents).await
     }
 
     pub(crate) async fn json_rows<T: serde::de::DeserializeOwned>(

@@ -4,7 +4,7 @@ use std::{
     fs::{self, File},
     io::{self, Read},
     path::{Path, PathBuf},
-    process::Command,
+    process::{Command, Stdio},
 };
 
 use rustix::{
@@ -64,6 +64,15 @@ pub fn prepare(release: &Release, text: &str, stem: &Path) -> io::Result<(Comman
     command.envs(variables(release, inputs));
     command.env("TIDEGATE_INPUTS_FILE", &files.inputs).env("TIDEGATE_OUTPUT", &files.output);
     Ok((command, files))
+}
+
+/// A file and not a pipe, so that nothing waits for a command that does not read it.
+pub fn standard_input(input: Option<&[u8]>, stem: &Path) -> io::Result<Stdio> {
+    let Some(input) = input else { return Ok(Stdio::null()) };
+    let path = stem.with_extension("stdin");
+    let file = fs::write(&path, input).and_then(|()| File::open(&path));
+    let _ = fs::remove_file(&path);
+    Ok(file?.into())
 }
 
 /// Why a command could not be started in `work`.

@@ -154,7 +154,12 @@ impl Runner {
 
     /// Starts a shell command. One that cannot start is reported as failed by the next wait.
     pub fn start(&mut self, release: Release, command: &str) {
-        let attempt = Attempt::new(release, |release| match self.spawn(release, command) {
+        self.start_with_input(release, command, None);
+    }
+
+    /// As [`Self::start`], with `input` as the command's standard input.
+    pub fn start_with_input(&mut self, release: Release, command: &str, input: Option<&[u8]>) {
+        let attempt = Attempt::new(release, |release| match self.spawn(release, command, input) {
             Ok(shell) => Body::Shell(shell),
             Err(error) => {
                 let why = command::explain(&error, release, command, &self.dirs.work);
@@ -164,7 +169,12 @@ impl Runner {
         self.attempts.push(attempt);
     }
 
-    fn spawn(&mut self, release: &Release, command: &str) -> io::Result<Shell> {
+    fn spawn(
+        &mut self,
+        release: &Release,
+        command: &str,
+        input: Option<&[u8]>,
+    ) -> io::Result<Shell> {
         self.keep_watchdog_alive()?;
         if release.attempt > 1 {
             // The attempt before may be that of another worker of this machine, which was killed.
@@ -174,7 +184,7 @@ impl Runner {
         let stem = self.scratch.folder()?.join(self.started.to_string());
         // The last dash keeps one attempt's tag from beginning another's.
         let tag = format!("{}-{}-", self.scratch.id, self.started);
-        let shell = Shell::start(release, command, &self.dirs, &stem, tag)?;
+        let shell = Shell::start(release, command, input, &self.dirs, &stem, tag)?;
         self.watchdog.watch(shell.group());
         Ok(shell)
     }

@@ -7,7 +7,7 @@ use std::{
         unix::process::{CommandExt, ExitStatusExt},
     },
     path::Path,
-    process::{ExitStatus, Stdio},
+    process::ExitStatus,
     time::{Duration, Instant},
 };
 
@@ -73,6 +73,7 @@ impl Shell {
     pub fn start(
         release: &Release,
         text: &str,
+        input: Option<&[u8]>,
         dirs: &RunnerDirs,
         stem: &Path,
         tag: String,
@@ -81,7 +82,10 @@ impl Shell {
         rustix::io::ioctl_fionbio(&pipe, true)?;
         let (mut command, files) = command::prepare(release, text, stem)?;
         command.current_dir(&dirs.work).env(TAG_VARIABLE, &tag).process_group(0);
-        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        command
+            .stdin(command::standard_input(input, stem)?)
+            .stdout(writer.try_clone()?)
+            .stderr(writer);
         let tree = Tree::spawn(&mut command, tag.clone(), rustix::fs::fstat(&pipe)?.st_ino)?;
         let Release { namespace, pipeline, period, attempt, .. } = release;
         let logs = dirs.logs.join(file_name(namespace));

@@ -34,7 +34,16 @@ pub(super) fn expand(draft: &Draft, graph: &Graph, paths: Vec<String>) -> (Proje
             baselines: written.baselines.clone(),
         }));
     }
-    (Project { pools: draft.shared.pools(), settings: draft.shared.settings, pipelines }, places)
+    let shared = &draft.shared;
+    (
+        Project {
+            pools: shared.pools(),
+            settings: shared.settings,
+            paging: shared.paging(),
+            pipelines,
+        },
+        places,
+    )
 }
 
 fn jobs_of(draft: &Draft, id: JobId, edges: &[Edge]) -> Vec<(Job, JobPlaces)> {

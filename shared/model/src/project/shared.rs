@@ -8,11 +8,18 @@ use super::{
     keys::{Key, Syntax, mapping, nested, syntax},
     problem::{At, Problems, Read},
     values::{
-        Duration, Entries, PositiveDuration, ShellLine, Slots, by_name_schema, declared_name,
+        Duration, Entries, PositiveDuration, ShellLine, Slots, Text, by_name_schema, declared_name,
     },
     yaml::{Node, Value},
 };
-use crate::{Name, Pool, Settings, Shell, limits};
+use crate::{
+    Name, Pool, Settings, Shell, limits,
+    paging::{AlertCommand, Heartbeat, Paging},
+};
+
+const MAX_COMMAND_BYTES: usize = 16 << 10;
+const MAX_URL_BYTES: usize = 2 << 10;
+const URL_HINT: &str = "write the URL, or `{env: NAME}` for one in an environment variable";
 
 mapping! {
     /// The keys of `tidegate.yaml`.
@@ -34,6 +41,10 @@ mapping! {
         slow_by: Duration,
         /// How long a run may be unable to move before an alert.
         stuck_after: PositiveDuration,
+        /// A command that `run` and `serve` give each alert's JSON, on standard input.
+        on_alert: CommandText,
+        /// A URL that is called once a minute while the scheduler works.
+        heartbeat: HeartbeatUrl,
     }
 }
 
@@ -52,12 +63,64 @@ syntax!(
     |node, what, _| Ok(node.entries(what)?.into())
 );
 
+// The command and the URL may hold secrets, so no message about them repeats the value.
+syntax!(CommandText -> String, Text::schema(), |node, what, _| {
+    let text = node.text(what)?;
+    if text.trim().is_empty() || text.contains('\0') || text.len() > MAX_COMMAND_BYTES {
+        let message = format!("{what} must be a command of 1 to {MAX_COMMAND_BYTES} bytes of text");
+        return Err(node.at.mistake(message));
+    }
+    Ok(text.into())
+});
+
+mapping! {
+    struct VariableKeys requires ["env": "HEARTBEAT_URL"] {
+        /// The environment variable that holds the URL.
+        env: VariableName,
+    }
+}
+
+syntax!(VariableName -> String, Text::schema(), |node, what, _| {
+    let name = node.text(what)?;
+    let is_name = name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let message = format!("{what} must be the name of a variable, with no `$`");
+    if is_name { Ok(name.into()) } else { Err(node.at.mistake(message)) }
+});
+
+syntax!(
+    /// `None` after a mistake that has been reported.
+    HeartbeatUrl -> Option<Heartbeat>,
+    json!({ "anyOf": [Text::schema(), nested::<VariableKeys>()] }),
+    |node, what, problems| {
+        if matches!(node.value, Value::Map(_)) {
+            let keys = VariableKeys::read(node, what, node.at, problems);
+            return Ok(keys.and_then(|keys| keys.env.value).map(Heartbeat::Env));
+        }
+        let url = node.text(what)?.trim();
+        let rest = url.strip_prefix("https://").or_else(|| url.strip_prefix("http://"));
+        let has_host = rest.is_some_and(|it| it.starts_with(|c: char| !"/?#:".contains(c)));
+        let is_odd = |c: char| c.is_whitespace() || c.is_control();
+        if !has_host || url.contains(is_odd) || url.len() > MAX_URL_BYTES {
+            let message = format!("{what} must be one URL that starts with https:// or http://");
+            return Err(node.at.mistake(message).hint(URL_HINT));
+        }
+        if url.contains("${") || url.contains("/$") {
+            let message = format!("{what} is not read by a shell, so it cannot use a variable");
+            return Err(node.at.mistake(message).hint(URL_HINT));
+        }
+        Ok(Some(Heartbeat::Url(url.into())))
+    }
+);
+
 #[derive(Default)]
 pub(super) struct Shared {
     /// A pool that could not be read is known by name only.
     pools: BTreeMap<Name, Option<Pool>>,
     pub shell: Option<Shell>,
     pub settings: Settings,
+    on_alert: Option<String>,
+    heartbeat: Option<Heartbeat>,
     /// The keys that some file has given a value.
     stated: BTreeSet<&'static str>,
 }
@@ -69,7 +132,7 @@ impl Shared {
             return;
         };
         self.add_pools(keys.pools, problems);
-        let Self { shell, settings, stated, .. } = self;
+        let Self { shell, settings, on_alert, heartbeat, stated, .. } = self;
         merge(shell, keys.shell, stated, problems);
         merge(&mut settings.retention, keys.retention, stated, problems);
         merge(&mut settings.redo_window, keys.redo_window, stated, problems);
@@ -77,6 +140,13 @@ impl Shared {
         merge(&mut settings.slow_after, keys.slow_after, stated, problems);
         merge(&mut settings.slow_by, keys.slow_by, stated, problems);
         merge(&mut settings.stuck_after, keys.stuck_after, stated, problems);
+        merge(on_alert, keys.on_alert, stated, problems);
+        merge(heartbeat, keys.heartbeat, stated, problems);
+    }
+
+    pub fn paging(&self) -> Paging {
+        let command = |text| AlertCommand { text, shell: self.shell.clone() };
+        Paging { on_alert: self.on_alert.clone().map(command), heartbeat: self.heartbeat.clone() }
     }
 
     pub fn add_pools(&mut self, pools: Key<Pools>, problems: &mut Problems) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use tidegate_model::{Instant, Name, Pool, Settings};
+use tidegate_model::{Instant, Name, Pool, Settings, paging::Paging};
 
 /// A project, with each pipeline by its digest.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -11,6 +11,8 @@ use tidegate_model::{Instant, Name, Pool, Settings};
 pub struct Manifest {
     pub pools: BTreeMap<Name, Pool>,
     pub settings: Settings,
+    #[serde(default, skip_serializing_if = "Paging::is_unset")]
+    pub paging: Paging,
     pub pipelines: Vec<(Name, String)>,
 }
 

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use futures::executor::block_on;
 use tidegate_engine::{Command, Releases};
+use tidegate_host::paging;
 use tidegate_insight::{Reader, view::RunView};
 use tidegate_local::now;
 use tidegate_model::Millis;
@@ -80,6 +81,9 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         host.wind_down(Millis::ZERO)?;
     }
     let summary = Summary::read(&host, &runs, now() - started, interrupted)?;
+    if !interrupted {
+        host.finish_paging(paging::TIME_LIMIT);
+    }
     output.result(&summary, || summary.prose())?;
     host.tidy(loaded.project.settings.retention);
     Ok(if summary.succeeded { Exit::Done } else { Exit::Unfinished })

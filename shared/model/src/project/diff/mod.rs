@@ -71,6 +71,8 @@ pub fn diff(old: &Project, new: &Project) -> Vec<Change> {
     for ((key, old), (_, new)) in settings(old.settings).into_iter().zip(settings(new.settings)) {
         changes.value("setting", &key.into(), text(old), text(new));
     }
+    changes.secret("on_alert", &old.paging.on_alert, &new.paging.on_alert);
+    changes.secret("heartbeat", &old.paging.heartbeat, &new.paging.heartbeat);
     let names = [old, new].map(|project| project.pipelines.iter().map(|it| &it.name).collect());
     if let Some([from, to]) = moved(names) {
         changes.value("setting", &"order of pipelines".into(), from, to);
@@ -123,6 +125,15 @@ impl Changes {
             _ => Action::Changed,
         };
         self.push(action, what, name, None, from, to);
+    }
+
+    /// A setting whose value is never shown.
+    fn secret<T: PartialEq>(&mut self, name: &str, old: &Option<T>, new: &Option<T>) {
+        if old != new {
+            let from = old.as_ref().map(|_| "(not shown)".into());
+            let to = new.as_ref().map(|_| "(new value, not shown)".into());
+            self.value("setting", &name.into(), from, to);
+        }
     }
 
     fn values(&mut self, what: &'static str, name: &Name, old: Values, new: Values) {
