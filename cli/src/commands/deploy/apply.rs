@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use serde::Serialize;
 use tidegate_engine::Command;
-use tidegate_insight::Reader;
+use tidegate_insight::{Reader, blockers::UnopenedInput};
 use tidegate_model::{
     Name, Project,
     project::{Change, diff},
@@ -52,6 +52,7 @@ struct Applied {
     message: String,
     changes: Vec<Change>,
     cut_overs: Vec<CutOver>,
+    unopened_inputs: Vec<UnopenedInput>,
 }
 
 /// The period that joins a pipeline's old schedule to its new one.
@@ -106,6 +107,7 @@ fn preview(backend: &Backend, project: Option<&Project>, rollback: &Command) -> 
         message: "nothing was changed".into(),
         changes: diff(&before, reader.project()),
         cut_overs: cut_overs(&before, &reader),
+        unopened_inputs: backend.block_on(reader.unopened_inputs(backend))?,
     })
 }
 
@@ -140,6 +142,7 @@ impl Applied {
                  ones keep the old schedule, and later ones have the new.\n"
             );
         }
+        text.extend(self.unopened_inputs.iter().map(|input| format!("{}.\n", input.text)));
         text += &format!("In {backend}, {}.", self.message);
         if !self.dry_run {
             text += super::idle_hint(backend);

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// For suggestions only: a newer stack may log more.
-const KINDS: [&str; 18] = [
+const KINDS: &[&str] = &[
     "command",
     "alert",
     "rejected",
@@ -31,6 +31,7 @@ const KINDS: [&str; 18] = [
     "baseline",
     "slow",
     "drift",
+    "stuck",
     "upgrade",
 ];
 
@@ -85,7 +86,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
 }
 
 fn check_spelling(kind: &str) -> Result<()> {
-    match suggest(kind, KINDS).filter(|near| *near != kind) {
+    match suggest(kind, KINDS.iter().copied()).filter(|near| *near != kind) {
         Some(near) => bail!("no kind of event named `{kind}`; did you mean `{near}`?"),
         None => Ok(()),
     }

@@ -129,7 +129,7 @@ fn timeline(why: &Why, reader: &Reader) -> String {
 pub fn advice(why: &Why, backend: &Backend, reader: &Reader) -> String {
     let mut by_lead = Vec::<(&str, Vec<Remedy>)>::new();
     for cause in &why.causes {
-        let Some(remedy) = cause.remedy.clone() else { continue };
+        let Some(remedy) = cause.remedy.clone().or(cause.once_due.clone()) else { continue };
         let lead = lead(cause.kind, &remedy);
         match by_lead.iter_mut().find(|(known, _)| *known == lead) {
             Some((_, remedies)) if remedies.contains(&remedy) => {}
@@ -138,7 +138,8 @@ pub fn advice(why: &Why, backend: &Backend, reader: &Reader) -> String {
         }
     }
     let only = |kind| why.causes.iter().all(|cause| cause.kind == kind);
-    if by_lead.is_empty() && !why.done && !only(BlockerKind::BeforeSince) {
+    let will_end = !why.causes.iter().any(|cause| cause.kind.needs_a_person());
+    if by_lead.is_empty() && !why.done && will_end && !only(BlockerKind::BeforeSince) {
         by_lead.push(match backend.is_unattended() && !only(BlockerKind::NotDue) {
             true => (
                 "No `run` or `serve` is running. In the project's folder, type",
@@ -164,6 +165,8 @@ pub fn advice(why: &Why, backend: &Backend, reader: &Reader) -> String {
 fn lead(kind: BlockerKind, remedy: &Remedy) -> &'static str {
     match remedy {
         Remedy::Post(_) => "Only if the data is complete and just its report is lacking, type",
+        _ if kind == BlockerKind::NotDue => "Its pipeline is manual. Once it is due, type",
+        Remedy::Skip(_) if kind != BlockerKind::UnfinishedSource => "To give the run up, type",
         Remedy::Skip(_) => "Only if that table is fit to be shown as it is, in every period, type",
         Remedy::Rerun { .. } if kind == BlockerKind::Failed => {
             "Once the cause of the failure is fixed, type"

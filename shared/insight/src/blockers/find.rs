@@ -2,7 +2,9 @@
 
 use tidegate_engine::{EngineState, Found, HeldBy, LinkedInput, NotQueued, Run, Step};
 use tidegate_model::{Job, JobIx, Name};
-use tidegate_store::{Backfill, BackfillState, Hold, Phase, RunId, State, Unfinished, Verdict};
+use tidegate_store::{
+    Backfill, BackfillState, Counter, Hold, Phase, RunId, State, Unfinished, Verdict,
+};
 
 use super::{Blocker, BlockerKind};
 use crate::view::pool_hold;
@@ -55,7 +57,9 @@ pub(super) fn inputs_that(
     ix: JobIx,
     wanted: impl Fn(Verdict) -> bool,
 ) -> Step<Vec<Blocker>> {
-    let links = state.linked_inputs(id, ix)?;
+    // The counter says whether any link is unmet, which saves a read per upstream period.
+    let are_met = state.run(id).is_none_or(|run| run.cell(ix).links == Counter::default());
+    let links = if are_met { Vec::new() } else { state.linked_inputs(id, ix)? };
     let Some(run) = state.run(id) else { return Ok(Vec::new()) };
     let needs = run.job(ix).needs.iter().filter(|input| wanted(run.verdict(**input)));
     let needs = needs.map(|input| Blocker::Input {

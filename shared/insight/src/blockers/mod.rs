@@ -1,18 +1,25 @@
 //! Why a job has not succeeded, and what to do about it.
 //!
 //! `find` gives a job's own [`Blocker`]s, and `roots` follows them through its inputs. `words` and
-//! `remedies` give each root a sentence and a [`tidegate_engine::Remedy`]. `why` joins these.
+//! `remedies` give each root a sentence and a [`tidegate_engine::Remedy`], which make a [`Cause`].
+//! `why` joins these. `unopened` looks ahead for periods that have yet to open, and `standstill`
+//! finds all that a `lasting` cause holds up.
 //!
 //! Invariant: a remedy is offered only for a root, that is, for a job that can make progress once
 //! it is carried out. So following the remedies ends, and none has to be repeated.
 
+mod cause;
 mod find;
+mod lasting;
+mod periods;
 mod remedies;
 mod roots;
+mod standstill;
+mod unopened;
 mod why;
 mod words;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tidegate_analysis::dispatch::Obstacle;
 use tidegate_engine::{EngineState, Remedy};
 use tidegate_model::{Instant, JobIx, Name};
@@ -20,8 +27,14 @@ use tidegate_store::{Attribution, Error, Hold, Outcome, RunId, State, Store};
 
 use crate::Reader;
 
-pub use self::why::{Cause, Why};
-pub(crate) use self::{find::why_unopened, remedies::remedy};
+pub use self::{cause::Cause, unopened::UnopenedInput, why::Why};
+pub(crate) use self::{
+    find::why_unopened,
+    lasting::CauseId,
+    periods::{OfPipeline, Periods},
+    remedies::remedy,
+    standstill::{Standstill, standstills},
+};
 
 /// One thing that stands directly between a job and its success.
 #[derive(Clone, Debug, PartialEq)]
@@ -98,7 +111,7 @@ pub enum Blocker {
 }
 
 /// A root [`Blocker`] without its details, as JSON names it. Those that need a person come first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum BlockerKind {
     Failed,
@@ -174,6 +187,16 @@ impl BlockerKind {
     /// wait for it. This relies on the order of the variants.
     pub(crate) fn is_an_end(self) -> bool {
         self <= Self::Skipped || self == Self::SkippedPeriod
+    }
+
+    /// Whether someone, or a pipeline's `catch_up`, chose to do without the job.
+    pub(crate) fn is_deliberate(self) -> bool {
+        matches!(self, Self::Cancelled | Self::Skipped | Self::SkippedPeriod)
+    }
+
+    /// Whether waiting is not enough. This relies on the order of the variants.
+    pub fn needs_a_person(self) -> bool {
+        self <= Self::BackfillPaused && self != Self::BeforeSince
     }
 
     /// What follows the job's name where there is no room for details.

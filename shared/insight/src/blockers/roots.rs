@@ -2,15 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use tidegate_engine::{EngineState, Label, Step, all};
+use tidegate_engine::{EngineState, Label, Step, all, job_named};
 use tidegate_model::{Instant, JobIx, Name};
 use tidegate_store::{RunId, Verdict};
 
 use super::{
     Blocker, BlockerKind,
     find::{blockers_of, inputs_that, why_unopened},
+    unopened::{coming_inputs, needs_a_request},
 };
-use crate::reader::{find_job, label_of};
+use crate::reader::{label_of, outline_of};
+
+/// The look-ahead stops here, as a look-back from a distant period passes every one between.
+const MAX_VISITS_AHEAD: usize = 20_000;
 
 /// A job whose blocker is not just another job's lack of success.
 pub(super) struct Root {
@@ -20,8 +24,31 @@ pub(super) struct Root {
     pub kind: BlockerKind,
     /// The job that needs this one will not wait beyond then.
     pub optional_until: Option<Instant>,
+    /// For an input that has no job in any run: the run that needs it.
+    pub needed_by: Option<RunId>,
     /// The visit that led here.
     parent: Option<usize>,
+}
+
+impl Root {
+    /// From a blocker of `job` in `run`. `None` for an input, which has blockers of its own.
+    pub(super) fn of(blocker: Blocker, run: &RunId, job: &Name) -> Option<Self> {
+        let kind = blocker.kind()?;
+        let (input, optional_until) = match &blocker {
+            Blocker::Unopened { run, job, optional_until, .. } => {
+                (Some((run, job)), *optional_until)
+            }
+            Blocker::SkippedPeriod { run, job } | Blocker::NoSuchJob { run, job } => {
+                (Some((run, job)), None)
+            }
+            _ => (None, None),
+        };
+        let needed_by = input.map(|_| run.clone());
+        let (run, job) = input.unwrap_or((run, job));
+        let run = run.clone();
+        let job = job.clone();
+        Some(Self { run, job, blocker, kind, optional_until, needed_by, parent: None })
+    }
 }
 
 #[derive(Clone)]
@@ -32,6 +59,8 @@ struct Visit {
     parent: Option<usize>,
 }
 
+/// It first follows what is waited for now. Then it looks ahead, through the periods that have yet
+/// to open, for what will still be in the way when they do.
 #[derive(Default)]
 pub(super) struct Walk {
     pub roots: Vec<Root>,
@@ -40,6 +69,10 @@ pub(super) struct Walk {
     next: usize,
     seen: BTreeSet<(RunId, JobIx)>,
     runs_ahead: BTreeSet<RunId>,
+    /// Jobs of unopened periods, kept until all that is waited for now has been visited.
+    coming: Vec<Visit>,
+    /// The first visit of the look-ahead, once that has begun.
+    ahead_from: Option<usize>,
 }
 
 impl Walk {
@@ -49,37 +82,64 @@ impl Walk {
         walk
     }
 
-    pub(super) fn from_unopened(state: &EngineState, run: &RunId, job: Name) -> Self {
+    pub(super) fn from_unopened(
+        state: &EngineState,
+        run: &RunId,
+        name: Name,
+        jobs: &[JobIx],
+    ) -> Self {
         let kind = why_unopened(state, run);
         let blocker =
-            Blocker::Unopened { run: run.clone(), job: job.clone(), optional_until: None, kind };
-        let root =
-            Root { run: run.clone(), job, blocker, kind, optional_until: None, parent: None };
-        Self { roots: vec![root], ..Self::default() }
+            Blocker::Unopened { run: run.clone(), job: name.clone(), optional_until: None, kind };
+        let root = Root::of(blocker, run, &name).map(|root| Root { needed_by: None, ..root });
+        let mut walk = Self { roots: Vec::from_iter(root), ..Self::default() };
+        if will_open(kind) {
+            walk.look_ahead(run, jobs, None);
+        }
+        walk
     }
 
     fn visit(&mut self, run: &RunId, job: JobIx, until: Option<Instant>, parent: Option<usize>) {
-        if self.seen.insert((run.clone(), job)) {
+        let is_full =
+            self.ahead_from.is_some_and(|from| self.visits.len() - from >= MAX_VISITS_AHEAD);
+        if !is_full && self.seen.insert((run.clone(), job)) {
             self.visits.push(Visit { run: run.clone(), job, optional_until: until, parent });
         }
+    }
+
+    fn look_ahead(&mut self, run: &RunId, jobs: &[JobIx], parent: Option<usize>) {
+        let visit =
+            |job: &JobIx| Visit { run: run.clone(), job: *job, optional_until: None, parent };
+        let room = MAX_VISITS_AHEAD.saturating_sub(self.coming.len());
+        self.coming.extend(jobs.iter().take(room).map(visit));
     }
 
     /// Goes one level up, so that a level's rows are fetched together. False once at the end.
     pub(super) fn step(&mut self, state: &mut EngineState) -> Step<bool> {
         let level = self.next..self.visits.len();
-        let visits = &self.visits[level.clone()];
-        let found = all(visits.iter().map(|visit| examine(state, &visit.run, visit.job)))?;
+        let found =
+            all(self.visits[level.clone()].iter().map(|Visit { run, job, .. }| {
+                match state.run(run) {
+                    Some(_) => examine(state, run, *job),
+                    None => coming_inputs(state, run, *job),
+                }
+            }))?;
         self.next = level.end;
         for (place, blockers) in level.zip(found) {
             blockers.into_iter().for_each(|blocker| self.follow(state, place, blocker));
+        }
+        if self.next == self.visits.len() {
+            self.ahead_from.get_or_insert(self.next);
+            for Visit { run, job, parent, .. } in std::mem::take(&mut self.coming) {
+                self.visit(&run, job, None, parent);
+            }
         }
         Ok(self.next < self.visits.len())
     }
 
     fn follow(&mut self, state: &EngineState, place: usize, blocker: Blocker) {
         let visit = self.visits[place].clone();
-        let Some(own) = state.run(&visit.run).map(|run| run.job(visit.job)) else { return };
-        let mut root = (&visit.run, &own.name, visit.parent);
+        let Some(outline) = outline_of(state, &visit.run) else { return };
         let mut until = visit.optional_until;
         if let Blocker::Input { optional_until, .. } | Blocker::Unopened { optional_until, .. } =
             blocker
@@ -88,13 +148,16 @@ impl Walk {
         }
         match &blocker {
             Blocker::Input { run, job, .. } => {
-                if let Some((_, job)) = find_job(state, run, job) {
+                if let Some(job) = outline_of(state, run).and_then(|it| job_named(&it, job)) {
                     self.visit(run, job, until, Some(place));
                 }
             }
-            Blocker::Unopened { run, job, .. }
-            | Blocker::SkippedPeriod { run, job }
-            | Blocker::NoSuchJob { run, job } => root = (run, job, Some(place)),
+            Blocker::Unopened { run, job, kind, .. }
+                if until.is_none() && will_open(*kind) && state.run(run).is_none() =>
+            {
+                let jobs = state.active_outline(&run.pipeline).map(|outline| outline.find(job));
+                self.look_ahead(run, &jobs.unwrap_or_default(), Some(place));
+            }
             Blocker::Source { run, job, .. }
             | Blocker::UnfinishedSource { run, job, .. }
             | Blocker::Import { run, job } => {
@@ -115,21 +178,15 @@ impl Walk {
             }
             _ => {}
         }
-        if let Some(kind) = blocker.kind() {
-            let (run, job, parent) = root;
-            self.roots.push(Root {
-                run: run.clone(),
-                job: job.clone(),
-                blocker,
-                kind,
-                optional_until: until,
-                parent,
-            });
+        let on_request = needs_a_request(state, &blocker);
+        let Some(root) = Root::of(blocker, &visit.run, &outline.job(visit.job).name) else {
+            return;
+        };
+        let lasts = until.is_none() && (on_request || root.kind.needs_a_person());
+        if self.ahead_from.is_none() || lasts {
+            let parent = if root.needed_by.is_some() { Some(place) } else { visit.parent };
+            self.roots.push(Root { optional_until: until, parent, ..root });
         }
-    }
-
-    pub(super) fn needed_by(&self, root: &Root) -> Option<&RunId> {
-        Some(&self.visits[root.parent?].run)
     }
 
     /// The jobs between the one asked about and the root.
@@ -137,8 +194,8 @@ impl Walk {
         let visit = |place: Option<usize>| Some(&self.visits[place?]);
         let chain = std::iter::successors(visit(root.parent), |each| visit(each.parent));
         let label = |each: &Visit| {
-            let job = &state.run(&each.run)?.outline.job(each.job).name;
-            Some(label_of(state, &each.run, Some(job)))
+            let outline = outline_of(state, &each.run)?;
+            Some(label_of(state, &each.run, Some(&outline.job(each.job).name)))
         };
         let mut path: Vec<_> =
             chain.filter(|each| each.parent.is_some()).filter_map(label).collect();
@@ -147,8 +204,13 @@ impl Walk {
     }
 }
 
-fn examine(state: &mut EngineState, id: &RunId, ix: JobIx) -> Step<Vec<Blocker>> {
-    state.load(id)?;
+/// Whether an unopened period of this kind will have a run, without a request for it.
+fn will_open(kind: BlockerKind) -> bool {
+    !matches!(kind, BlockerKind::NotOpened | BlockerKind::SkippedPeriod | BlockerKind::BeforeSince)
+}
+
+/// The blockers of a job in an open run, as far as they lead to its roots.
+pub(super) fn examine(state: &mut EngineState, id: &RunId, ix: JobIx) -> Step<Vec<Blocker>> {
     let mut blockers = blockers_of(state, id, ix)?;
     match blockers[..] {
         // The wait for an optional input has ended, and no tick has processed that yet.

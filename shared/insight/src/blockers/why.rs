@@ -4,49 +4,24 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use serde::Serialize;
-use tidegate_engine::{Command, EngineState, Label, Remedy, Selection, Step, all};
+use tidegate_engine::{Command, EngineState, Label, Selection, all};
 use tidegate_model::{Millis, Name, name::family};
 use tidegate_store::{Error, LogEntry, RunId, Store};
 
 use super::{
-    Blocker, BlockerKind,
-    remedies::{is_outdated, remedy},
+    BlockerKind, Cause,
     roots::{Root, Walk},
-    words::{describe, last_record},
 };
 use crate::{
-    LogFilter, PeriodRange, QueryError, Reader,
-    reader::{label_of, local_time, period_ranges},
+    LogFilter, QueryError, Reader,
     timeline::Span,
-    view::{Holder, JobRow, JobState, view_attempt},
+    view::{JobRow, JobState},
 };
 
 /// So many causes of each kind are spelled out, and the rest counted.
 const CAUSES_PER_KIND: usize = 10;
 /// Who ended a job is looked for among this many of the newest commands.
 const COMMANDS_SEARCHED: usize = 1_000;
-
-/// One job, in all the periods in which it holds things up in the same way.
-#[derive(Clone, Debug, Serialize)]
-pub struct Cause {
-    pub kind: BlockerKind,
-    pub pipeline: Name,
-    pub job: Name,
-    pub periods: Vec<PeriodRange>,
-    /// A sentence. Its particulars are those of the oldest period.
-    pub text: String,
-    /// The jobs from the one asked about down to this one, both left out.
-    pub via: Vec<Label>,
-    /// Who has the slots, for a job in line.
-    pub holders: Vec<Holder>,
-    /// The end of a failed attempt's output.
-    pub log_tail: Option<String>,
-    /// `None` if waiting will do.
-    #[serde(skip)]
-    pub remedy: Option<Remedy>,
-    /// The remedy, as it is typed.
-    pub command: Option<String>,
-}
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Why {
@@ -101,16 +76,17 @@ impl Reader {
                     self.state(),
                     id,
                     selection.job.clone().or(first).unwrap_or_default(),
+                    &jobs,
                 )
             }
         };
         while self.session.read(store, |state| walk.step(state)).await? {}
         let (groups, more) = group(&walk.roots);
-        let explain = |state: &mut EngineState| {
-            all(groups.iter().map(|roots| build_cause(state, roots, &walk)))
-        };
+        let explain =
+            |state: &mut EngineState| all(groups.iter().map(|roots| Cause::of(state, roots)));
         let mut causes = self.session.read(store, explain).await?;
-        for cause in &mut causes {
+        for (cause, roots) in causes.iter_mut().zip(&groups) {
+            cause.via = walk.path(self.state(), roots[0]);
             cause.command = cause.remedy.as_ref().map(|remedy| self.command(remedy));
         }
 
@@ -215,65 +191,4 @@ fn group(roots: &[Root]) -> (Vec<Vec<&Root>>, BTreeMap<BlockerKind, usize>) {
         *count <= CAUSES_PER_KIND
     });
     (groups, more)
-}
-
-/// `roots` are one job's, oldest first.
-fn build_cause(state: &EngineState, roots: &[&Root], walk: &Walk) -> Step<Cause> {
-    let root = roots[0];
-    let Root { run: id, job, kind, .. } = root;
-    let periods = period_ranges(state, roots.iter().map(|root| &root.run));
-    let mut text = format!("{}.{job} {} ", id.pipeline, PeriodRange::describe(&periods));
-    text += &describe(state, id, job, &root.blocker)?;
-    if let Some(until) = root.optional_until {
-        text += &format!(
-            "; it is optional, and is waited for until {}",
-            local_time(state, &id.pipeline, until)
-        );
-    }
-    let holders = match &root.blocker {
-        Blocker::Pool { pool, obstacle: Some(_) } => holders_of(state, pool)?,
-        _ => Vec::new(),
-    };
-    let log_tail = match kind {
-        BlockerKind::Failed | BlockerKind::Retry => {
-            last_record(state, id, job)?.and_then(|it| it.log_tail)
-        }
-        _ => None,
-    };
-    let remedy = match (remedy(state, *kind, id, job), &periods[0]) {
-        (Some(Remedy::Start { pipeline, .. }), PeriodRange { from, to, count: 2.. }) => {
-            Some(Remedy::Backfill { pipeline, from: from.clone(), to: to.clone() })
-        }
-        // The active version lacks the input job too, so the run that needs it must move to that
-        // version.
-        (None, _) if *kind == BlockerKind::NoSuchJob => walk
-            .needed_by(root)
-            .filter(|run| is_outdated(state, run))
-            .map(|run| Remedy::move_to_latest(label_of(state, run, None))),
-        // Slots that are held by attempts which nobody takes will not come free.
-        (None, _) if !holders.is_empty() && holders.iter().all(|it| it.started_at.is_none()) => {
-            Some(Remedy::StartWorker)
-        }
-        (remedy, _) => remedy,
-    };
-    let via = walk.path(state, root);
-    Ok(Cause {
-        kind: *kind,
-        pipeline: id.pipeline.clone(),
-        job: job.clone(),
-        periods,
-        text,
-        via,
-        holders,
-        log_tail,
-        remedy,
-        command: None,
-    })
-}
-
-fn holders_of(state: &EngineState, pool: &Name) -> Step<Vec<Holder>> {
-    all(state.attempts().iter().filter_map(|attempt| {
-        let (_, slots) = attempt.uses.iter().find(|(used, _)| used == pool)?;
-        Some(view_attempt(state, attempt).map(|live| Holder::new(state, &live, *slots)))
-    }))
 }

@@ -1,8 +1,8 @@
-//! The monitor: everything that alerts about the future. It has two entry points.
+//! The monitor: every alert that no single event raises. It has two entry points.
 //!
 //! - [`Monitor::check`] runs in every turn. It settles baseline instances (`settle`), forecasts the
 //!   unfinished ones, and updates their `events` and incidents (`review`). `notice` words the
-//!   alerts, and `alert_digest` groups them.
+//!   alerts, and `alert_digest` groups them. `stuck` alerts about runs that cannot move.
 //! - [`drift::check`] runs every hour, outside the turn, because computing λ takes too long for one.
 //!
 //! Invariants: monitoring runs after a turn's releases are sent and within a CPU budget, so it never
@@ -14,6 +14,7 @@ mod events;
 mod notice;
 mod review;
 mod settle;
+mod stuck;
 
 use std::collections::BTreeSet;
 
@@ -28,6 +29,7 @@ use self::{
     notice::{IncidentUpdate, closing_notice},
     review::review,
     settle::{ListUpdate, update_watch_list},
+    stuck::StuckWatch,
 };
 use crate::{
     baselines::{Alerting, Instance, WatchLists, instances_of, next_period, watched_pipelines},
@@ -56,17 +58,19 @@ pub struct Monitor {
     next_check: Option<Instant>,
     /// Where the next forecast begins, if there are too many instances for one.
     first_instance: usize,
+    stuck: StuckWatch,
 }
 
 impl Monitor {
     /// When the host should tick for the monitor's sake.
     pub fn next_deadline(&self) -> Option<Instant> {
-        self.next_check
+        self.next_check.into_iter().chain(self.stuck.next_deadline()).min()
     }
 
     /// Runs once a turn's releases are sent. After a missing row it is called again, so each of its
     /// steps reads before it writes, and changes nothing when it is repeated.
     pub fn check(&mut self, state: &mut EngineState, output: &mut MonitorOutput) -> Step<()> {
+        self.stuck.check(state, output)?;
         let commanded = !state.turn().replies.is_empty();
         let has_lists = self.watch_lists.iter().next().is_some();
         let thorough = commanded || state.turn().ticked || !self.has_checked_all;
