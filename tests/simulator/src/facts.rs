@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tidegate_engine::{Command, Envelope, Input, Selection};
-use tidegate_model::{Instant, Name, Release, Status, Subject, message::InputOutput};
+use tidegate_model::{Alert, Instant, Name, Release, Status, Subject, message::InputOutput};
+use tidegate_store::HoldTarget;
 
 use crate::clock::Clock;
 
@@ -66,6 +67,9 @@ pub(crate) struct Facts {
     pub is_settled: bool,
     /// The end of the last period that was started early.
     pub early_until: Instant,
+    /// Holds that have no end.
+    pub held: Vec<HoldTarget>,
+    pub alerts: Vec<Alert>,
 }
 
 impl Facts {

@@ -64,15 +64,18 @@ pub enum Sabotage {
     LeaseCheck,
     /// A message that a queue refused counts as sent.
     Resend,
+    /// `stuck` alerts are not delivered.
+    StuckAlert,
     /// The engine goes without one of its rules.
     Rule(Safeguard),
 }
 
 impl Sabotage {
-    pub const ALL: [Self; 19] = [
+    pub const ALL: [Self; 20] = [
         Self::RevisionCheck,
         Self::LeaseCheck,
         Self::Resend,
+        Self::StuckAlert,
         Self::Rule(Safeguard::EarlySuccess),
         Self::Rule(Safeguard::EarlyRun),
         Self::Rule(Safeguard::StoppingAttempt),

@@ -147,7 +147,12 @@ async fn meddle(cloud: Rc<Cloud>) {
         5 => (Command::Skip(selection), None),
         6 => (Command::MarkDone(selection), None),
         7 => (Command::Pause(pipeline.clone()), Some(Command::Resume(pipeline))),
-        8 => (Command::Hold { target: held, until: Some(cloud.now() + cloud.up_to(90_000)) }, None),
+        8 => {
+            // The longest third are forgotten.
+            let length = Some(cloud.up_to(90_000)).filter(|it| *it < Millis::minutes(1));
+            cloud.facts.borrow_mut().held.extend(length.is_none().then(|| held.clone()));
+            (Command::Hold { target: held, until: length.map(|it| cloud.now() + it) }, None)
+        }
         9 => (Command::Start(run), None),
         10 => (Command::Run(vec![run]), None),
         11 => {

@@ -9,35 +9,34 @@ use tidegate_insight::{
     view::{JobState, RunView},
 };
 use tidegate_model::Millis;
-use tidegate_store::{Error, memory::at_once};
+use tidegate_store::memory::at_once;
 
 use crate::{
     cloud::Cloud,
     commands::{apply, order},
     outside,
     project::{Kind, PIPELINES},
+    rest::{Violation, come_to_rest},
+    unattended::leave_alone,
 };
 
 const MAX_REPAIR_ROUNDS: usize = 100;
-
-pub(crate) struct Violation(pub String);
-
-impl From<Error> for Violation {
-    fn from(error: Error) -> Self {
-        Self(error.to_string())
-    }
-}
 
 pub(crate) async fn recover(cloud: &Rc<Cloud>) -> Result<(), Violation> {
     while cloud.facts.borrow().in_transit > 0 {
         cloud.sleep(Millis::seconds(5)).await;
     }
     apply(cloud, 1, true);
-    order(cloud, Command::ResumeBackfill("fill".into()));
-    PIPELINES.iter().for_each(|(pipeline, _)| order(cloud, Command::Resume((*pipeline).into())));
     // Long enough for every run that was started early to fall due, and for the tick after that.
     let due = (cloud.facts.borrow().early_until + Millis::minutes(1)).max(cloud.now());
     cloud.sleep(due - cloud.now() + Millis::seconds(30)).await;
+    leave_alone(cloud).await?;
+    order(cloud, Command::ResumeBackfill("fill".into()));
+    PIPELINES.iter().for_each(|(pipeline, _)| order(cloud, Command::Resume((*pipeline).into())));
+    let held = std::mem::take(&mut cloud.facts.borrow_mut().held);
+    held.into_iter().for_each(|target| order(cloud, Command::Unhold(target)));
+    // Long enough for a backfill to let its next run in.
+    cloud.sleep(Millis::seconds(5)).await;
     for _ in 0..MAX_REPAIR_ROUNDS {
         let runs = come_to_rest(cloud).await?;
         if runs.is_empty() {
@@ -55,48 +54,6 @@ pub(crate) async fn recover(cloud: &Rc<Cloud>) -> Result<(), Violation> {
         }
     }
     Err(Violation("guarantee 6: repairs did not bring every run to success".into()))
-}
-
-/// Waits until nothing more happens by itself. Returns the runs that have not succeeded.
-async fn come_to_rest(cloud: &Rc<Cloud>) -> Result<Vec<RunView>, Violation> {
-    let store = &cloud.disk.truth;
-    let mut looked_again = false;
-    loop {
-        cloud.sleep(Millis::seconds(20)).await;
-        let is_writing = cloud.warehouse().under_way().next().is_some();
-        if is_writing || !cloud.inbox_is_empty() || cloud.facts.borrow().in_transit > 0 {
-            continue;
-        }
-        let mut reader = cloud.reader()?;
-        let live = at_once(reader.live_attempts(store))?;
-        let settled = live
-            .iter()
-            .filter(|each| each.counts && each.released_at + Millis::seconds(20) < cloud.now());
-        if let Some(attempt) =
-            settled.into_iter().find(|each| !cloud.facts.borrow().was_sent(&each.output_id))
-        {
-            return Err(Violation(format!(
-                "guarantee 6: {} of {:?} holds a slot, and was never sent",
-                attempt.job, attempt.run
-            )));
-        }
-        let unfinished = reader.unfinished_runs();
-        let runs = at_once(reader.view(store, &unfinished))?;
-        let mut busy = !live.is_empty();
-        for (run, job) in runs.iter().flat_map(|run| run.jobs.iter().map(move |job| (run, job))) {
-            let blockers = at_once(reader.blockers(store, &run.id, job.index))?;
-            // An optional input's time may have come a moment before the tick that acts on it.
-            let unexplained = job.state == JobState::Waiting && blockers.is_empty();
-            busy |= unexplained && !std::mem::replace(&mut looked_again, true);
-            busy |= blockers.iter().any(|blocker| {
-                use Blocker::{Held, Pool, Retry, Source};
-                matches!(blocker, Retry { .. } | Held(_) | Pool { .. } | Source { .. })
-            });
-        }
-        if !busy {
-            return Ok(runs);
-        }
-    }
 }
 
 /// Supplies what a run says that it lacks. Returns how many things that was.

@@ -111,7 +111,11 @@ impl Outbox for Queues {
                 }
                 Outgoing::Stop(release) => launcher::stop(cloud, release),
                 Outgoing::Withdraw(release) => launcher::withdraw(cloud, release),
-                Outgoing::Alert(_) => {}
+                Outgoing::Alert(alert) => {
+                    let is_lost = alert.kind == "stuck"
+                        && cloud.options.sabotage == Some(Sabotage::StuckAlert);
+                    cloud.facts.borrow_mut().alerts.extend((!is_lost).then(|| alert.clone()));
+                }
             }
             answers.push(if cloud.strikes(Fault::LostReply) {
                 Err(SendError::Failed("reply lost".into()))

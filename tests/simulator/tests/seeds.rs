@@ -26,6 +26,7 @@ fn witness(sabotage: Sabotage) -> (u64, &'static str) {
         Sabotage::RevisionCheck => (1, "reuses a number"),
         Sabotage::LeaseCheck => (12, "a result without the lease was accepted"),
         Sabotage::Resend => (10, "launched after it went stale"),
+        Sabotage::StuckAlert => (1, "guarantee 7"),
         Sabotage::Rule(rule) => match rule {
             EarlySuccess => (2, "ended within its period"),
             EarlyRun => (113, "began within its period"),
