@@ -87,8 +87,8 @@ fn a_newer_format_is_refused() {
     let folder = StateFolder::new(dir.path(), "default");
     folder.create().unwrap();
     let database = rusqlite::Connection::open(dir.path().join("tidegate.db")).unwrap();
-    database.pragma_update(None, "user_version", 2).unwrap();
-    assert!(refusal(&folder).contains("has format 2, and this Tidegate reads format 1"));
+    database.pragma_update(None, "user_version", 3).unwrap();
+    assert!(refusal(&folder).contains("has format 3, and this Tidegate reads format 2"));
 }
 
 #[test]
