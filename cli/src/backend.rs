@@ -29,7 +29,7 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const DEFAULT_STATE: &str = ".tidegate";
 
 /// For commands that work on a stack and on the embedded store alike.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Target {
     /// The AWS stack that holds the state [env: TIDEGATE_STACK, unless --state is given]
     #[arg(long, value_name = "NAME", conflicts_with = "state")]
@@ -39,24 +39,27 @@ pub struct Target {
 }
 
 /// For commands that only work on this machine.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Embedded {
     /// The folder of the embedded store [default: .tidegate]
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
-    /// One of several independent projects in the same stack or folder
-    #[arg(long, value_name = "NAME", env = "TIDEGATE_NAMESPACE", default_value = DEFAULT_NAMESPACE)]
-    #[arg(value_parser = name::parse)]
-    pub namespace: Name,
+    /// One of several independent projects in the same stack or folder [default: default]
+    #[arg(long, value_name = "NAME", env = "TIDEGATE_NAMESPACE", value_parser = name::parse)]
+    namespace: Option<Name>,
 }
 
 impl Embedded {
+    pub fn namespace(&self) -> Name {
+        self.namespace.clone().unwrap_or(DEFAULT_NAMESPACE.into())
+    }
+
     pub fn folder(&self) -> StateFolder {
-        StateFolder::new(self.state.clone().unwrap_or(DEFAULT_STATE.into()), &self.namespace)
+        StateFolder::new(self.state.clone().unwrap_or(DEFAULT_STATE.into()), &self.namespace())
     }
 
     pub fn target_flags(&self) -> TargetFlags {
-        target_flags::needed(None, Some(self.folder().path()), &self.namespace)
+        target_flags::needed(None, Some(self.folder().path()), &self.namespace())
     }
 }
 
@@ -64,6 +67,18 @@ impl Target {
     /// The stack that is meant, if one is.
     fn stack_name(&self) -> Option<String> {
         self.stack.clone().or(variable("TIDEGATE_STACK").filter(|_| self.embedded.state.is_none()))
+    }
+
+    /// The namespace that the flag or the environment names, if either does.
+    pub fn named_namespace(&self) -> Option<&Name> {
+        self.embedded.namespace.as_ref()
+    }
+
+    /// Another namespace of the same stack or folder.
+    pub fn in_namespace(&self, namespace: &Name) -> Self {
+        let mut target = self.clone();
+        target.embedded.namespace = Some(namespace.clone());
+        target
     }
 
     /// Creates nothing: a state folder that does not exist reads as empty.
@@ -77,7 +92,7 @@ impl Target {
     }
 
     fn connect(&self, create: bool) -> Result<Backend> {
-        let namespace = self.embedded.namespace.clone();
+        let namespace = self.embedded.namespace();
         if let Some(name) = self.stack_name() {
             let runtime = runtime()?;
             let stack = runtime.block_on(find_stack(&name))?;
@@ -109,6 +124,23 @@ enum Location {
 impl Backend {
     pub fn namespace(&self) -> &Name {
         &self.namespace
+    }
+
+    /// Every namespace of this stack or folder, sorted. Some may have nothing applied.
+    pub fn namespaces(&self) -> Result<Vec<Name>> {
+        let names = match &self.location {
+            Location::Stack { stack, .. } => self.block_on(stack.namespaces().list())?,
+            Location::Embedded { store, .. } => store.namespaces()?,
+        };
+        Ok(names.iter().map(|name| name.as_str().into()).collect())
+    }
+
+    /// Reads all of a state folder's database, and fails if any of it is damaged.
+    pub fn verify_checksums(&self) -> Result<()> {
+        if let Location::Embedded { store, .. } = &self.location {
+            store.verify()?;
+        }
+        Ok(())
     }
 
     pub fn stack(&self) -> Option<&Stack> {
@@ -167,7 +199,7 @@ impl Backend {
         Ok(reader)
     }
 
-    fn nothing_applied(&self) -> String {
+    pub fn nothing_applied(&self) -> String {
         let elsewhere = if self.stack().is_some() { "" } else { ", or give --state or --stack" };
         format!("{self} has no pipelines yet; begin with `tidegate apply PATH`{elsewhere}")
     }

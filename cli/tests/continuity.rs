@@ -69,3 +69,46 @@ fn doctor_finds_a_result_without_its_record_and_has_it_redone() {
     sandbox.run(&RUN).success();
     assert_eq!(sandbox.read("ran"), "extract\nload\nbi_import\nload\nbi_import\n");
 }
+
+/// A folder in which `default` has run 1 June, and `east` 2 June.
+fn two_namespaces() -> Sandbox {
+    let sandbox = Sandbox::with(&[("sales.yaml", SALES), ("go", "")]);
+    sandbox.run(&RUN).success();
+    sandbox.run(&["run", "sales.yaml", "--period", "2026-06-02", "--namespace", "east"]).success();
+    sandbox
+}
+
+#[track_caller]
+fn assert_has_run(sandbox: &Sandbox, state: &str, namespace: &str, period: &str) {
+    let status = ["status", "--period", period, "--state", state, "--namespace", namespace];
+    assert_eq!(sandbox.json(&status)["jobs"][2]["state"], "succeeded");
+}
+
+#[test]
+fn a_snapshot_holds_every_namespace_and_a_restore_keeps_their_names() {
+    let sandbox = two_namespaces();
+    sandbox.run(&["snapshot", "copy"]).success().says("Namespaces: default, east.");
+    assert_eq!(sandbox.json(&["restore", "copy", "--state", "all"])["pipelines"], 2);
+    assert_has_run(&sandbox, "all", "default", "2026-06-01");
+    assert_has_run(&sandbox, "all", "east", "2026-06-02");
+
+    let restore =
+        |flags: &[&str]| sandbox.run(&[&["restore", "copy", "--state", "some"], flags].concat());
+    restore(&["--namespace", "eats"]).exits(1).says("choose one of default, east with --from");
+    assert!(!sandbox.exists("some"));
+    restore(&["--namespace", "east"]).success().says("were left out: default.");
+    restore(&[]).exits(1).says("the namespace east").says("needs an empty namespace");
+    // The refused restore has left `default` empty.
+    restore(&["--from", "east", "--namespace", "default"]).success();
+    assert_has_run(&sandbox, "some", "default", "2026-06-02");
+}
+
+#[test]
+fn a_snapshot_of_a_named_namespace_says_which_it_left_out() {
+    let sandbox = two_namespaces();
+    let snapshot = |namespace| sandbox.run(&["snapshot", "copy", "--namespace", namespace]);
+    snapshot("west").exits(1).says("has no pipelines yet");
+    snapshot("east").success().says("Namespaces left out: default.");
+    sandbox.run(&["restore", "copy", "--state", "other"]).success();
+    assert_has_run(&sandbox, "other", "default", "2026-06-02");
+}

@@ -5,7 +5,9 @@
 
 pub mod lease;
 mod snapshot;
+mod snapshot_file;
 mod turn;
 
 pub use snapshot::{Snapshot, SnapshotError};
+pub use snapshot_file::SnapshotFile;
 pub use turn::{AfterCommitError, Scheduler, Turn};

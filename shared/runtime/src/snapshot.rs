@@ -1,4 +1,4 @@
-//! One namespace in one file, and back.
+//! A consistent copy of one namespace, and its restore.
 //!
 //! A dump of a table that is being written is not consistent. So while a snapshot is taken, the
 //! scheduler keeps a copy of each commit, and those are played over the dump.
@@ -6,16 +6,14 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 use tidegate_engine::{Host, Session};
 use tidegate_insight::Monitor;
 use tidegate_model::{Instant, Name};
 use tidegate_store::{
-    Capacity, Changes, Error, FORMAT_VERSION, Item, Key, Row, Scan, Store, Table, Write, keys,
+    Capacity, Changes, Error, Item, Key, Row, Scan, Store, Table, Write, keys,
     memory::{MemoryStore, at_once},
 };
 
-const MAGIC: &[u8] = b"tidegate snapshot\n";
 /// Partitions that belong to the running stack, and mean nothing in another.
 const LEFT_BEHIND: [&str; 5] =
     [keys::JOURNAL, keys::COMMIT_COPIES, keys::LEASES, keys::LAUNCH, keys::INPUTS];
@@ -110,7 +108,8 @@ impl Snapshot {
         }
     }
 
-    async fn check_empty(
+    /// Fails as [`Self::restore`] would if the namespace is in use, and writes nothing.
+    pub async fn check_empty(
         &self,
         store: &impl Store,
         entropy: [u8; 32],
@@ -123,26 +122,6 @@ impl Snapshot {
             |item: &Item| item.key.partition.contains('#') && !ours.contains_key(&item.key);
         let stored = store.dump().await.map_err(Error::from)?;
         if stored.iter().any(foreign) { Err(SnapshotError::NotEmpty) } else { Ok(()) }
-    }
-
-    /// The magic line, the format version, the SHA-256 of the rest, and the rest.
-    pub fn to_bytes(&self) -> Vec<u8> {
-        let body = postcard::to_stdvec(self).expect("a snapshot has known lengths");
-        [MAGIC, &FORMAT_VERSION.to_le_bytes(), &Sha256::digest(&body), &body].concat()
-    }
-
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self, SnapshotError> {
-        let rest = bytes.strip_prefix(MAGIC).ok_or(SnapshotError::NotASnapshot)?;
-        let (format, rest) = rest.split_first_chunk().ok_or(SnapshotError::Damaged)?;
-        let format = u16::from_le_bytes(*format);
-        if format > FORMAT_VERSION {
-            return Err(Error::NewerFormat(format).into());
-        }
-        let (checksum, body) = rest.split_first_chunk::<32>().ok_or(SnapshotError::Damaged)?;
-        if format == 0 || Sha256::digest(body)[..] != checksum[..] {
-            return Err(SnapshotError::Damaged);
-        }
-        postcard::from_bytes(body).map_err(|_| SnapshotError::Damaged)
     }
 }
 

@@ -55,6 +55,7 @@ struct Diagnosis {
 
 pub fn run(args: Args, output: Output) -> Result<Exit> {
     let backend = args.target.open()?;
+    backend.verify_checksums()?;
     let mut diagnosis = Diagnosis::default();
     let (mut reader, mut findings) = audit(&backend, args.last, &mut diagnosis)?;
     if args.repair && !findings.is_empty() {

@@ -1,4 +1,4 @@
-//! `tidegate snapshot`: writes the state to one file.
+//! `tidegate snapshot`: writes every namespace, or the one that is named, to one file.
 
 use std::{
     io::Write,
@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use tidegate_engine::Command;
 use tidegate_local::now;
 use tidegate_model::Millis;
-use tidegate_runtime::Snapshot;
+use tidegate_runtime::{Snapshot, SnapshotFile};
 use tidegate_store::Error;
 
 use crate::{
@@ -37,20 +37,54 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         bail!("{file} exists; give --force to replace it");
     }
     let backend = args.target.open()?;
-    backend.applied_reader()?;
+    let is_named = args.target.named_namespace().is_some();
+    let mut snapshots = Vec::new();
+    let mut left_out = Vec::new();
+    for namespace in backend.namespaces()? {
+        let each = args.target.in_namespace(&namespace).open()?;
+        let is_applied = each.reader().map(|reader| reader.version().is_some());
+        if is_named && namespace != *backend.namespace() {
+            // Trouble in another namespace must not keep this one from being saved.
+            left_out.extend(is_applied.unwrap_or(true).then_some(namespace));
+        } else if is_applied.with_context(|| format!("cannot read {each}"))? {
+            snapshots.push(take(&each)?);
+        }
+    }
+    let Some(taken_at) = snapshots.first().map(|first| first.taken_at) else {
+        bail!(backend.nothing_applied());
+    };
+    let namespaces: Vec<_> = snapshots.iter().map(|each| each.namespace.clone()).collect();
+    let is_one = namespaces == [backend.namespace().clone()];
+    let content =
+        if is_one { SnapshotFile::One(snapshots.remove(0)) } else { SnapshotFile::All(snapshots) };
+    let bytes = content.to_bytes();
+    write_whole(&args.file, &bytes).with_context(|| format!("cannot write {file}"))?;
+    let result = serde_json::json!({
+        "path": file.to_string(), "bytes": bytes.len(), "taken_at": taken_at,
+        "namespaces": namespaces, "left_out": left_out,
+    });
+    output.finish(&result, || {
+        let mut text = format!("Wrote {backend} to {file} ({} bytes).", bytes.len());
+        if !is_one {
+            text += &format!(" Namespaces: {}.", namespaces.join(", "));
+        }
+        if !left_out.is_empty() {
+            text += &format!(
+                "\nNamespaces left out: {}. Without --namespace and TIDEGATE_NAMESPACE, a snapshot \
+                 holds them all.",
+                left_out.join(", ")
+            );
+        }
+        text
+    })
+}
+
+fn take(backend: &Backend) -> Result<Snapshot> {
     if backend.folder().is_some_and(|folder| folder.rehearsal_marker().exists()) {
         bail!(
             "{backend} may hold rehearsed jobs, which would pass for real; run it once without --rehearse"
         );
     }
-    let snapshot = take(&backend)?;
-    let bytes = snapshot.to_bytes();
-    write_whole(&args.file, &bytes).with_context(|| format!("cannot write {file}"))?;
-    let result = serde_json::json!({ "path": file.to_string(), "bytes": bytes.len(), "taken_at": snapshot.taken_at });
-    output.finish(&result, || format!("Wrote {backend} to {file} ({} bytes).", bytes.len()))
-}
-
-fn take(backend: &Backend) -> Result<Snapshot> {
     let attempt = || backend.block_on(Snapshot::take(backend, backend.namespace(), now()));
     // A quiet or broken scheduler need not be asked for anything.
     match attempt() {

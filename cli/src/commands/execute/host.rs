@@ -28,7 +28,7 @@ impl HostFlags {
         printer.target_flags = self.embedded.target_flags();
         let options = Options {
             folder: self.embedded.folder(),
-            namespace: self.embedded.namespace.clone(),
+            namespace: self.embedded.namespace(),
             command,
             work,
             rehearse: self.rehearse,

@@ -2,7 +2,7 @@
 
 use tidegate_engine::Command;
 use tidegate_model::{Millis, Report, Status};
-use tidegate_runtime::{Snapshot, SnapshotError};
+use tidegate_runtime::{Snapshot, SnapshotError, SnapshotFile};
 use tidegate_store::{
     Capacity, Error, Item, Outcome, Store, Write,
     memory::{MemoryStore, at_once},
@@ -29,10 +29,11 @@ fn snapshot(world: &World) -> Snapshot {
 #[test]
 fn work_resumes_from_the_last_accepted_result_and_old_tokens_are_refused() {
     let mut world = half_way();
-    let file = snapshot(&world).to_bytes();
+    let file = SnapshotFile::One(snapshot(&world)).to_bytes();
     let store = MemoryStore::new(Capacity::DYNAMODB);
     assert!(!file.windows(32).any(|bytes| bytes == [7; 32]), "the signing key is in the file");
-    at_once(Snapshot::from_bytes(&file).unwrap().restore(&store, [9; 32], world.now)).unwrap();
+    let read = SnapshotFile::from_bytes(&file).unwrap();
+    at_once(read.snapshots()[0].restore(&store, [9; 32], world.now)).unwrap();
     world.move_to(store);
     let old = world.take("p.b 2026-06-01");
     let turn = world.send(Report::for_token(old.token, Status::Succeeded));
@@ -56,9 +57,12 @@ fn a_restore_overwrites_nothing() {
 
 #[test]
 fn any_damage_to_a_snapshot_is_noticed() {
-    let file = snapshot(&half_way()).to_bytes();
+    let one = snapshot(&half_way());
+    let all = SnapshotFile::All(vec![one.clone(), one.clone()]);
+    assert_eq!(SnapshotFile::from_bytes(&all.to_bytes()).as_ref(), Ok(&all));
+    let files = [SnapshotFile::One(one).to_bytes(), all.to_bytes()];
     let mut random = fastrand::Rng::with_seed(4);
-    for _ in 0..1000 {
+    for file in files.iter().cycle().take(2000) {
         let mut damaged = file.clone();
         let place = random.usize(..file.len());
         match random.u8(..3) {
@@ -66,11 +70,11 @@ fn any_damage_to_a_snapshot_is_noticed() {
             1 => damaged.insert(place, random.u8(..)),
             _ => damaged[place] ^= random.u8(1..),
         }
-        assert!(Snapshot::from_bytes(&damaged).is_err());
+        assert!(SnapshotFile::from_bytes(&damaged).is_err());
     }
-    let mut newer = file;
+    let [mut newer, _] = files;
     newer[18] = 99;
-    assert_eq!(Snapshot::from_bytes(&newer), Err(SnapshotError::State(Error::NewerFormat(99))));
+    assert_eq!(SnapshotFile::from_bytes(&newer), Err(SnapshotError::State(Error::NewerFormat(99))));
 }
 
 /// What a point-in-time restore can leave: one partition as it was before the last result.
