@@ -1,18 +1,22 @@
-//! How well the forecast predicts a run's length at the moment that it opens.
+//! How well the forecast predicts a run's length, at its opening and half-way through.
 //!
 //! `cargo run --release -p tidegate-runtime --example backtest -- FOLDER [NIGHTS]`
 //!
 //! Each YAML file in FOLDER is one project, whose estimates are taken as the true mean runtimes.
-//! Every night each job takes that times lognormal noise. The forecast sees only the 30 nights
-//! before, through the engine's own history, and the night itself is played by the dispatcher.
+//! Every night each job takes that times lognormal noise of its own, times a factor that all of the
+//! night's jobs share. The forecast sees only the 30 nights before, through the engine's own
+//! history, and what has happened tonight. The night itself is played by the dispatcher.
 
-use std::{collections::BTreeMap, f64::consts::TAU, fs, path::Path};
+use std::{cmp::Reverse, collections::BTreeMap, f64::consts::TAU, fs, path::Path};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use fastrand::Rng;
 use tidegate_analysis::{
     cost::Runtimes,
-    forecast::{Effort, Forecast, Player, Runtime, Target},
+    forecast::{
+        Effort, Forecast, MAX_OBSERVED_JOBS, Observation, Outlook, Phase, Play, Player, Runtime,
+        Target, Task, Workload,
+    },
 };
 use tidegate_insight::simulate::SimulationPlan;
 use tidegate_model::{
@@ -20,52 +24,78 @@ use tidegate_model::{
 };
 use tidegate_store::RunId;
 
+/// The standard deviation of the logarithm of each job's own noise.
 const SIGMA: f64 = 0.3;
 const NIGHTS_OF_HISTORY: i64 = 30;
 const FIRST_NIGHT: Instant = Instant(1_780_272_000_000);
 
-/// Errors are shares of the night's real length.
+/// How the shared factor is drawn.
+#[derive(Clone, Copy)]
+enum Shared {
+    /// Every night, with this standard deviation of its logarithm.
+    Lognormal(f64),
+    /// This value on the night that is forecast, and 1 in all of its history.
+    Unforeseen(f64),
+}
+
+const CASES: [(&str, Shared); 3] = [
+    ("no shared factor", Shared::Lognormal(0.0)),
+    ("a shared factor with sigma 0.3", Shared::Lognormal(0.3)),
+    ("a night 1.5 times as slow, unlike any before", Shared::Unforeseen(1.5)),
+];
+
+#[derive(Clone, Copy)]
+struct Score {
+    /// As a share of the night's real length.
+    error: f64,
+    within_p90: bool,
+}
+
+/// One moment's forecasts: the real one, and one that takes jobs to be independent.
+#[derive(Clone, Copy)]
+struct Scores {
+    forecast: Score,
+    independent: Score,
+    plain_error: f64,
+}
+
 #[derive(Clone, Copy)]
 struct Night {
-    error: f64,
-    plain_error: f64,
-    within_p90: bool,
+    opening: Scores,
+    /// At half of the length that was forecast at the opening, unless the run had ended by then.
+    midway: Option<Scores>,
     /// The work per slot is more than the longest path.
     scarce: bool,
 }
+
+type Lengths<'a> = BTreeMap<(&'a Name, &'a Name), Millis>;
 
 fn main() -> Result<()> {
     let mut arguments = std::env::args().skip(1);
     let folder = arguments.next().context("usage: backtest FOLDER [NIGHTS]")?;
     let nights =
-        arguments.next().map_or(Ok(40), |nights| nights.parse()).context("NIGHTS is a number")?;
+        arguments.next().map_or(Ok(20), |nights| nights.parse()).context("NIGHTS is a number")?;
     let entries = fs::read_dir(&folder).with_context(|| format!("cannot read {folder}"))?;
     let mut files: Vec<_> = entries.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
     files.retain(|file| file.extension().is_some_and(|end| end == "yaml" || end == "yml"));
     files.sort();
     ensure!(!files.is_empty() && nights > 0, "there must be a YAML file in {folder}, and a night");
 
-    println!("{:<44} {:>6} {:>8} {:>8} {:>8}", "", "nights", "forecast", "plain", "in p90");
-    let mut all = BTreeMap::<u32, Vec<Night>>::new();
-    for (file, seed) in files.iter().zip(0..) {
-        for slots in [4, 8] {
-            let tested = backtest(
-                &read(file, slots)?,
-                nights,
-                &mut Rng::with_seed(seed << 8 | u64::from(slots)),
-            )?;
-            let name = file.file_stem().unwrap_or_default().to_string_lossy();
-            report(&format!("{name}, {slots} slots"), &tested);
-            all.entry(slots).or_default().extend(tested);
+    for (name, shared) in CASES {
+        let mut all = Vec::new();
+        for (file, seed) in files.iter().zip(0..) {
+            for slots in [4, 8] {
+                let mut rng = Rng::with_seed(seed << 8 | u64::from(slots));
+                all.extend(backtest(&read(file, slots)?, shared, nights, &mut rng)?);
+            }
+        }
+        println!("{name:<46} nights  forecast  in p90  independent  in p90   plain");
+        let (scarce, ample): (Vec<_>, Vec<_>) = all.iter().partition(|night| night.scarce);
+        for (slots, nights) in [("all", all), ("scarce slots", scarce), ("ample slots", ample)] {
+            report(&format!("at the opening, {slots}"), nights.iter().map(|it| it.opening));
+            report(&format!("at mid-run, {slots}"), nights.iter().filter_map(|it| it.midway));
         }
     }
-    println!();
-    all.iter().for_each(|(slots, nights)| report(&format!("all on {slots} slots"), nights));
-    let all: Vec<_> = all.into_values().flatten().collect();
-    let (scarce, ample): (Vec<_>, Vec<_>) = all.iter().partition(|night| night.scarce);
-    report("slots are scarce", &scarce);
-    report("slots are ample", &ample);
-    report("all", &all);
     Ok(())
 }
 
@@ -78,96 +108,151 @@ fn read(file: &Path, slots: u32) -> Result<Project> {
     Ok(project)
 }
 
-fn backtest(project: &Project, nights: i64, rng: &mut Rng) -> Result<Vec<Night>> {
+fn backtest(project: &Project, shared: Shared, nights: i64, rng: &mut Rng) -> Result<Vec<Night>> {
     let mut history = BTreeMap::<Name, Runtimes>::new();
     let mut tested = Vec::new();
     for night in 0..NIGHTS_OF_HISTORY + nights {
         let now = FIRST_NIGHT + Millis::days(night);
-        let mut lengths = BTreeMap::new();
+        let (factor, surprise) = match shared {
+            Shared::Lognormal(sigma) => (lognormal(sigma, rng), 1.0),
+            Shared::Unforeseen(factor) => (1.0, factor),
+        };
+        let mut lengths = Lengths::new();
         for pipeline in &project.pipelines {
             for job in &pipeline.jobs {
                 let mean = job.estimate.with_context(|| format!("{} has no estimate", job.name))?;
-                lengths.insert((&pipeline.name, &job.name), noisy(mean, rng));
+                let length = times(mean, factor * lognormal(SIGMA, rng));
+                lengths.insert((&pipeline.name, &job.name), length);
             }
         }
         if night >= NIGHTS_OF_HISTORY {
-            tested.push(test_night(project, &history, &lengths, now)?);
+            let tonight = lengths.iter().map(|(job, length)| (*job, times(*length, surprise)));
+            tested.push(test_night(project, &history, &tonight.collect(), now)?);
         }
         for pipeline in &project.pipelines {
             let runtimes = history.entry(pipeline.name.clone()).or_default();
             for job in &pipeline.jobs {
-                runtimes
-                    .history_mut(job)
-                    .successes
-                    .record(now, lengths[&(&pipeline.name, &job.name)]);
+                let length = lengths[&(&pipeline.name, &job.name)];
+                runtimes.history_mut(job).successes.record(now, length);
             }
         }
     }
     Ok(tested)
 }
 
-/// Drawn here and not by the forecast's own code, so that a fault there cannot cancel out.
-fn noisy(mean: Millis, rng: &mut Rng) -> Millis {
+/// With a mean of 1. Drawn here and not by the forecast's own code, so that a fault there cannot
+/// cancel out.
+fn lognormal(sigma: f64, rng: &mut Rng) -> f64 {
     let normal = (-2.0 * (1.0 - rng.f64()).ln()).sqrt() * (TAU * rng.f64()).cos();
-    Millis::from_seconds_f64(mean.as_seconds_f64() * (SIGMA * normal - SIGMA * SIGMA / 2.0).exp())
+    (sigma * normal - sigma * sigma / 2.0).exp()
+}
+
+fn times(length: Millis, factor: f64) -> Millis {
+    Millis::from_seconds_f64(length.as_seconds_f64() * factor)
 }
 
 fn test_night(
     project: &Project,
     history: &BTreeMap<Name, Runtimes>,
-    lengths: &BTreeMap<(&Name, &Name), Millis>,
+    lengths: &Lengths,
     now: Instant,
 ) -> Result<Night> {
     let runs = project.pipelines.iter().map(|pipeline| {
-        RunId::new(
-            &pipeline.name,
-            Calendar::new(pipeline.schedule.clone()).last_ended_by(now).start,
-        )
+        let period = Calendar::new(pipeline.schedule.clone()).last_ended_by(now);
+        RunId::new(&pipeline.name, period.start)
     });
-    let mut workload =
-        SimulationPlan::new(project, &runs.collect::<Vec<_>>(), history, now)?.workload;
+    let workload = SimulationPlan::new(project, &runs.collect::<Vec<_>>(), history, now)?.workload;
     let opened = workload.now;
-    let slots = workload.pools[DEFAULT_POOL].slots;
     let target = Target { tasks: workload.jobs().map(|(task, _)| task).collect(), due: opened };
-    // With the scheduler's own effort, which is what alerts are made from.
-    let outlook =
-        Forecast::new(&Player::new(&workload), std::slice::from_ref(&target), Effort::QUICK)
-            .outlooks
-            .remove(0);
-    let plain = outlook.scope.plain_finish(&workload);
-    let work: Millis = workload.tasks().map(|(_, task)| task.runtime.mean).sum();
 
-    for task in workload.tasks_mut() {
+    let mut real = workload.clone();
+    for task in real.tasks_mut() {
         if let Some(job) = &task.job {
             task.runtime = Runtime::fixed(lengths[&(&job.pipeline, &job.job)]);
+            task.factor = None;
         }
     }
-    let real = Player::new(&workload).typical().finish(&target.tasks, opened);
-    let ((real, expected), p90) =
-        real.zip(outlook.expected).zip(outlook.p90).context("a job can never start")?;
+    let night = Player::new(&real).typical();
+    let end = night.finish(&target.tasks, opened).context("a job can never start")?;
     let error =
-        |guess: Instant| (guess - real).as_seconds_f64().abs() / (real - opened).as_seconds_f64();
+        |guess: Instant| (guess - end).as_seconds_f64().abs() / (end - opened).as_seconds_f64();
+    let score = |outlook: &Outlook| Score {
+        error: outlook.expected.map_or(f64::INFINITY, error),
+        within_p90: Some(end) <= outlook.p90,
+    };
+    let scores = |workload: &Workload, outlook: &Outlook| {
+        let mut independent = workload.clone();
+        independent.tasks_mut().for_each(|task| task.factor = None);
+        Scores {
+            forecast: score(outlook),
+            independent: score(&forecast(&independent, &target)),
+            plain_error: error(outlook.scope.plain_finish(workload)),
+        }
+    };
+
+    let first = forecast(&workload, &target);
+    let half = opened + times(first.expected.unwrap_or(end) - opened, 0.5);
+    let later = (half < end).then(|| as_of(&workload, &night, half));
+    let work: Millis = workload.tasks().map(|(_, task)| task.runtime.mean).sum();
+    let per_slot = times(work, 1.0 / f64::from(workload.pools[DEFAULT_POOL].slots));
     Ok(Night {
-        error: error(expected),
-        plain_error: error(plain),
-        within_p90: real <= p90,
-        scarce: work.as_seconds_f64() / f64::from(slots) > (plain - opened).as_seconds_f64(),
+        opening: scores(&workload, &first),
+        midway: later.map(|later| scores(&later, &forecast(&later, &target))),
+        scarce: per_slot > first.scope.plain_finish(&workload) - opened,
     })
 }
 
-/// Prints the median errors, and the share of nights that ended by their p90.
-fn report(name: &str, nights: &[Night]) {
+/// With the scheduler's own effort, which is what alerts are made from.
+fn forecast(workload: &Workload, target: &Target) -> Outlook {
+    let targets = std::slice::from_ref(target);
+    Forecast::new(&Player::new(workload), targets, Effort::QUICK).outlooks.remove(0)
+}
+
+/// What is left of `night` at `now`, and what the scheduler would know of its factor by then.
+fn as_of(opened: &Workload, night: &Play, now: Instant) -> Workload {
+    let mut workload = opened.clone();
+    workload.now = now;
+    let mut observations = Vec::new();
+    for (ix, _) in opened.jobs() {
+        let times = night[ix].start.zip(night[ix].end);
+        let Some((since, end)) = times.filter(|(start, _)| *start <= now) else { continue };
+        let usual = opened[ix].runtime;
+        let finished = end <= now;
+        observations.push(Observation { usual, elapsed: end.min(now) - since, finished });
+        match finished {
+            true => workload[ix] = Task::gate(Vec::new()),
+            false => workload[ix].phase = Phase::Running { since },
+        }
+    }
+    observations.sort_by_key(|observation| Reverse(observation.usual.mean));
+    observations.truncate(MAX_OBSERVED_JOBS);
+    let usual = opened.tasks().find_map(|(_, task)| task.factor);
+    let factor = usual.map(|usual| usual.given(&observations));
+    workload.tasks_mut().for_each(|task| task.factor = task.factor.and(factor));
+    workload
+}
+
+/// Prints the median errors, and the shares of nights that ended by their p90.
+fn report(name: &str, nights: impl Iterator<Item = Scores>) {
+    let nights: Vec<_> = nights.collect();
     if nights.is_empty() {
         return;
     }
-    let median = |error: fn(&Night) -> f64| {
+    let median = |error: fn(&Scores) -> f64| {
         let mut errors: Vec<_> = nights.iter().map(error).collect();
         errors.sort_by(f64::total_cmp);
         errors[errors.len() / 2] * 100.0
     };
-    let covered =
-        nights.iter().filter(|night| night.within_p90).count() as f64 / nights.len() as f64 * 100.0;
-    let error = median(|night| night.error);
-    let plain = median(|night| night.plain_error);
-    println!("{name:<44} {:>6} {error:>7.1}% {plain:>7.1}% {covered:>7.1}%", nights.len());
+    let covered = |score: fn(&Scores) -> Score| {
+        nights.iter().filter(|it| score(it).within_p90).count() as f64 / nights.len() as f64 * 100.0
+    };
+    println!(
+        "  {name:<44} {:>6} {:>8.1}% {:>6.1}% {:>11.1}% {:>6.1}% {:>6.1}%",
+        nights.len(),
+        median(|it| it.forecast.error),
+        covered(|it| it.forecast),
+        median(|it| it.independent.error),
+        covered(|it| it.independent),
+        median(|it| it.plain_error),
+    );
 }

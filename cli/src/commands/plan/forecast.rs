@@ -189,6 +189,11 @@ impl Printer<'_> {
             text +=
                 &format!("Expected {}, margin {}{spread}.\n", time(expected), baseline.margin());
         }
+        if let Some(factor) = forecast.slowdown {
+            text += &format!(
+                "Jobs so far have been slow, so the rest are played at {factor:.1} times their cost.\n"
+            );
+        }
         text += &match row.what_if_gain_s.map(|gain| Millis::from_seconds_f64(gain).rounded()) {
             None => String::new(),
             Some(Millis::ZERO) => "The change makes no difference.\n".into(),

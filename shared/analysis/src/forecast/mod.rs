@@ -1,5 +1,6 @@
 //! What will happen: the real dispatcher played forward over a flat [`Workload`].
 
+mod factor;
 mod incident;
 mod order;
 mod outlook;
@@ -9,6 +10,7 @@ mod runtime;
 mod scope;
 mod workload;
 
+pub use factor::{MAX_OBSERVED_JOBS, Observation, SharedFactor};
 pub use incident::{Change, Incident, Level, Status};
 pub use order::Order;
 pub use outlook::{Effort, Forecast, Outlook, Target};

@@ -2,10 +2,11 @@
 
 use tidegate_model::{Instant, Millis};
 
-use super::{Phase, Play, Player, Scope, Step, TaskIx, Workload};
+use super::{Phase, Play, Player, Scope, SharedFactor, Step, TaskIx, Workload};
 
 /// With fewer plays the median is worse than the typical play.
 const MIN_PLAYS: usize = 8;
+const NOTABLE_SLOWDOWN: f64 = 1.2;
 
 /// Tasks with a committed time: what is left of one baseline in one period.
 #[derive(Clone, Debug)]
@@ -40,6 +41,9 @@ pub struct Outlook {
     /// From the typical play. It may pass through work outside the scope that holds a slot.
     pub key_path: Vec<Step>,
     pub scope: Scope,
+    /// How many times their cost the jobs on the key path are expected to take because tonight's
+    /// jobs have been slow, if that is notable.
+    pub slowdown: Option<f64>,
 }
 
 #[derive(Debug)]
@@ -55,9 +59,7 @@ impl Forecast {
     pub fn new(player: &Player, targets: &[Target], effort: Effort) -> Self {
         let workload = player.workload;
         let typical = player.typical();
-        let varies = workload
-            .tasks()
-            .any(|(_, task)| task.runtime.spread > 0.0 || task.retries.may_happen());
+        let varies = workload.tasks().any(|(_, task)| task.varies());
         let affordable = effort.plays.min(effort.tasks / player.size().max(1));
         let mut finishes = vec![Vec::new(); targets.len()];
         let mut record = |play: &Play| {
@@ -74,12 +76,16 @@ impl Forecast {
             finishes.sort_unstable();
             let scope = Scope::new(player, &target.tasks);
             let in_time = finishes.partition_point(|finish| *finish <= target.due);
+            let key_path = typical.key_path(workload, &target.tasks);
+            let factors = key_path.iter().filter_map(|step| workload[step.task].factor);
+            let slowdown = factors.map(SharedFactor::expected).reduce(f64::max);
             Outlook {
                 expected: finishes.get(plays / 2).copied(),
                 p90: finishes.get(plays * 9 / 10).copied(),
                 chance: in_time as f64 / plays as f64 * scope.survival(workload),
-                key_path: typical.key_path(workload, &target.tasks),
+                key_path,
                 scope,
+                slowdown: slowdown.filter(|it| *it >= NOTABLE_SLOWDOWN),
             }
         };
         let mut outlooks = Vec::new();

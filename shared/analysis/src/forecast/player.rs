@@ -8,7 +8,7 @@ use tidegate_model::{
     graph::{Lists, Ties, topological_order},
 };
 
-use super::{JobRun, Need, Order, Phase, Play, TaskIx, Timing, Workload};
+use super::{JobRun, Need, Order, Phase, Play, SharedFactor, TaskIx, Timing, Workload};
 use crate::dispatch::{Demand, Dispatcher, Rank};
 
 /// A workload, prepared for playing any number of times.
@@ -118,6 +118,8 @@ enum Inputs {
 struct Playback<'a> {
     player: &'a Player<'a>,
     luck: Option<u64>,
+    /// How slow this play's night is, in standard deviations of the shared factor.
+    night: f64,
     now: Instant,
     dispatcher: Dispatcher<TaskIx>,
     events: BinaryHeap<Reverse<(Instant, Event)>>,
@@ -134,6 +136,7 @@ impl<'a> Playback<'a> {
         Self {
             player,
             luck,
+            night: luck.map_or(0.0, SharedFactor::deviations_in),
             now: workload.now,
             dispatcher: player.dispatcher.clone(),
             events: BinaryHeap::new(),
@@ -238,14 +241,16 @@ impl<'a> Playback<'a> {
         }
         let elapsed = self.now - since;
         let Some(luck) = self.luck else {
-            return self.at(since + task.runtime.expected(elapsed), Event::Succeeded(ix));
+            return self.at(since + task.runtime_tonight().expected(elapsed), Event::Succeeded(ix));
         };
         let stream = Rng::with_seed(luck << 8 | u64::from(failures)).u64(..);
         let mut rng = Rng::with_seed(self.player.seeds[ix.index()] ^ stream);
         if failures < task.retries.left && rng.f64() < task.retries.failure_rate {
             self.at(since + task.retries.lost, Event::AttemptFailed(ix));
         } else {
-            self.at(since + task.runtime.draw(elapsed, &mut rng), Event::Succeeded(ix));
+            let runtime =
+                task.factor.map_or(task.runtime, |it| it.applied_at(task.runtime, self.night));
+            self.at(since + runtime.draw(elapsed, &mut rng), Event::Succeeded(ix));
         }
     }
 

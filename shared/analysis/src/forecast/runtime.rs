@@ -117,19 +117,19 @@ fn spread(lengths: &[Millis]) -> f64 {
     (variance * (1.0 + 2.0 / count)).sqrt().min(MAX_SPREAD)
 }
 
-fn scaled(length: Millis, factor: f64) -> Millis {
+pub(super) fn scaled(length: Millis, factor: f64) -> Millis {
     Millis((length.0 as f64 * factor).round() as i64)
 }
 
 /// The chance that a standard normal value exceeds `x` (Börjesson and Sundberg, within 0.3%).
-fn normal_tail(x: f64) -> f64 {
+pub(super) fn normal_tail(x: f64) -> f64 {
     let density = (-x * x / 2.0).exp() / TAU.sqrt();
     let tail = density / (0.661 * x.abs() + 0.339 * (x * x + 5.51).sqrt());
     if x < 0.0 { 1.0 - tail } else { tail }
 }
 
 /// A standard normal value of at least `floor`. Both loops accept over 30% of their draws.
-fn normal_above(floor: f64, rng: &mut Rng) -> f64 {
+pub(super) fn normal_above(floor: f64, rng: &mut Rng) -> f64 {
     loop {
         let radius_squared = -2.0 * (1.0 - rng.f64()).ln();
         let uniform = rng.f64();

@@ -8,7 +8,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use tidegate_model::{Instant, Millis, Name, Period, Pool};
 
-use super::{Retries, Runtime};
+use super::{Retries, Runtime, SharedFactor};
 use crate::{dispatch::Rank, sources::Access};
 
 /// One job in one period.
@@ -77,7 +77,10 @@ pub enum Phase {
 pub struct Task {
     /// `None` for a gate, which takes no time and stands for all its inputs.
     pub job: Option<JobRun>,
+    /// As it usually is.
     pub runtime: Runtime,
+    /// `None` if it does not slow down with other jobs, as for an external job.
+    pub factor: Option<SharedFactor>,
     pub retries: Retries,
     pub priority: Millis,
     pub rank: Rank,
@@ -99,6 +102,7 @@ impl Task {
         Self {
             job: None,
             runtime: Runtime::default(),
+            factor: None,
             retries: Retries::default(),
             priority: Millis::ZERO,
             rank: Rank::default(),
@@ -108,6 +112,17 @@ impl Task {
             not_before: Instant(i64::MIN),
             phase: Phase::Waiting,
         }
+    }
+
+    pub fn runtime_tonight(&self) -> Runtime {
+        self.factor.map_or(self.runtime, |factor| factor.applied_to(self.runtime))
+    }
+
+    /// Whether plays can differ because of it.
+    pub(super) fn varies(&self) -> bool {
+        self.runtime.spread > 0.0
+            || self.retries.may_happen()
+            || self.factor.is_some_and(SharedFactor::is_uncertain)
     }
 
     pub(super) fn shares_pool(&self, other: &Self) -> Option<&Name> {

@@ -3,6 +3,7 @@
 //! Deadlines come from the calendar and the active definition, so an instance exists whether or
 //! not its run has opened. `forecast` says how one will end, and `monitor` alerts about it.
 
+mod first_finish;
 mod instance;
 mod watch_list;
 

@@ -1,7 +1,8 @@
 //! How unfinished work will end, for commands, pages and the monitor.
 //!
 //! `scenario` turns the state into a workload (with `tasks` and `edges`), the player of
-//! `tidegate_analysis` plays it, and `cause` names the job at fault.
+//! `tidegate_analysis` plays it, and `cause` names the job at fault. `tonight` scales the runtimes by
+//! how slow the jobs so far have been.
 
 mod cause;
 mod delay;
@@ -10,6 +11,7 @@ mod runtime_stats;
 mod scenario;
 pub mod simulate;
 mod tasks;
+mod tonight;
 
 use std::collections::BTreeMap;
 
@@ -64,6 +66,8 @@ pub struct BaselineForecast {
     pub expected: Option<Instant>,
     pub p90: Option<Instant>,
     pub chance: f64,
+    /// How many times their cost its remaining jobs are expected to take, if notably more.
+    pub slowdown: Option<f64>,
     /// Mean runtimes along the longest path, as if slots were endless.
     pub plain: Instant,
     pub cause: Option<AtFault>,
@@ -135,6 +139,9 @@ impl WhatIf {
                 named.pipeline == job.pipeline && (named.job == job.job || named.job == family)
             };
             for (_, change) in self.runtimes.iter().filter(|(named, _)| names(named)) {
+                // The change is to tonight's runtime, so the factor must not apply again.
+                task.runtime =
+                    task.factor.take().map_or(task.runtime, |it| it.applied_to(task.runtime));
                 task.runtime.mean = change.apply(task.runtime.mean);
             }
         }
@@ -145,17 +152,23 @@ fn current_instances(state: &mut EngineState, watch_lists: &mut WatchLists) -> S
     watch_lists.load(state.rows())?;
     let watched = watch_lists.iter().flat_map(|(_, list)| &list.instances);
     let mut instances: Vec<_> = watched.cloned().collect();
+    let mut unwatched = Vec::new();
     for pipeline in watched_pipelines(state) {
         // Runs that no watch list has: opened by hand after their time, or with no scheduler running.
         let open = state.listed(pipeline).into_iter().filter_map(|id| state.run(&id));
         let open = open.filter(|run| run.opening.origin.is_live() && !run.has_ended());
         let open = open.flat_map(|run| instances_of(state, pipeline, run.opening.period));
+        let is_new = |new: &Instance| !instances.iter().any(|known| known.is(new));
+        unwatched.extend(open.filter(|new| is_unfinished(state, new) && is_new(new)));
+    }
+    // An instance ends at its first finish, whatever is rerun later.
+    let finishes = all(unwatched.iter().map(|each| each.finish_before_rerun(state)))?;
+    let unwatched = unwatched.into_iter().zip(finishes);
+    instances.extend(unwatched.filter(|(_, finish)| finish.is_none()).map(|(each, _)| each));
+    for pipeline in watched_pipelines(state) {
         let next = next_period(state, pipeline)
             .into_iter()
             .flat_map(|period| instances_of(state, pipeline, period));
-        for new in open.filter(|new| is_unfinished(state, new)) {
-            instances.extend((!instances.iter().any(|known| known.is(&new))).then_some(new));
-        }
         for new in next.filter(|new| is_unfinished(state, new)) {
             let ahead = |known: &Instance| {
                 (&known.pipeline, &known.baseline) == (pipeline, &new.baseline)
@@ -195,6 +208,7 @@ fn predict(
             expected: outlook.expected,
             p90: outlook.p90,
             chance: outlook.chance,
+            slowdown: outlook.slowdown,
             plain: outlook.scope.plain_finish(workload),
             cause: at_fault(state, scenario, play, outlook, delays[place].as_ref()),
             key_path: outlook

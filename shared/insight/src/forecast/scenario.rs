@@ -14,7 +14,7 @@ use tidegate_engine::{EngineState, Step, TrackedPipeline, all};
 use tidegate_model::{Instant, Name, Period};
 use tidegate_store::{HoldTarget, Phase as AttemptPhase, RunId};
 
-use super::runtime_stats::RuntimeStats;
+use super::{runtime_stats::RuntimeStats, tonight::learn_from_tonight};
 use crate::{
     baselines::{Instance, jobs_of},
     blockers::{BlockerKind, why_unopened},
@@ -76,7 +76,9 @@ pub(crate) fn build_scenario(
     let mut builder = ScenarioBuilder::new(state, stats, false);
     builder.place_open_runs(instances)?;
     builder.place_coming_runs(horizon);
-    builder.finish()
+    let mut scenario = builder.finish()?;
+    learn_from_tonight(state, stats, &mut scenario)?;
+    Ok(scenario)
 }
 
 /// Only the open runs, as if none had begun.

@@ -21,6 +21,7 @@ impl ScenarioBuilder<'_> {
         let digest = digest.or(self.state.active(&pipeline).map(|active| &active.digest));
         Task {
             access: self.state.access(&pipeline, digest.map_or("", |it| it), job),
+            factor: (!job.is_external()).then(|| self.stats.usual_factor(&pipeline)),
             retries: job_stats.retries.left_to(job, 0),
             uses: job.uses.clone(),
             not_before: outline.opens(period),

@@ -116,6 +116,9 @@ fn forecast_detail(state: &EngineState, instance: &Instance, facts: &AlertFacts)
         ),
         None => "It cannot finish until someone acts.".into(),
     }];
+    lines.extend(outlook.slowdown.map(|factor| {
+        format!("Jobs so far have been slow, so the rest are expected to take {factor:.1} times as long as usual.")
+    }));
     if let (Some(cause), Level::Warning | Level::BreachPredicted) = (&facts.cause, facts.level) {
         lines.push(match facts.retry_by {
             Some(at) => {

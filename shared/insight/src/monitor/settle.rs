@@ -36,6 +36,7 @@ pub(super) fn update_watch_list(
     if state.active_outline(pipeline).is_none_or(|outline| outline.baselines.is_empty()) {
         return Ok(ListUpdate { list: WatchList::default(), settled: Vec::new() });
     }
+    let entered_until = list.cursor;
     if thorough {
         redefine(state, pipeline, &mut list);
         enter_scheduled(state, pipeline, &mut list);
@@ -44,7 +45,12 @@ pub(super) fn update_watch_list(
     list.instances.sort_by_key(|instance| instance.period);
     let period_statuses =
         all(list.instances.iter().map(|each| status_of_period(state, pipeline, each.period)))?;
-    let finishes = all(list.instances.iter().map(|instance| finish_of(state, instance)))?;
+    let finishes = all(list.instances.iter().map(|instance| {
+        // A period that is entered late may have been run by hand, and rerun since.
+        let is_new = entered_until.is_some_and(|until| instance.period.end > until);
+        let earlier = if is_new { instance.finish_before_rerun(state)? } else { None };
+        earlier.map_or_else(|| finish_of(state, instance), |at| Ok(Some(at)))
+    }))?;
     let mut overdue = list.instances.iter().filter(|instance| instance.due < state.now()).count();
     let mut settled = Vec::new();
     for ((mut instance, period_status), finish) in

@@ -2,7 +2,9 @@
 
 mod alerts;
 mod forecasts;
+mod reruns;
 mod simulate;
+mod tonight;
 #[path = "../scenarios/world.rs"]
 #[allow(dead_code, reason = "the scenarios use the rest")]
 mod world;
