@@ -50,9 +50,9 @@ pub fn section(heading: &str, rows: impl IntoIterator<Item = Vec<String>>, shown
 }
 
 pub fn backfill_line(backfill: &BackfillRow, now: Instant) -> Vec<String> {
-    let done = backfill.succeeded + backfill.failed + backfill.left_alone;
     let parts = [
         (backfill.failed as usize, "failed"),
+        (backfill.left_undone as usize, "not succeeded"),
         (backfill.left_alone as usize, "left alone"),
         (backfill.under_way, "under way"),
     ];
@@ -61,8 +61,8 @@ pub fn backfill_line(backfill: &BackfillRow, now: Instant) -> Vec<String> {
     vec![
         one_line(&backfill.name),
         format!("{} {} to {}", backfill.pipeline, backfill.from, backfill.to),
-        word(backfill.state),
-        format!("{done} of {} done{parts}", backfill.period_count),
+        backfill.describe_wait().unwrap_or_else(|| word(backfill.state)),
+        format!("{} of {} done{parts}", backfill.done(), backfill.period_count),
         signed(&backfill.by, now),
     ]
 }

@@ -7,7 +7,7 @@ use std::{borrow::Cow, fmt};
 
 use serde::Serialize;
 use tidegate_model::{Name, limits::DEFAULT_NAMESPACE};
-use tidegate_store::HoldTarget;
+use tidegate_store::{BackfillMode, HoldTarget};
 
 /// A job in one period or, with no job, the whole run. Displays as `sales.load 2026-06-01`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -53,6 +53,13 @@ pub enum Remedy {
         pipeline: Name,
         from: String,
         to: String,
+    },
+    /// A backfill of periods that have run before.
+    BackfillAgain {
+        pipeline: Name,
+        from: String,
+        to: String,
+        mode: BackfillMode,
     },
     Resume(Name),
     ResumeBackfill(Name),
@@ -126,6 +133,15 @@ impl Remedy {
             Self::Start { pipeline, period: name } => line("start", pipeline, &period(name)),
             Self::Backfill { pipeline, from, to } => {
                 line("backfill start", pipeline, &(option("from", from) + &option("to", to)))
+            }
+            Self::BackfillAgain { pipeline, from, to, mode } => {
+                let mode = match mode {
+                    BackfillMode::Missing => "missing",
+                    BackfillMode::Failed => "failed",
+                    BackfillMode::All => "all",
+                };
+                let options = option("from", from) + &option("to", to) + &option("mode", mode);
+                line("backfill start", pipeline, &options)
             }
             Self::Resume(pipeline) => line("resume", pipeline, ""),
             Self::ResumeBackfill(name) => line("backfill resume", name, ""),

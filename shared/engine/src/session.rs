@@ -248,8 +248,30 @@ impl Session {
             .collect();
         let next_page = periods.get(RUNS_PER_SWEEP).map(|id| id.start);
         periods.truncate(RUNS_PER_SWEEP);
-        let next = self.drive(store, |engine| engine.expire(&periods)).await?.or(next_page);
-        self.engine.state.pipelines.note_sweep(pipeline, next, self.engine.state.now);
+        let (deleted, next) = self.drive(store, |engine| engine.expire(&periods)).await?;
+        self.delete_rows_of_dropped_jobs(store, &deleted).await?;
+        self.engine.state.pipelines.note_sweep(pipeline, next.or(next_page), self.engine.state.now);
+        Ok(())
+    }
+
+    /// A run names only the jobs of its last version, so the attempts and reports of others are
+    /// found by their keys. `runs` are of one pipeline, oldest first.
+    async fn delete_rows_of_dropped_jobs(
+        &mut self,
+        store: &impl Store,
+        runs: &[RunId],
+    ) -> Result<(), Error> {
+        let Some((first, last)) = runs.first().zip(runs.last()) else { return Ok(()) };
+        let prefix = |id: &RunId| format!("{}#", id.start);
+        let prefixes: Vec<_> = runs.iter().map(prefix).collect();
+        for partition in [keys::attempts(&first.pipeline), keys::external(first, "").partition] {
+            let scan = Scan { from: Some(prefix(first)), ..Scan::prefix(partition, &prefix(last)) };
+            for (key, _) in self.table.scan(store, &scan).await? {
+                if prefixes.iter().any(|prefix| key.sort.starts_with(prefix)) {
+                    self.engine.state.rows.delete(key);
+                }
+            }
+        }
         Ok(())
     }
 }

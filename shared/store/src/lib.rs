@@ -35,6 +35,7 @@ pub use rows::{
         Attribution, Backfill, BackfillMode, BackfillSpec, BackfillState, Controls, Hold,
         HoldTarget,
     },
+    expired::Expired,
     external::{Activity, Reported},
     failing::{AlertedFailure, Course, Failing, LastFailure},
     head::{HeadBody, Meta, Rejections},

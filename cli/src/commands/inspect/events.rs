@@ -24,6 +24,7 @@ const KINDS: &[&str] = &[
     "failure",
     "missing",
     "blocked",
+    "backfill",
     "lease",
     "no_worker",
     "undeliverable",

@@ -146,7 +146,10 @@ fn judge(backend: &Backend, reader: &mut Reader, selection: &Selection) -> Resul
     let names: BTreeSet<Name> = backend.jobs(reader, selection)?.into_iter().collect();
     let Some(run) = backend.block_on(reader.run(backend, &selection.run))? else {
         let never = [BlockerKind::SkippedPeriod, BlockerKind::BeforeSince];
-        let causes = backend.block_on(reader.why(backend, selection))?.causes;
+        let Why { done, causes, .. } = backend.block_on(reader.why(backend, selection))?;
+        if done {
+            return Ok(Some(Verdict::Succeeded));
+        }
         return Ok(causes
             .iter()
             .any(|cause| never.contains(&cause.kind))

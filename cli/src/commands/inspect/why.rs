@@ -47,6 +47,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
 /// The state and its causes.
 pub fn present(why: &Why, now: Instant) -> String {
     let state = match why.state {
+        _ if why.expired => "succeeded, and its run has passed out of retention".into(),
         _ if why.done => "has succeeded".into(),
         None => "has not opened".into(),
         Some(_) if why.label.job.is_none() => "has not succeeded".into(),

@@ -55,7 +55,7 @@ pub struct Start {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Mode {
-    /// Periods that never ran
+    /// Periods that never ran, and what a cancelled backfill left
     Missing,
     /// Those, and whatever has not succeeded in the others
     Failed,

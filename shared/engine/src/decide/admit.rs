@@ -1,26 +1,32 @@
 //! Opens missed periods and those of backfills, a few at a time, so that no turn grows large.
 
-use tidegate_model::{Name, Period, name};
-use tidegate_store::{
-    Attribution, Backfill, BackfillMode, BackfillSpec, BackfillState, Listing, Origin, RunId, State,
-};
+use tidegate_model::{Name, Period};
+use tidegate_store::{BackfillMode, BackfillState, Cell, Origin, RunId, State};
 
 use super::{
     Engine,
     agenda::{Redo, StaleScope, Work},
-    declined::Declined,
 };
-use crate::{Releases, Selection, Step};
+use crate::{Releases, Step};
 
 /// How many of a pipeline's missed periods may have work ready or running.
 const MAX_BUSY_CATCH_UP_RUNS: usize = 24;
-const MAX_BACKFILL_RUNS: u32 = 500;
+
+/// What a backfill does with a period.
+#[derive(Clone, Copy, PartialEq)]
+enum Admission {
+    Run,
+    /// It has succeeded.
+    LeaveAlone,
+    /// It has not succeeded, but the backfill's mode has no work for it.
+    LeaveUndone,
+}
 
 impl Engine {
     /// Returns whether it has put anything on the agenda.
     pub(super) fn admit(&mut self) -> Step<bool> {
         for position in 0..self.state.controls().backfills.len() {
-            self.count_progress(position);
+            self.count_progress(position)?;
         }
         if self.state.host.releases != Releases::All {
             return Ok(false);
@@ -36,6 +42,7 @@ impl Engine {
             if self.admit_backfill(position)? {
                 return Ok(true);
             }
+            self.alert_if_blocked(position)?;
         }
         Ok(false)
     }
@@ -85,7 +92,10 @@ impl Engine {
         }
         let spec = backfill.spec.clone();
         let span = Period { start: backfill.cursor, end: backfill.spec.to };
-        let room = (spec.max_runs as usize).saturating_sub(backfill.under_way.len());
+        let room = match (spec.max_runs as usize).saturating_sub(backfill.under_way.len()) {
+            0 if self.state.needs_its_later_periods(backfill) => spec.max_runs as usize,
+            room => room,
+        };
         let Some(active) = self.state.active(&spec.pipeline).cloned() else { return Ok(false) };
         let periods = self.next_periods(&spec.pipeline, span, room);
         let Some(last) = periods.last() else { return Ok(false) };
@@ -93,151 +103,90 @@ impl Engine {
             periods.iter().map(|period| RunId::new(&spec.pipeline, period.start)).collect();
         self.state.load_all(&ids)?;
         self.agenda.admitted += ids.len();
-        let origin = Origin::Backfill(spec.name);
-        let mut parts =
-            vec![Work::Open(ids.iter().map(|id| (id.clone(), origin.clone())).collect())];
         self.state.controls.edit_backfill(position, |backfill| backfill.cursor = last.end);
-        for id in ids {
-            let wanted = self.state.run(&id).is_none_or(|run| match spec.mode {
-                BackfillMode::Missing => false,
-                BackfillMode::Failed => run.counts.bad > 0,
-                BackfillMode::All => true,
+        let origin = Origin::Backfill(spec.name.clone());
+        let mut opens = Vec::new();
+        let mut redoes = Vec::new();
+        for (id, period) in ids.into_iter().zip(&periods) {
+            let admission = self.admission(&id, spec.mode);
+            self.state.controls.edit_backfill(position, |backfill| match admission {
+                Admission::Run => _ = backfill.under_way.insert(id.start),
+                Admission::LeaveAlone => backfill.left_alone += 1,
+                Admission::LeaveUndone => backfill.leave_undone(*period),
             });
-            if !wanted {
-                self.state.controls.edit_backfill(position, |backfill| backfill.left_alone += 1);
+            if admission != Admission::Run {
                 continue;
             }
-            self.state
-                .controls
-                .edit_backfill(position, |backfill| _ = backfill.under_way.insert(id.start));
+            opens.push((id.clone(), origin.clone()));
             if self.state.run(&id).is_some() {
-                let redo = Redo {
-                    job: None,
-                    only_failed: spec.mode != BackfillMode::All,
-                    origin: origin.clone(),
-                };
-                parts.extend([
+                self.take_over(&id, &origin);
+                let only_failed = spec.mode != BackfillMode::All;
+                redoes.extend([
                     Work::Move(id.clone(), self.state.version().number, active.digest.clone()),
-                    Work::Redo(id, redo),
+                    Work::Redo(id, Redo { job: None, only_failed, origin: origin.clone() }),
                 ]);
             }
         }
-        self.do_next(parts);
+        self.state.requeue_active_runs();
+        self.agenda.review_overlap = true;
+        self.agenda.stale_scope.backfill = Some(spec);
+        redoes.insert(0, Work::Open(opens));
+        self.do_next(redoes);
         Ok(true)
     }
 
-    fn count_progress(&mut self, position: usize) {
-        let backfill = &self.state.controls().backfills[position];
-        let Some(tracked) =
-            self.state.pipelines.get(&backfill.spec.pipeline).filter(|_| !backfill.is_over())
-        else {
-            return;
+    fn admission(&self, id: &RunId, mode: BackfillMode) -> Admission {
+        let Some(run) = self.state.run(id) else {
+            let has_succeeded = self.state.has_expired(id) && mode != BackfillMode::All;
+            // A new version may have moved `since` past the period.
+            let is_wanted = !has_succeeded && self.period_of(id).is_ok();
+            return if is_wanted { Admission::Run } else { Admission::LeaveAlone };
         };
-        let ended = backfill.under_way.iter().filter_map(|start| {
-            let failed = match (
-                self.state.run(&RunId::new(&backfill.spec.pipeline, *start)),
-                tracked.progress.runs.get(start),
-            ) {
-                (Some(run), _) => run.has_ended().then_some(run.counts.bad > 0),
-                (None, listing) => (listing != Some(&Listing::Parked)).then_some(listing.is_some()),
-            };
-            Some((*start, failed?))
-        });
-        let ended: Vec<_> = ended.collect();
-        let finished =
-            backfill.under_way.len() == ended.len() && backfill.cursor >= backfill.spec.to;
-        if ended.is_empty() && !finished {
+        let is_behind = run.opening.behind_backfill.is_some();
+        let is_cut_off = |cell: &Cell| matches!(cell.state, State::Cancelled | State::Stale);
+        let left_by_a_backfill = ((run.is_backfill() || is_behind)
+            && run.cells().iter().any(is_cut_off))
+            || (is_behind && !run.has_ended() && !run.opening.origin.is_live());
+        match mode {
+            BackfillMode::All => Admission::Run,
+            BackfillMode::Failed if run.counts.bad > 0 => Admission::Run,
+            _ if left_by_a_backfill || run.opening.early => Admission::Run,
+            _ if run.has_ended() && run.counts.bad == 0 => Admission::LeaveAlone,
+            _ => Admission::LeaveUndone,
+        }
+    }
+
+    /// Makes an open run the backfill's own, so that it is paused, cancelled and reported with it.
+    /// A run that is at work for another reason keeps its rank and its alerts.
+    fn take_over(&mut self, id: &RunId, origin: &Origin) {
+        let Some(run) = self.state.run(id) else { return };
+        let was_waiting = run.opening.behind_backfill.is_some() && !run.opening.origin.is_live();
+        if run.counts.busy == 0 || was_waiting {
+            self.state.runs.edit_opening(id, |opening| {
+                opening.origin = origin.clone();
+                opening.behind_backfill = None;
+                opening.alerts = 0;
+            });
+        }
+    }
+
+    /// Called when a job has work again. If a backfill is the cause, and has yet to reach the
+    /// run's period, the run waits for it.
+    pub(super) fn hold_behind_backfill(&mut self, id: &RunId) {
+        let Some(spec) = &self.agenda.stale_scope.backfill else { return };
+        let backfill = self.state.controls().backfill(&spec.name);
+        let Some((backfill, run)) = backfill.zip(self.state.run(id)) else { return };
+        if !backfill.is_before(run.opening.period) || run.is_behind(backfill) {
             return;
         }
-        self.state.controls.edit_backfill(position, |backfill| {
-            for (start, failed) in ended {
-                backfill.under_way.remove(&start);
-                *(if failed { &mut backfill.failed } else { &mut backfill.succeeded }) += 1;
-            }
-            if finished {
-                backfill.state = BackfillState::Finished;
+        let will_be_admitted = run.has_ended() && backfill.has_yet_to_admit(id);
+        let name = spec.name.clone();
+        self.state.runs.edit_opening(id, |opening| {
+            opening.behind_backfill = Some(name);
+            if will_be_admitted {
+                opening.origin = Origin::CatchUp;
             }
         });
-    }
-
-    pub(super) fn start_backfill(
-        &mut self,
-        spec: &BackfillSpec,
-        by: Attribution,
-    ) -> Result<String, Declined> {
-        let active = self.require_active(&spec.pipeline)?;
-        if self.state.controls().backfill(&spec.name).is_some_and(|backfill| !backfill.is_over()) {
-            return Err(format!("a backfill named `{}` is still under way", spec.name).into());
-        }
-        if !(1..=MAX_BACKFILL_RUNS).contains(&spec.max_runs) {
-            return Err(
-                format!("a backfill may have 1 to {MAX_BACKFILL_RUNS} runs under way").into()
-            );
-        }
-        let progress = &self.state.pipelines[&spec.pipeline].progress;
-        let from = spec.from.max(progress.since.unwrap_or(spec.from));
-        // A period that is not due yet has only part of its data.
-        let last = progress
-            .calendar
-            .last_ended_by(spec.to.min(self.state.now - active.outline.start_after));
-        let first =
-            progress.calendar.overlapping(from, last.end).find(|period| period.start >= from);
-        let first = first.ok_or_else(|| {
-            format!("no period of {} in that range has fallen due", spec.pipeline)
-        })?;
-        let message = format!(
-            "backfill {} covers {} to {}",
-            spec.name,
-            progress.calendar.name(first),
-            progress.calendar.name(last)
-        );
-        self.state.controls.add_backfill(Backfill {
-            spec: BackfillSpec { from: first.start, to: last.end, ..spec.clone() },
-            by,
-            state: BackfillState::Running,
-            cursor: first.start,
-            under_way: Default::default(),
-            succeeded: 0,
-            failed: 0,
-            left_alone: 0,
-        });
-        Ok(message)
-    }
-
-    pub(super) fn set_backfill_state(
-        &mut self,
-        name: &Name,
-        state: BackfillState,
-    ) -> Result<String, Declined> {
-        let backfills = &self.state.controls().backfills;
-        let names = backfills.iter().map(|backfill| backfill.spec.name.as_str());
-        let position = backfills.iter().position(|backfill| backfill.spec.name == *name);
-        let position = position.ok_or_else(|| name::unknown("backfill", name, names))?;
-        let backfill = &backfills[position];
-        if backfill.is_over() {
-            return Err(format!("backfill {name} has already ended").into());
-        }
-        let runs: Vec<_> = backfill
-            .under_way
-            .iter()
-            .map(|start| RunId::new(&backfill.spec.pipeline, *start))
-            .collect();
-        self.state.load_all(&runs)?;
-        self.state.controls.edit_backfill(position, |backfill| backfill.state = state);
-        for run in runs {
-            self.state.requeue_run(&run);
-            let own = self
-                .state
-                .run(&run)
-                .is_some_and(|run| run.opening.origin == Origin::Backfill(name.clone()));
-            if state == BackfillState::Cancelled && own {
-                self.end_jobs(&Selection { run, job: None }, State::Cancelled)?;
-            }
-        }
-        Ok(match state {
-            BackfillState::Paused => format!("backfill {name} is paused"),
-            BackfillState::Running => format!("backfill {name} is resumed"),
-            _ => format!("backfill {name} is cancelled"),
-        })
+        self.state.requeue_run(id);
     }
 }

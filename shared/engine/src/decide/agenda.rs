@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use tidegate_model::{Instant, JobIx, Name};
-use tidegate_store::{AttemptId, JobRef, Origin, Reported, RunId};
+use tidegate_store::{AttemptId, BackfillSpec, JobRef, Origin, Reported, RunId};
 
 use crate::Envelope;
 
@@ -78,6 +78,8 @@ pub(super) struct StaleScope {
     pub oldest: Option<Instant>,
     /// Ended runs that get work again rank below scheduled ones.
     pub demote: bool,
+    /// The backfill whose periods are being admitted.
+    pub backfill: Option<BackfillSpec>,
     pub left_stale: u32,
     /// True during an operator's command, which may turn a blocked BI import back into a waiting
     /// one.

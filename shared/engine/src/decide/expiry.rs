@@ -84,8 +84,8 @@ impl Engine {
     }
 
     /// Deletes those of `periods` that are unchanged for the retention time, and that no unfinished
-    /// run needs. Returns where to continue, if it stopped early.
-    pub(crate) fn expire(&mut self, periods: &[RunId]) -> Step<Option<Instant>> {
+    /// run needs. Returns those, oldest first, and where to continue if it stopped early.
+    pub(crate) fn expire(&mut self, periods: &[RunId]) -> Step<(Vec<RunId>, Option<Instant>)> {
         // Only as many are read as fit the bound, by today's size of the pipeline.
         let size = periods
             .first()
@@ -95,19 +95,38 @@ impl Engine {
             periods.split_at(periods.len().min(JOBS_PER_SWEEP.div_ceil(size.max(1))));
         self.state.load_all(now)?;
         // Newest first, as a run that failed may be all that still needs the one before it.
+        let mut deleted = Vec::new();
         for id in now.iter().rev() {
             if self.may_expire(id) {
+                match self.state.pipelines.listing(id) {
+                    None => self.remember_success(id),
+                    Some(_) => self.keep_undone_in_backfills(id),
+                }
                 self.delete_period(id);
+                deleted.insert(0, id.clone());
             }
         }
-        Ok(later.first().map(|id| id.start))
+        Ok((deleted, later.first().map(|id| id.start)))
+    }
+
+    /// Once it is no longer listed, a backfill that left the run undone would take it for a success.
+    fn keep_undone_in_backfills(&mut self, id: &RunId) {
+        let Some(period) = self.state.run(id).map(|run| run.opening.period) else { return };
+        for position in 0..self.state.controls().backfills.len() {
+            let backfill = &self.state.controls().backfills[position];
+            if backfill.spec.pipeline == id.pipeline
+                && backfill.undone_periods.around(id.start).is_some()
+            {
+                self.state.controls.edit_backfill(position, |it| it.undone_periods.remove(period));
+            }
+        }
     }
 
     fn may_expire(&self, id: &RunId) -> bool {
         let Some(entry) = self.state.runs.entry(id) else { return false };
         let opening = entry.run.as_ref().map(|run| &run.opening);
         let changed_at = opening
-            .map(|opening| opening.revived_at.unwrap_or(opening.opened_at))
+            .map(|opening| opening.changed_at.max(opening.revived_at).unwrap_or(opening.opened_at))
             .max(entry.reported_early_at);
         let listing = self.state.pipelines.listing(id);
         opening.is_none_or(|opening| !opening.early)
@@ -120,9 +139,13 @@ impl Engine {
                 .readers(id)
                 .all(|reader| reader == *id || self.state.pipelines.listing(&reader).is_none())
             && !self.state.holds_back_an_import(id)
+            && !self.state.controls().backfills.iter().any(|backfill| {
+                backfill.spec.pipeline == id.pipeline
+                    && backfill.failed_periods.around(id.start).is_some()
+            })
     }
 
-    fn delete_period(&mut self, id: &RunId) {
+    pub(super) fn delete_period(&mut self, id: &RunId) {
         self.forget_sources_in(id);
         let run = self.state.detach(id);
         let outline = run

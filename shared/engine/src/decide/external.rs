@@ -75,7 +75,12 @@ impl Engine {
             (_, Effect::Obsolete) => {}
             (Some(_), _) if is_redelivered => {}
             (Some(ix), _) => self.count_report(&id, ix, &new, effect),
-            (None, _) => self.state.runs.note_early_report(&id, self.state.now),
+            (None, _) => {
+                self.state.runs.note_early_report(&id, self.state.now);
+                if is_news {
+                    self.note_report_for_expired(&id, &job.name, &new);
+                }
+            }
         }
         if (effect, new.status) == (Effect::Late, Status::Failed)
             && cell(self).is_some_and(|cell| cell.has_result())

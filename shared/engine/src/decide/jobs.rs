@@ -9,7 +9,7 @@ use tidegate_model::{Job, JobIx, Millis};
 use tidegate_store::{Cell, Origin, RunId, State, Verdict};
 
 use super::Engine;
-use crate::{Safeguard, parts::cell::Transitions};
+use crate::{Run, Safeguard, parts::cell::Transitions};
 
 impl Engine {
     /// Edits a job, and updates its dependants in the same run. Other runs are updated through the
@@ -76,6 +76,16 @@ impl Engine {
         if new.unchecked && new.inputs() == Verdict::Good {
             self.agenda.compare.entry((id.clone(), ix)).or_default();
         }
+        let is_unblocked = old.verdict(job) == Verdict::Bad && new.verdict(job) == Verdict::Pending;
+        if is_unblocked || new.generation != old.generation {
+            self.hold_behind_backfill(id);
+        }
+        if is_unblocked
+            && self.state.run(id).is_some_and(Run::is_backfill)
+            && !self.state.is_followed_by_its_backfill(id)
+        {
+            self.reactivate(id);
+        }
         if new.generation != old.generation {
             self.reactivate(id);
             if !job.links.is_empty() {
@@ -131,8 +141,8 @@ impl Engine {
     fn reactivate(&mut self, id: &RunId) {
         let Some(run) = self.state.run(id).filter(|run| run.has_ended()) else { return };
         let origin = match (&run.opening.origin, self.agenda.stale_scope.demote) {
-            (kept @ (Origin::Schedule | Origin::Request), false)
-            | (kept @ Origin::Backfill(_), true) => kept.clone(),
+            (kept @ (Origin::Schedule | Origin::Request), false) => kept.clone(),
+            (kept, true) if self.state.is_followed_by_its_backfill(id) => kept.clone(),
             _ => Origin::CatchUp,
         };
         self.state.runs.edit_opening(id, |opening| {

@@ -42,6 +42,12 @@ impl Engine {
                 cell.since = waited;
             }
         });
+        let is_redone = self.state.run(id).is_some_and(|run| {
+            run.cell(job).generation > 0 && run.cell(job).state == State::Waiting
+        });
+        if is_redone && old.links.pending == 0 && links.pending > 0 {
+            self.alert_lost_inputs(id, job, &linked_inputs);
+        }
         // If a failed input blocks the job too, that failure has had its own alert.
         let mut bad = linked_inputs.iter().filter(|linked| linked.verdict == Verdict::Bad);
         if links.bad != old.links.bad

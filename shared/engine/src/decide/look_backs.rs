@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use tidegate_analysis::graph::Outline;
 use tidegate_model::JobIx;
-use tidegate_store::{RunId, State};
+use tidegate_store::{BackfillMode, RunId, State};
 
 use super::{Engine, agenda::Work};
 use crate::Safeguard;
@@ -64,7 +64,10 @@ impl Engine {
                 withdrawn.extend(went_without.then(|| (id.clone(), input)));
             }
         }
-        if any_has_run && self.agenda.stale_scope.oldest.is_none() {
+        let scope = &self.agenda.stale_scope;
+        // Like `rerun`, a backfill of everything redoes results of any age.
+        let redoes_all = scope.backfill.as_ref().is_some_and(|it| it.mode == BackfillMode::All);
+        if any_has_run && scope.oldest.is_none() && !redoes_all {
             let what = format!(
                 "{} {} was run after later periods",
                 id.pipeline,

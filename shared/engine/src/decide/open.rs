@@ -34,6 +34,10 @@ impl Engine {
     pub(super) fn open(&mut self, runs: &[(RunId, Origin)]) -> Step<()> {
         all(runs.iter().map(|(id, _)| self.prepare_to_open(id)))?;
         for (id, origin) in runs {
+            // It was opened by hand before the schedule came to it.
+            if matches!(origin, Origin::Schedule | Origin::CatchUp) && self.state.has_expired(id) {
+                continue;
+            }
             self.redo_early_run(id);
             if let (None, Ok(period), Ok(active)) =
                 (self.state.run(id), self.period_of(id), self.require_active(&id.pipeline))
@@ -71,7 +75,8 @@ impl Engine {
             self.load_first_runs(&id.pipeline, &active.digest, id.start),
         ])?;
         let is_new = self.state.run(id).is_none();
-        let later = if is_new { self.looking_back_to(id, &active.outline) } else { Vec::new() };
+        let mut later = if is_new { self.looking_back_to(id, &active.outline) } else { Vec::new() };
+        later.extend(self.readers_of_expired(id));
         all([self.state.load_all(&later), self.early_reports(id, &active.outline).map(drop)])
             .map(drop)
     }
@@ -94,7 +99,9 @@ impl Engine {
             name: progress.calendar.name(period),
             opened_at: self.state.now,
             revived_at: None,
+            changed_at: None,
             origin: origin.clone(),
+            behind_backfill: None,
             version: self.state.version().number,
             definition: digest,
             early: is_early,
@@ -129,6 +136,7 @@ impl Engine {
         if let Some(last) = last_skipped {
             self.fill_gap(id, &last, &outline);
         }
+        self.withdraw_expired(id, period, &outline);
         self.redo_look_backs(id, &Vec::from_iter(outline.job_indexes()));
         self.count_early_reports(id, early);
         Ok(())

@@ -34,10 +34,14 @@ impl Engine {
             let pipeline = &id.pipeline;
             let period = self.state.period_name(id);
             let start = Remedy::Start { pipeline: pipeline.clone(), period: period.clone() };
-            format!(
-                "{pipeline} has no run for {period}; open it with `{}`",
-                self.state.command(&start)
-            )
+            let start = self.state.command(&start);
+            match self.state.has_expired(id) {
+                true => format!(
+                    "{pipeline} {period} succeeded, and has passed out of retention; `{start}` \
+                     runs all of it again"
+                ),
+                false => format!("{pipeline} has no run for {period}; open it with `{start}`"),
+            }
         })?)
     }
 
@@ -119,8 +123,10 @@ impl Engine {
             };
             due && !excluded(job)
         });
+        // What an operator asks for does not wait for a backfill.
+        let is_freed = redo.origin.is_live() && run.opening.behind_backfill.is_some();
         // A backfill must not lower the priority of a scheduled run that is still working.
-        if !jobs.is_empty() && (redo.origin.is_live() || run.counts.busy == 0) {
+        if is_freed || (!jobs.is_empty() && (redo.origin.is_live() || run.counts.busy == 0)) {
             let origin = if run.opening.origin == Origin::Schedule && redo.origin.is_live() {
                 Origin::Schedule
             } else {
@@ -128,6 +134,7 @@ impl Engine {
             };
             self.state.runs.edit_opening(id, |opening| {
                 opening.origin = origin;
+                opening.behind_backfill = None;
                 opening.alerts = 0;
             });
             self.state.requeue_run(id);
@@ -147,7 +154,7 @@ impl Engine {
         let id = &selection.run;
         if let (None, Ok(period)) = (&selection.job, self.period_of(id)) {
             self.state.load(id)?;
-            if self.state.run(id).is_none() {
+            if self.state.run(id).is_none() && !self.state.has_expired(id) {
                 self.skip_periods(&id.pipeline, period);
                 self.forget_sources_in(id);
                 return Ok(format!("{} is skipped", self.describe_selection(selection)));

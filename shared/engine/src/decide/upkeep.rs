@@ -22,6 +22,14 @@ impl Engine {
                 || run.counts.held_imports > 0
                 || self.state.attempts.of_run(&id).next().is_some();
             let unsuccessful = (run.counts.bad > 0).then_some(Listing::Unsuccessful);
+            // A run cannot expire before it has ended, so only then is the time of a change stored.
+            if run.has_ended() && run.opening.changed_at != Some(self.state.now) {
+                let now = self.state.now;
+                self.state.runs.edit_opening(&id, |opening| {
+                    opening.changed_at = Some(now);
+                    opening.behind_backfill.take_if(|_| unsuccessful.is_none());
+                });
+            }
             self.list(&id, if active { Some(Listing::Active) } else { unsuccessful });
         }
     }

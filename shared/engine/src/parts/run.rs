@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tidegate_analysis::graph::Outline;
 use tidegate_model::{Job, JobIx, Name};
-use tidegate_store::{CELLS_PER_PAGE, Cell, Counter, Opening, Origin, Verdict};
+use tidegate_store::{Backfill, CELLS_PER_PAGE, Cell, Counter, Opening, Origin, State, Verdict};
 
 /// Counts of a run's cells, kept up to date so that no event has to visit them all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -53,6 +53,15 @@ impl Run {
 
     pub fn is_backfill(&self) -> bool {
         matches!(self.opening.origin, Origin::Backfill(_))
+    }
+
+    /// Whether the backfill gave it work again before having reached its period.
+    pub(crate) fn is_behind(&self, backfill: &Backfill) -> bool {
+        self.opening.behind_backfill.as_ref() == Some(&backfill.spec.name)
+    }
+
+    pub(crate) fn has_failed_job(&self) -> bool {
+        self.cells.iter().any(|cell| matches!(cell.state, State::Failed | State::Overdue))
     }
 
     pub fn has_ended(&self) -> bool {

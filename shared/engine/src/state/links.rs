@@ -19,6 +19,8 @@ pub enum Found {
     /// The run's version has no such job.
     NoSuchJob,
     SkippedPeriod,
+    /// The job succeeded, with no output, in a run that has since passed out of retention.
+    Expired,
     BeforeSince,
     /// A look-back that reaches before the job's earliest run, or passes over a skipped one.
     NotRequired,
@@ -145,6 +147,12 @@ impl EngineState {
         let Some(run) = self.run(id) else {
             return vec![match self.progress(&id.pipeline) {
                 Some(progress) if progress.precedes_since(period) => Found::BeforeSince,
+                Some(progress) if progress.expired.contains(period.start) => {
+                    let is_usable =
+                        |name: &Name| progress.expired.is_usable(period.start, family(name));
+                    let found = self.names_of(link).iter().any(is_usable);
+                    if found { Found::Expired } else { Found::Unopened }
+                }
                 Some(progress) if progress.skipped.around(period.start).is_some() => {
                     Found::SkippedPeriod
                 }
@@ -219,7 +227,7 @@ impl EngineState {
                 being_redone = input.verdict == Verdict::Pending && cell.stale;
             }
             (Found::BeforeSince, _) => input.missing = link.pipeline != reader.pipeline,
-            (Found::NotRequired, _) => {}
+            (Found::NotRequired | Found::Expired, _) => {}
             (Found::SkippedPeriod, _) => input.verdict = Verdict::Bad,
             _ => input.verdict = Verdict::Pending,
         }

@@ -7,6 +7,7 @@
 pub mod alerts;
 pub mod attempts;
 pub mod audit;
+pub mod backfills;
 pub mod imports;
 pub mod links;
 pub mod load;

@@ -71,7 +71,11 @@ impl EngineState {
             let Some(earlier) = self.run(&other) else { return **listing == Listing::Parked };
             // A run outside a backfill waits for a backfill's run only if that is the period just
             // before it. Otherwise a long backfill would hold up every scheduled run.
-            let binds = run.is_backfill() || !earlier.is_backfill() || other.start == previous;
+            let is_backfilled = earlier.is_backfill() || earlier.opening.behind_backfill.is_some();
+            let binds = run.is_backfill()
+                || run.opening.behind_backfill.is_some()
+                || !is_backfilled
+                || other.start == previous;
             // An idle earlier run may have, or need, a BI import that waits for a source in this
             // run. Waiting for it would deadlock.
             let waits_for_source = earlier.counts.busy == 0
@@ -89,7 +93,9 @@ impl EngineState {
     }
 
     fn may_work(&self, id: &RunId) -> bool {
-        self.paused_backfill(id).is_none() && !self.is_out_of_scope(id)
+        self.paused_backfill(id).is_none()
+            && !self.is_out_of_scope(id)
+            && !self.only_waits_for_backfill(id)
     }
 
     /// A run that this host will not advance cannot overlap with anything.

@@ -5,7 +5,7 @@
 use tidegate_analysis::{dispatch::Rank, priority::JobPriority};
 use tidegate_model::{Instant, JobIx, Kind, Millis, Name, Period};
 use tidegate_store::{
-    AttemptId, Attribution, BackfillState, Hold, Origin, Race, RunId, State, Verdict,
+    AttemptId, Attribution, Backfill, BackfillState, Hold, Origin, Race, RunId, State, Verdict,
 };
 
 use super::EngineState;
@@ -16,6 +16,8 @@ pub enum NotQueued<'a> {
     Paused(&'a Attribution),
     Held(&'a Hold),
     BackfillPaused(&'a Name),
+    /// The backfill has yet to reach the job's period, and may then make it run again.
+    BackfillAhead(&'a Backfill),
     /// `overlap: false`.
     PreviousRun,
     /// An attempt that no longer counts may still be writing.
@@ -120,6 +122,9 @@ impl EngineState {
         }
         if let Some(name) = self.paused_backfill(id) {
             return Some(NotQueued::BackfillPaused(name));
+        }
+        if let Some(backfill) = self.backfill_ahead(id, ix) {
+            return Some(NotQueued::BackfillAhead(backfill));
         }
         if self.waits_for_current_run(id) {
             return Some(NotQueued::PreviousRun);

@@ -69,8 +69,9 @@ impl Cause {
         };
         let is_gone = *kind == BlockerKind::NoSuchJob
             || (*kind == BlockerKind::NotOpened && state.active(&id.pipeline).is_none());
+        let expired = roots.iter().any(|root| state.has_expired(&root.run));
         let remedy = match remedy(state, *kind, id, job) {
-            Some(Remedy::Start { .. }) => Some(backfill(&id.pipeline, &periods[0])),
+            Some(Remedy::Start { .. }) => Some(backfill(&id.pipeline, &periods[0], expired)),
             None if is_gone => go_without(state, root),
             // Slots that are held by attempts which nobody takes will not come free.
             None if !holders.is_empty() && holders.iter().all(|it| it.started_at.is_none()) => {
@@ -86,7 +87,7 @@ impl Cause {
             kind: *kind,
             pipeline: id.pipeline.clone(),
             job: job.clone(),
-            once_due: on_request.then(|| backfill(&id.pipeline, &periods[0])),
+            once_due: on_request.then(|| backfill(&id.pipeline, &periods[0], expired)),
             periods,
             text,
             via: Vec::new(),

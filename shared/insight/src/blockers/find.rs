@@ -85,6 +85,10 @@ fn ready_blocker(state: &EngineState, id: &RunId, run: &Run, ix: JobIx) -> Optio
         Some(NotQueued::Paused(by)) => Blocker::Paused(by.clone()),
         Some(NotQueued::Held(hold)) => Blocker::Held(hold.clone()),
         Some(NotQueued::BackfillPaused(name)) => Blocker::BackfillPaused(name.clone()),
+        Some(NotQueued::BackfillAhead(backfill)) => match backfill.state {
+            BackfillState::Paused => Blocker::BackfillPaused(backfill.spec.name.clone()),
+            _ => Blocker::Backfill(backfill.spec.name.clone()),
+        },
         Some(NotQueued::PreviousRun) => {
             Blocker::PreviousRun(RunId::new(&id.pipeline, state.run_ahead(id)?))
         }
@@ -162,9 +166,5 @@ pub(crate) fn why_unopened(state: &EngineState, id: &RunId) -> BlockerKind {
 
 /// The backfill that has yet to admit a period.
 pub(super) fn backfill_ahead_of<'a>(state: &'a EngineState, id: &RunId) -> Option<&'a Backfill> {
-    state.controls().backfills.iter().find(|each| {
-        !each.is_over()
-            && each.spec.pipeline == id.pipeline
-            && (each.cursor..each.spec.to).contains(&id.start)
-    })
+    state.backfill_to_open(id)
 }

@@ -74,6 +74,8 @@ pub enum Blocker {
     /// The hold is on the job, or on one of its pools.
     Held(Hold),
     BackfillPaused(Name),
+    /// The backfill has yet to reach the job's period, and may then make it run again.
+    Backfill(Name),
     /// `overlap: false`.
     PreviousRun(RunId),
     /// An attempt that no longer counts has not ended yet.
@@ -132,7 +134,7 @@ pub enum BlockerKind {
     NoScheduler,
     Report,
     NotDue,
-    /// A catch-up or a backfill will open the period.
+    /// A catch-up or a backfill has yet to reach the period.
     Queued,
     Retry,
     PreviousRun,
@@ -157,6 +159,7 @@ impl Blocker {
             Self::Paused(_) => BlockerKind::Paused,
             Self::Held(_) => BlockerKind::Held,
             Self::BackfillPaused(_) => BlockerKind::BackfillPaused,
+            Self::Backfill(_) => BlockerKind::Queued,
             Self::PreviousRun(_) => BlockerKind::PreviousRun,
             Self::EarlierAttempt => BlockerKind::EarlierAttempt,
             Self::Source { .. } => BlockerKind::Source,

@@ -2,7 +2,7 @@
 
 use tidegate_engine::{EngineState, Remedy, Run};
 use tidegate_model::{Job, JobIx, Kind, Name};
-use tidegate_store::{Origin, RunId, State};
+use tidegate_store::{RunId, State};
 
 use super::{
     BlockerKind,
@@ -43,10 +43,11 @@ pub(crate) fn remedy(
         }
         BlockerKind::Paused => Remedy::Resume(label.pipeline),
         BlockerKind::Held => Remedy::Unhold(hold_on(state, &id.pipeline, job?)?.target.clone()),
-        BlockerKind::BackfillPaused => match state.run(id).map(|run| &run.opening.origin) {
-            Some(Origin::Backfill(name)) => Remedy::ResumeBackfill(name.clone()),
-            _ => Remedy::ResumeBackfill(backfill_ahead_of(state, id)?.spec.name.clone()),
-        },
+        BlockerKind::BackfillPaused => {
+            let ahead = ix.and_then(|ix| state.backfill_ahead(id, ix));
+            let ahead = ahead.or(backfill_ahead_of(state, id)).map(|it| &it.spec.name);
+            Remedy::ResumeBackfill(state.paused_backfill(id).or(ahead)?.clone())
+        }
         BlockerKind::NoWorker => Remedy::StartWorker,
         BlockerKind::NoScheduler if state.host().leases => Remedy::Doctor,
         BlockerKind::NoScheduler => Remedy::Serve { messages: lacks_consumer(state, id, name) },

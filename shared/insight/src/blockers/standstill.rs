@@ -322,6 +322,10 @@ fn awaited(state: &EngineState, blocker: &Blocker) -> Option<Node> {
                 .and_then(|_| job(run, name))
         }
         Blocker::Unopened { run, kind: BlockerKind::Queued, optional_until: None, .. } => owed(run),
+        Blocker::Backfill(name) => {
+            let pipeline = state.controls().backfill(name)?.spec.pipeline.clone();
+            Some(Node::Owed(pipeline, Some(name.clone())))
+        }
         Blocker::PreviousRun(run)
             if why_unopened(state, run) == BlockerKind::Queued
                 && state.pipelines().listing(run).is_none() =>

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use tidegate_engine::{EngineState, Found, Remedy, Step, all};
 use tidegate_model::{JobIx, Link, Name, Period, Pipeline};
-use tidegate_store::{Error, RunId, Store, Verdict};
+use tidegate_store::{BackfillMode, Error, RunId, Store, Verdict};
 
 use super::{Blocker, BlockerKind, find::why_unopened};
 use crate::{PeriodRange, Reader, reader::period_ranges};
@@ -54,7 +54,8 @@ impl Reader {
         let last = needs.keys().next_back()?;
         let input = last.pipeline.clone();
         let input_periods = period_ranges(state, needs.keys());
-        let command = self.command(&backfill(&input, &input_periods[0]));
+        let expired = needs.keys().any(|id| state.has_expired(id));
+        let command = self.command(&backfill(&input, &input_periods[0], expired));
         let manual = is_manual(state, &input);
         let since = since_without(state, reader, last);
         let period = state.period_name(reader);
@@ -195,11 +196,15 @@ pub(super) fn since_without(state: &EngineState, reader: &RunId, input: &RunId) 
     Some(calendar.name(later.take(PERIODS_SEARCHED).skip(1).find(is_clear)?))
 }
 
-/// Opens the periods of `range`.
-pub(super) fn backfill(pipeline: &Name, range: &PeriodRange) -> Remedy {
+/// Opens the periods of `range`, which have no runs. A backfill passes over those that have
+/// `expired`, unless it redoes everything.
+pub(super) fn backfill(pipeline: &Name, range: &PeriodRange, expired: bool) -> Remedy {
     let pipeline = pipeline.clone();
+    let from = range.from.clone();
+    let to = range.to.clone();
     match range.count {
-        1 => Remedy::Start { pipeline, period: range.from.clone() },
-        _ => Remedy::Backfill { pipeline, from: range.from.clone(), to: range.to.clone() },
+        1 => Remedy::Start { pipeline, period: from },
+        _ if expired => Remedy::BackfillAgain { pipeline, from, to, mode: BackfillMode::All },
+        _ => Remedy::Backfill { pipeline, from, to },
     }
 }

@@ -31,6 +31,8 @@ pub struct Why {
     pub state: Option<JobState>,
     /// Everything asked about has a valid success.
     pub done: bool,
+    /// The run succeeded, and has since passed out of retention.
+    pub expired: bool,
     /// The run was started before its period had ended, and has yet to be done again.
     pub early: bool,
     /// An earlier result is out of date, and there is no new one yet.
@@ -68,7 +70,9 @@ impl Reader {
         let id = &selection.run;
         let run = self.run(store, id).await?;
         let (outline, jobs) = self.selected_jobs(selection)?;
+        let expired = self.state().has_expired(id);
         let mut walk = match &run {
+            None if expired => Walk::default(),
             Some(_) => Walk::from_jobs(id, &jobs),
             None => {
                 let first = jobs.first().map(|job| outline.job(*job).name.clone());
@@ -110,7 +114,8 @@ impl Reader {
             label: self.label(id, selection.job.as_ref()),
             state: rows.iter().map(|row| row.state).min_by_key(|state| seriousness(*state)),
             early: run.as_ref().is_some_and(|run| run.early),
-            done: run.is_some() && rows.iter().all(|row| row.valid),
+            done: expired || (run.is_some() && rows.iter().all(|row| row.valid)),
+            expired,
             stale: rows.iter().any(|row| row.stale),
             command: causes.iter().find_map(|cause| cause.command.clone()),
             causes,

@@ -37,6 +37,7 @@ pub(super) fn describe(
             }
         }
         Blocker::BackfillPaused(backfill) => format!("is in the paused backfill {backfill}"),
+        Blocker::Backfill(backfill) => format!("waits for the backfill {backfill} to reach its period, so that it runs once and on new data"),
         Blocker::PreviousRun(ahead) => format!("waits for the run of {} to end, as `overlap` is false", state.period_name(ahead)),
         Blocker::Source { run, job, until: None } => format!("reads all periods, and waits for its source {}", state.describe(run, job)),
         Blocker::Source { run, job, until: Some(until) } => format!("reads all periods, and waits until {} for its source {}, which has reported its start", time(*until), state.describe(run, job)),
@@ -80,6 +81,9 @@ fn unopened(state: &EngineState, id: &RunId, kind: BlockerKind) -> String {
         (BlockerKind::BackfillPaused, Some(name)) => format!("is in the paused backfill {name}"),
         (BlockerKind::Queued, Some(name)) => format!("waits its turn in the backfill {name}"),
         (BlockerKind::Queued, None) => "was missed, and waits its turn in the catch-up".into(),
+        (BlockerKind::NotOpened, _) if state.has_expired(id) => {
+            "has passed out of retention, and what is needed from it is gone".into()
+        }
         _ => kind.describe().into(),
     }
 }

@@ -125,7 +125,7 @@ impl ScenarioBuilder<'_> {
         let mut stuck = false;
         for (id, found) in found.into_iter().flatten() {
             let trouble = match found {
-                Found::BeforeSince | Found::NotRequired => None,
+                Found::BeforeSince | Found::NotRequired | Found::Expired => None,
                 Found::Job(job) => {
                     tasks.extend(self.open_input(&id, job));
                     None

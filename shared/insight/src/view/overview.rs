@@ -5,13 +5,12 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use tidegate_engine::{EngineState, HEARTBEAT, Label, all};
 use tidegate_model::{Calendar, Instant, Millis, Name, Period};
-use tidegate_store::{
-    Attribution, Backfill, BackfillMode, BackfillState, Error, Hold, HoldTarget, Origin, RunId,
-    Store,
-};
+use tidegate_store::{Attribution, BackfillState, Error, Hold, HoldTarget, Origin, RunId, Store};
 
+mod backfills;
 use super::runs::{JobState, JobView, LiveAttempt, RunView};
 use crate::{Reader, reader::label_of};
+pub use backfills::BackfillRow;
 
 /// Of finished runs, a pipeline shows at most this many,
 const RECENT_RUNS: usize = 50;
@@ -120,26 +119,6 @@ pub struct HoldRow {
     pub job: Option<Name>,
     pub pool: Option<Name>,
     pub until: Option<Instant>,
-    #[serde(flatten)]
-    pub by: Attribution,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct BackfillRow {
-    pub name: Name,
-    pub pipeline: Name,
-    /// Its first and last period.
-    pub from: String,
-    pub to: String,
-    pub mode: BackfillMode,
-    pub max_runs: u32,
-    pub state: BackfillState,
-    pub period_count: usize,
-    pub succeeded: u32,
-    pub failed: u32,
-    /// Periods that its mode had no work for.
-    pub left_alone: u32,
-    pub under_way: usize,
     #[serde(flatten)]
     pub by: Attribution,
 }
@@ -302,7 +281,7 @@ impl Reader {
     /// Those under way and the latest that are over, oldest first.
     pub fn backfills(&self) -> Vec<BackfillRow> {
         let state = self.state();
-        state.controls().backfills.iter().filter_map(|each| backfill_row(state, each)).collect()
+        state.controls().backfills.iter().filter_map(|each| BackfillRow::new(state, each)).collect()
     }
 
     async fn job_rows(
@@ -366,26 +345,6 @@ fn pool_rows(state: &EngineState, live: &[LiveAttempt]) -> Vec<PoolRow> {
 pub(crate) fn pool_hold<'a>(state: &'a EngineState, pool: &Name) -> Option<&'a Hold> {
     let holds = |hold: &&Hold| matches!(&hold.target, HoldTarget::Pool(held) if held == pool);
     state.controls().holds.iter().find(holds)
-}
-
-fn backfill_row(state: &EngineState, backfill: &Backfill) -> Option<BackfillRow> {
-    let spec = &backfill.spec;
-    let calendar = state.calendar(&spec.pipeline)?;
-    Some(BackfillRow {
-        name: spec.name.clone(),
-        pipeline: spec.pipeline.clone(),
-        from: calendar.name(calendar.first_ending_after(spec.from)),
-        to: calendar.name(calendar.last_ended_by(spec.to)),
-        mode: spec.mode,
-        max_runs: spec.max_runs,
-        state: backfill.state,
-        period_count: calendar.overlapping(spec.from, spec.to).count(),
-        succeeded: backfill.succeeded,
-        failed: backfill.failed,
-        left_alone: backfill.left_alone,
-        under_way: if backfill.is_over() { 0 } else { backfill.under_way.len() },
-        by: backfill.by.clone(),
-    })
 }
 
 /// The first and last start of the periods that lie wholly within `from..to` or, if none does, of

@@ -154,7 +154,7 @@ impl<S: Store> Site<'_, S> {
     }
 
     fn backfill_row(&self, backfill: &BackfillRow) -> Markup {
-        let done = backfill.succeeded + backfill.failed + backfill.left_alone;
+        let done = backfill.done();
         let grid = Page::of(View::Grid, &backfill.pipeline).at(&backfill.to);
         html! {
             th scope="row" { (said(&backfill.name)) }
@@ -163,6 +163,8 @@ impl<S: Store> Site<'_, S> {
                 progress value=(done) max=(backfill.period_count) {}
                 " " (done) " of " (count(backfill.period_count, "period")) " "
                 @if backfill.failed > 0 { (Tone::Bad.badge(&format!("{} failed", backfill.failed))) }
+                @if backfill.left_undone > 0 { " " (Tone::Warn.badge(&format!("{} not succeeded", backfill.left_undone))) }
+                @if let Some(wait) = backfill.describe_wait() { " " (Tone::Warn.badge(&wait)) }
                 @if backfill.state == BackfillState::Paused { " " (Tone::Warn.badge("paused")) }
             }
             td { (signed(&backfill.by, self.reader.now())) }

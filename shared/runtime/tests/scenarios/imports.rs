@@ -150,7 +150,7 @@ fn a_backfills_failure_alerts_through_the_live_import_that_it_blocks() {
     world.start("p 2026-06-01");
     world.succeed("p.load 2026-06-01");
     world.finish("p.load 2026-05-01", Status::Failed);
-    assert_eq!(world.alert_kinds(), ["blocked"]);
+    assert_eq!(world.alert_kinds(), ["blocked", "backfill"]);
 }
 
 #[test]

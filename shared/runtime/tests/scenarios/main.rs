@@ -1,6 +1,7 @@
 //! Situations in which schedulers hurt their users, each with the right outcome.
 
 mod alerts;
+mod backfills;
 mod continuity;
 mod dependencies;
 mod early;
@@ -15,6 +16,7 @@ mod look_backs;
 mod overlap;
 mod remedies;
 mod repair;
+mod retention;
 mod slots;
 mod stopping;
 mod storage;

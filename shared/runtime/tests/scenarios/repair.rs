@@ -171,7 +171,7 @@ fn a_running_balance_is_backfilled_in_order_while_the_rest_fills_the_pool() {
 }
 
 #[test]
-fn a_backfill_ranks_below_live_work_and_pages_nobody() {
+fn a_backfill_ranks_below_live_work_and_alerts_only_at_its_end() {
     let mut world = World::new(
         "2026-07-01T23:00",
         "pools: {default: 1}\npipeline: p\nschedule: daily\njobs: {a: {message: 1}}",
@@ -180,7 +180,7 @@ fn a_backfill_ranks_below_live_work_and_pages_nobody() {
     world.tick("2026-07-02T00:00");
     world.finish("p.a 2026-06-01", Status::Failed);
     assert_eq!(world.drain(), ["p.a 2026-07-01", "p.a 2026-06-02", "p.a 2026-06-03"]);
-    assert_eq!(world.alert_kinds(), [""; 0]);
+    assert_eq!(world.alert_kinds(), ["backfill"]);
     for (mode, redone) in
         [(BackfillMode::Missing, 0), (BackfillMode::Failed, 1), (BackfillMode::All, 3)]
     {

@@ -6,6 +6,7 @@
 pub mod attempt;
 pub mod cell;
 pub mod controls;
+pub mod expired;
 pub mod external;
 pub mod failing;
 pub mod head;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use tidegate_model::{Calendar, Instant, Name, Period};
 
-use super::{controls::Attribution, spans::Spans};
+use super::{controls::Attribution, expired::Expired, spans::Spans};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
@@ -26,6 +26,8 @@ pub struct Progress {
     pub missed: Spans,
     #[serde(default, skip_serializing_if = "Spans::is_empty")]
     pub skipped: Spans,
+    #[serde(default, skip_serializing_if = "Expired::is_empty")]
+    pub expired: Expired,
     /// Periods past the cursor that were opened by hand, and so cannot be missed.
     #[serde(default, skip_serializing_if = "Spans::is_empty")]
     pub opened_ahead: Spans,
@@ -59,6 +61,7 @@ impl Progress {
             resumed_at: None,
             missed: Spans::default(),
             skipped: Spans::default(),
+            expired: Expired::default(),
             opened_ahead: Spans::default(),
             early: BTreeSet::new(),
             current_run: None,

@@ -47,7 +47,14 @@ pub struct Opening {
     /// When it last had work again after it had ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revived_at: Option<Instant>,
+    /// When it last ended, or changed after that. Retention counts from here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changed_at: Option<Instant>,
     pub origin: Origin,
+    /// The backfill that gave it work again before having reached its period. That work waits
+    /// until it has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub behind_backfill: Option<Name>,
     pub version: u32,
     /// The digest of the pipeline's definition in that version.
     pub definition: String,
