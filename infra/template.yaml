@@ -597,7 +597,7 @@ Resources:
                 Action: [dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
                 Resource: !If [OwnTable, !GetAtt Table.Arn, !Sub "arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${ExistingTableName}"]
                 Condition:
-                  ForAllValues:StringLike: {dynamodb:LeadingKeys: ["*#drift"]}
+                  ForAllValues:StringLike: {dynamodb:LeadingKeys: ["*#drift", "*#log"]}
                   ForAllValues:StringNotLike: {dynamodb:LeadingKeys: ["*#*#*"]}
               - Effect: Allow
                 Action: sns:Publish

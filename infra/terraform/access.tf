@@ -16,8 +16,8 @@ locals {
       key => { "ForAllValues:StringLike" = { "dynamodb:LeadingKeys" = [key] } }
     },
     {
-      for keys in ["*#lease", "*#drift", "*#definitions"] : keys => {
-        "ForAllValues:StringLike" = { "dynamodb:LeadingKeys" = [keys] }
+      for keys in [["*#lease"], ["*#drift", "*#log"], ["*#definitions"]] : keys[0] => {
+        "ForAllValues:StringLike" = { "dynamodb:LeadingKeys" = keys }
         # Or `<namespace>#run#lease`, of a pipeline named lease, would match too.
         "ForAllValues:StringNotLike" = { "dynamodb:LeadingKeys" = ["*#*#*"] }
       }

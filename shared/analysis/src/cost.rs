@@ -1,5 +1,9 @@
 //! Recent runtimes, and the cost that follows from them.
 
+mod change_point;
+mod estimate;
+mod shift;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -8,11 +12,16 @@ use tidegate_model::{
     limits::{COST_WINDOW, GUESSED_COST},
 };
 
-/// A run this much older than another weighs half as much.
-const HALF_LIFE: Millis = Millis::days(7);
-/// Beyond this, a day's oldest samples are merged, so an hourly job stores no more than a daily one.
+pub use self::{estimate::Estimate, shift::Shift};
+
+/// Beyond this, older samples are merged, so an hourly job stores little more than a daily one.
 const MAX_SAMPLES: usize = 48;
-const MINUTES_PER_DAY: u32 = 24 * 60;
+/// The newest samples are never merged.
+const KEPT_SINGLE: usize = 16;
+/// Samples are merged only within a block of two days, so that runs leave the window on time.
+const BLOCK_MINUTES: u32 = 2 * 24 * 60;
+/// A time further in the future was stored while a clock was wrong, and is ignored.
+pub const MAX_CLOCK_SKEW: Millis = Millis::hours(1);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Cost {
@@ -37,7 +46,7 @@ impl Cost {
     }
 }
 
-/// The mean of `count` measurements of one day.
+/// The mean of `count` successive measurements.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sample {
     minute: u32,
@@ -46,6 +55,22 @@ pub struct Sample {
 }
 
 impl Sample {
+    fn single(at: Instant, value: Millis) -> Self {
+        Self { minute: u32::try_from(at.0 / 60_000).unwrap_or_default(), value, count: 1 }
+    }
+
+    /// Oldest first. Measurements of the same instant have no order, so they share a sample.
+    pub fn in_order(measurements: &[(Instant, Millis)]) -> Vec<Self> {
+        let mut measurements = measurements.to_vec();
+        measurements.sort();
+        let merged = |same: &[(Instant, Millis)]| {
+            let total: Millis = same.iter().map(|(_, value)| *value).sum();
+            let count = u32::try_from(same.len()).unwrap_or(u32::MAX);
+            Self { count, ..Self::single(same[0].0, Millis(total.0 / i64::from(count))) }
+        };
+        measurements.chunk_by(|a, b| a.0 == b.0).map(merged).collect()
+    }
+
     pub fn at(&self) -> Instant {
         Instant(0) + Millis::minutes(self.minute.into())
     }
@@ -57,12 +82,12 @@ pub struct Series(Vec<Sample>);
 
 impl Series {
     pub fn record(&mut self, at: Instant, value: Millis) {
-        let minute = u32::try_from(at.0 / 60_000).unwrap_or_default();
-        let place = self.0.partition_point(|sample| sample.minute <= minute);
-        self.0.insert(place, Sample { minute, value, count: 1 });
+        let new = Sample::single(at, value);
+        let place = self.0.partition_point(|sample| sample.minute <= new.minute);
+        self.0.insert(place, new);
         self.forget_before(at - COST_WINDOW);
         if self.0.len() > MAX_SAMPLES {
-            self.merge_oldest_pair();
+            self.merge_a_pair();
         }
         debug_assert!(self.0.is_sorted_by_key(|sample| sample.minute));
     }
@@ -71,11 +96,27 @@ impl Series {
         self.0.retain(|sample| sample.at() >= oldest);
     }
 
-    fn merge_oldest_pair(&mut self) {
-        let day = |sample: &Sample| sample.minute / MINUTES_PER_DAY;
-        let Some(first) = self.0.windows(2).position(|pair| day(&pair[0]) == day(&pair[1])) else {
-            return;
-        };
+    /// The neighbours with the fewest runs for their age. So the detail fades gradually, and
+    /// yesterday's busy hours still show the change-point test what is usual.
+    fn pair_to_merge(&self) -> Option<usize> {
+        // The runs on both sides of a change stay single, because they date it.
+        let split = Estimate::of(&self.0).filter(|it| it.shift.is_some()).map(|it| it.earlier.end);
+        let dates_change = |first: usize| split.is_some_and(|at| (first..=first + 2).contains(&at));
+        let block = |at: usize| self.0[at].minute / BLOCK_MINUTES;
+        let mut later_runs = KEPT_SINGLE as f64;
+        let mut shares = Vec::new();
+        for first in (0..self.0.len().saturating_sub(KEPT_SINGLE + 1)).rev() {
+            let [older, newer] = [first, first + 1].map(|at| f64::from(self.0[at].count));
+            if block(first) == block(first + 1) && !dates_change(first) {
+                shares.push((first, (older + newer) / later_runs));
+            }
+            later_runs += newer;
+        }
+        shares.into_iter().min_by(|a, b| a.1.total_cmp(&b.1)).map(|(first, _)| first)
+    }
+
+    fn merge_a_pair(&mut self) {
+        let Some(first) = self.pair_to_merge() else { return };
         let old = self.0.remove(first);
         let new = &mut self.0[first];
         let count = old.count.saturating_add(new.count);
@@ -85,42 +126,40 @@ impl Series {
         new.count = count;
     }
 
-    pub fn samples(&self, now: Instant) -> impl Iterator<Item = &Sample> {
-        self.0.iter().filter(move |sample| sample.at() >= now - COST_WINDOW)
+    fn window(&self, now: Instant) -> &[Sample] {
+        let recent = &self.0[self.0.partition_point(|sample| sample.at() < now - COST_WINDOW)..];
+        &recent[..recent.partition_point(|sample| sample.at() <= now + MAX_CLOCK_SKEW)]
     }
 
-    /// The measurements that are still kept one by one: the ones that show the spread.
+    pub fn samples(&self, now: Instant) -> impl Iterator<Item = &Sample> {
+        self.window(now).iter()
+    }
+
+    /// The measurements that are still kept one by one: the ones that show the spread. Those from
+    /// before a change are scaled to the current level, or the change would look like spread.
     pub fn singles(&self, now: Instant) -> Vec<Millis> {
-        self.samples(now).filter(|sample| sample.count == 1).map(|sample| sample.value).collect()
+        let Some(Estimate { shift, earlier, .. }) = self.estimate(now) else { return Vec::new() };
+        let ratio = shift.map_or(1.0, |shift| shift.to.0 as f64 / shift.from.0.max(1) as f64);
+        let scaled = |(at, sample): (usize, &Sample)| match earlier.contains(&at) {
+            true => Millis((sample.value.0 as f64 * ratio).round() as i64),
+            false => sample.value,
+        };
+        let samples = self.samples(now).enumerate().skip(earlier.start);
+        samples.filter(|(_, sample)| sample.count == 1).map(scaled).collect()
     }
 
     pub fn count(&self, now: Instant) -> u32 {
         self.samples(now).fold(0, |count, sample| count.saturating_add(sample.count))
     }
 
-    /// The recency-weighted mean.
-    pub fn mean(&self, now: Instant) -> Option<Millis> {
-        weighted_mean(
-            self.samples(now).map(|sample| (sample.at(), sample.value, sample.count)),
-            now,
-        )
+    pub fn estimate(&self, now: Instant) -> Option<Estimate> {
+        Estimate::of(self.window(now))
     }
-}
 
-/// The recency-weighted mean of (time, value, count) measurements.
-pub fn weighted_mean(
-    samples: impl IntoIterator<Item = (Instant, Millis, u32)>,
-    now: Instant,
-) -> Option<Millis> {
-    let mut sum = 0.0;
-    let mut weights = 0.0;
-    for (at, value, count) in samples {
-        let age = (now - at).max(Millis::ZERO);
-        let weight = f64::from(count) * 0.5_f64.powf(age.0 as f64 / HALF_LIFE.0 as f64);
-        sum += weight * value.0 as f64;
-        weights += weight;
+    /// The recency-weighted mean since the last lasting change: see [`Estimate`].
+    pub fn mean(&self, now: Instant) -> Option<Millis> {
+        self.estimate(now).map(|estimate| estimate.value)
     }
-    (weights > 0.0).then(|| Millis((sum / weights).round() as i64))
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -163,6 +202,8 @@ impl Runtimes {
         self.0.retain(|_, history| {
             for series in [&mut history.successes, &mut history.failures, &mut history.arrivals] {
                 series.forget_before(now - COST_WINDOW);
+                // Stored while a clock was far ahead, so it would never leave the window.
+                series.0.retain(|sample| sample.at() <= now + COST_WINDOW);
             }
             *history != History::default()
         });
@@ -170,7 +211,7 @@ impl Runtimes {
 
     pub fn means(&self, now: Instant) -> Means {
         let summary = |(name, history): (&Name, &History)| {
-            let newest = *history.successes.0.last()?;
+            let newest = *history.successes.window(now).last()?;
             let value = history.successes.mean(now)?;
             let count = history.successes.count(now);
             Some((name.clone(), Sample { value, count, ..newest }))
@@ -185,7 +226,8 @@ pub struct Means(BTreeMap<Name, Sample>);
 
 impl Means {
     pub fn cost(&self, job: &Job, now: Instant) -> Cost {
-        match by_any_name(&self.0, job).filter(|mean| mean.at() >= now - COST_WINDOW) {
+        let window = now - COST_WINDOW..=now + MAX_CLOCK_SKEW;
+        match by_any_name(&self.0, job).filter(|mean| window.contains(&mean.at())) {
             Some(mean) => Cost { value: mean.value, origin: Origin::Measured { runs: mean.count } },
             None => Cost::stated(job),
         }
@@ -232,13 +274,13 @@ mod tests {
 
     #[test]
     fn merging_an_hourly_history_keeps_its_mean() {
-        let runs =
-            (0..24 * 29).map(|hour| (NOW + Millis::hours(hour), Millis::seconds(100 + hour), 1));
+        let run = |hour| Sample::single(NOW + Millis::hours(hour), Millis::seconds(100 + hour));
+        let runs: Vec<_> = (0..24 * 29).map(run).collect();
         let mut series = Series::default();
-        runs.clone().for_each(|(at, value, _)| series.record(at, value));
+        runs.iter().for_each(|run| series.record(run.at(), run.value));
         let end = NOW + Millis::days(29);
-        let kept = series.mean(end).unwrap();
-        let exact = weighted_mean(runs, end).unwrap();
+        let kept = estimate::weighted_mean(&series.0).unwrap();
+        let exact = estimate::weighted_mean(&runs).unwrap();
         assert!((kept - exact).0.abs() < exact.0 / 200, "{kept} against {exact}");
         assert_eq!((series.0.len(), series.count(end)), (MAX_SAMPLES, 24 * 29));
     }

@@ -37,6 +37,9 @@ fn an_unstable_pipeline_alerts_once_and_once_more_on_recovery() {
     stack.apply(&[("features.yaml", &FEATURES.replace("2000s", "1000s"))]);
     check(&stack);
     assert_eq!(alerts.alert("drift")["reason"], "recovered");
+    let events = stack.json("events --kind drift");
+    let logged = events["events"].as_array().unwrap().iter().map(|event| &event["body"]["reason"]);
+    assert_eq!(logged.collect::<Vec<_>>(), ["unstable", "recovered"]);
 
     stack.write("other/features.yaml", FEATURES);
     stack.run("apply other --namespace research");

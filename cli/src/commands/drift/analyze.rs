@@ -75,6 +75,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let mut pipelines = analysis.report();
     pipelines.retain(|report| args.pipeline.as_deref().is_none_or(|name| report.pipeline == name));
     definitions.cite(pipelines.iter_mut().flat_map(Report::edges_mut));
+    durations.name_versions(pipelines.iter_mut())?;
     // A delay per run means nothing against a period that the runs did not have.
     if args.period.is_none() {
         durations.observe(project, &mut pipelines)?;

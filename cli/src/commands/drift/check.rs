@@ -55,6 +55,9 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let gate =
         Gate { fail_on_new_edge: args.fail_on_new_edge, max_increase_percent: args.max_increase };
     let mut pipelines = compare(&before, &after, gate);
+    durations.name_versions(
+        pipelines.iter_mut().flat_map(|one| one.before.iter_mut().chain([&mut one.after])),
+    )?;
     definitions.cite(pipelines.iter_mut().flat_map(|one| {
         one.new_edges.iter_mut().map(|new| &mut new.edge).chain(one.after.edges_mut())
     }));

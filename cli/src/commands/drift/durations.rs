@@ -72,7 +72,7 @@ impl Args {
 }
 
 impl Durations {
-    /// The 30-day mean is stored in one row. Other statistics and windows must read every attempt.
+    /// Costs are stored in one row. Other statistics and windows must read every attempt.
     fn reads_attempts(&self) -> bool {
         self.since.is_some() || self.statistic != Statistic::Mean
     }
@@ -121,6 +121,17 @@ impl Durations {
                 backend.block_on(observe(reader, backend, pipeline, report))?;
             }
         }
+        Ok(())
+    }
+
+    /// Adds the version that was applied around each lasting change.
+    pub fn name_versions<'a>(
+        &mut self,
+        reports: impl Iterator<Item = &'a mut Report>,
+    ) -> Result<()> {
+        let Some((backend, reader)) = &mut self.state else { return Ok(()) };
+        let shifts = reports.flat_map(Report::shifts_mut).collect();
+        backend.block_on(reader.name_versions(backend, shifts))?;
         Ok(())
     }
 

@@ -14,7 +14,8 @@ const MAX_ACTIONS: usize = 10;
 
 pub fn report(report: &Report, statistic: Statistic) -> String {
     let head = [Some(words::verdict(report)), words::consequence(report)];
-    let head = head.into_iter().flatten().chain(caveats(report));
+    let head = head.into_iter().flatten().chain(words::runtime_changes(report));
+    let head = head.chain(caveats(report));
     let full = report.pools.first().filter(|pool| pool.bound_s > report.period_s);
     let full = full.filter(|_| report.verdict != Verdict::Unstable);
     let head =

@@ -63,7 +63,11 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     output.finish(&history, || {
         let attempts = attempt_rows(&history.attempts, |at| reader.when(&name, at));
         let costs = section("The last 30 days", cost_rows(&history.jobs), JOB_ROWS + 1);
-        (costs + &section("Attempts", attempts, usize::MAX)).trim_end().into()
+        let changes = history.jobs.iter().filter_map(|row| {
+            Some(vec![row.runtime_change?.describe(&row.job, |at| reader.when(&name, at))])
+        });
+        let changes = section("Lasting changes", changes.collect::<Vec<_>>(), JOB_ROWS);
+        (costs + &changes + &section("Attempts", attempts, usize::MAX)).trim_end().into()
     })
 }
 

@@ -12,7 +12,7 @@ struct Load {
     total: f64,
     retries: f64,
     widest: u32,
-    guessed: bool,
+    guessed: f64,
 }
 
 pub struct Demand<'a> {
@@ -33,7 +33,9 @@ impl<'a> Demand<'a> {
                     load.total += f64::from(*slots) * held.as_seconds_f64();
                     load.retries += f64::from(*slots) * timing.lost_to_retries.as_seconds_f64();
                     load.widest = load.widest.max(*slots);
-                    load.guessed |= analysis.is_guess(node);
+                    if analysis.is_guess(node) {
+                        load.guessed += f64::from(*slots) * held.as_seconds_f64();
+                    }
                 }
             }
             loads
@@ -53,10 +55,11 @@ impl<'a> Demand<'a> {
                 slots,
                 slot_seconds: to_millis(load.total),
                 retry_slot_seconds: to_millis(load.retries),
+                guessed_slot_seconds: to_millis(load.guessed),
                 other_slot_seconds: to_millis(others),
                 bound_s: all / f64::from(slots.max(1)),
                 slots_needed: ((all / period_s).ceil() as u64).max(load.widest.into()),
-                rests_on_guesses: load.guessed,
+                rests_on_guesses: load.guessed > 0.0,
             })
         };
         let mut bounds: Vec<_> = self.loads[place].iter().filter_map(bound).collect();

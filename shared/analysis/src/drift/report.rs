@@ -4,6 +4,7 @@ use serde::Serialize;
 use tidegate_model::{Instant, Name};
 
 use super::{Observed, Origin, observed::observe};
+use crate::cost::Shift;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
@@ -26,6 +27,9 @@ pub struct Report {
     pub durations: Sources,
     /// The critical cycle, edge by edge.
     pub cycle: Vec<Step>,
+    /// Lasting changes in the pipeline's jobs and on its critical cycle: the cycle's first, and then
+    /// the largest.
+    pub runtime_changes: Vec<ChangedJob>,
     /// λ if external jobs took no time, where one is on the critical cycle.
     pub lambda_without_external_s: Option<f64>,
     pub outside_waits: Vec<OutsideWait>,
@@ -55,6 +59,11 @@ impl Report {
     /// first started in it.
     pub fn observe(&mut self, starts: &[(Instant, Instant)]) {
         self.observed = self.gate_job().and_then(|job| observe(job, starts, self.period_s));
+    }
+
+    /// Each lasting change, with its job's pipeline.
+    pub fn shifts_mut(&mut self) -> impl Iterator<Item = (&Name, &mut Shift)> {
+        self.runtime_changes.iter_mut().map(|change| (&change.job.pipeline, &mut change.shift))
     }
 
     /// Every edge that the report names.
@@ -156,6 +165,15 @@ pub struct Step {
     pub edge: Dependency,
 }
 
+#[derive(Clone, Debug, Serialize)]
+pub struct ChangedJob {
+    #[serde(flatten)]
+    pub job: JobRef,
+    #[serde(flatten)]
+    pub shift: Shift,
+    pub on_critical_cycle: bool,
+}
+
 /// An external job that brings data from outside, and is not counted as work.
 #[derive(Clone, Debug, Serialize)]
 pub struct OutsideWait {
@@ -206,6 +224,8 @@ pub struct PoolBound {
     pub slot_seconds: f64,
     /// The part of `slot_seconds` that failed attempts took.
     pub retry_slot_seconds: f64,
+    /// The part of `slot_seconds` that is guessed.
+    pub guessed_slot_seconds: f64,
     /// What other scheduled pipelines ask of it during one of this pipeline's periods.
     pub other_slot_seconds: f64,
     /// Slot-seconds per period ÷ slots: the pool keeps up if this is no more than the period.

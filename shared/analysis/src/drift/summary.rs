@@ -8,8 +8,8 @@ use tidegate_model::{
 };
 
 use super::{
-    Analysis, BindingLimit, Headroom, Origin, OutsideWait, Report, Sources, Timing, Verdict,
-    analysis::seconds, capacity::Demand, plan::Planner, solver::Ratio, spread,
+    Analysis, BindingLimit, ChangedJob, Headroom, Origin, OutsideWait, Report, Sources, Timing,
+    Verdict, analysis::seconds, capacity::Demand, plan::Planner, solver::Ratio, spread,
 };
 
 impl Analysis {
@@ -76,6 +76,7 @@ impl Analysis {
                 .then(|| self.lambda_ignoring(place, external).map(seconds))
                 .flatten(),
             cycle,
+            runtime_changes: self.runtime_changes(place),
             outside_waits: self.outside_waits(place),
             plan: Vec::new(),
             plan_untried: 0,
@@ -86,6 +87,21 @@ impl Analysis {
             incomplete: self.systems.incomplete.contains(&place),
             observed: None,
         }
+    }
+
+    fn runtime_changes(&self, place: usize) -> Vec<ChangedJob> {
+        let arcs = self.critical(place).into_iter().flat_map(|critical| critical.arcs.iter());
+        let cycle: BTreeSet<_> = arcs.map(|arc| arc.to).collect();
+        let own = self.network.jobs(place).map(|(node, _)| node);
+        let changed = |node: u32| {
+            let shift = self.timings.get(node as usize)?.shift?;
+            let job = self.network.name(node);
+            Some(ChangedJob { job, shift, on_critical_cycle: cycle.contains(&node) })
+        };
+        let nodes = cycle.iter().copied().chain(own.filter(|node| !cycle.contains(node)));
+        let mut changes: Vec<_> = nodes.filter_map(changed).collect();
+        changes.sort_by_key(|it| (!it.on_critical_cycle, -(it.shift.to - it.shift.from).0.abs()));
+        changes
     }
 
     fn guessed(&self, place: usize) -> Vec<String> {

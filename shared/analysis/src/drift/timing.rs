@@ -3,7 +3,7 @@
 use serde::Serialize;
 use tidegate_model::{Instant, Job, Millis, limits::GUESSED_COST};
 
-use crate::cost::{Runtimes, weighted_mean};
+use crate::cost::{Estimate, Runtimes, Sample, Shift};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -19,7 +19,7 @@ pub enum Origin {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Statistic {
-    /// Recent runs weigh more, as in a job's cost.
+    /// As a job's cost: of the runs since the last lasting change, and recent ones weigh more.
     #[default]
     Mean,
     P50,
@@ -36,6 +36,8 @@ pub struct Timing {
     pub samples: Vec<Millis>,
     /// How long failed attempts held a slot, per successful run.
     pub lost_to_retries: Millis,
+    /// The lasting change that `value` follows.
+    pub shift: Option<Shift>,
 }
 
 impl Timing {
@@ -46,16 +48,24 @@ impl Timing {
             (None, Some(assumed)) => (assumed, Origin::Assumed),
             (None, None) => (GUESSED_COST, Origin::Guess),
         };
-        Self { value, origin, runs: 0, samples: Vec::new(), lost_to_retries: Millis::ZERO }
+        let lost_to_retries = Millis::ZERO;
+        Self { value, origin, runs: 0, samples: Vec::new(), lost_to_retries, shift: None }
     }
 
     /// The job's cost as the scheduler knows it, if it has a history.
     pub fn recent(job: &Job, runtimes: &Runtimes, now: Instant) -> Option<Self> {
         let history = runtimes.history(job)?;
-        let value = history.successes.mean(now)?;
+        let Estimate { value, shift, .. } = history.successes.estimate(now)?;
         let runs = history.successes.count(now);
-        let failed = history.failures.samples(now).map(|one| one.value * one.count.into()).sum();
-        Some(Self::measured(value, runs, history.successes.singles(now), failed))
+        let failed: Millis =
+            history.failures.samples(now).map(|one| one.value * one.count.into()).sum();
+        // A run that never succeeded held its slots instead of a success, and not on top of one.
+        let attempts = runs.saturating_add(history.failures.count(now));
+        let failed_runs = attempts.div_ceil(job.retries + 1).saturating_sub(runs);
+        let lost = (failed - value * failed_runs.into()).max(Millis::ZERO);
+        let lost_to_retries = Millis(lost.0 / i64::from((runs + failed_runs).max(1)));
+        let samples = history.successes.singles(now);
+        Some(Self { value, origin: Origin::Measured, runs, samples, lost_to_retries, shift })
     }
 
     /// From single attempts: when each success ended and how long it took, and the failures' total.
@@ -64,22 +74,17 @@ impl Timing {
         failed: Millis,
         statistic: Statistic,
     ) -> Option<Self> {
-        let newest = successes.iter().map(|(at, _)| *at).max()?;
         let mut samples: Vec<_> = successes.iter().map(|(_, runtime)| *runtime).collect();
         samples.sort();
-        let value = match statistic {
-            Statistic::Mean => {
-                weighted_mean(successes.iter().map(|&(at, took)| (at, took, 1)), newest)?
-            }
-            Statistic::P50 => percentile(&samples, 50)?,
-            Statistic::P95 => percentile(&samples, 95)?,
+        let (value, shift) = match statistic {
+            Statistic::Mean => Estimate::of(&Sample::in_order(successes))
+                .map(|estimate| (estimate.value, estimate.shift))?,
+            Statistic::P50 => (percentile(&samples, 50)?, None),
+            Statistic::P95 => (percentile(&samples, 95)?, None),
         };
-        Some(Self::measured(value, u32::try_from(samples.len()).ok()?, samples, failed))
-    }
-
-    fn measured(value: Millis, runs: u32, samples: Vec<Millis>, failed: Millis) -> Self {
+        let runs = u32::try_from(samples.len()).ok()?;
         let lost_to_retries = Millis(failed.0 / i64::from(runs.max(1)));
-        Self { value, origin: Origin::Measured, runs, samples, lost_to_retries }
+        Some(Self { value, origin: Origin::Measured, runs, samples, lost_to_retries, shift })
     }
 }
 

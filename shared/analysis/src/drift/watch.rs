@@ -1,20 +1,20 @@
 //! Decides when a pipeline's λ calls for an alert, given the alerts already sent.
 //!
-//! Only λ counts. A run that outlasts its period delays no other while runs may overlap.
+//! Only λ counts here. A run that outlasts its period delays no other while runs may overlap.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use tidegate_model::{Alert, Instant, Millis, Severity, words::count};
 
-use super::{Origin, Report, Step, Verdict, observed::median_slope, words};
+use super::{BacklogWatch, Origin, Report, Step, Verdict, notice, observed::median_slope, words};
+use crate::cost::MAX_CLOCK_SKEW;
 
 /// λ is near its limit from this share of the period, until it falls below the second.
 const NEAR_SHARE: f64 = 0.9;
 const CLEAR_SHARE: f64 = 0.85;
 /// An unstable pipeline has recovered below this share, or after this long within its period, so
 /// that a λ which hovers at the period does not alert every hour.
-const RECOVERED_SHARE: f64 = 0.98;
-const RECOVERED_AFTER: Millis = Millis::days(1);
+pub(super) const RECOVERED_SHARE: f64 = 0.98;
+pub(super) const RECOVERED_AFTER: Millis = Millis::days(1);
 /// How much of a stable pipeline's critical cycle may be guessed.
 const GUESS_SHARE: f64 = 0.1;
 /// A trend is read from the last days, and counts if it reaches the period within the horizon.
@@ -25,8 +25,6 @@ const HORIZON_DAYS: f64 = 14.0;
 const DETAILED_FOR: Millis = Millis::days(2);
 const KEPT_FOR: Millis = Millis::days(400);
 const MAX_POINTS: usize = 600;
-/// Lists in an alert are cut to this, which keeps it within a message whatever the names.
-const MAX_LISTED: usize = 50;
 
 /// Worst last.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -39,6 +37,18 @@ pub enum Condition {
     Rising,
     NearLimit,
     Unstable,
+}
+
+impl Condition {
+    /// The `reason` of the alert that announces it.
+    fn reason(self) -> &'static str {
+        match self {
+            Self::Healthy => "recovered",
+            Self::Rising => "trend",
+            Self::NearLimit => "near_limit",
+            Self::Unstable => "unstable",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,6 +70,11 @@ pub struct Record {
     alert_is_open: bool,
     /// Since when an unstable pipeline has been just within its period.
     within_since: Option<Instant>,
+    /// It is unstable since a job on its critical cycle became slower.
+    #[serde(default)]
+    follows_shift: bool,
+    #[serde(default)]
+    pub backlog: BacklogWatch,
 }
 
 impl Record {
@@ -69,16 +84,27 @@ impl Record {
             return None;
         }
         self.remember(report, now);
+        // Noise can hide a young slowdown from the change-point test for a run or two. That is no
+        // recovery while the runs are still falling behind.
+        let has_shift = report.runtime_changes.iter().any(|change| change.on_critical_cycle);
+        let is_hidden = self.follows_shift && !has_shift && report.lambda_s.is_some();
+        if is_hidden && self.backlog.job().is_some() {
+            return None;
+        }
         let before = self.condition;
         let crossing = self.days_to_crossing(report.period_s);
         self.condition = self.condition_of(report, crossing, now);
+        self.follows_shift = has_shift && self.condition == Condition::Unstable;
         let recovered = before == Condition::Unstable || self.condition == Condition::Healthy;
         if self.condition > before {
             self.alert_is_open = true;
             Some(alert(report, self.condition, crossing, now))
         } else if self.condition < before && recovered && self.alert_is_open {
             self.alert_is_open = false;
-            Some(alert(report, Condition::Healthy, None, now))
+            Some(
+                alert(report, Condition::Healthy, None, now)
+                    .with("recovered_from", before.reason()),
+            )
         } else {
             None
         }
@@ -87,6 +113,7 @@ impl Record {
     fn remember(&mut self, report: &Report, at: Instant) {
         let lambda = report.lambda_s.map(Millis::from_seconds_f64);
         let point = Point { at, lambda, period: Millis::from_seconds_f64(report.period_s) };
+        self.history.retain(|point| point.at <= at + MAX_CLOCK_SKEW);
         let news = match self.history.last() {
             None => lambda.is_some(),
             Some(last) if last.at > at => false,
@@ -121,7 +148,7 @@ impl Record {
     }
 
     fn condition_of(&mut self, report: &Report, crossing: Option<f64>, now: Instant) -> Condition {
-        let within_since = self.within_since.take().unwrap_or(now);
+        let within_since = self.within_since.take().unwrap_or(now).min(now);
         let Some(share) = report.lambda_s.map(|lambda_s| lambda_s / report.period_s) else {
             return Condition::Healthy;
         };
@@ -170,61 +197,27 @@ fn alert(report: &Report, condition: Condition, crossing: Option<f64>, now: Inst
     let period = words::seconds(report.period_s);
     let lambda = words::lambda(report.lambda_s);
     let days = crossing.map(|days| days.ceil().max(1.0) as u64);
-    let (severity, reason, summary) = match condition {
+    let reason = condition.reason();
+    let (severity, summary) = match condition {
         Condition::Unstable => {
             let drift = words::seconds(report.drift_per_run_s);
             let summary = format!("{name} is unstable: {lambda}, so each run starts {drift} later");
-            (Severity::Critical, "unstable", summary)
+            (Severity::Critical, summary)
         }
         Condition::NearLimit => {
             let summary = format!("{name} is near its limit: {lambda}, in a period of {period}");
-            (Severity::Warning, "near_limit", summary)
+            (Severity::Warning, summary)
         }
         Condition::Rising => {
             let days = count(days.unwrap_or(1), "day");
             let summary = format!("{name} will be unstable in about {days}: {lambda}, and rising");
-            (Severity::Warning, "trend", summary)
+            (Severity::Warning, summary)
         }
         Condition::Healthy => {
             let summary = format!("{name} has recovered: {lambda}, in a period of {period}");
-            (Severity::Info, "recovered", summary)
+            (Severity::Info, summary)
         }
     };
-    let alert = Alert {
-        pipeline: Some(name.clone()),
-        detail: Some(detail(report)),
-        facts: facts(report),
-        ..Alert::new("drift", severity, now, summary)
-    };
-    alert.with("reason", reason).with("days_to_crossing", days.filter(|_| reason == "trend"))
-}
-
-fn detail(report: &Report) -> String {
-    let estimated = report.cycle.iter().filter(|step| step.runs == 0).count();
-    let lines = [
-        Some(words::verdict(report)),
-        words::consequence(report),
-        report
-            .lambda_s
-            .map(|_| format!("Critical cycle: {}", words::cycle(&report.critical_cycle))),
-        (estimated > 0).then(|| format!("Not measured yet: {}.", count(estimated, "job"))),
-        words::best_cure(report).map(|cure| format!("Best cure: {cure}")),
-    ];
-    lines.into_iter().flatten().collect::<Vec<_>>().join("\n")
-}
-
-/// The keys that `analyze` gives, with only the best action and with long lists cut.
-fn facts(report: &Report) -> serde_json::Map<String, Value> {
-    let mut short = report.clone();
-    short.plan.truncate(1);
-    for cycle in short.plan.iter_mut().flat_map(|action| &mut action.takes_over) {
-        cycle.truncate(MAX_LISTED);
-    }
-    let Ok(Value::Object(mut facts)) = serde_json::to_value(short) else {
-        return serde_json::Map::new();
-    };
-    facts.remove("pipeline");
-    facts.values_mut().filter_map(Value::as_array_mut).for_each(|list| list.truncate(MAX_LISTED));
-    facts.insert("critical_cycle_jobs".into(), report.critical_cycle.len().into());
-    facts
+    notice::alert(report, reason, severity, summary, now)
+        .with("days_to_crossing", days.filter(|_| reason == "trend"))
 }

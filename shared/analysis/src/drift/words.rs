@@ -5,10 +5,11 @@ use tidegate_model::{
     words::{count, look_back},
 };
 
-use super::{Action, Change, Dependency, Report, Verdict};
+use super::{Action, Change, ChangedJob, Dependency, Report, Verdict};
 
 /// A list of jobs in a sentence is cut to this many.
 const MAX_NAMES: usize = 12;
+const MAX_RUNTIME_CHANGES: usize = 5;
 
 /// `400 s (6m40s)`, or `45 s`.
 pub fn seconds(value: f64) -> String {
@@ -76,6 +77,22 @@ pub fn consequence(report: &Report) -> Option<String> {
             count(runs, "more run")
         ),
     })
+}
+
+/// A sentence for each of the report's first lasting changes.
+pub fn runtime_changes(report: &Report) -> impl Iterator<Item = String> {
+    let shown = report.runtime_changes.iter().take(MAX_RUNTIME_CHANGES);
+    let more = report.runtime_changes.len() - shown.len();
+    let more = (more > 0).then(|| format!("{} changed too.", count(more, "more job")));
+    shown.map(|change| runtime_change(change, Some(&report.pipeline))).chain(more)
+}
+
+pub(super) fn runtime_change(change: &ChangedJob, within: Option<&Name>) -> String {
+    let job = match within {
+        Some(pipeline) => change.job.seen_from(pipeline),
+        None => format!("{}.{}", change.job.pipeline, change.job.job),
+    };
+    change.shift.describe(&job, |at| at)
 }
 
 /// `build needs train@-1`, or `overlap: false`, as written in pipeline `within`.

@@ -1,5 +1,6 @@
 //! Priorities, plays, forecasts and load.
 
+mod cost;
 mod load;
 mod outlook;
 mod play;

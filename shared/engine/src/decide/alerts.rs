@@ -12,8 +12,6 @@ const REJECTIONS_ALERTED: usize = 5;
 /// The most alerts that one run raises, however many of its jobs fail.
 const ALERTS_PER_RUN: u32 = 10;
 const MAX_REASON_BYTES: usize = 1_000;
-/// The log outlives a short retention, as it is all that is kept of a rejected event.
-const MIN_LOG_RETENTION: Millis = Millis::days(30);
 
 impl Engine {
     pub(super) fn enqueue(&mut self, message: Outgoing) {
@@ -24,11 +22,7 @@ impl Engine {
     /// Completes the alert, logs it and sends it.
     pub(crate) fn alert(&mut self, alert: Alert) {
         let alert = self.state.complete_alert(alert);
-        let body = serde_json::to_value(&alert).unwrap_or_default();
-        self.log(LogEntry {
-            body,
-            ..LogEntry::new("alert", self.state.now, alert.pipeline.as_ref(), &alert.summary)
-        });
+        self.log(LogEntry::of_alert(&alert, self.state.now));
         self.enqueue(Outgoing::Alert(alert));
     }
 
@@ -98,7 +92,7 @@ impl Engine {
 
     fn write_log(&mut self, name: &str, entry: &LogEntry) {
         let expires_at =
-            self.state.now + self.state.project().settings.retention.max(MIN_LOG_RETENTION);
+            self.state.now + LogEntry::kept_for(self.state.project().settings.retention);
         self.state.rows.put(keys::log(entry.at, name), codec::to_json(entry), Some(expires_at));
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, btree_map::Entry};
 
 use serde::Serialize;
-use tidegate_analysis::cost::{Runtimes, weighted_mean};
+use tidegate_analysis::cost::{Estimate, Runtimes};
 use tidegate_engine::{EngineState, all};
 use tidegate_model::{Instant, Job, JobIx, Millis, Name};
 use tidegate_store::{Outcome, RunId, State, Store, Verdict};
@@ -148,7 +148,6 @@ fn usual(runtimes: &Runtimes, job: &Job, opened: Instant, now: Instant) -> Milli
     let samples =
         runtimes.history(job).into_iter().flat_map(|history| history.successes.samples(now));
     let earlier = samples.filter(|sample| sample.at() + Millis::minutes(1) <= opened);
-    let mean =
-        weighted_mean(earlier.map(|sample| (sample.at(), sample.value, sample.count)), opened);
+    let mean = Estimate::of(&earlier.copied().collect::<Vec<_>>()).map(|estimate| estimate.value);
     mean.or(job.estimate).unwrap_or_else(|| runtimes.cost(job, now).value)
 }

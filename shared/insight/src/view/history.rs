@@ -1,7 +1,7 @@
 //! A job's runtimes, cost and trend.
 
 use serde::Serialize;
-use tidegate_analysis::cost::{Origin, Runtimes, Sample};
+use tidegate_analysis::cost::{Origin, Runtimes, Sample, Shift};
 use tidegate_engine::Label;
 use tidegate_model::{Instant, Job, Millis, Name};
 use tidegate_store::{AttemptRecord, Error, Outcome, RunId, Store};
@@ -30,6 +30,8 @@ pub struct CostRow {
     pub failures: u32,
     /// The mean runtime of the last 7 days against that of the days before: 0.25 is a quarter slower.
     pub trend: Option<f64>,
+    /// The lasting change that the cost follows.
+    pub runtime_change: Option<Shift>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -69,6 +71,7 @@ impl CostRow {
             trend: mean(&recent)
                 .zip(mean(&earlier).filter(|before| *before > 0.0))
                 .map(|(recent, before)| recent / before - 1.0),
+            runtime_change: history.and_then(|history| history.successes.estimate(now)?.shift),
         }
     }
 }
@@ -88,7 +91,12 @@ impl Reader {
     ) -> Result<Vec<CostRow>, Error> {
         let runtimes = self.runtimes(store, pipeline).await?;
         let jobs = self.project().pipeline(pipeline).into_iter().flat_map(|each| &each.jobs);
-        Ok(jobs.map(|job| CostRow::new(pipeline, job, &runtimes, self.now())).collect())
+        let mut rows: Vec<_> =
+            jobs.map(|job| CostRow::new(pipeline, job, &runtimes, self.now())).collect();
+        let shifts =
+            rows.iter_mut().filter_map(|row| Some((pipeline, row.runtime_change.as_mut()?)));
+        self.name_versions(store, shifts.collect()).await?;
+        Ok(rows)
     }
 
     /// A job's ended attempts in the pipeline's newest `runs` runs, oldest period first. Those

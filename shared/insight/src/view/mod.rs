@@ -5,6 +5,7 @@ mod history;
 mod overview;
 mod preview;
 mod runs;
+mod versions;
 
 use tidegate_model::Instant;
 use tidegate_store::{Error, Reply, Store, Table, codec, keys};

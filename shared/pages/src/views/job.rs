@@ -115,6 +115,9 @@ impl<S: Store> Site<'_, S> {
         Ok(html! {
             h2 { "Runtimes" }
             @if let Some(cost) = cost { p { (describe(cost)) } }
+            @if let Some(change) = cost.and_then(|cost| cost.runtime_change) {
+                p { (change.describe(&job.name, |at| self.reader.when(pipeline, at))) }
+            }
             (self.runtime_chart(&attempts, cost))
             (table("Latest attempts", &columns, rows))
             @if let Some(last) = attempts.last().filter(|_| !job.is_external()) {

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use tidegate_analysis::drift::{Condition, Statistic};
 use tidegate_engine::Site;
 use tidegate_insight::{
-    Reader,
+    LogFilter, Reader,
     drift::{self, Checked, Measured},
 };
 use tidegate_model::{Millis, Status};
@@ -33,6 +33,14 @@ fn check(world: &World) -> Vec<String> {
         other => panic!("{other:?}"),
     };
     outbox.take().into_iter().map(reason).collect()
+}
+
+/// The reasons of the drift alerts in the log, oldest first.
+fn logged(world: &World) -> Vec<String> {
+    let mut reader = at_once(Reader::open(&world.store, "default", false, world.now)).unwrap();
+    let filter = LogFilter { kinds: vec!["drift".into()], ..LogFilter::default() };
+    let entries = at_once(reader.search_log(&world.store, &filter, 100)).unwrap();
+    entries.iter().rev().map(|entry| entry.body["reason"].as_str().unwrap().to_owned()).collect()
 }
 
 struct Down;
@@ -82,7 +90,7 @@ impl<F: FnOnce(&Transaction) -> Commit> Store for Meddled<'_, F> {
 fn measured_costs_raise_one_alert_and_a_cure_ends_it() {
     let hopeful = FEATURES.replace("2000s", "1m");
     let mut world = World::new(&hopeful);
-    world.outcome = |_, _| (Millis::seconds(2000), Status::Succeeded);
+    world.outcome = Box::new(|_, _| (Millis::seconds(2000), Status::Succeeded));
     assert_eq!(check(&world), [""; 0]);
 
     world.pass(Millis::hours(8));
@@ -133,6 +141,7 @@ fn two_checks_at_once_alert_once() {
     let store = Meddled { store: &world.store, first: Cell::new(Some(overtake)) };
     assert_eq!(check_with(&world, &store, &MemoryOutbox::default()).sent, []);
     assert!(store.first.take().is_none());
+    assert_eq!(logged(&world), ["unstable"]);
 
     let world = World::new(FEATURES);
     let follow = |transaction: &Transaction| {
@@ -151,6 +160,7 @@ fn alerts_that_could_not_be_sent_go_out_later_in_order() {
     world.apply(&FEATURES.replace("2000s", "1m"));
     assert_eq!(check(&world), ["unstable", "recovered"]);
     assert_eq!(check(&world), [""; 0]);
+    assert_eq!(logged(&world), ["unstable", "recovered"]);
 }
 
 #[test]
@@ -168,6 +178,23 @@ fn an_alert_whose_commit_lost_its_reply_is_sent_by_a_later_check() {
     );
     world.pass(Millis::minutes(3));
     assert_eq!(check(&world), ["unstable"]);
+    assert_eq!(logged(&world), ["unstable"]);
+}
+
+#[test]
+fn a_check_that_died_while_the_clock_was_ahead_holds_up_no_later_one() {
+    let mut world = World::new(FEATURES);
+    let lose_reply = |transaction: &Transaction| {
+        at_once(world.store.commit(transaction));
+        Commit::Unknown(StoreError("timed out".into()))
+    };
+    let store = Meddled { store: &world.store, first: Cell::new(Some(lose_reply)) };
+    world.now = START + Millis::days(3650);
+    check_with(&world, &store, &MemoryOutbox::default());
+    world.now = START + Millis::minutes(1);
+    assert_eq!(check(&world), ["unstable"]);
+    let history = at_once(drift::record(&world.store, "features")).unwrap().history;
+    assert_eq!(history.iter().map(|point| point.at).collect::<Vec<_>>(), [world.now]);
 }
 
 #[test]
@@ -175,10 +202,10 @@ fn attempts_give_percentiles_and_the_time_lost_to_retries() {
     let yaml = "pipeline: p\nschedule: hourly\njobs: {a: {run: x, estimate: 1m, retries: 1}}";
     let mut world = World::new(yaml);
     // The run that opens at n o'clock fails after 30 s, and then takes n minutes.
-    world.outcome = |release, _| match release.attempt {
+    world.outcome = Box::new(|release, _| match release.attempt {
         1 => (Millis::seconds(30), Status::Failed),
         _ => (Millis((release.period_end - START).0 / 60), Status::Succeeded),
-    };
+    });
     world.pass(Millis::minutes(10 * 60 + 30));
     let project = &world.project;
     let store = &world.store;

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use tidegate_engine::{Command, Envelope, Host, Input, Releases, Request};
+use tidegate_engine::{Command, Envelope, Host, Input, Releases, Request, Site};
+use tidegate_insight::drift;
 use tidegate_model::{
-    Instant, Millis, Project, Release, Report, Status, Subject, project::parse_str,
+    Alert, Instant, Millis, Project, Release, Report, Status, Subject, project::parse_str,
 };
 use tidegate_runtime::Scheduler;
 use tidegate_store::{
@@ -16,6 +17,8 @@ use tidegate_store::{
 /// Midnight before Monday, 1 June 2026.
 pub const START: Instant = Instant(1_780_272_000_000);
 
+type Outcome = Box<dyn FnMut(&Release, Millis) -> (Millis, Status)>;
+
 pub struct World {
     pub store: MemoryStore,
     pub now: Instant,
@@ -23,7 +26,9 @@ pub struct World {
     /// Every release, and when it started.
     pub starts: Vec<(Instant, Release)>,
     /// How long an attempt takes, given its job's estimate, and how it ends.
-    pub outcome: fn(&Release, Millis) -> (Millis, Status),
+    pub outcome: Outcome,
+    /// How many attempts have ended.
+    pub ended: usize,
     scheduler: Scheduler,
     due: BTreeMap<Instant, Vec<Input>>,
 }
@@ -36,7 +41,8 @@ impl World {
             now: START + Millis::seconds(1),
             project: Project::default(),
             starts: Vec::new(),
-            outcome: |_, estimate| (estimate, Status::Succeeded),
+            outcome: Box::new(|_, estimate| (estimate, Status::Succeeded)),
+            ended: 0,
             scheduler: Scheduler::new(host),
             due: BTreeMap::new(),
         };
@@ -47,8 +53,11 @@ impl World {
     pub fn apply(&mut self, yaml: &str) {
         self.project = parse_str(yaml).unwrap();
         let manifest = at_once(upload(&self.store, &self.project)).unwrap();
-        let id = format!("{manifest} {}", self.now);
-        let command = Command::Apply { manifest, open_periods: true };
+        self.command(Command::Apply { manifest, open_periods: true });
+    }
+
+    pub fn command(&mut self, command: Command) {
+        let id = format!("{command:?} {}", self.now);
         self.turn(vec![Request { id, actor: "test".into(), reason: None, command }.into()]);
     }
 
@@ -63,12 +72,32 @@ impl World {
         self.now = end;
     }
 
+    /// The alerts that a drift check sends now.
+    pub fn check(&self) -> Vec<Alert> {
+        let outbox = MemoryOutbox::default();
+        let checked =
+            at_once(drift::check(&self.store, &outbox, "default", &Site::Unnamed, self.now))
+                .unwrap();
+        assert_eq!(checked.errors, []);
+        checked.sent
+    }
+
+    /// Lets hours pass, with a check after each.
+    pub fn watch(&mut self, hours: usize) -> Vec<Alert> {
+        let hour = |_| {
+            self.pass(drift::CHECK_EVERY);
+            self.check()
+        };
+        (0..hours).flat_map(hour).collect()
+    }
+
     fn turn(&mut self, inputs: Vec<Input>) {
         let inputs: Vec<_> =
             inputs.into_iter().map(|input| Envelope::new(input, self.now)).collect();
         let outbox = MemoryOutbox::default();
         let turn = at_once(self.scheduler.turn(&self.store, &outbox, &inputs, self.now)).unwrap();
         assert!(turn.replies.iter().all(|reply| reply.accepted) && turn.rejected.is_empty());
+        self.ended += turn.ended.len();
         if let Some(deadline) = turn.next_deadline {
             self.due.entry(deadline.max(self.now + Millis(1))).or_default().push(Input::Tick);
         }

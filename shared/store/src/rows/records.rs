@@ -2,9 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tidegate_model::{Instant, Millis, Name, Status, message::REHEARSED};
+use tidegate_model::{Alert, Instant, Millis, Name, Status, message::REHEARSED};
 
 use crate::RunId;
+
+/// The log outlives a short retention, as it is all that is kept of a rejected event.
+const MIN_LOG_RETENTION: Millis = Millis::days(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -134,6 +137,16 @@ impl LogEntry {
         let text = text.into();
         let pipeline = pipeline.cloned();
         Self { at, kind, text, pipeline, actor: None, reason: None, body: Value::Null }
+    }
+
+    pub fn of_alert(alert: &Alert, at: Instant) -> Self {
+        let body = serde_json::to_value(alert).unwrap_or_default();
+        Self { body, ..Self::new("alert", at, alert.pipeline.as_ref(), &alert.summary) }
+    }
+
+    /// How long entries are kept in a project with this `retention`.
+    pub fn kept_for(retention: Millis) -> Millis {
+        retention.max(MIN_LOG_RETENTION)
     }
 }
 

@@ -101,7 +101,7 @@ async fn attempts_since(
     Ok(jobs)
 }
 
-async fn openings(
+pub(super) async fn openings(
     reader: &mut Reader,
     store: &impl Store,
     scan: Scan,

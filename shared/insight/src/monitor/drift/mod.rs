@@ -1,20 +1,22 @@
-//! The drift check: λ from measured costs, its history, and its alerts.
+//! The drift check: λ from measured costs, observed backlogs, the demand on pools, and their alerts.
 //!
-//! It runs beside the scheduler and writes only its own partition, one item per pipeline. An alert
-//! is stored with the change that caused it, and whoever made that guarded write sends it. So two
-//! checks at once alert once, and an alert that could not be sent goes out with the next check.
+//! It runs beside the scheduler. It writes only its own partition, with one item per pipeline or
+//! pool, and its alerts' entries in the log.
 
+mod delays;
 mod measured;
+mod stored;
 
-use serde::{Deserialize, Serialize};
-use tidegate_analysis::drift::{Analysis, Options, Record, Report};
-use tidegate_engine::{Host, ReadSession, Remedy, Site};
-use tidegate_model::{Alert, Instant, Millis, Name, Pipeline};
-use tidegate_store::{
-    Commit, Error, Item, Key, Outbox, Outgoing, Scan, SendError, Store, StoreError, Transaction,
-    chunks, codec, keys, read_json_item,
+use std::collections::{BTreeMap, BTreeSet};
+
+use tidegate_analysis::drift::{
+    Analysis, Condition, Options, PoolDemand, PoolWatch, Record, Report,
 };
+use tidegate_engine::{Host, ReadSession, Site};
+use tidegate_model::{Alert, Instant, Millis, Name, Pipeline};
+use tidegate_store::{Error, Item, Key, Outbox, Scan, SendError, Store, keys};
 
+use self::stored::Stored;
 use crate::Reader;
 
 pub use self::measured::{Measured, observe};
@@ -22,20 +24,8 @@ pub use self::measured::{Measured, observe};
 /// How often a host should call [`check`].
 pub const CHECK_EVERY: Millis = Millis::hours(1);
 
-/// After this long, a check that was sending counts as dead, and another takes over.
-const CLAIM: Millis = Millis::minutes(2);
-/// While nothing can be sent, only the latest alerts are kept.
-const MAX_UNSENT: usize = 4;
-/// The record of a pipeline that is retired goes after this long.
-const KEPT_FOR: Millis = Millis::days(400);
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-struct Stored {
-    record: Record,
-    /// Oldest first.
-    unsent: Vec<Alert>,
-    claimed_until: Option<Instant>,
-}
+/// Begins the key of a pool's record. No pipeline's name has a `#`.
+const POOL_PREFIX: &str = "pool#";
 
 #[derive(Clone, Debug, Default)]
 pub struct Checked {
@@ -50,11 +40,13 @@ pub struct Checked {
 pub enum CheckError {
     #[error("cannot check {pipeline}: {error}")]
     State { pipeline: Name, error: Error },
+    #[error("cannot check pool {pool}: {error}")]
+    Pool { pool: Name, error: Error },
     #[error("cannot send \"{summary}\": {reason}")]
     Send { summary: String, reason: SendError },
 }
 
-/// Checks every active pipeline of a namespace.
+/// Checks every active pipeline and pool of a namespace.
 pub async fn check(
     store: &impl Store,
     outbox: &impl Outbox,
@@ -67,15 +59,21 @@ pub async fn check(
     let host = Host { namespace: namespace.into(), site: site.clone(), ..Host::passive([0; 32]) };
     let mut reader = Reader::new(ReadSession::open(store, host, now).await?);
     let project = reader.project().clone();
-    let reports = reports(&mut reader, store).await?;
-    let mut check = Check { store, outbox, reader, checked: Checked::default() };
-    for (pipeline, mut report) in project.pipelines.iter().zip(reports) {
-        let item = items.iter().find(|item| item.key.sort == *pipeline.name);
-        if let Err(error) = check.pipeline(pipeline, &mut report, item).await {
+    let mut reports = reports(&mut reader, store).await?;
+    let items = items.into_iter().map(|item| (item.key.sort.clone(), item)).collect();
+    let full_pools = BTreeSet::new();
+    let mut check = Check { store, outbox, reader, items, full_pools, checked: Checked::default() };
+    for pool in check.pools() {
+        if let Err(error) = check.pool(&pool, &mut reports).await {
+            check.checked.errors.push(CheckError::Pool { pool, error });
+        }
+    }
+    for (pipeline, report) in project.pipelines.iter().zip(&mut reports) {
+        if let Err(error) = check.pipeline(pipeline, report).await {
             check.checked.errors.push(CheckError::State { pipeline: pipeline.name.clone(), error });
         }
-        check.checked.reports.push(report);
     }
+    check.checked.reports = reports;
     Ok(check.checked)
 }
 
@@ -90,90 +88,86 @@ pub async fn reports(reader: &mut Reader, store: &impl Store) -> Result<Vec<Repo
 /// A pipeline's condition and λ's history, as of the last check. Empty if it never had a cycle.
 pub async fn record(store: &impl Store, pipeline: &str) -> Result<Record, Error> {
     let item = store.get(&[Key::new(keys::DRIFT, pipeline)]).await?.pop().flatten();
-    Ok(read(item.as_ref())?.record)
-}
-
-fn read(item: Option<&Item>) -> Result<Stored, Error> {
-    item.map_or_else(|| Ok(Stored::default()), read_json_item)
+    Ok(Stored::read(item.as_ref())?.record)
 }
 
 struct Check<'a, S, O> {
     store: &'a S,
     outbox: &'a O,
     reader: Reader,
+    /// The stored records, by name.
+    items: BTreeMap<String, Item>,
+    /// Those with an open alert.
+    full_pools: BTreeSet<Name>,
     checked: Checked,
 }
 
 impl<S: Store, O: Outbox> Check<'_, S, O> {
-    async fn pipeline(
-        &mut self,
-        pipeline: &Pipeline,
-        report: &mut Report,
-        item: Option<&Item>,
-    ) -> Result<(), Error> {
-        let before = read(item)?;
+    /// The active pools, and those that were removed with an alert open.
+    fn pools(&self) -> BTreeSet<Name> {
+        let stored = self.items.keys().filter_map(|name| name.strip_prefix(POOL_PREFIX));
+        self.reader.project().pools.keys().cloned().chain(stored.map(Name::from)).collect()
+    }
+
+    fn is_paused(&self, pipeline: &Name) -> bool {
+        self.reader.state().progress(pipeline).is_some_and(|progress| progress.paused.is_some())
+    }
+
+    /// `reports` are in file order.
+    fn demand<'a>(&self, pool: &'a Name, reports: &'a [Report]) -> PoolDemand<'a> {
+        let project = self.reader.project();
+        let pipelines = project.pipelines.iter().zip(reports);
+        let scheduled = pipelines.filter(|(each, _)| !each.manual && !self.is_paused(&each.name));
+        let slots = project.pools.get(pool).map_or(0, |pool| pool.slots);
+        PoolDemand::new(pool, slots, scheduled.map(|(_, report)| report))
+    }
+
+    async fn pool(&mut self, pool: &Name, reports: &mut [Report]) -> Result<(), Error> {
+        let name = format!("{POOL_PREFIX}{pool}");
+        let before = Stored::<PoolWatch>::read(self.items.get(&name))?;
         let now = self.reader.now();
-        if before.claimed_until.is_some_and(|until| until > now) {
+        // Versions cost reads, and only an alert shows them.
+        if before.record.clone().update(&self.demand(pool, reports), now).is_some() {
+            let shifts = reports.iter_mut().flat_map(Report::shifts_mut).collect();
+            self.reader.name_versions(self.store, shifts).await?;
+        }
+        let mut watch = before.record.clone();
+        let alert = watch.update(&self.demand(pool, reports), now);
+        self.full_pools.extend(watch.alert_is_open.then(|| pool.clone()));
+        if before.is_claimed(now) {
             return Ok(());
         }
-        // The observed delay costs reads, and only an alert shows it.
-        if before.record.clone().update(report, now).is_some() {
+        self.save(&name, &before, watch, alert.into_iter().collect()).await
+    }
+
+    async fn pipeline(&mut self, pipeline: &Pipeline, report: &mut Report) -> Result<(), Error> {
+        let before = Stored::<Record>::read(self.items.get(pipeline.name.as_str()))?;
+        let now = self.reader.now();
+        if before.is_claimed(now) {
+            return Ok(());
+        }
+        // A paused pipeline falls behind on purpose, so its backlog neither begins nor ends.
+        let alerted = before.record.backlog.job();
+        let delays = match self.is_paused(&pipeline.name) {
+            true => None,
+            false => Some(delays::read(&mut self.reader, self.store, pipeline, alerted).await?),
+        };
+        let cause_is_elsewhere = report.held_back_by.is_some()
+            || report.pools.iter().any(|bound| self.full_pools.contains(&bound.pool));
+        let update = |report: &Report| {
+            let mut record = before.record.clone();
+            let mut alerts: Vec<_> = record.update(report, now).into_iter().collect();
+            let cause_alerted = cause_is_elsewhere || record.condition == Condition::Unstable;
+            let backlog = |seen: &Vec<_>| record.backlog.update(report, seen, cause_alerted, now);
+            alerts.extend(delays.as_ref().and_then(backlog));
+            (record, alerts)
+        };
+        // The observed delay and the versions cost reads, and only an alert shows them.
+        if !update(report).1.is_empty() {
             observe(&mut self.reader, self.store, pipeline, report).await?;
+            self.reader.name_versions(self.store, report.shifts_mut().collect()).await?;
         }
-        let mut next = before.clone();
-        let state = self.reader.state();
-        let alert = next.record.update(report, now);
-        let command = Some(state.command(&Remedy::Analyze(pipeline.name.clone())));
-        next.unsent.extend(alert.map(|alert| state.complete_alert(Alert { command, ..alert })));
-        next.unsent.drain(..next.unsent.len().saturating_sub(MAX_UNSENT));
-        next.claimed_until = (!next.unsent.is_empty()).then_some(now + CLAIM);
-        if next == before {
-            return Ok(());
-        }
-        let version = self.write(pipeline, &next, item.map(|item| item.version)).await?;
-        if version.is_some() && next.claimed_until.take().is_some() {
-            self.send(&mut next.unsent).await;
-            self.write(pipeline, &next, version).await?;
-        }
-        Ok(())
-    }
-
-    /// Stops at the first failure, so that a recovery notice never overtakes its alert.
-    async fn send(&mut self, unsent: &mut Vec<Alert>) {
-        while let Some(alert) = unsent.first() {
-            match self.outbox.send(&[Outgoing::Alert(alert.clone())]).await.pop() {
-                Some(Ok(())) => self.checked.sent.push(unsent.remove(0)),
-                answer => {
-                    let reason = answer
-                        .and_then(Result::err)
-                        .unwrap_or(SendError::Failed("the outbox gave no answer".into()));
-                    self.checked
-                        .errors
-                        .push(CheckError::Send { summary: alert.summary.clone(), reason });
-                    return;
-                }
-            }
-        }
-    }
-
-    /// The new version, or `None` if another check wrote first.
-    async fn write(
-        &self,
-        pipeline: &Pipeline,
-        stored: &Stored,
-        expected: Option<u64>,
-    ) -> Result<Option<u64>, Error> {
-        let key = Key::new(keys::DRIFT, &*pipeline.name);
-        let expires_at = self.reader.now() + KEPT_FOR;
-        let items = chunks::split(&key, &codec::to_json(stored), Some(expires_at));
-        let [item] = <[Item; 1]>::try_from(items)
-            .map_err(|_| StoreError("the drift record does not fit one item".into()))?;
-        let version = expected.map_or(1, |version| version + 1);
-        let guard = Item { version, ..item };
-        match self.store.commit(&Transaction { guard, expected, writes: Vec::new() }).await {
-            Commit::Applied => Ok(Some(version)),
-            Commit::Refused => Ok(None),
-            Commit::Unknown(error) => Err(error.into()),
-        }
+        let (record, alerts) = update(report);
+        self.save(&pipeline.name, &before, record, alerts).await
     }
 }
