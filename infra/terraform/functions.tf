@@ -8,7 +8,8 @@ locals {
   }
 
   settings = {
-    lease = { TIDEGATE_LEASE_SECONDS = tostring(var.lease_seconds) }
+    scheduler = { TIDEGATE_ALLOWED_HOSTS = join(",", var.allowed_hosts) }
+    lease     = { TIDEGATE_LEASE_SECONDS = tostring(var.lease_seconds) }
     launcher = {
       TIDEGATE_ALLOWED_HOSTS  = join(",", var.allowed_hosts)
       TIDEGATE_POWER_BI_API   = var.power_bi_api_url

@@ -106,7 +106,7 @@ variable "launcher_policy_arns" {
 }
 
 variable "allowed_hosts" {
-  description = "The hosts that launched jobs may reach over HTTP."
+  description = "The hosts that launched jobs and the heartbeat may reach over HTTP."
   type        = list(string)
   default     = []
 }

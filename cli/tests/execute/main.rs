@@ -5,6 +5,7 @@ mod common;
 mod deploy;
 mod failures;
 mod output;
+mod paging;
 mod processes;
 mod repeats;
 mod run;

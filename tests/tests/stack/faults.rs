@@ -77,6 +77,7 @@ fn five_hundred_jobs_have_one_result_each_whatever_fails() {
         kills > 0 && counts.throttled > 0 && counts.cancelled > 0 && counts.dropped > 0,
         "{counts:?}"
     );
+    stack.subscribe("AlertsTopicArn");
     assert_eq!(stack.json("doctor")["problems"], serde_json::json!([]));
     println!("{kills} workers killed, {} attempts, {counts:?}", attempts.len());
 }
@@ -128,6 +129,7 @@ fn doctor_finds_a_dead_letter_and_sends_it_back() {
         String::from_utf8_lossy(&diagnosis.stdout).contains("dead letters for the events: 1"),
         "{diagnosis:?}"
     );
+    stack.subscribe("AlertsTopicArn");
     succeed(&mut stack.cli(Role::Admin, "doctor --redrive"));
     stack.wait_for(DAY, "vendor_file", "succeeded");
 }

@@ -66,6 +66,7 @@ fn a_table_a_state_folder_and_a_snapshot_of_each_format_open() {
             block_on(stack.aws.signed().send_retrying(&request, "load the sample")).unwrap();
         }
         block_on(stack.aws.inbox().tick("default")).unwrap();
+        stack.subscribe("AlertsTopicArn");
         stack.run("resume sales");
         assert_goes_on(&stack, "", Some(read(format.join("table-job.json"))));
 

@@ -67,11 +67,14 @@ struct CutOver {
 pub fn run(args: Args, output: Output) -> Result<Exit> {
     // First, so that a project with a mistake touches nothing.
     let project = args.path.map(|path| args.slots.load(&path)).transpose()?;
-    let project = project.map(|loaded| loaded.project);
+    let mut project = project.map(|loaded| loaded.project);
     let creates = project.is_some() && !args.dry_run;
     let backend = if creates { args.target.create()? } else { args.target.open()? };
     if args.list {
         return list(&backend, output);
+    }
+    if let Some(project) = project.as_mut().filter(|_| backend.stack().is_some()) {
+        project.paging = crate::paging::for_stack(&project.paging);
     }
     let rollback = Command::Rollback { version: args.rollback.flatten() };
     let mut applied = preview(&backend, project.as_ref(), &rollback)?;

@@ -79,6 +79,7 @@ pub fn alert(alert: &Alert, target_flags: &TargetFlags) -> String {
         .command
         .as_ref()
         .map(|command| format!(" (see `{}`)", target_flags.apply_to(command)));
-    let text = format!("{}: {}{}", alert.kind, alert.summary, next.unwrap_or_default());
+    let blocks = prefixed(". ", alert.blocks());
+    let text = format!("{}: {}{}{blocks}", alert.kind, alert.summary, next.unwrap_or_default());
     line("alert", Color::Magenta, &text)
 }

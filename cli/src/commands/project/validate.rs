@@ -34,6 +34,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
             return Ok(Exit::Unfinished);
         }
     };
+    crate::paging::describe(&parsed.project.paging);
     let pipelines = &parsed.project.pipelines;
     let summaries: Vec<_> = pipelines
         .iter()

@@ -66,8 +66,8 @@ syntax!(
 // The command and the URL may hold secrets, so no message about them repeats the value.
 syntax!(CommandText -> String, Text::schema(), |node, what, _| {
     let text = node.text(what)?;
-    if text.trim().is_empty() || text.contains('\0') || text.len() > MAX_COMMAND_BYTES {
-        let message = format!("{what} must be a command of 1 to {MAX_COMMAND_BYTES} bytes of text");
+    if text.contains('\0') || text.len() > MAX_COMMAND_BYTES {
+        let message = format!("{what} must be a command of at most {MAX_COMMAND_BYTES} bytes of text");
         return Err(node.at.mistake(message));
     }
     Ok(text.into())
