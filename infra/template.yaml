@@ -64,7 +64,7 @@ Parameters:
   AllowedHosts:
     Type: CommaDelimitedList
     Default: ""
-    Description: The hosts that launched jobs may reach over HTTP.
+    Description: The hosts that launched jobs and the heartbeat may reach over HTTP.
   PowerBiApiUrl:
     Type: String
     Default: ""
@@ -512,6 +512,9 @@ Resources:
       Role: !GetAtt SchedulerRole.Arn
       LoggingConfig: {LogFormat: JSON, LogGroup: !Ref SchedulerLogs}
       MemorySize: !Ref SchedulerMemoryMb
+      Environment:
+        Variables:
+          TIDEGATE_ALLOWED_HOSTS: !Join [",", !Ref AllowedHosts]
       Events:
         Inbox:
           Type: SQS
@@ -787,6 +790,9 @@ Resources:
           - Effect: Allow
             Action: lambda:InvokeFunction
             Resource: !GetAtt DriftFunction.Arn
+          - Effect: Allow
+            Action: sns:ListSubscriptionsByTopic
+            Resource: !Ref AlertsTopic
 
   AdminPolicy:
     Type: AWS::IAM::ManagedPolicy

@@ -86,6 +86,7 @@ locals {
       { Action = ["sqs:SendMessage", "sqs:GetQueueAttributes"], Resource = local.queue.inbox },
       { Action = ["sqs:GetQueueAttributes", "sqs:ReceiveMessage", "sqs:ChangeMessageVisibility"], Resource = local.dead_queues },
       { Action = "lambda:InvokeFunction", Resource = aws_lambda_function.this["drift"].arn },
+      { Action = "sns:ListSubscriptionsByTopic", Resource = aws_sns_topic.alerts.arn },
     ]
     admin = [
       { Action = local.write, Resource = local.table_arn },
