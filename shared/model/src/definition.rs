@@ -95,6 +95,9 @@ pub struct Pipeline {
     pub stuck_after: Option<Millis>,
     /// The team that alerts are routed to.
     pub owner: Option<Name>,
+    /// Earlier names, whose runs and history this pipeline keeps.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub renamed_from: Vec<Name>,
     /// In file order. The shards of one job are next to each other.
     pub jobs: Vec<Job>,
     pub baselines: Vec<Baseline>,

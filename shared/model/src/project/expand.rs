@@ -30,6 +30,7 @@ pub(super) fn expand(draft: &Draft, graph: &Graph, paths: Vec<String>) -> (Proje
             stuck_after: written.stuck_after,
             manual: written.manual,
             owner: written.owner.clone(),
+            renamed_from: written.renamed_from.iter().map(|(name, _)| name.clone()).collect(),
             jobs,
             baselines: written.baselines.clone(),
         }));

@@ -22,6 +22,8 @@ pub(super) struct Draft {
     pub shared: Shared,
     pub pipelines: Vec<PipelineDraft>,
     pub by_name: BTreeMap<Name, usize>,
+    /// The pipeline that had each earlier name.
+    pub renamed: BTreeMap<Name, Name>,
     /// Something could not be read, so unknown pipelines and pools are not reported as well.
     pub is_incomplete: bool,
     /// Of each file.
@@ -52,6 +54,7 @@ pub(super) fn read_all(files: &[SourceFile], problems: &mut Problems) -> Draft {
             }
         }
     }
+    draft.index_earlier_names(problems);
     if draft.pipelines.is_empty() && !problems.has_errors() {
         // With no pipeline anywhere, a file that could not be read was probably meant as one.
         problems.error(skipped.into_iter().next().unwrap_or_else(|| no_pipeline(files)));
@@ -169,6 +172,22 @@ impl Draft {
             self.by_name.insert(pipeline.name.clone(), self.pipelines.len());
         }
         self.pipelines.push(pipeline);
+    }
+
+    fn index_earlier_names(&mut self, problems: &mut Problems) {
+        for pipeline in &self.pipelines {
+            for (name, at) in &pipeline.renamed_from {
+                let why = if self.by_name.contains_key(name) {
+                    format!("the project still has a pipeline named `{name}`")
+                } else if let Some(other) = self.renamed.insert(name.clone(), pipeline.name.clone())
+                {
+                    format!("pipeline `{other}` is also renamed from `{name}`")
+                } else {
+                    continue;
+                };
+                problems.error(at.mistake(why).hint("a history can belong to only one pipeline"));
+            }
+        }
     }
 }
 

@@ -24,7 +24,7 @@ mod timing;
 mod values;
 mod yaml;
 
-pub use diff::{Action, Change, diff};
+pub use diff::{Action, Change, diff, diff_renamed};
 pub use pipeline::PipelineKeys;
 pub use places::{Place, Places};
 pub use problem::Problem;

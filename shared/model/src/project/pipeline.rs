@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    job::{self, JobDraft, JobKeys},
+    job::{self, JobDraft, JobKeys, Names},
     keys::{OneOrMore, mapping, nested, syntax},
     needs::Reference,
     problem::{At, Problems, Read},
@@ -53,6 +53,8 @@ mapping! {
         shell: ShellLine,
         /// The team that alerts are routed to.
         owner: Identifier,
+        /// Earlier names, whose runs and history the pipeline keeps.
+        renamed_from: Names,
         /// A note for people. Tidegate ignores it.
         description: Description,
         /// Pools of slots, by name.
@@ -117,6 +119,7 @@ pub(super) struct PipelineDraft {
     pub stuck_after: Option<Millis>,
     pub shell: Option<Shell>,
     pub owner: Option<Name>,
+    pub renamed_from: Vec<(Name, At)>,
     pub jobs: Vec<JobDraft>,
     pub baselines: Vec<Baseline>,
     pub by_name: BTreeMap<Name, usize>,
@@ -155,6 +158,7 @@ pub(super) fn read(
         stuck_after: keys.stuck_after.value,
         shell: keys.shell.value,
         owner: keys.owner.value,
+        renamed_from: keys.renamed_from.value.unwrap_or_default(),
         ..PipelineDraft::default()
     };
     let within_limit = pipeline.read_jobs(&keys.jobs.value?, problems);

@@ -185,10 +185,12 @@ impl<'a> Resolver<'a> {
     fn find_pipeline(&mut self, name: &Name, at: At) -> Option<usize> {
         let known = &self.draft.by_name;
         if !known.contains_key(name) && !self.draft.is_incomplete {
+            let renamed = self.draft.renamed.get(name);
             let mistake = at
                 .mistake(format!("no pipeline named `{name}`"))
                 .hint("its file must be part of this project: give the folder that holds both")
-                .maybe_hint(self.problems.suggest(name, known.keys().map(Name::as_str)));
+                .maybe_hint(self.problems.suggest(name, known.keys().map(Name::as_str)))
+                .maybe_hint(renamed.map(|new| format!("it was renamed to `{new}`")));
             self.problems.error(mistake);
         }
         known.get(name).copied()

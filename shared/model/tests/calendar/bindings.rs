@@ -18,6 +18,7 @@ fn report(binding: Value, rule: &str, event: &Value) -> Option<Result<Report, St
         stuck_after: None,
         manual: false,
         owner: None,
+        renamed_from: Vec::new(),
         jobs: Vec::new(),
         baselines: Vec::new(),
     };

@@ -79,6 +79,7 @@ fn a_late_start_keeps_the_periods_name_and_moves_its_deadline() {
         stuck_after: None,
         manual: false,
         owner: None,
+        renamed_from: Vec::new(),
         jobs: vec![Job::new("load", Kind::Run("true".into()))],
         baselines: Vec::new(),
     };

@@ -2,7 +2,7 @@
 
 use tidegate_model::project::diff;
 
-use crate::valid;
+use crate::{pipeline, refused, valid};
 
 const SAMPLE: &str = include_str!("sample.yaml");
 
@@ -53,6 +53,35 @@ fn a_rename_is_not_also_a_change_of_edges() {
         ("needs: load", "needs: store"),
     ];
     assert_eq!(changes(&edits), ["~ job sales.store: renamed from load"]);
+}
+
+/// A daily pipeline whose one job has these further keys.
+fn document(name: &str, keys: &str, job: &str) -> String {
+    pipeline(name, &format!("schedule: daily\n{keys}"), &format!("j: {{run: x, {job}}}")) + "---\n"
+}
+
+#[test]
+fn a_renamed_pipeline_is_one_change_in_either_direction() {
+    let project = |name: &str, keys| {
+        let down = document("down", "", &format!("needs: {name}.j"));
+        valid(&(document(name, keys, "needs: j@-1") + &down))
+    };
+    let old = project("old", "");
+    let new = project("new", "renamed_from: [older, old]");
+    let lines = |from, to| diff(from, to).iter().map(ToString::to_string).collect::<Vec<_>>();
+    assert_eq!(lines(&old, &new), ["~ pipeline new: renamed from old"]);
+    assert_eq!(lines(&new, &old), ["~ pipeline old: renamed from new"]);
+}
+
+#[test]
+fn an_earlier_name_belongs_to_one_pipeline() {
+    for (other, words) in [
+        (document("old", "", ""), "still has a pipeline named `old`"),
+        (document("twin", "renamed_from: old", ""), "`new` is also renamed from `old`"),
+        (document("down", "", "needs: old.j"), "it was renamed to `new`"),
+    ] {
+        refused(&(document("new", "renamed_from: old", "") + &other), words);
+    }
 }
 
 #[test]

@@ -64,6 +64,14 @@ impl fmt::Display for Change {
 
 /// Empty only if the two are equal.
 pub fn diff(old: &Project, new: &Project) -> Vec<Change> {
+    diff_renamed(old, &old.with_names_from(new), new)
+}
+
+/// For a caller that knows of renames which the files no longer state. `old` is `original` with its
+/// pipelines' new names, so that a rename is one change.
+pub fn diff_renamed(original: &Project, old: &Project, new: &Project) -> Vec<Change> {
+    let sides = old.pipelines.iter().zip(&original.pipelines);
+    let old_names: BTreeMap<_, _> = sides.map(|(old, was)| (&old.name, &was.name)).collect();
     let mut changes = Changes::default();
     for (name, old, new) in pairs(&old.pools, &new.pools) {
         changes.value("pool", name, old.map(pool), new.map(pool));
@@ -87,7 +95,7 @@ pub fn diff(old: &Project, new: &Project) -> Vec<Change> {
     for (name, old, new) in pairs(before, after) {
         changes.pipeline = Some(name.clone());
         match (old, new) {
-            (Some(old), Some(new)) => changes.within(old, new, &renames),
+            (Some(old), Some(new)) => changes.within(old_names[name], old, new, &renames),
             _ => changes.value("pipeline", name, old.map(summary), new.map(summary)),
         }
     }
@@ -150,9 +158,14 @@ impl Changes {
         }
     }
 
-    fn within(&mut self, old: &Pipeline, new: &Pipeline, renames: &Renames) {
+    fn within(&mut self, old_name: &Name, old: &Pipeline, new: &Pipeline, renames: &Renames) {
         let name = &new.name;
-        self.values("pipeline", name, pipeline_values(old), pipeline_values(new));
+        let is_renamed = old_name != name;
+        if is_renamed {
+            self.push(Action::Renamed, "pipeline", name, None, text(old_name), text(name));
+        }
+        let [before, after] = [old, new].map(|side| pipeline_values(side, is_renamed));
+        self.values("pipeline", name, before, after);
         let old = Version { pipeline: old, renames: Some(renames) };
         let new = Version { pipeline: new, renames: None };
         let jobs = [old, new].map(|side| side.jobs().map(|(name, _)| name).collect());

@@ -7,7 +7,7 @@ use crate::{Calendar, Instant, Job, Kind, Millis, Moment, Pipeline, Pool, Settin
 /// A definition's values, by the key that states them in a file.
 pub(super) type Values = Vec<(&'static str, Option<String>)>;
 
-pub(super) fn pipeline_values(pipeline: &Pipeline) -> Values {
+pub(super) fn pipeline_values(pipeline: &Pipeline, is_renamed: bool) -> Values {
     let calendar = Calendar::new(pipeline.schedule.clone());
     // A schedule's display only counts its holidays; its stored form lists them.
     let stored = serde_json::to_value(&pipeline.schedule).unwrap_or_default();
@@ -23,6 +23,7 @@ pub(super) fn pipeline_values(pipeline: &Pipeline) -> Values {
         ("manual", text(pipeline.manual)),
         ("stuck_after", listed(pipeline.stuck_after)),
         ("owner", listed(&pipeline.owner)),
+        ("renamed_from", listed(&pipeline.renamed_from).filter(|_| !is_renamed)),
     ]
 }
 
