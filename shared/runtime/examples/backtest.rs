@@ -7,7 +7,7 @@
 //! night's jobs share. The forecast sees only the 30 nights before, through the engine's own
 //! history, and what has happened tonight. The night itself is played by the dispatcher.
 
-use std::{cmp::Reverse, collections::BTreeMap, f64::consts::TAU, fs, path::Path};
+use std::{collections::BTreeMap, f64::consts::TAU, fs, path::Path};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use fastrand::Rng;
@@ -15,7 +15,7 @@ use tidegate_analysis::{
     cost::Runtimes,
     forecast::{
         Effort, Forecast, MAX_OBSERVED_JOBS, Observation, Outlook, Phase, Play, Player, Runtime,
-        Target, Task, Workload,
+        Target, Task, Workload, keep_costliest,
     },
 };
 use tidegate_insight::simulate::SimulationPlan;
@@ -224,8 +224,7 @@ fn as_of(opened: &Workload, night: &Play, now: Instant) -> Workload {
             false => workload[ix].phase = Phase::Running { since },
         }
     }
-    observations.sort_by_key(|observation| Reverse(observation.usual.mean));
-    observations.truncate(MAX_OBSERVED_JOBS);
+    keep_costliest(&mut observations, MAX_OBSERVED_JOBS, |observation| observation.usual.mean);
     let usual = opened.tasks().find_map(|(_, task)| task.factor);
     let factor = usual.map(|usual| usual.given(&observations));
     workload.tasks_mut().for_each(|task| task.factor = task.factor.and(factor));

@@ -4,7 +4,7 @@
 //! times lognormal noise of its own. History says how much the factor varies between nights, and
 //! tonight's jobs say where in that range tonight is, or that it is outside.
 
-use std::f64::consts::TAU;
+use std::{cmp::Reverse, f64::consts::TAU};
 
 use fastrand::Rng;
 use tidegate_model::{Calendar, Instant, Millis};
@@ -39,6 +39,15 @@ pub struct Observation {
     /// Its runtime, or the time so far.
     pub elapsed: Millis,
     pub finished: bool,
+}
+
+/// Keeps at most `limit` jobs, and long ones before short ones, whose times are mostly start-up.
+///
+/// Only the order of magnitude counts. Among like jobs the highest costs are those that are
+/// overestimated, and they would make every night look fast.
+pub fn keep_costliest<T>(jobs: &mut Vec<T>, limit: usize, cost: impl Fn(&T) -> Millis) {
+    jobs.sort_by_key(|job| Reverse(cost(job).0.checked_ilog10()));
+    jobs.truncate(limit);
 }
 
 /// What is known of the factor. The default is a factor of exactly 1.

@@ -10,7 +10,7 @@ mod runtime;
 mod scope;
 mod workload;
 
-pub use factor::{MAX_OBSERVED_JOBS, Observation, SharedFactor};
+pub use factor::{MAX_OBSERVED_JOBS, Observation, SharedFactor, keep_costliest};
 pub use incident::{Change, Incident, Level, Status};
 pub use order::Order;
 pub use outlook::{Effort, Forecast, Outlook, Target};

@@ -1,10 +1,10 @@
 //! What a forecast needs of each job's history, small enough to keep in memory.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::collections::BTreeMap;
 
 use tidegate_analysis::{
     cost::{Origin, Runtimes, Sample},
-    forecast::{MAX_OBSERVED_JOBS, Observation, Retries, Runtime, SharedFactor},
+    forecast::{MAX_OBSERVED_JOBS, Observation, Retries, Runtime, SharedFactor, keep_costliest},
 };
 use tidegate_engine::{EngineState, Run, Step, all};
 use tidegate_model::{Calendar, Instant, Job, Millis, Name, Pipeline};
@@ -99,8 +99,7 @@ impl RuntimeStats {
             }
         }
         let mut costliest: Vec<_> = families.into_values().collect();
-        costliest.sort_by_key(|(cost, ..)| Reverse(*cost));
-        costliest.truncate(MAX_OBSERVED_JOBS);
+        keep_costliest(&mut costliest, MAX_OBSERVED_JOBS, |(cost, ..)| *cost);
         let calendar = Calendar::new(pipeline.schedule.clone());
         let factor = SharedFactor::measured(costliest.iter().map(|(.., it)| *it), &calendar, now);
         // A job's only runtime is also its cost, so it cannot differ from that.

@@ -3,9 +3,9 @@
 //! A pipeline with enough finished jobs of its own is judged by those. Any other is judged by the
 //! jobs of all pipelines, because what slows a warehouse slows everything on it.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::collections::BTreeMap;
 
-use tidegate_analysis::forecast::{MAX_OBSERVED_JOBS, Observation, Phase, Runtime};
+use tidegate_analysis::forecast::{MAX_OBSERVED_JOBS, Observation, Phase, Runtime, keep_costliest};
 use tidegate_engine::{EngineState, Step, all};
 use tidegate_model::{Instant, JobIx, Name};
 use tidegate_store::RunId;
@@ -41,8 +41,7 @@ pub(super) fn learn_from_tonight(
     let pipelines = &state.project().pipelines;
     let limit = (MAX_WEIGHED / pipelines.len().max(1)).clamp(ENOUGH_FINISHED, MAX_OBSERVED_JOBS);
     let costliest = |mut observations: Vec<Observation>| {
-        observations.sort_by_key(|observation| Reverse(observation.usual.mean));
-        observations.truncate(limit);
+        keep_costliest(&mut observations, limit, |observation| observation.usual.mean);
         observations
     };
     let mut observed = BTreeMap::new();
@@ -136,8 +135,8 @@ fn begun_jobs(state: &EngineState, stats: &RuntimeStats, scenario: &Scenario) ->
     let share = (MAX_OBSERVED_IN_ALL / pipelines.len().max(1)).clamp(1, MAX_OBSERVED_JOBS);
     let costliest = |jobs: BTreeMap<&Name, Begun>| {
         let mut jobs: Vec<_> = jobs.into_values().collect();
-        jobs.sort_by_key(|begun| Reverse(begun.usual.mean));
-        jobs.into_iter().take(share)
+        keep_costliest(&mut jobs, share, |begun| begun.usual.mean);
+        jobs
     };
     pipelines.into_values().flat_map(costliest).take(MAX_OBSERVED_IN_ALL).collect()
 }
