@@ -105,3 +105,25 @@ fn a_backfill_includes_the_period_that_ends_it() {
     desk.run("backfill start p --from 2025-06-16 --to 2025-06-02").exits(1).says("no period");
     desk.run("backfill start p --from 2025-06 --to 2025-06 --name 'a b'").exits(2);
 }
+
+#[test]
+fn a_backfill_names_the_pause_that_it_waits_for() {
+    let desk = Desk::applied(&[("p.yaml", BALANCE)]);
+    desk.ok("pause p");
+    desk.ok("backfill start p --from 2025-06-01 --to 2025-06-02").says("tidegate resume p");
+    desk.ok("backfill list").says("waiting: p is paused");
+    assert_eq!(desk.json("backfill list")["backfills"][0]["waits_for"], "paused_pipeline");
+}
+
+#[test]
+fn a_success_that_has_passed_out_of_retention_still_counts() {
+    let mut desk = Desk::applied(&[
+        ("p.yaml", &BALANCE.replace("needs: [balance@-1]", "")),
+        ("tidegate.yaml", "retention: 1s"),
+    ]);
+    desk.ok("run . --period 2025-06-01");
+    std::thread::sleep(std::time::Duration::from_millis(1100));
+    desk.serve = Some(desk.sandbox.spawn(&["serve"]));
+    wait_until("the run has expired", || desk.json("why p --period 2025-06-01")["expired"] == true);
+    desk.ok("wait p --period 2025-06-01 --timeout 0s").says("has passed out of retention");
+}

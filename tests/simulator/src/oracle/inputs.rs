@@ -69,6 +69,7 @@ impl Oracle {
                     let is_marked_done = job.state == JobState::Succeeded && job.accepted.is_none();
                     job.valid && (is_marked_done || self.accepted_result(run, job).is_some())
                 }
+                None if self.expired_successes.contains(&input.run) => true,
                 None => self.may_go_without(cloud, run, plan, &input),
             };
             let name = &input.plan.name;

@@ -43,6 +43,8 @@ pub(crate) struct Oracle {
     records: BTreeMap<(RunId, Name), Vec<AttemptRecord>>,
     /// The real time at which a run was last deleted.
     expired: BTreeMap<RunId, Instant>,
+    /// The runs that had succeeded when they were last deleted.
+    expired_successes: BTreeSet<RunId>,
 }
 
 fn ensure(holds: bool, violation: impl FnOnce() -> String) -> Check {
@@ -111,9 +113,11 @@ impl Oracle {
         let is_kept = |old: &RunView| {
             runs.iter().any(|new| (&new.id, new.opened_at) == (&old.id, old.opened_at))
         };
-        for (id, _) in self.runs.extract_if(.., |_, old| !is_kept(old)) {
+        for (id, run) in self.runs.extract_if(.., |_, old| !is_kept(old)) {
             self.issued.retain(|(run, ..)| *run != id);
             self.records.retain(|(run, _), _| *run != id);
+            self.expired_successes.remove(&id);
+            self.expired_successes.extend(run.succeeded.then(|| id.clone()));
             self.expired.insert(id, cloud.clock.real());
         }
     }
