@@ -391,6 +391,11 @@ impl<T: Ord + Clone> Dispatcher<T> {
         starts.collect()
     }
 
+    /// For when the clock has gone back: these would hold up their pools until it returned.
+    pub fn forget_starts_after(&mut self, now: Instant) {
+        self.pools.iter_mut().for_each(|pool| pool.recent_starts.retain(|start| *start <= now));
+    }
+
     pub fn recall_start(&mut self, pool: &Name, at: Instant) {
         self.pool_mut(pool).recent_starts.push_back(at);
     }

@@ -27,6 +27,7 @@ pub use input::{Command, Envelope, Input, MESSAGE_FORMAT, Request, Selection};
 pub use monitor::{Incidents, MonitorOutput};
 pub use parts::{
     attempts::Attempts,
+    clock::{AttemptSteps, CLOCK_TOLERANCE},
     pipelines::{Active, Pipelines, TrackedPipeline},
     rows::Rows,
     run::{Run, job_named},
@@ -39,6 +40,7 @@ pub use session::Session;
 pub use state::{
     EngineState, TurnLog,
     audit::Finding,
+    clock::ClockProblem,
     imports::HeldBy,
     links::{Found, LinkedInput, OptionalWait},
     queue::NotQueued,

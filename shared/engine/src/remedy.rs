@@ -93,6 +93,7 @@ pub enum Remedy {
         last: Option<usize>,
     },
     Redrive,
+    AcceptClock,
     ListBackfills,
     ShowRejectedEvents,
 }
@@ -169,6 +170,7 @@ impl Remedy {
             Self::Doctor => "doctor".into(),
             Self::Repair { last: None } => "doctor --repair".into(),
             Self::Repair { last: Some(last) } => format!("doctor --repair --last {last}"),
+            Self::AcceptClock => "doctor --accept-clock".into(),
             Self::Redrive => "doctor --redrive".into(),
             Self::ListBackfills => "backfill list".into(),
             Self::ShowRejectedEvents => "events --kind rejected".into(),

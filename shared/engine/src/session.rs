@@ -2,13 +2,13 @@
 //!
 //! A session is tied to the revision that it loaded. After any error it must be dropped.
 
-use tidegate_model::{Instant, Name};
+use tidegate_model::{Instant, Millis, Name};
 use tidegate_store::{
     Changes, Error, Key, Outbox, RunId, Scan, SendError, Store, Table, keys, revoke_lease,
 };
 
 use crate::{
-    EngineState, Envelope, Halt, Host, Incidents, MonitorOutput, Step, TurnLog,
+    AttemptSteps, EngineState, Envelope, Halt, Host, Incidents, MonitorOutput, Step, TurnLog,
     decide::{Engine, expiry::RUNS_PER_SWEEP, release::Batch},
 };
 
@@ -17,6 +17,8 @@ use crate::{
 pub struct Session {
     pub(crate) engine: Engine,
     pub(crate) table: Table,
+    /// It is only read, perhaps on another machine, whose clock says nothing about the scheduler's.
+    is_copy: bool,
 }
 
 impl Session {
@@ -38,8 +40,9 @@ impl Session {
             };
             EngineState::new(host, now, table.body()?, rows).map(Engine::new)
         };
-        let engine = loaded.await;
-        let mut session = Self { engine: check_if_damaged(engine, &table, store).await?, table };
+        let mut engine = check_if_damaged(loaded.await, &table, store).await?;
+        engine.state.clock.recall(table.committed_at());
+        let mut session = Self { engine, table, is_copy: tolerant };
         session.drive(store, |engine| engine.state.load_active()).await?;
         session.engine.state.rows.forget();
         Ok(session)
@@ -97,7 +100,45 @@ impl Session {
         incidents: &mut dyn Incidents,
     ) -> Result<(), Error> {
         self.engine.submit(inputs, now);
-        self.drive(store, |engine| engine.decide(incidents)).await
+        if !self.is_copy {
+            self.engine.read_clock();
+        }
+        self.review_runs(store).await?;
+        self.drive(store, |engine| engine.decide(incidents)).await?;
+        // An input may have accepted the clock, or changed a schedule.
+        if self.review_runs(store).await? {
+            self.drive(store, |engine| engine.decide(incidents)).await?;
+        }
+        Ok(())
+    }
+
+    /// Finds and discards the runs that came too soon. Returns whether there was a reason to look.
+    async fn review_runs(&mut self, store: &impl Store) -> Result<bool, Error> {
+        let Some(starts) = self.engine.due_review() else { return Ok(false) };
+        let mut stored = Vec::new();
+        for (pipeline, start) in &starts {
+            let from = Some(keys::run(&RunId::new(pipeline, *start)).sort);
+            let scan = Scan { from, ..Scan::partition(keys::runs(pipeline)) };
+            let headers = self.table.scan(store, &scan).await?;
+            let found = headers.into_iter().filter_map(|(key, _)| key.sort.parse().ok());
+            stored.extend(found.map(|start| RunId::new(pipeline, start)));
+        }
+        self.drive(store, |engine| engine.review(&starts, &stored)).await?;
+        Ok(true)
+    }
+
+    /// Tells the state how far the clock has stepped during each live attempt: by `known`, and then
+    /// by `step`. Returns the sums, which the host must give to its next session.
+    pub fn add_clock_step(&mut self, known: &AttemptSteps, step: Millis) -> AttemptSteps {
+        let state = &mut self.engine.state;
+        let sums = state.attempts.iter().filter_map(|attempt| {
+            let key = (attempt.id.clone(), attempt.released_at);
+            let sum = known.get(&key).copied().unwrap_or_default() + step;
+            (sum != Millis::ZERO).then_some((key, sum))
+        });
+        let steps: AttemptSteps = sums.collect();
+        state.clock.set_steps(steps.clone());
+        steps
     }
 
     /// Records runtimes, and parks runs that have long waited.

@@ -1,6 +1,6 @@
 //! The turn: load, decide, commit, and only then send.
 
-use tidegate_engine::{Envelope, Host, Releases, Session, TurnLog};
+use tidegate_engine::{AttemptSteps, CLOCK_TOLERANCE, Envelope, Host, Releases, Session, TurnLog};
 use tidegate_insight::{Monitor, Reader};
 use tidegate_model::{Instant, Millis, paging::Paging};
 use tidegate_store::{AttemptRecord, Error, Outbox, Reply, SendError, Store};
@@ -65,11 +65,22 @@ impl Cache {
 pub struct Scheduler {
     host: Host,
     cache: Option<Cache>,
+    /// Only this process can know them, so they outlive the cache.
+    attempt_steps: AttemptSteps,
+    /// What `attempt_steps` does not yet include.
+    new_step: Millis,
 }
 
 impl Scheduler {
     pub fn new(host: Host) -> Self {
-        Self { host, cache: None }
+        Self { host, cache: None, attempt_steps: AttemptSteps::new(), new_step: Millis::ZERO }
+    }
+
+    /// For a host with a monotonic clock: the wall clock has stepped this far since the last turn.
+    /// That is left out of the timeouts and runtimes of the attempts that are live.
+    pub fn note_clock_step(&mut self, step: Millis) {
+        self.new_step += step;
+        self.cache = None;
     }
 
     pub fn set_releases(&mut self, releases: Releases) {
@@ -126,12 +137,16 @@ impl Scheduler {
         inputs: &[Envelope],
         now: Instant,
     ) -> Result<Cache, Error> {
-        let mut cache = match self.cache.take() {
+        // After the clock has gone back, the timers that are kept only in memory are wrong.
+        let is_current = |cache: &Cache| cache.session.state().now() <= now + CLOCK_TOLERANCE;
+        let mut cache = match self.cache.take().filter(is_current) {
             Some(cache) => cache,
-            None => Cache {
-                session: Session::load(store, self.host.clone(), now).await?,
-                monitor: Monitor::default(),
-            },
+            None => {
+                let mut session = Session::load(store, self.host.clone(), now).await?;
+                let step = std::mem::take(&mut self.new_step);
+                self.attempt_steps = session.add_clock_step(&self.attempt_steps, step);
+                Cache { session, monitor: Monitor::default() }
+            }
         };
         cache.session.decide(store, inputs, now, &mut cache.monitor).await?;
         // A commit checks the revision. Deciding that there is nothing to do must be checked too.

@@ -44,6 +44,10 @@ pub fn active_version() -> Key {
     Key::new(LIVE, "version")
 }
 
+pub fn clock() -> Key {
+    Key::new(LIVE, "clock")
+}
+
 pub fn controls() -> Key {
     Key::new(LIVE, "controls")
 }

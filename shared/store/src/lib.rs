@@ -31,6 +31,7 @@ pub use ports::{
 pub use rows::{
     attempt::{Attempt, Consumer, LivePage, Phase, Race},
     cell::{CELLS_PER_PAGE, Cell, Counter, State, Verdict, pack_cells, unpack_cells},
+    clock::{ClockRecord, Rewound},
     controls::{
         Attribution, Backfill, BackfillMode, BackfillSpec, BackfillState, Controls, Hold,
         HoldTarget,

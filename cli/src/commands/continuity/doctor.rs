@@ -6,7 +6,7 @@ use tidegate_aws::{Route, Stack};
 use tidegate_engine::{Command, Finding, Remedy};
 use tidegate_insight::{Reader, view};
 use tidegate_model::{Millis, message::cut};
-use tidegate_store::RunId;
+use tidegate_store::{Rewound, RunId};
 
 use super::alert_delivery;
 use crate::{
@@ -19,6 +19,7 @@ use crate::{
 const READS: usize = 4;
 const LAST_RUNS: usize = 10;
 const RUNS_PER_REPAIR: usize = 200;
+const REWIND_SHOWN_FOR: Millis = Millis::days(7);
 const UNSENT_AFTER: Millis = Millis::minutes(2);
 
 #[derive(clap::Args)]
@@ -32,13 +33,16 @@ pub struct Args {
     /// Send dead letters back to where they were going
     #[arg(long)]
     redrive: bool,
+    /// Take the scheduler's clock to be right, although it is behind the state or far past it
+    #[arg(long)]
+    accept_clock: bool,
     #[command(flatten)]
     target: Target,
 }
 
 #[derive(Serialize)]
 struct Problem {
-    /// `state`, `tick`, `unsent`, `dead_letters` or `alerts`.
+    /// `state`, `clock`, `tick`, `unsent`, `dead_letters` or `alerts`.
     check: &'static str,
     problem: String,
     advice: String,
@@ -49,6 +53,9 @@ struct Diagnosis {
     runs_checked: usize,
     repaired: usize,
     redriven: u64,
+    /// The last time that the schedule was moved back to the clock, if that was lately.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rewound: Option<Rewound>,
     /// What is still wrong.
     problems: Vec<Problem>,
 }
@@ -56,6 +63,9 @@ struct Diagnosis {
 pub fn run(args: Args, output: Output) -> Result<Exit> {
     let backend = args.target.open()?;
     backend.verify_checksums()?;
+    if args.accept_clock {
+        output.progress(format_args!("{}.", backend.submit(Command::AcceptClock, None)?.message));
+    }
     let mut diagnosis = Diagnosis::default();
     let (mut reader, mut findings) = audit(&backend, args.last, &mut diagnosis)?;
     if args.repair && !findings.is_empty() {
@@ -77,6 +87,12 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         advice: backend.command(&repair),
     };
     diagnosis.problems.extend(findings.iter().map(problem));
+    diagnosis.problems.extend(reader.clock_problems().into_iter().map(|it| Problem {
+        check: "clock",
+        problem: format!("{}. {}", it.summary, it.advice),
+        advice: backend.command(&it.remedy),
+    }));
+    diagnosis.rewound = reader.last_rewind().filter(|it| reader.now() - it.to < REWIND_SHOWN_FOR);
     if let Some(stack) = backend.stack() {
         diagnosis.problems.extend(check_scheduler(&reader));
         backend.block_on(check_dead_letters(&backend, stack, args.redrive, &mut diagnosis))?;
@@ -194,10 +210,17 @@ fn prose(backend: &Backend, diagnosis: &Diagnosis) -> String {
     if diagnosis.repaired > 0 {
         lines.push(format!("Faults repaired: {}.", diagnosis.repaired));
     }
+    lines.extend(diagnosis.rewound.map(|Rewound { from, to }| {
+        format!(
+            "The clock went back from {} to {}, and the schedule was moved back with it.",
+            from.whole_second(),
+            to.whole_second()
+        )
+    }));
     if diagnosis.redriven > 0 {
         lines.push(format!("Dead letters sent back: {}.", diagnosis.redriven));
     }
-    for group in diagnosis.problems.chunk_by(|a, b| a.check == b.check) {
+    for group in diagnosis.problems.chunk_by(|a, b| (a.check, &a.advice) == (b.check, &b.advice)) {
         lines.extend(group.iter().map(|each| printable(&each.problem)));
         lines.push(format!("  Next: {}", group[0].advice));
     }

@@ -34,6 +34,7 @@ const KINDS: &[&str] = &[
     "drift",
     "stuck",
     "upgrade",
+    "clock",
 ];
 
 #[derive(clap::Args)]

@@ -12,6 +12,9 @@ use crate::{
     output::{Exit, Output},
 };
 
+/// A hold with an end raises no `stuck` alert, so one that ends in the wrong year would be silent.
+const MAX_UNTIL_AHEAD: Millis = Millis::days(90);
+
 #[derive(clap::Args)]
 pub struct Args {
     /// The job, in every period
@@ -43,6 +46,12 @@ pub fn hold(args: HoldArgs, output: Output) -> Result<Exit> {
     let now = reader.now();
     let until = args.until.or(args.length.map(|length| now + length));
     ensure!(until.is_none_or(|until| until > now), "that hold would already have ended");
+    if let Some(until) = args.until.filter(|until| *until - now > MAX_UNTIL_AHEAD) {
+        bail!(
+            "{until} is {} away; is the year mistyped? For a hold that long, give --for, or no end",
+            (until - now).rounded()
+        );
+    }
     args.held.common.carry_out(&backend, Command::Hold { target, until }, output)
 }
 

@@ -34,7 +34,7 @@ impl Engine {
         self.agenda.stale_scope = StaleScope { demote: true, ..StaleScope::default() };
         self.agenda.cause_at = self.state.now;
         for pipeline in self.state.pipelines.with_missed_periods().clone() {
-            if self.admit_missed(&pipeline) {
+            if !self.state.doubts_the_year() && self.admit_missed(&pipeline) {
                 return Ok(true);
             }
         }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use tidegate_model::{Instant, JobIx, Name};
 use tidegate_store::{AttemptId, BackfillSpec, JobRef, Origin, Reported, RunId};
 
-use crate::Envelope;
+use crate::{Envelope, parts::clock::Rewind};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Agenda {
@@ -37,6 +37,8 @@ pub(super) struct Agenda {
     pub stopped: BTreeSet<AttemptId>,
     /// Runs whose listing may be out of date.
     pub relist: BTreeSet<RunId>,
+    /// Waits for the session to list the stored runs.
+    pub review: Option<Review>,
     pub opened: bool,
     pub admitted: usize,
 }
@@ -68,6 +70,14 @@ pub(super) enum Work {
     },
     /// Takes the messages that were set aside, up to this number.
     Replay(u64),
+}
+
+/// Why runs that came too soon must be looked for.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Review {
+    Rewind(Rewind),
+    /// A new schedule would start only after a run that is far in the future.
+    FarCutOver,
 }
 
 /// Which of the jobs that the current input makes stale are rerun.

@@ -45,7 +45,8 @@ impl Engine {
         };
         if let Some(work) = work {
             let at = report.and_then(|report| report.finished_at).unwrap_or(self.agenda.cause_at);
-            self.note_end(&id.run, &id.job, work, Some(attempt.released_at), at);
+            let began = self.state.at_latest_now(attempt.released_at);
+            self.note_end(&id.run, &id.job, work, Some(began), at);
         }
         self.free_and_record(id, outcome, report);
     }
@@ -205,6 +206,7 @@ impl Engine {
         let tail_bytes = if succeeded { SUCCESS_TAIL_BYTES } else { limits::MAX_LOG_TAIL_BYTES };
         let timeout =
             (outcome == Outcome::TimedOut).then(|| format!("no result in {}", attempt.timeout));
+        let released_at = self.state.at_latest_now(self.state.released_by_this_clock(attempt));
         AttemptRecord {
             run: attempt.id.run.clone(),
             job: attempt.id.job.clone(),
@@ -218,10 +220,10 @@ impl Engine {
             started_at: report
                 .and_then(|report| report.started_at)
                 .or(attempt.started_at)
-                .or(Some(attempt.released_at)),
+                .or(Some(released_at)),
             finished_at: report
                 .and_then(|report| report.finished_at)
-                .unwrap_or(self.agenda.cause_at.max(attempt.released_at)),
+                .unwrap_or(self.agenda.cause_at.max(released_at)),
             finish_unknown: false,
             uses: attempt.uses.clone(),
             missing_inputs: attempt.missing_inputs.clone(),

@@ -11,6 +11,8 @@ use crate::{Releases, Remedy, Step, all};
 const WORKER_TIMEOUT_MARGIN: Millis = Millis::seconds(30);
 /// How long a stopped attempt without a lease keeps its slots if nobody confirms its end.
 const STOP_MARGIN: Millis = Millis::minutes(5);
+/// A lease that ends later than this was granted by a clock that was ahead.
+const LONGEST_LEASE: Millis = Millis::days(1);
 const UNSENT_ALERT_AFTER: Millis = Millis::minutes(5);
 const RESEND_AFTER: Millis = Millis::seconds(10);
 
@@ -37,6 +39,9 @@ impl Engine {
     /// Judges by the time at which the tick was sent, because every earlier result is ahead of it
     /// in the inbox.
     fn check_attempt(&mut self, attempt: &Attempt, lease: Option<&Lease>) {
+        if self.pull_back_attempt(attempt) {
+            return;
+        }
         let at = self.agenda.cause_at;
         let overdue = self.time_limit(attempt) <= at;
         if lease.is_some_and(|lease| lease.revoked) {
@@ -45,7 +50,9 @@ impl Engine {
         } else if lease.is_some_and(|lease| lease.expires_at + LEASE_GRACE * 2 < at) {
             self.end_attempt(&attempt.id, Outcome::Lost, None);
         } else if attempt.is_stopping() {
-            if overdue && lease.is_none() {
+            let is_void =
+                |lease: &Lease| self.state.is_from_the_future(lease.expires_at - LONGEST_LEASE);
+            if overdue && lease.is_none_or(is_void) {
                 self.end_attempt(&attempt.id, Outcome::TimedOut, None);
             }
         } else if overdue {
@@ -59,16 +66,18 @@ impl Engine {
     }
 
     fn time_limit(&self, attempt: &Attempt) -> Instant {
+        let released_at = self.state.released_by_this_clock(attempt);
         match (attempt.phase, attempt.consumer, self.state.began(attempt)) {
-            (Phase::Stopping(since), ..) => since + STOP_MARGIN,
+            // The clock may have stepped before the stop or after it, so this allows for either.
+            (Phase::Stopping(since), ..) => {
+                since + (released_at - attempt.released_at).max(Millis::ZERO) + STOP_MARGIN
+            }
             (_, Consumer::Worker, Some(began)) => {
-                began.clamp(
-                    attempt.released_at,
-                    attempt.released_at + attempt.timeout.max(Millis::ZERO),
-                ) + attempt.timeout
+                began.clamp(released_at, released_at + attempt.timeout.max(Millis::ZERO))
+                    + attempt.timeout
                     + WORKER_TIMEOUT_MARGIN
             }
-            _ => attempt.released_at + attempt.timeout,
+            _ => released_at + attempt.timeout,
         }
     }
 
@@ -144,6 +153,7 @@ impl Engine {
             self.state.slots.dispatcher().next_start(self.state.now),
             self.state.head.get().rejections.digest_due(),
             self.next_early_run_due(),
+            self.next_redo_due(),
             self.state.sources.next_timeout(),
             self.state.turn.more_to_admit.then(|| self.state.now + Millis::seconds(1)),
             undelivered.then(|| self.state.now + RESEND_AFTER),

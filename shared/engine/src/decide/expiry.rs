@@ -16,7 +16,8 @@ impl Engine {
     /// The pipelines to search for expired runs now, each with the time from which periods must be
     /// kept.
     pub(crate) fn due_sweeps(&self) -> Vec<(Name, Instant)> {
-        if !self.state.turn.ticked || self.state.host.releases != Releases::All {
+        let is_due = self.state.turn.ticked && self.state.host.releases == Releases::All;
+        if !is_due || self.state.doubts_the_year() {
             return Vec::new();
         }
         let due = self.state.pipelines.iter().filter(|(_, tracked)| {

@@ -39,10 +39,12 @@ impl Engine {
         }
         let id = RunId::new(pipeline, period.start);
         self.state.load(&id)?;
+        self.check_year(&id)?;
         let (job, ix) = self.external_job(&id, job)?;
         let key = keys::external(&id, &job.name);
         let old =
             self.state.rows.json::<Reported>(&key)?.filter(|old| old.period_end == period.end);
+        let old = old.map(|old| self.without_future_times(old));
         let mut new = read_report(report, period, &self.agenda, old.as_ref());
         let mut effect = effect_after(&new, old.as_ref(), self.state.host.safeguards);
         if let Err(reason) = self.check_period_had_ended(&id, period, &job, &new) {

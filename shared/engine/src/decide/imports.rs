@@ -68,7 +68,7 @@ impl Engine {
         }
     }
 
-    fn set_unfinished(&mut self, pipeline: &Name, job: &Name, new: Option<Unfinished>) {
+    pub(super) fn set_unfinished(&mut self, pipeline: &Name, job: &Name, new: Option<Unfinished>) {
         let old = self.state.sources.unfinished(pipeline, job);
         self.state
             .sources

@@ -48,7 +48,9 @@ impl Engine {
         let mut records =
             all(jobs.map(|(run, job)| self.state.accepted_record(run, job)))?.into_iter();
         let own = records.next().flatten();
-        let mut inputs = records.flatten();
+        // The times of a clock that was ahead would make every later result seem too old.
+        let inputs = records.flatten().filter(|it| !self.state.is_from_the_future(it.released_at));
+        let mut inputs = inputs.collect::<Vec<_>>().into_iter();
         if definition.is_external() {
             let own = own.filter(|_| self.state.has(Safeguard::OlderThanInput));
             match own.as_ref().and_then(|own| inputs.find(|input| is_older(own, input))).zip(own) {

@@ -113,6 +113,8 @@ impl Engine {
             progress.early.extend(is_early.then_some(id.start));
             progress.skipped.remove(period);
             progress.missed.remove(period);
+            progress.skipped_ahead.remove(period);
+            progress.redo.remove(period);
             if progress.cursor.is_some_and(|cursor| cursor < period.end) {
                 progress.opened_ahead.add(period);
             }

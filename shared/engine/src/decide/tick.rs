@@ -1,6 +1,6 @@
 //! The tick: periods that fall due, and timers that run out.
 
-use tidegate_model::{CatchUp, JobIx, Millis, Name, Period};
+use tidegate_model::{CatchUp, Instant, JobIx, Millis, Name, Period};
 use tidegate_store::{HoldTarget, LogEntry, Origin, RunId, State};
 
 use super::{Engine, agenda::Work};
@@ -8,6 +8,8 @@ use crate::Releases;
 
 /// A period that is opened later than this was missed, and `catch_up` decides about it.
 const ON_TIME: Millis = Millis::minutes(5);
+/// How long past its period a skip ahead is remembered, in case the clock turns out to be ahead.
+const SKIP_REMEMBERED_FOR: Millis = Millis::days(30);
 /// An idle tick writes nothing, except this often, so that `status` can tell that ticks arrive.
 pub const HEARTBEAT: Millis = Millis::minutes(10);
 
@@ -19,6 +21,8 @@ impl Engine {
         {
             self.state.head.edit().last_tick = Some(self.state.now);
         }
+        self.pull_back_revived_runs();
+        self.check_since();
         self.end_expired_holds();
         self.send_rejection_digest();
         self.review_failing_jobs();
@@ -33,7 +37,7 @@ impl Engine {
             }
         }
         let parts = [Work::OpenDuePeriods, Work::CheckAttempts];
-        self.do_next(self.due_early_runs().into_iter().chain(parts));
+        self.do_next(self.due_early_runs().into_iter().chain(self.due_redos()).chain(parts));
     }
 
     fn end_expired_holds(&mut self) {
@@ -142,7 +146,7 @@ impl Engine {
     }
 
     fn skip_missed(&mut self, pipeline: &Name, span: Period) {
-        self.skip_periods(pipeline, span);
+        self.mark_skipped(pipeline, span);
         let calendar = &self.state.pipelines[pipeline].progress.calendar;
         let first = calendar.first_ending_after(span.start);
         let last = calendar.last_ended_by(span.end);
@@ -154,7 +158,21 @@ impl Engine {
         self.log(LogEntry::new("skipped", self.state.now, Some(pipeline), text));
     }
 
+    /// As an operator has asked.
     pub(super) fn skip_periods(&mut self, pipeline: &Name, span: Period) {
+        let now = self.state.now;
+        self.state.pipelines.edit(pipeline, |progress| {
+            progress.redo.remove(span);
+            if progress.cursor.is_some_and(|cursor| cursor < span.end) {
+                let forgotten = Period { start: Instant(i64::MIN), end: now - SKIP_REMEMBERED_FOR };
+                progress.skipped_ahead.remove(forgotten);
+                progress.skipped_ahead.add(span);
+            }
+        });
+        self.mark_skipped(pipeline, span);
+    }
+
+    fn mark_skipped(&mut self, pipeline: &Name, span: Period) {
         self.state.pipelines.edit(pipeline, |progress| {
             progress.skipped.add(span);
             progress.opened_ahead.iter().for_each(|opened| progress.skipped.remove(opened));

@@ -3,6 +3,7 @@
 
 pub mod attempts;
 pub mod cell;
+pub mod clock;
 pub mod controls;
 pub mod definitions;
 pub mod failing;

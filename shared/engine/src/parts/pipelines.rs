@@ -1,6 +1,7 @@
 //! Each pipeline's progress through its calendar, its active definition and its costs.
 //!
-//! Invariants: a cursor never moves back, and no period is both missed and skipped.
+//! Invariants: a cursor moves back only when the clock has, and no period is both missed and
+//! skipped.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -133,12 +134,19 @@ impl Pipelines {
     }
 
     pub(crate) fn edit(&mut self, name: &Name, edit: impl FnOnce(&mut Progress)) {
+        self.rewind(name, |progress| {
+            let cursor = progress.cursor;
+            edit(progress);
+            debug_assert!(progress.cursor.is_none_or(|new| Some(new) >= cursor), "{name}");
+        });
+    }
+
+    /// As [`Self::edit`], but the cursor may move back.
+    pub(crate) fn rewind(&mut self, name: &Name, edit: impl FnOnce(&mut Progress)) {
         let Some(tracked) = self.by_name.get_mut(name) else { return };
-        let cursor = tracked.progress.cursor;
         edit(&mut tracked.progress);
         tracked.refresh_due();
         let Progress { missed, skipped, .. } = &tracked.progress;
-        debug_assert!(tracked.progress.cursor.is_none_or(|new| Some(new) >= cursor), "{name}");
         debug_assert!(missed.iter().all(|span| skipped.around(span.start).is_none()), "{name}");
         if missed.is_empty() {
             self.with_missed_periods.remove(name);

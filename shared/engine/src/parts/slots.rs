@@ -35,6 +35,10 @@ impl Slots {
         self.dispatcher.resize(name, pool);
     }
 
+    pub(crate) fn forget_starts_after(&mut self, now: Instant) {
+        self.dispatcher.forget_starts_after(now);
+    }
+
     pub(crate) fn hold(&mut self, pool: &Name, held: bool) {
         self.dispatcher.hold(pool, held);
     }

@@ -43,7 +43,8 @@ impl EngineState {
 
     /// When the attempt began, unless it may still be waiting for a worker.
     pub fn began(&self, attempt: &Attempt) -> Option<Instant> {
-        attempt.started_at.or((!self.is_leased(attempt)).then_some(attempt.released_at))
+        let released = || (!self.is_leased(attempt)).then(|| self.released_by_this_clock(attempt));
+        attempt.started_at.or_else(released)
     }
 
     /// Reads start times from leases. After a cold start, only its lease says that an attempt has

@@ -13,7 +13,7 @@ use super::EngineState;
 use crate::{
     Active, Attempts, Host, Run, Slots, Step, all, job_named,
     parts::{
-        controls::OperatorControls, definitions::Definitions, head::HeadFields,
+        clock::Clock, controls::OperatorControls, definitions::Definitions, head::HeadFields,
         priorities::Priorities, runs::Entry,
     },
 };
@@ -31,6 +31,7 @@ impl EngineState {
         let mut state = Self {
             host,
             now,
+            clock: Clock::default(),
             head: HeadFields::new(meta),
             definitions: Default::default(),
             pipelines: Default::default(),
@@ -50,6 +51,8 @@ impl EngineState {
         for (key, bytes) in rows.iter().rev() {
             state.take_live_row(key, bytes, &mut pages)?;
         }
+        // A cursor never passes the clock, and outlasts a commit by a clock that is earlier.
+        state.clock.recall(state.pipelines.iter().filter_map(|(_, it)| it.progress.cursor).max());
         state.attempts = Attempts::from_pages(pages);
         state.reoccupy(&state.attempts.ids());
         Ok(state)
@@ -69,6 +72,8 @@ impl EngineState {
         let number = |text: &str| text.parse::<u64>().map_err(|_| misnamed());
         if *key == keys::active_version() {
             self.definitions = Definitions::new(codec::from_json(key, bytes)?);
+        } else if *key == keys::clock() {
+            self.clock = Clock::new(codec::from_json(key, bytes)?);
         } else if *key == keys::controls() {
             self.controls = OperatorControls::new(codec::from_json(key, bytes)?);
         } else if let Some(name) = key.sort.strip_prefix(keys::PROGRESS_PREFIX) {

@@ -8,6 +8,7 @@ pub mod alerts;
 pub mod attempts;
 pub mod audit;
 pub mod backfills;
+pub mod clock;
 pub mod imports;
 pub mod links;
 pub mod load;
@@ -27,7 +28,7 @@ use crate::{
     Active, Attempts, Host, Pipelines, Remedy, RequestError, Rows, Run, Safeguard, Slots,
     TrackedPipeline,
     parts::{
-        controls::OperatorControls, definitions::Definitions, failing::FailingJobs,
+        clock::Clock, controls::OperatorControls, definitions::Definitions, failing::FailingJobs,
         head::HeadFields, outbox::UnsentMessages, priorities::Priorities, runs::Runs,
         sources::Sources,
     },
@@ -53,6 +54,7 @@ pub struct TurnLog {
 pub struct EngineState {
     pub(crate) host: Host,
     pub(crate) now: Instant,
+    pub(crate) clock: Clock,
     pub(crate) head: HeadFields,
     pub(crate) definitions: Definitions,
     pub(crate) pipelines: Pipelines,

@@ -34,8 +34,10 @@ impl EngineState {
 
     pub(crate) fn stays_current(&self, id: &RunId) -> bool {
         let Some(run) = self.run(id).filter(|run| !run.has_ended()) else { return false };
+        // An early run may wait for a report until its period has ended, however far off that is.
+        let yields_when_idle = run.waits_for_other_runs() || run.opening.early;
         self.attempts.of_run(id).next().is_some()
-            || (self.may_work(id) && (run.counts.busy > 0 || !run.waits_for_other_runs()))
+            || (self.may_work(id) && (run.counts.busy > 0 || !yields_when_idle))
     }
 
     /// Scheduled runs go first, so that they can run between two runs of a long backfill.

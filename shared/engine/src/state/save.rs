@@ -16,7 +16,9 @@ impl EngineState {
         self.pipelines.save(&mut self.rows);
         self.controls.save(&mut self.rows);
         let head_changed = self.attempts.save(&mut self.rows) | self.head.take_changed();
-        let changes = self.rows.take_changes();
+        let mut changes = self.rows.take_changes();
+        self.clock.save(&mut self.rows, head_changed || !changes.is_empty());
+        changes.append(&mut self.rows.take_changes());
         (head_changed || !changes.is_empty()).then(|| (self.head_body(), changes))
     }
 

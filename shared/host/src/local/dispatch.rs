@@ -22,7 +22,7 @@ use tidegate_local::{
     runner::{Runner, STOP_GRACE, Stop},
 };
 use tidegate_model::{
-    Instant, Release, Report, Status,
+    Instant, Millis, Release, Report, Status,
     message::{REHEARSED, Work},
 };
 use tidegate_store::{Outbox, Outgoing, SendError};
@@ -68,6 +68,11 @@ impl Dispatch {
             block_on(requested_stops(store))?.iter().try_for_each(|it| dispatch.launch(it))?;
         }
         Ok(dispatch)
+    }
+
+    /// Without this, new attempts would seem to be an earlier host's after a step back.
+    pub fn note_clock_step(&mut self, step: Millis) {
+        self.since = self.since + step;
     }
 
     /// Stops every job, for it to run again under the next host.

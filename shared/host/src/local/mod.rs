@@ -15,7 +15,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
-    time::Duration,
+    time::{self, Duration},
 };
 
 use futures::executor::block_on;
@@ -23,7 +23,7 @@ use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use tidegate_engine::{Command, Envelope, Input, Releases};
 use tidegate_insight::{Reader, drift};
 use tidegate_local::{
-    FolderIdentity, HostLock, LockHolder, SqliteStore, StateFolder, WakePipe, now,
+    ClockSteps, FolderIdentity, HostLock, LockHolder, SqliteStore, StateFolder, WakePipe, now,
     runner::{Runner, STOP_GRACE},
 };
 use tidegate_model::{Alert, Instant, Millis, Name, Project, Release};
@@ -33,8 +33,7 @@ use tidegate_store::Error as StateError;
 use self::dispatch::{Dispatch, HostOutbox};
 use crate::{Error, client};
 
-/// The same interval as on a stack. It also limits the delay after the clock jumps, as when a
-/// laptop wakes.
+/// The same interval as on a stack.
 const TICK_EVERY: Millis = Millis::minutes(1);
 /// How often to retry a failing store, and to look for changes when there is no wake pipe.
 const POLL_EVERY: Millis = Millis(500);
@@ -98,6 +97,7 @@ pub struct Host<P> {
     failed_turns: u32,
     /// Whether all that followed the last turn's commit succeeded too.
     turn_completed: bool,
+    clock: ClockSteps,
     last_tick: Instant,
     next_tick: Instant,
 }
@@ -139,6 +139,7 @@ impl<P: Progress> Host<P> {
             working: false,
             failed_turns: 0,
             turn_completed: false,
+            clock: ClockSteps::new(),
             last_tick: Instant::default(),
             next_tick: Instant::default(),
         };
@@ -179,17 +180,17 @@ impl<P: Progress> Host<P> {
 
     /// Works until a signal comes, `until` has passed, or a host that is not continuous can do no
     /// more. True for a signal.
-    pub fn work(&mut self, until: Option<Instant>) -> Result<bool, Error> {
+    pub fn work(&mut self, until: Option<time::Instant>) -> Result<bool, Error> {
         loop {
             if self.signalled.swap(false, Ordering::Relaxed) {
                 return Ok(true);
             }
             self.step()?;
             let busy = self.working || !self.is_idle() || self.next_tick <= now();
-            if !(self.continuous || busy) || until.is_some_and(|until| until <= now()) {
+            if !(self.continuous || busy) || until.is_some_and(has_passed) {
                 return Ok(false);
             }
-            self.sleep(until.map_or(self.next_tick, |until| until.min(self.next_tick)));
+            self.sleep(self.next_tick - now());
         }
     }
 
@@ -197,9 +198,9 @@ impl<P: Progress> Host<P> {
     pub fn serve(&mut self) -> Result<(), Error> {
         self.set_releases(Releases::All);
         // Upkeep follows the first turn, so that a `serve` that is restarted often does it too.
-        let mut upkeep_at = now();
+        let mut upkeep_at = time::Instant::now();
         while !self.work(Some(upkeep_at))? {
-            upkeep_at = now() + drift::CHECK_EVERY;
+            upkeep_at = time::Instant::now() + drift::CHECK_EVERY.to_std();
             self.check_drift();
             if let Ok(reader) = self.reader() {
                 self.tidy(reader.project().settings.retention);
@@ -212,18 +213,23 @@ impl<P: Progress> Host<P> {
     /// further signal skips a wait.
     pub fn wind_down(&mut self, grace: Millis) -> Result<(), Error> {
         self.set_releases(Releases::None);
-        let mut stop_at = now() + grace;
+        let mut stop_at = time::Instant::now() + grace.to_std();
         let mut stop_grace = STOP_GRACE;
         while !self.is_idle() {
             if self.signalled.swap(false, Ordering::Relaxed) {
-                stop_grace = if stop_at <= now() { Duration::ZERO } else { stop_grace };
-                stop_at = now();
+                stop_grace = if has_passed(stop_at) { Duration::ZERO } else { stop_grace };
+                stop_at = time::Instant::now();
             }
-            let stopping = stop_at <= now();
+            let stopping = has_passed(stop_at);
             if stopping {
                 self.dispatch.get_mut().hand_back_all(&self.store, stop_grace);
             }
-            self.sleep(if stopping { now() + TICK_EVERY } else { stop_at });
+            let left = stop_at.saturating_duration_since(time::Instant::now());
+            self.sleep(if stopping {
+                TICK_EVERY
+            } else {
+                Millis::from_seconds_f64(left.as_secs_f64())
+            });
             self.step()?;
         }
         Ok(())
@@ -255,7 +261,7 @@ impl<P: Progress> Host<P> {
     /// Takes a turn if there is a reason to.
     fn step(&mut self) -> Result<(), Error> {
         self.check_folder()?;
-        let at = now();
+        let at = self.read_clock();
         // A clock that was set back must not put the tick off.
         if self.next_tick <= at || at < self.last_tick {
             self.last_tick = at;
@@ -271,7 +277,18 @@ impl<P: Progress> Host<P> {
         Ok(())
     }
 
-    fn sleep(&mut self, until: Instant) {
+    /// The wall clock, after passing on any step that it has made.
+    fn read_clock(&mut self) -> Instant {
+        let (now, step) = self.clock.read();
+        if let Some(step) = step {
+            self.scheduler.note_clock_step(step);
+            self.dispatch.get_mut().note_clock_step(step);
+            self.next_tick = now;
+        }
+        now
+    }
+
+    fn sleep(&mut self, at_most: Millis) {
         let runner = &mut self.dispatch.get_mut().runner;
         let redraws = self.progress.draw(runner.running());
         let longest = match self.failed_turns {
@@ -279,7 +296,7 @@ impl<P: Progress> Host<P> {
             0 if self.wake_pipe.is_some() && !redraws => CHECK_FOLDER_EVERY,
             _ => POLL_EVERY,
         };
-        let limit = if self.failed_turns > 0 { longest } else { longest.min(until - now()) };
+        let limit = if self.failed_turns > 0 { longest } else { longest.min(at_most) };
         let finished = runner.wait(Some(limit.to_std()), self.wake_pipe.as_ref().map(AsFd::as_fd));
         self.inputs
             .extend(finished.into_iter().map(|each| Envelope::new(each.report.into(), now())));
@@ -287,8 +304,9 @@ impl<P: Progress> Host<P> {
 
     fn turn(&mut self) -> Result<(), Error> {
         let lock = self.options.folder.lock_writer();
+        let now = self.read_clock();
         let outbox = HostOutbox { dispatch: &self.dispatch, store: &self.store };
-        let turn = block_on(self.scheduler.turn(&self.store, &outbox, &self.inputs, now()));
+        let turn = block_on(self.scheduler.turn(&self.store, &outbox, &self.inputs, now));
         drop(lock);
         match turn {
             Ok(turn) => self.after_turn(turn),
@@ -341,16 +359,23 @@ impl<P: Progress> Host<P> {
 
     /// Deletes expired rows and old logs. A failure is only a warning.
     pub fn tidy(&mut self, retention: Millis) {
+        if self.reader().is_ok_and(|reader| reader.doubts_the_year()) {
+            return;
+        }
         if let Err(error) = self.options.folder.tidy(&self.store, retention.to_std()) {
             self.progress.warn(&error.to_string());
         }
     }
 }
 
+fn has_passed(at: time::Instant) -> bool {
+    at <= time::Instant::now()
+}
+
 /// Waits for a `run`, which will end, but not for a `serve`.
 fn lock_folder(options: &Options, progress: &mut impl Progress) -> Result<HostLock, Error> {
     let folder = options.folder.path();
-    let started = std::time::Instant::now();
+    let started = time::Instant::now();
     let mut reported = false;
     loop {
         match options.folder.try_lock_host(options.command)? {

@@ -11,7 +11,7 @@ use crate::baselines::{Alerting, Instance, PauseDigest, WatchList, instances_of}
 /// So many periods of one baseline at once make a digest.
 const DIGEST_FROM: usize = 3;
 /// A pause that makes a baseline late raises an alert this often.
-const PAUSE_REMINDER: Millis = Millis::hours(12);
+pub(super) const PAUSE_REMINDER: Millis = Millis::hours(12);
 
 fn by_baseline<T>(updates: Vec<IncidentUpdate<T>>) -> BTreeMap<Name, Vec<IncidentUpdate<T>>> {
     let mut groups = BTreeMap::<Name, Vec<_>>::new();

@@ -8,6 +8,7 @@ use tidegate_engine::{EngineState, Releases, Run, Step, all};
 use tidegate_model::{Instant, Millis, Name};
 use tidegate_store::Verdict;
 
+use super::alert_digest::PAUSE_REMINDER;
 use crate::{
     baselines::{Alerting, Instance, WatchList, instances_of, jobs_of},
     blockers::BlockerKind,
@@ -35,6 +36,9 @@ pub(super) fn update_watch_list(
 ) -> Step<ListUpdate> {
     if state.active_outline(pipeline).is_none_or(|outline| outline.baselines.is_empty()) {
         return Ok(ListUpdate { list: WatchList::default(), settled: Vec::new() });
+    }
+    if state.last_rewind().is_some_and(|rewound| rewound.from > state.now()) {
+        rewind(state, pipeline, &mut list);
     }
     let entered_until = list.cursor;
     if thorough {
@@ -71,6 +75,30 @@ pub(super) fn update_watch_list(
         }
     }
     Ok(ListUpdate { list, settled })
+}
+
+/// After a clock that was ahead: forgets the periods that are not due after all, and the breaches
+/// of deadlines that have not passed.
+fn rewind(state: &EngineState, pipeline: &Name, list: &mut WatchList) {
+    let now = state.now();
+    let Some(outline) = state.active_outline(pipeline) else { return };
+    if list.cursor.is_some_and(|cursor| state.is_from_the_future(cursor + outline.start_after)) {
+        let calendar = &state.pipelines()[pipeline].progress.calendar;
+        let cursor = calendar.last_ended_by(now - outline.start_after).end;
+        list.cursor = Some(cursor);
+        list.instances.retain(|instance| instance.period.end <= cursor);
+    }
+    for instance in &mut list.instances {
+        let is_ahead = state.is_from_the_future(instance.due);
+        instance.incident.take_if(|incident| {
+            state.is_from_the_future(incident.opened_at)
+                || (is_ahead && incident.level == Level::Breached)
+        });
+    }
+    for digest in list.pause_digests.values_mut() {
+        digest.until = digest.until.min(now + PAUSE_REMINDER);
+        digest.missed.retain(|period| period.end <= now);
+    }
 }
 
 /// Recomputes each instance's times from the active definition, and drops those whose baseline or

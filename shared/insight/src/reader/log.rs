@@ -1,6 +1,7 @@
 //! Searching the log.
 
-use tidegate_model::{Instant, Name};
+use tidegate_engine::CLOCK_TOLERANCE;
+use tidegate_model::{Instant, Millis, Name};
 use tidegate_store::{Error, LogEntry, Scan, Store, keys};
 
 use super::Reader;
@@ -29,8 +30,29 @@ impl LogFilter {
 }
 
 impl Reader {
-    /// The newest `limit` entries that match, newest first.
+    /// The newest `limit` entries that match, newest first. Those that a wrong clock dated in the
+    /// future count as the oldest, or they would hide all others.
     pub async fn search_log(
+        &mut self,
+        store: &impl Store,
+        filter: &LogFilter,
+        limit: usize,
+    ) -> Result<Vec<LogEntry>, Error> {
+        let present = self.now() + CLOCK_TOLERANCE;
+        let has_future = self.state().last_rewind().is_some_and(|it| it.from > present);
+        if !has_future || filter.until.is_some() {
+            return self.search_by_time(store, filter, limit).await;
+        }
+        let past = LogFilter { until: Some(present), ..filter.clone() };
+        let future = LogFilter { since: Some(present + Millis(1)), ..filter.clone() };
+        let mut found = self.search_by_time(store, &past, limit).await?;
+        if filter.since.is_none() {
+            found.extend(self.search_by_time(store, &future, limit - found.len()).await?);
+        }
+        Ok(found)
+    }
+
+    async fn search_by_time(
         &mut self,
         store: &impl Store,
         filter: &LogFilter,

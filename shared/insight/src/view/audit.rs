@@ -1,8 +1,8 @@
 //! The checks behind `tidegate doctor`.
 
-use tidegate_engine::Finding;
+use tidegate_engine::{ClockProblem, Finding};
 use tidegate_model::Instant;
-use tidegate_store::{Error, RunId, Store};
+use tidegate_store::{Error, Rewound, RunId, Store};
 
 use super::overview::Overview;
 use crate::Reader;
@@ -16,6 +16,21 @@ impl Reader {
         runs: &[RunId],
     ) -> Result<Vec<Finding>, Error> {
         self.session.read(store, |state| state.audit(runs, false)).await
+    }
+
+    /// By this reader's clock.
+    pub fn clock_problems(&self) -> Vec<ClockProblem> {
+        self.state().clock_problems()
+    }
+
+    /// The last time that the schedule was moved back to the clock.
+    pub fn last_rewind(&self) -> Option<Rewound> {
+        self.state().last_rewind()
+    }
+
+    /// Whether the clock has just leapt so far that nothing should be deleted for its age.
+    pub fn doubts_the_year(&self) -> bool {
+        self.state().doubts_the_year()
     }
 
     /// When the oldest job that no queue has taken was released.

@@ -82,6 +82,24 @@ impl Calendar {
         if to == self.schedule {
             return self.clone();
         }
+        self.change_to(to, keep_until, now)
+    }
+
+    /// Where the periods of the last schedule but one stop being its own.
+    pub fn last_change(&self) -> Option<Instant> {
+        self.eras.last().map(|era| era.last.start)
+    }
+
+    /// Makes the current schedule start as if it were applied `now`, if it was to start later.
+    #[must_use]
+    pub fn brought_forward(&self, keep_until: Option<Instant>, now: Instant) -> Self {
+        if self.last_change() <= keep_until.max(Some(now)) {
+            return self.clone();
+        }
+        self.change_to(self.schedule.clone(), keep_until, now)
+    }
+
+    fn change_to(&self, to: Schedule, keep_until: Option<Instant>, now: Instant) -> Self {
         let at = now.max(keep_until.unwrap_or(now)).clamp(grid::EARLIEST, grid::LATEST);
         let era = self.era_at(at);
         let schedule = self.schedule_of(era).clone();

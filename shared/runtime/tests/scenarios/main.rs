@@ -2,6 +2,7 @@
 
 mod alerts;
 mod backfills;
+mod clocks;
 mod continuity;
 mod dependencies;
 mod early;

@@ -30,6 +30,8 @@ pub struct World {
     cold_store: MemoryStore,
     host: Host,
     scheduler: Scheduler,
+    /// The scheduler of `cold_store`, once it has something to remember besides its cache.
+    second: Option<Scheduler>,
     requests: u32,
     /// Released and not yet answered, in order.
     pub out: Vec<Release>,
@@ -75,6 +77,7 @@ impl World {
             cold_store: MemoryStore::new(Capacity::DYNAMODB),
             scheduler: Scheduler::new(host.clone()),
             host,
+            second: None,
             requests: 0,
             out: Vec::new(),
             released: Vec::new(),
@@ -104,13 +107,11 @@ impl World {
         let warm = MemoryOutbox::default();
         let cold = MemoryOutbox::default();
         let turn = at_once(self.scheduler.turn(&self.store, &warm, envelopes, self.now)).unwrap();
-        at_once(Scheduler::new(self.host.clone()).turn(
-            &self.cold_store,
-            &cold,
-            envelopes,
-            self.now,
-        ))
-        .unwrap();
+        let mut fresh = Scheduler::new(self.host.clone());
+        let second = self.second.as_mut().unwrap_or(&mut fresh);
+        // This drops its cache.
+        second.set_releases(self.host.releases.clone());
+        at_once(second.turn(&self.cold_store, &cold, envelopes, self.now)).unwrap();
         let sent = warm.take();
         let gists = |messages: &[Outgoing]| messages.iter().map(gist).collect::<Vec<_>>();
         assert_eq!(gists(&sent), gists(&cold.take()), "the cache changed a decision");
@@ -155,6 +156,16 @@ impl World {
     pub fn wait(&mut self, span: Millis) -> Turn {
         self.now = self.now + span;
         self.send(Input::Tick)
+    }
+
+    /// Steps the clock as a host with a monotonic one would see it. Only a process that lives on can
+    /// know of that, so from here on the second scheduler is kept too.
+    pub fn step_clock(&mut self, step: Millis) {
+        self.now = self.now + step;
+        self.scheduler.note_clock_step(step);
+        let second = self.second.get_or_insert_with(|| Scheduler::new(self.host.clone()));
+        second.note_clock_step(step);
+        self.send(Input::Tick);
     }
 
     pub fn reader(&self) -> Reader {

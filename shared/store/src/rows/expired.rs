@@ -52,6 +52,15 @@ impl Expired {
         self.periods.add(with_gap_before(calendar, period));
     }
 
+    /// Forgets the periods from `start` on, and returns them.
+    pub fn take_from(&mut self, start: Instant) -> Vec<Period> {
+        let later = self.periods.iter().filter(|span| span.end > start);
+        let taken: Vec<_> =
+            later.map(|span| Period { start: span.start.max(start), ..span }).collect();
+        taken.iter().for_each(|span| self.periods.remove(*span));
+        taken
+    }
+
     /// The period has opened again.
     pub fn remove(&mut self, calendar: &Calendar, period: Period) {
         self.periods.remove(with_gap_before(calendar, period));

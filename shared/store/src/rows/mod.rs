@@ -5,6 +5,7 @@
 
 pub mod attempt;
 pub mod cell;
+pub mod clock;
 pub mod controls;
 pub mod expired;
 pub mod external;

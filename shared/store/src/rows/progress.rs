@@ -28,6 +28,13 @@ pub struct Progress {
     pub skipped: Spans,
     #[serde(default, skip_serializing_if = "Expired::is_empty")]
     pub expired: Expired,
+    /// Periods that an operator skipped before they were due. They stay skipped if the cursor is
+    /// rewound.
+    #[serde(default, skip_serializing_if = "Spans::is_empty")]
+    pub skipped_ahead: Spans,
+    /// Periods whose run came too soon and was discarded. They must run when they are due.
+    #[serde(default, skip_serializing_if = "Spans::is_empty")]
+    pub redo: Spans,
     /// Periods past the cursor that were opened by hand, and so cannot be missed.
     #[serde(default, skip_serializing_if = "Spans::is_empty")]
     pub opened_ahead: Spans,
@@ -62,6 +69,8 @@ impl Progress {
             missed: Spans::default(),
             skipped: Spans::default(),
             expired: Expired::default(),
+            skipped_ahead: Spans::default(),
+            redo: Spans::default(),
             opened_ahead: Spans::default(),
             early: BTreeSet::new(),
             current_run: None,

@@ -97,6 +97,11 @@ impl Table {
         self.revision
     }
 
+    /// By the clock of whoever committed last; `None` before the first commit.
+    pub fn committed_at(&self) -> Option<Instant> {
+        self.revision.map(|_| self.head.committed_at)
+    }
+
     /// Fails with [`Error::Moved`] if anyone else has committed.
     pub async fn check(&self, store: &impl Store) -> Result<(), Error> {
         let stored = store.get(&[keys::head()]).await?.pop().flatten();

@@ -3,14 +3,13 @@
 mod summary;
 mod warnings;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Instant};
 
 use anyhow::{Result, bail};
 use futures::executor::block_on;
 use tidegate_engine::{Command, Releases};
 use tidegate_host::paging;
 use tidegate_insight::{Reader, view::RunView};
-use tidegate_local::now;
 use tidegate_model::Millis;
 use tidegate_store::RunId;
 
@@ -44,7 +43,7 @@ pub struct Args {
 pub fn run(args: Args, output: Output) -> Result<Exit> {
     let loaded = args.slots.load(&args.path)?;
     let mut host = args.host.open("run", loaded.folder, Printer::new(output))?;
-    let started = now();
+    let started = Instant::now();
     // The periods depend on the calendars after the apply, which a wrong span must not cause.
     let mut reader = host.reader()?;
     let before = reader.project().clone();
@@ -80,7 +79,8 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         note("Stopping jobs; signal again to kill them");
         host.wind_down(Millis::ZERO)?;
     }
-    let summary = Summary::read(&host, &runs, now() - started, interrupted)?;
+    let elapsed = Millis::from_seconds_f64(started.elapsed().as_secs_f64());
+    let summary = Summary::read(&host, &runs, elapsed, interrupted)?;
     if !interrupted {
         host.finish_paging(paging::TIME_LIMIT);
     }
