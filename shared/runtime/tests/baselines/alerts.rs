@@ -174,7 +174,7 @@ fn an_outage_makes_one_digest() {
 }
 
 #[test]
-fn backfills_and_old_periods_page_nobody() {
+fn backfills_and_old_periods_raise_no_baseline_alert() {
     let mut world = embedded(EVE, &chain("06:00", "30m"));
     world.order(backfill("2026-03-01T00:00", "2026-03-03T00:00"));
     world.finish("p.a 2026-03-01", Status::Failed);
@@ -182,7 +182,7 @@ fn backfills_and_old_periods_page_nobody() {
     world.start("p 2026-05-31");
     world.tick_until("2026-06-01T12:30", 10);
     world.drain();
-    assert_eq!(world.alert_kinds(), [""; 0]);
+    assert_eq!(world.alert_kinds(), ["backfill"]);
     assert_eq!(
         Vec::from_iter(world.settled("p").iter().map(|each| each.period.start)),
         [at("2026-05-31T00:00")]

@@ -1,6 +1,6 @@
 //! Backfills: how often they run each job, what they leave when they end, and what they say.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 use tidegate_engine::Command;
@@ -50,6 +50,7 @@ fn start_days(world: &mut World, pipeline: &str, last: u32) {
 fn ledger_and_week(more: &str) -> World {
     let mut world = World::new("2026-07-01T12:00", &(daily(&[("p", LEDGER)]) + more + WEEK));
     start_days(&mut world, "p", 7);
+    world.drain();
     world.start("w 2026-06-01");
     world.drain();
     world.released.clear();
@@ -90,6 +91,54 @@ fn redoing_everything_runs_each_job_once_downstream_and_after_the_range_too() {
         assert_eq!((row(&world).state, row(&world).succeeded), (BackfillState::Finished, 6));
         assert_eq!(world.reader().unfinished_runs(), []);
         assert_eq!(world.alert_kinds(), [""; 0]);
+    }
+}
+
+/// `TIDEGATE_SEEDS` asks for a longer trial.
+#[test]
+fn random_graphs_are_redone_once_in_any_order_and_after_a_cancel() {
+    let seeds = std::env::var("TIDEGATE_SEEDS").map_or(2, |count| count.parse().unwrap());
+    for seed in 0..seeds {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut pipeline = |name: &str, upstream: &str| {
+            let mut some = |inputs: &[&str]| {
+                let inputs = inputs.iter().filter(|it| !it.is_empty() && random.bool());
+                inputs.copied().collect::<Vec<_>>().join(", ")
+            };
+            let jobs = format!(
+                "a: {{message: 1, needs: [{}]}}, b: {{message: 1, needs: [{}]}}, \
+                 bi: {{message: 1, needs: all}}",
+                some(&[upstream, "b@-2"]),
+                some(&["a", "a@-1", "b@-1", upstream]),
+            );
+            format!("{}overlap: {}\n", daily(&[(name, &jobs)]), random.bool())
+        };
+        let yaml = [pipeline("p", ""), pipeline("q", "p.b")].join("---\n");
+        let mut world = World::new("2026-07-01T12:00", &format!("pools: {{default: 9}}\n{yaml}"));
+        let mut finish = |world: &mut World, most: usize| {
+            for _ in 0..most {
+                let Some(job) = random.choice(world.running()) else { return };
+                // A restart, so that both schedulers rank by the same costs.
+                world.move_to(world.store.clone());
+                world.succeed(&job);
+            }
+        };
+        start_days(&mut world, "p", 6);
+        start_days(&mut world, "q", 6);
+        finish(&mut world, usize::MAX);
+        if seed % 2 == 1 {
+            world.order(june(5, All));
+            finish(&mut world, seed as usize % 11);
+            world.order(cancel());
+            finish(&mut world, usize::MAX);
+        }
+        world.released.clear();
+        world.order(june(5, All));
+        finish(&mut world, usize::MAX);
+        let distinct = BTreeSet::from_iter(&world.released).len();
+        assert_eq!(distinct, world.released.len(), "seed {seed}\n{yaml}{:#?}", world.released);
+        let outcome = (row(&world).succeeded, world.reader().unfinished_runs());
+        assert_eq!(outcome, (5, Vec::new()), "seed {seed}\n{yaml}");
     }
 }
 
