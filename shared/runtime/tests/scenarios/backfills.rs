@@ -240,6 +240,8 @@ fn a_period_that_has_not_succeeded_is_not_done_until_it_has() {
     world.drain();
     assert_eq!((row(&world).done(), row(&world).left_undone), (2, 1));
     world.wait(Millis::days(500));
+    // After a jump that long, retention waits a day.
+    world.wait(Millis::days(1));
     assert_eq!((world.periods("p").len(), row(&world).left_undone), (0, 1));
 }
 
