@@ -148,6 +148,8 @@ def plain(value):
         items = sorted(map(plain, value), key=lambda it: json.dumps(it, sort_keys=True))
         return items[0] if len(items) == 1 else items
     text = str(value).lower() if isinstance(value, bool) else str(value)
+    if text == STACK:
+        return "STACK"
     text = text.removesuffix(":$LATEST")
     for name, alias in aliases.items():
         text = text.replace(name, alias)

@@ -27,8 +27,8 @@ fn alerts(sandbox: &Sandbox, count: usize) -> Vec<Value> {
 fn alerts_wait_in_order_for_a_failing_command_and_stop_the_heartbeat() {
     let server = StandIn::start();
     let sandbox = project(&["a: {run: 'false'}", "b: {run: NOTE}", "vendor: {external: true}"]);
-    let drifts = "pipeline: q\nschedule: hourly\njobs: {a: {run: x, estimate: 2h, needs: a@-1}}";
-    sandbox.write("q.yaml", drifts);
+    let drifts = "{a: {run: x, estimate: 2h, needs: a@-1}, bi: {run: x, needs: all}}";
+    sandbox.write("q.yaml", format!("pipeline: q\nschedule: hourly\njobs: {drifts}"));
     sandbox.write("tidegate.yaml", format!("{FLAKY}\nheartbeat: {}/jobs/{SECRET}", server.url));
     let applied = sandbox.run(&["apply", "."]).success().says("on_alert").says("heartbeat");
     post(&sandbox, "p.vendro", &["succeeded"]).exits(1);
@@ -49,6 +49,7 @@ fn alerts_wait_in_order_for_a_failing_command_and_stop_the_heartbeat() {
     let alerts = alerts(&sandbox, 3);
     let kinds: Vec<_> = alerts.iter().map(|alert| alert["kind"].as_str().unwrap()).collect();
     assert_eq!(kinds, ["rejected", "drift", "failure"]);
+    assert_eq!(alerts[1]["blocked_imports"][0], "q.bi");
     assert!(alerts.iter().all(|it| it["host"].is_string() && it["namespace"] == "default"));
     wait_until("the heartbeat is called", || !server.world().calls_of("Job").is_empty());
 

@@ -32,7 +32,7 @@ fn a_stack_makes_sure_that_trouble_is_heard_of() {
     // Whoever posts it, a mistyped event is sent, so that the scheduler's answer is on record.
     for (role, job, code, part) in [
         (Role::Operator, "sales.vendor_fiel", 1, "did you mean `vendor_file`"),
-        (Role::Operator, "sails.vendor_file", 1, "did you mean `sales`"),
+        (Role::Operator, "slaes.vendor_file", 1, "did you mean `sales`"),
         (Role::Poster, "sales.vendor_flie", 0, "Posted"),
     ] {
         expect(role, &format!("post {job} {DAY} --status succeeded"), code, part);
