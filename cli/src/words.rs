@@ -1,7 +1,7 @@
 //! Small pieces of prose that the commands share.
 
 use tidegate_insight::view::BackfillRow;
-use tidegate_model::{Instant, message::cut};
+use tidegate_model::{Instant, Name, message::cut};
 use tidegate_store::Attribution;
 
 use crate::output::{printable, table};
@@ -25,6 +25,18 @@ pub fn quoted(text: &str) -> String {
 pub fn signed(by: &Attribution, now: Instant) -> String {
     let reason = prefixed(": ", by.reason.as_deref().map(one_line));
     format!("by {} {}{reason}", one_line(&by.actor), relative(by.at, now))
+}
+
+/// What to tell someone who goes ahead without these pipelines.
+pub fn missing_warning(missing: &[Name]) -> Option<String> {
+    const NAMED: usize = 10;
+    (!missing.is_empty()).then(|| {
+        format!(
+            "these pipelines are missing from the project, and open no periods until they are back \
+             (`apply --retire NAME` gives one up): {}",
+            some_of(missing.iter().map(Name::to_string), NAMED)
+        )
+    })
 }
 
 /// The name that a value has in JSON.

@@ -24,7 +24,7 @@ impl Backend {
             }
             None => self
                 .block_on(reader.likely_run(self, &pipeline, job.as_ref()))?
-                .with_context(|| format!("{pipeline} is retired, and has no run"))?,
+                .with_context(|| format!("{pipeline} is retired or missing, and has no run"))?,
         };
         Ok(Selection { run, job })
     }
@@ -38,8 +38,10 @@ impl Backend {
 /// Reads `PIPELINE` or `PIPELINE.JOB`. Only the pipeline is checked, as jobs differ by version.
 pub fn split(reader: &Reader, typed: &str) -> Result<(Name, Option<Name>)> {
     let (pipeline, job) = typed.split_once('.').map_or((typed, None), |(a, b)| (a, Some(b)));
-    let Err(unknown) = reader.calendar(pipeline) else {
-        return Ok((pipeline.into(), job.map(Name::from)));
+    // A command from an old alert or script may have an earlier name.
+    let pipeline = reader.current_name(&pipeline.into());
+    let Err(unknown) = reader.calendar(&pipeline) else {
+        return Ok((pipeline, job.map(Name::from)));
     };
     let pipelines = &reader.project().pipelines;
     let jobs =

@@ -20,7 +20,7 @@ const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
 impl Backend {
     /// Has the scheduler carry out a command. A refusal is an error that gives the reason.
     pub fn submit(&self, command: Command, reason: Option<String>) -> Result<Reply> {
-        let names_definitions = matches!(command, Command::Apply { .. });
+        let names_definitions = command.is_apply();
         let reply = self.ask(client::request(command, reason)?)?;
         if reply.accepted {
             return Ok(reply);

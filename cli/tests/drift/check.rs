@@ -66,6 +66,12 @@ fn the_other_commit_is_read_with_its_subfolders_and_its_own_ignore_file() {
 }
 
 #[test]
+fn a_renamed_pipeline_is_not_a_new_one() {
+    let renamed = FEATURES.replace("pipeline: features", "pipeline: ml\nrenamed_from: features");
+    change(FEATURES, &renamed).run(&CHECK).success().says("No change");
+}
+
+#[test]
 fn a_cure_and_no_change_pass() {
     change(FEATURES, &stable()).run(&CHECK).success().says("changes, and passes");
     change(FEATURES, FEATURES).run(&CHECK).success().says("No change").says("is unstable");

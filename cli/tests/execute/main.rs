@@ -8,6 +8,7 @@ mod output;
 mod paging;
 mod processes;
 mod repeats;
+mod retiring;
 mod run;
 mod serve;
 mod spans;

@@ -3,7 +3,7 @@
 use crate::common::Sandbox;
 
 #[test]
-fn run_warns_of_retired_pipelines_earlier_schedules_and_unfinished_periods() {
+fn run_warns_of_missing_pipelines_earlier_schedules_and_unfinished_periods() {
     let pipeline = |name, zone| {
         format!("pipeline: {name}\nschedule: daily\ntimezone: {zone}\njobs: {{j: {{run: 'true'}}}}")
     };
@@ -14,7 +14,8 @@ fn run_warns_of_retired_pipelines_earlier_schedules_and_unfinished_periods() {
     sandbox
         .run(&["run", "b.yaml", "--period", "2026-06-02"])
         .success()
-        .says("are retired in this state folder: a")
+        .says("are missing from the project")
+        .says("gives one up): a")
         .says("keep an earlier schedule or zone; a new --state folder has only the present one: b 2026-06-02");
     let ahead = ["run", "a.yaml", "--from", "2900-01-01", "--to", "2900-01-02"];
     sandbox.run(&ahead).exits(1).says("a 2900-01-01 does not end until");

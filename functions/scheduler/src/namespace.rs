@@ -8,7 +8,7 @@ use std::{
 use futures::FutureExt;
 use lambda_runtime::Error;
 use tidegate_aws::{Relaunch, Stack, StackOutbox, Wake, trigger::SqsRecord};
-use tidegate_engine::{Command, Envelope, Host, Input, Releases, Site};
+use tidegate_engine::{Envelope, Host, Input, Releases, Site};
 use tidegate_model::{Instant, Millis, launch::Arn};
 use tidegate_runtime::Scheduler;
 
@@ -150,7 +150,7 @@ impl Namespace {
 
 fn may_be_apply(envelope: &Envelope) -> bool {
     match &envelope.input {
-        Input::Request(request) => matches!(request.command, Command::Apply { .. }),
+        Input::Request(request) => request.command.is_apply(),
         input => matches!(input, Input::Newer { .. }),
     }
 }

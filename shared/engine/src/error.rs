@@ -8,6 +8,10 @@ pub enum RequestError {
     NothingApplied { pipeline: Name },
     #[error("{}", name::unknown("pipeline", .pipeline, .known.iter().map(Name::as_str)))]
     UnknownPipeline { pipeline: Name, known: Vec<Name> },
+    #[error("the pipeline `{pipeline}` is now called `{current}`")]
+    Renamed { pipeline: Name, current: Name },
+    #[error("the pipeline `{pipeline}` is missing from the project; apply one that has it")]
+    MissingPipeline { pipeline: Name },
     #[error(
         "{pipeline} {period} does not end until {end}, so its data is not complete; with --early it \
          runs now, and again when it is due"

@@ -51,7 +51,7 @@ impl ReadSession {
         store: &impl Store,
         scan: &Scan,
     ) -> Result<Vec<(Key, Vec<u8>)>, Error> {
-        self.0.table.scan(store, scan).await
+        self.0.scan(store, scan).await
     }
 
     /// Carries out a command on this copy only. Returns the reply, and the runs that changed.

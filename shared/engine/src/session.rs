@@ -87,6 +87,14 @@ impl Session {
         Ok(())
     }
 
+    pub(crate) async fn scan(
+        &mut self,
+        store: &impl Store,
+        scan: &Scan,
+    ) -> Result<Vec<(Key, Vec<u8>)>, Error> {
+        self.table.scan(store, &self.engine.state.names().stored_scan(scan)).await
+    }
+
     pub fn state(&self) -> &EngineState {
         &self.engine.state
     }
@@ -119,7 +127,7 @@ impl Session {
         for (pipeline, start) in &starts {
             let from = Some(keys::run(&RunId::new(pipeline, *start)).sort);
             let scan = Scan { from, ..Scan::partition(keys::runs(pipeline)) };
-            let headers = self.table.scan(store, &scan).await?;
+            let headers = self.scan(store, &scan).await?;
             let found = headers.into_iter().filter_map(|(key, _)| key.sort.parse().ok());
             stored.extend(found.map(|start| RunId::new(pipeline, start)));
         }
@@ -132,7 +140,7 @@ impl Session {
     pub fn add_clock_step(&mut self, known: &AttemptSteps, step: Millis) -> AttemptSteps {
         let state = &mut self.engine.state;
         let sums = state.attempts.iter().filter_map(|attempt| {
-            let key = (attempt.id.clone(), attempt.released_at);
+            let key = (state.names().stored_attempt(&attempt.id), attempt.released_at);
             let sum = known.get(&key).copied().unwrap_or_default() + step;
             (sum != Millis::ZERO).then_some((key, sum))
         });
@@ -277,12 +285,8 @@ impl Session {
             limit: Some(RUNS_PER_SWEEP + 1),
             ..Scan::partition(keys::runs(pipeline))
         };
-        let starts = self
-            .table
-            .scan(store, &scan)
-            .await?
-            .into_iter()
-            .filter_map(|(key, _)| key.sort.parse().ok());
+        let starts =
+            self.scan(store, &scan).await?.into_iter().filter_map(|(key, _)| key.sort.parse().ok());
         let mut periods: Vec<_> = starts
             .filter(|start| *start < horizon)
             .map(|start| RunId::new(pipeline, start))
@@ -307,7 +311,7 @@ impl Session {
         let prefixes: Vec<_> = runs.iter().map(prefix).collect();
         for partition in [keys::attempts(&first.pipeline), keys::external(first, "").partition] {
             let scan = Scan { from: Some(prefix(first)), ..Scan::prefix(partition, &prefix(last)) };
-            for (key, _) in self.table.scan(store, &scan).await? {
+            for (key, _) in self.scan(store, &scan).await? {
                 if prefixes.iter().any(|prefix| key.sort.starts_with(prefix)) {
                     self.engine.state.rows.delete(key);
                 }

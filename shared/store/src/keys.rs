@@ -1,7 +1,7 @@
 //! Where each row is stored. A cold start reads the `live` partition and what that names;
 //! everything else is read only when needed, so a turn does not grow with history.
 
-use tidegate_model::Instant;
+use tidegate_model::{Instant, Name};
 
 use crate::{Key, RunId, digest};
 
@@ -20,6 +20,9 @@ pub const LOG: &str = "log";
 /// Alerts that one machine's `on_alert` command has yet to take.
 pub const ON_ALERT: &str = "on_alert";
 pub const VERSIONS: &str = "version";
+pub const WATCH: &str = "watch";
+const FIRST_RUNS: &str = "firsts";
+const RUNTIMES: &str = "runtimes";
 
 pub const ATTEMPTS_PREFIX: &str = "attempts#";
 pub const FAILING_PREFIX: &str = "failing#";
@@ -27,6 +30,29 @@ pub const PROGRESS_PREFIX: &str = "pipeline#";
 pub const MEANS_PREFIX: &str = "costs#";
 pub const OUTBOX_PREFIX: &str = "outbox#";
 pub const SOURCE_PREFIX: &str = "job#";
+
+/// `key` with another name for its pipeline. `None` if it names none, or `new_name` has none.
+///
+/// A pipeline's name is in one of three places, and a new kind of key must use one of them, or a
+/// rename would lose its rows.
+pub(crate) fn with_pipeline<'a>(
+    key: &Key,
+    new_name: impl Fn(&str) -> Option<&'a Name>,
+) -> Option<Key> {
+    if let Some((kind, pipeline)) = key.partition.split_once('#') {
+        return Some(Key::new(format!("{kind}#{}", new_name(pipeline)?), &key.sort));
+    }
+    let is_numbered = [ATTEMPTS_PREFIX, OUTBOX_PREFIX].iter().any(|it| key.sort.starts_with(it));
+    let place = match &*key.partition {
+        DRIFT | FIRST_RUNS | RUNTIMES => 0,
+        LIVE | WATCH if !is_numbered => 1,
+        _ => return None,
+    };
+    let mut parts: Vec<&str> = key.sort.split('#').collect();
+    let pipeline = parts.get_mut(place)?;
+    *pipeline = new_name(pipeline)?;
+    Some(Key::new(&key.partition, parts.join("#")))
+}
 
 pub fn head() -> Key {
     Key::new("head", "head")
@@ -46,6 +72,10 @@ pub fn active_version() -> Key {
 
 pub fn clock() -> Key {
     Key::new(LIVE, "clock")
+}
+
+pub fn pipeline_names() -> Key {
+    Key::new(LIVE, "names")
 }
 
 pub fn controls() -> Key {
@@ -93,11 +123,11 @@ pub fn version(number: u32) -> Key {
 }
 
 pub fn runtimes(pipeline: &str) -> Key {
-    Key::new("runtimes", pipeline)
+    Key::new(RUNTIMES, pipeline)
 }
 
 pub fn first_runs(pipeline: &str) -> Key {
-    Key::new("firsts", pipeline)
+    Key::new(FIRST_RUNS, pipeline)
 }
 
 pub fn runs(pipeline: &str) -> String {

@@ -40,6 +40,7 @@ pub use rows::{
     external::{Activity, Reported},
     failing::{AlertedFailure, Course, Failing, LastFailure},
     head::{HeadBody, Meta, Rejections},
+    names::PipelineNames,
     progress::{Absence, FirstRuns, Listing, Progress},
     records::{AttemptRecord, LogEntry, Outcome, Refusal, Reply, SetAsideMessage},
     run::{Header, Opening, Origin},

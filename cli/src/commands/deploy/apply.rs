@@ -2,20 +2,22 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use serde::Serialize;
-use tidegate_engine::Command;
 use tidegate_insight::{Reader, blockers::UnopenedInput};
 use tidegate_model::{
-    Name, Project,
-    project::{Change, diff},
+    Name, Project, name,
+    project::{Change, diff_renamed},
 };
 use tidegate_store::upload;
 
+use super::activation::Activation;
 use crate::{
     backend::{Backend, Target},
     flags::Slots,
-    output::{Exit, Output, printable, table},
+    output::{Exit, Output, note, printable, table},
+    prompt::agreed,
+    words::missing_warning,
 };
 
 const MAX_CHANGES_SHOWN: usize = 200;
@@ -32,6 +34,10 @@ pub struct Args {
     /// List the versions, and change nothing
     #[arg(long, group = "what", conflicts_with = "slots")]
     list: bool,
+    /// Retire this pipeline, which the project no longer has. Repeat it for several
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = name::parse)]
+    #[arg(conflicts_with = "list")]
+    retire: Vec<Name>,
     /// Show the changes, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -52,6 +58,10 @@ struct Applied {
     message: String,
     changes: Vec<Change>,
     cut_overs: Vec<CutOver>,
+    /// In a dry run: the pipelines that a real one would need `--retire` for.
+    needs_retire: Vec<Name>,
+    /// The pipelines that `run` or `serve` went without, and that are still not back.
+    missing: Vec<Name>,
     unopened_inputs: Vec<UnopenedInput>,
 }
 
@@ -76,42 +86,72 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     if let Some(project) = project.as_mut().filter(|_| backend.stack().is_some()) {
         project.paging = crate::paging::for_stack(&project.paging);
     }
-    let rollback = Command::Rollback { version: args.rollback.flatten() };
-    let mut applied = preview(&backend, project.as_ref(), &rollback)?;
+    let version = args.rollback.flatten();
+    let mut activation = Activation { project: project.as_ref(), version, retire: args.retire };
+    let mut applied = match preview(&backend, &activation)? {
+        Ok(applied) => applied,
+        Err(refusal) => preview_retiring(&backend, &mut activation, refusal, args.dry_run)?,
+    };
     if !args.dry_run {
-        let command = match &project {
-            Some(project) => Command::Apply {
-                manifest: backend.block_on(upload(&backend, project))?,
-                open_periods: true,
-            },
-            None => rollback,
-        };
-        let reply = backend.submit(command, args.reason)?;
+        let manifest = project.as_ref().map(|project| backend.block_on(upload(&backend, project)));
+        let reply = backend.submit(activation.command(manifest.transpose()?), args.reason)?;
         applied =
             Applied { version: reply.version, dry_run: false, message: reply.message, ..applied };
+    }
+    if let Some(warning) = missing_warning(&applied.missing) {
+        note(format_args!("warning: {warning}"));
     }
     output.finish(&applied, || applied.prose(&backend))
 }
 
-/// Lets the engine carry the command out on a copy, so that what is shown is what will happen.
-fn preview(backend: &Backend, project: Option<&Project>, rollback: &Command) -> Result<Applied> {
-    let mut reader = backend.reader()?;
-    let before = reader.project().clone();
-    let reply = match project {
-        Some(project) => backend.block_on(reader.suppose_applied(backend, project, true))?,
-        None => backend.block_on(reader.suppose(backend, rollback.clone()))?.0,
-    };
-    if !reply.accepted {
-        bail!(reply.message);
+/// After a refusal: if all that it takes is to retire more pipelines, adds them to `activation`. A
+/// dry run only shows that, and otherwise the user must agree.
+fn preview_retiring(
+    backend: &Backend,
+    activation: &mut Activation,
+    refusal: String,
+    dry_run: bool,
+) -> Result<Applied> {
+    let unasked = activation.unasked(backend)?;
+    if unasked.is_empty() {
+        bail!(refusal);
     }
-    Ok(Applied {
+    activation.retire.extend(unasked.iter().cloned());
+    let applied = preview(backend, activation)?.map_err(|refusal| anyhow!(refusal))?;
+    if dry_run {
+        return Ok(Applied { needs_retire: unasked, ..applied });
+    }
+    let question = format!(
+        "These pipelines would be retired in {backend}, and open no more periods: {}\nRetire them?",
+        listed(&unasked)
+    );
+    if agreed(&printable(&question))? { Ok(applied) } else { bail!(refusal) }
+}
+
+fn listed(names: &[Name]) -> String {
+    names.iter().map(Name::as_str).collect::<Vec<_>>().join(", ")
+}
+
+/// Lets the engine carry the command out on a copy, so that what is shown is what will happen.
+/// The inner error is its refusal.
+fn preview(backend: &Backend, activation: &Activation) -> Result<Result<Applied, String>> {
+    let mut reader = backend.reader()?;
+    let original = reader.project().clone();
+    let reply = activation.suppose(backend, &mut reader)?;
+    if !reply.accepted {
+        return Ok(Err(reply.message));
+    }
+    let before = original.with_pipeline_names(|name| reader.names().current(name));
+    Ok(Ok(Applied {
         version: reply.version,
         dry_run: true,
         message: "nothing was changed".into(),
-        changes: diff(&before, reader.project()),
+        changes: diff_renamed(&original, &before, reader.project()),
+        needs_retire: Vec::new(),
+        missing: reader.missing_pipelines(),
         cut_overs: cut_overs(&before, &reader),
         unopened_inputs: backend.block_on(reader.unopened_inputs(backend))?,
-    })
+    }))
 }
 
 fn cut_overs(before: &Project, after: &Reader) -> Vec<CutOver> {
@@ -146,6 +186,12 @@ impl Applied {
             );
         }
         text.extend(self.unopened_inputs.iter().map(|input| format!("{}.\n", input.text)));
+        if !self.needs_retire.is_empty() {
+            text += &format!(
+                "Without `--retire={}`, or a yes at a terminal, this would be refused.\n",
+                listed(&self.needs_retire).replace(' ', "")
+            );
+        }
         text += &format!("In {backend}, {}.", self.message);
         if !self.dry_run {
             text += super::idle_hint(backend);

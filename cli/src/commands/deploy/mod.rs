@@ -1,5 +1,6 @@
 //! The commands that give a scheduler its definitions, periods and events.
 
+mod activation;
 pub mod apply;
 pub mod post;
 pub mod stack;

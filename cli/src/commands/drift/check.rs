@@ -50,6 +50,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let mut earlier = earlier(&args, &definitions, &mut notes)?;
     args.slots.resize(&mut earlier)?;
     let mut durations = args.durations.open()?;
+    durations.follow_renames(&definitions.project)?;
     let before = durations.analyze(&earlier, Options::default())?;
     let after = durations.analyze(&definitions.project, Options::default())?;
     let gate =
@@ -78,7 +79,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
 fn earlier(args: &Args, definitions: &Definitions, notes: &mut Vec<String>) -> Result<Project> {
     let commit = Commit::find(&args.path, &args.against)?;
     let why = match definitions.earlier(&args.path, &commit)? {
-        Earlier::Found(project) => return Ok(project),
+        Earlier::Found(project) => return Ok(project.with_names_from(&definitions.project)),
         Earlier::Invalid(problem) => {
             format!("The definitions in {} are not valid ({problem})", args.against)
         }

@@ -77,7 +77,14 @@ impl Durations {
         self.since.is_some() || self.statistic != Statistic::Mean
     }
 
+    /// Finds the history of pipelines that `project` renames, although it has not been applied.
+    pub fn follow_renames(&mut self, project: &Project) -> Result<()> {
+        let Some((backend, reader)) = &mut self.state else { return Ok(()) };
+        Ok(backend.block_on(reader.suppose_renamed(backend, project))?)
+    }
+
     pub fn analyze(&mut self, project: &Project, options: Options) -> Result<Analysis> {
+        self.follow_renames(project)?;
         let since = self.since.unwrap_or(now() - COST_WINDOW);
         let measured = match (self.reads_attempts(), &mut self.state) {
             (_, None) => Measured::default(),
@@ -99,6 +106,7 @@ impl Durations {
 
     /// What a simulation needs: the project with assumed durations filled in, and its history.
     pub fn costs(&mut self, project: &Project) -> Result<(Project, BTreeMap<Name, Runtimes>)> {
+        self.follow_renames(project)?;
         let mut project = project.clone();
         let mut history = BTreeMap::new();
         for pipeline in project.pipelines.iter_mut().map(Arc::make_mut) {

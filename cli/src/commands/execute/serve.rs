@@ -11,7 +11,8 @@ use super::{
 };
 use crate::{
     flags::Slots,
-    output::{Exit, Output},
+    output::{Exit, Output, note},
+    words::missing_warning,
 };
 
 /// Short, as a service manager is waiting, and the next start takes up the rest.
@@ -41,6 +42,9 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     }
     host.mark_or_redo_rehearsal()?;
     host.apply_commands()?;
+    if let Some(warning) = missing_warning(&host.reader()?.missing_pipelines()) {
+        note(format_args!("warning: {warning}"));
+    }
     host.progress.say(&greeting(&host, args.host.embedded.folder().path())?);
     host.serve()?;
     if host.running() > 0 {

@@ -37,8 +37,9 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let mut reader = backend.applied_reader()?;
     let (name, typed) = select::split(&reader, &args.job)?;
     let pipeline = reader.project().pipeline(&name).cloned();
-    let pipeline = pipeline
-        .with_context(|| format!("{name} is retired; `tidegate why` still shows its runs"))?;
+    let pipeline = pipeline.with_context(|| {
+        format!("{name} is retired or missing; `tidegate why` still shows its runs")
+    })?;
     let mut jobs = backend.block_on(reader.costs(&backend, &name))?;
     let mut attempts = Vec::new();
     if let Some(typed) = typed {

@@ -55,7 +55,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         }
     };
     let mut logs = find(&backend, &mut reader, &selection.run, &job, args.attempt)?;
-    read_file(&backend, &mut logs, &job)?;
+    read_file(&backend, &reader, &mut logs, &job)?;
     if !output.json {
         note(heading(&logs));
     }
@@ -103,9 +103,13 @@ fn find(
     found.with_context(|| format!("{label} has no attempt {number}; its latest is {latest}"))
 }
 
-fn read_file(backend: &Backend, logs: &mut Logs, job: &Name) -> Result<()> {
+fn read_file(backend: &Backend, reader: &Reader, logs: &mut Logs, job: &Name) -> Result<()> {
     let Some(folder) = backend.folder() else { return Ok(()) };
-    let path = folder.log(&logs.label.pipeline, &logs.label.period, job, logs.attempt);
+    // The file has the name that the pipeline had in the attempt's version.
+    let Label { pipeline, period, .. } = &logs.label;
+    let under = |name: &Name| folder.log(name, period, job, logs.attempt);
+    let earlier = reader.names().earlier(pipeline).map(under).find(|path| path.exists());
+    let path = earlier.unwrap_or_else(|| under(pipeline));
     match fs::read(&path) {
         Ok(bytes) => {
             logs.text = String::from_utf8_lossy(&bytes).into();

@@ -91,7 +91,7 @@ fn start(args: &Start, output: Output) -> Result<Exit> {
     let pipeline = select::pipeline(&reader, &args.pipeline)?;
     let calendar = reader.calendar(&pipeline)?;
     let definition = reader.project().pipeline(&pipeline).with_context(|| {
-        format!("{pipeline} is retired; apply a project that has it before a backfill")
+        format!("{pipeline} is retired or missing; apply a project that has it before a backfill")
     })?;
     let Period { start: from, end: to } =
         span::bounds(definition, calendar, &args.from, &args.to, reader.now())?;

@@ -1,7 +1,5 @@
 //! `tidegate rerun`
 
-use std::io::{self, IsTerminal, Write};
-
 use anyhow::{Result, bail};
 use serde::Serialize;
 use tidegate_engine::{Command, Label, Selection};
@@ -15,6 +13,7 @@ use super::{Backend, Common};
 use crate::{
     backend::select::split,
     output::{Exit, Output},
+    prompt::agreed,
     words::{count, seconds, section},
 };
 
@@ -79,7 +78,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let (command, mut plan) = prepare(&args, &backend, &mut reader, selection)?;
     let preview = describe(&plan, args.version.is_some());
     output.progress(preview.trim_end());
-    if !args.yes && !agreed()? {
+    if !args.yes && !agreed("Go ahead?")? {
         output.result(&plan, || "Nothing was changed. --yes does it without asking.".into())?;
         return Ok(Exit::Unfinished);
     }
@@ -181,14 +180,4 @@ fn row(job: &Affected) -> Vec<String> {
         cost,
         note.into(),
     ]
-}
-
-fn agreed() -> Result<bool> {
-    if !io::stdin().is_terminal() {
-        return Ok(false);
-    }
-    write!(io::stderr(), "Go ahead? [y/N] ")?;
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }

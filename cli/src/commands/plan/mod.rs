@@ -23,6 +23,7 @@ fn history(target: &Target, project: &Project) -> Result<BTreeMap<Name, Runtimes
     let backend = target.open()?;
     let mut history = BTreeMap::new();
     let mut reader = backend.reader()?;
+    backend.block_on(reader.suppose_renamed(&backend, project))?;
     for pipeline in &project.pipelines {
         if reader.calendar(&pipeline.name).is_ok() {
             let runtimes = backend.block_on(reader.runtimes(&backend, &pipeline.name))?;

@@ -1,6 +1,6 @@
 //! The commands `apply` and `rollback`, which make a new version of the project active.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use tidegate_analysis::graph::Outline;
 use tidegate_model::{Calendar, Name};
@@ -9,11 +9,28 @@ use tidegate_store::{Error, Manifest, Progress, RunId, Version, keys};
 use super::{Engine, declined::Declined, look_backs::own_look_backs};
 use crate::{Halt, Request};
 
+/// How a version was asked for.
+#[derive(Clone, Copy)]
+pub(super) struct Terms<'a> {
+    /// Starts the schedules of new pipelines.
+    pub open_periods: bool,
+    pub retire: &'a [Name],
+    /// Any other pipeline that the version lacks becomes missing, and is no reason to refuse it.
+    pub partial: bool,
+    pub rollback: bool,
+}
+
+impl Terms<'_> {
+    pub(super) fn new(open_periods: bool) -> Self {
+        Self { open_periods, retire: &[], partial: false, rollback: false }
+    }
+}
+
 impl Engine {
     pub(super) fn apply(
         &mut self,
         digest: &str,
-        open_periods: bool,
+        terms: Terms,
         request: &Request,
     ) -> Result<String, Declined> {
         // An upload that is missing or damaged is the request's fault, and must not stop the scheduler.
@@ -34,11 +51,59 @@ impl Engine {
         }
         let manifest = self.state.rows.definition::<Manifest>(digest).map_err(refuse)?;
         let outlines = self.state.outlines_of(&manifest).map_err(refuse)?;
-        outlines.iter().for_each(|outline| self.update_progress(outline, open_periods));
-        if digest == self.state.version().manifest {
-            return Ok(format!("version {} is already active", self.state.version().number));
+        let renames = self.renames_in(&manifest, &outlines)?;
+        let departures = self.departures(&manifest, &renames, terms)?;
+
+        renames.iter().for_each(|(from, to)| self.state.rename_pipeline(from, to));
+        // They are in memory, and now have the new names.
+        let outlines = self.state.outlines_of(&manifest)?;
+        let mut notices = self.depart(&departures);
+        let mut to_reattach = Vec::new();
+        for outline in &outlines {
+            let name = &outline.name;
+            let absence = self.state.progress(name).and_then(|it| it.absence.as_ref());
+            let was_retired = absence.is_some_and(|absence| absence.retired);
+            notices.extend(self.resume_absent(name));
+            // The timers of optional inputs depend on the calendar, so they are set again.
+            if self.update_progress(outline, terms.open_periods) {
+                to_reattach.extend(self.state.listed(name));
+            }
+            if was_retired && !terms.rollback {
+                self.skip_retirement(outline);
+            }
         }
-        self.retire_what_is_not_in(&manifest);
+        let is_new = digest != self.state.version().manifest;
+        if is_new {
+            self.add_version(digest, manifest, outlines, request);
+        }
+        if !renames.is_empty() {
+            debug_assert!(is_new, "the active version cannot rename a pipeline");
+            to_reattach = self.state.runs.open_ids();
+            renames.values().for_each(|name| self.recount_all_that_need(name));
+        }
+        to_reattach.iter().for_each(|id| self.reattach(id));
+        if is_new {
+            self.revisit_all_imports();
+        }
+        notices.into_iter().for_each(|notice| self.alert(notice));
+
+        let state = if is_new { "active" } else { "already active" };
+        let mut parts = vec![format!("version {} is {state}", self.state.version().number)];
+        parts.extend(renames.iter().map(|(from, to)| format!("{from} is now called {to}")));
+        parts.extend(departures.retiring.iter().map(|name| format!("{name} is retired")));
+        Ok(parts.join(", "))
+    }
+
+    fn add_version(
+        &mut self,
+        digest: &str,
+        manifest: Manifest,
+        outlines: Vec<Arc<Outline>>,
+        request: &Request,
+    ) {
+        // Open runs of earlier versions may still use the pools that this one lacks.
+        let old = self.state.project().clone();
+        self.state.controls.retire_pools(&old.pools, &manifest.pools);
         let version = Version {
             number: self.state.version().number + 1,
             manifest: digest.into(),
@@ -48,13 +113,12 @@ impl Engine {
         };
         self.state.definitions.add_version(version, &mut self.state.rows);
         self.state.activate(manifest, outlines);
-        self.revisit_all_imports();
-        Ok(format!("version {} is active", self.state.version().number))
     }
 
     pub(super) fn roll_back(
         &mut self,
         to: Option<u32>,
+        retire: &[Name],
         request: &Request,
     ) -> Result<String, Declined> {
         let number = to.unwrap_or(self.state.version().number.saturating_sub(1));
@@ -62,7 +126,8 @@ impl Engine {
             return Err(String::from("there is no earlier version").into());
         }
         let manifest = self.stored_version(number)?.manifest;
-        let message = self.apply(&manifest, true, request)?;
+        let terms = Terms { retire, rollback: true, ..Terms::new(true) };
+        let message = self.apply(&manifest, terms, request)?;
         Ok(format!("{message}, with the definitions of version {number}"))
     }
 
@@ -73,7 +138,8 @@ impl Engine {
         })?)
     }
 
-    fn update_progress(&mut self, outline: &Arc<Outline>, open_periods: bool) {
+    /// Returns whether the periods that links find in the pipeline may have changed.
+    fn update_progress(&mut self, outline: &Arc<Outline>, open_periods: bool) -> bool {
         let name = &outline.name;
         let fresh = || Calendar::new(outline.schedule.clone());
         let known = self.state.pipelines.contains(name);
@@ -104,28 +170,12 @@ impl Engine {
         }
         if known && moves_inputs {
             self.recount_all_that_need(name);
-            // The timers of optional inputs depend on the calendar, so they are set again.
-            self.state.listed(name).iter().for_each(|id| self.reattach(id));
         }
+        known && moves_inputs
     }
 
     fn reattach(&mut self, id: &RunId) {
         self.state.runs.clear_timers(id);
         self.state.attach(id);
-    }
-
-    /// Stops the schedule of removed pipelines. Their open runs continue, so their progress and
-    /// pools stay.
-    fn retire_what_is_not_in(&mut self, manifest: &Manifest) {
-        let old = self.state.project().clone();
-        let kept: BTreeSet<&Name> = manifest.pipelines.iter().map(|(name, _)| name).collect();
-        for pipeline in old.pipelines.iter().filter(|pipeline| !kept.contains(&pipeline.name)) {
-            self.state.pipelines.edit(&pipeline.name, |progress| {
-                progress.cursor = None;
-                progress.missed = Default::default();
-            });
-            self.agenda.recount_runs.extend(self.state.listed(&pipeline.name));
-        }
-        self.state.controls.retire_pools(&old.pools, &manifest.pools);
     }
 }

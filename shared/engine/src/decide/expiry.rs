@@ -47,9 +47,7 @@ impl Engine {
             .last_ended_by(self.state.now - self.state.project().settings.retention)
             .end;
         for (name, reader) in self.state.pipelines.iter() {
-            let Some(outline) = reader.active.as_ref().map(|active| &active.outline) else {
-                continue;
-            };
+            let Some(outline) = self.state.latest_outline(name) else { continue };
             let jobs = outline
                 .linked_to(pipeline)
                 .into_iter()
@@ -65,13 +63,13 @@ impl Engine {
                 .backfills
                 .iter()
                 .filter(|each| each.spec.pipeline == *name && !each.is_over());
-            let pending = backfills
-                .map(|each| each.cursor)
-                .chain(progress.missed.iter().map(|missed| missed.start));
+            let (cursor, missed) = match progress.missing() {
+                Some(absence) => (absence.cursor, &absence.missed),
+                None => (progress.cursor, &progress.missed),
+            };
+            let pending = backfills.map(|each| each.cursor).chain(missed.iter().map(|it| it.start));
             // A manual pipeline is most likely to go on from its latest run.
-            let next = pending
-                .chain(progress.cursor.or(progress.reach))
-                .fold(self.state.now, Instant::min);
+            let next = pending.chain(cursor.or(progress.reach)).fold(self.state.now, Instant::min);
             let mut earliest =
                 progress.calendar.back(progress.calendar.first_ending_after(next), back);
             while let Some(gap) =

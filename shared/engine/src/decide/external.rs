@@ -170,9 +170,10 @@ impl Engine {
             let ix = pick(&run.outline)?;
             return Ok((run.job(ix).clone(), Some(ix)));
         }
-        self.period_of(id)?;
-        let active = self.require_active(&id.pipeline)?.outline;
-        let job = active.job(pick(&active)?);
+        let latest = self.state.latest_outline(&id.pipeline);
+        let latest = latest.ok_or_else(|| self.state.unknown_pipeline(&id.pipeline))?;
+        self.period_in_calendar(id)?;
+        let job = latest.job(pick(latest)?);
         let under_old_name = run.and_then(|run| {
             let ix = run.outline.counterpart(job).filter(|ix| run.job(*ix).is_external())?;
             Some((run.job(ix).clone(), Some(ix)))

@@ -48,10 +48,13 @@ impl Engine {
         });
         let outputs = all(needs.chain(links).map(|(run, input)| self.output_of(run, input)))?;
         let mut outputs: Vec<_> = outputs.into_iter().flatten().collect();
+        for output in &mut outputs {
+            output.pipeline = self.state.name_in_version(id, &output.pipeline);
+        }
         if let Some(Kind::Launch(launch)) = job.map(|job| &job.kind)
             && list_bytes(&outputs) > MAX_INPUTS_BYTES
         {
-            launch.retain_used(&id.pipeline, &mut outputs);
+            launch.retain_used(&self.state.name_in_version(id, &id.pipeline), &mut outputs);
         }
         Ok(Inputs { outputs, missing })
     }

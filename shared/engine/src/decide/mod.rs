@@ -4,6 +4,7 @@
 //! simply be tried again. Inputs are applied in order, each with all its consequences, and free
 //! slots are filled only after the last.
 
+mod absence;
 mod admit;
 mod agenda;
 mod alerts;
@@ -32,6 +33,7 @@ mod look_backs;
 mod native;
 mod open;
 pub mod release;
+mod renames;
 mod reported;
 mod rerun;
 mod results;
@@ -148,12 +150,13 @@ impl Engine {
                         (self.take_result(report, token, lease.as_deref()), None)
                     }
                     Subject::External { pipeline, job, period } => {
-                        (self.take_external(report, pipeline, job, period), Some(pipeline))
+                        let pipeline = self.state.current_name(pipeline);
+                        (self.take_external(report, &pipeline, job, period), Some(pipeline))
                     }
                 };
                 if let Err(reason) = refusal_as_value(taken)? {
                     let body = serde_json::to_string(report).unwrap_or_default();
-                    self.reject(&body, &reason, pipeline);
+                    self.reject(&body, &reason, pipeline.as_ref());
                 }
             }
             Input::Native(event) => self.take_native(event),
@@ -161,7 +164,10 @@ impl Engine {
                 self.reject(body, reason, pipeline.as_ref())
             }
             Input::Newer { format, body } => self.set_aside(*format, body),
-            Input::Tick => self.tick(),
+            Input::Tick => {
+                self.alert_missing_pipelines();
+                self.tick();
+            }
             Input::Request(request) => self.take_request(request, incidents)?,
         }
         Ok(())

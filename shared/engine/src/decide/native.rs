@@ -42,7 +42,9 @@ impl Engine {
 
     fn bound_reports(&self, native: &Native) -> Vec<(Name, Result<Report, BindingError>)> {
         let mut reports = Vec::new();
-        for pipeline in &self.state.project().pipelines {
+        let missing = self.state.missing_pipelines();
+        let missing = missing.filter_map(|name| Some(&self.state.latest_outline(name)?.pipeline));
+        for pipeline in self.state.project().pipelines.iter().chain(missing) {
             let calendar = &self.state.pipelines[&pipeline.name].progress.calendar;
             for job in &pipeline.jobs {
                 if let Kind::External { binding: Some(binding) } = &job.kind {

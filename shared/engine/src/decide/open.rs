@@ -15,6 +15,11 @@ impl Engine {
     /// The period of a run that could be opened.
     pub(super) fn period_of(&self, id: &RunId) -> Result<Period, Declined> {
         self.require_active(&id.pipeline)?;
+        self.period_in_calendar(id)
+    }
+
+    /// The pipeline must be known, but need not be active.
+    pub(super) fn period_in_calendar(&self, id: &RunId) -> Result<Period, Declined> {
         let progress = &self.state.pipelines[&id.pipeline].progress;
         let period = progress.calendar.starting_at(id.start);
         let period = period

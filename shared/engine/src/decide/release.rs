@@ -125,7 +125,7 @@ impl Engine {
         };
         let release = Release {
             namespace: self.state.host.namespace.clone(),
-            pipeline: id.pipeline.clone(),
+            pipeline: self.state.name_in_version(id, &id.pipeline),
             job: job.family().clone(),
             shard: job.shard.as_ref().map(|shard| shard.value.clone()),
             period: run.opening.name.clone(),

@@ -67,7 +67,8 @@ impl Engine {
         if let Some(number) = version {
             let manifest =
                 self.state.rows.definition::<Manifest>(&self.stored_version(number)?.manifest)?;
-            let found = manifest.pipelines.into_iter().find(|(name, _)| *name == id.pipeline);
+            let mut pipelines = manifest.pipelines.into_iter();
+            let found = pipelines.find(|(name, _)| self.state.names().current(name) == id.pipeline);
             let (_, digest) =
                 found.ok_or_else(|| format!("version {number} has no pipeline {}", id.pipeline))?;
             outline = self.state.outline(&digest)?;

@@ -19,7 +19,7 @@ impl Engine {
         let live = self
             .state
             .attempts
-            .get(&token.attempt)
+            .get(&self.state.names().current_attempt(&token.attempt))
             .filter(|attempt| self.state.token_of(attempt) == token);
         let Some(attempt) = live.cloned() else {
             return Ok(self.take_late_result(report, &token)?);
@@ -119,7 +119,7 @@ impl Engine {
     }
 
     fn refuse(&mut self, token: &Token, report: &Report, reason: &str) {
-        let id = &token.attempt;
+        let id = self.state.names().current_attempt(&token.attempt);
         let text = format!(
             "a result for {} attempt {} was refused: {reason}",
             self.state.describe(&id.run, &id.job),

@@ -8,7 +8,7 @@
 use std::collections::BTreeSet;
 
 use tidegate_model::{Alert, Instant, Millis, Name, Period, Severity, words::count};
-use tidegate_store::{Opening, Origin, Outcome, Progress, Reported, RunId, keys};
+use tidegate_store::{LogEntry, Opening, Origin, Outcome, Progress, Reported, RunId, keys};
 
 use super::{
     Engine,
@@ -19,6 +19,7 @@ use crate::{Remedy, Step, all, parts::clock::Rewind};
 
 /// An early run may put off a change of schedule by this long, or to the end of the period in progress.
 const MAX_CUT_OVER_DELAY: Millis = Millis::days(31);
+const MAX_QUIET_STEP: Millis = Millis::hours(1);
 const PIPELINES_NAMED: usize = 10;
 
 impl Engine {
@@ -189,12 +190,15 @@ impl Engine {
             if let Review::Rewind(rewind) = review {
                 // These both ran and expired by the wrong clock.
                 progress.expired.take_from(start).into_iter().for_each(|it| progress.redo.add(it));
+                // An absent pipeline will go on from the cursor that it has put aside.
+                progress.swap_with_absence();
                 rewind_cursor(
                     progress,
                     rewind.trusted_until - start_after,
                     now - start_after,
                     kept,
                 );
+                progress.swap_with_absence();
             }
         });
         self.recount_all_that_need(pipeline);
@@ -237,6 +241,10 @@ impl Engine {
                 "Nothing needs doing.".into(),
             ),
         };
+        // A correction of some minutes that has spoilt nothing is not worth waking anyone.
+        if runs == 0 && matches!(review, Review::Rewind(it) if it.from - now <= MAX_QUIET_STEP) {
+            return self.log(LogEntry::new(ALERT_KIND, now, None, summary));
+        }
         if runs > 0 {
             summary += &format!("; {} ran too soon", count(runs, "period"));
             detail = format!(

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tidegate_model::{Instant, Name};
-use tidegate_store::{Attempt, AttemptId, LivePage, Phase, RunId, codec, keys};
+use tidegate_store::{Attempt, AttemptId, LivePage, Phase, PipelineNames, RunId, codec, keys};
 
 use super::rows::Rows;
 
@@ -44,6 +44,14 @@ impl Attempts {
         unsent.sort_by_key(|attempt| attempt.released_at);
         live.unsent = unsent.into_iter().map(|attempt| attempt.id.clone()).collect();
         live
+    }
+
+    pub(crate) fn update_names(&mut self, names: &PipelineNames) {
+        let current = |id: &AttemptId| names.current_attempt(id);
+        self.positions.iter_mut().flatten().for_each(|attempt| attempt.id = current(&attempt.id));
+        self.index = self.index.iter().map(|(id, position)| (current(id), *position)).collect();
+        self.void = self.void.iter().map(current).collect();
+        self.unsent = self.unsent.iter().map(current).collect();
     }
 
     /// `None` for a page with no attempt.

@@ -9,7 +9,7 @@
 use std::collections::BTreeMap;
 
 use tidegate_model::{Instant, Millis, Period};
-use tidegate_store::{Attempt, AttemptId, ClockRecord, Rewound, keys};
+use tidegate_store::{Attempt, AttemptId, ClockRecord, PipelineNames, Rewound, keys};
 
 use super::rows::Rows;
 
@@ -156,11 +156,12 @@ impl Clock {
         self.steps = steps;
     }
 
-    pub(crate) fn step_since(&self, attempt: &Attempt) -> Millis {
+    pub(crate) fn step_since(&self, attempt: &Attempt, names: &PipelineNames) -> Millis {
         if self.steps.is_empty() {
             return Millis::ZERO;
         }
-        self.steps.get(&(attempt.id.clone(), attempt.released_at)).copied().unwrap_or_default()
+        let key = (names.stored_attempt(&attempt.id), attempt.released_at);
+        self.steps.get(&key).copied().unwrap_or_default()
     }
 
     /// `is_committing` if the turn has other changes.

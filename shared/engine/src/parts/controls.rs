@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use tidegate_model::{Name, Pool};
-use tidegate_store::{Backfill, Controls, Hold, HoldTarget, keys};
+use tidegate_store::{Backfill, Controls, Hold, HoldTarget, PipelineNames, keys};
 
 use super::rows::Rows;
 
@@ -62,6 +62,10 @@ impl OperatorControls {
         pools.retain(|name, _| !new.contains_key(name));
         self.changed |= pools != self.row.retired_pools;
         self.row.retired_pools = pools;
+    }
+
+    pub(crate) fn update_names(&mut self, names: &PipelineNames) {
+        names.update(&mut self.row);
     }
 
     pub(crate) fn save(&mut self, rows: &mut Rows) {

@@ -9,8 +9,8 @@ use std::{
 };
 
 use tidegate_analysis::graph::Outline;
-use tidegate_model::{Pipeline, Project};
-use tidegate_store::{Version, damaged, keys};
+use tidegate_model::{Name, Pipeline, Project};
+use tidegate_store::{PipelineNames, Version, damaged, keys};
 
 use super::rows::Rows;
 use crate::Step;
@@ -20,7 +20,15 @@ pub(crate) struct Definitions {
     version: Version,
     project: Arc<Project>,
     /// By digest.
-    outlines: BTreeMap<String, Arc<Outline>>,
+    outlines: BTreeMap<String, Loaded>,
+}
+
+#[derive(Clone, Debug)]
+struct Loaded {
+    /// With the current names of pipelines.
+    outline: Arc<Outline>,
+    /// The names that the definition itself has for them.
+    written_names: BTreeSet<Name>,
 }
 
 impl Definitions {
@@ -48,7 +56,7 @@ impl Definitions {
     }
 
     pub(crate) fn outline(&mut self, digest: &str, rows: &Rows) -> Step<Arc<Outline>> {
-        if let Some(outline) = self.outlines.get(digest) {
+        if let Some(outline) = self.loaded(digest) {
             return Ok(outline.clone());
         }
         let pipeline = rows.definition::<Pipeline>(digest)?;
@@ -57,9 +65,28 @@ impl Definitions {
         if named.any(|job| job.index() >= pipeline.jobs.len()) {
             return Err(damaged(&keys::definition(digest), "it names a job that it lacks").into());
         }
-        let outline = Arc::new(Outline::new(Arc::new(pipeline)));
-        self.outlines.insert(digest.into(), outline.clone());
+        let written_names = pipeline.pipeline_names().cloned().collect();
+        let pipeline = Arc::new(pipeline).with_pipeline_names(|name| rows.names().current(name));
+        let outline = Arc::new(Outline::new(pipeline));
+        self.outlines.insert(digest.into(), Loaded { outline: outline.clone(), written_names });
         Ok(outline)
+    }
+
+    pub(crate) fn loaded(&self, digest: &str) -> Option<&Arc<Outline>> {
+        Some(&self.outlines.get(digest)?.outline)
+    }
+
+    pub(crate) fn written_names(&self, digest: &str) -> impl Iterator<Item = &Name> + use<'_> {
+        self.outlines.get(digest).into_iter().flat_map(|loaded| &loaded.written_names)
+    }
+
+    pub(crate) fn update_names(&mut self, names: &PipelineNames) {
+        for Loaded { outline, .. } in self.outlines.values_mut() {
+            let pipeline = outline.pipeline.with_pipeline_names(|name| names.current(name));
+            if !Arc::ptr_eq(&pipeline, &outline.pipeline) {
+                *outline = Arc::new(Outline::new(pipeline));
+            }
+        }
     }
 
     pub(crate) fn unload_except(&mut self, digests: &BTreeSet<&String>) {

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use tidegate_model::Name;
-use tidegate_store::{Failing, keys};
+use tidegate_store::{Failing, PipelineNames, keys};
 
 use super::rows::Rows;
 
@@ -26,6 +26,10 @@ impl FailingJobs {
 
     pub(crate) fn insert_loaded(&mut self, pipeline: &str, job: &str, incident: Failing) {
         self.0.entry(pipeline.into()).or_default().insert(job.into(), incident);
+    }
+
+    pub(crate) fn update_names(&mut self, names: &PipelineNames) {
+        names.update_keys(&mut self.0);
     }
 
     pub(crate) fn put(&mut self, pipeline: &str, job: &str, incident: Failing, rows: &mut Rows) {

@@ -11,16 +11,16 @@ use std::{
 
 use tidegate_analysis::{cost::Means, graph::Outline};
 use tidegate_model::{Instant, Name};
-use tidegate_store::{FirstRuns, Listing, Progress, RunId, keys};
+use tidegate_store::{FirstRuns, Listing, PipelineNames, Progress, RunId, keys};
 
-use super::rows::Rows;
+use super::{definitions::Definitions, rows::Rows};
 use crate::Step;
 
 /// A pipeline in memory.
 #[derive(Clone, Debug)]
 pub struct TrackedPipeline {
     pub progress: Progress,
-    /// `None` once the pipeline is retired.
+    /// `None` while the pipeline is missing or retired.
     pub active: Option<Active>,
     pub means: Means,
     /// `None` until it has been read.
@@ -156,7 +156,31 @@ impl Pipelines {
         self.changed.insert(name.clone());
     }
 
-    /// Gives these pipelines their definitions, and retires all others.
+    pub(crate) fn remove(&mut self, name: &Name, rows: &mut Rows) {
+        if self.by_name.remove(name).is_some() {
+            self.with_missed_periods.remove(name);
+            self.without_overlap.remove(name);
+            rows.delete(keys::progress(name));
+        }
+    }
+
+    /// `definitions` must have the new names already.
+    pub(crate) fn update_names(&mut self, names: &PipelineNames, definitions: &Definitions) {
+        names.update_keys(&mut self.by_name);
+        for set in [&mut self.with_missed_periods, &mut self.without_overlap, &mut self.changed] {
+            *set = set.iter().map(|name| names.current(name)).collect();
+        }
+        for active in self.by_name.values_mut().filter_map(|tracked| tracked.active.as_mut()) {
+            active.outline = definitions.loaded(&active.digest).unwrap_or(&active.outline).clone();
+        }
+    }
+
+    /// The digests of the last definitions of those that are missing.
+    pub(crate) fn missing_definitions(&self) -> impl Iterator<Item = &String> {
+        self.by_name.values().filter_map(|tracked| Some(&tracked.progress.missing()?.definition))
+    }
+
+    /// Gives these pipelines their definitions, and all others none.
     pub(crate) fn activate(&mut self, definitions: Vec<Active>) {
         self.by_name.values_mut().for_each(|tracked| tracked.active = None);
         for active in definitions {

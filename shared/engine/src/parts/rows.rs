@@ -1,12 +1,13 @@
 //! Rows that a turn has read on demand, and those that it will write.
 //!
-//! Invariant: a read sees the turn's own writes.
+//! Invariant: a read sees the turn's own writes. Callers may use any name of a renamed pipeline, as
+//! keys become stored ones here, and JSON is read with current names.
 
 use std::collections::BTreeMap;
 
 use serde::{Serialize, de::DeserializeOwned};
-use tidegate_model::Instant;
-use tidegate_store::{Changes, Key, Row, codec, damaged, keys};
+use tidegate_model::{Instant, Name};
+use tidegate_store::{Changes, Key, PipelineNames, Row, codec, damaged, keys};
 
 use crate::{Halt, Step};
 
@@ -14,14 +15,30 @@ use crate::{Halt, Step};
 pub struct Rows {
     read: BTreeMap<Key, Option<Vec<u8>>>,
     changes: Changes,
+    names: PipelineNames,
 }
 
 impl Rows {
+    pub(crate) fn new(names: PipelineNames) -> Self {
+        Self { names, ..Self::default() }
+    }
+
+    pub fn names(&self) -> &PipelineNames {
+        &self.names
+    }
+
+    pub(crate) fn rename(&mut self, from: &Name, to: &Name) {
+        self.names.rename(from, to);
+        self.put(keys::pipeline_names(), codec::to_json(&self.names), None);
+    }
+
+    /// `key` is one that [`Halt::Missing`] has asked for.
     pub(crate) fn supply(&mut self, key: Key, value: Option<Vec<u8>>) {
         self.read.insert(key, value);
     }
 
     pub fn bytes(&self, key: &Key) -> Step<Option<&[u8]>> {
+        let key = &*self.names.stored_key(key);
         if let Some(row) = self.changes.get(key) {
             return Ok(row.as_ref().map(|row| &row.value[..]));
         }
@@ -29,7 +46,7 @@ impl Rows {
     }
 
     pub fn json<T: DeserializeOwned>(&self, key: &Key) -> Step<Option<T>> {
-        Ok(self.bytes(key)?.map(|bytes| codec::from_json(key, bytes)).transpose()?)
+        Ok(self.bytes(key)?.map(|bytes| self.names.read_json(key, bytes)).transpose()?)
     }
 
     pub fn compact<T: DeserializeOwned>(&self, key: &Key) -> Step<Option<T>> {
@@ -38,16 +55,17 @@ impl Rows {
 
     pub(crate) fn definition<T: DeserializeOwned>(&self, digest: &str) -> Step<T> {
         let key = keys::definition(digest);
-        Ok(self.json(&key)?.ok_or_else(|| damaged(&key, "it is missing"))?)
+        let bytes = self.bytes(&key)?.ok_or_else(|| damaged(&key, "it is missing"))?;
+        Ok(codec::from_json(&key, bytes)?)
     }
 
     /// Takes over rows that the monitor wants written.
     pub(crate) fn extend(&mut self, changes: Changes) {
-        self.changes.extend(changes);
+        changes.into_iter().for_each(|(key, row)| self.change(key, row));
     }
 
     pub(crate) fn put(&mut self, key: Key, value: Vec<u8>, expires_at: Option<Instant>) {
-        self.changes.insert(key, Some(Row { value, expires_at }));
+        self.change(key, Some(Row { value, expires_at }));
     }
 
     pub(crate) fn put_json(&mut self, key: Key, value: &impl Serialize) {
@@ -55,7 +73,13 @@ impl Rows {
     }
 
     pub(crate) fn delete(&mut self, key: Key) {
-        self.changes.insert(key, None);
+        self.change(key, None);
+    }
+
+    fn change(&mut self, key: Key, row: Option<Row>) {
+        let stored =
+            if self.names.is_empty() { key } else { self.names.stored_key(&key).into_owned() };
+        self.changes.insert(stored, row);
     }
 
     /// The changes stay readable until [`Self::forget`].

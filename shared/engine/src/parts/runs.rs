@@ -8,9 +8,11 @@ use std::{
 };
 
 use tidegate_model::{Instant, JobIx, Millis, Name};
-use tidegate_store::{CELLS_PER_PAGE, Cell, Header, Opening, RunId, codec, keys, pack_cells};
+use tidegate_store::{
+    CELLS_PER_PAGE, Cell, Header, Opening, PipelineNames, RunId, codec, keys, pack_cells,
+};
 
-use super::{rows::Rows, run::Run};
+use super::{definitions::Definitions, rows::Rows, run::Run};
 
 /// A period in memory.
 #[derive(Clone, Debug, Default)]
@@ -158,6 +160,25 @@ impl Runs {
                 Some(header) => rows.put_json(keys::run(&id), &header),
                 None => rows.delete(keys::run(&id)),
             }
+        }
+    }
+
+    /// For a pipeline that has no run.
+    pub(crate) fn unload_periods_of(&mut self, pipeline: &Name) {
+        self.entries.retain(|id, _| id.pipeline != *pipeline);
+    }
+
+    /// Drops the timers. `definitions` must have the new names already.
+    pub(crate) fn update_names(&mut self, names: &PipelineNames, definitions: &Definitions) {
+        debug_assert!(self.changed_headers.is_empty() && self.changed_pages.is_empty());
+        self.timers.clear();
+        for (id, mut entry) in mem::take(&mut self.entries) {
+            names.update_keys(&mut entry.readers);
+            if let Some(run) = &mut entry.run {
+                let outline = definitions.loaded(&run.opening.definition);
+                run.outline = outline.unwrap_or(&run.outline).clone();
+            }
+            self.entries.insert(names.current_run(&id), entry);
         }
     }
 

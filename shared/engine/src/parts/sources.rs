@@ -9,7 +9,7 @@ use tidegate_analysis::{
     sources::{SourceSet, SourceSets},
 };
 use tidegate_model::{Instant, Job, Name};
-use tidegate_store::{SourceState, Unfinished, keys};
+use tidegate_store::{PipelineNames, SourceState, Unfinished, keys};
 
 use super::rows::Rows;
 
@@ -90,6 +90,14 @@ impl Sources {
             states.insert(job.clone(), new);
         }
         true
+    }
+
+    /// Forgets the imports, whose sets name pipelines.
+    pub(crate) fn update_names(&mut self, names: &PipelineNames) {
+        let mut states = std::mem::take(&mut self.states);
+        states.retain(|_, jobs| !jobs.is_empty());
+        names.update_keys(&mut states);
+        *self = Self { states, ..Self::default() };
     }
 
     /// Learns the imports of a definition. Returns the pipelines whose jobs are in a new set.

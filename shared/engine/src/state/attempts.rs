@@ -22,7 +22,7 @@ impl EngineState {
         Token {
             namespace: self.host.namespace.clone(),
             epoch: self.head.get().signer.epoch,
-            attempt: attempt.id.clone(),
+            attempt: self.names().stored_attempt(&attempt.id),
             version: attempt.version,
             released_at: attempt.released_at,
         }

@@ -44,7 +44,7 @@ impl EngineState {
     /// When the attempt was released, by the clock as it is now. So time spent asleep, or a step of
     /// the clock, does not count towards its timeout or its runtime.
     pub fn released_by_this_clock(&self, attempt: &Attempt) -> Instant {
-        attempt.released_at + self.clock.step_since(attempt)
+        attempt.released_at + self.clock.step_since(attempt, self.names())
     }
 
     pub fn clock_problems(&self) -> Vec<ClockProblem> {

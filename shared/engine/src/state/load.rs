@@ -6,12 +6,12 @@ use tidegate_analysis::graph::{Graph, Outline};
 use tidegate_model::{Instant, Project};
 use tidegate_store::{
     CELLS_PER_PAGE, Cell, Error, HeadBody, Header, HoldTarget, Key, LivePage, Manifest, Meta,
-    Opening, Phase, RunId, State, codec, damaged, keys, unpack_cells,
+    Opening, Phase, PipelineNames, RunId, State, codec, damaged, keys, unpack_cells,
 };
 
 use super::EngineState;
 use crate::{
-    Active, Attempts, Host, Run, Slots, Step, all, job_named,
+    Active, Attempts, Host, Rows, Run, Slots, Step, all, job_named,
     parts::{
         clock::Clock, controls::OperatorControls, definitions::Definitions, head::HeadFields,
         priorities::Priorities, runs::Entry,
@@ -28,6 +28,9 @@ impl EngineState {
     ) -> Result<Self, Error> {
         let (meta, first_page, starts) =
             head.unwrap_or_else(|| (Meta::new(host.entropy), Vec::new(), Vec::new()));
+        let names = rows.iter().find(|(key, _)| *key == keys::pipeline_names());
+        let names = names.map(|(key, bytes)| codec::from_json(key, bytes)).transpose()?;
+        let names: PipelineNames = names.unwrap_or_default();
         let mut state = Self {
             host,
             now,
@@ -43,17 +46,19 @@ impl EngineState {
             sources: Default::default(),
             failing: Default::default(),
             outbox: Default::default(),
-            rows: Default::default(),
+            rows: Rows::new(names.clone()),
             turn: Default::default(),
         };
         let mut pages = BTreeMap::from([(0, first_page)]);
         // In reverse key order, so that a pipeline's progress is read before its costs.
         for (key, bytes) in rows.iter().rev() {
-            state.take_live_row(key, bytes, &mut pages)?;
+            state.take_live_row(&names.current_key(key), bytes, &mut pages)?;
         }
         // A cursor never passes the clock, and outlasts a commit by a clock that is earlier.
         state.clock.recall(state.pipelines.iter().filter_map(|(_, it)| it.progress.cursor).max());
         state.attempts = Attempts::from_pages(pages);
+        state.attempts.update_names(&names);
+        state.controls.update_names(&names);
         state.reoccupy(&state.attempts.ids());
         Ok(state)
     }
@@ -107,6 +112,8 @@ impl EngineState {
             }
             self.activate(manifest, outlines);
         }
+        let missing: Vec<_> = self.pipelines.missing_definitions().cloned().collect();
+        all(missing.iter().map(|digest| self.outline(digest)))?;
         self.load_all(&self.pipelines.active_runs())
     }
 
@@ -156,7 +163,8 @@ impl EngineState {
         // The first page is asked for with the header, which saves most runs a round trip.
         let key = keys::run(id);
         all([&key, &keys::page(id, 0)].map(|key| self.rows.bytes(key)))?;
-        let header: Header = self.rows.json(&key)?.unwrap_or_default();
+        let mut header: Header = self.rows.json(&key)?.unwrap_or_default();
+        self.rows.names().update_keys(&mut header.readers);
         let run = header.opening.map(|opening| self.read_run(id, opening)).transpose()?;
         let entry =
             Entry { readers: header.readers, reported_early_at: header.reported_early_at, run };

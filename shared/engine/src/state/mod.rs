@@ -12,6 +12,7 @@ pub mod clock;
 pub mod imports;
 pub mod links;
 pub mod load;
+pub mod names;
 pub mod overlap;
 pub mod queue;
 pub mod records;
@@ -143,6 +144,19 @@ impl EngineState {
         self.active(pipeline).map(|active| &active.outline)
     }
 
+    /// The active definition or, of a missing pipeline, the last one. Its events still count, as
+    /// it will owe their periods.
+    pub fn latest_outline(&self, pipeline: &str) -> Option<&Arc<Outline>> {
+        let last = || self.definitions.loaded(&self.progress(pipeline)?.missing()?.definition);
+        self.active_outline(pipeline).or_else(last)
+    }
+
+    /// Those that left the project without being retired.
+    pub fn missing_pipelines(&self) -> impl Iterator<Item = &Name> {
+        let missing = self.pipelines.iter().filter(|(_, it)| it.progress.missing().is_some());
+        missing.map(|(name, _)| name)
+    }
+
     /// Whether the period is in memory, open or not.
     pub fn is_loaded(&self, id: &RunId) -> bool {
         self.runs.entry(id).is_some()
@@ -189,8 +203,15 @@ impl EngineState {
     }
 
     pub fn unknown_pipeline(&self, pipeline: &str) -> RequestError {
+        let current = self.current_name(&pipeline.into());
         match self.version().number {
             0 => RequestError::NothingApplied { pipeline: pipeline.into() },
+            _ if current != pipeline => {
+                RequestError::Renamed { pipeline: pipeline.into(), current }
+            }
+            _ if self.missing_pipelines().any(|name| name == pipeline) => {
+                RequestError::MissingPipeline { pipeline: pipeline.into() }
+            }
             _ => RequestError::UnknownPipeline {
                 pipeline: pipeline.into(),
                 known: self.project().pipelines.iter().map(|each| each.name.clone()).collect(),

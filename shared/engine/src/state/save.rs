@@ -40,7 +40,8 @@ impl EngineState {
         let of_runs =
             self.runs.entries().filter_map(|(_, it)| Some(&it.run.as_ref()?.opening.definition));
         let active = self.pipelines.iter().filter_map(|(_, it)| Some(&it.active.as_ref()?.digest));
-        self.definitions.unload_except(&of_runs.chain(active).collect());
+        let missing = self.pipelines.missing_definitions();
+        self.definitions.unload_except(&of_runs.chain(active).chain(missing).collect());
     }
 
     /// Written as a [`HeadBody`].

@@ -154,9 +154,10 @@ impl<P: Progress> Host<P> {
         Ok(())
     }
 
+    /// Pipelines that `project` lacks become missing.
     pub fn apply(&mut self, project: &Project, open_periods: bool) -> Result<(), Error> {
         let manifest = block_on(tidegate_store::upload(&self.store, project))?;
-        self.command(Command::Apply { manifest, open_periods })
+        self.command(Command::ApplyPartial { manifest, open_periods })
     }
 
     /// The state, as this host sees it.

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use tidegate_engine::{MonitorOutput, Rows, Step, all};
 use tidegate_model::{Instant, Name, Period};
-use tidegate_store::Key;
+use tidegate_store::{Key, keys};
 
 use super::instance::Instance;
 
@@ -45,12 +45,12 @@ pub(crate) struct PauseDigest {
 }
 
 fn list_key(pipeline: &str) -> Key {
-    Key::new("watch", format!("book#{pipeline}"))
+    Key::new(keys::WATCH, format!("book#{pipeline}"))
 }
 
 /// Names the pipelines that have a list, as they may no longer have a baseline.
 fn index_key() -> Key {
-    Key::new("watch", "books")
+    Key::new(keys::WATCH, "books")
 }
 
 /// Every pipeline's list; `None` until they have been read.
@@ -61,6 +61,7 @@ impl WatchLists {
     pub(crate) fn load(&mut self, rows: &Rows) -> Step<()> {
         if self.0.is_none() {
             let names: Vec<Name> = rows.json(&index_key())?.unwrap_or_default();
+            let names: Vec<_> = names.iter().map(|name| rows.names().current(name)).collect();
             let watch_lists = all(names.iter().map(|name| rows.json(&list_key(name))))?;
             let watch_lists =
                 names.into_iter().zip(watch_lists.into_iter().map(Option::unwrap_or_default));

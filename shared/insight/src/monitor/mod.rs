@@ -21,7 +21,7 @@ use std::collections::BTreeSet;
 use tidegate_analysis::forecast::{Effort, Forecast, Level, Outlook, Phase, Player};
 use tidegate_engine::{EngineState, Incidents, MonitorOutput, Releases, RequestError, Step, all};
 use tidegate_model::{Instant, Millis, Name};
-use tidegate_store::Attribution;
+use tidegate_store::{Attribution, PipelineNames};
 
 use self::{
     alert_digest::{alert_on_recovery, alert_on_worsening},
@@ -59,6 +59,8 @@ pub struct Monitor {
     /// Where the next forecast begins, if there are too many instances for one.
     first_instance: usize,
     stuck: StuckWatch,
+    /// Those that pipelines had when the rest was read.
+    names: PipelineNames,
 }
 
 impl Monitor {
@@ -70,6 +72,7 @@ impl Monitor {
     /// Runs once a turn's releases are sent. After a missing row it is called again, so each of its
     /// steps reads before it writes, and changes nothing when it is repeated.
     pub fn check(&mut self, state: &mut EngineState, output: &mut MonitorOutput) -> Step<()> {
+        self.reset_after_rename(state);
         self.stuck.check(state, output)?;
         let commanded = !state.turn().replies.is_empty();
         let has_lists = self.watch_lists.iter().next().is_some();
@@ -84,6 +87,12 @@ impl Monitor {
         }
         self.has_checked_all = true;
         Ok(())
+    }
+
+    fn reset_after_rename(&mut self, state: &EngineState) {
+        if self.names != *state.names() {
+            *self = Self { names: state.names().clone(), ..Self::default() };
+        }
     }
 
     /// With `thorough` for every pipeline, and otherwise for those that this turn changed.
@@ -204,6 +213,7 @@ impl Incidents for Monitor {
         by: &Attribution,
         output: &mut MonitorOutput,
     ) -> Step<Result<String, RequestError>> {
+        self.reset_after_rename(state);
         self.watch_lists.load(state.rows())?;
         let mut list = self.watch_lists.get(pipeline);
         let mut periods = Vec::new();

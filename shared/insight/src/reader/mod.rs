@@ -14,8 +14,8 @@ use tidegate_engine::{
 };
 use tidegate_model::{Calendar, Instant, Job, JobIx, Millis, Name, Project, Report, name};
 use tidegate_store::{
-    AttemptRecord, Attribution, Error, Header, Key, Reply, RunId, Scan, Store, Version, codec,
-    damaged, keys,
+    AttemptRecord, Attribution, Error, Header, Key, PipelineNames, Reply, RunId, Scan, Store,
+    Version, damaged, keys,
 };
 
 pub(crate) use self::naming::{label_of, local_time, period_ranges};
@@ -102,6 +102,20 @@ impl Reader {
     /// A pipeline's periods, across changes of schedule. Retired pipelines keep theirs.
     pub fn calendar(&self, pipeline: &str) -> Result<&Calendar, RequestError> {
         self.state().calendar(pipeline).ok_or_else(|| self.state().unknown_pipeline(pipeline))
+    }
+
+    pub fn names(&self) -> &PipelineNames {
+        self.state().names()
+    }
+
+    /// The name that a pipeline has now, given any that it has had.
+    pub fn current_name(&self, pipeline: &Name) -> Name {
+        self.state().current_name(pipeline)
+    }
+
+    /// Those that left the project without being retired.
+    pub fn missing_pipelines(&self) -> Vec<Name> {
+        self.state().missing_pipelines().cloned().collect()
     }
 
     /// Refuses a period that has not ended, in the words that the scheduler would.
@@ -227,7 +241,13 @@ impl Reader {
         self.session.suppose(store, command, &mut NoIncidents).await
     }
 
-    /// As [`Self::suppose`], for applying `project`. Afterwards the calendars show the cut-overs.
+    /// Lets this reader suppose a command that names `project`. Returns its manifest's digest.
+    pub fn suppose_uploaded(&mut self, project: &Project) -> String {
+        self.session.suppose_uploaded(project)
+    }
+
+    /// As [`Self::suppose`], for applying `project` as `run` and `serve` do. Afterwards the
+    /// calendars show the cut-overs.
     pub async fn suppose_applied(
         &mut self,
         store: &impl Store,
@@ -235,7 +255,7 @@ impl Reader {
         open_periods: bool,
     ) -> Result<Reply, Error> {
         let manifest = self.session.suppose_uploaded(project);
-        Ok(self.suppose(store, Command::Apply { manifest, open_periods }).await?.0)
+        Ok(self.suppose(store, Command::ApplyPartial { manifest, open_periods }).await?.0)
     }
 
     /// As [`Self::suppose`], for a report. Returns why it would be rejected, if it would.
@@ -247,14 +267,30 @@ impl Reader {
         self.session.suppose_reported(store, report, &mut NoIncidents).await
     }
 
+    /// Lets this reader find the history of pipelines that `project` renames, although it has not
+    /// been applied. If a rename would be refused, the new name has no history.
+    pub async fn suppose_renamed(
+        &mut self,
+        store: &impl Store,
+        project: &Project,
+    ) -> Result<(), Error> {
+        let mut renamed = project.pipelines.iter().filter(|it| !it.renamed_from.is_empty());
+        if self.version().is_some() && renamed.any(|it| self.calendar(&it.name).is_err()) {
+            self.suppose_applied(store, project, false).await?;
+        }
+        Ok(())
+    }
+
     pub(crate) async fn json_rows<T: serde::de::DeserializeOwned>(
         &mut self,
         store: &impl Store,
         scan: Scan,
     ) -> Result<Vec<(Key, T)>, Error> {
+        let rows = self.session.scan(store, &scan).await?;
+        let names = self.names();
         let decode =
-            |(key, bytes): (Key, Vec<u8>)| codec::from_json(&key, &bytes).map(|value| (key, value));
-        self.session.scan(store, &scan).await?.into_iter().map(decode).collect()
+            |(key, bytes): (Key, Vec<u8>)| names.read_json(&key, &bytes).map(|value| (key, value));
+        rows.into_iter().map(decode).collect()
     }
 
     pub(crate) async fn json_values<T: serde::de::DeserializeOwned>(

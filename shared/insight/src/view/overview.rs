@@ -39,8 +39,9 @@ pub struct Overview {
 #[derive(Clone, Debug, Serialize)]
 pub struct PipelineRow {
     pub pipeline: Name,
-    /// The active version lacks it.
     pub retired: bool,
+    /// When it left the project without being retired.
+    pub missing_since: Option<Instant>,
     pub paused: Option<Attribution>,
     /// When a period next opens by itself.
     pub next_opens: Option<Instant>,
@@ -312,9 +313,11 @@ impl Reader {
 
 fn pipeline_row(state: &EngineState, name: &Name) -> PipelineRow {
     let tracked = &state.pipelines()[name];
+    let missing_since = tracked.progress.missing().map(|absence| absence.since);
     PipelineRow {
         pipeline: name.clone(),
-        retired: tracked.active.is_none(),
+        retired: tracked.active.is_none() && missing_since.is_none(),
+        missing_since,
         paused: tracked.progress.paused.clone(),
         next_opens: tracked.due_at,
         catching_up: !tracked.progress.missed.is_empty(),

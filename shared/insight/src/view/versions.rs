@@ -44,5 +44,7 @@ fn digest_in(state: &EngineState, version: Option<&Version>, name: &Name) -> Ste
     let Some(version) = version else { return Ok(None) };
     let manifest: Option<Manifest> = state.rows().json(&keys::definition(&version.manifest))?;
     let mut pipelines = manifest.into_iter().flat_map(|manifest| manifest.pipelines);
-    Ok(pipelines.find(|(pipeline, _)| pipeline == name).map(|(_, digest)| digest))
+    Ok(pipelines
+        .find(|(pipeline, _)| state.names().current(pipeline) == *name)
+        .map(|(_, digest)| digest))
 }

@@ -45,7 +45,8 @@ impl<S: Store> Site<'_, S> {
         cyclic.sort_by(|a, b| share(b).total_cmp(&share(a)));
         let mut sections = Vec::new();
         for report in cyclic.iter().take(MAX_PIPELINES) {
-            let history = drift::record(self.store, &report.pipeline).await?.history;
+            let name = self.reader.names().stored(&report.pipeline);
+            let history = drift::record(self.store, &name).await?.history;
             sections.push(self.drift_section(report, history)?);
         }
         let acyclic = reports.len() - cyclic.len();

@@ -133,6 +133,7 @@ impl<S: Store> Site<'_, S> {
                 td { (tally(marks)) }
                 td {
                     @if pipeline.retired { "retired" }
+                    @else if pipeline.missing_since.is_some() { "missing from the project" }
                     @else if pipeline.paused.is_some() { "paused" }
                     @else if pipeline.catching_up { "catching up" }
                     @else if let Some(at) = pipeline.next_opens {

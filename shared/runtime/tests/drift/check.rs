@@ -114,6 +114,20 @@ fn measured_costs_raise_one_alert_and_a_cure_ends_it() {
 }
 
 #[test]
+fn a_renamed_pipeline_keeps_its_open_alert_and_its_measured_costs() {
+    let hopeful = FEATURES.replace("2000s", "1m");
+    let mut world = World::new(&hopeful);
+    world.outcome = Box::new(|_, _| (Millis::seconds(2000), Status::Succeeded));
+    world.pass(Millis::hours(8));
+    assert_eq!(check(&world).len(), 1);
+    let renamed = hopeful.replace("pipeline: features", "pipeline: ml\nrenamed_from: features");
+    world.apply(&renamed);
+    assert_eq!(check(&world), [""; 0]);
+    world.apply(&renamed.replace("[build@-1, train@-1]", "[build@-1]"));
+    assert_eq!(check(&world), ["recovered"]);
+}
+
+#[test]
 fn hourly_runs_of_100_minutes_that_may_overlap_raise_nothing_and_write_nothing() {
     let mut world =
         World::new("pipeline: p\nschedule: hourly\njobs: {a: {run: x, estimate: 100m}}");

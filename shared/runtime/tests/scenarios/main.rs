@@ -1,5 +1,6 @@
 //! Situations in which schedulers hurt their users, each with the right outcome.
 
+mod absence;
 mod alerts;
 mod backfills;
 mod clocks;
@@ -16,6 +17,7 @@ mod inputs;
 mod look_backs;
 mod overlap;
 mod remedies;
+mod renames;
 mod repair;
 mod retention;
 mod slots;

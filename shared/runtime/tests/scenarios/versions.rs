@@ -109,7 +109,8 @@ fn a_retired_pipeline_finishes_its_open_runs_and_opens_no_more() {
     let yaml = "pools: {gpu: 1}\npipeline: p\nschedule: daily\njobs: {a: {message: 1}, b: {message: 1, needs: a, uses: gpu}}";
     let mut world = crate::world::World::new("2026-06-01T12:00", yaml);
     world.tick("2026-06-02T00:00");
-    world.apply(&daily(&[("q", "x: {message: 1}")]));
+    let manifest = world.upload(&daily(&[("q", "x: {message: 1}")]));
+    world.order(Command::ApplyRetiring { manifest, retire: vec!["p".into()] });
     assert_eq!(world.drain(), ["p.a 2026-06-01", "p.b 2026-06-01"]);
     world.tick("2026-06-05T00:00");
     world.assert_idle();

@@ -96,10 +96,15 @@ impl World {
         self.scheduler = Scheduler::new(self.host.clone());
     }
 
-    pub fn apply(&mut self, yaml: &str) -> Reply {
+    /// Returns the manifest's digest.
+    pub fn upload(&self, yaml: &str) -> String {
         let project = parse_str(yaml).unwrap();
         at_once(upload(&self.cold_store, &project)).unwrap();
-        let manifest = at_once(upload(&self.store, &project)).unwrap();
+        at_once(upload(&self.store, &project)).unwrap()
+    }
+
+    pub fn apply(&mut self, yaml: &str) -> Reply {
+        let manifest = self.upload(yaml);
         self.order(Command::Apply { manifest, open_periods: true })
     }
 

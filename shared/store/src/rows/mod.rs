@@ -11,6 +11,7 @@ pub mod expired;
 pub mod external;
 pub mod failing;
 pub mod head;
+pub mod names;
 pub mod progress;
 pub mod records;
 pub mod run;

@@ -86,6 +86,14 @@ impl Progress {
         self.absence.as_ref().filter(|absence| !absence.retired)
     }
 
+    /// Exchanges its cursor and missed periods with those in its absence, if it has one.
+    pub fn swap_with_absence(&mut self) {
+        if let Some(absence) = &mut self.absence {
+            std::mem::swap(&mut self.cursor, &mut absence.cursor);
+            std::mem::swap(&mut self.missed, &mut absence.missed);
+        }
+    }
+
     pub fn precedes_since(&self, period: Period) -> bool {
         self.since.is_some_and(|since| period.start < since)
     }

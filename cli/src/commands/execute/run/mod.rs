@@ -46,7 +46,6 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let started = Instant::now();
     // The periods depend on the calendars after the apply, which a wrong span must not cause.
     let mut reader = host.reader()?;
-    let before = reader.project().clone();
     let reply = block_on(reader.suppose_applied(&host.store, &loaded.project, false))?;
     if !reply.accepted {
         bail!(reply.message);
@@ -66,10 +65,10 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         Command::Run(runs.clone())
     })?;
     announce(&mut host, &reader, &runs, &views);
-    for warning in warnings::of(&before, &reader, &runs) {
+    for warning in warnings::of(&reader, &runs) {
         note(format_args!("warning: {warning}"));
     }
-    drop((before, reader, views));
+    drop((reader, views));
 
     host.set_releases(Releases::Only(runs.iter().cloned().collect()));
     let interrupted = host.work(None);

@@ -1,17 +1,15 @@
 //! What a `run` does that its user may not expect.
 
 use tidegate_insight::Reader;
-use tidegate_model::{Calendar, Period, Project};
+use tidegate_model::{Calendar, Period};
 use tidegate_store::RunId;
 
-use crate::words::some_of;
+use crate::words::{missing_warning, some_of};
 
 const NAMED: usize = 3;
 
-/// `before` is the project that was active, and `reader` has the new one.
-pub fn of(before: &Project, reader: &Reader, runs: &[RunId]) -> impl Iterator<Item = String> {
-    let gone = before.pipelines.iter().filter(|old| reader.project().pipeline(&old.name).is_none());
-    let retired: Vec<_> = gone.map(|old| old.name.to_string()).collect();
+/// `reader` has the new project.
+pub fn of(reader: &Reader, runs: &[RunId]) -> impl Iterator<Item = String> {
     let those = |is: &dyn Fn(&RunId, Period) -> bool| {
         let period =
             |run: &RunId| Some(reader.calendar(&run.pipeline).ok()?.first_ending_after(run.start));
@@ -27,7 +25,6 @@ pub fn of(before: &Project, reader: &Reader, runs: &[RunId]) -> impl Iterator<It
         })
     });
     let warnings = [
-        (retired, "these pipelines are not in the files, and are retired in this state folder"),
         (unfinished, "these periods have not ended, and will be run again when they are due"),
         (
             superseded,
@@ -35,5 +32,7 @@ pub fn of(before: &Project, reader: &Reader, runs: &[RunId]) -> impl Iterator<It
         ),
     ];
     let given = warnings.into_iter().filter(|(names, _)| !names.is_empty());
-    given.map(|(names, warning)| format!("{warning}: {}", some_of(names.into_iter(), NAMED)))
+    let given =
+        given.map(|(names, warning)| format!("{warning}: {}", some_of(names.into_iter(), NAMED)));
+    missing_warning(&reader.missing_pipelines()).into_iter().chain(given)
 }

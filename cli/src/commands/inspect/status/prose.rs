@@ -23,6 +23,7 @@ pub fn sections(overview: &Overview, baselines: Vec<Vec<String>>, every_run: boo
     let by_hand = |job: &JobRow| matches!(job.state, JobState::Cancelled | JobState::Skipped);
     [
         section("Stale: out of date, and not yet redone", jobs(|job| job.stale, describe), ROWS),
+        section("Missing from the project", missing_pipelines(overview), ROWS),
         section("BI imports", imports(overview), ROWS),
         section("Baselines", baselines, ROWS),
         section("Failed", jobs(|job| job.state == JobState::Failed, message), ROWS),
@@ -107,6 +108,15 @@ fn imports(overview: &Overview) -> Vec<Vec<String>> {
         vec![newest.label().target(), newest.period.clone(), state, notes.join("; ")]
     };
     imports.into_iter().map(row).collect()
+}
+
+fn missing_pipelines(overview: &Overview) -> impl Iterator<Item = Vec<String>> {
+    overview.pipelines.iter().filter_map(|row| {
+        let name = &row.pipeline;
+        let left = relative(row.missing_since?, overview.now);
+        let what = format!("left {left}; put its file back, or apply with --retire={name}");
+        Some(vec![name.to_string(), what])
+    })
 }
 
 fn held(overview: &Overview) -> Vec<Vec<String>> {

@@ -86,6 +86,7 @@ pub async fn reports(reader: &mut Reader, store: &impl Store) -> Result<Vec<Repo
 }
 
 /// A pipeline's condition and λ's history, as of the last check. Empty if it never had a cycle.
+/// `pipeline` is its [stored name](tidegate_store::PipelineNames::stored).
 pub async fn record(store: &impl Store, pipeline: &str) -> Result<Record, Error> {
     let item = store.get(&[Key::new(keys::DRIFT, pipeline)]).await?.pop().flatten();
     Ok(Stored::read(item.as_ref())?.record)
@@ -141,7 +142,8 @@ impl<S: Store, O: Outbox> Check<'_, S, O> {
     }
 
     async fn pipeline(&mut self, pipeline: &Pipeline, report: &mut Report) -> Result<(), Error> {
-        let before = Stored::<Record>::read(self.items.get(pipeline.name.as_str()))?;
+        let name = self.reader.names().stored(&pipeline.name);
+        let before = Stored::<Record>::read(self.items.get(name.as_str()))?;
         let now = self.reader.now();
         if before.is_claimed(now) {
             return Ok(());
@@ -168,6 +170,6 @@ impl<S: Store, O: Outbox> Check<'_, S, O> {
             self.reader.name_versions(self.store, report.shifts_mut().collect()).await?;
         }
         let (record, alerts) = update(report);
-        self.save(&pipeline.name, &before, record, alerts).await
+        self.save(&name, &before, record, alerts).await
     }
 }

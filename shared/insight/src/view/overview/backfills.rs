@@ -84,7 +84,9 @@ impl BackfillRow {
     pub fn describe_wait(&self) -> Option<String> {
         Some(match self.waits_for? {
             BackfillWait::PausedPipeline => format!("waiting: {} is paused", self.pipeline),
-            BackfillWait::RetiredPipeline => format!("waiting: {} is retired", self.pipeline),
+            BackfillWait::RetiredPipeline => {
+                format!("waiting: {} is retired or missing", self.pipeline)
+            }
             BackfillWait::Repair => "blocked: needs a repair".into(),
         })
     }
