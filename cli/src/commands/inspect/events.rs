@@ -23,6 +23,7 @@ const KINDS: &[&str] = &[
     "error",
     "failure",
     "missing",
+    "missing_pipeline",
     "blocked",
     "backfill",
     "lease",
