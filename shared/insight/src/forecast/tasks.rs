@@ -5,7 +5,7 @@ use tidegate_analysis::{
     graph::Outline,
 };
 use tidegate_model::{Job, JobIx, Name, Period};
-use tidegate_store::{HoldTarget, Phase as AttemptPhase, RunId, State, Verdict};
+use tidegate_store::{BackfillState, HoldTarget, Phase as AttemptPhase, RunId, State, Verdict};
 
 use super::scenario::{PeriodStatus, ScenarioBuilder};
 use crate::blockers::BlockerKind;
@@ -133,6 +133,9 @@ impl ScenarioBuilder<'_> {
                 _ => {}
             }
         }
-        state.paused_backfill(run?).map(|_| BlockerKind::BackfillPaused)
+        let id = run?;
+        let ahead = state.backfill_ahead(id, state.run(id)?.outline.find_first(&job.name)?);
+        let is_paused = ahead.is_some_and(|backfill| backfill.state == BackfillState::Paused);
+        (is_paused || state.paused_backfill(id).is_some()).then_some(BlockerKind::BackfillPaused)
     }
 }

@@ -160,3 +160,35 @@ baselines: {morning: {jobs: [report], by: '12:00'}}
     let cause = world.forecast(&WhatIf::default()).cause.unwrap();
     assert_eq!(cause.text, "up.load 2026-06-01 has no run until its backfill opens one");
 }
+
+#[test]
+fn a_forecast_sees_that_a_job_waits_for_a_paused_backfill_of_its_inputs() {
+    let yaml = "
+{pipeline: up, schedule: every 12h, manual: true, jobs: {load: {run: x}}}
+---
+pipeline: p
+schedule: daily
+manual: true
+jobs: {report: {run: x, needs: [up.load]}}
+baselines: {morning: {jobs: [report], by: '12:00'}}
+";
+    let mut world = embedded("2026-06-02T06:00", yaml);
+    let backfill = |mode| {
+        Command::Backfill(BackfillSpec {
+            name: "old".into(),
+            pipeline: "up".into(),
+            from: at("2026-06-01T00:00"),
+            to: at("2026-06-02T00:00"),
+            mode,
+            max_runs: 1,
+        })
+    };
+    world.order(backfill(BackfillMode::Missing));
+    world.drain();
+    world.order(backfill(BackfillMode::All));
+    world.order(Command::PauseBackfill("old".into()));
+    world.drain();
+    world.start("p 2026-06-01");
+    let cause = world.forecast(&WhatIf::default()).cause.unwrap();
+    assert_eq!(cause.text, "p.report 2026-06-01 is in a paused backfill");
+}
