@@ -104,6 +104,11 @@ impl SharedFactor {
         if readings.is_empty() {
             return self;
         }
+        // A job's own noise is itself a rough estimate, and one that came out low by chance would
+        // get too much weight. So none is taken to be steadier than the median job.
+        readings.sort_by(|a, b| a.noise.total_cmp(&b.noise));
+        let median = readings[readings.len() / 2].noise;
+        readings.iter_mut().for_each(|it| it.noise = it.noise.max(median));
         let usual = Posterior::new(&readings, self.past_spread, -POINTS);
         let unusual = Posterior::new(&readings, UNUSUAL_SPREAD, 0);
         let is_unusual = unusual.evidence * UNUSUAL_NIGHT > usual.evidence * (1.0 - UNUSUAL_NIGHT);

@@ -1,6 +1,7 @@
 //! Priorities, plays, forecasts and load.
 
 mod cost;
+mod factor;
 mod load;
 mod outlook;
 mod play;
