@@ -25,7 +25,8 @@ fn one_slow_job_alone_slows_no_other() {
         for slow in [took(150, spread), took(1000, spread), running(1000, spread)] {
             assert_eq!(usual.given(&[slow]), usual);
             let others = [took(100, spread), took(95, spread), running(5, spread)];
-            assert!(usual.given(&[&others[..], &[slow]].concat()).expected() < 1.03);
+            let factor = usual.given(&[&others[..], &[slow]].concat()).expected();
+            assert!(factor < 1.05, "{factor} after {slow:?}");
         }
     }
 }

@@ -97,7 +97,11 @@ impl Reader {
             });
             Ok(ends.collect::<Option<Vec<_>>>())
         };
-        let ends = self.session.read(store, first_success).await?;
+        // The record also knows of a finish that no attempt shows, such as by `mark-done`.
+        let ends = match instance.as_ref().and_then(|it| it.finished_at) {
+            Some(at) if at <= self.now() => Some(vec![at]),
+            _ => self.session.read(store, first_success).await?,
+        };
         let until = ends.iter().flatten().max().copied().unwrap_or(self.now());
         let timeline = self.timeline(store, id, &goals, until).await?;
 

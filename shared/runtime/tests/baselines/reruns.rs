@@ -1,8 +1,9 @@
 //! A baseline that was met stays met, whatever is done to its period later.
 
+use tidegate_engine::Command;
 use tidegate_insight::forecast::WhatIf;
 use tidegate_model::{Instant, Millis, Status};
-use tidegate_store::memory::at_once;
+use tidegate_store::{BackfillMode, BackfillSpec, memory::at_once};
 
 use crate::{
     embedded,
@@ -37,10 +38,21 @@ fn assert_met(world: &World, finished_at: Instant) {
     assert_eq!(world.told(), [""; 0]);
 }
 
+fn backfill(world: &mut World) {
+    world.order(Command::Backfill(BackfillSpec {
+        name: "again".into(),
+        pipeline: "p".into(),
+        from: at("2026-06-01T00:00"),
+        to: at("2026-06-02T00:00"),
+        mode: BackfillMode::All,
+        max_runs: 1,
+    }));
+}
+
 #[test]
-fn a_rerun_or_a_correction_changes_nothing_while_it_runs_fails_or_has_succeeded() {
-    let undo: [fn(&mut World); 2] =
-        [|world| world.rerun(LOAD), |world| world.revise("p.file 2026-06-01", "second")];
+fn a_rerun_correction_or_backfill_changes_nothing_while_it_runs_fails_or_has_succeeded() {
+    let undo: [fn(&mut World); 3] =
+        [|world| world.rerun(LOAD), |world| world.revise("p.file 2026-06-01", "second"), backfill];
     for undo in undo {
         let mut world = loading(&format!("{JOBS}{BASELINE}"));
         world.succeed(LOAD);
@@ -54,6 +66,19 @@ fn a_rerun_or_a_correction_changes_nothing_while_it_runs_fails_or_has_succeeded(
         assert_met(&world, at("2026-06-02T01:00"));
         assert_eq!(world.settled("p").len(), 1);
     }
+}
+
+#[test]
+fn one_that_was_met_by_marking_its_job_done_stays_met() {
+    let mut world = embedded("2026-06-02T01:00", &format!("{JOBS}{BASELINE}"));
+    world.start("p 2026-06-01");
+    world.order(Command::MarkDone(world.select(LOAD)));
+    world.revise("p.file 2026-06-01", "first");
+    world.wait(Millis::days(5));
+    world.rerun(LOAD);
+    assert_met(&world, at("2026-06-02T01:00"));
+    world.succeed(LOAD);
+    assert_met(&world, at("2026-06-02T01:00"));
 }
 
 #[test]
