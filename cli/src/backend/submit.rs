@@ -62,8 +62,8 @@ impl Backend {
             self.block_on(stack.events().publish(&report))?;
             if let Some(reason) = rejection {
                 bail!(
-                    "{reason}. The event was sent, but will be rejected unless an `apply` that \
-                     changes this arrives first; post it again once that is put right"
+                    "the event will be rejected: {reason} (it was sent all the same, in case an \
+                     `apply` that puts this right arrives first; if none does, post it again)"
                 );
             }
         } else if let Some(reason) = self.take_turn(report.clone().into())?.rejected.pop() {
