@@ -68,6 +68,16 @@ impl TestStack {
         Self { name: name.into(), aws, outputs, folder, users: Default::default(), deployed: false }
     }
 
+    /// Deletes the stack, which leaves its table, and waits until its name is free.
+    pub fn delete(self) {
+        let name = format!("<StackName>{}</StackName>", self.name);
+        drop(self);
+        eventually("the stack to be deleted", || {
+            let xml = Emulator::get().query(CLOUDFORMATION, &[("Action", "DescribeStacks")]);
+            if xml.contains(&name) { Err("it is still listed".into()) } else { Ok(()) }
+        });
+    }
+
     pub fn output(&self, key: &str) -> &str {
         self.outputs.get(key).unwrap_or_else(|| panic!("the stack has no output {key}"))
     }

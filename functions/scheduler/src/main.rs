@@ -3,7 +3,10 @@
 mod heartbeat;
 mod namespace;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    time::Duration,
+};
 
 use lambda_runtime::{Error, LambdaEvent, service_fn};
 use tidegate_aws::{
@@ -31,13 +34,7 @@ impl Handler {
         }
         let mut failures = BatchFailures::default();
         for (name, records) in groups {
-            let namespace = match self.namespaces.get_mut(name) {
-                Some(namespace) => namespace,
-                None => {
-                    self.namespaces.entry(name.into()).or_insert(Namespace::new(&self.stack, name)?)
-                }
-            };
-            if let Err(error) = namespace.take(&records, &self.outbox).await {
+            if let Err(error) = self.take(name, &records).await {
                 tracing::error!(namespace = name, %error, "the inputs will be delivered again");
                 for record in records {
                     self.retry_soon(record).await;
@@ -46,6 +43,14 @@ impl Handler {
             }
         }
         Ok(failures)
+    }
+
+    async fn take(&mut self, name: &str, records: &[&SqsRecord]) -> Result<(), Error> {
+        let namespace = match self.namespaces.entry(name.into()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(Namespace::new(&self.stack, name).await?),
+        };
+        namespace.take(records, &self.outbox).await
     }
 
     /// The namespace is blocked until the message is visible again, so the first wait is short.

@@ -32,7 +32,7 @@ fn now() -> Instant {
 }
 
 impl Namespace {
-    pub fn new(stack: &Stack, name: &str) -> Result<Self, Error> {
+    pub async fn new(stack: &Stack, name: &str) -> Result<Self, Error> {
         let mut entropy = [0; 32];
         getrandom::fill(&mut entropy).map_err(|error| format!("no randomness: {error}"))?;
         let host = Host {
@@ -41,6 +41,7 @@ impl Namespace {
             leases: true,
             releases: Releases::All,
             location: Arn::parse(&stack.outputs().events_topic_arn).map(|arn| arn.location()),
+            queues: Some(stack.queues().await?),
             ..Host::passive(entropy)
         };
         let name = name.into();

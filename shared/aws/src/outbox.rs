@@ -8,7 +8,7 @@ use std::{
 use futures::future::join_all;
 use serde_json::json;
 use tidegate_model::message::Work;
-use tidegate_store::{Outbox, Outgoing, SendError};
+use tidegate_store::{Outbox, Outgoing, Queues, SendError};
 
 use crate::{
     Error, Result, Stack,
@@ -33,6 +33,15 @@ enum Destination<'a> {
 impl Stack {
     pub fn outbox(&self) -> StackOutbox {
         StackOutbox { stack: self.clone(), urls: Mutex::default() }
+    }
+
+    /// What tells this stack's queues from those of any other. It makes one call.
+    pub async fn queues(&self) -> Result<Queues> {
+        Ok(Queues {
+            inbox_url: self.outputs().inbox_queue_url.clone(),
+            created_at: self.inbox().queue().created_at().await?,
+            table: self.outputs().table_name.clone(),
+        })
     }
 }
 

@@ -9,6 +9,7 @@ use aws_sdk_sqs::{
     },
 };
 use serde::Serialize;
+use tidegate_model::{Instant, Millis};
 
 use crate::{Error, Result, error::OrCannot};
 
@@ -169,6 +170,18 @@ impl Queue {
             .attribute_names(QueueAttributeName::ApproximateNumberOfMessagesNotVisible);
         let reply = call.send().await.or_cannot(&self.doing("count"))?;
         Ok(reply.attributes.iter().flatten().filter_map(|(_, n)| n.parse::<u64>().ok()).sum())
+    }
+
+    pub(crate) async fn created_at(&self) -> Result<Instant> {
+        let doing = self.doing("read the age of");
+        let call = self.client.get_queue_attributes().queue_url(&self.url);
+        let call = call.attribute_names(QueueAttributeName::CreatedTimestamp);
+        let attributes = call.send().await.or_cannot(&doing)?.attributes.unwrap_or_default();
+        let seconds = attributes.get(&QueueAttributeName::CreatedTimestamp);
+        match seconds.and_then(|text| text.parse().ok()) {
+            Some(seconds) => Ok(Instant(0) + Millis::from_seconds_f64(seconds)),
+            None => Err(Error::new(format!("cannot {doing}: the answer has no time"))),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use tidegate_model::{Name, launch::Location, limits::DEFAULT_NAMESPACE};
-use tidegate_store::RunId;
+use tidegate_store::{Queues, RunId};
 
 use crate::{Safeguards, TargetFlags};
 
@@ -21,6 +21,8 @@ pub struct Host {
     pub releases: Releases,
     /// The stack's account and region, which a binding by bare name means.
     pub location: Option<Location>,
+    /// A stack's queues. It sends again the attempts that went to any others.
+    pub queues: Option<Queues>,
     /// How many missed or backfilled periods one turn opens, which bounds its work and its commit.
     pub admitted_per_turn: usize,
     pub safeguards: Safeguards,
@@ -37,6 +39,7 @@ impl Host {
             messages: true,
             releases: Releases::None,
             location: None,
+            queues: None,
             admitted_per_turn: 48,
             safeguards: Safeguards::default(),
         }

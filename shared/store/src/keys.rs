@@ -82,6 +82,10 @@ pub fn controls() -> Key {
     Key::new(LIVE, "controls")
 }
 
+pub fn queues() -> Key {
+    Key::new(LIVE, "queues")
+}
+
 pub fn live_attempts(page: usize) -> Key {
     Key::new(LIVE, format!("{ATTEMPTS_PREFIX}{page}"))
 }

@@ -42,6 +42,7 @@ pub use rows::{
     head::{HeadBody, Meta, Rejections},
     names::PipelineNames,
     progress::{Absence, FirstRuns, Listing, Progress},
+    queues::{Queues, QueuesInUse},
     records::{AttemptRecord, LogEntry, Outcome, Refusal, Reply, SetAsideMessage},
     run::{Header, Opening, Origin},
     source::{SourceState, Started, Unfinished},

@@ -20,6 +20,7 @@ const KINDS: &[&str] = &[
     "refused",
     "skipped",
     "ignored",
+    "takeover",
     "error",
     "failure",
     "missing",

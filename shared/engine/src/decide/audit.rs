@@ -67,6 +67,7 @@ impl Engine {
         for number in stops.map(|(number, _)| number).collect::<Vec<_>>() {
             self.state.outbox.remove(number, &mut self.state.rows);
         }
+        self.state.attempts.set_queues(None, &mut self.state.rows);
         let meta = self.state.head.edit();
         meta.signer.epoch += 1;
         meta.signer.secret = [0; 32];

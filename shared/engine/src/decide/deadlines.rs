@@ -48,7 +48,10 @@ impl Engine {
             // The turn that revoked it was never committed.
             self.free_and_record(&attempt.id, Outcome::Returned, None);
         } else if lease.is_some_and(|lease| lease.expires_at + LEASE_GRACE * 2 < at) {
-            self.end_attempt(&attempt.id, Outcome::Lost, None);
+            // A worker of the stack that was replaced could not renew, so the job is not at fault.
+            let was_cut_off = lease.map(|lease| lease.claimed_at) < self.state.took_over_at();
+            let outcome = if was_cut_off { Outcome::Returned } else { Outcome::Lost };
+            self.end_attempt(&attempt.id, outcome, None);
         } else if attempt.is_stopping() {
             let is_void =
                 |lease: &Lease| self.state.is_from_the_future(lease.expires_at - LONGEST_LEASE);
@@ -107,7 +110,8 @@ impl Engine {
         let unclaimed = oldest(&|each| {
             each.sent && self.state.began(each).is_none() && each.released_at + limit <= at
         });
-        let unsent = oldest(&|each| !each.sent && each.released_at + UNSENT_ALERT_AFTER <= at);
+        let unsent =
+            oldest(&|each| !each.sent && self.state.unsent_since(each) + UNSENT_ALERT_AFTER <= at);
         for (kind, stuck, trouble, remedy) in [
             (
                 "no_worker",

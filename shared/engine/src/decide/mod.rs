@@ -39,6 +39,7 @@ mod rerun;
 mod results;
 mod rewind;
 mod set_aside;
+mod takeover;
 pub mod tick;
 mod upkeep;
 mod versions;
@@ -69,6 +70,7 @@ impl Engine {
         self.state.now = now;
         self.state.turn = Default::default();
         self.agenda = Agenda { cause_at: now, ..Agenda::default() };
+        self.claim_queues();
         let replay = self.due_replay();
         self.agenda.work.extend(replay);
         self.agenda.work.extend(envelopes.iter().cloned().map(Work::Input));

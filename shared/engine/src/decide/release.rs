@@ -154,8 +154,8 @@ impl Engine {
         if self.state.host.releases == Releases::None {
             return Ok(batch);
         }
-        let unsent: Vec<_> =
-            self.state.attempts.unsent().map(|attempt| attempt.id.clone()).collect();
+        let unsent = self.state.attempts.unsent().filter(|_| !self.state.is_superseded());
+        let unsent: Vec<_> = unsent.map(|attempt| attempt.id.clone()).collect();
         let releases = all(unsent.iter().map(|id| self.message_for(id)))?;
         for (id, message) in unsent.into_iter().zip(releases) {
             let Some((mut release, queue)) = message else { continue };

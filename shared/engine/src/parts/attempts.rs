@@ -6,7 +6,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tidegate_model::{Instant, Name};
-use tidegate_store::{Attempt, AttemptId, LivePage, Phase, PipelineNames, RunId, codec, keys};
+use tidegate_store::{
+    Attempt, AttemptId, LivePage, Phase, PipelineNames, QueuesInUse, RunId, codec, keys,
+};
 
 use super::rows::Rows;
 
@@ -23,11 +25,16 @@ pub struct Attempts {
     /// In the order of their release.
     unsent: Vec<AttemptId>,
     dirty_pages: BTreeSet<usize>,
+    /// Where they were sent, on a stack.
+    queues: Option<QueuesInUse>,
 }
 
 impl Attempts {
-    pub(crate) fn from_pages(pages: BTreeMap<usize, LivePage>) -> Self {
-        let mut live = Self::default();
+    pub(crate) fn from_pages(
+        pages: BTreeMap<usize, LivePage>,
+        queues: Option<QueuesInUse>,
+    ) -> Self {
+        let mut live = Self { queues, ..Self::default() };
         for (number, page) in pages {
             live.positions.resize(number * PER_PAGE, None);
             live.positions.extend(page.into_iter().take(PER_PAGE));
@@ -120,6 +127,18 @@ impl Attempts {
         self.edit(id, |attempt| attempt.sent = false);
         self.unsent.retain(|unsent| unsent != id);
         self.unsent.push(id.clone());
+    }
+
+    pub(crate) fn queues(&self) -> Option<&QueuesInUse> {
+        self.queues.as_ref()
+    }
+
+    pub(crate) fn set_queues(&mut self, queues: Option<QueuesInUse>, rows: &mut Rows) {
+        match &queues {
+            Some(queues) => rows.put_json(keys::queues(), queues),
+            None => rows.delete(keys::queues()),
+        }
+        self.queues = queues;
     }
 
     /// Returns whether any page has changed. The first is written with the head.

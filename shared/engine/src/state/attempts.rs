@@ -47,6 +47,22 @@ impl EngineState {
         attempt.started_at.or_else(released)
     }
 
+    /// When the queues that are in use took over from another stack's, if they did.
+    pub(crate) fn took_over_at(&self) -> Option<Instant> {
+        self.attempts.queues()?.took_over_at
+    }
+
+    /// Since when an attempt that is not sent has waited for that.
+    pub fn unsent_since(&self, attempt: &Attempt) -> Instant {
+        self.took_over_at().map_or(attempt.released_at, |at| at.max(attempt.released_at))
+    }
+
+    /// Whether a later stack uses the same table, and sends the attempts in this host's place.
+    pub(crate) fn is_superseded(&self) -> bool {
+        let queues = self.host.queues.as_ref().zip(self.attempts.queues());
+        queues.is_some_and(|(own, in_use)| *own != in_use.queues)
+    }
+
     /// Reads start times from leases. After a cold start, only its lease says that an attempt has
     /// begun.
     pub fn load_attempt_starts(&mut self) -> Step<()> {

@@ -56,7 +56,9 @@ impl EngineState {
         }
         // A cursor never passes the clock, and outlasts a commit by a clock that is earlier.
         state.clock.recall(state.pipelines.iter().filter_map(|(_, it)| it.progress.cursor).max());
-        state.attempts = Attempts::from_pages(pages);
+        let queues = rows.iter().find(|(key, _)| *key == keys::queues());
+        let queues = queues.map(|(key, bytes)| codec::from_json(key, bytes)).transpose()?;
+        state.attempts = Attempts::from_pages(pages, queues);
         state.attempts.update_names(&names);
         state.controls.update_names(&names);
         state.reoccupy(&state.attempts.ids());

@@ -24,6 +24,7 @@ mod slots;
 mod stopping;
 mod storage;
 mod stuck;
+mod takeover;
 mod time;
 mod timeline;
 mod unopened;

@@ -103,6 +103,12 @@ impl World {
         at_once(upload(&self.store, &project)).unwrap()
     }
 
+    /// Goes on with the same stored state under another host.
+    pub fn change_host(&mut self, host: Host) {
+        self.scheduler = Scheduler::new(host.clone());
+        self.host = host;
+    }
+
     pub fn apply(&mut self, yaml: &str) -> Reply {
         let manifest = self.upload(yaml);
         self.order(Command::Apply { manifest, open_periods: true })

@@ -13,6 +13,7 @@ pub mod failing;
 pub mod head;
 pub mod names;
 pub mod progress;
+pub mod queues;
 pub mod records;
 pub mod run;
 pub mod source;
