@@ -59,6 +59,7 @@ mod tests {
             Remedy::Doctor,
             Remedy::Repair { last: Some(5) },
             Remedy::Redrive,
+            Remedy::AcceptClock,
             Remedy::ListBackfills,
             Remedy::ShowRejectedEvents,
         ]

@@ -1,5 +1,6 @@
 //! The operator's commands, through the real binary and mostly beside a real `serve`.
 
+mod clock;
 #[path = "../common/mod.rs"]
 mod common;
 mod control;
