@@ -1,4 +1,5 @@
 use serde_json::json;
+use tidegate_model::{Instant, Millis};
 
 use crate::{FEATURES, common::Sandbox, stable, without_estimates};
 
@@ -127,4 +128,30 @@ fn it_takes_the_size_of_the_default_pool() {
         "pipeline: p\nschedule: hourly\njobs: {j: {run: x, estimate: 1m}}",
     )]);
     sandbox.run(&["analyze", "--slots", "7"]).success().says("on 7 slots");
+}
+
+#[test]
+fn history_and_analyze_name_a_lasting_change() {
+    let sandbox =
+        project("pipeline: p\nschedule: hourly\njobs: {a: {external: true, needs: a@-1}}");
+    sandbox.run(&["apply", "."]).success();
+    let first = Instant((tidegate_local::now().0 / 3_600_000 - 48) * 3_600_000);
+    let start = |run: i64| first + Millis::hours(12 + run * 2);
+    for (run, minutes) in (0..).zip([40, 40, 40, 40, 40, 90, 90, 90]) {
+        let times = [first + Millis::hours(run), start(run), start(run) + Millis::minutes(minutes)];
+        let [period, started, finished] = times.map(|at| at.to_string());
+        sandbox.run(&["start", "p", "--period", &period]).success();
+        let post = ["post", "p.a", "--period", &period, "--status", "succeeded"];
+        let times = ["--started-at", &started, "--finished-at", &finished];
+        sandbox.run(&[&post[..], &times].concat()).success();
+    }
+    let sentence = "a went from 40m to 1h30m, since ";
+    sandbox.run(&["history", "p"]).says(sentence).says("No version was applied around then.");
+    sandbox.run(&["analyze", "."]).says("p is unstable").says(sentence);
+    let history = sandbox.json(&["history", "p"])["jobs"][0]["runtime_change"].take();
+    let report = sandbox.json(&["analyze", ".", "--since", "7d"])["pipelines"][0].take();
+    for change in [&history, &report["runtime_changes"][0]] {
+        let stated = [&change["since"], &change["from_s"], &change["to_s"]];
+        assert_eq!(stated, [&json!(start(5)), &json!(2400.0), &json!(5400.0)]);
+    }
 }

@@ -25,8 +25,8 @@ const HOURS_PER_YEAR: usize = 365 * 24;
 fn main() -> Result<ExitCode> {
     let argument =
         |place, default| std::env::args().nth(place).map_or(Ok(default), |it| it.parse());
-    let steps: u64 = argument(1, 101).context(USAGE)?;
-    let years: u64 = argument(2, 20).context(USAGE)?;
+    let steps: u64 = argument(1, 51).context(USAGE)?;
+    let years: u64 = argument(2, 10).context(USAGE)?;
     ensure!(steps > 0 && years > 0, USAGE);
 
     let mut met = true;

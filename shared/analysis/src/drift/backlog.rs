@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tidegate_model::{Alert, Instant, Millis, Name, Severity, words::count};
 
-use super::{Delays, Report, growth::Growth, notice};
+use super::{Delays, Report, Verdict, growth::Growth, notice, words};
 use crate::cost::MAX_CLOCK_SKEW;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,12 +70,12 @@ impl BacklogWatch {
         let Some((job, growth)) = growing.max_by_key(|(_, growth)| growth.late) else {
             return self.end(report, seen, now);
         };
-        let pages = !cause_alerted && growth.late - growth.from.late >= period;
+        let pages = !cause_alerted && growth.late - growth.usual >= period;
         let severity = if pages { Severity::Critical } else { Severity::Warning };
         if self.open.as_ref().is_some_and(|open| open.severity >= severity) {
             return None;
         }
-        let usual = growth.from.late;
+        let usual = growth.usual;
         self.open = Some(OpenBacklog { job: job.job.clone(), event: job.event, usual, severity });
         Some(alert(report, job, &growth, severity, now))
     }
@@ -123,8 +123,12 @@ fn alert(
         growth.from.late.rounded(),
         growth.from.due
     );
-    let lines = [Some(observed), likely_cause(report), alert.detail];
-    alert.detail = Some(lines.into_iter().flatten().collect::<Vec<_>>().join("\n"));
+    // The cycle and its cure would mislead where λ is not the cause.
+    let cause = match report.verdict {
+        Verdict::Unstable => Vec::from_iter(alert.detail),
+        _ => [likely_cause(report)].into_iter().chain(words::runtime_changes(report)).collect(),
+    };
+    alert.detail = Some([vec![observed], cause].concat().join("\n"));
     let backlog = json!({
         "job": seen.job,
         "event": seen.event,
@@ -135,17 +139,14 @@ fn alert(
     alert.with("backlog", backlog).with("drift_per_run_s", growth.per_run.as_seconds_f64())
 }
 
-/// `None` where λ explains the backlog, as the rest of the alert says so.
-fn likely_cause(report: &Report) -> Option<String> {
+fn likely_cause(report: &Report) -> String {
     let full = report.pools.first().filter(|pool| pool.bound_s > report.period_s);
     match (&report.held_back_by, full) {
-        _ if report.drift_per_run_s > 0.0 => None,
-        (Some(upstream), _) => Some(format!("It needs {upstream}, which is unstable.")),
-        (_, Some(full)) => Some(format!("Pool {} cannot keep up.", full.pool)),
-        _ => Some(
+        (Some(upstream), _) => format!("It needs {upstream}, which is unstable."),
+        (_, Some(full)) => format!("Pool {} cannot keep up.", full.pool),
+        _ => String::from(
             "Neither λ nor a pool's size explains it yet. Look for jobs that have just become \
-             slower, inputs that come later, retries, and jobs that wait for a worker."
-                .into(),
+             slower, inputs that come later, retries, and jobs that wait for a worker.",
         ),
     }
 }

@@ -17,6 +17,7 @@ const GROWTH_OVER_CLEARED: f64 = 1.5;
 const MAX_CLEARED_PERIODS: i64 = 3;
 /// One run counts for at most this share of that growth, so it takes at least three.
 const MAX_SHARE: f64 = 0.45;
+const MIN_STEPS: usize = 3;
 /// A delay that has not risen in this many runs is not growing.
 const RECENT_RUNS: usize = 4;
 /// A rise, or a fall, in each of this many runs in a row is no chance.
@@ -44,7 +45,9 @@ pub struct Delays {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Growth {
-    /// The last run before the delay grew.
+    /// The delay before it grew.
+    pub usual: Millis,
+    /// The last run before the clearest part of the growth, which the rest describes.
     pub from: Delay,
     pub late: Millis,
     pub runs: usize,
@@ -85,11 +88,12 @@ impl Delays {
         let points = &points[points.partition_point(|point| Some(point.due) < not_before)..];
         let first = steep_rise(points, unusual.max(period.0 as f64 * GROWTH_PERIODS))
             .or_else(|| steady_rise(points, unusual.max(least_growth(period).0 as f64)))?;
-        let risen = &points[first..];
+        let risen = clearest_rise(&points[first..]);
         let last = *risen.last()?;
         let known = if Some(last) == self.pending { &risen[..risen.len() - 1] } else { risen };
         let per_run = capped_sum(&steps(known), f64::INFINITY) / (known.len() - 1).max(1) as f64;
         Some(Growth {
+            usual: points[first].late,
             from: risen[0],
             late: last.late,
             runs: risen.len() - 1,
@@ -157,6 +161,17 @@ fn steep_rise(points: &[Delay], needed: f64) -> Option<usize> {
         (rise >= needed).then_some((rise, first))
     });
     rises.max_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1))).map(|(_, first)| first)
+}
+
+/// A rise is largest from a run that was early by chance, which may be long before the growth. This
+/// is its end that stands out most from noise, which adds up as the root of the number of runs.
+fn clearest_rise(points: &[Delay]) -> &[Delay] {
+    let clarity = |points: &[Delay]| {
+        let steps = steps(points);
+        capped_sum(&steps, f64::INFINITY) / (steps.len() as f64).sqrt()
+    };
+    let ends = (0..points.len().saturating_sub(MIN_STEPS)).map(|first| &points[first..]);
+    ends.max_by(|a, b| clarity(a).total_cmp(&clarity(b))).unwrap_or(points)
 }
 
 /// Where an unbroken rise to the last point began, if it is long and large enough.

@@ -1,6 +1,7 @@
 //! λ and all that is built on it.
 
 mod compare;
+mod growth;
 mod report;
 mod schedules;
 mod solver;
