@@ -91,6 +91,9 @@ fn a_renamed_pipeline_keeps_its_runs_and_logs_under_either_name() {
         let logs = sandbox.json(&["logs", job, "--period", DAY]);
         assert_eq!((&logs["text"], logs["path"].is_string()), (&json!("in old\n"), true));
     }
+    sandbox.run(&["pause", "old"]).success().says("new is paused");
+    sandbox.run(&["events", "--pipeline", "old"]).success().says("new is paused");
+    sandbox.run(&["baselines", "old"]).success();
     sandbox.write("p.yaml", daily("new"));
     sandbox.run(&["apply", "."]).success();
     sandbox.run(&["apply", "--rollback", "1"]).success().says("~ pipeline old: renamed from new");

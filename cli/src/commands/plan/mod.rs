@@ -47,6 +47,9 @@ struct Chosen {
 impl Chosen {
     fn read(reader: &Reader, typed: Option<&str>) -> Result<Self> {
         let Some(typed) = typed else { return Ok(Self::default()) };
+        // The pipeline may go by an earlier name.
+        let (first, rest) = typed.split_at(typed.find('.').unwrap_or(typed.len()));
+        let typed = &format!("{}{rest}", reader.current_name(&first.into()))[..];
         if reader.calendar(typed).is_ok() {
             return Ok(Self { pipeline: Some(typed.into()), baseline: None });
         }

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use tidegate_analysis::graph::Outline;
 use tidegate_model::{Alert, Name, Period, Severity, name};
-use tidegate_store::{Absence, LogEntry, Manifest};
+use tidegate_store::{Absence, LogEntry, Manifest, Progress};
 
 use super::{Engine, apply::Terms, renames::Renames};
 use crate::{Releases, Remedy};
@@ -82,7 +82,7 @@ impl Engine {
         }
         let mut notices = Vec::new();
         for name in retiring {
-            notices.extend(self.closing_notice(name, "retired"));
+            notices.extend(self.closing_notice(name, "closed", "retired"));
             self.edit_absence(name, |absence| absence.retired = true);
         }
         notices
@@ -92,7 +92,7 @@ impl Engine {
     /// alert.
     pub(super) fn resume_absent(&mut self, name: &Name) -> Option<Alert> {
         let absence = self.state.progress(name)?.absence.clone()?;
-        let notice = self.closing_notice(name, "back");
+        let notice = self.closing_notice(name, "recovered", "back");
         let now = self.state.now;
         self.state.pipelines.edit(name, |progress| {
             progress.absence = None;
@@ -131,11 +131,10 @@ impl Engine {
         if self.state.host.releases != Releases::All {
             return;
         }
-        let untold = self.state.pipelines.iter().filter_map(|(name, tracked)| {
-            let absence = tracked.progress.missing().filter(|absence| !absence.alerted)?;
-            Some((name.clone(), absence.since))
+        let untold = self.state.pipelines.iter().filter(|(_, tracked)| {
+            tracked.progress.missing().is_some_and(|absence| !absence.alerted)
         });
-        for (name, since) in untold.collect::<Vec<_>>() {
+        for name in untold.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
             self.edit_absence(&name, |absence| absence.alerted = true);
             let summary =
                 format!("pipeline {name} is missing from the project, and opens no periods");
@@ -143,16 +142,16 @@ impl Engine {
                 "Put its file back and apply the project: its `catch_up` then decides about the \
                  periods between. If it is meant to go, apply with `--retire={name}`."
             );
-            let alert = self.absence_alert(&name, Severity::Critical, summary, "missing");
+            let alert = self.absence_alert(&name, Severity::Critical, summary, "opened");
             let command = Some(self.state.command(&Remedy::Status));
-            self.alert(Alert { detail: Some(detail), command, ..alert.with("since", since) });
+            self.alert(Alert { detail: Some(detail), command, ..alert });
         }
     }
 
-    fn closing_notice(&self, name: &Name, state: &str) -> Option<Alert> {
+    fn closing_notice(&self, name: &Name, change: &str, state: &str) -> Option<Alert> {
         self.state.progress(name)?.missing().filter(|absence| absence.alerted)?;
         let summary = format!("pipeline {name}, which was missing, is {state}");
-        Some(self.absence_alert(name, Severity::Info, summary, state))
+        Some(self.absence_alert(name, Severity::Info, summary, change))
     }
 
     fn absence_alert(
@@ -160,13 +159,18 @@ impl Engine {
         name: &Name,
         severity: Severity,
         summary: String,
-        state: &str,
+        change: &str,
     ) -> Alert {
-        Alert {
+        let absence = self.state.progress(name).and_then(Progress::missing);
+        let since = absence.map_or(self.state.now, |absence| absence.since);
+        // The stored name, as the pipeline may come back under a new one.
+        let incident = format!("{KIND}/{}/{since}", self.state.names().stored(name));
+        let alert = Alert {
             pipeline: Some(name.clone()),
             owner: self.state.latest_outline(name).and_then(|outline| outline.owner.clone()),
-            ..Alert::new(KIND, severity, self.state.now, summary).with("state", state)
-        }
+            ..Alert::new(KIND, severity, self.state.now, summary)
+        };
+        alert.with("incident", incident).with("change", change).with("since", since)
     }
 
     fn edit_absence(&mut self, name: &Name, edit: impl FnMut(&mut Absence)) {

@@ -60,6 +60,8 @@ impl Reader {
     ) -> Result<Vec<LogEntry>, Error> {
         let from = filter.since.map(|since| keys::log(since, "").sort);
         let mut to = filter.until.map(|until| keys::log(until, "~").sort);
+        let pipeline = filter.pipeline.as_ref().map(|name| self.current_name(name));
+        let filter = LogFilter { pipeline, ..filter.clone() };
         let mut found = Vec::new();
         while found.len() < limit && from.as_ref().zip(to.as_ref()).is_none_or(|(a, b)| a <= b) {
             let bounds = Scan { from: from.clone(), to: to.clone(), ..Scan::partition(keys::LOG) };

@@ -51,7 +51,7 @@ fn roll_back(world: &mut World) -> Reply {
 
 fn told(world: &World) -> Vec<(Severity, &str)> {
     let alerts = world.alerts.iter().filter(|alert| alert.kind == "missing_pipeline");
-    alerts.map(|alert| (alert.severity, alert.facts["state"].as_str().unwrap())).collect()
+    alerts.map(|alert| (alert.severity, alert.facts["change"].as_str().unwrap())).collect()
 }
 
 #[test]
@@ -135,11 +135,12 @@ fn each_disappearance_alerts_once_and_ends_with_a_notice() {
     world.apply(&OTHER.replace("message: 1", "message: 2"));
     assert_eq!(world.reader().missing_pipelines(), ["p"]);
     assert!(retire(&mut world, &["p"]).accepted);
-    let missing = (Severity::Critical, "missing");
+    let missing = (Severity::Critical, "opened");
     assert_eq!(
         told(&world),
-        [missing, (Severity::Info, "back"), missing, (Severity::Info, "retired")]
+        [missing, (Severity::Info, "recovered"), missing, (Severity::Info, "closed")]
     );
+    assert_eq!(world.alerts[0].facts["incident"], world.alerts[1].facts["incident"]);
     assert!(world.alerts.iter().all(|alert| alert.owner.as_deref() == Some("finance")));
     assert_eq!(days_after(&mut world, |world| world.apply(&yaml)), "5");
 }
@@ -153,7 +154,7 @@ fn a_host_that_opens_no_periods_leaves_the_alert_to_one_that_does() {
     let mut serve = World::new("2026-06-01T12:00", OTHER);
     serve.move_to(run.store);
     serve.send(Input::Tick);
-    assert_eq!(told(&serve), [(Severity::Critical, "missing")]);
+    assert_eq!(told(&serve), [(Severity::Critical, "opened")]);
 }
 
 #[test]

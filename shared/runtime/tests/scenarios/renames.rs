@@ -28,7 +28,7 @@ fn refusal(world: &mut World, yaml: &str) -> String {
 
 #[test]
 fn runs_costs_and_look_backs_go_along_and_come_back_with_a_rollback() {
-    let jobs = "j: {message: 1, needs: j@-1}";
+    let jobs = "j: {message: 1, timeout: 7d, needs: j@-1}";
     let mut world = world(&daily(OLD, jobs));
     world.tick("2026-06-02T00:00");
     world.wait(Millis::seconds(42));
@@ -185,7 +185,7 @@ fn timers_incidents_and_baselines_go_on() {
 
 #[test]
 fn a_bi_import_still_waits_for_a_source_that_runs_under_the_old_name() {
-    let jobs = "load: {message: 1}, bi: {message: 1, needs: all}";
+    let jobs = "load: {message: 1, timeout: 7d}, bi: {message: 1, needs: all}";
     let mut world = world(&daily(OLD, jobs));
     world.tick("2026-06-02T00:00");
     world.apply(&daily(NEW, jobs));
@@ -236,4 +236,77 @@ fn an_earlier_name_cannot_be_given_to_another_pipeline() {
     world.apply(&daily(NEW, jobs));
     let why = refusal(&mut world, &format!("{}---\n{}", daily("new", jobs), daily(OLD, jobs)));
     assert!(why.contains("`new` and `old` are both names of"), "{why}");
+}
+
+/// The world of a seed after each of its steps, with `up` renamed now and then or never.
+fn random_history(seed: u64, renames: bool) -> Vec<String> {
+    const NAMES: [&str; 3] = ["up0", "up1", "up2"];
+    let yaml = |name: &str| {
+        let others: Vec<_> = NAMES.into_iter().filter(|other| *other != name).collect();
+        format!(
+            "pipeline: {name}
+renamed_from: {others:?}
+schedule: hourly
+pools: {{default: 999}}
+jobs:
+  file: {{external: true}}
+  load: {{message: 1, needs: [file, load@-1], retries: 1, retry_delay: 9m}}
+  bi: {{message: 1, needs: all}}
+---
+pipeline: down
+schedule: hourly
+jobs: {{use: {{message: 1, needs: {name}.load}}}}"
+        )
+    };
+    let plain = |text: String| NAMES.iter().fold(text, |text, name| text.replace(name, "up"));
+    // Costs never change, as a scheduler with a cache takes up new ones later than one without.
+    let finish = |world: &mut World, job: &str, status, runtime| {
+        let report = Report::for_token(&world.take(job).token, status);
+        let (started_at, finished_at) = (Some(world.now - runtime), Some(world.now));
+        world.send(Report { started_at, finished_at, ..report });
+    };
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut world = world(&yaml(NAMES[0]));
+    let mut name = NAMES[0];
+    let mut history = Vec::new();
+    world.wait(Millis::hours(1));
+    for step in 0..60 {
+        let periods = world.periods(name);
+        let period = &periods[random.usize(..periods.len().min(3))];
+        let any_name = NAMES[random.usize(..NAMES.len())];
+        let mut running = world.running();
+        running.sort_by_key(|job| plain(job.clone()));
+        let job = running.get(random.u8(..) as usize % running.len().max(1));
+        match (random.u8(..12), job) {
+            (0..2, _) if renames => {
+                name = any_name;
+                world.apply(&yaml(name));
+            }
+            (0..2, _) => {}
+            (2, _) => world.rerun(&format!("{name}.load {period}")),
+            (3..5, _) => world.revise(&format!("{any_name}.file {period}"), &step.to_string()),
+            (5, Some(job)) => finish(&mut world, job, Status::Failed, Millis::ZERO),
+            (6..11, Some(job)) => finish(&mut world, job, Status::Succeeded, Millis::minutes(1)),
+            _ => {}
+        }
+        // With any jitter, a retry falls due by the same tick.
+        world.wait(Millis::minutes(4));
+        let mut running: Vec<_> = world.running().into_iter().map(plain).collect();
+        running.sort();
+        let mut alerts = world.alert_kinds();
+        alerts.sort_unstable();
+        history.push(format!("{step}: {running:?} {alerts:?}"));
+    }
+    history
+}
+
+#[test]
+fn renames_at_random_moments_change_nothing_but_the_name() {
+    let mut reached_down = false;
+    for seed in 0..4 {
+        let [renamed, untouched] = [true, false].map(|renames| random_history(seed, renames));
+        reached_down |= untouched.iter().any(|step| step.contains("down.use"));
+        assert_eq!(renamed, untouched, "seed {seed}");
+    }
+    assert!(reached_down);
 }
