@@ -167,6 +167,7 @@ fn lead(kind: BlockerKind, remedy: &Remedy) -> &'static str {
     match remedy {
         Remedy::Post(_) => "Only if the data is complete and just its report is lacking, type",
         _ if kind == BlockerKind::NotDue => "Its pipeline is manual. Once it is due, type",
+        Remedy::Apply if kind == BlockerKind::NotOpened => "Once its file is back, type",
         Remedy::Skip(_) if kind != BlockerKind::UnfinishedSource => "To give the run up, type",
         Remedy::Skip(_) => "Only if that table is fit to be shown as it is, in every period, type",
         Remedy::Rerun { .. } if kind == BlockerKind::Failed => {

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use tidegate_engine::{EngineState, Label, Remedy, Step, all};
 use tidegate_model::Name;
+use tidegate_store::Progress;
 
 use super::{
     Blocker, BlockerKind,
@@ -72,6 +73,11 @@ impl Cause {
         let expired = roots.iter().any(|root| state.has_expired(&root.run));
         let remedy = match remedy(state, *kind, id, job) {
             Some(Remedy::Start { .. }) => Some(backfill(&id.pipeline, &periods[0], expired)),
+            None if is_gone
+                && state.progress(&id.pipeline).and_then(Progress::missing).is_some() =>
+            {
+                Some(Remedy::Apply)
+            }
             None if is_gone => go_without(state, root),
             // Slots that are held by attempts which nobody takes will not come free.
             None if !holders.is_empty() && holders.iter().all(|it| it.started_at.is_none()) => {

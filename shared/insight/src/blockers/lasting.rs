@@ -91,6 +91,10 @@ pub(super) fn began(state: &EngineState, root: &Root, first_seen: Instant) -> St
         }
         Blocker::Missing => Some(waits_since.max(run.opening.period.end) + run.job(ix).timeout),
         Blocker::Ended(BlockerKind::Stale) => Some(waits_since),
+        // A later change of the run must not restart the count.
+        Blocker::Ended(_) => {
+            run.opening.changed_at.filter(|at| run.has_ended() && *at < first_seen)
+        }
         Blocker::Paused(by) | Blocker::Held(Hold { by, .. }) => Some(by.at.max(waits_since)),
         // Only a new version makes a pool smaller. Further versions must not restart the count.
         Blocker::Pool { obstacle: Some(Obstacle::TooSmall), .. } => {
@@ -108,9 +112,11 @@ pub(super) fn began(state: &EngineState, root: &Root, first_seen: Instant) -> St
 fn began_unopened(state: &EngineState, id: &RunId, kind: BlockerKind) -> Option<Instant> {
     let progress = state.progress(&id.pipeline)?;
     let period = progress.calendar.first_ending_after(id.start);
-    let due = state.active_outline(&id.pipeline).map_or(period.end, |it| it.opens(period));
+    let due = state.latest_outline(&id.pipeline).map_or(period.end, |it| it.opens(period));
     match kind {
-        BlockerKind::NotOpened => Some(due),
+        BlockerKind::NotOpened => {
+            Some(progress.absence.as_ref().map_or(due, |it| it.since.max(due)))
+        }
         BlockerKind::Paused => Some(progress.paused.as_ref()?.at.max(due)),
         _ => None,
     }

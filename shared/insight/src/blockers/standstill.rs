@@ -153,10 +153,13 @@ impl Graph {
     fn add_owed_periods(&mut self, state: &EngineState) {
         for (name, tracked) in state.pipelines().iter() {
             let progress = &tracked.progress;
-            let mut owed = progress.missed.clone();
-            if let Some((cursor, active)) = progress.cursor.zip(tracked.active.as_ref()) {
+            let (cursor, mut owed) = match progress.missing() {
+                Some(absence) => (absence.cursor, absence.missed.clone()),
+                None => (progress.cursor, progress.missed.clone()),
+            };
+            if let Some((cursor, outline)) = cursor.zip(state.latest_outline(name)) {
                 let start = cursor.max(progress.since.unwrap_or(cursor));
-                let due = progress.calendar.last_ended_by(state.now() - active.outline.start_after);
+                let due = progress.calendar.last_ended_by(state.now() - outline.start_after);
                 if due.start >= start {
                     owed.add(Period { start, end: due.end });
                 }
@@ -211,7 +214,7 @@ impl Graph {
                 return;
             }
         };
-        let first = state.active_outline(pipeline).and_then(|outline| outline.jobs.first());
+        let first = state.latest_outline(pipeline).and_then(|outline| outline.jobs.first());
         let job = first.map(|job| job.name.clone()).unwrap_or_default();
         let blocker =
             Blocker::Unopened { run: run.clone(), job: job.clone(), optional_until: None, kind };
@@ -242,11 +245,10 @@ impl Graph {
         let mut reaches_other_runs = false;
         let mut seen = BTreeSet::new();
         for (since, seed) in &seeds {
-            // A failure has had its alert, and `skip` and `cancel` their answer. These stand still
-            // only if something waits for them.
-            let is_told = matches!(seed.root.blocker, Blocker::Ended(_) | Blocker::Missing)
-                && kind != BlockerKind::Stale;
-            let mut stack = if is_told { self.dependants_of(&seed.node) } else { vec![&seed.node] };
+            let mut stack = match is_told(state, &seed.root) {
+                true => self.dependants_of(&seed.node),
+                false => vec![&seed.node],
+            };
             while let Some(node) = stack.pop() {
                 // A run ends, and lets the next one start, whether or not its jobs have succeeded.
                 if (matches!(node, Node::End(_)) && kind.is_an_end()) || !seen.insert(node) {
@@ -297,6 +299,22 @@ impl Graph {
         if (since, &id) < (first.0, &first.1) {
             *first = (since, id);
         }
+    }
+}
+
+/// A failure has had its alert, and `skip` and `cancel` their answer, so these stand still only if
+/// something waits for them. A backfill tells of its failures only at its end.
+fn is_told(state: &EngineState, root: &Root) -> bool {
+    let is_kept_back = || match state.run(&root.run).map(|run| &run.opening.origin) {
+        Some(Origin::Backfill(name)) => {
+            state.controls().backfill(name).is_some_and(|backfill| !backfill.is_over())
+        }
+        _ => false,
+    };
+    match root.blocker {
+        Blocker::Ended(BlockerKind::Failed) | Blocker::Missing => !is_kept_back(),
+        Blocker::Ended(kind) => kind.is_deliberate(),
+        _ => false,
     }
 }
 

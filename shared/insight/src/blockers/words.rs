@@ -3,7 +3,7 @@
 use tidegate_analysis::{cost, dispatch::Obstacle};
 use tidegate_engine::{EngineState, Step};
 use tidegate_model::{Instant, Name, message::cut, words::prefixed};
-use tidegate_store::{AttemptRecord, Attribution, Hold, HoldTarget, Phase, RunId};
+use tidegate_store::{AttemptRecord, Attribution, Hold, HoldTarget, Phase, Progress, RunId};
 
 use super::{Blocker, BlockerKind, find::backfill_ahead_of, remedies::lacks_consumer};
 use crate::{
@@ -62,7 +62,10 @@ pub(super) fn describe(
 
 fn unopened(state: &EngineState, id: &RunId, kind: BlockerKind) -> String {
     let Some(active) = state.active(&id.pipeline) else {
-        return "has no run, and its pipeline is retired".into();
+        return match state.progress(&id.pipeline).and_then(Progress::missing) {
+            Some(_) => "has no run, as its pipeline is missing from the project; put its file back, or `apply` with `--retire`".into(),
+            None => "has no run, and its pipeline is retired".into(),
+        };
     };
     let progress = &state.pipelines()[&id.pipeline].progress;
     match (kind, backfill_ahead_of(state, id).map(|it| &it.spec.name)) {

@@ -61,6 +61,17 @@ fn work_until(world: &mut World, until: &str) {
     }
 }
 
+fn may() -> BackfillSpec {
+    BackfillSpec {
+        name: "may".into(),
+        pipeline: "p".into(),
+        from: at("2026-05-01T00:00"),
+        to: at("2026-05-11T00:00"),
+        mode: BackfillMode::Missing,
+        max_runs: 1,
+    }
+}
+
 fn load() -> HoldTarget {
     HoldTarget::Job(JobRef { pipeline: "p".into(), job: "load".into() })
 }
@@ -290,14 +301,14 @@ fn what_someone_ended_is_told_only_for_further_runs_that_it_holds_up() {
         work_until(world, "2026-06-06T00:00");
     }
     assert_eq!(told(&alone), [""; 0]);
-    assert_eq!(told(&needed), ["02T14 cancelled/p opened"]);
+    assert_eq!(told(&needed), ["02T13 cancelled/p opened"]);
     assert_eq!(waiting(stuck(&needed)[0]), ["q 2026-06-01..2026-06-01"]);
 
     let mut chain = World::new("2026-06-01T12:00", CHAIN);
     idle_until(&mut chain, "2026-06-02T00:00");
     chain.order(Command::Cancel(chain.select("p 2026-06-01")));
     work_until(&mut chain, "2026-06-04T20:00");
-    assert_eq!(told(&chain), ["03T13 cancelled/p opened", "04T13 cancelled/p reminder"]);
+    assert_eq!(told(&chain), ["03T12 cancelled/p opened", "04T12 cancelled/p reminder"]);
 }
 
 #[test]
@@ -325,7 +336,8 @@ fn a_run_whose_upstream_was_removed_is_told_to_move_to_the_new_version() {
     };
     let mut world = World::new("2026-06-01T12:00", &format!("{up}{}", down("up.x")));
     idle_until(&mut world, "2026-06-02T01:00");
-    world.apply(&down(""));
+    let manifest = world.upload(&down(""));
+    world.order(Command::ApplyRetiring { manifest, retire: vec!["up".into()] });
     idle_until(&mut world, "2026-06-02T20:00");
     let alerts = stuck(&world);
     let alert = alerts.iter().find(|alert| alert.facts["incident"] == "not_opened/up").unwrap();
@@ -338,19 +350,51 @@ fn a_run_whose_upstream_was_removed_is_told_to_move_to_the_new_version() {
 #[test]
 fn a_forgotten_backfill_pause_names_the_periods_that_it_has_yet_to_open() {
     let mut world = World::new("2026-06-10T12:00", &SALES.replace("daily", "daily\nmanual: true"));
-    world.order(Command::Backfill(BackfillSpec {
-        name: "may".into(),
-        pipeline: "p".into(),
-        from: at("2026-05-01T00:00"),
-        to: at("2026-05-11T00:00"),
-        mode: BackfillMode::Missing,
-        max_runs: 1,
-    }));
-    work_until(&mut world, "2026-06-10T12:00");
+    world.order(Command::Backfill(may()));
     world.order(Command::PauseBackfill("may".into()));
     work_until(&mut world, "2026-06-11T12:00");
     assert_eq!(told(&world), ["11T01 backfill_paused/may opened"]);
     assert_eq!(waiting(stuck(&world)[0]), ["p 2026-05-01..2026-05-10"]);
+}
+
+#[test]
+fn a_failure_in_a_backfill_that_has_not_ended_is_told() {
+    let yaml = "{pipeline: p, schedule: daily, manual: true, jobs: {j: {message: x, timeout: 9d}}}";
+    let mut world = World::new("2026-06-10T12:00", yaml);
+    world.order(Command::Backfill(may()));
+    world.finish("p.j 2026-05-01", Status::Failed);
+    idle_until(&mut world, "2026-06-11T12:00");
+    assert_eq!(told(&world), ["11T00 failed/p.j opened"]);
+}
+
+#[test]
+fn a_missing_pipeline_is_told_again_for_the_periods_that_it_owes() {
+    let other = "{pipeline: q, schedule: monthly, jobs: {j: {message: x}}}";
+    let both = format!("{SALES}---\n{other}");
+    let mut world = World::new("2026-06-01T12:00", &both);
+    let manifest = world.upload(other);
+    world.order(Command::ApplyPartial { manifest, open_periods: true });
+    idle_until(&mut world, "2026-06-03T13:00");
+    world.apply(&both);
+    work_until(&mut world, "2026-06-03T15:00");
+    let told_of = |when: &str, change| format!("{when} not_opened/p {change}");
+    assert_eq!(
+        told(&world),
+        [told_of("02T12", "opened"), told_of("03T12", "reminder"), told_of("03T14", "recovered")]
+    );
+    assert!(stuck(&world)[1].summary.contains("its pipeline is missing from the project"));
+    assert_eq!(waiting(stuck(&world)[1]), ["p 2026-06-01..2026-06-02"]);
+}
+
+#[test]
+fn an_incident_outlasts_a_rename() {
+    let mut world = World::new("2026-06-01T12:00", SALES);
+    world.order(Command::Hold { target: load(), until: None });
+    idle_until(&mut world, "2026-06-02T13:00");
+    world.apply(&SALES.replace("pipeline: p", "pipeline: sales\nrenamed_from: p"));
+    idle_until(&mut world, "2026-06-03T13:00");
+    assert_eq!(told(&world), ["02T12 held/p.load opened", "03T12 held/p.load reminder"]);
+    assert_eq!(stuck(&world)[1].command.as_deref(), Some("tidegate unhold sales.load"));
 }
 
 #[test]

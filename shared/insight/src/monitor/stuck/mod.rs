@@ -55,6 +55,8 @@ struct Incident {
 /// What the last alert said.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Announced {
+    /// The incident's id as its first alert gave it, which a rename must not change.
+    name: String,
     at: Instant,
     since: Instant,
     pipeline: Name,
@@ -142,7 +144,8 @@ fn first_check(state: &EngineState) -> Option<Instant> {
     let now = state.now();
     let pipelines = state.pipelines().iter().filter_map(|(name, tracked)| {
         let progress = &tracked.progress;
-        let is_stopped = progress.paused.is_some() && progress.cursor.is_some();
+        let is_stopped = (progress.paused.is_some() && progress.cursor.is_some())
+            || progress.missing().is_some_and(|absence| absence.cursor.is_some());
         if is_stopped || !progress.missed.is_empty() {
             return Some(now);
         }
@@ -199,7 +202,7 @@ fn review(state: &mut EngineState, stored: &Stored, output: &mut MonitorOutput) 
         if let Some(last) =
             incident.announced.as_ref().filter(|_| found.iter().all(|it| it.id != **id))
         {
-            output.alert(notice::over(state, id, last, &found));
+            output.alert(notice::over(state, last, &found));
         }
     }
     let mut incidents = Vec::new();
@@ -208,15 +211,18 @@ fn review(state: &mut EngineState, stored: &Stored, output: &mut MonitorOutput) 
         let mut last = announced(each).cloned();
         if let Some(cause) = cause {
             let since = each.since.values().map(|(since, _)| *since).min().unwrap_or(now);
-            output.alert(notice::stuck(state, each, &cause, since, last.is_some()));
-            last = Some(Announced {
+            let is_reminder = last.is_some();
+            let announced = Announced {
+                name: last.map_or_else(|| each.id.to_string(), |last| last.name),
                 at: now,
                 since,
-                pipeline: cause.pipeline,
-                text: cause.text,
+                pipeline: cause.pipeline.clone(),
+                text: cause.text.clone(),
                 roots: each.root_periods(state),
                 waiting: each.waiting.clone(),
-            });
+            };
+            output.alert(notice::stuck(state, each, &cause, &announced, is_reminder));
+            last = Some(announced);
         }
         alerts_due.extend(alert_due(state, each, last.as_ref()));
         let first_waiting = each.since.values().min().map(|(_, run)| run);

@@ -2,14 +2,14 @@
 
 use tidegate_engine::{EngineState, Remedy};
 use tidegate_model::{
-    Alert, Instant, Severity,
+    Alert, Severity,
     words::{count, some_of},
 };
 
 use super::Announced;
 use crate::{
     PeriodRange,
-    blockers::{BlockerKind, Cause, CauseId, OfPipeline, Standstill},
+    blockers::{BlockerKind, Cause, OfPipeline, Standstill},
     length,
 };
 
@@ -24,7 +24,7 @@ pub(super) fn stuck(
     state: &EngineState,
     found: &Standstill,
     cause: &Cause,
-    since: Instant,
+    told: &Announced,
     is_reminder: bool,
 ) -> Alert {
     let waiting = found.waiting.ranges(state);
@@ -33,7 +33,7 @@ pub(super) fn stuck(
         "{} {} stuck for {}: {}",
         count(runs, "run"),
         if runs == 1 { "has been" } else { "have been" },
-        length(state.now() - since),
+        length(state.now() - told.since),
         cause.text
     );
     let next = match found.id.kind {
@@ -69,19 +69,14 @@ pub(super) fn stuck(
         blocked_imports,
         ..Alert::new("stuck", severity, state.now(), summary)
     };
-    with_facts(alert, &found.id, if is_reminder { "reminder" } else { "opened" }, since, waiting)
+    with_facts(alert, told, if is_reminder { "reminder" } else { "opened" }, waiting)
         .with("cause", found.id.kind)
         .with("job", &cause.job)
         .with("period", period)
 }
 
 /// `others` are the causes that still last.
-pub(super) fn over(
-    state: &EngineState,
-    id: &CauseId,
-    last: &Announced,
-    others: &[Standstill],
-) -> Alert {
+pub(super) fn over(state: &EngineState, last: &Announced, others: &[Standstill]) -> Alert {
     let freed = others.iter().fold(last.waiting.clone(), |rest, it| rest.without(&it.waiting));
     let still = last.waiting.clone().without(&freed).ranges(state);
     let detail = (!still.is_empty())
@@ -94,23 +89,17 @@ pub(super) fn over(
         detail,
         ..Alert::new("stuck", Severity::Info, state.now(), summary)
     };
-    with_facts(alert, id, "recovered", last.since, still)
+    with_facts(alert, last, "recovered", still)
 }
 
-fn with_facts(
-    alert: Alert,
-    id: &CauseId,
-    change: &str,
-    since: Instant,
-    mut waiting: Vec<Waiting>,
-) -> Alert {
+fn with_facts(alert: Alert, told: &Announced, change: &str, mut waiting: Vec<Waiting>) -> Alert {
     let runs = total(&waiting);
     waiting.truncate(PIPELINES_LISTED);
     waiting.iter_mut().for_each(|each| each.periods.truncate(RANGES_LISTED));
     alert
-        .with("incident", id.to_string())
+        .with("incident", &told.name)
         .with("change", change)
-        .with("since", since)
+        .with("since", told.since)
         .with("runs", runs)
         .with("waiting", waiting)
 }
