@@ -12,6 +12,7 @@ mod ids;
 pub mod keys;
 mod lease;
 pub mod memory;
+mod names;
 mod ports;
 mod rows;
 mod table;
@@ -24,6 +25,7 @@ pub use error::{Error, damaged};
 pub use format::FORMAT_VERSION;
 pub use ids::{AttemptId, JobRef, RunId};
 pub use lease::{LEASE_GRACE, LEASE_KEPT_FOR, Lease, revoke_lease};
+pub use names::PipelineNames;
 pub use ports::{
     Capacity, Commit, Item, Key, MAX_ITEM_BYTES, Outbox, Outgoing, Scan, SendError, Store,
     StoreError, Transaction, Write,
@@ -40,7 +42,6 @@ pub use rows::{
     external::{Activity, Reported},
     failing::{AlertedFailure, Course, Failing, LastFailure},
     head::{HeadBody, Meta, Rejections},
-    names::PipelineNames,
     progress::{Absence, FirstRuns, Listing, Progress},
     queues::{Queues, QueuesInUse},
     records::{AttemptRecord, LogEntry, Outcome, Refusal, Reply, SetAsideMessage},

@@ -11,7 +11,6 @@ pub mod expired;
 pub mod external;
 pub mod failing;
 pub mod head;
-pub mod names;
 pub mod progress;
 pub mod queues;
 pub mod records;
