@@ -40,4 +40,9 @@ fn two_namespaces_run_the_same_names_side_by_side() {
     stack.run(&format!("post sales.vendor_file {east} --status succeeded"));
     stack.wait_for(&east, "bi_import", "succeeded");
     assert_eq!(stack.read("ran"), "imported\nimported\n");
+
+    // Nothing was applied to `default`.
+    assert_eq!(stack.json("snapshot copy")["namespaces"], json!(["east", "west"]));
+    stack.run("restore copy --state restored");
+    stack.wait_for(&format!("{west} --state restored"), "bi_import", "succeeded");
 }
