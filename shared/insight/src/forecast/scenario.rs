@@ -77,7 +77,7 @@ pub(crate) fn build_scenario(
     builder.place_open_runs(instances)?;
     builder.place_coming_runs(horizon);
     let mut scenario = builder.finish()?;
-    learn_from_tonight(state, stats, &mut scenario)?;
+    learn_from_tonight(state, stats, &mut scenario.workload)?;
     Ok(scenario)
 }
 

@@ -5,15 +5,14 @@
 
 use std::collections::BTreeMap;
 
-use tidegate_analysis::forecast::{MAX_OBSERVED_JOBS, Observation, Phase, Runtime, keep_costliest};
+use tidegate_analysis::forecast::{
+    MAX_OBSERVED_JOBS, Observation, Phase, Runtime, Workload, keep_costliest,
+};
 use tidegate_engine::{EngineState, Step, all};
 use tidegate_model::{Instant, JobIx, Name};
 use tidegate_store::RunId;
 
-use super::{
-    runtime_stats::{RuntimeStats, TONIGHT},
-    scenario::Scenario,
-};
+use super::runtime_stats::{RuntimeStats, TONIGHT};
 
 /// With this many finished jobs, a pipeline takes no evidence from others.
 const ENOUGH_FINISHED: usize = 3;
@@ -35,9 +34,9 @@ struct Begun {
 pub(super) fn learn_from_tonight(
     state: &EngineState,
     stats: &mut RuntimeStats,
-    scenario: &mut Scenario,
+    workload: &mut Workload,
 ) -> Step<()> {
-    let mut open = observe_open_runs(state, stats, scenario)?;
+    let mut open = observe_open_runs(state, stats, workload)?;
     let pipelines = &state.project().pipelines;
     let limit = (MAX_WEIGHED / pipelines.len().max(1)).clamp(ENOUGH_FINISHED, MAX_OBSERVED_JOBS);
     let costliest = |mut observations: Vec<Observation>| {
@@ -55,7 +54,7 @@ pub(super) fn learn_from_tonight(
     observed.retain(|_, own| own.iter().filter(|it| it.finished).count() >= ENOUGH_FINISHED);
 
     let mut factors = BTreeMap::new();
-    for task in scenario.workload.tasks_mut() {
+    for task in workload.tasks_mut() {
         let is_tonight = task.not_before <= state.now() + TONIGHT;
         let Some((job, usual)) = task.job.as_ref().zip(task.factor).filter(|_| is_tonight) else {
             continue;
@@ -70,9 +69,9 @@ pub(super) fn learn_from_tonight(
 fn observe_open_runs(
     state: &EngineState,
     stats: &mut RuntimeStats,
-    scenario: &Scenario,
+    workload: &Workload,
 ) -> Step<BTreeMap<Name, Vec<(Name, Observation)>>> {
-    let begun = begun_jobs(state, stats, scenario);
+    let begun = begun_jobs(state, stats, workload);
     let finished = all(begun.iter().map(|each| {
         let Some(run) = state.run(&each.run).filter(|_| each.running_since.is_none()) else {
             return Ok(None);
@@ -105,8 +104,8 @@ fn observe_open_runs(
 
 /// The costliest of each pipeline. The choice must not depend on how long a job took tonight, or it
 /// would favour the fast ones, which finish first.
-fn begun_jobs(state: &EngineState, stats: &RuntimeStats, scenario: &Scenario) -> Vec<Begun> {
-    let running = scenario.workload.tasks().filter_map(|(_, task)| match (&task.job, task.phase) {
+fn begun_jobs(state: &EngineState, stats: &RuntimeStats, workload: &Workload) -> Vec<Begun> {
+    let running = workload.tasks().filter_map(|(_, task)| match (&task.job, task.phase) {
         (Some(job), Phase::Running { since }) => Some(((RunId::from(job), &job.job), since)),
         _ => None,
     });
