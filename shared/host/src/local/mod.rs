@@ -182,13 +182,17 @@ impl<P: Progress> Host<P> {
     /// Works until a signal comes, `until` has passed, or a host that is not continuous can do no
     /// more. True for a signal.
     pub fn work(&mut self, until: Option<time::Instant>) -> Result<bool, Error> {
+        self.work_until(|| until.is_some_and(has_passed))
+    }
+
+    fn work_until(&mut self, is_due: impl Fn() -> bool) -> Result<bool, Error> {
         loop {
             if self.signalled.swap(false, Ordering::Relaxed) {
                 return Ok(true);
             }
             self.step()?;
             let busy = self.working || !self.is_idle() || self.next_tick <= now();
-            if !(self.continuous || busy) || until.is_some_and(has_passed) {
+            if !(self.continuous || busy) || is_due() {
                 return Ok(false);
             }
             self.sleep(self.next_tick - now());
@@ -200,11 +204,17 @@ impl<P: Progress> Host<P> {
         self.set_releases(Releases::All);
         // Upkeep follows the first turn, so that a `serve` that is restarted often does it too.
         let mut upkeep_at = time::Instant::now();
-        while !self.work(Some(upkeep_at))? {
-            upkeep_at = time::Instant::now() + drift::CHECK_EVERY.to_std();
+        let mut check_at = now();
+        // Periods pass by the wall clock, so drift is checked by it too, as after a night's sleep.
+        // Tidying is not, because a clock that is briefly ahead must delete nothing.
+        while !self.work_until(|| has_passed(upkeep_at) || now() >= check_at)? {
+            check_at = now() + drift::CHECK_EVERY;
             self.check_drift();
-            if let Ok(reader) = self.reader() {
-                self.tidy(reader.project().settings.retention);
+            if has_passed(upkeep_at) {
+                upkeep_at = time::Instant::now() + drift::CHECK_EVERY.to_std();
+                if let Ok(reader) = self.reader() {
+                    self.tidy(reader.project().settings.retention);
+                }
             }
         }
         Ok(())
