@@ -225,6 +225,15 @@ impl Runtimes {
 pub struct Means(BTreeMap<Name, Sample>);
 
 impl Means {
+    /// The same costs for a simulation whose clock says `now`, which would ignore later measurements.
+    #[must_use]
+    pub fn dated(mut self, now: Instant) -> Self {
+        for mean in self.0.values_mut() {
+            *mean = Sample { count: mean.count, ..Sample::single(now, mean.value) };
+        }
+        self
+    }
+
     pub fn cost(&self, job: &Job, now: Instant) -> Cost {
         let window = now - COST_WINDOW..=now + MAX_CLOCK_SKEW;
         match by_any_name(&self.0, job).filter(|mean| window.contains(&mean.at())) {

@@ -83,7 +83,7 @@ impl SimulationPlan {
         let mut costs = Vec::new();
         for pipeline in &project.pipelines {
             if let Some(runtimes) = history.get(&pipeline.name) {
-                costs.push((&pipeline.name, runtimes.means(now)));
+                costs.push((&pipeline.name, runtimes.means(now).dated(start)));
                 stats.learn(pipeline, runtimes, now);
             }
         }
