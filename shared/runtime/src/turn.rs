@@ -97,10 +97,10 @@ impl Scheduler {
         inputs: &[Envelope],
         now: Instant,
     ) -> Result<Turn, Error> {
-        let mut tries = 1..MAX_TRIES;
+        let mut tries = 1;
         let mut cache = loop {
-            match self.decide(store, inputs, now).await {
-                Err(Error::Moved) if tries.next().is_some() => {}
+            match self.decide(store, inputs, now, tries > 1).await {
+                Err(Error::Moved) if tries < MAX_TRIES => tries += 1,
                 decided => break decided?,
             }
         };
@@ -136,6 +136,7 @@ impl Scheduler {
         store: &impl Store,
         inputs: &[Envelope],
         now: Instant,
+        is_retry: bool,
     ) -> Result<Cache, Error> {
         // After the clock has gone back, the timers that are kept only in memory are wrong.
         let is_current = |cache: &Cache| cache.session.state().now() <= now + CLOCK_TOLERANCE;
@@ -143,6 +144,11 @@ impl Scheduler {
             Some(cache) => cache,
             None => {
                 let mut session = Session::load(store, self.host.clone(), now).await?;
+                // This process may have been suspended since it read `now`, which would then pass
+                // for a clock that has gone back. The caller's next turn reads the clock again.
+                if is_retry && session.is_overtaken() {
+                    return Err(Error::Moved);
+                }
                 let step = std::mem::take(&mut self.new_step);
                 self.attempt_steps = session.add_clock_step(&self.attempt_steps, step);
                 Cache { session, monitor: Monitor::default() }

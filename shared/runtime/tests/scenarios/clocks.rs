@@ -3,7 +3,11 @@
 use tidegate_engine::{Command, Host, Releases};
 use tidegate_insight::{LogFilter, view::JobState};
 use tidegate_model::{Millis, Report, Status};
-use tidegate_store::{HoldTarget, JobRef, Outcome, memory::at_once};
+use tidegate_runtime::Scheduler;
+use tidegate_store::{
+    Error, HoldTarget, JobRef, Outcome,
+    memory::{MemoryOutbox, at_once},
+};
 
 use crate::world::{World, at};
 
@@ -180,6 +184,20 @@ fn a_small_step_back_does_nothing() {
     assert_eq!(world.drain(), ["p.a 2026-06-01"]);
     world.tick("2026-06-02T00:01");
     assert_eq!((world.released.len(), world.alerts.len()), (1, 0));
+}
+
+#[test]
+fn a_turn_that_was_suspended_and_overtaken_rewinds_nothing() {
+    let mut world = World::new("2026-06-01T23:55", &yaml("daily", "", ONE_JOB));
+    let mut suspended = Scheduler::new(Host::passive([7; 32]));
+    let before = world.now;
+    let mut turn = |world: &World| {
+        at_once(suspended.turn(&world.store, &MemoryOutbox::default(), &[], before)).map(drop)
+    };
+    assert_eq!(turn(&world), Ok(()));
+    world.tick("2026-06-02T00:00");
+    assert_eq!(turn(&world), Err(Error::Moved));
+    assert_eq!(world.periods("p"), ["2026-06-01"]);
 }
 
 #[test]
