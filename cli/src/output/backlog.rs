@@ -4,7 +4,7 @@
 
 use std::{collections::VecDeque, fs::File, io, os::unix::fs::FileExt};
 
-use crate::words::count;
+use tidegate_model::words::count;
 
 /// About 40,000 lines.
 const MAX_BYTES_IN_MEMORY: usize = 4 << 20;

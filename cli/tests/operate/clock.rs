@@ -18,7 +18,7 @@ jobs: {a: {run: echo $TIDEGATE_PERIOD_END >> ran}}";
 fn after_ticks_ahead(by: &[Millis]) -> Sandbox {
     let sandbox = Sandbox::with(&[("p.yaml", EVERY_SECOND)]);
     sandbox.run(&["apply", "p.yaml"]).success();
-    let store = StateFolder::new(&sandbox.path().join(".tidegate"), "default").create().unwrap();
+    let store = StateFolder::new(sandbox.path().join(".tidegate"), "default").create().unwrap();
     let mut scheduler = Scheduler::new(Host { releases: Releases::All, ..Host::passive([7; 32]) });
     for at in by.iter().map(|by| now() + *by) {
         let tick = [Envelope::new(Input::Tick, at)];
