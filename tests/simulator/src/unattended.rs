@@ -4,29 +4,32 @@
 use std::rc::Rc;
 
 use serde_json::Value;
-use tidegate_insight::view::{JobState, RunView};
+use tidegate_insight::{
+    blockers::Blocker,
+    view::{JobState, RunView},
+};
 use tidegate_model::{Alert, Calendar, Instant, Millis};
+use tidegate_store::memory::at_once;
 
 use crate::{
     cloud::Cloud,
     rest::{Violation, come_to_rest},
 };
 
-/// Timeouts end on the first day. A daily digest, and then `stuck_after`, take two more.
-const DAYS: usize = 4;
+/// A daily digest, and then `stuck_after`, take two days. The check before them takes one.
+const DAYS: usize = 3;
+/// Longer than any job's timeout.
+const TIMEOUT: Millis = Millis::minutes(5);
 /// The kinds of alert that say that a run has failed or cannot go on.
 const KINDS: [&str; 6] = ["failure", "missing", "blocked", "stale", "backfill", "stuck"];
 
 pub(crate) async fn leave_alone(cloud: &Rc<Cloud>) -> Result<(), Violation> {
     let mut runs = come_to_rest(cloud).await?;
-    for _ in 0..DAYS {
-        if runs.is_empty() {
-            return Ok(());
-        }
-        cloud.trace(|| "a day passes".into());
-        cloud.clock.step(Millis::days(1));
-        cloud.sleep(Millis::seconds(70)).await;
-        runs = come_to_rest(cloud).await?;
+    while awaits_a_timeout(cloud, &runs)? {
+        runs = pass(cloud, TIMEOUT).await?;
+    }
+    for _ in 0..if runs.is_empty() { 0 } else { DAYS } {
+        runs = pass(cloud, Millis::days(1)).await?;
     }
     let reader = cloud.reader()?;
     let facts = cloud.facts.borrow();
@@ -52,6 +55,33 @@ pub(crate) async fn leave_alone(cloud: &Rc<Cloud>) -> Result<(), Violation> {
         }
     }
     Ok(())
+}
+
+/// Steps the clocks, and waits for the next tick and all that follows from it.
+async fn pass(cloud: &Rc<Cloud>, time: Millis) -> Result<Vec<RunView>, Violation> {
+    cloud.trace(|| format!("{time} pass"));
+    cloud.clock.step(time);
+    cloud.sleep(Millis::seconds(70)).await;
+    come_to_rest(cloud).await
+}
+
+/// The end of one such wait can begin the next.
+fn awaits_a_timeout(cloud: &Cloud, runs: &[RunView]) -> Result<bool, Violation> {
+    let mut reader = cloud.reader()?;
+    for (run, job) in runs.iter().flat_map(|run| run.jobs.iter().map(move |job| (run, job))) {
+        let ends = |blocker: &Blocker| match blocker {
+            Blocker::Input { optional_until, .. } | Blocker::Unopened { optional_until, .. } => {
+                *optional_until > Some(cloud.now())
+            }
+            other => *other == Blocker::Report,
+        };
+        let blockers = at_once(reader.blockers(&cloud.disk.truth, &run.id, job.index))?;
+        // At rest, only an external job can be running.
+        if job.state == JobState::Running || blockers.iter().any(ends) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn names(alert: &Alert, run: &RunView, calendar: &Calendar) -> bool {

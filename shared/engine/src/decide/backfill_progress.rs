@@ -125,7 +125,7 @@ impl Engine {
         Ok(())
     }
 
-    /// `None` if nothing has failed, or if the first failure has had its alert.
+    /// `None` if nothing has failed, or if an earlier alert has named all that has.
     pub(super) fn backfill_alert(
         &mut self,
         backfill: &Backfill,
@@ -134,7 +134,7 @@ impl Engine {
     ) -> Step<Option<Alert>> {
         let pipeline = &backfill.spec.pipeline;
         let Some((first, last)) = failed.first().zip(failed.last()) else { return Ok(None) };
-        if backfill.alerted_until.is_some_and(|until| *first < until) {
+        if backfill.alerted_until.is_some_and(|until| *last < until) {
             return Ok(None);
         }
         let detail = self.describe_failure(&RunId::new(pipeline, *first))?;

@@ -328,8 +328,11 @@ fn awaited(state: &EngineState, blocker: &Blocker) -> Option<Node> {
         Some(Node::Owed(run.pipeline.clone(), backfill))
     };
     match blocker {
-        Blocker::Input { run, job: name, optional_until: None }
-        | Blocker::Source { run, job: name, until: None }
+        // An optional input that is being redone is waited for beyond its time.
+        Blocker::Input { run, job: name, optional_until } => {
+            job(run, name).filter(|_| optional_until.is_none_or(|until| until <= state.now()))
+        }
+        Blocker::Source { run, job: name, until: None }
         | Blocker::Import { run, job: name }
         | Blocker::UnfinishedSource { run, job: name, retrying: true, .. } => job(run, name),
         // A source that has ended is a cause of its own.

@@ -1,6 +1,7 @@
 //! The state as users see it: runs, jobs, pools and history, as plain rows.
 
 mod audit;
+mod backfills;
 mod history;
 mod overview;
 mod preview;
@@ -11,10 +12,9 @@ use tidegate_model::Instant;
 use tidegate_store::{Error, Reply, Store, Table, codec, keys};
 
 pub use self::{
+    backfills::{BackfillRow, BackfillWait},
     history::{AttemptRow, CostRow, CostSource},
-    overview::{
-        BackfillRow, HoldRow, Holder, JobRow, Overview, PipelineRow, PoolRow, RunRow, starts_within,
-    },
+    overview::{HoldRow, Holder, JobRow, Overview, PipelineRow, PoolRow, RunRow, starts_within},
     preview::{Affected, Effect, Preview},
     runs::{JobState, JobView, LiveAttempt, RunView},
 };

@@ -7,10 +7,11 @@ use tidegate_engine::{EngineState, HEARTBEAT, Label, all};
 use tidegate_model::{Calendar, Instant, Millis, Name, Period};
 use tidegate_store::{Attribution, BackfillState, Error, Hold, HoldTarget, Origin, RunId, Store};
 
-mod backfills;
-use super::runs::{JobState, JobView, LiveAttempt, RunView};
+use super::{
+    backfills::BackfillRow,
+    runs::{JobState, JobView, LiveAttempt, RunView},
+};
 use crate::{Reader, reader::label_of};
-pub use backfills::BackfillRow;
 
 /// Of finished runs, a pipeline shows at most this many,
 const RECENT_RUNS: usize = 50;

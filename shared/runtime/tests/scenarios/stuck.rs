@@ -387,6 +387,17 @@ fn a_missing_pipeline_is_told_again_for_the_periods_that_it_owes() {
 }
 
 #[test]
+fn a_wait_for_an_optional_input_is_told_only_while_that_is_being_redone() {
+    let reader = "{pipeline: q, schedule: daily, jobs: {j: {message: x, needs: {job: p.load, optional_until: 1h}}}}";
+    let mut world = World::new("2026-06-01T12:00", &format!("{SALES}---\n{reader}"));
+    work_until(&mut world, "2026-06-02T03:00");
+    world.order(Command::Hold { target: load(), until: None });
+    world.rerun("p.load 2026-06-01");
+    work_until(&mut world, "2026-06-03T16:00");
+    assert_eq!(waiting(stuck(&world)[1]), ["p 2026-06-01..2026-06-02", "q 2026-06-01..2026-06-01"]);
+}
+
+#[test]
 fn an_incident_outlasts_a_rename() {
     let mut world = World::new("2026-06-01T12:00", SALES);
     world.order(Command::Hold { target: load(), until: None });
