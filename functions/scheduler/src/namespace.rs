@@ -111,7 +111,7 @@ impl Namespace {
     async fn turn(&mut self, inputs: &[Envelope], outbox: &StackOutbox) -> Result<bool, Error> {
         let store = self.stack.store(&self.name);
         let started = now();
-        let turn = AssertUnwindSafe(self.scheduler.turn(&store, outbox, inputs, started));
+        let turn = AssertUnwindSafe(self.scheduler.turn_by_clock(&store, outbox, inputs, now));
         let Ok(turn) = turn.catch_unwind().await else { return Ok(false) };
         let turn = turn?;
         let namespace = &*self.name;

@@ -99,11 +99,6 @@ impl Session {
         &self.engine.state
     }
 
-    /// Whether the last commit was made well after this session's time.
-    pub fn is_overtaken(&self) -> bool {
-        self.table.committed_at().is_some_and(|at| self.state().is_from_the_future(at))
-    }
-
     /// Applies `inputs` in order and fills free slots, in memory. This begins a turn.
     pub async fn decide(
         &mut self,

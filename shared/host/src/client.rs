@@ -92,7 +92,7 @@ pub fn take_turn(
     loop {
         // Without the lock, a busy host would commit during every try of this slower turn.
         let _lock = folder.lock_writer();
-        match block_on(scheduler.turn(store, &NoOutbox, &inputs, now())) {
+        match block_on(scheduler.turn_by_clock(store, &NoOutbox, &inputs, now)) {
             Err(StateError::Moved) if started.elapsed() < ANSWER_TIMEOUT => {}
             turn => {
                 folder.wake_host();

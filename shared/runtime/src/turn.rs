@@ -90,6 +90,9 @@ impl Scheduler {
 
     /// Applies `inputs` in order. After an error they may or may not have been applied, and can
     /// safely be given again. With no inputs it picks up what other writers have committed.
+    ///
+    /// No other writer may have committed since `now` was read. Where one can, use
+    /// [`Self::turn_by_clock`].
     pub async fn turn(
         &mut self,
         store: &impl Store,
@@ -97,10 +100,22 @@ impl Scheduler {
         inputs: &[Envelope],
         now: Instant,
     ) -> Result<Turn, Error> {
-        let mut tries = 1;
+        self.turn_by_clock(store, outbox, inputs, || now).await
+    }
+
+    /// As [`Self::turn`], but reads the clock after the state. A process that stalled in between
+    /// would otherwise find commits from its future, and take its clock to have gone back.
+    pub async fn turn_by_clock(
+        &mut self,
+        store: &impl Store,
+        outbox: &impl Outbox,
+        inputs: &[Envelope],
+        clock: impl Fn() -> Instant,
+    ) -> Result<Turn, Error> {
+        let mut tries = 1..MAX_TRIES;
         let mut cache = loop {
-            match self.decide(store, inputs, now, tries > 1).await {
-                Err(Error::Moved) if tries < MAX_TRIES => tries += 1,
+            match self.decide(store, inputs, &clock).await {
+                Err(Error::Moved) if tries.next().is_some() => {}
                 decided => break decided?,
             }
         };
@@ -122,7 +137,7 @@ impl Scheduler {
             }
             Err(error) => {
                 turn.errors.push(AfterCommitError::State(error));
-                let soon = now + Millis::seconds(1);
+                let soon = clock() + Millis::seconds(1);
                 turn.next_deadline =
                     Some(turn.next_deadline.map_or(soon, |deadline| deadline.min(soon)));
             }
@@ -135,26 +150,20 @@ impl Scheduler {
         &mut self,
         store: &impl Store,
         inputs: &[Envelope],
-        now: Instant,
-        is_retry: bool,
+        clock: impl Fn() -> Instant,
     ) -> Result<Cache, Error> {
         // After the clock has gone back, the timers that are kept only in memory are wrong.
-        let is_current = |cache: &Cache| cache.session.state().now() <= now + CLOCK_TOLERANCE;
+        let is_current = |cache: &Cache| cache.session.state().now() <= clock() + CLOCK_TOLERANCE;
         let mut cache = match self.cache.take().filter(is_current) {
             Some(cache) => cache,
             None => {
-                let mut session = Session::load(store, self.host.clone(), now).await?;
-                // This process may have been suspended since it read `now`, which would then pass
-                // for a clock that has gone back. The caller's next turn reads the clock again.
-                if is_retry && session.is_overtaken() {
-                    return Err(Error::Moved);
-                }
+                let mut session = Session::load(store, self.host.clone(), clock()).await?;
                 let step = std::mem::take(&mut self.new_step);
                 self.attempt_steps = session.add_clock_step(&self.attempt_steps, step);
                 Cache { session, monitor: Monitor::default() }
             }
         };
-        cache.session.decide(store, inputs, now, &mut cache.monitor).await?;
+        cache.session.decide(store, inputs, clock(), &mut cache.monitor).await?;
         // A commit checks the revision. Deciding that there is nothing to do must be checked too.
         if !cache.session.commit(store).await? {
             cache.session.check_revision(store).await?;

@@ -59,8 +59,9 @@ async fn invoke(
     let hides_leases = judging && cloud.options.sabotage == Some(Sabotage::LeaseCheck);
     let store = SimulatedStore { hides_leases, ..SimulatedStore::new(&cloud) };
     let void = cloud.facts.borrow().void_attempts();
-    let turn =
-        scheduler.turn(&store, &Queues(cloud.clone()), &inputs, cloud.now() + cloud.skew()).await;
+    let skew = cloud.skew();
+    let clock = || cloud.now() + skew;
+    let turn = scheduler.turn_by_clock(&store, &Queues(cloud.clone()), &inputs, clock).await;
     cloud.trace(|| {
         format!(
             "turn {ids:?}: {:?}",

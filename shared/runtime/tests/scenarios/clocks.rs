@@ -1,11 +1,13 @@
 //! Clocks that are wrong and come back, clocks that step under a job, and mistyped years.
 
+use std::cell::Cell;
+
 use tidegate_engine::{Command, Host, Releases};
 use tidegate_insight::{LogFilter, view::JobState};
 use tidegate_model::{Millis, Report, Status};
 use tidegate_runtime::Scheduler;
 use tidegate_store::{
-    Error, HoldTarget, JobRef, Outcome,
+    HoldTarget, JobRef, Outcome,
     memory::{MemoryOutbox, at_once},
 };
 
@@ -189,14 +191,14 @@ fn a_small_step_back_does_nothing() {
 #[test]
 fn a_turn_that_was_suspended_and_overtaken_rewinds_nothing() {
     let mut world = World::new("2026-06-01T23:55", &yaml("daily", "", ONE_JOB));
-    let mut suspended = Scheduler::new(Host::passive([7; 32]));
     let before = world.now;
-    let mut turn = |world: &World| {
-        at_once(suspended.turn(&world.store, &MemoryOutbox::default(), &[], before)).map(drop)
-    };
-    assert_eq!(turn(&world), Ok(()));
     world.tick("2026-06-02T00:00");
-    assert_eq!(turn(&world), Err(Error::Moved));
+    // It read the clock, and then stalled until the other turn had committed.
+    let shown = Cell::new(before);
+    let clock = || shown.replace(world.now);
+    let mut suspended = Scheduler::new(Host::passive([7; 32]));
+    at_once(suspended.turn_by_clock(&world.store, &MemoryOutbox::default(), &[], clock)).unwrap();
+    assert_eq!(world.log("alert"), []);
     assert_eq!(world.periods("p"), ["2026-06-01"]);
 }
 
