@@ -42,7 +42,10 @@ pub fn load(path: &Path) -> Result<Loaded> {
         Err(problems) if problems.len() == 1 => bail!("the project has a mistake"),
         Err(problems) => bail!("the project has {} mistakes", problems.len()),
     };
-    let folder = if path.is_dir() { path } else { parent(path) };
+    let folder = match path.is_dir() {
+        true => path.into(),
+        false => files::project_above(path)?.unwrap_or_else(|| parent(path).into()),
+    };
     let folder = std::path::absolute(folder).context("cannot find the project's folder")?;
     Ok(Loaded { project, places, folder })
 }

@@ -21,11 +21,14 @@ use crate::output::{note, printable};
 /// such as Cargo's `target`, or a state folder.
 const GENERATED_MARKS: [&str; 3] = ["pyvenv.cfg", "CACHEDIR.TAG", StateFolder::DATABASE_FILE];
 
-/// The YAML files of a folder and its subfolders, or one file and the `tidegate.yaml` beside it.
+/// The YAML files of a folder and its subfolders, or one file and its project's `tidegate.yaml`.
 pub fn read_files(path: &Path) -> Result<Vec<SourceFile>> {
     if !path.is_dir() {
-        let beside = SHARED_FILE_NAMES.iter().map(|name| path.with_file_name(name));
-        let shared = beside.filter(|shared| shared != path && shared.is_file());
+        let above = project_above(path)?;
+        let in_folder =
+            |name| above.as_ref().map_or_else(|| path.with_file_name(name), |it| it.join(name));
+        let shared = SHARED_FILE_NAMES.iter().map(in_folder);
+        let shared = shared.filter(|shared| shared != path && shared.is_file());
         return shared.chain([path.into()]).map(|path| read_file(&path)).collect();
     }
     let files = in_project_order(Walk::new(path)?.run()?);
@@ -37,6 +40,27 @@ pub fn read_files(path: &Path) -> Result<Vec<SourceFile>> {
         );
     }
     Ok(files)
+}
+
+/// For a file with no `tidegate.yaml` beside it: the nearest folder above that has one, unless that
+/// project ignores the file.
+pub fn project_above(file: &Path) -> Result<Option<PathBuf>> {
+    // If there is no such folder, reading the file says so.
+    let folder = file.parent().map(|parent| parent.join(".").canonicalize());
+    let (Some(Ok(folder)), Some(name)) = (folder, file.file_name()) else { return Ok(None) };
+    let has_settings = |it: &&Path| SHARED_FILE_NAMES.iter().any(|name| it.join(name).is_file());
+    let Some(root) = folder.ancestors().find(has_settings).filter(|root| *root != folder) else {
+        return Ok(None);
+    };
+    let below = folder.strip_prefix(root)?;
+    let mut ignored = Ignored::default();
+    for each in Vec::from_iter(below.ancestors()).into_iter().rev() {
+        let ignore_file = root.join(each).join(IGNORE_FILE);
+        if ignore_file.is_file() {
+            ignored.add(each, &read_file(&ignore_file)?)?;
+        }
+    }
+    Ok((!ignored.covers(&below.join(name))).then(|| root.into()))
 }
 
 pub fn is_yaml(path: &Path) -> bool {

@@ -120,3 +120,17 @@ fn what_resembles_a_pipeline_is_a_mistake_or_a_warning() {
     symlink("gone", sandbox.path().join("team/c.yaml")).unwrap();
     sandbox.run(&["validate"]).success().says("warning: cannot read team/c.yaml");
 }
+
+#[test]
+fn one_file_of_a_subfolder_keeps_the_settings_and_the_folder_of_its_project() {
+    let sandbox = with_pipelines(&["p/teams/close.yaml", "p/old/parked.yaml"]);
+    sandbox.write("p/tidegate.yaml", "retention: 900d\n");
+    sandbox.write("p/.tidegateignore", "old/\n");
+    sandbox.run(&["apply", "p"]).success();
+    sandbox.run(&["run", "p/teams/close.yaml", "--period", "2026-06-01"]).success();
+    assert!(sandbox.exists("p/ran-close"));
+    sandbox.run(&["apply", "p"]).success().says("version 1 is already active");
+
+    sandbox.run(&["run", "p/old/parked.yaml", "--period", "2026-06-01"]).success();
+    assert!(sandbox.exists("p/old/ran-parked"));
+}

@@ -109,7 +109,7 @@ impl Session {
     ) -> Result<(), Error> {
         self.engine.submit(inputs, now);
         if !self.is_copy {
-            self.engine.read_clock();
+            self.engine.read_clock(inputs);
         }
         self.review_runs(store).await?;
         self.drive(store, |engine| engine.decide(incidents)).await?;

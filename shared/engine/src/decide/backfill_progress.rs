@@ -125,7 +125,7 @@ impl Engine {
         Ok(())
     }
 
-    /// `None` if nothing has failed, or if an earlier alert has named all that has.
+    /// `None` if nothing has failed, or if an earlier alert has named every job that has.
     pub(super) fn backfill_alert(
         &mut self,
         backfill: &Backfill,
@@ -134,8 +134,13 @@ impl Engine {
     ) -> Step<Option<Alert>> {
         let pipeline = &backfill.spec.pipeline;
         let Some((first, last)) = failed.first().zip(failed.last()) else { return Ok(None) };
-        if backfill.alerted_until.is_some_and(|until| *last < until) {
-            return Ok(None);
+        if let Some(until) = backfill.alerted_until.filter(|until| first < until) {
+            let later = failed.iter().filter(|start| **start >= until);
+            let later: Vec<_> = later.map(|start| RunId::new(pipeline, *start)).collect();
+            self.state.load_all(&later)?;
+            if !later.iter().filter_map(|id| self.state.run(id)).any(Run::has_failed_job) {
+                return Ok(None);
+            }
         }
         let detail = self.describe_failure(&RunId::new(pipeline, *first))?;
         let name = |start: &Instant| self.state.period_name(&RunId::new(pipeline, *start));

@@ -6,7 +6,10 @@ use tidegate_model::{Alert, Millis, Name, Period};
 use tidegate_store::RunId;
 
 use super::{Engine, agenda::Review};
-use crate::{ClockProblem, parts::clock::Reading, state::clock::clock_leapt};
+use crate::{
+    ClockProblem, Command, Envelope, Input, Releases, parts::clock::Reading,
+    state::clock::clock_leapt,
+};
 
 pub(super) const ALERT_KIND: &str = "clock";
 /// A report or a skip for a period that begins later than this has a mistyped year.
@@ -14,9 +17,13 @@ const MAX_PERIOD_AHEAD: Millis = Millis::days(400);
 
 impl Engine {
     /// Comes before a turn's inputs, so that they meet a state that fits the clock.
-    pub(crate) fn read_clock(&mut self) {
-        let now = self.state.now;
-        match self.state.clock.read(now) {
+    ///
+    /// Only a process that runs jobs rewinds. One that just carries out a command may have a wrong
+    /// clock of its own. A host that is starting releases nothing yet, and is known by its `Reclaim`.
+    pub(crate) fn read_clock(&mut self, inputs: &[Envelope]) {
+        let is_start = |envelope: &Envelope| matches!(&envelope.input, Input::Request(it) if it.command == Command::Reclaim);
+        let may_rewind = self.state.host.releases != Releases::None || inputs.iter().any(is_start);
+        match self.state.clock.read(self.state.now, may_rewind) {
             Reading::Unremarkable => {}
             Reading::Returned(rewind) => self.agenda.review = Some(Review::Rewind(rewind)),
             Reading::FellBehind(reached) => {

@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 
 use tidegate_analysis::graph::Outline;
 use tidegate_model::{Alert, JobIx, Millis, Name, Period, Status};
-use tidegate_store::{LogEntry, Reported, RunId, Verdict};
+use tidegate_store::{BackfillMode, LogEntry, Reported, RunId, Verdict};
 
 use super::Engine;
 use crate::{Found, LinkedInput, Remedy};
 
-/// A source that sends its whole history again raises one alert, and not one for each period.
-const LATE_REPORT_ALERT_EVERY: Millis = Millis::days(1);
+/// A source that sends its whole history again, or a backfill of it, raises one alert, and not one
+/// for each period.
+const ALERT_EVERY: Millis = Millis::days(1);
 
 impl Engine {
     /// Records the success of a run that is about to be deleted.
@@ -72,6 +73,44 @@ impl Engine {
         outline.job_indexes().for_each(|job| self.note_change(id, job, true));
     }
 
+    /// `reader` used the earlier run of `input`. If it has expired too, it cannot go stale, and nor
+    /// can the later periods that look back to it.
+    pub(super) fn alert_if_outdated(&mut self, reader: &RunId, input: &RunId) {
+        let now = self.state.now;
+        let progress = &self.state.pipelines[&reader.pipeline].progress;
+        if !self.state.has_expired(reader)
+            || self.state.backfill_to_open(reader).is_some()
+            || progress
+                .expired
+                .outdated_at
+                .is_some_and(|at| (now - ALERT_EVERY..=now).contains(&at))
+        {
+            return;
+        }
+        let calendar = &progress.calendar;
+        let from = self.state.period_name(reader);
+        let to = calendar.name(calendar.last_ended_by(progress.reach.unwrap_or(now).min(now)));
+        let pipeline = reader.pipeline.clone();
+        let summary = format!(
+            "{} {} runs again, but {pipeline} {from} used it and has passed out of retention, so \
+             neither that nor what was built on it is redone",
+            input.pipeline,
+            self.state.period_name(input)
+        );
+        let detail = "If the data has changed, redo the periods from that one on. For a day, further \
+                      such periods of this pipeline raise no alert.";
+        self.state.pipelines.edit(&pipeline, |progress| progress.expired.outdated_at = Some(now));
+        let alert = self.critical("stale", summary).with("period", &from);
+        let again =
+            Remedy::BackfillAgain { pipeline: pipeline.clone(), from, to, mode: BackfillMode::All };
+        self.alert(Alert {
+            pipeline: Some(pipeline),
+            command: Some(self.state.command(&again)),
+            detail: Some(detail.into()),
+            ..alert
+        });
+    }
+
     /// Alerts if a job that is to be redone needs periods whose results are gone.
     pub(super) fn alert_lost_inputs(&mut self, id: &RunId, job: JobIx, inputs: &[LinkedInput]) {
         let lost = |input: &&LinkedInput| {
@@ -125,7 +164,7 @@ impl Engine {
         );
         self.log_once(LogEntry::new("ignored", report.sent_at, Some(&id.pipeline), &summary));
         let alerted_at = self.state.pipelines[&id.pipeline].progress.expired.alerted_at;
-        if alerted_at.is_some_and(|at| now - at < LATE_REPORT_ALERT_EVERY) {
+        if alerted_at.is_some_and(|at| now - at < ALERT_EVERY) {
             return;
         }
         self.state.pipelines.edit(&id.pipeline, |progress| progress.expired.alerted_at = Some(now));

@@ -38,6 +38,7 @@ impl Engine {
     /// Opens those of `runs` that are not open yet, all before any of them looks at its inputs.
     pub(super) fn open(&mut self, runs: &[(RunId, Origin)]) -> Step<()> {
         all(runs.iter().map(|(id, _)| self.prepare_to_open(id)))?;
+        let mut readers = Vec::new();
         for (id, origin) in runs {
             // It was opened by hand before the schedule came to it.
             if matches!(origin, Origin::Schedule | Origin::CatchUp) && self.state.has_expired(id) {
@@ -47,9 +48,11 @@ impl Engine {
             if let (None, Ok(period), Ok(active)) =
                 (self.state.run(id), self.period_of(id), self.require_active(&id.pipeline))
             {
+                readers.extend(self.readers_of_expired(id).into_iter().map(|it| (id, it)));
                 self.open_one(id, period, origin, active)?;
             }
         }
+        readers.iter().for_each(|(id, reader)| self.alert_if_outdated(reader, id));
         Ok(())
     }
 

@@ -81,7 +81,9 @@ impl Engine {
         let discarded = self.describe_runs(&premature);
         premature.iter().for_each(|id| self.withdraw_results(id, &premature));
         premature.iter().for_each(|id| self.discard(id));
-        reports.into_iter().for_each(|(id, reports)| self.keep_sound_reports(&id, reports));
+        let dropped =
+            reports.into_iter().map(|(id, reports)| self.keep_sound_reports(&id, reports));
+        let dropped = dropped.sum();
         for (pipeline, start) in starts {
             let kept = periods.iter().filter(|id| id.pipeline == *pipeline);
             let kept = kept.filter_map(|id| Some(self.state.run(id)?.opening.period));
@@ -90,7 +92,7 @@ impl Engine {
         if matches!(review, Review::Rewind(_)) {
             self.pull_back_stored_times();
         }
-        self.alert_review(review, premature.len(), &discarded);
+        self.alert_review(review, premature.len(), &discarded, dropped);
         self.agenda.work.extend(self.due_redos().into_iter().chain([Work::OpenDuePeriods]));
         Ok(())
     }
@@ -125,8 +127,9 @@ impl Engine {
     }
 
     /// A report that only the wrong clock dates may have been accepted before its period had ended.
-    /// The others count when the period opens.
-    fn keep_sound_reports(&mut self, id: &RunId, reports: Vec<(Name, bool, Reported)>) {
+    /// The others count when the period opens. Returns how many were dropped.
+    fn keep_sound_reports(&mut self, id: &RunId, reports: Vec<(Name, bool, Reported)>) -> usize {
+        let mut dropped = 0;
         for (job, may_be_early, reported) in reports {
             let key = keys::external(id, &job);
             if may_be_early || reported.ended_by().min(reported.sent_at) <= self.state.now {
@@ -134,8 +137,10 @@ impl Engine {
                 self.state.runs.note_early_report(id, self.state.now);
             } else {
                 self.state.rows.delete(key);
+                dropped += 1;
             }
         }
+        dropped
     }
 
     /// Jobs that used the run's results, in runs that stay, must run again after it.
@@ -220,7 +225,7 @@ impl Engine {
         parts.join("; ")
     }
 
-    fn alert_review(&mut self, review: Review, runs: usize, discarded: &str) {
+    fn alert_review(&mut self, review: Review, runs: usize, discarded: &str, reports: usize) {
         let now = self.state.now;
         let (mut summary, mut detail) = match review {
             Review::Rewind(Rewind { from, trusted_until }) => (
@@ -242,7 +247,9 @@ impl Engine {
             ),
         };
         // A correction of some minutes that has spoilt nothing is not worth waking anyone.
-        if runs == 0 && matches!(review, Review::Rewind(it) if it.from - now <= MAX_QUIET_STEP) {
+        if runs + reports == 0
+            && matches!(review, Review::Rewind(it) if it.from - now <= MAX_QUIET_STEP)
+        {
             return self.log(LogEntry::new(ALERT_KIND, now, None, summary));
         }
         if runs > 0 {
@@ -253,7 +260,10 @@ impl Engine {
                  due, and waits for its external jobs as usual.\n{detail}"
             );
         }
-        let is_harmful = runs > 0 && matches!(review, Review::Rewind(_));
+        if reports > 0 {
+            summary += &format!("; {} must be sent again", count(reports, "report"));
+        }
+        let is_harmful = runs + reports > 0 && matches!(review, Review::Rewind(_));
         let severity = if is_harmful { Severity::Critical } else { Severity::Warning };
         let alert = Alert {
             detail: Some(detail),

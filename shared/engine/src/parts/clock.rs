@@ -86,9 +86,10 @@ impl Clock {
         leap.filter(|(_, until)| now < *until)
     }
 
-    pub(crate) fn read(&mut self, now: Instant) -> Reading {
+    /// Unless it `may_rewind`, a clock that is earlier than the state counts as behind.
+    pub(crate) fn read(&mut self, now: Instant, may_rewind: bool) -> Reading {
         if let Some(reached) = self.ahead_of(now) {
-            return self.read_earlier(now, reached);
+            return self.read_earlier(now, reached, may_rewind);
         }
         self.changed |= self.record.behind.take().is_some();
         let gap = Period { start: self.reached.unwrap_or(now), end: now };
@@ -104,8 +105,8 @@ impl Clock {
         Reading::Leapt(gap)
     }
 
-    fn read_earlier(&mut self, now: Instant, reached: Instant) -> Reading {
-        if reached - now <= MIN_GAP || self.gap_around(now, reached).is_some() {
+    fn read_earlier(&mut self, now: Instant, reached: Instant, may_rewind: bool) -> Reading {
+        if may_rewind && (reached - now <= MIN_GAP || self.gap_around(now, reached).is_some()) {
             return Reading::Returned(self.rewind(now, reached));
         }
         if self.record.behind.is_some() {
@@ -122,9 +123,13 @@ impl Clock {
         self.ahead_of(now).map(|reached| self.rewind(now, reached))
     }
 
+    /// The gap that a jump ahead would have left. A clock that is back has gone on from the gap's
+    /// start for as long as the wrong one did from its end. That rules out the gaps between earlier
+    /// nights' work.
     fn gap_around(&self, now: Instant, reached: Instant) -> Option<Period> {
         self.record.gaps.iter().copied().find(|gap| {
-            (gap.start - CLOCK_TOLERANCE..gap.end).contains(&now) && reached - gap.end <= BRIEFLY
+            let longest = (now - gap.start + MIN_GAP).min(BRIEFLY);
+            (gap.start - CLOCK_TOLERANCE..gap.end).contains(&now) && reached - gap.end <= longest
         })
     }
 

@@ -315,9 +315,9 @@ impl<P: Progress> Host<P> {
 
     fn turn(&mut self) -> Result<(), Error> {
         let lock = self.options.folder.lock_writer();
-        let now = self.read_clock();
+        self.read_clock();
         let outbox = HostOutbox { dispatch: &self.dispatch, store: &self.store };
-        let turn = block_on(self.scheduler.turn(&self.store, &outbox, &self.inputs, now));
+        let turn = block_on(self.scheduler.turn_by_clock(&self.store, &outbox, &self.inputs, now));
         drop(lock);
         match turn {
             Ok(turn) => self.after_turn(turn),

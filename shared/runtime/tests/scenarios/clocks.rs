@@ -189,6 +189,30 @@ fn a_small_step_back_does_nothing() {
 }
 
 #[test]
+fn a_clock_that_falls_behind_among_earlier_nights_undoes_nothing() {
+    let mut world = daily("", ONE_JOB);
+    for day in 3..=6 {
+        world.tick(&format!("2026-06-0{day}T00:00"));
+        world.drain();
+    }
+    world.tick("2026-06-03T15:00");
+    assert_eq!(world.periods("p").len(), 5);
+    assert_eq!(clock_alerts(&world).len(), 1);
+    world.tick("2026-06-06T04:00");
+    world.assert_idle();
+}
+
+#[test]
+fn a_command_from_a_process_whose_clock_is_behind_undoes_nothing() {
+    let mut world = daily("", ONE_JOB);
+    world.tick("2026-06-03T00:00");
+    let mut command = Scheduler::new(Host::passive([7; 32]));
+    let behind = at("2026-06-02T23:30");
+    at_once(command.turn(&world.store, &MemoryOutbox::default(), &[], behind)).unwrap();
+    assert_eq!(world.periods("p"), ["2026-06-01", "2026-06-02"]);
+}
+
+#[test]
 fn a_turn_that_was_suspended_and_overtaken_rewinds_nothing() {
     let mut world = World::new("2026-06-01T23:55", &yaml("daily", "", ONE_JOB));
     let before = world.now;
@@ -196,7 +220,7 @@ fn a_turn_that_was_suspended_and_overtaken_rewinds_nothing() {
     // It read the clock, and then stalled until the other turn had committed.
     let shown = Cell::new(before);
     let clock = || shown.replace(world.now);
-    let mut suspended = Scheduler::new(Host::passive([7; 32]));
+    let mut suspended = Scheduler::new(Host { releases: Releases::All, ..Host::passive([7; 32]) });
     at_once(suspended.turn_by_clock(&world.store, &MemoryOutbox::default(), &[], clock)).unwrap();
     assert_eq!(world.log("alert"), []);
     assert_eq!(world.periods("p"), ["2026-06-01"]);

@@ -176,3 +176,26 @@ fn catching_up_passes_over_a_period_that_was_run_by_hand_and_has_expired() {
     world.order(Command::Resume("p".into()));
     assert_eq!((world.drain().len(), world.periods("p")[0].as_str()), (11, "2026-06-02"));
 }
+
+#[test]
+fn redoing_an_expired_period_alerts_if_its_look_back_cannot_be_followed() {
+    for (reopened, alerts) in [(vec!["01"], 1), (vec!["01", "02"], 1), (vec!["01", "02", "03"], 0)]
+    {
+        let mut world = world("a: {message: 1, needs: a@-1}");
+        for (days, wait) in [(["01", "02", "03"], 8), (["04", "05", "06"], 3)] {
+            days.iter().for_each(|day| world.start(&format!("p 2026-06-{day}")));
+            world.drain();
+            world.wait(Millis::days(wait));
+        }
+        assert_eq!(world.periods("p"), ["2026-06-04", "2026-06-05", "2026-06-06"]);
+        let runs = reopened.iter().map(|day| world.select(&format!("p 2026-06-{day}")).run);
+        world.order(Command::Run(runs.collect()));
+        let commands: Vec<_> = world.alerts.iter().filter_map(|it| it.command.clone()).collect();
+        let next = reopened.len() + 1;
+        let redo =
+            format!("tidegate backfill start p --from 2026-06-0{next} --to 2026-06-06 --mode all");
+        assert_eq!(commands, vec![redo; alerts]);
+        // With no expired period between, the later ones are redone by themselves.
+        assert_eq!(world.drain().len(), if alerts == 0 { 6 } else { reopened.len() });
+    }
+}

@@ -18,6 +18,9 @@ pub struct Expired {
     /// When a report for one of `periods` last raised an alert.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub alerted_at: Option<Instant>,
+    /// When an alert last said that some of `periods` used an input that has been redone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outdated_at: Option<Instant>,
 }
 
 impl Expired {

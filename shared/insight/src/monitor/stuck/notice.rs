@@ -55,7 +55,9 @@ pub(super) fn stuck(
         period: period.clone(),
     };
     // `why` says when it is safe to post or skip, and which of several cancelled jobs comes first.
+    // `apply .` is right only in the project's folder, and once its files are mended.
     let remedy = match &cause.remedy {
+        Some(Remedy::Apply) => &Remedy::Status,
         Some(Remedy::Post(_) | Remedy::Skip(_)) | None => &why,
         Some(_) if found.id.kind.is_deliberate() => &why,
         Some(remedy) => remedy,
