@@ -23,27 +23,27 @@ fn a_seed_replays_exactly() {
 fn witness(sabotage: Sabotage) -> (u64, &'static str) {
     use Safeguard::*;
     match sabotage {
-        Sabotage::RevisionCheck => (1, "reuses a number"),
+        Sabotage::RevisionCheck => (0, "gave up its slots with no outcome"),
         Sabotage::LeaseCheck => (12, "a result without the lease was accepted"),
-        Sabotage::Resend => (10, "launched after it went stale"),
-        Sabotage::StuckAlert => (1, "guarantee 7"),
+        Sabotage::Resend => (1, "holds a slot, and was never sent"),
+        Sabotage::StuckAlert => (2, "guarantee 7"),
         Sabotage::Rule(rule) => match rule {
-            EarlySuccess => (2, "ended within its period"),
-            EarlyRun => (113, "began within its period"),
-            StoppingAttempt => (28, "released while its input is out"),
+            EarlySuccess => (1, "ended within its period"),
+            EarlyRun => (42, "began within its period"),
+            StoppingAttempt => (172, "released while its input is out"),
             OlderThanInput => (1, "is older than its input"),
-            ExternalRedo => (1, "a newer run has reported"),
-            RevisionOrder => (62, "a newer run has reported"),
+            ExternalRedo => (2, "a newer run has reported"),
+            RevisionOrder => (107, "a newer run has reported"),
             MissedLookBack => (2417, "was released without"),
             EarlierPeriod => (17, "counts without"),
-            VoidSuccess => (194, "guarantee 6"),
-            AddedShard => (3125, "counts without"),
+            VoidSuccess => (191, "counts without"),
+            AddedShard => (880, "counts without"),
             OverlapOnRedo => (3, "was released beside"),
-            WithdrawLaunch => (47, "launched after it went stale"),
-            RevokeLease => (1038, "began after its attempt had ended"),
-            ImportExclusion => (1, "a table was read and written"),
-            UnfinishedSource => (24, "reads half of"),
-            StartedSource => (205, "reads half of"),
+            WithdrawLaunch => (109, "launched after it went stale"),
+            RevokeLease => (582, "began after its attempt had ended"),
+            ImportExclusion => (8, "a table was read and written"),
+            UnfinishedSource => (84, "reads half of"),
+            StartedSource => (90, "reads half of"),
         },
     }
 }
@@ -65,8 +65,8 @@ fn a_seed_fails_without_each_safeguard() {
 #[test]
 fn seeds_that_once_found_a_fault_pass() {
     let seeds = [
-        227, 395, 1478, 1891, 2175, 3135, 4002, 4192, 6319, 11578, 12797, 13790, 14201, 14636,
-        16041, 16869, 19536, 20301, 25223, 25980, 48385,
+        227, 395, 755, 1478, 1720, 1739, 1891, 1905, 2175, 3135, 4002, 4192, 6319, 11578, 12797,
+        13790, 14201, 14636, 16041, 16869, 19536, 20301, 25223, 25980, 48385,
     ];
     seeds.into_iter().for_each(|seed| _ = assert_passes(seed));
 }
