@@ -38,7 +38,10 @@ impl Engine {
             if !cell.has_begun() {
                 cell.degraded = linked_inputs.iter().any(|linked| linked.degraded);
             }
-            if cell.state == State::Waiting && expired {
+            // The timer is the first end of an optional wait after `since`. If the clock has stepped
+            // back, such a wait may be on again, and must have its timer.
+            let is_ahead = links.pending > 0 && cell.since > waited;
+            if cell.state == State::Waiting && (expired || is_ahead) {
                 cell.since = waited;
             }
         });
