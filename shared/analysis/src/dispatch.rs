@@ -256,8 +256,10 @@ impl<T: Ord + Clone> Dispatcher<T> {
         let may_fit = self.slotless_queues > 0 || self.pools.iter().any(has_room);
         let best = may_fit.then(|| self.scan(now, |_, wait| wait.is_none())).flatten();
         let Some((rank, job, demand)) = best.map(|(head, _)| head.clone()) else {
-            self.just_opened.clear();
-            return None;
+            // An import that could not join the others now waits for its sources, and so no longer
+            // reserves slots that another job may fit.
+            let was_open = !std::mem::take(&mut self.just_opened).is_empty();
+            return if was_open { self.release(now) } else { None };
         };
         self.withdraw(demand, rank, job.clone());
         let queue = &self.queues[demand.0 as usize];
