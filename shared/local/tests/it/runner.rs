@@ -234,7 +234,10 @@ fn a_leftover_is_killed_and_fails_the_job_if_it_was_busy() {
     let cases: Vec<_> = ESCAPES.iter().flat_map(|it| works.map(|work| (it, work))).collect();
     for (number, (escape, (work, _))) in cases.iter().enumerate() {
         let release = Release { token: number.to_string(), ..release() };
-        bench.runner.start(release, &format!("{escape} sh -c 'echo $$ > {number}; {work}' &"));
+        let leftover = format!("{escape} sh -c 'echo $$ > {number}; {work}' &");
+        // On a busy disk, writing its id can take so long that an idle leftover would seem at work.
+        let command = format!("{leftover} until [ -s {number} ]; do sleep 0.05; done");
+        bench.runner.start(release, &command);
     }
     while bench.runner.running().len() > 0 {
         for Finished { release, report, .. } in bench.runner.wait(Some(PATIENCE), None) {
