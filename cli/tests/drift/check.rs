@@ -161,3 +161,12 @@ fn a_smaller_pool_can_make_a_baseline_unsafe() {
     sandbox.write("my flows/tidegate.yaml", "pools: {default: 1}");
     sandbox.run(&CHECK).exits(3).says("from 05:20 to 06:20");
 }
+
+#[test]
+fn one_file_of_a_subfolder_is_compared_with_its_project_s_earlier_settings() {
+    let yaml = "pipeline: p\nschedule: hourly\njobs: {a: {run: x, estimate: 10m, needs: a@-1, uses: big}}\n";
+    let sandbox = Sandbox::with(&[("tidegate.yaml", "pools: {big: 2}\n"), ("sub/p.yaml", yaml)]);
+    commit(&sandbox);
+    let found = sandbox.json(&["check", "sub/p.yaml", "--against", "HEAD"]);
+    assert_eq!(found["pipelines"][0]["before"]["lambda_s"], json!(600.0));
+}

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::project::{
     self,
-    files::{in_project_order, is_yaml, resemblance_at},
+    files::{in_project_order, is_yaml, project_above, resemblance_at},
     ignored::{IGNORE_FILE, Ignored},
 };
 
@@ -115,7 +115,18 @@ fn in_yaml(places: &Places, jobs: &Jobs, edge: &Dependency) -> Option<Place> {
 fn yaml_at(path: &Path, commit: &Commit) -> Result<Earlier> {
     let is_shared = |file: &Path| SHARED_FILE_NAMES.iter().any(|name| file == Path::new(name));
     let files = match path.file_name().filter(|_| !path.is_dir()) {
-        Some(own) => read_at(commit, false, |file| file == own || is_shared(file))?,
+        Some(own) => {
+            let mut files = read_at(commit, false, |file| file == own || is_shared(file))?;
+            // A file that had settings beside it then took none from above.
+            let had_settings = files.iter().any(|(file, _)| is_shared(file));
+            if let Some(above) = project_above(path)?.filter(|_| !had_settings) {
+                // A project's folder above the repository has no history.
+                files.extend(
+                    read_at(&commit.in_folder(above), false, is_shared).unwrap_or_default(),
+                );
+            }
+            files
+        }
         None => match folder_at(commit)? {
             Ok(files) => files,
             Err(problem) => return Ok(Earlier::Invalid(problem)),

@@ -33,6 +33,11 @@ impl Commit {
         Ok(Self { folder: folder.into(), reference: reference.into(), id })
     }
 
+    /// The same commit, seen from another folder.
+    pub fn in_folder(&self, folder: PathBuf) -> Self {
+        Self { folder, reference: self.reference.clone(), id: self.id.clone() }
+    }
+
     /// `main:sales.yaml`.
     pub fn name(&self, file: &Path) -> String {
         format!("{}:{}", self.reference, file.display())
