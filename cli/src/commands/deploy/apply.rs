@@ -123,13 +123,9 @@ fn preview_retiring(
     }
     let question = format!(
         "These pipelines would be retired in {backend}, and open no more periods: {}\nRetire them?",
-        listed(&unasked)
+        unasked.join(", ")
     );
     if agreed(&printable(&question))? { Ok(applied) } else { bail!(refusal) }
-}
-
-fn listed(names: &[Name]) -> String {
-    names.iter().map(Name::as_str).collect::<Vec<_>>().join(", ")
 }
 
 /// Lets the engine carry the command out on a copy, so that what is shown is what will happen.
@@ -189,7 +185,7 @@ impl Applied {
         if !self.needs_retire.is_empty() {
             text += &format!(
                 "Without `--retire={}`, or a yes at a terminal, this would be refused.\n",
-                listed(&self.needs_retire).replace(' ', "")
+                self.needs_retire.join(",")
             );
         }
         text += &format!("In {backend}, {}.", self.message);
