@@ -4,9 +4,9 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use tidegate_local::now;
-use tidegate_model::{Calendar, Instant, Millis, Project, Schedule, limits::DEFAULT_POOL};
+use tidegate_model::{Calendar, Instant, Millis, Params, Project, Schedule, limits::DEFAULT_POOL};
 
-use crate::project::{self, Loaded};
+use crate::project::{self, Loaded, Vars};
 
 /// Reasons are stored with the state that every turn reads.
 const MAX_REASON_CHARS: usize = 1_000;
@@ -19,8 +19,8 @@ pub struct Slots {
 }
 
 impl Slots {
-    pub fn load(self, path: &Path) -> Result<Loaded> {
-        let mut loaded = project::load(path)?;
+    pub fn load(self, path: &Path, vars: &Vars) -> Result<Loaded> {
+        let mut loaded = project::load(path, vars)?;
         self.resize(&mut loaded.project)?;
         Ok(loaded)
     }
@@ -40,6 +40,30 @@ impl Slots {
         project.pools.entry(DEFAULT_POOL.into()).and_modify(|pool| pool.slots = slots);
         Ok(())
     }
+}
+
+#[derive(clap::Args)]
+pub struct ParamFlags {
+    /// Set a parameter of the pipeline for the attempts that this causes; may be repeated
+    #[arg(long = "param", value_name = "NAME=VALUE", value_parser = assignment)]
+    params: Vec<(String, String)>,
+}
+
+impl ParamFlags {
+    /// Each as text, which is read as its type where the pipeline is known.
+    pub fn given(&self) -> Params {
+        Params(
+            self.params
+                .iter()
+                .map(|(name, text)| (name.as_str().into(), text.as_str().into()))
+                .collect(),
+        )
+    }
+}
+
+pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write NAME=VALUE")?;
+    Ok((name.into(), value.into()))
 }
 
 pub fn reason(text: &str) -> Result<String, String> {

@@ -142,3 +142,8 @@ pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
     };
     rows.iter().map(line).collect()
 }
+
+/// A job's output. Colours are dropped, and whatever else could drive the terminal is spelled out.
+pub fn shown(text: &str) -> String {
+    text.lines().map(|line| format!("{}\n", printable(&console::strip_ansi_codes(line)))).collect()
+}

@@ -2,6 +2,7 @@
 
 pub mod files;
 pub mod ignored;
+mod vars;
 
 use std::{
     path::{Path, PathBuf},
@@ -18,7 +19,7 @@ use tidegate_model::{
     runner::Runners,
 };
 
-pub use self::files::read_files;
+pub use self::{files::read_files, vars::Vars};
 use crate::output::{note, printable};
 
 /// Further problems take one line each.
@@ -38,12 +39,20 @@ pub struct Loaded {
     pub has_own_folder: bool,
 }
 
-/// Prints every problem and warning on standard error, and fails if there is a problem.
-pub fn load(path: &Path) -> Result<Loaded> {
-    let files = read_files(path)?;
-    let outcome = project::parse(&files);
+/// Prints every problem, or else every warning, on standard error.
+pub fn parse(path: &Path, vars: &Vars) -> Result<Result<Parsed, Vec<Problem>>> {
+    let overrides = vars.read()?;
+    let mut files = read_files(path)?;
+    files.retain(|file| !vars.has_file(file.path.as_ref()));
+    let outcome = project::parse_with(&files, &overrides);
+    files.extend(overrides.sources());
     show(&outcome, &files);
-    let Parsed { project, runners, places, own_files, .. } = match outcome {
+    Ok(outcome)
+}
+
+/// As [`parse`], and fails if there is a problem.
+pub fn load(path: &Path, vars: &Vars) -> Result<Loaded> {
+    let Parsed { project, runners, places, own_files, .. } = match parse(path, vars)? {
         Ok(parsed) => parsed,
         Err(problems) if problems.len() == 1 => bail!("the project has a mistake"),
         Err(problems) => bail!("the project has {} mistakes", problems.len()),
@@ -55,7 +64,8 @@ pub fn load(path: &Path) -> Result<Loaded> {
     let folder = std::path::absolute(folder).context("cannot find the project's folder")?;
     let has_own_folder =
         path.is_dir() || SHARED_FILE_NAMES.iter().any(|name| folder.join(name).is_file());
-    let own_files = own_files.into_iter().map(Into::into).collect();
+    let own_files =
+        own_files.into_iter().map(Into::into).chain(vars.files.iter().cloned()).collect();
     Ok(Loaded { project, runners, places, own_files, folder, has_own_folder })
 }
 
@@ -70,8 +80,7 @@ pub fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// Prints the problems, or else the warnings, on standard error.
-pub fn show(outcome: &Result<Parsed, Vec<Problem>>, files: &[SourceFile]) {
+fn show(outcome: &Result<Parsed, Vec<Problem>>, files: &[SourceFile]) {
     let (level, word, problems) = match outcome {
         Ok(parsed) => (Level::WARNING, "warning", &parsed.warnings),
         Err(problems) => (Level::ERROR, "error", problems),

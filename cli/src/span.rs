@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 
 use anyhow::{Context, Result, bail};
 use tidegate_insight::Reader;
-use tidegate_model::{Calendar, Instant, Period, Pipeline, Project};
+use tidegate_model::{Calendar, Instant, Name, Period, Pipeline, Project};
 use tidegate_store::RunId;
 
 /// More than a year of hours. They are all open at once, which a backfill avoids.
@@ -34,12 +34,14 @@ struct SpanRequest<'a> {
 }
 
 impl Span {
-    /// The runs of the active definitions, oldest first and then in file order. Never empty.
-    pub fn runs(&self, reader: &Reader) -> Result<Vec<RunId>> {
+    /// The runs of the active pipelines that are wanted, oldest first and then in file order. Never
+    /// empty.
+    pub fn runs(&self, reader: &Reader, is_wanted: impl Fn(&Name) -> bool) -> Result<Vec<RunId>> {
         let pipelines = reader
             .project()
             .pipelines
             .iter()
+            .filter(|pipeline| is_wanted(&pipeline.name))
             .map(|pipeline| Ok((&**pipeline, reader.calendar(&pipeline.name)?)));
         self.runs_in(&pipelines.collect::<Result<Vec<_>>>()?, reader.now())
     }
@@ -61,15 +63,18 @@ impl Span {
         for (pipeline, calendar, taken) in select(&asked)? {
             let periods = calendar.overlapping(taken.start, taken.end).take(MAX_PERIODS + 1);
             runs.extend(periods.map(|period| RunId::new(&pipeline.name, period.start)));
-            if runs.len() > MAX_PERIODS {
-                bail!(
-                    "that is over the limit of {MAX_PERIODS} periods; `tidegate backfill` has none"
-                );
-            }
+            check_count(runs.len())?;
         }
         runs.sort_by_key(|run| run.start);
         Ok(runs)
     }
+}
+
+pub fn check_count(periods: usize) -> Result<()> {
+    if periods > MAX_PERIODS {
+        bail!("that is over the limit of {MAX_PERIODS} periods; `tidegate backfill` has none");
+    }
+    Ok(())
 }
 
 /// From the start of the first period that `--from` and `--to` take of one pipeline, to the end of
@@ -115,7 +120,7 @@ fn latest<'a>(
     now: Instant,
 ) -> Result<Vec<SpanRequest<'a>>> {
     let opened = |&(pipeline, calendar): &(&'a Pipeline, &'a Calendar)| {
-        let stretch = calendar.last_ended_by(now - pipeline.start_after);
+        let stretch = calendar.last_ended_by(pipeline.due_until(now));
         SpanRequest { pipeline, calendar, stretch }
     };
     let pace = |asked: &SpanRequest| asked.pipeline.schedule.mean_period();

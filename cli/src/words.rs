@@ -72,7 +72,14 @@ pub fn backfill_line(backfill: &BackfillRow, now: Instant) -> Vec<String> {
     let parts: String = parts.map(|(count, what)| format!(", {count} {what}")).collect();
     vec![
         one_line(&backfill.name),
-        format!("{} {} to {}", backfill.pipeline, backfill.from, backfill.to),
+        one_line(&format!(
+            "{}{} {} to {}{}",
+            backfill.pipeline,
+            prefixed(".", backfill.job.as_ref()),
+            backfill.from,
+            backfill.to,
+            backfill.params.mention()
+        )),
         backfill.describe_wait().unwrap_or_else(|| word(backfill.state)),
         format!("{} of {} done{parts}", backfill.done(), backfill.period_count),
         signed(&backfill.by, now),

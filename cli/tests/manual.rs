@@ -67,6 +67,8 @@ fn stage(name: &str, page: &str) -> Sandbox {
         "operating.md" | "continuity.md" => ("sales.yaml", SALES, A_FAILURE_AND_A_SUCCESS),
         _ => return sandbox,
     };
+    // These pages read the whole folder as their project.
+    sandbox.write(".tidegateignore", "/examples");
     sandbox.write(file, text);
     shell(&sandbox, commands).success();
     sandbox

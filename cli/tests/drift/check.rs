@@ -170,3 +170,17 @@ fn one_file_of_a_subfolder_is_compared_with_its_project_s_earlier_settings() {
     let found = sandbox.json(&["check", "sub/p.yaml", "--against", "HEAD"]);
     assert_eq!(found["pipelines"][0]["before"]["lambda_s"], json!(600.0));
 }
+
+#[test]
+fn each_commit_is_read_with_its_own_file_of_variables() {
+    let yaml = format!("vars: {{time: 1s}}\n{}", FEATURES.replace("2000s", "'{vars.time}'"));
+    let sandbox = Sandbox::with(&[(FILE, &yaml), ("prod.yaml", "time: 100s")]);
+    commit(&sandbox);
+    sandbox.write(FILE, yaml.replace("{time: 1s}", "{time: 1s, added: x}"));
+    sandbox.write("prod.yaml", "time: 2000s");
+    sandbox.run(&CHECK).success();
+    let args = [&CHECK[..], &["--vars=prod.yaml", "--var=added=y", "--json"]].concat();
+    let found = sandbox.run(&args).exits(3).json();
+    assert_eq!(found["pipelines"][0]["reasons"], json!(["becomes_unstable"]));
+    assert!(found["pipelines"][0]["before"].is_object(), "{found}");
+}

@@ -3,8 +3,10 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod deploy;
+mod environment;
 mod failures;
 mod follow;
+mod only;
 mod output;
 mod paging;
 mod processes;

@@ -29,21 +29,19 @@ fn the_manual_s_example_works() {
 # Imported from sales.py
 pipeline: sales
 schedule: hourly
+defaults:
+  retries: 2
+  retry_delay: 5m
+  shell: bash
 
 jobs:
   extract:
     run: echo extract \"${TIDEGATE_PERIOD_START%T*}\"
-    shell: bash
     estimate: 10m
-    retries: 2
-    retry_delay: 5m
   load:
     run: echo load
-    shell: bash
     needs: [extract, load@-1]
     estimate: 10m
-    retries: 2
-    retry_delay: 5m
 ";
     assert_eq!(sandbox.read("pipelines/sales.yaml"), expected);
     let before_any_run = Sandbox::with(&[("sales.yaml", expected)]);

@@ -84,6 +84,7 @@ fn example(schema: &Value, variant: usize) -> Value {
         Some("integer") => json!(1),
         Some("number") => json!(1.5),
         Some("array") => json!([example(&schema["items"], 0)]),
+        Some("object") if schema["properties"].is_null() => json!({"name": "text"}),
         Some("object") => {
             let keys = [schema, alternative].map(|part| part["properties"].as_object());
             let keys = keys.into_iter().flatten().flatten();

@@ -1,4 +1,4 @@
-//! The projects that people start from: `init`, and the warehouse example.
+//! The projects that people start from: `init`, and the examples.
 
 use std::fs;
 
@@ -39,9 +39,13 @@ fn the_starter_project_runs() {
 }
 
 fn warehouse() -> Sandbox {
+    example("examples/warehouse", &[".", "jobs", "source"])
+}
+
+fn example(path: &str, folders: &[&str]) -> Sandbox {
     let sandbox = Sandbox::new();
-    for folder in [".", "jobs", "source"] {
-        for entry in fs::read_dir(repository("examples/warehouse").join(folder)).unwrap() {
+    for folder in folders {
+        for entry in fs::read_dir(repository(path).join(folder)).unwrap() {
             let entry = entry.unwrap();
             if entry.path().is_file() {
                 let path = format!("{folder}/{}", entry.file_name().display());
@@ -79,4 +83,52 @@ fn the_warehouse_shows_no_dashboard_when_a_customer_is_missing() {
     );
     sandbox.run(&["run", ".", "--period", "2026-05-01"]).exits(1).says("unknown customer");
     assert!(!sandbox.exists("out/2026-05-01/dashboard.txt"));
+}
+
+/// What the retail example must publish for these stores and days of a month, worked out here from
+/// the rule by which it makes its orders up.
+fn figures(stores: &[&str], days: std::ops::RangeInclusive<u64>, with_cancelled: bool) -> String {
+    let mut prices = Vec::new();
+    for (store, day) in stores.iter().flat_map(|store| days.clone().map(move |day| (store, day))) {
+        let seed = store.bytes().map(u64::from).sum::<u64>() + day;
+        let kept = (1..=20 + seed % 10).filter(|number| with_cancelled || number % 7 != 0);
+        prices.extend(kept.map(|number| 500 + (seed * 37 + number * 101) % 4500));
+    }
+    let (stores, orders, cents) = (stores.len(), prices.len(), prices.iter().sum::<u64>());
+    format!("{stores} stores, {orders} orders, {}.{:02} EUR\n", cents / 100, cents % 100)
+}
+
+#[test]
+fn the_retail_example_publishes_the_sum_of_forty_tables_from_under_sixty_lines() {
+    let sandbox = example("examples/retail", &[".", "jobs"]);
+    let files =
+        ["tidegate", "prod", "sales", "close"].map(|it| sandbox.read(&format!("{it}.yaml")));
+    assert!(files.concat().lines().count() < 60);
+    let summary = sandbox.json(&["run", ".", "--period", "2026-06-02", "--vars", "prod.yaml"]);
+    let jobs = summary["jobs"].as_array().unwrap().iter().map(|job| job["job"].as_str().unwrap());
+    let stores: Vec<_> =
+        jobs.filter_map(|job| job.strip_prefix("clean[")?.strip_suffix(']')).collect();
+    assert_eq!((stores.len(), summary["jobs"].as_array().unwrap().len()), (40, 121));
+    let expected = format!("2026-06-02: {}", figures(&stores, 2..=2, false));
+    assert_eq!(sandbox.read("out/prod/dashboard-2026-06-02.txt"), expected);
+    assert!(!sandbox.exists("out/dev"));
+}
+
+#[test]
+fn its_close_publishes_the_month_with_the_parameters_of_the_run() {
+    let sandbox = example("examples/retail", &[".", "jobs"]);
+    let args = ["--period=2026-02", "--var=tables=oslo", "--param=count_cancelled=true"];
+    sandbox.run(&[&["run", ".", "--only=close.statement"][..], &args].concat()).success();
+    let expected = format!("2026-02: {}", figures(&["oslo"], 1..=28, true));
+    assert_eq!(sandbox.read("out/dev/statement-2026-02.txt"), expected);
+    assert!(!sandbox.exists("out/dev/dashboard-2026-02-01.txt"));
+
+    let periods = sandbox.json(&["periods", "--pipeline=close", "--from=2026-05-10"]);
+    let may = &periods["periods"][0];
+    assert_eq!(may["opens"], "2026-06-03T06:00:00+02:00");
+    assert_eq!(may["baselines"]["books_closed"], "2026-06-03T12:00:00+02:00");
+    sandbox.run(&["graph"]).says("j1 -->|\"by shard\"| j2\n  j2 -->|\"by shard\"| j3\n  j3 --> j4");
+    sandbox.run(&["apply", "."]).success();
+    let preview = sandbox.run(&["apply", ".", "--vars=prod.yaml", "--dry-run"]);
+    preview.says("~ job sales.load[40 shards]: env.WAREHOUSE \"../out/dev\" → \"../out/prod\"\n");
 }

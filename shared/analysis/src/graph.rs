@@ -29,8 +29,8 @@ impl Outline {
         let mut linked = BTreeMap::<Name, BTreeMap<Name, Vec<JobIx>>>::new();
         let mut edges = Vec::new();
         for (ix, job) in pipeline.job_indexes().zip(&pipeline.jobs) {
-            for name in [&job.name].into_iter().chain(job.family_names()) {
-                names.entry(name.clone()).or_insert(ix.0..ix.0).end = ix.0 + 1;
+            for name in job.names().map(Name::as_str).chain(job.family_names()) {
+                names.entry(name.into()).or_insert(ix.0..ix.0).end = ix.0 + 1;
             }
             edges.extend(job.needs.iter().map(|input| (input.0, ix)));
             for link in &job.links {
@@ -60,12 +60,12 @@ impl Outline {
 
     /// The same job in this version, given its definition in another.
     pub fn counterpart(&self, job: &Job) -> Option<JobIx> {
-        let same = |name: &Name| {
+        let same = |name: &str| {
             let mut jobs = self.names.get(name)?.clone().map(JobIx);
             let shard = |job: &'_ Job| job.shard.as_ref().map(|shard| shard.value.clone());
             jobs.find(|ix| shard(self.job(*ix)) == shard(job))
         };
-        [&job.name].into_iter().chain(job.family_names()).find_map(same)
+        job.names().map(Name::as_str).chain(job.family_names()).find_map(same)
     }
 
     pub fn job_names(&self) -> impl Iterator<Item = &str> {
@@ -144,7 +144,7 @@ impl Graph {
                 for (link, number) in job.links.iter().zip(0..) {
                     let Some(&upstream) = places.get(&link.pipeline) else { continue };
                     let outline: &Outline = &pipelines[upstream];
-                    for input in outline.find(&link.job) {
+                    for input in outline.find(&link.target(&link.job)) {
                         let from = node(upstream, input);
                         edges.push((to, Edge { from, back: link.back, link: Some(number) }));
                     }

@@ -93,7 +93,7 @@ impl SourceSets {
 }
 
 fn members(outline: &Outline, import: JobIx) -> Members {
-    // The shards of one job have the same inputs, so the first stands for all.
+    // The shards of one job have their inputs in the same families, so the first stands for all.
     let first_shard = |job: &JobIx| outline.find_first(outline.job(*job).family());
     let import = first_shard(&import).unwrap_or(import);
     let ancestors = reachable([import], |job| {

@@ -1,8 +1,8 @@
 //! What the engine must know about the program that runs it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use tidegate_model::{Millis, Name, launch::Location, limits::DEFAULT_NAMESPACE};
+use tidegate_model::{Millis, Name, Params, launch::Location, limits::DEFAULT_NAMESPACE};
 use tidegate_store::{Queues, RunId};
 
 use crate::{Safeguards, TargetFlags};
@@ -76,8 +76,23 @@ pub enum Site {
 pub enum Releases {
     /// Every job. This host also opens periods and admits backfills.
     All,
-    /// Only the jobs of these runs.
-    Only(BTreeSet<RunId>),
+    Only(RunScope),
     /// Nothing is released or sent; that is left to the next active host.
     None,
+}
+
+/// What one `tidegate run` works on.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RunScope {
+    /// Each with the names of the only jobs to release, or `None` for all.
+    pub runs: BTreeMap<RunId, Option<BTreeSet<Name>>>,
+    /// By pipeline, for every attempt that is released. They are not stored with the jobs, so what
+    /// is left for later does not get them.
+    pub params: BTreeMap<Name, Params>,
+}
+
+impl RunScope {
+    pub fn has(&self, run: &RunId, job: &Name) -> bool {
+        self.runs.get(run).is_some_and(|only| only.as_ref().is_none_or(|jobs| jobs.contains(job)))
+    }
 }

@@ -22,7 +22,7 @@ mod step;
 
 pub use decide::{release::SentMessages, tick::HEARTBEAT};
 pub use error::RequestError;
-pub use host::{Host, Releases, Site};
+pub use host::{Host, Releases, RunScope, Site};
 pub use input::{Command, Envelope, Input, MESSAGE_FORMAT, Request, Selection};
 pub use monitor::{Incidents, MonitorOutput};
 pub use parts::{

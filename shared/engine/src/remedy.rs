@@ -6,7 +6,7 @@
 use std::{borrow::Cow, fmt};
 
 use serde::Serialize;
-use tidegate_model::{Name, limits::DEFAULT_NAMESPACE, runner::Placement};
+use tidegate_model::{Name, Params, limits::DEFAULT_NAMESPACE, runner::Placement, words::prefixed};
 use tidegate_store::{BackfillMode, HoldTarget};
 
 /// A job in one period or, with no job, the whole run. Displays as `sales.load 2026-06-01`.
@@ -60,6 +60,8 @@ pub enum Remedy {
         from: String,
         to: String,
         mode: BackfillMode,
+        job: Option<Name>,
+        params: Params,
     },
     Resume(Name),
     ResumeBackfill(Name),
@@ -146,14 +148,19 @@ impl Remedy {
             Self::Backfill { pipeline, from, to } => {
                 line("backfill start", pipeline, &(option("from", from) + &option("to", to)))
             }
-            Self::BackfillAgain { pipeline, from, to, mode } => {
+            Self::BackfillAgain { pipeline, from, to, mode, job, params } => {
                 let mode = match mode {
                     BackfillMode::Missing => "missing",
                     BackfillMode::Failed => "failed",
                     BackfillMode::All => "all",
                 };
-                let options = option("from", from) + &option("to", to) + &option("mode", mode);
-                line("backfill start", pipeline, &options)
+                let mut options = option("from", from) + &option("to", to) + &option("mode", mode);
+                options.extend(params.assignments().map(|it| option("param", &it)));
+                line(
+                    "backfill start",
+                    &format!("{pipeline}{}", prefixed(".", job.as_ref())),
+                    &options,
+                )
             }
             Self::Resume(pipeline) => line("resume", pipeline, ""),
             Self::ResumeBackfill(name) => line("backfill resume", name, ""),

@@ -92,11 +92,24 @@ impl Work {
     }
 }
 
+#[derive(Debug)]
+pub enum Variable {
+    /// Text that may hold `{parameters}`.
+    Template(String),
+    /// A secret in the variable of the same name where the job runs.
+    Secret,
+}
+
 #[derive(Default)]
 pub struct Job {
     pub name: String,
     pub place: Place,
     pub work: Work,
+    /// For a command.
+    pub env: BTreeMap<String, Variable>,
+    pub dir: Option<String>,
+    /// The parameters of its pipeline that `env` uses, with their defaults.
+    pub params: BTreeMap<String, String>,
     pub needs: Vec<Need>,
     pub uses: Option<(String, u32)>,
     pub estimate: Option<Millis>,

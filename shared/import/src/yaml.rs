@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt::Display};
 use tidegate_model::{Millis, limits::MAX_PAYLOAD_BYTES, message::cut};
 
 use crate::{
-    draft::{Job, Need, Pipeline, Work},
+    draft::{Job, Need, Pipeline, Variable, Work},
     place::Note,
     secrets,
 };
@@ -36,9 +36,20 @@ impl Document {
         document.comment(0, &format!("Imported from {}", pipeline.place.file));
         document.todos(0, &pipeline.notes);
         document.header(pipeline);
+        let commands = pipeline.jobs.iter().filter(|job| matches!(job.work, Work::Run(_)));
+        let params: BTreeMap<_, _> = commands.flat_map(|job| &job.params).collect();
+        document.mapping(
+            0,
+            "params",
+            params.iter().map(|(name, text)| (scalar(name), scalar(text))),
+        );
+        let defaults = defaults(&pipeline.jobs);
+        let stated =
+            defaults.iter().filter_map(|(key, value)| Some((key.to_string(), value.clone()?)));
+        document.mapping(0, "defaults", stated);
         document.line(0, "");
         document.line(0, "jobs:");
-        pipeline.jobs.iter().for_each(|job| document.job(job));
+        pipeline.jobs.iter().for_each(|job| document.job(job, &defaults));
         document.baselines(&pipeline.jobs);
         document
     }
@@ -61,18 +72,23 @@ impl Document {
         self.flag(0, "manual", pipeline.manual);
     }
 
-    fn job(&mut self, job: &Job) {
+    fn job(&mut self, job: &Job, defaults: &[Setting]) {
         self.todos(1, &job.notes);
         self.job_lines.push(self.lines + 1);
         self.line(1, &format!("{}:", scalar(&job.name)));
         match &job.work {
             Work::Run(command) => {
                 self.text(2, "run", Some(command));
-                self.text(2, "shell", job.plain_bash.then_some("bash"));
+                let variables = job.env.iter().map(|(name, value)| match value {
+                    Variable::Template(text) => (name, scalar(text)),
+                    Variable::Secret => (name, format!("{{env: {}}}", scalar(name))),
+                });
+                self.mapping(2, "env", variables.map(|(name, value)| (scalar(name), value)));
             }
             Work::Message(keys) => {
                 self.line(2, "message:");
-                keys.iter().for_each(|(key, value)| self.text(3, key, Some(value)));
+                keys.iter()
+                    .for_each(|(key, value)| self.text(3, key, Some(&without_variables(value))));
             }
             Work::External => {
                 self.flag(2, "external", true);
@@ -81,22 +97,28 @@ impl Document {
         }
         self.list(2, "needs", &job.needs.iter().map(need).collect::<Vec<_>>());
         self.duration("estimate", job.estimate);
+        for setting in settings(job).iter().filter(|setting| !defaults.contains(setting)) {
+            setting.1.iter().for_each(|value| self.pair(2, setting.0, value));
+        }
         if job.work != Work::External {
-            self.execution(job);
+            self.duration("timeout", job.timeout);
+            self.flag(2, "always", job.always);
         }
         self.flag(2, "bi_import", job.bi_import);
     }
 
-    fn execution(&mut self, job: &Job) {
-        if let Some((pool, slots)) = &job.uses {
-            self.pair(2, "uses", format!("{{{}: {slots}}}", scalar(pool)));
+    fn mapping(
+        &mut self,
+        depth: usize,
+        key: &str,
+        entries: impl Iterator<Item = (String, String)>,
+    ) {
+        for (place, (name, value)) in entries.enumerate() {
+            if place == 0 {
+                self.line(depth, &format!("{key}:"));
+            }
+            self.pair(depth + 1, &name, value);
         }
-        if job.retries > 0 {
-            self.pair(2, "retries", job.retries);
-            self.duration("retry_delay", job.retry_delay);
-        }
-        self.duration("timeout", job.timeout);
-        self.flag(2, "always", job.always);
     }
 
     fn baselines(&mut self, jobs: &[Job]) {
@@ -180,6 +202,42 @@ impl Document {
         }
         self.line(depth, &line);
     }
+}
+
+/// A key that a job can take from `defaults`, and its value unless the job leaves it unset.
+type Setting = (&'static str, Option<String>);
+
+fn settings(job: &Job) -> Vec<Setting> {
+    let mut settings = Vec::new();
+    if matches!(job.work, Work::Run(_)) {
+        let dir = job.dir.as_deref().map(|dir| scalar(&without_variables(dir)));
+        settings.extend([("shell", job.plain_bash.then(|| "bash".into())), ("dir", dir)]);
+    }
+    if job.work != Work::External {
+        let uses = job.uses.as_ref().map(|(pool, slots)| format!("{{{}: {slots}}}", scalar(pool)));
+        let is_retried = job.retries > 0;
+        settings.extend([
+            ("uses", uses),
+            ("retries", is_retried.then(|| job.retries.to_string())),
+            ("retry_delay", job.retry_delay.filter(|_| is_retried).map(|it| it.to_string())),
+        ]);
+    }
+    settings
+}
+
+/// The settings that are the same in every job that can take them, where that is several.
+fn defaults(jobs: &[Job]) -> Vec<Setting> {
+    let mut by_key = BTreeMap::<_, Vec<_>>::new();
+    for (key, value) in jobs.iter().flat_map(settings) {
+        by_key.entry(key).or_default().push(value);
+    }
+    by_key.retain(|_, values| values.len() > 1 && values.iter().all(|value| *value == values[0]));
+    by_key.into_iter().map(|(key, mut values)| (key, values.remove(0))).collect()
+}
+
+/// The source's text must not be taken for one of the project's variables.
+fn without_variables(text: &str) -> String {
+    text.replace("{vars.", "\\{vars.")
 }
 
 fn need(need: &Need) -> String {

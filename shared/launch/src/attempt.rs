@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use tidegate_model::{
     Instant, Release,
     launch::{Launch, Template},
+    mask::Mask,
     message::FillError,
 };
 use tidegate_store::digest;
@@ -21,7 +22,7 @@ pub struct Attempt {
     pub(crate) launch: Launch,
     pub(crate) now: Instant,
     /// Every spelling of the secrets read so far. No report or log line may contain one.
-    pub(crate) secrets: RefCell<Vec<String>>,
+    pub(crate) secrets: RefCell<Mask>,
 }
 
 impl Attempt {
@@ -39,7 +40,7 @@ impl Attempt {
     /// Identifies the attempt, for a job or a subscriber to read.
     pub(crate) fn identity(&self) -> Value {
         let release = &self.release;
-        pruned(json!({
+        let mut identity = pruned(json!({
             "pipeline": release.pipeline,
             "job": release.job,
             "shard": release.shard,
@@ -49,7 +50,12 @@ impl Attempt {
             "attempt": release.attempt,
             "output_id": release.output_id,
             "missing_inputs": release.missing_inputs,
-        }))
+        }));
+        // An empty value of a parameter is still a value.
+        if !release.params.is_empty() {
+            identity["params"] = json!(release.params);
+        }
+        identity
     }
 
     pub(crate) fn fill(

@@ -29,6 +29,12 @@ const AT_CAPACITY: &[&str] = &[
 const SERVER_ERRORS: &[&str] =
     &["InternalServiceException", "InternalServerException", "OperationTimeoutException"];
 
+pub(crate) fn is_denied(error: &Error) -> bool {
+    ["AccessDenied", "AccessDeniedException", "AuthorizationError"]
+        .iter()
+        .any(|code| error.is(code))
+}
+
 /// A failed call: the service's name for the error, and what it means for the attempt.
 pub(crate) struct Failure {
     code: Option<String>,
@@ -44,11 +50,9 @@ impl Failure {
             Some(429) => Fault::Busy(why, None),
             None | Some(408 | 500..) => Fault::Unsure(why),
             _ if is_any(SERVER_ERRORS) => Fault::Unsure(why),
-            _ if is_any(&["AccessDenied", "AccessDeniedException", "AuthorizationError"]) => {
-                Fault::Refused(format!(
-                    "{why} (`tidegate deploy` allows it; `tidegate policy` prints what to allow)"
-                ))
-            }
+            _ if is_denied(&error) => Fault::Refused(format!(
+                "{why} (`tidegate deploy` allows it; `tidegate policy` prints what to allow)"
+            )),
             _ => Fault::Refused(why),
         };
         Self { code: error.code, fault }

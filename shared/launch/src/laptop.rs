@@ -14,12 +14,20 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use tidegate_model::{Millis, Release, Report, Status, launch::Target, message::Work};
+use tidegate_aws::{SdkConfig, signed::SignedClient};
+use tidegate_model::{
+    Millis, Release, Report, Status,
+    environment::{Environment, SecretValues},
+    launch::Target,
+    message::Work,
+};
 use tidegate_runtime::launch::{LISTING_TIME, forget_stop, is_stop_requested};
 use tidegate_store::Store;
 use tokio::time::sleep;
 
-use crate::{Context, Error, Hosts, Launcher, Message, Options, Result, Transport};
+use crate::{
+    Context, Error, Hosts, Launcher, Message, Options, Result, Transport, secrets::read_for_command,
+};
 
 pub use tidegate_runtime::launch::{request_stop, requested_stops};
 
@@ -52,15 +60,20 @@ pub fn run_to_end(store: impl Store, release: &Release, control: Control) -> Rep
             _ => "",
         });
     }
-    match tokio::runtime::Builder::new_current_thread().enable_all().build() {
-        Ok(runtime) => runtime.block_on(async {
-            let context = Context::new(tidegate_aws::load_config().await, options);
-            follow_to_end(context, store, release, control).await
-        }),
-        Err(error) => {
-            Report::failure(&release.token, format!("cannot start the network runtime: {error}"))
-        }
-    }
+    let follow =
+        async |config| follow_to_end(Context::new(config, options), store, release, control).await;
+    with_users_credentials(follow).unwrap_or_else(|why| Report::failure(&release.token, why))
+}
+
+/// Reads a command's secrets with the user's AWS credentials, and blocks until it has them.
+pub fn read_secrets(env: &Environment) -> Result<SecretValues, String> {
+    with_users_credentials(async |config| read_for_command(&SignedClient::new(&config), env).await)?
+}
+
+fn with_users_credentials<T>(work: impl AsyncFnOnce(SdkConfig) -> T) -> Result<T, String> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| format!("cannot start the network runtime: {error}"))?;
+    Ok(runtime.block_on(async { work(tidegate_aws::load_config().await).await }))
 }
 
 /// [`run_to_end`] within a runtime, with the caller's own settings.

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use tidegate_aws::signed::partition;
 use tidegate_model::{
     Kind, Project,
+    environment::stored_secrets,
     launch::{Arn, Athena, Ecs, Header, Launch, Redshift, Secret, SecretStore, Target, Warehouse},
     paging::{Heartbeat, Paging},
 };
@@ -65,6 +66,15 @@ impl Permissions {
         permissions
     }
 
+    /// What the runner of this name, or its workers, must be allowed for their jobs' `env`.
+    pub fn of_runner(project: &Project, runner: &str, location: Location) -> Self {
+        let mut permissions = Self::default();
+        let mut grants = Grants { permissions: &mut permissions, location };
+        let jobs = project.jobs().filter(|job| job.runner_name() == runner);
+        jobs.flat_map(|job| stored_secrets(&job.env)).for_each(|(_, secret)| grants.secret(secret));
+        permissions
+    }
+
     pub fn of_paging(paging: &Paging) -> Self {
         let mut permissions = Self::default();
         if let Some(Heartbeat::Url(url)) = &paging.heartbeat {
@@ -89,7 +99,6 @@ impl Permissions {
         self.grants.is_empty()
     }
 
-    /// The IAM policy for the launcher's role.
     pub fn policy(&self) -> Value {
         json!({"Version": "2012-10-17", "Statement": self.statements()})
     }

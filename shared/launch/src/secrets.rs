@@ -1,59 +1,99 @@
 //! Reads secrets, and keeps them out of everything that is reported or logged.
 
+use std::collections::{BTreeMap, btree_map::Entry};
+
 use serde_json::{Value, json};
-use tidegate_aws::signed::{Request, Service, encoded};
-use tidegate_model::launch::{Arn, Secret, SecretStore};
+use tidegate_aws::signed::{Request, Service, SignedClient};
+use tidegate_model::{
+    environment::{Environment, SecretValues, stored_secrets},
+    launch::{Arn, Secret, SecretStore},
+};
 
 use crate::{
     attempt::Attempt,
-    aws::send_once,
+    aws::{is_denied, send_once},
     remote::{Answer, text},
 };
 
 const SECRETS_MANAGER: Service = Service::new("Secrets Manager", "secretsmanager");
 
-impl Attempt {
-    pub(crate) async fn secret(&self, secret: &Secret) -> Answer<String> {
-        let Secret { vault, name, key } = secret;
-        let request = match vault {
-            SecretStore::Ssm => {
-                let body = json!({"Name": name, "WithDecryption": true});
-                Request::target(Service::SSM, "AmazonSSM.GetParameter", &body)
-            }
-            SecretStore::SecretsManager => {
-                let body = json!({"SecretId": name});
-                Request::target(SECRETS_MANAGER, "secretsmanager.GetSecretValue", &body)
+fn request(Secret { vault, name, .. }: &Secret) -> Request {
+    match vault {
+        SecretStore::Ssm => {
+            let body = json!({"Name": name, "WithDecryption": true});
+            Request::target(Service::SSM, "AmazonSSM.GetParameter", &body)
+        }
+        SecretStore::SecretsManager => {
+            let body = json!({"SecretId": name});
+            Request::target(SECRETS_MANAGER, "secretsmanager.GetSecretValue", &body)
+        }
+    }
+}
+
+fn region(secret: &Secret) -> Option<&str> {
+    Arn::parse(&secret.name).map(|arn| arn.region)
+}
+
+fn value_in(reply: &Value, Secret { name, key, .. }: &Secret) -> Result<String, String> {
+    let whole = reply["Parameter"]["Value"].as_str().unwrap_or(text(&reply["SecretString"]));
+    let object: Value = serde_json::from_str(whole).unwrap_or_default();
+    let value = match key.as_ref().map(|key| &object[key]) {
+        None => whole.into(),
+        Some(Value::String(text)) => text.clone(),
+        Some(Value::Null) => String::new(),
+        Some(other) => other.to_string(),
+    };
+    let place = key.as_ref().map_or(String::new(), |key| format!(" under `{key}`"));
+    let is_empty = value.trim().is_empty();
+    if is_empty { Err(format!("the secret {name} holds no text{place}")) } else { Ok(value) }
+}
+
+/// The secrets in a `run` job's `env` that AWS keeps. Each is read once, so that a user and a
+/// password under two of its keys belong together.
+pub async fn read_for_command(
+    client: &SignedClient,
+    env: &Environment,
+) -> Result<SecretValues, String> {
+    let mut replies = BTreeMap::new();
+    let mut values = SecretValues::new();
+    for (variable, secret) in stored_secrets(env) {
+        let reply = match replies.entry((secret.vault, &secret.name)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                let client =
+                    region(secret).map_or_else(|| client.clone(), |it| client.in_region(it));
+                let doing = format!("read the secret {} for {variable}", secret.name);
+                let reply = client.send_retrying(&request(secret), &doing).await;
+                new.insert(reply.map_err(with_advice)?.json())
             }
         };
-        let client = self
-            .context
-            .client(Arn::parse(name).map(|arn| arn.region).or(self.launch.region.as_deref()));
-        let reply = send_once(&client, &request, &format!("read the secret {name}")).await?.json();
-        let whole = reply["Parameter"]["Value"].as_str().unwrap_or(text(&reply["SecretString"]));
-        let object: Value = serde_json::from_str(whole).unwrap_or_default();
-        // A secret stored from a file or by `echo` ends in a line break.
-        let value = key.as_ref().map_or(whole, |key| text(&object[key])).trim();
-        if value.is_empty() {
-            let place = key.as_ref().map_or(String::new(), |key| format!(" under `{key}`"));
-            return Err(format!("the secret {name} holds no text{place}").into());
-        }
-        self.hide(value);
-        Ok(value.into())
+        values.insert(variable.clone(), value_in(reply, secret)?);
+    }
+    Ok(values)
+}
+
+fn with_advice(error: tidegate_aws::Error) -> String {
+    let advice = " (`tidegate deploy` allows it for a runner; `tidegate policy --runner NAME` prints \
+                  what a worker needs)";
+    format!("{error}{}", if is_denied(&error) { advice } else { "" })
+}
+
+impl Attempt {
+    pub(crate) async fn secret(&self, secret: &Secret) -> Answer<String> {
+        let client = self.context.client(region(secret).or(self.launch.region.as_deref()));
+        let doing = format!("read the secret {}", secret.name);
+        let value = value_in(&send_once(&client, &request(secret), &doing).await?.json(), secret)?;
+        self.hide(&value);
+        // A secret stored from a file or by `echo` ends in a line break, which no header can hold.
+        Ok(value.trim().into())
     }
 
-    /// Servers echo what they were sent, in whichever encoding it reached them.
+    /// Servers echo what they were sent.
     pub(crate) fn hide(&self, secret: &str) {
-        let json = Value::from(secret).to_string();
-        let form = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
-        let json = json[1..json.len() - 1].to_owned();
-        let spellings = [json.replace('/', "\\/"), json, form, encoded(secret), secret.into()];
-        self.secrets.borrow_mut().extend(spellings.into_iter().filter(|it| !it.is_empty()));
+        self.secrets.borrow_mut().add(secret);
     }
 
     pub(crate) fn scrub(&self, text: &str) -> String {
-        let mut secrets = self.secrets.borrow_mut();
-        // One secret can be part of another.
-        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        secrets.iter().fold(text.into(), |text, secret| text.replace(secret, "[secret]"))
+        self.secrets.borrow().text(text)
     }
 }

@@ -10,9 +10,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Calendar, Instant, Match, Millis, Name, Period, Schedule, Shell,
+    Calendar, Instant, Match, Millis, Name, Params, Period, Schedule, Shell,
+    calendar::{BusinessHolidays, BusinessTime},
+    environment::Environment,
     launch::{Binding, Launch},
-    limits,
+    limits, name,
     paging::Paging,
     runner::{Bundles, Placement},
 };
@@ -95,8 +97,18 @@ impl Default for Settings {
 pub struct Pipeline {
     pub name: Name,
     pub schedule: Schedule,
-    /// From a period's end to its opening: `start_after` plus the stable offset of `spread`.
+    /// From a period's end, or its `business_start`, to its opening: `start_after` as a duration,
+    /// plus the stable offset of `spread`.
     pub start_after: Millis,
+    /// `start_after`, where it is in business days.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub business_start: Option<BusinessTime>,
+    /// Its own and the project's. Empty unless it counts business days.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub business_holidays: BusinessHolidays,
+    /// The defaults.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub params: Params,
     /// The start of the first period that exists.
     pub since: Option<Instant>,
     pub overlap: bool,
@@ -136,7 +148,20 @@ impl Pipeline {
     }
 
     pub fn opens(&self, period: Period) -> Instant {
-        period.end + self.start_after
+        self.opens_after(period.end)
+    }
+
+    /// When a period that ends at `end` opens.
+    pub fn opens_after(&self, end: Instant) -> Instant {
+        let on_business_day = |time| self.business_holidays.after(end, time, &self.schedule);
+        self.business_start.map_or(end, on_business_day) + self.start_after
+    }
+
+    /// The periods that are due to have opened at `at` are those that have ended by this time.
+    pub fn due_until(&self, at: Instant) -> Instant {
+        let at = at - self.start_after;
+        self.business_start
+            .map_or(at, |time| self.business_holidays.before(at, time, &self.schedule))
     }
 
     /// When `moment` falls for a period of this pipeline.
@@ -144,6 +169,9 @@ impl Pipeline {
         match moment {
             Moment::AfterEnd(delay) => period.end + delay,
             Moment::LocalTime(time) => calendar.local_time_after(self.opens(period), time),
+            Moment::Business(time) => {
+                self.business_holidays.after(period.end, time, &self.schedule)
+            }
         }
     }
 }
@@ -208,6 +236,12 @@ pub struct Job {
     /// For a `run` job: the job's, its pipeline's or the project's. `None` is the default shell.
     #[serde(default, skip_serializing_if = "is_default")]
     pub shell: Option<Shell>,
+    /// For a `run` job, with the defaults of its pipeline and project.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub env: Arc<Environment>,
+    /// For a `run` job: where its command starts, from the project's folder.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dir: Option<String>,
     /// For a `run` job on a stack. `None` is the workers of the default runner.
     #[serde(default, skip_serializing_if = "is_default")]
     pub runner: Option<Placement>,
@@ -240,6 +274,8 @@ impl Job {
             bi_import: false,
             reads: Reads::default(),
             shell: None,
+            env: Arc::default(),
+            dir: None,
             runner: None,
             early: false,
             renamed_from: Vec::new(),
@@ -258,9 +294,9 @@ impl Job {
         [&self.name].into_iter().chain(&self.renamed_from)
     }
 
-    /// Like [`Self::names`], with the name that dependants use in place of a shard's own.
-    pub fn family_names(&self) -> impl Iterator<Item = &Name> {
-        [self.family()].into_iter().chain(&self.renamed_from)
+    /// Like [`Self::names`], each as dependants use it: without the shard.
+    pub fn family_names(&self) -> impl Iterator<Item = &str> + Clone {
+        self.names().map(|name| name::family(name))
     }
 
     pub fn is_external(&self) -> bool {
@@ -337,8 +373,11 @@ impl From<Body> for Value {
 #[serde(deny_unknown_fields)]
 pub struct Link {
     pub pipeline: Name,
-    /// A job's family name, which stands for all its shards.
+    /// A job's family name, which stands for all its shards unless one is named.
     pub job: Name,
+    /// With `by_shard`: the dependant's own shard.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shard: Option<Name>,
     /// How many of the dependant's own periods to look back.
     #[serde(default, skip_serializing_if = "is_default")]
     pub back: u16,
@@ -349,6 +388,18 @@ pub struct Link {
     pub optional_until: Option<Moment>,
 }
 
+impl Link {
+    /// False only if it needs one shard, and `job` is not of that shard.
+    pub fn takes_shard_of(&self, job: &Job) -> bool {
+        self.shard.is_none() || self.shard.as_ref() == job.shard.as_ref().map(|shard| &shard.value)
+    }
+
+    /// The name of the job or the shard that it needs, given one of that job's family names.
+    pub fn target(&self, family: &Name) -> Name {
+        self.shard.as_ref().map_or_else(|| family.clone(), |shard| name::of_shard(family, shard))
+    }
+}
+
 /// A time relative to a period, such as a deadline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -356,6 +407,7 @@ pub enum Moment {
     /// A wall-clock time, counted from 00:00: the first such time after the period opens.
     LocalTime(Millis),
     AfterEnd(Millis),
+    Business(BusinessTime),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

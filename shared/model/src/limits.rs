@@ -24,7 +24,11 @@ pub const MAX_LOOK_BACK_PERIODS: u16 = 400;
 pub const MAX_RETRIES: u32 = 100;
 /// How many periods of one upstream an edge may need: a month of minutes.
 pub const MAX_INPUT_PERIODS: usize = 45_000;
-/// A job's command, message or service settings; keeps a released job within one queue message.
+/// A little over a year.
+pub const MAX_BUSINESS_DAYS: u32 = 270;
+/// A pipeline's parameters, as JSON. Each attempt and its record holds a copy.
+pub const MAX_PARAMS_BYTES: usize = 4 << 10;
+/// A job's command with its `env`, or its message or service settings; keeps a released job within one queue message.
 pub const MAX_PAYLOAD_BYTES: usize = 64 << 10;
 
 /// The files of a project's bundle, before compression.

@@ -2,13 +2,18 @@
 
 mod fill;
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::fill::{FillCause, FillError};
 pub use crate::excerpt::{cut, tail};
-use crate::{Instant, Job, Kind, Name, Pipeline, Shell, launch::Launch, runner::Placement};
+use crate::{
+    Instant, Job, Kind, Name, Params, Pipeline, Shell, environment::Environment, launch::Launch,
+    runner::Placement,
+};
 
 /// Begins the message of a launched job that succeeded without being started.
 pub const REHEARSED: &str = "rehearsed:";
@@ -57,6 +62,15 @@ pub struct Release {
     /// Optional inputs that the job goes without.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub missing_inputs: Vec<String>,
+    /// The pipeline's parameters, with the values that this attempt has.
+    #[serde(default, skip_serializing_if = "Params::is_empty")]
+    pub params: Params,
+    #[serde(default, skip_serializing_if = "Environment::is_empty")]
+    #[schemars(skip)]
+    pub env: Arc<Environment>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub dir: Option<String>,
     /// The program and flags for `run`, unless they are bash -e -o pipefail.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shell: Option<Shell>,
@@ -65,6 +79,13 @@ pub struct Release {
     pub code: Code,
     #[serde(flatten)]
     pub work: Work,
+}
+
+impl Release {
+    /// The date on which the period starts, in its pipeline's zone. Every period's name begins so.
+    pub fn date(&self) -> &str {
+        self.period.get(..10).unwrap_or_default()
+    }
 }
 
 /// Where a `run` job runs on a stack, and with which of its version's bundles.

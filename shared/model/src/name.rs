@@ -95,6 +95,11 @@ pub fn parse(text: &str) -> Result<Name, InvalidName> {
     }
 }
 
+/// `score[eu]`, for the shard `eu` of `score`.
+pub fn of_shard(family: &str, shard: &str) -> Name {
+    format!("{family}[{shard}]").into()
+}
+
 /// `score`, for the shard `score[eu]` and for `score` itself.
 pub fn family(job: &str) -> &str {
     job.split_once('[').map_or(job, |(family, _)| family)

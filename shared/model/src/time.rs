@@ -193,3 +193,9 @@ impl iter::Sum for Millis {
         parts.fold(Self::ZERO, ops::Add::add)
     }
 }
+
+/// `06:00`, or with seconds where it has them, for a time that is counted from 00:00.
+pub(crate) fn time_of_day(time: Millis) -> String {
+    let clock = Instant(time.0).timestamp().strftime("%T").to_string();
+    clock.strip_suffix(":00").unwrap_or(&clock).into()
+}

@@ -15,7 +15,7 @@ use tidegate_model::Name;
 use crate::{AttemptId, Error, Key, RunId, Scan, codec, damaged, keys};
 
 /// Fields that hold users' own JSON, or a message as it was sent.
-const VERBATIM_FIELDS: [&str; 2] = ["body", "output"];
+const VERBATIM_FIELDS: [&str; 3] = ["body", "output", "params"];
 
 /// By every name that a renamed pipeline has had, including the current one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@
 //! From format 1 to 2:
 //! - The head and the pages of live attempts are packed by position, and are rewritten here.
 //! - The launcher's rows were JSON with no first byte.
-//! - JSON rows only gained fields that have defaults, and pages of jobs gained flags that were zero.
+//! - JSON rows only gained fields that have defaults, and pages of jobs gained flags and a field that were zero.
 
 use std::borrow::Cow;
 
@@ -110,6 +110,7 @@ mod format_1 {
             missing_inputs: old.missing_inputs,
             log_url: old.log_url,
             cut_short: None,
+            params: Default::default(),
         };
         page.into_iter().map(|place| place.map(upgrade)).collect()
     }

@@ -148,7 +148,16 @@ async fn meddle(cloud: Rc<Cloud>) {
         0..=3 => {
             let exclude = Vec::from_iter(cloud.one_in(4).then(|| pick().0));
             let version = cloud.one_in(3).then(|| 1 + cloud.below(2) as u32);
-            (Command::Rerun { selection, only_failed: cloud.one_in(4), exclude, version }, None)
+            (
+                Command::Rerun {
+                    selection,
+                    only_failed: cloud.one_in(4),
+                    exclude,
+                    version,
+                    params: Default::default(),
+                },
+                None,
+            )
         }
         4 => (Command::Cancel(selection), None),
         5 => (Command::Skip(selection), None),
@@ -172,6 +181,8 @@ async fn meddle(cloud: Rc<Cloud>) {
                 to: cloud.now(),
                 mode,
                 max_runs: 1 + cloud.below(2) as u32,
+                job: selection.job,
+                params: Default::default(),
             };
             let undo = [
                 None,

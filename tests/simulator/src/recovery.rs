@@ -73,6 +73,7 @@ fn repair(cloud: &Rc<Cloud>, run: &RunView) -> Result<usize, Violation> {
                     only_failed: false,
                     exclude: Vec::new(),
                     version: None,
+                    params: Default::default(),
                 },
             );
             repairs += 1;

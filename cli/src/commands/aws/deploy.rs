@@ -26,6 +26,8 @@ pub struct Args {
     /// The project's folder
     #[arg(default_value = ".")]
     path: PathBuf,
+    #[command(flatten)]
+    vars: project::Vars,
     /// The stack to create or update
     #[arg(long, env = "TIDEGATE_STACK", value_name = "NAME", value_parser = stack_name)]
     stack: String,
@@ -74,7 +76,7 @@ fn read_functions(given: Option<PathBuf>) -> Result<Functions> {
 }
 
 pub fn run(args: Args, output: Output) -> Result<Exit> {
-    let mut loaded = project::load(&args.path)?;
+    let mut loaded = project::load(&args.path, &args.vars)?;
     let functions = read_functions(args.functions.clone())?;
     loaded.project.paging = crate::paging::for_stack(&loaded.project.paging);
     let wanted = Wanted {

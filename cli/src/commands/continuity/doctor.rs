@@ -19,6 +19,7 @@ use super::{
 use crate::{
     backend::{Backend, Target},
     output::{Exit, Output, printable},
+    project::Vars,
     words::prefixed,
 };
 
@@ -34,10 +35,13 @@ const UNSENT_AFTER: Millis = Millis::minutes(2);
     .args(["last", "repair", "redrive", "accept_clock"])
     .multiple(true)
     .conflicts_with_all(["smoke", "clean_up"]))]
+#[command(mut_arg("var", |it| it.requires("path")), mut_arg("vars", |it| it.requires("path")))]
 pub struct Args {
     /// Check this project against the stack instead: its runners, and all that its jobs name
     #[arg(conflicts_with_all = ["of_the_state", "smoke", "clean_up"])]
     path: Option<PathBuf>,
+    #[command(flatten)]
+    vars: Vars,
     /// How many of each pipeline's latest runs to check, besides all unfinished ones
     #[arg(long, value_name = "N", default_value_t = LAST_RUNS)]
     last: usize,
@@ -79,7 +83,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         return smoke::run(&args.smoke, &backend, output);
     }
     if let Some(path) = &args.path {
-        return project_check::run(path, &backend, output);
+        return project_check::run(path, &args.vars, &backend, output);
     }
     backend.verify_checksums()?;
     if args.accept_clock {

@@ -18,8 +18,8 @@ use crate::{
     words::count,
 };
 
-pub fn run(path: &Path, backend: &Backend, output: Output) -> Result<Exit> {
-    let loaded = project::load(path)?;
+pub fn run(path: &Path, vars: &project::Vars, backend: &Backend, output: Output) -> Result<Exit> {
+    let loaded = project::load(path, vars)?;
     let stack = backend.stack().context(
         "a project is checked against a stack: give --stack NAME; `tidegate validate` checks the files",
     )?;

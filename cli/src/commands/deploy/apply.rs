@@ -11,6 +11,7 @@ use crate::{
     bundle::check_runners,
     flags::Slots,
     output::{Exit, Output, printable, table},
+    project::Vars,
 };
 
 #[derive(clap::Args)]
@@ -19,11 +20,13 @@ pub struct Args {
     /// A pipeline file, or a folder of them: the whole project
     #[arg(group = "what")]
     path: Option<PathBuf>,
+    #[command(flatten)]
+    vars: Vars,
     /// Activate an earlier version's definitions again [default: the one before the active one]
-    #[arg(long, value_name = "VERSION", group = "what", conflicts_with = "slots")]
+    #[arg(long, value_name = "VERSION", group = "what", conflicts_with_all = ["slots", "var", "vars"])]
     rollback: Option<Option<u32>>,
     /// List the versions, and change nothing
-    #[arg(long, group = "what", conflicts_with = "slots")]
+    #[arg(long, group = "what", conflicts_with_all = ["slots", "var", "vars"])]
     list: bool,
     /// Retire this pipeline, which the project no longer has. Repeat it for several
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = name::parse)]
@@ -43,7 +46,7 @@ pub struct Args {
 
 pub fn run(args: Args, output: Output) -> Result<Exit> {
     // First, so that a project with a mistake touches nothing.
-    let mut loaded = args.path.map(|path| args.slots.load(&path)).transpose()?;
+    let mut loaded = args.path.map(|path| args.slots.load(&path, &args.vars)).transpose()?;
     let creates = loaded.is_some() && !args.dry_run;
     let backend = if creates { args.target.create()? } else { args.target.open()? };
     if args.list {

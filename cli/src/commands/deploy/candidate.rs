@@ -1,7 +1,9 @@
 //! The version that `apply` or `deploy` is to activate, from its preview to its activation.
 
+use std::{collections::BTreeSet, path::Path};
+
 use anyhow::{Result, anyhow, bail};
-use tidegate_model::{Name, Project};
+use tidegate_model::{Name, Project, environment::EnvValue};
 use tidegate_store::{Error, upload};
 
 use super::{
@@ -42,6 +44,7 @@ impl Candidate {
         architecture: &str,
         backend: Option<&Backend>,
     ) -> Result<Self> {
+        warn_of_what_runners_lack(&loaded.project);
         let mut candidate = Self::plain(Some(loaded.project.clone()), None);
         // The preview reports a state that cannot be read, or mends it.
         if let Some(reader) = backend.and_then(|backend| backend.reader().ok()) {
@@ -125,6 +128,29 @@ impl Candidate {
         let reply = backend.submit(activation.command(manifest.transpose()?), reason)?;
         (applied.version, applied.message, applied.dry_run) = (reply.version, reply.message, false);
         Ok(applied)
+    }
+}
+
+/// A runner on Lambda or Fargate has only the project's own folder, and only AWS's variables.
+fn warn_of_what_runners_lack(project: &Project) {
+    let mut lacked = BTreeSet::new();
+    for job in project.jobs().filter(|job| job.runner.as_ref().is_some_and(|it| it.is_serverless()))
+    {
+        let variables = job.env.values().filter_map(|value| match value {
+            EnvValue::Host(name) if !name.starts_with("AWS_") => {
+                Some(format!("the variable {name}; keep that in `ssm` or `secrets_manager`"))
+            }
+            _ => None,
+        });
+        let outside = job.dir.iter().filter(|dir| Path::new(dir).starts_with(".."));
+        let folders = outside.map(|dir| format!("the folder {dir}; move that into the project"));
+        lacked.extend(variables.chain(folders).map(|what| (job.runner_name(), what)));
+    }
+    for (runner, what) in lacked {
+        note(format_args!(
+            "warning: jobs on the runner `{runner}` will not find {}",
+            printable(&what)
+        ));
     }
 }
 

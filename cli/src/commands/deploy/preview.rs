@@ -1,11 +1,13 @@
 //! What activating a version changes, as data and in words.
 
 use anyhow::Result;
+use indexmap::IndexMap;
 use serde::Serialize;
 use tidegate_insight::{Reader, blockers::UnopenedInput};
 use tidegate_model::{
     Name, Project,
-    project::{Change, diff, diff_renamed},
+    name::family,
+    project::{Action, Change, diff, diff_renamed},
 };
 
 use super::activation::Activation;
@@ -82,6 +84,24 @@ fn cut_overs(before: &Project, after: &Reader) -> Vec<CutOver> {
     moved.filter_map(|pipeline| cut_over(&pipeline.name)).collect()
 }
 
+/// One for each change, or for each value that changes in the same way in several shards of a job.
+fn lines(changes: &[Change]) -> Vec<String> {
+    let mut groups = IndexMap::<_, Vec<_>>::new();
+    for change in changes {
+        let Change { action, what, pipeline, name, key, from, to } = change;
+        let name = if *action == Action::Changed { family(name) } else { name };
+        groups.entry((*action, what, pipeline, name, key, from, to)).or_default().push(change);
+    }
+    let line = |alike: &Vec<&Change>| match alike[..] {
+        [first, _, ..] => {
+            let name = format!("{}[{} shards]", family(&first.name), alike.len()).into();
+            format!("{}\n", Change { name, ..first.clone() })
+        }
+        _ => format!("{}\n", alike[0]),
+    };
+    groups.values().map(line).collect()
+}
+
 impl Applied {
     fn unchanged() -> Self {
         Self { dry_run: true, message: "nothing was changed".into(), ..Self::default() }
@@ -97,9 +117,9 @@ impl Applied {
     }
 
     pub fn changes_text(&self) -> String {
-        let shown = self.changes.iter().take(MAX_CHANGES_SHOWN);
-        let mut text: String = shown.map(|change| format!("{change}\n")).collect();
-        let more = self.changes.len().saturating_sub(MAX_CHANGES_SHOWN);
+        let lines = lines(&self.changes);
+        let mut text = lines[..lines.len().min(MAX_CHANGES_SHOWN)].concat();
+        let more = lines.len().saturating_sub(MAX_CHANGES_SHOWN);
         if more > 0 {
             text += &format!("and {more} more; --json lists them all\n");
         }

@@ -6,7 +6,8 @@ use tidegate_store::RunId;
 
 use crate::{
     backend::Target,
-    output::{Exit, Output},
+    flags::ParamFlags,
+    output::{Exit, Output, printable},
 };
 
 #[derive(clap::Args)]
@@ -18,6 +19,8 @@ pub struct Args {
     /// Open it even if it has not ended; it is run again when it is due
     #[arg(long)]
     early: bool,
+    #[command(flatten)]
+    params: ParamFlags,
     /// Why, for the record
     #[arg(long, value_name = "TEXT", value_parser = crate::flags::reason)]
     reason: Option<String>,
@@ -33,9 +36,14 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let pipeline = args.pipeline.into();
     let name = calendar.name(period);
     let run = RunId::new(&pipeline, period.start);
-    let command = if args.early { Command::StartEarly(run) } else { Command::Start(run) };
+    let command = match (args.params.given(), args.early) {
+        (params, early) if !params.is_empty() => Command::StartWith { run, early, params },
+        (_, true) => Command::StartEarly(run),
+        (_, false) => Command::Start(run),
+    };
     let reply = backend.submit(command, args.reason)?;
     let result =
         serde_json::json!({ "pipeline": pipeline, "period": name, "message": reply.message });
-    output.finish(&result, || format!("{}.{}", reply.message, super::idle_hint(&backend)))
+    output
+        .finish(&result, || format!("{}.{}", printable(&reply.message), super::idle_hint(&backend)))
 }

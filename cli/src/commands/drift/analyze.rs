@@ -19,6 +19,8 @@ pub struct Args {
     /// A project, or an Airflow, dbt or AWS Data Pipeline source
     #[arg(default_value = ".")]
     path: PathBuf,
+    #[command(flatten)]
+    vars: project::Vars,
     /// Report on this pipeline only
     #[arg(long, value_name = "NAME")]
     pipeline: Option<String>,
@@ -62,7 +64,7 @@ struct WhatIfResult {
 }
 
 pub fn run(args: Args, output: Output) -> Result<Exit> {
-    let mut definitions = Definitions::load(&args.path, args.durations.importer())?;
+    let mut definitions = Definitions::load(&args.path, &args.vars, args.durations.importer())?;
     args.slots.resize(&mut definitions.project)?;
     let project = &definitions.project;
     if let Some(wanted) = &args.pipeline {

@@ -18,6 +18,7 @@ use super::{
 use crate::{
     flags::Slots,
     output::{Exit, Output, printable},
+    project::Vars,
 };
 
 #[derive(clap::Args)]
@@ -25,6 +26,8 @@ pub struct Args {
     /// A project, or an Airflow, dbt or AWS Data Pipeline source, in a git working tree
     #[arg(default_value = ".")]
     path: PathBuf,
+    #[command(flatten)]
+    vars: Vars,
     /// The branch, tag or commit to compare with
     #[arg(long, value_name = "GIT_REF")]
     against: String,
@@ -44,7 +47,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, output: Output) -> Result<Exit> {
-    let mut definitions = Definitions::load(&args.path, args.durations.importer())?;
+    let mut definitions = Definitions::load(&args.path, &args.vars, args.durations.importer())?;
     args.slots.resize(&mut definitions.project)?;
     let mut notes = definitions.notes.clone();
     let mut earlier = earlier(&args, &definitions, &mut notes)?;
@@ -78,7 +81,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
 /// A change that adds or repairs the project is judged as if all of it were new.
 fn earlier(args: &Args, definitions: &Definitions, notes: &mut Vec<String>) -> Result<Project> {
     let commit = Commit::find(&args.path, &args.against)?;
-    let why = match definitions.earlier(&args.path, &commit)? {
+    let why = match definitions.earlier(&args.path, &args.vars, &commit)? {
         Earlier::Found(project) => return Ok(project.with_names_from(&definitions.project)),
         Earlier::Invalid(problem) => {
             format!("The definitions in {} are not valid ({problem})", args.against)

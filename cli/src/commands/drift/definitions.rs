@@ -10,7 +10,7 @@ use tidegate_analysis::drift::{Dependency, Place};
 use tidegate_import::{Import, Note, Origins, Source};
 use tidegate_model::{
     Job, JobIx, Name, Project,
-    project::{Places, Problem, Resemblance, SHARED_FILE_NAMES, SourceFile, parse},
+    project::{Overrides, Places, Problem, Resemblance, SHARED_FILE_NAMES, SourceFile, parse_with},
 };
 
 use super::{
@@ -18,7 +18,7 @@ use super::{
     git::Commit,
 };
 use crate::project::{
-    self,
+    self, Vars,
     files::{in_project_order, is_yaml, project_above, resemblance_at},
     ignored::{IGNORE_FILE, Ignored},
 };
@@ -43,14 +43,17 @@ pub enum Earlier {
 }
 
 impl Definitions {
-    pub fn load(path: &Path, importer: Importer) -> Result<Self> {
+    pub fn load(path: &Path, vars: &Vars, importer: Importer) -> Result<Self> {
         let Some(source) = tidegate_import::detect(path) else {
-            let project::Loaded { project, places, .. } = project::load(path)?;
+            let project::Loaded { project, places, .. } = project::load(path, vars)?;
             if importer.durations.is_some() {
                 bail!("--durations is for Airflow and dbt sources; use --state or --stack");
             }
             return Ok(Self { project, notes: Vec::new(), written: Written::Yaml(places) });
         };
+        if !vars.is_empty() {
+            bail!("--var and --vars are for Tidegate's own files");
+        }
         let Import { project, origins, notes, .. } = importer.convert(source, path)?;
         let root = foreign::root(path);
         let gap = |note: &Note| {
@@ -62,9 +65,9 @@ impl Definitions {
     }
 
     /// `path` is the one that these definitions were loaded from.
-    pub fn earlier(&self, path: &Path, commit: &Commit) -> Result<Earlier> {
+    pub fn earlier(&self, path: &Path, vars: &Vars, commit: &Commit) -> Result<Earlier> {
         let Written::Foreign { source, importer, .. } = &self.written else {
-            return yaml_at(path, commit);
+            return yaml_at(path, vars, commit);
         };
         Ok(match importer.convert_at(*source, path, commit)? {
             Some(Ok(import)) => Earlier::Found(import.project),
@@ -104,7 +107,11 @@ fn in_yaml(places: &Places, jobs: &Jobs, edge: &Dependency) -> Option<Place> {
         });
         match link {
             Some(link) => places.link(&edge.pipeline, ix, link),
-            None => places.edge(&edge.pipeline, ix, jobs.get(&(&needs.pipeline, &needs.job))?.0),
+            None => {
+                let (first, _) = jobs.get(&(&needs.pipeline, &needs.job))?;
+                // With `by_shard`, it may need another than the first shard.
+                places.edge(&edge.pipeline, ix, *job.needs.iter().find(|input| *input >= first)?)
+            }
         }
     } else {
         places.overlap(&edge.pipeline)
@@ -112,9 +119,9 @@ fn in_yaml(places: &Places, jobs: &Jobs, edge: &Dependency) -> Option<Place> {
     place.map(|place| Place { file: place.file, line: Some(place.line) })
 }
 
-fn yaml_at(path: &Path, commit: &Commit) -> Result<Earlier> {
+fn yaml_at(path: &Path, vars: &Vars, commit: &Commit) -> Result<Earlier> {
     let is_shared = |file: &Path| SHARED_FILE_NAMES.iter().any(|name| file == Path::new(name));
-    let files = match path.file_name().filter(|_| !path.is_dir()) {
+    let mut files = match path.file_name().filter(|_| !path.is_dir()) {
         Some(own) => {
             let mut files = read_at(commit, false, |file| file == own || is_shared(file))?;
             // A file that had settings beside it then took none from above.
@@ -135,12 +142,27 @@ fn yaml_at(path: &Path, commit: &Commit) -> Result<Earlier> {
     if files.iter().all(|(file, _)| is_shared(file)) {
         return Ok(Earlier::Missing);
     }
-    Ok(match parse(&in_project_order(files)) {
+    files.retain(|(file, _)| !vars.has_file(&path.join(file)));
+    Ok(match parse_with(&in_project_order(files), &overrides_at(vars, commit)?) {
         Ok(parsed) => Earlier::Found(parsed.project),
         Err(problems) => {
             Earlier::Invalid(problems.first().map(Problem::to_string).unwrap_or_default())
         }
     })
+}
+
+/// A file of variables may be what has changed. One that the commit lacks is taken as it is now.
+fn overrides_at(vars: &Vars, commit: &Commit) -> Result<Overrides> {
+    let mut overrides = Overrides { may_be_unknown: true, ..vars.read()? };
+    for (path, file) in vars.files.iter().zip(&mut overrides.files) {
+        let commit = commit.in_folder(std::path::absolute(project::parent(path))?);
+        // A folder outside the repository has no history.
+        let found = read_at(&commit, false, |it| Some(it.as_os_str()) == path.file_name());
+        if let Some((_, earlier)) = found.unwrap_or_default().pop() {
+            *file = earlier;
+        }
+    }
+    Ok(overrides)
 }
 
 /// Each with its path from the project's folder.

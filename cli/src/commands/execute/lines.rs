@@ -28,7 +28,7 @@ pub fn timed(line: &str) -> String {
 }
 
 pub fn started(release: &Release) -> String {
-    line("started", Color::Cyan, &name(release))
+    line("started", Color::Cyan, &(name(release) + &release.params.mention()))
 }
 
 pub fn dropped(release: &Release, reason: &str) -> String {

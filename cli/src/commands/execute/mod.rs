@@ -1,6 +1,7 @@
 //! The commands that run jobs.
 
 mod host;
+mod job_output;
 mod lines;
 mod progress;
 pub mod run;

@@ -11,7 +11,7 @@ use tidegate_model::{Millis, Release};
 use tidegate_runtime::Turn;
 use tidegate_store::{Outcome, RunId};
 
-use super::lines;
+use super::{job_output::JobOutput, lines};
 use crate::output::{
     Output,
     background::{self, Unread},
@@ -40,6 +40,7 @@ pub struct Printer {
     bar: Option<ProgressBar>,
     period_names: HashMap<RunId, String>,
     last_warning: Option<(String, std::time::Instant)>,
+    pub job_output: Option<JobOutput>,
     /// Attempts that have succeeded in this process.
     pub succeeded: u64,
 }
@@ -73,6 +74,10 @@ impl Printer {
         self.bar.take().inspect(ProgressBar::finish_and_clear);
     }
 
+    fn new_job_output(&mut self, has_ended: impl Fn(&str) -> bool) -> Vec<String> {
+        self.job_output.as_mut().map(|output| output.read(has_ended)).unwrap_or_default()
+    }
+
     pub fn say(&self, line: &str) {
         self.print(vec![line.into()]);
     }
@@ -100,8 +105,10 @@ impl Progress for Printer {
         ));
     }
 
-    fn draw<'a>(&self, running: impl ExactSizeIterator<Item = &'a Release>) -> bool {
-        let Some(bar) = &self.bar else { return false };
+    fn draw<'a>(&mut self, running: impl ExactSizeIterator<Item = &'a Release>) -> bool {
+        let lines = self.new_job_output(|_| false);
+        self.print(lines);
+        let Some(bar) = &self.bar else { return self.job_output.is_some() };
         // Frames would only pile up in front of a terminal that has been stopped.
         if !background::is_caught_up() {
             return true;
@@ -140,7 +147,10 @@ impl Progress for Printer {
             self.period_names.entry(run).or_insert_with(|| period.clone());
         }
         let reader = std::cell::LazyCell::new(reader);
-        let mut lines = Vec::new();
+        let mut lines = self.new_job_output(|id| turn.ended.iter().any(|it| it.output_id == id));
+        if let Some(output) = &mut self.job_output {
+            sent.releases.iter().for_each(|release| output.follow(release));
+        }
         for record in &turn.ended {
             let run = &record.run;
             let look_up =

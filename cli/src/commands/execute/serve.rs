@@ -12,6 +12,7 @@ use super::{
 use crate::{
     flags::Slots,
     output::{Exit, Output, note},
+    project::Vars,
     words::missing_warning,
 };
 
@@ -20,10 +21,13 @@ const LAST_ALERTS_WITHIN: std::time::Duration = std::time::Duration::from_secs(3
 
 #[derive(clap::Args)]
 #[command(mut_arg("slots", |slots| slots.requires("path")))]
+#[command(mut_arg("var", |it| it.requires("path")), mut_arg("vars", |it| it.requires("path")))]
 pub struct Args {
     /// A project to apply first, whose folder commands run in [default: what was last applied,
     /// in the working directory]
     path: Option<PathBuf>,
+    #[command(flatten)]
+    vars: Vars,
     #[command(flatten)]
     slots: Slots,
     /// How long running jobs may take to finish after SIGTERM or Ctrl-C
@@ -34,7 +38,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, output: Output) -> Result<Exit> {
-    let loaded = args.path.map(|path| args.slots.load(&path)).transpose()?;
+    let loaded = args.path.map(|path| args.slots.load(&path, &args.vars)).transpose()?;
     let work = loaded.as_ref().map_or(".".into(), |loaded| loaded.folder.clone());
     let mut host = args.host.open("serve", work, Printer::log(output))?;
     if let Some(loaded) = loaded {

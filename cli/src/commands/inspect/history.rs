@@ -99,6 +99,8 @@ fn attempt_rows(
 ) -> Vec<Vec<String>> {
     let longest = attempts.iter().filter_map(|each| each.runtime_s).fold(0.001, f64::max);
     let row = |each: &AttemptRow| {
+        let params = (!each.params.is_empty()).then(|| each.params.to_string());
+        let said = params.into_iter().chain(each.message.clone());
         vec![
             each.label.period.clone(),
             each.attempt.to_string(),
@@ -107,7 +109,7 @@ fn attempt_rows(
             each.waited_s.map_or("-".into(), seconds),
             each.runtime_s.map_or("-".into(), seconds),
             "#".repeat((each.runtime_s.unwrap_or(0.0) / longest * BAR_WIDTH).ceil() as usize),
-            each.message.as_deref().map(one_line).unwrap_or_default(),
+            one_line(&said.collect::<Vec<_>>().join("; ")),
         ]
     };
     let heading =

@@ -10,9 +10,10 @@ use tidegate_store::{BackfillMode, BackfillSpec};
 use super::Common;
 use crate::{
     backend::{Target, select},
+    flags::ParamFlags,
     output::{Exit, Output, table},
     span,
-    words::backfill_line,
+    words::{backfill_line, prefixed},
 };
 
 #[derive(Subcommand)]
@@ -34,6 +35,8 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Start {
+    /// A pipeline, or one job to redo with what follows from it
+    #[arg(value_name = "PIPELINE[.JOB]")]
     pipeline: String,
     /// The first period, day or month
     #[arg(long, value_name = "P")]
@@ -41,14 +44,17 @@ pub struct Start {
     /// The last one, which is included
     #[arg(long, value_name = "P")]
     to: String,
-    /// [default: the pipeline and the first date]
+    /// [default: the pipeline, the job and the first date]
     #[arg(long, value_parser = tidegate_model::name::parse)]
     name: Option<Name>,
-    #[arg(long, default_value = "missing")]
-    mode: Mode,
+    /// [default: missing for a pipeline, and all for a job]
+    #[arg(long)]
+    mode: Option<Mode>,
     /// How many of its runs may be under way at once
     #[arg(long, value_name = "N", default_value_t = 8)]
     max_runs: u32,
+    #[command(flatten)]
+    params: ParamFlags,
     #[command(flatten)]
     common: Common,
 }
@@ -88,24 +94,32 @@ impl Command {
 fn start(args: &Start, output: Output) -> Result<Exit> {
     let backend = args.common.target.open()?;
     let reader = backend.applied_reader()?;
-    let pipeline = select::pipeline(&reader, &args.pipeline)?;
+    let (pipeline, job) = select::split(&reader, &args.pipeline)?;
     let calendar = reader.calendar(&pipeline)?;
     let definition = reader.project().pipeline(&pipeline).with_context(|| {
         format!("{pipeline} is retired or missing; apply a project that has it before a backfill")
     })?;
     let Period { start: from, end: to } =
         span::bounds(definition, calendar, &args.from, &args.to, reader.now())?;
-    let name = args
-        .name
-        .clone()
-        .unwrap_or_else(|| format!("{pipeline}-{}", calendar.local_date(from)).into());
-    let mode = match args.mode {
+    let name = args.name.clone().unwrap_or_else(|| {
+        let job = prefixed("-", job.as_ref()).replace('[', "-").replace(']', "");
+        format!("{pipeline}{job}-{}", calendar.local_date(from)).into()
+    });
+    let mode = match args.mode.unwrap_or(if job.is_some() { Mode::All } else { Mode::Missing }) {
         Mode::Missing => BackfillMode::Missing,
         Mode::Failed => BackfillMode::Failed,
         Mode::All => BackfillMode::All,
     };
-    let spec =
-        BackfillSpec { name: name.clone(), pipeline, from, to, mode, max_runs: args.max_runs };
+    let spec = BackfillSpec {
+        name: name.clone(),
+        pipeline,
+        from,
+        to,
+        mode,
+        max_runs: args.max_runs,
+        job,
+        params: args.params.given(),
+    };
     let done = args.common.submit(&backend, Order::Backfill(spec))?;
     let mut value = serde_json::to_value(&done)?;
     value["name"] = json!(name);

@@ -12,6 +12,7 @@ use tidegate_store::JobRef;
 use super::{Backend, Common};
 use crate::{
     backend::select::split,
+    flags::ParamFlags,
     output::{Exit, Output},
     prompt::agreed,
     words::{count, seconds, section},
@@ -39,6 +40,8 @@ pub struct Args {
     /// Move the run to this version of the definitions first [default: the one that it has]
     #[arg(long, value_name = "N|latest", value_parser = version)]
     version: Option<Version>,
+    #[command(flatten)]
+    params: ParamFlags,
     #[command(flatten)]
     common: Common,
 }
@@ -109,6 +112,7 @@ fn prepare(
         exclude: exclude.collect::<Result<_>>()?,
         selection,
         only_failed: args.only_failed,
+        params: args.params.given(),
         version,
     };
     let preview = backend.block_on(reader.preview(backend, command.clone()))?;

@@ -17,6 +17,8 @@ pub struct Args {
     /// A pipeline file, or a folder of them
     #[arg(default_value = ".")]
     path: PathBuf,
+    #[command(flatten)]
+    vars: project::Vars,
     /// Workers and consumers that poll all month [default: one for each queue that jobs need]
     #[arg(long, value_name = "N")]
     pollers: Option<u16>,
@@ -31,7 +33,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, output: Output) -> Result<Exit> {
-    let Loaded { project, runners, .. } = project::load(&args.path)?;
+    let Loaded { project, runners, .. } = project::load(&args.path, &args.vars)?;
     let history = super::history(&args.target, &project)?;
     let now = tidegate_local::now();
     let cost =

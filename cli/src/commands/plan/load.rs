@@ -15,6 +15,7 @@ use crate::{
     backend::Target,
     flags::Slots,
     output::{Exit, Output, table},
+    project::Vars,
 };
 
 const CHART_COLUMNS: usize = 72;
@@ -26,13 +27,15 @@ pub struct Args {
     #[arg(default_value = ".")]
     path: PathBuf,
     #[command(flatten)]
+    vars: Vars,
+    #[command(flatten)]
     slots: Slots,
     #[command(flatten)]
     target: Target,
 }
 
 pub fn run(args: Args, output: Output) -> Result<Exit> {
-    let project = args.slots.load(&args.path)?.project;
+    let project = args.slots.load(&args.path, &args.vars)?.project;
     let runtimes = history(&args.target, &project)?;
     let now = tidegate_local::now();
     let graph = Graph::new(&project);

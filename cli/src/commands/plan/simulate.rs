@@ -23,6 +23,7 @@ use crate::{
     baseline_status::{arrows, job_names, margin},
     flags::Slots,
     output::{Exit, Output},
+    project::Vars,
     span::Span,
     words::{count, seconds, section},
 };
@@ -34,6 +35,8 @@ pub struct Args {
     /// A pipeline file, or a folder of them
     #[arg(default_value = ".")]
     path: PathBuf,
+    #[command(flatten)]
+    vars: Vars,
     #[command(flatten)]
     span: Span,
     #[command(flatten)]
@@ -118,7 +121,7 @@ struct OrderRow {
 struct Calendars<'a>(BTreeMap<&'a Name, Calendar>);
 
 pub fn run(args: Args, output: Output) -> Result<Exit> {
-    let project = args.slots.load(&args.path)?.project;
+    let project = args.slots.load(&args.path, &args.vars)?.project;
     let history = history(&args.target, &project)?;
     let now = tidegate_local::now();
     let calendars =

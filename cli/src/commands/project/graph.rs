@@ -7,13 +7,10 @@ use std::{
 
 use anyhow::Result;
 use serde::Serialize;
-use tidegate_model::{Job, Link, Match, Name, Pipeline};
+use tidegate_model::{Job, JobIx, Link, Match, Name, Pipeline};
 
 use super::Selection;
-use crate::{
-    output::{Exit, Output},
-    project,
-};
+use crate::output::{Exit, Output};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -57,13 +54,14 @@ struct Edge {
     #[serde(rename = "match")]
     matching: Match,
     optional: bool,
+    by_shard: bool,
     /// Left out of diagrams, where `needs: all` would otherwise cross everything.
     #[serde(skip)]
     implied: bool,
 }
 
 pub fn run(args: Args, output: Output) -> Result<Exit> {
-    let project = project::load(&args.selection.path)?.project;
+    let project = args.selection.load()?;
     let graph = Graph::new(&project.pipelines, args.selection.of(&project)?);
     output.finish(&graph, || match args.format {
         Format::Mermaid => graph.mermaid(),
@@ -82,6 +80,21 @@ fn families(pipeline: &Pipeline) -> impl Iterator<Item = &[Job]> {
 fn edges_into(pipeline: &Pipeline, job: &Job) -> Vec<Edge> {
     let to = id(&pipeline.name, job.family());
     let mut needs: Vec<_> = job.needs.iter().map(|need| pipeline.job(*need)).collect();
+    // Only with `by_shard` does a job need one shard of an input, and not the shard next to it.
+    let lacks_a_neighbour = |need: &&JobIx| {
+        let mut neighbours = [need.index().wrapping_sub(1), need.index() + 1].into_iter();
+        neighbours.any(|ix| {
+            let is_sibling = |it: &Job| it.family() == pipeline.job(**need).family();
+            pipeline.jobs.get(ix).is_some_and(is_sibling)
+                && job.needs.binary_search(&JobIx::new(ix)).is_err()
+        })
+    };
+    let by_shard: BTreeSet<_> = job
+        .needs
+        .iter()
+        .filter(lacks_a_neighbour)
+        .map(|need| pipeline.job(*need).family())
+        .collect();
     needs.dedup_by_key(|need| need.family());
     // A clean-up job runs even if its inputs failed, so an edge from it implies none of its own.
     let required = needs.iter().filter(|need| (job.bi_import || job.always) && !need.always);
@@ -93,6 +106,7 @@ fn edges_into(pipeline: &Pipeline, job: &Job) -> Vec<Edge> {
         look_back: 0,
         matching: Match::Covering,
         optional: false,
+        by_shard: by_shard.contains(need.family()),
         implied: implied.contains(need.family()),
     });
     let linked = |link: &Link| Edge {
@@ -101,6 +115,7 @@ fn edges_into(pipeline: &Pipeline, job: &Job) -> Vec<Edge> {
         look_back: link.back,
         matching: link.matching,
         optional: link.optional_until.is_some(),
+        by_shard: link.shard.is_some(),
         implied: false,
     };
     in_run.chain(job.links.iter().map(linked)).collect()
@@ -217,6 +232,7 @@ impl Edge {
             (self.look_back > 0).then(|| format!("@-{}", self.look_back)),
             (self.matching == Match::Latest).then(|| "latest".into()),
             self.optional.then(|| "optional".into()),
+            self.by_shard.then(|| "by shard".into()),
         ];
         let words: Vec<_> = words.into_iter().flatten().collect();
         (!words.is_empty()).then(|| words.join(", "))

@@ -1,16 +1,13 @@
 //! `tidegate periods`: lists each pipeline's coming periods.
 
-use std::iter;
+use std::{collections::BTreeMap, iter};
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use tidegate_model::{Calendar, Instant, Name, Period, Pipeline};
 
 use super::Selection;
-use crate::{
-    output::{Exit, Output, table},
-    project,
-};
+use crate::output::{Exit, Output, table};
 
 const MAX_LISTED_PERIODS: usize = 500_000;
 
@@ -39,14 +36,18 @@ struct Row {
     start: String,
     end: String,
     opens: String,
+    /// When each baseline is due.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    baselines: BTreeMap<Name, String>,
 }
 
 pub fn run(args: Args, output: Output) -> Result<Exit> {
-    let project = project::load(&args.selection.path)?.project;
+    let project = args.selection.load()?;
     let pipelines = args.selection.of(&project)?;
+    let per_period: usize = pipelines.iter().map(|it| it.baselines.len().max(1)).sum();
     ensure!(
-        args.count.saturating_mul(pipelines.len()) <= MAX_LISTED_PERIODS,
-        "the list exceeds the limit of {MAX_LISTED_PERIODS} periods; lower --count"
+        args.count.saturating_mul(per_period) <= MAX_LISTED_PERIODS,
+        "the list exceeds the limit of {MAX_LISTED_PERIODS} periods and deadlines; lower --count"
     );
     let now = tidegate_local::now();
     let mut periods = Vec::new();
@@ -75,6 +76,9 @@ fn rows(pipeline: &Pipeline, args: &Args, now: Instant) -> Result<Vec<Row>> {
         start: calendar.local(period.start),
         end: calendar.local(period.end),
         opens: calendar.local(pipeline.opens(period)),
+        baselines: (pipeline.baselines.iter())
+            .map(|it| (it.name.clone(), calendar.local(pipeline.when(it.by, &calendar, period))))
+            .collect(),
     };
     Ok(iter::successors((first.end > from).then_some(first), next)
         .take(args.count)
@@ -83,8 +87,12 @@ fn rows(pipeline: &Pipeline, args: &Args, now: Instant) -> Result<Vec<Row>> {
 }
 
 fn prose(rows: &[Row]) -> String {
-    let header = ["PIPELINE", "PERIOD", "START", "END", "OPENS"];
-    let cells =
-        rows.iter().map(|row| [&*row.pipeline, &row.period, &row.start, &row.end, &row.opens]);
-    table(iter::once(header).chain(cells).map(|row| row.map(String::from).into()))
+    let last = if rows.iter().any(|row| !row.baselines.is_empty()) { "BASELINES DUE" } else { "" };
+    let header = ["PIPELINE", "PERIOD", "START", "END", "OPENS", last].map(String::from);
+    let cells = |row: &Row| {
+        let due = Vec::from_iter(row.baselines.iter().map(|(name, due)| format!("{name} {due}")));
+        [&*row.pipeline, &row.period, &row.start, &row.end, &row.opens, &due.join(", ")]
+            .map(String::from)
+    };
+    table(iter::once(header).chain(rows.iter().map(cells)).map(Into::into))
 }

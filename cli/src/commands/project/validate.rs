@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::json;
 use tidegate_insight::{Reader, blockers::UnopenedInput};
-use tidegate_model::{Pipeline, Project, limits::DEFAULT_NAMESPACE, project::parse};
+use tidegate_model::{Pipeline, Project, limits::DEFAULT_NAMESPACE};
 use tidegate_store::memory::{MemoryStore, at_once};
 
 use crate::{
@@ -19,13 +19,12 @@ pub struct Args {
     /// A pipeline file, or a folder of them
     #[arg(default_value = ".")]
     path: PathBuf,
+    #[command(flatten)]
+    vars: project::Vars,
 }
 
 pub fn run(args: Args, output: Output) -> Result<Exit> {
-    let files = project::read_files(&args.path)?;
-    let outcome = parse(&files);
-    project::show(&outcome, &files);
-    let parsed = match outcome {
+    let parsed = match project::parse(&args.path, &args.vars)? {
         Ok(parsed) => parsed,
         Err(problems) => {
             note(format_args!("Found {}.", count(problems.len(), "mistake")));

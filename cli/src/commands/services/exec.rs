@@ -26,6 +26,7 @@ use crate::{
 };
 
 #[derive(clap::Args)]
+#[command(mut_arg("var", |it| it.requires("project")), mut_arg("vars", |it| it.requires("project")))]
 pub struct Args {
     /// The external job
     #[arg(value_name = "PIPELINE.JOB", value_parser = job)]
@@ -36,6 +37,8 @@ pub struct Args {
     /// Read the schedule from these files, for someone who may post but not read the state
     #[arg(long, value_name = "PATH")]
     project: Option<PathBuf>,
+    #[command(flatten)]
+    vars: project::Vars,
     #[command(flatten)]
     target: Target,
     /// The program and its arguments; no shell reads them
@@ -156,12 +159,12 @@ fn period(
     let named = |pipeline: &Pipeline, calendar: &Calendar| {
         let period = match &args.period {
             Some(text) => calendar.parse_period(text, began)?,
-            None => calendar.last_ended_by(began - pipeline.start_after),
+            None => calendar.last_ended_by(pipeline.due_until(began)),
         };
         Ok((calendar.name(period), check_job(&args.job.1, pipeline)))
     };
     if let Some(path) = &args.project {
-        let project = project::load(path)?.project;
+        let project = project::load(path, &args.vars)?.project;
         let pipeline = project::pipeline(&project, &args.job.0)?;
         return named(pipeline, &Calendar::new(pipeline.schedule.clone()));
     }

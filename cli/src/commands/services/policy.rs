@@ -9,6 +9,8 @@ use tidegate_launch::{
     policy::{Location, Permissions},
 };
 
+use tidegate_model::{Name, name, runner::DEFAULT_RUNNER};
+
 use crate::{
     output::{Exit, Output, note},
     project,
@@ -19,6 +21,8 @@ pub struct Args {
     /// The project: a file or a folder
     #[arg(default_value = ".")]
     path: PathBuf,
+    #[command(flatten)]
+    vars: project::Vars,
     /// The stack's region, for resources that are named without one
     #[arg(long, default_value = "*")]
     region: String,
@@ -28,6 +32,9 @@ pub struct Args {
     /// Print the EventBridge pattern that carries the events of bound external jobs instead
     #[arg(long, conflicts_with_all = ["region", "account"])]
     events: bool,
+    /// Print instead what the workers of this runner need, to read the secrets in its jobs' `env`
+    #[arg(long, value_name = "NAME", conflicts_with = "events")]
+    runner: Option<String>,
 }
 
 pub fn run(args: Args, output: Output) -> Result<Exit> {
@@ -43,19 +50,24 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         is_region || region == "*",
         "--region {region} is not an AWS region, which looks like eu-west-1"
     );
-    let project = project::load(&args.path)?.project;
+    let project::Loaded { project, runners, .. } = project::load(&args.path, &args.vars)?;
+    let location = Location::new(region, account);
     let document = if args.events {
         event_pattern(&project).context("no job is bound to Glue, Batch, Step Functions or S3")?
+    } else if let Some(runner) = &args.runner {
+        let known = || runners.keys().map(Name::as_str).chain([DEFAULT_RUNNER]);
+        ensure!(known().any(|it| it == runner), name::unknown("runner", runner, known()));
+        policy("this runner", &Permissions::of_runner(&project, runner, location))
     } else {
-        policy(&Permissions::of(&project, Location::new(region, account)))
+        policy("the launcher", &Permissions::of(&project, location))
     };
     output.finish(&document, || format!("{document:#}"))
 }
 
 /// Notes go to standard error, so that standard output can go straight to IAM.
-fn policy(permissions: &Permissions) -> Value {
+fn policy(whose: &str, permissions: &Permissions) -> Value {
     if permissions.is_empty() {
-        note("note: the launcher needs no permissions for this project");
+        note(format_args!("note: {whose} needs no permissions for this project"));
     }
     if !permissions.hosts.is_empty() {
         let hosts: Vec<_> = permissions.hosts.iter().map(String::as_str).collect();

@@ -149,8 +149,8 @@ fn former(
     let names = |node| after.network.job(node).family_names();
     let mut pairs = names(arc.to).flat_map(|to| names(arc.from).map(move |from| (from, to)));
     pairs.find_map(|(from, to)| {
-        let mut edge = Dependency { job: Some(to.clone()), ..edge.clone() };
-        edge.needs.as_mut()?.job = from.clone();
+        let mut edge = Dependency { job: Some(to.into()), ..edge.clone() };
+        edge.needs.as_mut()?.job = from.into();
         old.get(&edge).copied()
     })
 }

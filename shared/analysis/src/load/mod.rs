@@ -66,7 +66,8 @@ pub fn load(
     from: Instant,
 ) -> Load {
     let cycle = Cycle::common(graph, from);
-    let mut delays: Vec<_> = graph.pipelines.iter().map(|pipeline| pipeline.start_after).collect();
+    let mut delays: Vec<_> =
+        graph.pipelines.iter().map(|it| profile::opening_delay(it, from)).collect();
     let profiles = profile::profiles(project, graph, cost, &delays, from);
     let grid = Grid::new(project, graph, &profiles, cycle);
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tidegate_model::{Calendar, Instant, Match, Millis, Name, Period, Project};
+use tidegate_model::{Calendar, Instant, Match, Millis, Name, Period, Pipeline, Project};
 
 use crate::{
     dispatch::Rank,
@@ -131,9 +131,18 @@ fn profile(
         baseline.jobs.iter().map(move |job| span(*job).map_or(Millis::ZERO, |(_, end)| alert - end))
     });
     let starts = pipeline.job_indexes().filter_map(span).map(|(start, _)| start);
+    // An offset is proposed as a duration, which cannot take the place of a business day.
+    let most_slack =
+        pipeline.business_start.map_or(pipeline.schedule.mean_period(), |_| Millis::ZERO);
     Profile {
         changes,
-        first_start: starts.min().unwrap_or(pipeline.start_after),
-        slack: margins.fold(pipeline.schedule.mean_period(), Millis::min).max(Millis::ZERO),
+        first_start: starts.min().unwrap_or_else(|| opening_delay(pipeline, from)),
+        slack: margins.fold(most_slack, Millis::min).max(Millis::ZERO),
     }
+}
+
+/// From the end of the first period that is played to its opening.
+pub fn opening_delay(pipeline: &Pipeline, from: Instant) -> Millis {
+    let period = Calendar::new(pipeline.schedule.clone()).first_ending_after(from);
+    pipeline.opens(period) - period.end
 }

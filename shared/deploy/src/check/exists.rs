@@ -3,7 +3,10 @@
 use serde_json::{Value, json};
 use tidegate_aws::signed::{Method, Request, Service, encoded};
 use tidegate_launch::{ecs, policy::Location};
-use tidegate_model::launch::{Arn, Header, Launch, Secret, SecretStore, Target, Warehouse};
+use tidegate_model::{
+    environment::{Environment, stored_secrets},
+    launch::{Arn, Header, Launch, Secret, SecretStore, Target, Warehouse},
+};
 
 use super::{CREATE, Checker};
 use crate::user_resources::settings_request;
@@ -182,7 +185,19 @@ impl Checker<'_> {
             .await;
     }
 
-    /// Notes the whole ARN of each secret in Secrets Manager, whose end is random.
+    /// Notes the whole ARN of a secret in Secrets Manager, whose end is random.
+    async fn resource(&mut self, who: &str, region: Option<&str>, question: Question) {
+        let reply = self.exists(who, region, question, CREATE).await;
+        self.secret_arns.extend(reply.and_then(|it| it["ARN"].as_str().map(String::from)));
+    }
+
+    pub(super) async fn command_secrets(&mut self, who: &str, env: &Environment) {
+        for (_, Secret { vault, name, .. }) in stored_secrets(env) {
+            let region = Arn::parse(name).map(|arn| arn.region);
+            self.resource(who, region, Question::secret(*vault, name)).await;
+        }
+    }
+
     pub(super) async fn launched_resources(&mut self, who: &str, launch: &Launch) {
         let region = launch.region.as_deref();
         let secret = |it: &Secret| Question::secret(it.vault, &it.name);
@@ -258,8 +273,7 @@ impl Checker<'_> {
             }
         };
         for question in questions {
-            let reply = self.exists(who, region, question, CREATE).await;
-            self.secret_arns.extend(reply.and_then(|it| it["ARN"].as_str().map(String::from)));
+            self.resource(who, region, question).await;
         }
     }
 }

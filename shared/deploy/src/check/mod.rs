@@ -55,7 +55,7 @@ struct Checker<'a> {
     secret_arns: Vec<String>,
 }
 
-/// One of the stack's functions.
+/// One of the stack's functions, or a runner.
 struct Principal {
     name: &'static str,
     role: String,
@@ -79,18 +79,19 @@ pub async fn project(
     };
     let (launcher, scheduler) =
         (checker.principal("launcher").await, checker.principal("scheduler").await);
-    for (name, runner) in runners {
-        checker.runner(stack.runner(namespace, name), runner, launcher.as_ref()).await;
-    }
     for pipeline in &project.pipelines {
         for job in &pipeline.jobs {
             let who = format!("{}.{}", pipeline.name, job.family());
             match &job.kind {
                 Kind::Launch(launch) => checker.launch(&who, launch, launcher.as_ref()).await,
                 Kind::External { binding: Some(binding) } => checker.binding(&who, binding).await,
-                _ => {}
+                _ => checker.command_secrets(&who, &job.env).await,
             }
         }
+    }
+    for (name, runner) in runners {
+        let secrets = Permissions::of_runner(project, name, own);
+        checker.runner(stack.runner(namespace, name), runner, &secrets, launcher.as_ref()).await;
     }
     for (queue, arn) in message_queues(project, own) {
         checker.queue(queue, &arn).await;
@@ -143,6 +144,18 @@ impl Checker<'_> {
         self.launched_resources(who, launch).await;
         let permissions = Permissions::of_launch(launch, self.own);
         self.hosts(who, launcher, &permissions);
+        self.all_allowed(who, launcher, &permissions).await;
+        if let Target::Lambda(lambda) = &*launch.target {
+            self.long_function(who, &lambda.function, launch.region.as_deref()).await;
+        }
+    }
+
+    async fn all_allowed(
+        &mut self,
+        who: &str,
+        principal: Option<&Principal>,
+        permissions: &Permissions,
+    ) {
         for statement in permissions.statements() {
             let conditions = statement["Condition"].as_object().into_iter().flatten();
             let context = conditions.flat_map(|(_, keys)| keys.as_object().into_iter().flatten());
@@ -164,11 +177,8 @@ impl Checker<'_> {
                 let example =
                     if pattern == "*" { pattern.into() } else { pattern.replace(['*', '?'], "1") };
                 let actions = texts(&statement["Action"]);
-                self.allowed(who, launcher, &actions, &secret.unwrap_or(example), &context).await;
+                self.allowed(who, principal, &actions, &secret.unwrap_or(example), &context).await;
             }
-        }
-        if let Target::Lambda(lambda) = &*launch.target {
-            self.long_function(who, &lambda.function, launch.region.as_deref()).await;
         }
     }
 

@@ -1,6 +1,7 @@
 //! Compares a project's runners with those that are deployed.
 
 use tidegate_aws::{DeployedRunner, RunnerId, Stack};
+use tidegate_launch::{Hosts, policy::Permissions};
 use tidegate_model::runner::{Compute, Runner};
 
 use super::{Checker, DEPLOY, Principal, exists::Question};
@@ -32,6 +33,7 @@ impl Checker<'_> {
         &mut self,
         id: RunnerId<'_>,
         runner: &Runner,
+        secrets: &Permissions,
         launcher: Option<&Principal>,
     ) {
         if runner.placement(&id.runner.into()).is_none() {
@@ -53,24 +55,34 @@ impl Checker<'_> {
         let name = id.compute();
         let advice =
             "it was deleted outside its stack: deploy once without the runner, and then with it";
-        match runner.compute {
+        let role = match runner.compute {
             Compute::Lambda(_) => {
-                self.exists(&who, None, Question::function(&name), advice).await;
+                let found = self.exists(&who, None, Question::function(&name), advice).await;
                 let function = self.arn("lambda", None, "function:", &name);
                 self.allowed(&who, launcher, &["lambda:InvokeFunction"], &function, &[]).await;
+                found.map(|settings| settings["Role"].clone())
             }
             Compute::Fargate(_) => {
                 self.exists(&who, None, Question::cluster(&name), advice).await;
-                self.exists(&who, None, Question::task_definition(&name), advice).await;
+                let found = self.exists(&who, None, Question::task_definition(&name), advice).await;
                 let task = self.arn("ecs", None, "task-definition/", &format!("{name}:1"));
                 let cluster = self.arn("ecs", None, "cluster/", &name);
                 self.allowed(&who, launcher, &["ecs:RunTask"], &task, &[("ecs:cluster", &cluster)])
                     .await;
+                found.map(|found| found["taskDefinition"]["taskRoleArn"].clone())
             }
             Compute::Workers => {
                 self.exists(&who, None, Question::queue(&id.queue(), self.own.account), advice)
                     .await;
+                None
             }
-        }
+        };
+        let role = role.as_ref().and_then(|role| role.as_str());
+        let itself = role.map(|role| Principal {
+            name: "runner",
+            role: role.into(),
+            hosts: Hosts::listed(""),
+        });
+        self.all_allowed(&who, itself.as_ref(), secrets).await;
     }
 }

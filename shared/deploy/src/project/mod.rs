@@ -129,8 +129,10 @@ impl ProjectStack {
         for (name, runner) in runners.iter().filter(|(name, it)| it.placement(name).is_some()) {
             let id = RunnerId { stack, namespace, runner: name };
             let resources = &mut resources;
+            let secrets = Permissions::of_runner(project, name, location).statements();
             for_launcher.extend(
-                RunnerResources { resources, functions: wanted.functions, id, runner }.add()?,
+                RunnerResources { resources, functions: wanted.functions, id, runner, secrets }
+                    .add()?,
             );
         }
         resources.policies("LauncherPolicy", &output(stack, "LauncherRoleName"), &for_launcher);

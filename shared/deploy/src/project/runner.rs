@@ -26,6 +26,8 @@ pub struct RunnerResources<'a, 'b> {
     pub functions: &'a Functions,
     pub id: RunnerId<'a>,
     pub runner: &'a Runner,
+    /// The statements that let it read the secrets in its jobs' `env`.
+    pub secrets: Vec<Value>,
 }
 
 impl RunnerResources<'_, '_> {
@@ -98,6 +100,7 @@ impl RunnerResources<'_, '_> {
             json!({"Effect": "Deny", "Action": "dynamodb:*", "Resource": tables}),
         ]);
         statements.extend(super::use_of_key(parameters, &["dynamodb", "logs", "s3", "sns"]));
+        statements.append(&mut self.secrets);
         statements.extend(self.runner.statements.iter().cloned());
         let full = |policy: &String| match policy.starts_with("arn:") {
             true => policy.clone(),

@@ -112,7 +112,7 @@ impl Engine {
         let progress = &self.state.pipelines[name].progress;
         let Some(cursor) = progress.cursor else { return };
         let calendar = progress.calendar.clone();
-        let end = calendar.last_ended_by(self.state.now - outline.start_after).end.max(cursor);
+        let end = calendar.last_ended_by(outline.due_until(self.state.now)).end.max(cursor);
         let retired = Period { start: calendar.first_ending_after(cursor).start, end };
         let spans = progress.missed.iter().chain((retired.start < end).then_some(retired));
         for span in spans.collect::<Vec<_>>() {

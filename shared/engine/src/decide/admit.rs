@@ -108,7 +108,11 @@ impl Engine {
         let mut opens = Vec::new();
         let mut redoes = Vec::new();
         for (id, period) in ids.into_iter().zip(&periods) {
-            let admission = self.admission(&id, spec.mode);
+            // A new version may have removed the job.
+            let has_job =
+                spec.job.as_ref().is_none_or(|job| active.outline.find_first(job).is_some());
+            let admission =
+                if has_job { self.admission(&id, spec.mode) } else { Admission::LeaveUndone };
             self.state.controls.edit_backfill(position, |backfill| match admission {
                 Admission::Run => _ = backfill.under_way.insert(id.start),
                 Admission::LeaveAlone => backfill.left_alone += 1,
@@ -123,12 +127,16 @@ impl Engine {
                 let only_failed = spec.mode != BackfillMode::All;
                 redoes.extend([
                     Work::Move(id.clone(), self.state.version().number, active.digest.clone()),
-                    Work::Redo(id, Redo { job: None, only_failed, origin: origin.clone() }),
+                    Work::Redo(
+                        id,
+                        Redo { job: spec.job.clone(), only_failed, origin: origin.clone() },
+                    ),
                 ]);
             }
         }
         self.state.requeue_active_runs();
         self.agenda.review_overlap = true;
+        self.agenda.stale_scope.params = Some((spec.pipeline.clone(), spec.params.clone()));
         self.agenda.stale_scope.backfill = Some(spec);
         redoes.insert(0, Work::Open(opens));
         self.do_next(redoes);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use tidegate_model::{Instant, JobIx, Name};
+use tidegate_model::{Instant, JobIx, Name, Params};
 use tidegate_store::{AttemptId, BackfillSpec, JobRef, Origin, Reported, RunId};
 
 use crate::{Envelope, parts::clock::Rewind};
@@ -90,13 +90,15 @@ pub(super) struct StaleScope {
     pub demote: bool,
     /// The backfill whose periods are being admitted.
     pub backfill: Option<BackfillSpec>,
+    /// The pipeline of the current command, and what that gave with `--param`.
+    pub params: Option<(Name, Params)>,
     pub left_stale: u32,
     /// True during an operator's command, which may turn a blocked BI import back into a waiting
     /// one.
     pub may_unblock: bool,
-    /// True during `run`, which redoes only what it can run itself. An external job that failed or
+    /// True during `run`, which redoes only what it will run itself. An external job that failed or
     /// is overdue stays so until it reports again.
-    pub spares_external_failures: bool,
+    pub is_for_this_host: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -161,7 +161,7 @@ impl Engine {
             new.cursor = None;
             new.missed = Default::default();
         } else if open_periods && new.cursor.is_none() {
-            new.cursor = Some(new.calendar.last_ended_by(self.state.now - outline.start_after).end);
+            new.cursor = Some(new.calendar.last_ended_by(outline.due_until(self.state.now)).end);
         }
         let moves_inputs =
             new.since != old.since || new.calendar != old.calendar || new.missed != old.missed;

@@ -218,6 +218,7 @@ impl Engine {
             finish_unknown: false,
             uses: attempt.uses.clone(),
             missing_inputs: attempt.missing_inputs.clone(),
+            params: attempt.params.clone(),
             message: (outcome == Outcome::TimedOut)
                 .then(|| format!("no result in {}", attempt.timeout)),
             revision: None,

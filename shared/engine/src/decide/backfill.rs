@@ -9,6 +9,7 @@ use super::{
     Engine,
     backfill_progress::Occasion,
     declined::{Declined, refusal_as_value},
+    rerun::select,
 };
 use crate::{Remedy, Run, Selection, Step};
 
@@ -29,25 +30,31 @@ impl Engine {
                 format!("a backfill may have 1 to {MAX_BACKFILL_RUNS} runs under way").into()
             );
         }
+        select(&active.outline, spec.job.as_ref())?;
+        let params = self.take_params(&spec.pipeline, &active.outline, &spec.params)?;
         let progress = &self.state.pipelines[&spec.pipeline].progress;
         let from = spec.from.max(progress.since.unwrap_or(spec.from));
         // A period that is not due yet has only part of its data.
-        let last = progress
-            .calendar
-            .last_ended_by(spec.to.min(self.state.now - active.outline.start_after));
+        let last =
+            progress.calendar.last_ended_by(spec.to.min(active.outline.due_until(self.state.now)));
         let first =
             progress.calendar.overlapping(from, last.end).find(|period| period.start >= from);
         let first = first.ok_or_else(|| {
             format!("no period of {} in that range has fallen due", spec.pipeline)
         })?;
         let message = format!(
-            "backfill {} covers {} to {}{}",
+            "backfill {} covers {}{} to {}{}{}",
             spec.name,
+            spec.job
+                .as_ref()
+                .map(|job| format!("{job} and what follows from it, "))
+                .unwrap_or_default(),
             progress.calendar.name(first),
             progress.calendar.name(last),
+            params.mention(),
             self.mention_pause(&spec.pipeline)
         );
-        let spec = BackfillSpec { from: first.start, to: last.end, ..spec.clone() };
+        let spec = BackfillSpec { from: first.start, to: last.end, params, ..spec.clone() };
         self.state.controls.add_backfill(Backfill::new(spec, by));
         self.state.requeue_active_runs();
         Ok(message)
@@ -125,6 +132,8 @@ impl Engine {
                 from: self.state.period_name(&RunId::new(pipeline, from)),
                 to: self.last_period_name(&backfill),
                 mode: BackfillMode::All,
+                job: backfill.spec.job.clone(),
+                params: backfill.spec.params.clone(),
             };
             message += &format!(
                 ", and leaves {} stale that used what it redid; `{}` finishes the work",

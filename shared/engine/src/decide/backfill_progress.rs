@@ -163,6 +163,9 @@ impl Engine {
             from: name(first),
             to: name(last),
             mode: BackfillMode::Failed,
+            // The failure may lie before the backfill's job.
+            job: None,
+            params: backfill.spec.params.clone(),
         };
         // While the backfill is not over, a second one over its periods would only wait beside it.
         let (why, detail) = detail.unzip();

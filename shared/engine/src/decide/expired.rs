@@ -101,8 +101,14 @@ impl Engine {
                       such periods of this pipeline raise no alert.";
         self.state.pipelines.edit(&pipeline, |progress| progress.expired.outdated_at = Some(now));
         let alert = self.critical("stale", summary).with("period", &from);
-        let again =
-            Remedy::BackfillAgain { pipeline: pipeline.clone(), from, to, mode: BackfillMode::All };
+        let again = Remedy::BackfillAgain {
+            pipeline: pipeline.clone(),
+            from,
+            to,
+            mode: BackfillMode::All,
+            job: None,
+            params: Default::default(),
+        };
         self.alert(Alert {
             pipeline: Some(pipeline),
             command: Some(self.state.command(&again)),

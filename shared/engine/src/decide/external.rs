@@ -311,6 +311,7 @@ impl Engine {
             finish_unknown: reported.finished_at.is_none(),
             uses: Vec::new(),
             missing_inputs: Vec::new(),
+            params: Default::default(),
             message: reported.message.clone(),
             revision: reported.revision.clone(),
             output: reported.output.clone().filter(|_| succeeded),

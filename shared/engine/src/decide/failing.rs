@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use tidegate_model::{Alert, Instant, Job, JobIx, Millis, Name, name::family};
+use tidegate_model::{Alert, Instant, Job, JobIx, Millis, Name};
 use tidegate_store::{AlertedFailure, Course, Failing, LastFailure, RunId, Spans};
 
 use super::{
@@ -200,7 +200,7 @@ impl Engine {
         let incidents = self.state.failing.of(pipeline)?;
         let versions = [job].into_iter().chain(self.job_today(pipeline, job));
         let mut names = versions.flat_map(Job::family_names);
-        let (name, incident) = names.find_map(|name| incidents.get_key_value(family(name)))?;
+        let (name, incident) = names.find_map(|name| incidents.get_key_value(name))?;
         Some((name.clone(), incident.clone()))
     }
 

@@ -100,8 +100,8 @@ impl Engine {
             let backfill = &self.state.controls().backfills[position];
             let pipeline = backfill.spec.pipeline.clone();
             let Some(tracked) = self.state.pipelines.get(&pipeline) else { continue };
-            let start_after = tracked.active.as_ref().map(|active| active.outline.start_after);
-            let due_until = self.state.now - start_after.unwrap_or_default();
+            let now = self.state.now;
+            let due_until = tracked.active.as_ref().map_or(now, |it| it.outline.due_until(now));
             let to = tracked.progress.calendar.last_ended_by(due_until).end;
             if !backfill.is_over() && backfill.spec.to > to {
                 self.state.controls.edit_backfill(position, |backfill| {

@@ -53,7 +53,7 @@ impl Engine {
         }
         let outline = self.state.run(id).map(|run| &run.outline);
         let defined = outline.and_then(|outline| Some(outline.job(job_named(outline, job)?)));
-        let others = defined.into_iter().flat_map(Job::family_names);
+        let others = defined.into_iter().flat_map(|it| it.names().chain([it.family()]));
         for name in others.chain([job]).cloned().collect::<Vec<_>>() {
             let unfinished = self.state.sources.unfinished(&id.pipeline, &name);
             if unfinished.as_ref().is_some_and(&is_settled) {

@@ -33,6 +33,7 @@ mod look_backs;
 mod native;
 mod open;
 mod overtaken;
+mod params;
 pub mod release;
 mod renames;
 mod reported;

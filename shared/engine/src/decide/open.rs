@@ -114,7 +114,9 @@ impl Engine {
             definition: digest,
             early: is_early,
             alerts: 0,
+            params: Vec::from_iter(self.given_params(id).cloned()),
         };
+        let params = opening.params.len() as u32;
         self.state.pipelines.edit(&id.pipeline, |progress| {
             progress.runs.insert(id.start, Listing::Active);
             progress.reach = progress.reach.max(Some(period.end));
@@ -136,6 +138,7 @@ impl Engine {
             let mut cell = Cell {
                 needs: unmet(job.needs.len()),
                 links: unmet(job.links.len()),
+                params,
                 ..Cell::default()
             };
             cell.settle(job, Millis::ZERO);
@@ -196,8 +199,12 @@ impl Engine {
         }
         let old = self.state.pipelines.first_runs(pipeline, &self.state.rows)?;
         let mut first_runs = (*old).clone();
-        for job in &outline.jobs {
-            let first = first_runs.entry(job.family().clone()).or_insert(start);
+        let links = outline.jobs.iter().flat_map(|job| &job.links);
+        let by_shard =
+            links.filter(|it| it.shard.is_some() && it.back > 0 && it.pipeline == *pipeline);
+        let families = outline.jobs.iter().map(|job| job.family().clone());
+        for name in families.chain(by_shard.map(|link| link.target(&link.job))) {
+            let first = first_runs.entry(name).or_insert(start);
             *first = start.min(*first);
         }
         self.state

@@ -77,6 +77,7 @@ impl Engine {
         let job = outline.job(ix);
         let degraded = old.degraded || job.needs.iter().any(|input| run.cell(*input).degraded);
         let ready_at = old.since_at(run.opening.opened_at);
+        let params = self.params_of(id, run, ix);
         let others = self.state.attempts.valid(id, &job.name);
         for other in others.iter() {
             self.state.attempts.edit(other, |other| other.race = Race::Never);
@@ -109,6 +110,7 @@ impl Engine {
             missing_inputs: Vec::new(),
             log_url: None,
             cut_short: None,
+            params,
         };
 
         self.state.attempts.insert(attempt);
@@ -155,6 +157,9 @@ impl Engine {
             inputs: Vec::new(),
             input_pages: None,
             missing_inputs: Vec::new(),
+            params: attempt.params.clone(),
+            env: job.env.clone(),
+            dir: job.dir.clone(),
             shell: job.shell.clone(),
             code: Code::of(&run.outline, job),
             work,

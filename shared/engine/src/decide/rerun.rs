@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tidegate_analysis::graph::Outline;
 use tidegate_model::{
-    JobIx, Name,
+    JobIx, Name, Params,
     graph::reachable,
     name::{self, family},
 };
@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{Remedy, Selection, Step, parts::cell::Transitions};
 
-fn select(outline: &Outline, job: Option<&Name>) -> Result<Vec<JobIx>, String> {
+pub(super) fn select(outline: &Outline, job: Option<&Name>) -> Result<Vec<JobIx>, String> {
     let Some(job) = job else { return Ok(outline.job_indexes().collect()) };
     let found = outline.find(job);
     if found.is_empty() { Err(name::unknown("job", job, outline.job_names())) } else { Ok(found) }
@@ -60,6 +60,7 @@ impl Engine {
         only_failed: bool,
         exclude: &[JobRef],
         version: Option<u32>,
+        params: &Params,
     ) -> Result<String, Declined> {
         let id = &selection.run;
         let mut outline = self.open_outline(id)?;
@@ -86,13 +87,14 @@ impl Engine {
             .iter()
             .filter(|each| !in_this_run(each))
             .try_for_each(|each| self.check_job_exists(each))?;
+        let params = self.take_params(&id.pipeline, &outline, params)?;
         self.agenda.stale_scope.exclude = exclude.to_vec();
         parts.push(Work::Redo(
             id.clone(),
             Redo { job: selection.job.clone(), only_failed, origin: Origin::Request },
         ));
         self.do_next(parts);
-        Ok(format!("{} will run again", self.describe_selection(selection)))
+        Ok(format!("{} will run again{}", self.describe_selection(selection), params.mention()))
     }
 
     /// Restarts jobs. Downstream jobs that used their results become stale through
@@ -113,6 +115,9 @@ impl Engine {
                 .iter()
                 .any(|each| each.names(&id.pipeline, outline.job(job)))
         };
+        let is_for_this_host = self.agenda.stale_scope.is_for_this_host;
+        // Parameters also go to the selected jobs that are due anyway.
+        let mut caused = if self.given_params(id).is_some() { jobs.clone() } else { Vec::new() };
         jobs.retain(|&job| {
             let named = redo.job.is_some() && !redo.only_failed;
             let due = match run.cell(job).state {
@@ -123,11 +128,11 @@ impl Engine {
                 }
                 State::Skipped => !redo.only_failed,
                 State::Failed | State::Overdue if outline.job(job).is_external() => {
-                    !self.agenda.stale_scope.spares_external_failures
+                    !is_for_this_host
                 }
                 _ => true,
             };
-            due && !excluded(job)
+            due && !excluded(job) && !(is_for_this_host && self.state.is_job_out_of_scope(id, job))
         });
         // What an operator asks for does not wait for a backfill.
         let is_freed = redo.origin.is_live() && run.opening.behind_backfill.is_some();
@@ -145,6 +150,7 @@ impl Engine {
             });
             self.state.requeue_run(id);
         }
+        caused.extend(&jobs);
         for job in jobs {
             self.change(id, job, |cell| {
                 // An earlier restart in this loop may have reached it already.
@@ -153,6 +159,7 @@ impl Engine {
                 }
             });
         }
+        self.assign_params(id, caused);
         Ok(())
     }
 

@@ -186,8 +186,8 @@ impl Engine {
         kept: &[Period],
     ) {
         let now = self.state.now;
-        let start_after =
-            self.state.active_outline(pipeline).map_or(Millis::ZERO, |it| it.start_after);
+        let outline = self.state.active_outline(pipeline).cloned();
+        let due_until = |at| outline.as_ref().map_or(at, |it| it.due_until(at));
         self.state.pipelines.rewind(pipeline, |progress| {
             let kept_until = kept.iter().map(|period| period.end).max();
             progress.reach = progress.reach.map(|reach| reach.min(start)).max(kept_until);
@@ -197,12 +197,7 @@ impl Engine {
                 progress.expired.take_from(start).into_iter().for_each(|it| progress.redo.add(it));
                 // An absent pipeline will go on from the cursor that it has put aside.
                 progress.swap_with_absence();
-                rewind_cursor(
-                    progress,
-                    rewind.trusted_until - start_after,
-                    now - start_after,
-                    kept,
-                );
+                rewind_cursor(progress, due_until(rewind.trusted_until), due_until(now), kept);
                 progress.swap_with_absence();
             }
         });

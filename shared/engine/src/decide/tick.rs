@@ -116,7 +116,7 @@ impl Engine {
         if progress.precedes_since(first) {
             first = progress.calendar.next(first);
         }
-        let latest = progress.calendar.last_ended_by(self.state.now - outline.start_after);
+        let latest = progress.calendar.last_ended_by(outline.due_until(self.state.now));
         let punctual_from = (self.state.now - ON_TIME).max(progress.resumed_at.unwrap_or_default());
         let mut newest_first =
             std::iter::successors(Some(latest), |period| Some(progress.calendar.previous(*period)))

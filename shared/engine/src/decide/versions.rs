@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tidegate_analysis::graph::{Graph, Outline};
-use tidegate_model::{Job, JobIx, Millis, name::family};
+use tidegate_model::{Job, JobIx, Millis};
 use tidegate_store::{CELLS_PER_PAGE, Cell, Counter, Opening, Phase, RunId, State, Verdict, keys};
 
 use super::{Engine, agenda::Gained};
@@ -127,7 +127,7 @@ impl Engine {
 }
 
 fn had_family(outline: &Outline, job: &Job) -> bool {
-    job.family_names().any(|name| outline.find_first(family(name)).is_some())
+    job.family_names().any(|name| outline.find_first(name).is_some())
 }
 
 /// A run, and the definition that it moves to.
@@ -180,8 +180,8 @@ impl<'a> Move<'a> {
             let after = self.outline.job(ix);
             let mut cell = self.old.cell(origin);
             // A result is only accepted for the definition that its attempt was given.
-            let changed = (&after.name, &after.kind, &after.shell)
-                != (&before.name, &before.kind, &before.shell);
+            let changed = (&after.name, &after.kind, &after.shell, &after.env, &after.dir)
+                != (&before.name, &before.kind, &before.shell, &before.env, &before.dir);
             // An external or clean-up job that ran, or is running, while an input had not succeeded.
             let lacked_input = (before.always || before.is_external())
                 && (cell.has_result() || cell.state == State::Running)

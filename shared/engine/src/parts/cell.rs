@@ -24,6 +24,8 @@ impl Transitions for Cell {
             has_output: false,
             unchecked: false,
             awaits_late_result: false,
+            // An attempt that is cut off has not yet done what the command asked for.
+            params: if self.state == State::Running || self.is_due() { self.params } else { 0 },
             ..*self
         };
     }
@@ -37,6 +39,7 @@ impl Transitions for Cell {
             stale: false,
             has_output,
             awaits_late_result: false,
+            params: 0,
             ..*self
         };
     }

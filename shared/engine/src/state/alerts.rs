@@ -114,7 +114,9 @@ impl EngineState {
             let linked = reader.linked_to(&upstream.name).and_then(|linked| linked.get(name));
             found.extend(linked.into_iter().flatten().filter(|it| {
                 let mut links = reader.job(**it).required_links();
-                links.any(|link| link.pipeline == upstream.name && link.job == *name)
+                links.any(|link| {
+                    link.pipeline == upstream.name && link.job == *name && link.takes_shard_of(then)
+                })
             }));
         }
         found

@@ -4,7 +4,7 @@
 //! order of events nor a repeated event can matter.
 
 use tidegate_analysis::graph::Outline;
-use tidegate_model::{Instant, Job, JobIx, Link, Name, Period, name::family};
+use tidegate_model::{Instant, Job, JobIx, Link, Name, Period};
 use tidegate_store::{RunId, Verdict};
 
 use super::EngineState;
@@ -125,7 +125,9 @@ impl EngineState {
                 found.extend(here.into_iter().map(|each| (id.clone(), each)));
                 return Ok(found);
             }
-            let before_first = self.first_run(link)?.is_none_or(|first| period.start < first);
+            // A new shard is in no earlier run, and there may be thousands to pass over.
+            let first = self.first_run(link, here == [Found::NoSuchJob])?;
+            let before_first = first.is_none_or(|first| period.start < first);
             found.push((
                 id,
                 if before_first || step_over { Found::NotRequired } else { Found::Unopened },
@@ -148,8 +150,7 @@ impl EngineState {
             return vec![match self.progress(&id.pipeline) {
                 Some(progress) if progress.precedes_since(period) => Found::BeforeSince,
                 Some(progress) if progress.expired.contains(period.start) => {
-                    let is_usable =
-                        |name: &Name| progress.expired.is_usable(period.start, family(name));
+                    let is_usable = |name: &Name| progress.expired.is_usable(period.start, name);
                     let found = self.names_of(link).iter().any(is_usable);
                     if found { Found::Expired } else { Found::Unopened }
                 }
@@ -169,7 +170,8 @@ impl EngineState {
 
     /// The job that a link names, or its shards, in one version of the upstream.
     pub(crate) fn find_linked(&self, outline: &Outline, link: &Link) -> Vec<JobIx> {
-        let mut found = self.names_of(link).into_iter().map(|name| outline.find(&name));
+        let names = self.names_of(link);
+        let mut found = names.iter().map(|name| outline.find(&link.target(name)));
         found.find(|jobs| !jobs.is_empty()).unwrap_or_default()
     }
 
@@ -180,13 +182,14 @@ impl EngineState {
             && let Some(job) = outline.find(&link.job).first().map(|job| outline.job(*job))
             && !job.renamed_from.is_empty()
         {
-            names.extend(job.family_names().cloned());
+            names.extend(job.family_names().map(Name::from));
         }
         names
     }
 
     /// The start of the job's earliest run, counting missed periods that are still to be opened.
-    fn first_run(&mut self, link: &Link) -> Step<Option<Instant>> {
+    /// With `of_shard`, it is that of the one shard that the link may name.
+    fn first_run(&mut self, link: &Link, of_shard: bool) -> Step<Option<Instant>> {
         let first_runs = self.pipelines.first_runs(&link.pipeline, &self.rows)?;
         let missed = self
             .pipelines
@@ -197,7 +200,10 @@ impl EngineState {
         Ok(self
             .names_of(link)
             .iter()
-            .filter_map(|name| first_runs.get(name).copied())
+            .filter_map(|name| {
+                let own = of_shard.then(|| first_runs.get(&link.target(name))).flatten();
+                own.or(first_runs.get(name)).copied()
+            })
             .chain(missed)
             .min())
     }
@@ -205,7 +211,7 @@ impl EngineState {
     fn evaluate(&self, reader: &RunId, link: &Link, run: RunId, found: Found) -> LinkedInput {
         let mut input = LinkedInput {
             run,
-            job: link.job.clone(),
+            job: link.target(&link.job),
             link: 0,
             found,
             verdict: Verdict::Good,
@@ -251,7 +257,10 @@ impl EngineState {
         inputs: impl Iterator<Item = JobIx>,
     ) -> Vec<(JobIx, JobIx)> {
         let linked = self.run(reader).and_then(|run| run.outline.linked_to(&id.pipeline));
-        let Some((linked, upstream)) = linked.zip(self.run(id)) else { return Vec::new() };
+        let (Some(linked), Some(own), Some(upstream)) = (linked, self.run(reader), self.run(id))
+        else {
+            return Vec::new();
+        };
         let active = self.active_outline(&id.pipeline);
         let mut found = Vec::new();
         for input in inputs {
@@ -259,8 +268,10 @@ impl EngineState {
             let now = active.and_then(|active| Some(active.job(active.counterpart(then)?)));
             let jobs = [then].into_iter().chain(now);
             let names = jobs.flat_map(Job::family_names);
-            let readers = names.filter_map(|name| linked.get(family(name))).flatten();
-            found.extend(readers.map(|job| (*job, input)));
+            let readers = names.filter_map(|name| linked.get(name)).flatten();
+            let needs_it =
+                |job: &&JobIx| own.job(**job).links.iter().any(|link| link.takes_shard_of(then));
+            found.extend(readers.filter(needs_it).map(|job| (*job, input)));
         }
         found
     }

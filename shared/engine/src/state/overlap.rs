@@ -3,8 +3,8 @@
 //! A run stays current until it has ended, or until it is idle and waits for other runs. One of
 //! those may be a later run of this pipeline, which would otherwise never start.
 
-use tidegate_model::{Instant, Name};
-use tidegate_store::{Listing, RunId};
+use tidegate_model::{Instant, JobIx, Name};
+use tidegate_store::{Listing, RunId, Verdict};
 
 use super::EngineState;
 use crate::{Releases, Run, Safeguard};
@@ -102,6 +102,18 @@ impl EngineState {
 
     /// A run that this host will not advance cannot overlap with anything.
     pub(crate) fn is_out_of_scope(&self, id: &RunId) -> bool {
-        matches!(&self.host.releases, Releases::Only(runs) if !runs.contains(id))
+        let Releases::Only(scope) = &self.host.releases else { return false };
+        match (scope.runs.get(id), self.run(id)) {
+            (Some(Some(jobs)), Some(run)) => {
+                let mut jobs = jobs.iter().filter_map(|name| run.outline.find_first(name));
+                jobs.all(|job| run.verdict(job) != Verdict::Pending)
+            }
+            (only, _) => only.is_none(),
+        }
+    }
+
+    pub(crate) fn is_job_out_of_scope(&self, id: &RunId, job: JobIx) -> bool {
+        let Releases::Only(scope) = &self.host.releases else { return false };
+        self.run(id).is_none_or(|run| !scope.has(id, &run.job(job).name))
     }
 }

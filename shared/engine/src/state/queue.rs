@@ -137,7 +137,7 @@ impl EngineState {
         if job.reads_all_periods() && self.started_source(id, ix).is_some() {
             return Some(NotQueued::StartedSource);
         }
-        let elsewhere = self.is_out_of_scope(id);
+        let elsewhere = self.is_job_out_of_scope(id, ix);
         let unheard = !self.host.messages && matches!(job.kind, Kind::Message { .. });
         (elsewhere || unheard).then_some(NotQueued::NotThisHost)
     }

@@ -25,7 +25,7 @@ impl EngineState {
         if let Some(outline) = self.active_outline(pipeline)
             && let Some(today) = outline.find_first(family(job)).map(|ix| outline.job(ix))
         {
-            names.extend(today.family_names().map(|it| family(it)));
+            names.extend(today.family_names());
         }
         self.sources.sets().written_by(pipeline, &names)
     }

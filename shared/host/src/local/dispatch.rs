@@ -16,13 +16,14 @@ use std::{
 };
 
 use futures::executor::block_on;
-use tidegate_launch::laptop::{Control, request_stop, requested_stops, run_to_end};
+use tidegate_launch::laptop::{Control, read_secrets, request_stop, requested_stops, run_to_end};
 use tidegate_local::{
     SqliteStore,
     runner::{Runner, STOP_GRACE, Stop},
 };
 use tidegate_model::{
     Instant, Millis, Release, Report, Status,
+    environment::stored_secrets,
     message::{REHEARSED, Work},
 };
 use tidegate_store::{Outbox, Outgoing, SendError};
@@ -123,6 +124,10 @@ impl Dispatch {
 
     fn start(&mut self, release: &Release) -> Result<(), Error> {
         match &release.work {
+            Work::Run(command) if stored_secrets(&release.env).next().is_some() => {
+                let read = |release: &Release| read_secrets(&release.env);
+                self.runner.start_after(release.clone(), command.clone(), read);
+            }
             Work::Run(command) => self.runner.start(release.clone(), command),
             Work::Launch(launch) if self.options.rehearse => {
                 let message = Some(format!("{REHEARSED} {launch} was not started"));

@@ -76,7 +76,7 @@ pub trait Progress {
     fn warn(&mut self, text: &str);
 
     /// Called before each sleep. Returns whether it wants to be called twice a second.
-    fn draw<'a>(&self, running: impl ExactSizeIterator<Item = &'a Release>) -> bool;
+    fn draw<'a>(&mut self, running: impl ExactSizeIterator<Item = &'a Release>) -> bool;
 }
 
 pub struct Host<P> {

@@ -60,6 +60,7 @@ fn redo(reader: &Reader, run: &RunId, jobs: &[Name]) -> Vec<Command> {
         only_failed: false,
         exclude: Vec::new(),
         version,
+        params: Default::default(),
     };
     let active = reader.project().pipeline(&run.pipeline);
     let remains = |job: &&Name| active.is_some_and(|it| it.jobs.iter().any(|it| it.name == **job));

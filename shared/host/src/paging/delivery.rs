@@ -207,6 +207,9 @@ impl Worker {
             shell: self.setup.command.shell.clone(),
             code: Default::default(),
             work: Work::Run(self.setup.command.text.clone()),
+            dir: None,
+            env: Default::default(),
+            params: Default::default(),
         }
     }
 }

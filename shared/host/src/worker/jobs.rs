@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashMap,
-    ffi::OsString,
     io,
     path::{Path, PathBuf},
     sync::mpsc::{self, TryRecvError},
@@ -13,7 +12,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use tidegate_local::runner::{
     Finished, Runner, RunnerDirs, STOP_GRACE, Stop, Surroundings, Waker, sweep_logs,
 };
-use tidegate_model::Release;
+use tidegate_model::{Release, environment::SecretValues};
 use tokio::sync::oneshot;
 
 use super::workspace::Workspace;
@@ -26,7 +25,8 @@ enum Request {
         release: Box<Release>,
         command: String,
         folder: Option<PathBuf>,
-        variables: Vec<(&'static str, OsString)>,
+        search_paths: Vec<(&'static str, PathBuf)>,
+        secrets: SecretValues,
         done: oneshot::Sender<Finished>,
     },
     Withdraw {
@@ -60,8 +60,14 @@ impl Jobs {
         workspace: &Workspace,
     ) -> oneshot::Receiver<Finished> {
         let (done, finished) = oneshot::channel();
-        let (folder, variables) = (workspace.folder().map(Into::into), workspace.variables.clone());
-        self.send(Request::Start { release: Box::new(release), command, folder, variables, done });
+        self.send(Request::Start {
+            release: Box::new(release),
+            command,
+            folder: workspace.folder().map(Into::into),
+            search_paths: workspace.search_paths.clone(),
+            secrets: workspace.secrets.clone(),
+            done,
+        });
         finished
     }
 
@@ -87,10 +93,14 @@ fn run_requests(mut runner: Runner, requests: &mpsc::Receiver<Request>, logs: &P
     let mut next_sweep = Instant::now();
     loop {
         match requests.try_recv() {
-            Ok(Request::Start { release, command, folder, variables, done }) => {
+            Ok(Request::Start { release, command, folder, search_paths, secrets, done }) => {
                 waiting.insert(release.token.clone(), done);
-                let with =
-                    Surroundings { folder: folder.as_deref(), variables: &variables, input: None };
+                let with = Surroundings {
+                    folder: folder.as_deref(),
+                    search_paths: &search_paths,
+                    secrets: Some(&secrets),
+                    input: None,
+                };
                 runner.start_with(*release, &command, &with);
             }
             Ok(Request::Withdraw { token, grace }) => {

@@ -1,32 +1,35 @@
-//! The folder in which an attempt runs: new for each attempt, with its own version's bundle.
+//! What an attempt needs before it starts: its secrets, and a new folder with its own version's bundle.
 
 use std::{
-    ffi::OsString,
     fs, io,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use tempfile::TempDir;
+use tidegate_launch::secrets::read_for_command;
 use tidegate_local::archive::unpack;
-use tidegate_model::Release;
+use tidegate_model::{Release, environment::SecretValues};
 
 use super::{Event, Shared};
 
 /// Each try is itself a few requests.
 const DOWNLOAD_TRIES: u32 = 4;
 
-/// The default is a worker's own working directory. Dropping it deletes the attempt's folder.
-#[derive(Default)]
+/// Dropping it deletes the attempt's folder.
 pub struct Workspace {
+    /// `None` is a worker's own working directory.
     folder: Option<TempDir>,
-    pub variables: Vec<(&'static str, OsString)>,
+    pub search_paths: Vec<(&'static str, PathBuf)>,
+    pub secrets: SecretValues,
 }
 
 impl Workspace {
     pub(super) async fn prepare(shared: &Shared, release: &Release) -> Result<Self, String> {
+        let secrets = read_for_command(shared.stack.signed(), &release.env).await?;
+        let mut search_paths = Vec::new();
         if !shared.uses_bundles {
-            return Ok(Self::default());
+            return Ok(Self { folder: None, search_paths, secrets });
         }
         let Some(bundle) = &release.code.bundle else {
             return Err(format!(
@@ -38,15 +41,13 @@ impl Workspace {
         let folder = TempDir::with_prefix("tidegate-")
             .map_err(|error| format!("cannot make a folder for the attempt: {error}"))?;
         fetch(shared, release, bundle, folder.path()).await?;
-        let mut variables = Vec::new();
         if let Some((packages, cache)) =
             release.code.packages.as_ref().zip(shared.packages.as_ref())
         {
             let installed = install(shared, release, packages, cache).await?;
-            variables.push(prepended("PATH", installed.join("bin")));
-            variables.push(prepended("PYTHONPATH", installed));
+            search_paths.extend([("PATH", installed.join("bin")), ("PYTHONPATH", installed)]);
         }
-        Ok(Self { folder: Some(folder), variables })
+        Ok(Self { folder: Some(folder), search_paths, secrets })
     }
 
     pub fn folder(&self) -> Option<&Path> {
@@ -61,14 +62,6 @@ impl Drop for Workspace {
             tokio::task::spawn_blocking(move || drop(folder));
         }
     }
-}
-
-fn prepended(variable: &'static str, folder: PathBuf) -> (&'static str, OsString) {
-    let mut list = folder.into_os_string();
-    if let Some(rest) = std::env::var_os(variable).filter(|rest| !rest.is_empty()) {
-        list.extend([":".into(), rest]);
-    }
-    (variable, list)
 }
 
 /// The cache keeps one set of packages, for the next attempt of a warm function.

@@ -164,6 +164,7 @@ impl<'a> Plan<'a> {
         let nodes: Vec<_> = members.iter().map(|node| &self.manifest.nodes[*node]).collect();
         let first = nodes[0];
         let mut job = Job::new(name.clone(), first.place.clone(), Work::External);
+        job.dir.clone_from(&commands.dir);
         match (first.kind, self.group(first)) {
             (Kind::Built, Some(group)) => job.work = commands.build(&format!("group:{group}")),
             (Kind::Built, None) => job.work = commands.build(&commands.selector(first)),

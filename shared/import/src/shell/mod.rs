@@ -7,7 +7,7 @@ pub use bound::Bound;
 pub use scrubber::Scrubber;
 
 /// A part of a command whose template has been filled in as far as it can be today.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub enum Piece {
     Text(String),
     /// A shell expansion that gives the text when the job runs.
@@ -123,7 +123,7 @@ impl Quoting {
 }
 
 /// Neighbouring texts made one, and empty ones dropped.
-fn joined(pieces: &[Piece]) -> Vec<Piece> {
+pub fn joined(pieces: &[Piece]) -> Vec<Piece> {
     let mut joined = Vec::new();
     for piece in pieces {
         match (joined.last_mut(), piece) {

@@ -1,7 +1,23 @@
 //! Keeps secrets out of commands.
 
 use super::{Piece, joined, variable};
-use crate::{draft::Job, place::Place, secrets};
+use crate::{
+    draft::{Job, Variable},
+    place::Place,
+    secrets,
+};
+
+/// Takes the place of each expansion, since a secret's context, such as the rest of a URL, may lie
+/// beyond one.
+const STAND_IN: char = '\u{e000}';
+
+fn flattened(pieces: &[Piece]) -> String {
+    let flatten = |piece: &Piece| match piece {
+        Piece::Text(text) => text.replace(STAND_IN, "\u{fffd}"),
+        Piece::Expansion(_) => STAND_IN.into(),
+    };
+    pieces.iter().map(flatten).collect()
+}
 
 /// Puts environment variables in the place of one job's secrets.
 pub struct Scrubber<'a> {
@@ -30,15 +46,13 @@ impl<'a> Scrubber<'a> {
         self.require(format!("{}_{}", self.prefix, self.variables.len() + 1))
     }
 
+    pub fn finds_any(&self, pieces: &[Piece]) -> bool {
+        !secrets::find(&flattened(pieces), self.known).is_empty()
+    }
+
     pub fn scrub(&mut self, pieces: &[Piece]) -> Vec<Piece> {
-        // A secret's context, such as the rest of a URL, may lie beyond an expansion.
-        const STAND_IN: char = '\u{e000}';
         let mut expansions = pieces.iter().filter(|piece| matches!(piece, Piece::Expansion(_)));
-        let flatten = |piece: &Piece| match piece {
-            Piece::Text(text) => text.replace(STAND_IN, "\u{fffd}"),
-            Piece::Expansion(_) => STAND_IN.into(),
-        };
-        let text: String = pieces.iter().map(flatten).collect();
+        let text = flattened(pieces);
         let mut scrubbed = Vec::new();
         let mut done = 0;
         let end = text.len()..text.len();
@@ -73,6 +87,9 @@ impl<'a> Scrubber<'a> {
     }
 
     pub fn report(self, job: &mut Job, place: &Place) {
+        // So that they are masked, and can be moved to `ssm` by changing one line.
+        let secret = self.variables.iter().filter(|name| secrets::is_secret_name(name));
+        job.env.extend(secret.map(|name| (name.clone(), Variable::Secret)));
         if !self.variables.is_empty() {
             let variables = self.variables.join(", ");
             job.note(

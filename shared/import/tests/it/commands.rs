@@ -2,8 +2,9 @@
 
 use std::process::Command;
 
+use serde_json::json;
 use tidegate_import::Import;
-use tidegate_model::Kind;
+use tidegate_model::{Kind, environment::EnvValue};
 
 use crate::{Inspect, dag, dags};
 
@@ -95,7 +96,8 @@ fn any_text_survives_as_text() {
         let text: String = (0..12).map(|_| alphabet[random.usize(..alphabet.len())]).collect();
         let import =
             bash("printf '%s.' \"$TEXT\"", &format!("env={{'TEXT': {}}}, cwd='/'", literal(&text)));
-        assert_eq!(output(import.command("d.a"), &[]), format!("{text}."));
+        let EnvValue::Text(value) = &import.job("d.a").env["TEXT"] else { panic!("a secret") };
+        assert_eq!(output(import.command("d.a"), &[("TEXT", value.as_str())]), format!("{text}."));
     }
 }
 
@@ -169,4 +171,32 @@ fn what_only_looks_like_a_secret_stays() {
     for script in scripts {
         assert_eq!(bash(script, "").command("d.a"), script);
     }
+}
+
+#[test]
+fn env_cwd_params_and_shared_settings_become_keys_of_their_own() {
+    let import = dags(
+        "
+with DAG('d', params={'table': 'users', 'flags': '-a -b', 'pw': 'hunter22'}, default_args={'retries': 2}):
+    BashOperator(task_id='a', bash_command='echo {{ params.table }} {{ params.flags }}', cwd='etl',
+                 env={'DAY': 'day={{ ds }}', 'AWK': '{print}', 'DB_PASSWORD': 'x'})
+    BashOperator(task_id='b', bash_command='tool --password {{ params.pw }}')
+    BashOperator(task_id='c', bash_command='cat <<END\\n{{ params.table }}\\nEND')",
+    );
+    let env = json!({
+        "AWK": {"text": "\\{print}"},
+        "DAY": {"text": "day={date}"},
+        "DB_PASSWORD": {"host": "DB_PASSWORD"},
+        "PARAM_table": {"text": "{params.table}"},
+    });
+    assert_eq!(
+        (json!(import.job("d.a").env), import.job("d.a").dir.as_deref()),
+        (env, Some("etl"))
+    );
+    assert_eq!(json!(import.pipeline("d").params), json!({"table": "users"}));
+    assert_eq!(output(import.command("d.a"), &[("PARAM_table", "$(id) x")]), "$(id) x -a -b");
+    assert_eq!(import.command("d.c"), "cat <<END\nusers\nEND");
+    let text = import.all_text();
+    assert!(text.contains("defaults:\n  retries: 2\n") && !text.contains("hunter22"), "{text}");
+    assert_eq!((text.matches("retries:").count(), import.job("d.c").retries), (1, 2));
 }

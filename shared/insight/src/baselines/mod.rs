@@ -60,7 +60,7 @@ pub(crate) fn instances_of<'a>(
 pub(crate) fn next_period(state: &EngineState, pipeline: &Name) -> Option<Period> {
     let outline = state.active_outline(pipeline).filter(|outline| !outline.manual)?;
     let progress = &state.pipelines()[pipeline].progress;
-    let from = state.now() - outline.start_after;
+    let from = outline.due_until(state.now());
     let first = progress.calendar.first_ending_after(from.max(progress.since.unwrap_or(from)));
     Some(if progress.precedes_since(first) { progress.calendar.next(first) } else { first })
 }

@@ -159,7 +159,7 @@ impl Graph {
             };
             if let Some((cursor, outline)) = cursor.zip(state.latest_outline(name)) {
                 let start = cursor.max(progress.since.unwrap_or(cursor));
-                let due = progress.calendar.last_ended_by(state.now() - outline.start_after);
+                let due = progress.calendar.last_ended_by(outline.due_until(state.now()));
                 if due.start >= start {
                     owed.add(Period { start, end: due.end });
                 }

@@ -204,7 +204,14 @@ pub(super) fn backfill(pipeline: &Name, range: &PeriodRange, expired: bool) -> R
     let to = range.to.clone();
     match range.count {
         1 => Remedy::Start { pipeline, period: from },
-        _ if expired => Remedy::BackfillAgain { pipeline, from, to, mode: BackfillMode::All },
+        _ if expired => Remedy::BackfillAgain {
+            pipeline,
+            from,
+            to,
+            mode: BackfillMode::All,
+            job: None,
+            params: Default::default(),
+        },
         _ => Remedy::Backfill { pipeline, from, to },
     }
 }

@@ -57,7 +57,7 @@ impl ScenarioBuilder<'_> {
             let need = until.map_or(need, Need::Until);
             let tasks = match linked.entry((
                 link.pipeline.clone(),
-                link.job.clone(),
+                link.target(&link.job),
                 link.back,
                 link.matching,
             )) {
@@ -193,7 +193,11 @@ impl ScenarioBuilder<'_> {
         }
         match self.placed.get(id) {
             Some(placed) => tasks.extend(
-                placed.outline.find(&link.job).iter().filter_map(|job| placed.tasks[job.index()]),
+                placed
+                    .outline
+                    .find(&link.target(&link.job))
+                    .iter()
+                    .filter_map(|job| placed.tasks[job.index()]),
             ),
             None => tasks.push(self.add_task(stand_in, None)),
         }
@@ -214,7 +218,7 @@ impl ScenarioBuilder<'_> {
             .state
             .active(&id.pipeline)
             .map_or(period.end, |active| active.outline.opens(period));
-        let job = JobRun { pipeline: id.pipeline.clone(), job: link.job.clone(), period };
+        let job = JobRun { pipeline: id.pipeline.clone(), job: link.target(&link.job), period };
         Task { not_before: opens, ..Task::new(job, Runtime::default()) }
     }
 

@@ -11,7 +11,7 @@ use tidegate_analysis::{
     graph::Outline,
 };
 use tidegate_engine::{EngineState, Step, TrackedPipeline, all};
-use tidegate_model::{Instant, Name, Period};
+use tidegate_model::{Instant, Millis, Name, Period};
 use tidegate_store::{HoldTarget, Phase as AttemptPhase, RunId};
 
 use super::{runtime_stats::RuntimeStats, tonight::learn_from_tonight};
@@ -180,14 +180,15 @@ impl<'a> ScenarioBuilder<'a> {
         let first = |(pipeline, tracked): (&Name, &TrackedPipeline)| {
             let opens = tracked.due_at?;
             let outline = &tracked.active.as_ref()?.outline;
-            let period = tracked
-                .progress
-                .calendar
-                .last_ended_by(opens.max(self.state.now()) - outline.start_after);
-            Some(Reverse((opens, pipeline.clone(), period, outline.start_after)))
+            let calendar = &tracked.progress.calendar;
+            let latest = calendar.last_ended_by(outline.due_until(opens.max(self.state.now())));
+            // By business days, the periods of a weekend open together.
+            let period =
+                calendar.first_ending_after(outline.due_until(outline.opens(latest) - Millis(1)));
+            Some(Reverse((opens, pipeline.clone(), period)))
         };
         let mut coming: BinaryHeap<_> = self.state.pipelines().iter().filter_map(first).collect();
-        while let Some(Reverse((opens, pipeline, period, delay))) = coming.pop() {
+        while let Some(Reverse((opens, pipeline, period))) = coming.pop() {
             if opens > horizon || self.coming_tasks > MAX_COMING_TASKS / 2 {
                 return;
             }
@@ -196,7 +197,8 @@ impl<'a> ScenarioBuilder<'a> {
             }
             let next = self.state.pipelines()[&pipeline].progress.calendar.next(period);
             self.coming_tasks += 1;
-            coming.push(Reverse((next.end + delay, pipeline, next, delay)));
+            let opens = self.state.active_outline(&pipeline).map(|outline| outline.opens(next));
+            coming.extend(opens.map(|opens| Reverse((opens, pipeline, next))));
         }
     }
 

@@ -82,9 +82,9 @@ pub(super) fn update_watch_list(
 fn rewind(state: &EngineState, pipeline: &Name, list: &mut WatchList) {
     let now = state.now();
     let Some(outline) = state.active_outline(pipeline) else { return };
-    if list.cursor.is_some_and(|cursor| state.is_from_the_future(cursor + outline.start_after)) {
+    if list.cursor.is_some_and(|cursor| state.is_from_the_future(outline.opens_after(cursor))) {
         let calendar = &state.pipelines()[pipeline].progress.calendar;
-        let cursor = calendar.last_ended_by(now - outline.start_after).end;
+        let cursor = calendar.last_ended_by(outline.due_until(now)).end;
         list.cursor = Some(cursor);
         list.instances.retain(|instance| instance.period.end <= cursor);
     }
@@ -124,7 +124,7 @@ fn enter_scheduled(state: &EngineState, pipeline: &Name, list: &mut WatchList) {
     if state.host().releases != Releases::All {
         return;
     }
-    let latest = progress.calendar.last_ended_by(state.now() - active.outline.start_after);
+    let latest = progress.calendar.last_ended_by(active.outline.due_until(state.now()));
     list.cursor = Some(cursor.max(latest.end));
     let periods = successors(Some(latest), |period| Some(progress.calendar.previous(*period)));
     let new = periods.take_while(|period| period.end > cursor && !progress.precedes_since(*period));

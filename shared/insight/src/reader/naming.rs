@@ -103,11 +103,11 @@ impl Reader {
         Ok(latest.or_else(|| {
             let tracked = self.state().pipelines().get(pipeline)?;
             let calendar = &tracked.progress.calendar;
-            let delay = tracked.active.as_ref()?.outline.start_after;
+            let due_until = tracked.active.as_ref()?.outline.due_until(self.now());
             let period = match tracked.progress.cursor {
                 Some(cursor) => calendar
                     .first_ending_after(cursor.max(tracked.progress.since.unwrap_or(cursor))),
-                None => calendar.last_ended_by(self.now() - delay),
+                None => calendar.last_ended_by(due_until),
             };
             Some(RunId::new(pipeline, period.start))
         }))

@@ -112,7 +112,7 @@ impl Reader {
             let asked =
                 asked.iter().map(|(from, to)| (calendar.first_ending_after(*from).start, *to));
             let scheduled =
-                (calendar.last_ended_by(from - HOLDERS_WITHIN - pipeline.start_after).start, to);
+                (calendar.last_ended_by(pipeline.due_until(from - HOLDERS_WITHIN)).start, to);
             scans.extend(merged(asked.chain([scheduled]).collect()).into_iter().map(
                 |(from, to)| Scan {
                     from: Some(from.whole_second().to_string()),
@@ -252,7 +252,9 @@ fn blame_pool(state: &EngineState, span: &mut Span, job: &Job, occupants: &Occup
 /// The first and last start of the periods that a command set to work.
 fn periods_of(command: &Command) -> Option<Interval> {
     match command {
-        Command::Start(run) | Command::StartEarly(run) => Some((run.start, run.start)),
+        Command::Start(run) | Command::StartEarly(run) | Command::StartWith { run, .. } => {
+            Some((run.start, run.start))
+        }
         Command::Rerun { selection, .. } => Some((selection.run.start, selection.run.start)),
         Command::Run(runs) | Command::RunEarly(runs) => {
             let starts = || runs.iter().map(|run| run.start);

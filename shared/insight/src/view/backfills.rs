@@ -2,13 +2,16 @@
 
 use serde::Serialize;
 use tidegate_engine::EngineState;
-use tidegate_model::{Name, Period};
+use tidegate_model::{Name, Params, Period};
 use tidegate_store::{Attribution, Backfill, BackfillMode, BackfillState};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct BackfillRow {
     pub name: Name,
     pub pipeline: Name,
+    /// The job that it redoes, with what follows from it.
+    pub job: Option<Name>,
+    pub params: Params,
     /// Its first and last period.
     pub from: String,
     pub to: String,
@@ -59,6 +62,8 @@ impl BackfillRow {
         Some(Self {
             name: spec.name.clone(),
             pipeline: spec.pipeline.clone(),
+            job: spec.job.clone(),
+            params: spec.params.clone(),
             from: calendar.name(calendar.first_ending_after(spec.from)),
             to: calendar.name(calendar.last_ended_by(spec.to)),
             mode: spec.mode,

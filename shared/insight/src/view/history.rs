@@ -3,7 +3,7 @@
 use serde::Serialize;
 use tidegate_analysis::cost::{Origin, Runtimes, Sample, Shift};
 use tidegate_engine::Label;
-use tidegate_model::{Instant, Job, Millis, Name};
+use tidegate_model::{Instant, Job, Millis, Name, Params};
 use tidegate_store::{AttemptRecord, Error, Outcome, RunId, Store};
 
 use crate::Reader;
@@ -47,6 +47,7 @@ pub struct AttemptRow {
     /// From ready to started.
     pub waited_s: Option<f64>,
     pub runtime_s: Option<f64>,
+    pub params: Params,
     pub message: Option<String>,
 }
 
@@ -128,6 +129,7 @@ impl Reader {
             finished_at: record.finished_at,
             waited_s: waited.map(Millis::as_seconds_f64),
             runtime_s: record.runtime().map(Millis::as_seconds_f64),
+            params: record.params.clone(),
             message: record.message.clone(),
         }
     }

@@ -4,6 +4,7 @@ mod audit;
 mod backfills;
 mod bundles;
 mod history;
+mod lacking;
 mod overview;
 mod preview;
 mod runs;

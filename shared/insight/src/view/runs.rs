@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use serde::Serialize;
 use tidegate_engine::{EngineState, Label, Step, all};
-use tidegate_model::{Instant, Job, JobIx, Millis, Name, Period, Pipeline};
+use tidegate_model::{Instant, Job, JobIx, Millis, Name, Params, Period, Pipeline};
 use tidegate_store::{Attempt, Error, Origin, Phase, RunId, State, Store, Verdict};
 
 use crate::{Reader, reader::label_of};
@@ -92,6 +92,7 @@ pub struct LiveAttempt {
     pub worker: Option<String>,
     /// False if it went stale or is being stopped.
     pub counts: bool,
+    pub params: Params,
     pub output_id: String,
     pub log_url: Option<String>,
 }
@@ -215,6 +216,7 @@ pub(crate) fn view_attempt(state: &EngineState, attempt: &Attempt) -> Step<LiveA
         started_at: state.began(attempt).or(lease.as_ref().map(|lease| lease.claimed_at)),
         worker: lease.map(|lease| lease.holder),
         counts: attempt.phase == Phase::Valid,
+        params: attempt.params.clone(),
         output_id: state.output_id(attempt),
         log_url: attempt.log_url.clone(),
     })

@@ -10,7 +10,7 @@ use std::{
 };
 
 use rustix::process::Signal;
-use tidegate_model::{Millis, Release, Report, Status};
+use tidegate_model::{Millis, Release, Report, Status, environment::SecretValues};
 
 use super::{
     Finished, STOP_GRACE, Stop,
@@ -22,8 +22,16 @@ use crate::ClockSteps;
 const REMOTE_GRACE: Duration = Duration::from_secs(30);
 
 pub enum Body {
+    /// A command whose secrets a thread is reading.
+    Unstarted {
+        command: String,
+        secrets: Receiver<Result<SecretValues, String>>,
+    },
     Shell(Shell),
-    Thread { stop: Arc<AtomicBool>, report: Receiver<Report> },
+    Thread {
+        stop: Arc<AtomicBool>,
+        report: Receiver<Report>,
+    },
     Ended(Report),
 }
 
@@ -74,6 +82,9 @@ impl Attempt {
                 }
             }
             Body::Thread { stop, .. } => stop.store(true, Ordering::Relaxed),
+            Body::Unstarted { .. } => {
+                self.body = Body::Ended(Report::for_token(&self.release.token, Status::Returned));
+            }
             Body::Ended(_) => return,
         }
         self.stopping = Some(Stopping { reason, kill_at: Some(kill_at) });
@@ -104,6 +115,7 @@ impl Attempt {
         };
         let ended = match &mut self.body {
             Body::Ended(_) => return true,
+            Body::Unstarted { .. } => return false,
             Body::Shell(shell) => {
                 if must_kill {
                     shell.signal(&[Signal::KILL]);
@@ -133,12 +145,12 @@ impl Attempt {
     /// Reports an attempt that [`Self::advance`] has found to have ended.
     pub fn finish(self, buffer: &mut [u8]) -> Finished {
         let Self { release, body, started_at, mut steps, stopping, .. } = self;
-        debug_assert!(!matches!(body, Body::Thread { .. }), "the attempt has not ended");
+        debug_assert!(matches!(body, Body::Shell(_) | Body::Ended(_)), "the attempt has not ended");
         let is_launch = !matches!(body, Body::Shell(_));
         let mut report = match body {
             Body::Shell(shell) => shell.finish(&release.token, buffer),
             Body::Ended(report) => report,
-            Body::Thread { .. } => Report::failure(&release.token, "the launch has not ended"),
+            _ => Report::failure(&release.token, "the attempt has not ended"),
         };
         let stopped = stopping.map(|stopping| stopping.reason);
         // A job may well exit with 0 when told to stop, with half of its work done.

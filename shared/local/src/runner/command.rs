@@ -61,7 +61,7 @@ pub fn prepare(release: &Release, text: &str, stem: &Path) -> io::Result<(Comman
         }
         None => command.arg(text),
     };
-    command.envs(variables(release, inputs));
+    command.env("TIDEGATE_INPUTS", inputs);
     command.env("TIDEGATE_INPUTS_FILE", &files.inputs).env("TIDEGATE_OUTPUT", &files.output);
     Ok((command, files))
 }
@@ -77,6 +77,12 @@ pub fn standard_input(input: Option<&[u8]>, stem: &Path) -> io::Result<Stdio> {
 
 /// Why a command could not be started in `work`.
 pub fn explain(error: &io::Error, release: &Release, text: &str, work: &Path) -> String {
+    if error.kind() == io::ErrorKind::ArgumentListTooLong {
+        return "cannot start: its variables are too long; read large outputs from TIDEGATE_INPUTS_FILE".into();
+    }
+    if let Some(dir) = release.dir.as_ref().filter(|_| !work.is_dir()) {
+        return format!("cannot start: its `dir`, {dir}, is not a folder of the project");
+    }
     if error.kind() != io::ErrorKind::NotFound || !work.is_dir() {
         return format!("cannot start in {}: {error}", work.display());
     }
@@ -86,22 +92,6 @@ pub fn explain(error: &io::Error, release: &Release, text: &str, work: &Path) ->
         false => "name another with `shell:`, such as `shell: sh`",
     };
     format!("cannot start: the program `{program}` was not found; install it, or {remedy}")
-}
-
-/// All are always set, so that a job never sees those of a Tidegate further out.
-fn variables(release: &Release, inputs: String) -> [(&'static str, String); 10] {
-    [
-        ("TIDEGATE_PIPELINE", release.pipeline.to_string()),
-        ("TIDEGATE_JOB", release.job.to_string()),
-        ("TIDEGATE_SHARD", release.shard.as_deref().unwrap_or_default().into()),
-        ("TIDEGATE_PERIOD", release.period.clone()),
-        ("TIDEGATE_PERIOD_START", release.period_start.to_string()),
-        ("TIDEGATE_PERIOD_END", release.period_end.to_string()),
-        ("TIDEGATE_ATTEMPT", release.attempt.to_string()),
-        ("TIDEGATE_OUTPUT_ID", release.output_id.clone()),
-        ("TIDEGATE_INPUTS", inputs),
-        ("TIDEGATE_MISSING_INPUTS", release.missing_inputs.join("\n")),
-    ]
 }
 
 /// Reads and deletes what the job wrote to `TIDEGATE_OUTPUT`. Part of it would mislead dependants,

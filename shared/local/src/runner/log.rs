@@ -1,4 +1,4 @@
-//! An attempt's log file. However much a job prints, the start and the end are kept.
+//! An attempt's log file. However much a job prints, the start and the end are kept, without secrets.
 
 use std::{
     collections::VecDeque,
@@ -9,7 +9,10 @@ use std::{
     time::SystemTime,
 };
 
-use tidegate_model::limits::MAX_LOG_TAIL_BYTES;
+use tidegate_model::{
+    limits::MAX_LOG_TAIL_BYTES,
+    mask::{Mask, MaskedStream},
+};
 
 /// How much of the start of an attempt's output its file holds.
 pub const LOG_START_BYTES: u64 = 16 << 20;
@@ -66,16 +69,33 @@ pub struct Log {
     written_bytes: u64,
     end: VecDeque<u8>,
     write_error: Option<io::Error>,
+    pub mask: Mask,
+    masked: MaskedStream,
 }
 
 impl Log {
-    pub fn new(path: PathBuf) -> Self {
+    pub fn new(path: PathBuf, mask: Mask) -> Self {
+        let masked = MaskedStream::default();
         let end = VecDeque::new();
-        Self { path, file: None, printed_bytes: 0, written_bytes: 0, end, write_error: None }
+        Self {
+            path,
+            file: None,
+            printed_bytes: 0,
+            written_bytes: 0,
+            end,
+            write_error: None,
+            mask,
+            masked,
+        }
     }
 
     /// Never fails: a job does not depend on its log.
     pub fn push(&mut self, bytes: &[u8]) {
+        self.mask_and_keep(bytes, false);
+    }
+
+    fn mask_and_keep(&mut self, bytes: &[u8], is_last: bool) {
+        let bytes = &self.masked.pass(&self.mask, bytes, is_last);
         self.printed_bytes += bytes.len() as u64;
         self.end.extend(bytes);
         self.end.drain(..self.end.len().saturating_sub(LOG_END_BYTES));
@@ -105,6 +125,7 @@ impl Log {
 
     /// Completes the file. Gives the last lines and the file's path, where there are any.
     pub fn close(mut self) -> (Option<String>, Option<PathBuf>) {
+        self.mask_and_keep(&[], true);
         let mut end = std::mem::take(&mut self.end);
         let end = end.make_contiguous();
         let unwritten = self.printed_bytes - self.written_bytes;

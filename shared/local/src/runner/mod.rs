@@ -5,6 +5,7 @@
 
 mod attempt;
 mod command;
+mod environment;
 mod leftovers;
 mod log;
 mod processes;
@@ -14,7 +15,6 @@ mod tree;
 mod watchdog;
 
 use std::{
-    ffi::OsString,
     fs,
     io::{self, Read, Write},
     os::{fd::BorrowedFd, unix::net::UnixStream},
@@ -33,11 +33,12 @@ use rustix::{
     process::{Resource, Rlimit, getrlimit, setrlimit},
 };
 use signal_hook::{SigId, consts::SIGCHLD, low_level};
-use tidegate_model::{Release, Report};
+use tidegate_model::{Release, Report, environment::SecretValues, name};
 
 pub(crate) use self::log::{file_name, log_path};
 use self::{
     attempt::{Attempt, Body},
+    environment::Variables,
     scratch::Scratch,
     shell::Shell,
     watchdog::{Watchdog, was_told_to_stop},
@@ -75,11 +76,20 @@ impl RunnerDirs {
 /// What one command is started with, besides its attempt.
 #[derive(Default)]
 pub struct Surroundings<'a> {
-    /// Where it runs, if not in the runner's `work`.
+    /// The project's folder, if that is not the runner's `work`.
     pub folder: Option<&'a Path>,
-    pub variables: &'a [(&'static str, OsString)],
+    /// Folders to put at the front of variables such as `PATH`.
+    pub search_paths: &'a [(&'static str, PathBuf)],
+    pub secrets: Option<&'a SecretValues>,
     /// Its standard input.
     pub input: Option<&'a [u8]>,
+}
+
+impl Surroundings<'_> {
+    fn folder_of(&self, release: &Release, dirs: &RunnerDirs) -> PathBuf {
+        let project = self.folder.unwrap_or(&dirs.work);
+        release.dir.as_ref().map_or_else(|| project.into(), |dir| project.join(dir))
+    }
 }
 
 /// Why an attempt was ended early.
@@ -178,19 +188,54 @@ impl Runner {
     }
 
     pub fn start_with(&mut self, release: Release, command: &str, with: &Surroundings) {
-        let attempt = Attempt::new(release, |release| match self.spawn(release, command, with) {
-            Ok(shell) => Body::Shell(shell),
-            Err(error) => {
-                let why = command::explain(
-                    &error,
-                    release,
-                    command,
-                    with.folder.unwrap_or(&self.dirs.work),
-                );
-                Body::Ended(Report::failure(&release.token, why))
-            }
-        });
+        let attempt = Attempt::new(release, |release| self.body_of(release, command, with));
         self.attempts.push(attempt);
+    }
+
+    /// As [`Self::start`], once `read` has given the command's secrets. That runs on a thread.
+    pub fn start_after(
+        &mut self,
+        release: Release,
+        command: String,
+        read: impl FnOnce(&Release) -> Result<SecretValues, String> + Send + 'static,
+    ) {
+        let waker = self.waker();
+        self.attempts.push(Attempt::new(release, |release| {
+            let panicked = Err("reading its secrets panicked".into());
+            let secrets = on_a_thread(release, waker, read, panicked);
+            secrets.map_or_else(Body::Ended, |secrets| Body::Unstarted { command, secrets })
+        }));
+    }
+
+    fn start_those_with_secrets(&mut self) {
+        for place in 0..self.attempts.len() {
+            let Attempt { release, body: Body::Unstarted { command, secrets }, .. } =
+                &self.attempts[place]
+            else {
+                continue;
+            };
+            let Ok(secrets) = secrets.try_recv() else { continue };
+            let (release, command) = (release.clone(), command.clone());
+            self.attempts[place].body = match secrets {
+                Ok(secrets) => {
+                    let with = Surroundings { secrets: Some(&secrets), ..Surroundings::default() };
+                    self.body_of(&release, &command, &with)
+                }
+                Err(why) => {
+                    Body::Ended(Report::failure(&release.token, format!("cannot start: {why}")))
+                }
+            };
+        }
+    }
+
+    fn body_of(&mut self, release: &Release, command: &str, with: &Surroundings) -> Body {
+        let variables = Variables::of(release, with).map_err(|why| format!("cannot start: {why}"));
+        let shell = variables.and_then(|variables| {
+            self.spawn(release, command, with, variables).map_err(|error| {
+                command::explain(&error, release, command, &with.folder_of(release, &self.dirs))
+            })
+        });
+        shell.map_or_else(|why| Body::Ended(Report::failure(&release.token, why)), Body::Shell)
     }
 
     fn spawn(
@@ -198,6 +243,7 @@ impl Runner {
         release: &Release,
         command: &str,
         with: &Surroundings,
+        variables: Variables,
     ) -> io::Result<Shell> {
         self.keep_watchdog_alive()?;
         if release.attempt > 1 {
@@ -208,7 +254,7 @@ impl Runner {
         let stem = self.scratch.folder()?.join(self.started.to_string());
         // The last dash keeps one attempt's tag from beginning another's.
         let tag = format!("{}-{}-", self.scratch.id, self.started);
-        let shell = Shell::start(release, command, with, &self.dirs, &stem, tag)?;
+        let shell = Shell::start(release, command, with, variables, &self.dirs, &stem, tag)?;
         self.watchdog.watch(shell.group());
         Ok(shell)
     }
@@ -237,25 +283,11 @@ impl Runner {
     ) {
         let waker = self.waker();
         self.attempts.push(Attempt::new(release, |release| {
-            let (sender, report) = mpsc::channel();
             let stop = Arc::new(AtomicBool::new(false));
             let flag = stop.clone();
-            let owned = release.clone();
-            let spawned = std::thread::Builder::new().spawn(move || {
-                let report = catch_unwind(AssertUnwindSafe(|| work(&owned, &flag)));
-                let _ = sender
-                    .send(report.unwrap_or_else(|_| {
-                        Report::failure(&owned.token, "the launcher panicked")
-                    }));
-                waker.wake();
-            });
-            match spawned {
-                Ok(_) => Body::Thread { stop, report },
-                Err(error) => Body::Ended(Report::failure(
-                    &release.token,
-                    format!("cannot start a thread: {error}"),
-                )),
-            }
+            let panicked = Report::failure(&release.token, "the launcher panicked");
+            let report = on_a_thread(release, waker, move |release| work(release, &flag), panicked);
+            report.map_or_else(Body::Ended, |report| Body::Thread { stop, report })
         }));
     }
 
@@ -280,6 +312,7 @@ impl Runner {
             let deadlines = self.attempts.iter().filter_map(|attempt| attempt.deadline(now));
             let timeout = deadlines.chain(until).min().map(|at| at.saturating_duration_since(now));
             let woken = self.listen(timeout, also);
+            self.start_those_with_secrets();
             let now = Instant::now();
             let finished = self.collect(now);
             if woken || !finished.is_empty() || until.is_some_and(|until| until <= now) {
@@ -343,10 +376,30 @@ impl Drop for Runner {
     }
 }
 
+/// Does `work` and then wakes the runner. The error is the attempt's report.
+#[allow(clippy::result_large_err, reason = "it becomes the attempt's body at once")]
+fn on_a_thread<T: Send + 'static>(
+    release: &Release,
+    waker: Waker,
+    work: impl FnOnce(&Release) -> T + Send + 'static,
+    after_a_panic: T,
+) -> Result<mpsc::Receiver<T>, Report> {
+    let (sender, result) = mpsc::channel();
+    let owned = release.clone();
+    let spawned = std::thread::Builder::new().spawn(move || {
+        let _ =
+            sender.send(catch_unwind(AssertUnwindSafe(|| work(&owned))).unwrap_or(after_a_panic));
+        waker.wake();
+    });
+    let failure =
+        |error| Report::failure(&release.token, format!("cannot start a thread: {error}"));
+    spawned.map(|_| result).map_err(failure)
+}
+
 /// `score`, or `score[eu]` for a shard, as the definitions and the attempt's record name it.
 pub fn job_name(release: &Release) -> String {
     match &release.shard {
-        Some(shard) => format!("{}[{shard}]", release.job),
+        Some(shard) => name::of_shard(&release.job, shard).to_string(),
         None => release.job.to_string(),
     }
 }

@@ -13,11 +13,12 @@ use std::{
 
 use rustix::process::Signal;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGPIPE, SIGTERM};
-use tidegate_model::{Release, Report, Status};
+use tidegate_model::{Release, Report, Status, mask::Mask};
 
 use super::{
     RunnerDirs, Surroundings,
     command::{self, Files},
+    environment::Variables,
     leftovers::{Killed, Leftovers},
     log::Log,
     processes::{self, TAG_VARIABLE},
@@ -44,6 +45,8 @@ pub struct Shell {
     guard_at: Option<Instant>,
     /// Someone else has signalled its processes to stop.
     was_signalled: bool,
+    /// Someone else has signalled the runner's watchdog, so the guard may be next.
+    expects_signal: bool,
     /// Standard output and error together, until they close.
     pipe: Option<PipeReader>,
     log: Log,
@@ -74,6 +77,7 @@ impl Shell {
         release: &Release,
         text: &str,
         with: &Surroundings,
+        variables: Variables,
         dirs: &RunnerDirs,
         stem: &Path,
         tag: String,
@@ -81,7 +85,7 @@ impl Shell {
         let (pipe, writer) = io::pipe()?;
         rustix::io::ioctl_fionbio(&pipe, true)?;
         let (mut command, files) = command::prepare(release, text, stem)?;
-        command.current_dir(with.folder.unwrap_or(&dirs.work)).envs(with.variables.iter().cloned());
+        command.current_dir(with.folder_of(release, dirs)).envs(variables.values);
         command.env(TAG_VARIABLE, &tag).process_group(0);
         command
             .stdin(command::standard_input(with.input, stem)?)
@@ -94,8 +98,9 @@ impl Shell {
             guard: None,
             guard_at: Some(Instant::now() + GUARD_AFTER),
             was_signalled: false,
+            expects_signal: false,
             pipe: Some(pipe),
-            log: Log::new(dirs.log_of(release)),
+            log: Log::new(dirs.log_of(release), variables.mask),
             files,
             ending: None,
         })
@@ -149,6 +154,7 @@ impl Shell {
     /// The runner's own helpers were signalled to stop, so assume the same of a job that has no guard.
     pub fn assume_signalled(&mut self) {
         self.was_signalled |= self.guard.is_none();
+        self.expects_signal = true;
     }
 
     /// Whether the job was told to stop by someone else, or has ended as if it had been.
@@ -166,7 +172,7 @@ impl Shell {
     /// Says whether the attempt is over. `is_leaving` is true once this process has been signalled.
     pub fn advance(&mut self, now: Instant, intent: Intent, is_leaving: bool) -> bool {
         if self.is_over(now, intent, is_leaving) {
-            return true;
+            return !self.learns_of_signal_from_guard();
         }
         if self.guard_at.take_if(|at| *at <= now || is_leaving).is_some() {
             // It fails if the group is empty by now. The watchdog covers the attempt all the same.
@@ -175,8 +181,19 @@ impl Shell {
         false
     }
 
+    /// Ends the guard. On a busy machine it may have had a signal and no time yet to die of it.
+    fn learns_of_signal_from_guard(&mut self) -> bool {
+        let Some(mut guard) = self.guard.take() else { return false };
+        guard.shell.kill();
+        let is_news = !self.was_signalled && was_told_to_stop(&guard.shell);
+        self.was_signalled |= is_news;
+        is_news
+    }
+
     fn is_over(&mut self, now: Instant, intent: Intent, is_leaving: bool) -> bool {
-        let may_get_signal = intent == Intent::Finish && is_leaving != self.was_interrupted();
+        let have_all_signals = is_leaving && self.was_interrupted();
+        let has_any_signal = is_leaving || self.was_interrupted() || self.expects_signal;
+        let may_get_signal = intent == Intent::Finish && has_any_signal && !have_all_signals;
         let Some(ending) = self.ending.as_mut().filter(|ending| ending.next_poll <= now) else {
             return false;
         };
@@ -217,11 +234,22 @@ impl Shell {
             }
             Err(message) => Report::failure(token, message),
         };
+        mask_report(&mut report, &self.log.mask);
         let (tail, path) = self.log.close();
         report.log_tail = tail;
         report.log_url = path.map(|path| path.display().to_string());
         report
     }
+}
+
+/// Dependants get the masked output, so the message says that it is not what the job wrote.
+fn mask_report(report: &mut Report, mask: &Mask) {
+    let output = report.output.as_ref().map(|output| mask.json(output));
+    let note = (output != report.output).then(|| "a secret in its output was masked".to_owned());
+    let message = report.message.as_deref().map(|message| mask.text(message));
+    report.message =
+        message.into_iter().chain(note).reduce(|first, next| format!("{first}; {next}"));
+    report.output = output;
 }
 
 fn describe_failure(exit: ExitStatus) -> Option<String> {

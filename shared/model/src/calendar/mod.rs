@@ -4,6 +4,7 @@
 //! a [`Calendar`] joins the schedules that a pipeline has had. Periods never overlap, and one that
 //! has ended never changes.
 
+mod business;
 mod cron;
 mod grid;
 mod naming;
@@ -17,6 +18,7 @@ use std::iter;
 
 use serde::{Deserialize, Serialize};
 
+pub use business::{BusinessHolidays, BusinessTime};
 pub use naming::PeriodError;
 pub use schedule::{Schedule, parse_weekday};
 pub use typed::parse_date;

@@ -114,7 +114,7 @@ impl Binding {
         pipeline: &Pipeline,
         calendar: &Calendar,
     ) -> Result<Period, UnknownPeriod> {
-        let opened_by = |at| calendar.last_ended_by(at - pipeline.start_after);
+        let opened_by = |at| calendar.last_ended_by(pipeline.due_until(at));
         if let Some(began) = native.began {
             return Ok(opened_by(began));
         }

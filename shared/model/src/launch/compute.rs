@@ -151,9 +151,12 @@ fn command(fields: &mut Fields) -> Vec<Template> {
     let mut command = Vec::<Template>::new();
     for (index, item) in items {
         let argument = fields.template(&["command", &index], item);
-        if argument.uses_inputs() && is_script_next(&command) {
+        if argument.takes_free_text()
+            && is_script_next(&Vec::from_iter(command.iter().map(Template::as_str)))
+        {
             let hint = "pass it in `environment`, and read that variable in the script";
-            let message = "an input's output would be run as part of this script";
+            let message =
+                "an input's output or a pipeline's parameter would be run as part of this script";
             fields.refuse(&["command", &index], message, Some(hint));
         }
         command.push(argument);
@@ -162,17 +165,17 @@ fn command(fields: &mut Fields) -> Vec<Template> {
 }
 
 /// Whether the arguments so far end like `sh -c` or `bash -e -lc`.
-fn is_script_next(command: &[Template]) -> bool {
+pub(crate) fn is_script_next(command: &[&str]) -> bool {
     let is_option = |text: &str| text.starts_with('-') && !text.starts_with("--");
-    let is_interpreter = |argument: &Template| {
-        let program = argument.0.rsplit('/').next().unwrap_or_default();
+    let is_interpreter = |argument: &&str| {
+        let program = argument.rsplit('/').next().unwrap_or_default();
         ["sh", "bash", "dash", "ash", "zsh"].contains(&program) || program.starts_with("python")
     };
     match command {
         // The image's entry point is then the interpreter.
-        [only] => only.0 == "-c",
-        [.., program, last] if program.0.ends_with(".py") || !is_option(&last.0) => false,
-        [before @ .., last] => last.0.ends_with('c') && before.iter().any(is_interpreter),
+        [only] => *only == "-c",
+        [.., program, last] if program.ends_with(".py") || !is_option(last) => false,
+        [before @ .., last] => last.ends_with('c') && before.iter().any(is_interpreter),
         [] => false,
     }
 }

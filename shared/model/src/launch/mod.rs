@@ -24,11 +24,10 @@ pub use self::{
     native::{Ignored, Native, Source},
     secret::{Secret, SecretStore},
     sql::{Athena, Redshift, Warehouse},
-    template::{Json, Template},
+    template::{Json, Template, escaped},
 };
-use crate::ValueError;
+pub(crate) use compute::is_script_next;
 use fields::Fields;
-use template::Input;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -109,26 +108,10 @@ impl Launch {
         fields.finish(Self { region, target })
     }
 
-    /// Checks the parameters against the job. `is_input` is given a pipeline, unless it is the
-    /// job's own, and a job.
-    pub fn check_parameters(
-        &self,
-        has_shards: bool,
-        is_input: impl Fn(Option<&str>, &str) -> bool,
-    ) -> Result<(), ValueError> {
+    /// The names of the parameters in its settings.
+    pub(crate) fn parameters(&self) -> Vec<String> {
         let settings = serde_json::to_value(&self.target).unwrap_or_default();
-        for name in template::parameters(&settings) {
-            let hint = match Input::parse(name) {
-                Some(Input { pipeline, job, .. }) if !is_input(pipeline, job) => {
-                    let pipeline = pipeline.map(|name| format!("{name}.")).unwrap_or_default();
-                    format!("add `{pipeline}{job}` to its `needs`")
-                }
-                None if name == "shard" && !has_shards => "the job has no `shards`".into(),
-                _ => continue,
-            };
-            return Err(ValueError::new(format!("this job has no value for `{{{name}}}`"), hint));
-        }
-        Ok(())
+        template::parameters(&settings).into_iter().map(Into::into).collect()
     }
 
     pub fn is_bi_import(&self) -> bool {

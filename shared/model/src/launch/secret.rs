@@ -3,7 +3,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::fields::{Fields, Shape};
+use super::{
+    SettingError,
+    fields::{Fields, Shape},
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -15,7 +18,7 @@ pub struct Secret {
     pub key: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SecretStore {
     #[default]
@@ -32,23 +35,8 @@ impl Secret {
         value.map(|value| Self::read(fields, &[key], value)).unwrap_or_default()
     }
 
-    /// No message repeats the value, which may be the secret itself.
     pub(super) fn read(fields: &mut Fields, path: &[&str], value: Value) -> Self {
-        let what = path.join(".");
-        let Ok(mut inner) = Fields::new(&what, value, None) else {
-            let message =
-                format!("`{what}` is a secret, so its value must not be written in the file");
-            fields.refuse(path, message, Some(HINT));
-            return Self::default();
-        };
-        let key = inner.one_of(&["ssm", "secrets_manager"]);
-        let (vault, service) = match key {
-            Some("ssm") => (SecretStore::Ssm, "ssm"),
-            _ => (SecretStore::SecretsManager, "secretsmanager"),
-        };
-        let name = key.and_then(|key| inner.name(key, Shape::with("-_./+=@!").or_arn(service)));
-        let secret = Self { vault, name: name.unwrap_or_default(), key: inner.text("key") };
-        inner.finish(secret).unwrap_or_else(|errors| {
+        Self::parse(&path.join("."), value).unwrap_or_else(|errors| {
             for error in errors {
                 let below = error.path.iter().map(String::as_str);
                 let path: Vec<_> = path.iter().copied().chain(below).collect();
@@ -56,5 +44,22 @@ impl Secret {
             }
             Self::default()
         })
+    }
+
+    /// No message repeats the value, which may be the secret itself.
+    pub(crate) fn parse(what: &str, value: Value) -> Result<Self, Vec<SettingError>> {
+        let mut fields = Fields::new(what, value, None).map_err(|_| {
+            let message =
+                format!("`{what}` is a secret, so its value must not be written in the file");
+            vec![SettingError { path: Vec::new(), message, hint: Some(HINT.into()) }]
+        })?;
+        let key = fields.one_of(&["ssm", "secrets_manager"]);
+        let (vault, service) = match key {
+            Some("ssm") => (SecretStore::Ssm, "ssm"),
+            _ => (SecretStore::SecretsManager, "secretsmanager"),
+        };
+        let name = key.and_then(|key| fields.name(key, Shape::with("-_./+=@!").or_arn(service)));
+        let secret = Self { vault, name: name.unwrap_or_default(), key: fields.text("key") };
+        fields.finish(secret)
     }
 }

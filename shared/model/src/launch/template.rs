@@ -41,12 +41,13 @@ pub(crate) fn pieces(text: &str) -> Vec<Piece<'_>> {
     let mut pieces = Vec::new();
     let mut done = 0;
     for (open, _) in text.match_indices('{') {
-        let Some(name) = word_in_braces(&text[open..]) else { continue };
         let before = &text[done..open];
-        if let Some(before) = before.strip_suffix('\\') {
+        if let Some(before) = before.strip_suffix('\\').filter(|_| needs_escape(&text[open..])) {
             pieces.push(Piece::Text(before));
             done = open;
-        } else if !before.ends_with('$') || is_parameter(name) {
+        } else if let Some(name) = word_in_braces(&text[open..])
+            && (!before.ends_with('$') || is_parameter(name))
+        {
             pieces.extend([Piece::Text(before), Piece::Parameter(name)]);
             done = open + name.len() + 2;
         }
@@ -56,15 +57,37 @@ pub(crate) fn pieces(text: &str) -> Vec<Piece<'_>> {
     pieces
 }
 
-fn word_in_braces(text: &str) -> Option<&str> {
+/// Whether a backslash before this text, which starts with `{`, only keeps that brace as it is.
+fn needs_escape(text: &str) -> bool {
+    word_in_braces(text).is_some() || (is_jinja(text) && word_in_braces(&text[1..]).is_none())
+}
+
+fn is_jinja(text: &str) -> bool {
+    let inside = text.strip_prefix("{{").map(str::trim_start);
+    inside.is_some_and(|inside| inside.starts_with(|c: char| c.is_ascii_alphabetic()))
+}
+
+/// The template that gives exactly `text`.
+pub fn escaped(text: &str) -> String {
+    let spell =
+        |(at, c)| (c == '{' && needs_escape(&text[at..])).then_some('\\').into_iter().chain([c]);
+    text.char_indices().flat_map(spell).collect()
+}
+
+pub(crate) fn word_in_braces(text: &str) -> Option<&str> {
     let inside = text.strip_prefix('{')?;
     let end = inside.find(|c: char| !c.is_ascii_alphanumeric() && !"_-.".contains(c))?;
     let is_word = inside.starts_with(|c: char| c.is_ascii_alphabetic());
     (is_word && inside[end..].starts_with('}')).then(|| &inside[..end])
 }
 
-pub(super) fn is_parameter(name: &str) -> bool {
-    PARAMETERS.contains(&name) || Input::parse(name).is_some()
+pub(crate) fn is_parameter(name: &str) -> bool {
+    PARAMETERS.contains(&name) || Input::parse(name).is_some() || param_name(name).is_some()
+}
+
+/// `full` for `params.full`.
+pub(crate) fn param_name(name: &str) -> Option<&str> {
+    name.strip_prefix("params.")
 }
 
 /// `inputs.[PIPELINE.]JOB.output_id`, or `….output` and the keys below it.
@@ -93,7 +116,7 @@ impl<'a> Input<'a> {
 }
 
 /// The parameters in the strings of `json`, at any depth.
-pub(crate) fn parameters(json: &Value) -> Vec<&str> {
+pub(super) fn parameters(json: &Value) -> Vec<&str> {
     match json {
         Value::Array(items) => items.iter().flat_map(parameters).collect(),
         Value::Object(map) => map.values().flat_map(parameters).collect(),
@@ -103,20 +126,17 @@ pub(crate) fn parameters(json: &Value) -> Vec<&str> {
 }
 
 /// The parameters in `text`.
-pub(super) fn names(text: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn names(text: &str) -> impl Iterator<Item = &str> {
     pieces(text).into_iter().filter_map(|piece| match piece {
         Piece::Parameter(name) => Some(name),
         Piece::Text(_) => None,
     })
 }
 
-pub(super) fn check(text: &str) -> Result<(), ValueError> {
-    let jinja = text.match_indices("{{").find_map(|(open, _)| {
-        let inside = text[open + 2..].trim_start();
-        let is_escaped = text[..open].ends_with('\\');
-        (!is_escaped && inside.starts_with(|c: char| c.is_ascii_alphabetic())).then_some(inside)
-    });
-    if jinja.is_some_and(|inside| inside.contains("}}")) {
+pub(crate) fn check(text: &str) -> Result<(), ValueError> {
+    let mut opens = text.match_indices("{{").map(|(open, _)| text.split_at(open));
+    let jinja = opens.find(|(before, rest)| !before.ends_with('\\') && is_jinja(rest));
+    if jinja.is_some_and(|(_, rest)| rest.contains("}}")) {
         let hint = "write `{period}` or `{date}`; `\\{` keeps a brace as it is";
         return Err(ValueError::new("parameters take single braces", hint));
     }
@@ -142,7 +162,7 @@ fn unknown(name: &str) -> ValueError {
             "write `{inputs.JOB.output.KEY}` or `{inputs.JOB.output_id}`".into()
         }
         None => format!(
-            "there are {} and inputs.JOB.output; `\\{{` keeps a brace as it is",
+            "there are {}, inputs.JOB.output, params.NAME and vars.NAME; `\\{{` keeps a brace as it is",
             PARAMETERS.join(", ")
         ),
     };
@@ -154,7 +174,8 @@ impl Template {
         &self.0
     }
 
-    pub(super) fn uses_inputs(&self) -> bool {
-        names(&self.0).any(|name| Input::parse(name).is_some())
+    /// Whether it takes a value that can be any text.
+    pub(super) fn takes_free_text(&self) -> bool {
+        names(&self.0).any(|name| Input::parse(name).is_some() || param_name(name).is_some())
     }
 }

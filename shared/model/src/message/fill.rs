@@ -1,4 +1,4 @@
-//! Fills in a launched job's `{parameters}` from its release.
+//! Fills in the `{parameters}` of a launched job, or of a command's `env`, from its release.
 //!
 //! A value is inserted once and never scanned again, so a job's output cannot add parameters.
 
@@ -9,7 +9,7 @@ use crate::{
     Name,
     launch::{
         Json, Launch, Template,
-        template::{Input, Piece, parameters, pieces},
+        template::{Input, Piece, param_name, pieces},
     },
     name::family,
 };
@@ -76,8 +76,8 @@ impl Json {
 impl Launch {
     /// Keeps only the inputs that the parameters of a job of `pipeline` name.
     pub fn retain_used(&self, pipeline: &str, inputs: &mut Vec<InputOutput>) {
-        let settings = serde_json::to_value(&self.target).unwrap_or_default();
-        let named: Vec<_> = parameters(&settings).into_iter().filter_map(Input::parse).collect();
+        let parameters = self.parameters();
+        let named: Vec<_> = parameters.iter().filter_map(|name| Input::parse(name)).collect();
         inputs.retain(|input| named.iter().any(|named| input.is(named, pipeline)));
     }
 }
@@ -128,14 +128,17 @@ fn value(name: &str, release: &Release) -> Result<Value, FillCause> {
         "period" => release.period.as_str().into(),
         "period_start" => release.period_start.to_string().into(),
         "period_end" => release.period_end.to_string().into(),
-        "date" => local(0, 10),
+        "date" => release.date().into(),
         "year" => local(0, 4),
         "month" => local(5, 7),
         "day" => local(8, 10),
         "hour" => local(11, 13),
         "attempt" => release.attempt.into(),
         "output_id" => release.output_id.as_str().into(),
-        _ => input_value(&Input::parse(name).ok_or(FillCause::Unknown)?, release)?,
+        _ => match param_name(name) {
+            Some(param) => release.params.0.get(param).cloned().ok_or(FillCause::Unknown)?,
+            None => input_value(&Input::parse(name).ok_or(FillCause::Unknown)?, release)?,
+        },
     })
 }
 

@@ -7,7 +7,10 @@ use super::{
     places::{JobPlaces, PipelinePlaces, Places},
     resolve::{Edge, Graph, JobId},
 };
-use crate::{Job, Kind, Link, Pipeline, Project, definition::Shard};
+use crate::{
+    Job, Kind, Link, Moment, Name, Pipeline, Project, calendar::BusinessHolidays,
+    definition::Shard, name,
+};
 
 pub(super) fn expand(draft: &Draft, graph: &Graph, paths: Vec<String>) -> (Project, Places) {
     let mut places = Places { paths, ..Places::default() };
@@ -24,6 +27,9 @@ pub(super) fn expand(draft: &Draft, graph: &Graph, paths: Vec<String>) -> (Proje
             name: written.name.clone(),
             schedule: timing.schedule.clone(),
             start_after: timing.start_after,
+            business_start: timing.business_start,
+            business_holidays: business_holidays(draft, index, graph),
+            params: written.params.clone(),
             since: timing.since,
             overlap: written.overlap,
             catch_up: written.catch_up,
@@ -48,6 +54,18 @@ pub(super) fn expand(draft: &Draft, graph: &Graph, paths: Vec<String>) -> (Proje
     )
 }
 
+/// Only a pipeline that counts business days has them, so that a new holiday changes no other.
+fn business_holidays(draft: &Draft, pipeline: usize, graph: &Graph) -> BusinessHolidays {
+    let written = &draft.pipelines[pipeline];
+    let waits =
+        draft.job_ids(pipeline).flat_map(|id| &graph[id]).filter_map(|it| it.optional_until);
+    let mut moments = waits.chain(written.baselines.iter().map(|baseline| baseline.by));
+    let counts_them = written.timing.as_ref().is_some_and(|it| it.business_start.is_some())
+        || moments.any(|moment| matches!(moment, Moment::Business(_)));
+    let dates = written.business_holidays.union(&draft.shared.business_holidays);
+    BusinessHolidays(dates.take_while(|_| counts_them).copied().collect())
+}
+
 fn jobs_of(draft: &Draft, id: JobId, edges: &[Edge]) -> Vec<(Job, JobPlaces)> {
     let pipeline = &draft.pipelines[id.pipeline];
     let written = draft.job(id);
@@ -56,35 +74,41 @@ fn jobs_of(draft: &Draft, id: JobId, edges: &[Edge]) -> Vec<(Job, JobPlaces)> {
         job.shell = job.shell.or(pipeline.shell.clone()).or(draft.shared.shell.clone());
         job.runner = draft.shared.runners.placement(written.runner.as_ref().map(|(name, _)| name));
     }
-    let mut places = JobPlaces { name: written.at, ..JobPlaces::default() };
+    if written.shards.is_empty() {
+        return vec![with_inputs(job, draft, id, edges)];
+    }
+    let shard = |value: &Name| Job {
+        name: name::of_shard(&job.name, value),
+        renamed_from: job.renamed_from.iter().map(|old| name::of_shard(old, value)).collect(),
+        shard: Some(Shard { of: job.name.clone(), value: value.clone() }),
+        ..job.clone()
+    };
+    written.shards.iter().map(|value| with_inputs(shard(value), draft, id, edges)).collect()
+}
+
+fn with_inputs(mut job: Job, draft: &Draft, id: JobId, edges: &[Edge]) -> (Job, JobPlaces) {
+    let pipeline = &draft.pipelines[id.pipeline];
+    let mut places = JobPlaces { name: draft.job(id).at, ..JobPlaces::default() };
     for edge in edges {
-        if edge.is_in_run(id.pipeline) {
-            places.needs.extend(pipeline.indexes(edge.upstream.job).map(|job| (job, edge.at)));
-        } else {
+        let shard = job.shard.as_ref().filter(|_| edge.by_shard).map(|shard| shard.value.clone());
+        if !edge.is_in_run(id.pipeline) {
             job.links.push(Link {
                 pipeline: draft.pipelines[edge.upstream.pipeline].name.clone(),
                 job: draft.job(edge.upstream).job.name.clone(),
+                shard,
                 back: edge.back,
                 matching: edge.matching,
                 optional_until: edge.optional_until,
             });
             places.links.push(edge.at);
+        } else if let Some(shard) = shard {
+            let partner = pipeline.shard_index(edge.upstream.job, &shard);
+            places.needs.extend(partner.map(|job| (job, edge.at)));
+        } else {
+            places.needs.extend(pipeline.indexes(edge.upstream.job).map(|job| (job, edge.at)));
         }
     }
     job.needs = places.needs.iter().map(|(job, _)| *job).collect();
     debug_assert!(job.needs.is_sorted_by(|a, b| a < b), "`needs` must ascend without repeats");
-    if written.shards.is_empty() {
-        return vec![(job, places)];
-    }
-    let shard = |value: &crate::Name| Job {
-        name: format!("{}[{value}]", job.name).into(),
-        renamed_from: job
-            .renamed_from
-            .iter()
-            .map(|name| format!("{name}[{value}]").into())
-            .collect(),
-        shard: Some(Shard { of: job.name.clone(), value: value.clone() }),
-        ..job.clone()
-    };
-    written.shards.iter().map(|value| (shard(value), places.clone())).collect()
+    (job, places)
 }

@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 
 use super::{
     SHARED_FILE_NAMES, SourceFile,
+    growth::Growth,
     keys::is_extension,
+    overrides::Overrides,
     pipeline::{self, PipelineDraft},
     problem::{At, Mistake, Problems, Read},
     shared::{Shared, SharedKeys},
+    vars::Vars,
     yaml::{self, Node, Value},
 };
 use crate::{
@@ -17,9 +20,13 @@ use crate::{
     name,
 };
 
+/// Shared settings whose names other tools use too, so that they do not make a file Tidegate's.
+const COMMON_KEYS: [&str; 3] = ["defaults", "shell", "vars"];
+
 #[derive(Default)]
 pub(super) struct Draft {
     pub shared: Shared,
+    pub vars: Vars,
     pub pipelines: Vec<PipelineDraft>,
     pub by_name: BTreeMap<Name, usize>,
     /// The pipeline that had each earlier name.
@@ -29,6 +36,9 @@ pub(super) struct Draft {
     pub own_files: Vec<String>,
     /// Of each file.
     paths: Vec<String>,
+    growth: Growth,
+    /// Those that are yet to be read, as any of them may declare a variable.
+    documents: Vec<(Node, Role)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,13 +48,17 @@ pub(super) enum Role {
     Foreign,
 }
 
-pub(super) fn read_all(files: &[SourceFile], problems: &mut Problems) -> Draft {
+pub(super) fn read_all(
+    files: &[SourceFile],
+    overrides: &Overrides,
+    problems: &mut Problems,
+) -> Draft {
     let paths = files.iter().map(|file| file.path.clone()).collect();
     let mut draft = Draft { paths, ..Draft::default() };
     let mut skipped = Vec::new();
     for (index, file) in (0..).zip(files) {
         match text_of(file, index) {
-            Ok(text) => skipped.extend(draft.read_file(file, &text, index, problems)),
+            Ok(text) => skipped.extend(draft.take_file(file, &text, index, problems)),
             Err(mistake) if is_foreign_in_other_encoding(file) => {
                 problems.warn(ignored(index, "it is not UTF-8 and has no `pipeline:`"));
                 skipped.push(mistake);
@@ -55,6 +69,9 @@ pub(super) fn read_all(files: &[SourceFile], problems: &mut Problems) -> Draft {
             }
         }
     }
+    draft.vars.is_incomplete |= draft.is_incomplete;
+    overrides.apply(&mut draft.vars, files.len() as u32, problems);
+    draft.read_documents(problems);
     draft.index_earlier_names(problems);
     if draft.pipelines.is_empty() && !problems.has_errors() {
         // With no pipeline anywhere, a file that could not be read was probably meant as one.
@@ -115,7 +132,7 @@ pub(super) fn text_of(file: &SourceFile, index: u32) -> Read<String> {
 
 impl Draft {
     /// Returns the syntax error of a file that was skipped as another tool's.
-    fn read_file(
+    fn take_file(
         &mut self,
         file: &SourceFile,
         text: &str,
@@ -138,16 +155,30 @@ impl Draft {
         self.own_files.push(file.path.clone());
         self.is_incomplete |= !tree.complete;
         tree.mistakes.into_iter().for_each(|mistake| problems.error(mistake));
+        self.growth.begin(index, tree.size);
         for (document, role) in documents.into_iter().zip(roles) {
-            match role {
-                Role::Shared => self.shared.read(document, problems),
-                Role::Foreign if is_shared_file || has_at_most_shell(document) => {
-                    self.shared.read(document, problems)
-                }
-                Role::Pipeline | Role::Foreign => self.read_pipeline(document, problems),
-            }
+            let role = match role {
+                Role::Foreign if is_shared_file || has_only_common_keys(document) => Role::Shared,
+                Role::Foreign => Role::Pipeline,
+                own => own,
+            };
+            self.vars.declare(document, problems);
+            self.documents.push((document.clone(), role));
         }
         None
+    }
+
+    /// Shared settings come first, since pipelines take their `defaults`.
+    fn read_documents(&mut self, problems: &mut Problems) {
+        let mut documents = std::mem::take(&mut self.documents);
+        documents.sort_by_key(|(_, role)| *role != Role::Shared);
+        for (document, role) in documents {
+            let document = self.vars.fill(&document, &mut self.growth, problems);
+            match role {
+                Role::Shared => self.shared.read(&document, problems),
+                _ => self.read_pipeline(&document, problems),
+            }
+        }
     }
 
     fn read_pipeline(&mut self, document: &Node, problems: &mut Problems) {
@@ -158,7 +189,8 @@ impl Draft {
             }
             return;
         }
-        let Some(pipeline) = pipeline::read(document, &mut self.shared, problems) else {
+        let Some(pipeline) = pipeline::read(document, &mut self.shared, &mut self.growth, problems)
+        else {
             self.is_incomplete = true;
             return;
         };
@@ -208,7 +240,7 @@ pub(super) fn role(document: &Node) -> Role {
         || ((has("jobs") || has("schedule")) && has_about("pipeline"))
     {
         Role::Pipeline
-    } else if keys.clone().any(|key| key != "shell")
+    } else if keys.clone().any(|key| !COMMON_KEYS.contains(&key))
         && keys.all(|key| SharedKeys::KEYS.contains(&key))
     {
         Role::Shared
@@ -217,10 +249,8 @@ pub(super) fn role(document: &Node) -> Role {
     }
 }
 
-/// Whether the only keys are `shell` and extensions. Other tools have a `shell` too, so that key
-/// alone does not make a file Tidegate's.
-fn has_at_most_shell(document: &Node) -> bool {
-    let is_known = |entry: &yaml::Entry| &*entry.key == "shell" || is_extension(&entry.key);
+fn has_only_common_keys(document: &Node) -> bool {
+    let is_known = |it: &yaml::Entry| COMMON_KEYS.contains(&&*it.key) || is_extension(&it.key);
     document.entries("").is_ok_and(|entries| entries.iter().all(is_known))
 }
 
@@ -245,6 +275,8 @@ fn skip_warning(documents: &[&Node], is_yaml: bool) -> Option<&'static str> {
         "it is empty"
     } else if has("pools") {
         "it has `pools:` among keys that are not Tidegate's"
+    } else if has("defaults") && documents.iter().all(|document| has_only_common_keys(document)) {
+        "`defaults` belong in tidegate.yaml or in a pipeline"
     } else if has("pipeline") || has("baselines") || (has("jobs") && !has("on") && !has("version"))
     {
         "it does not name a pipeline with `pipeline:`"

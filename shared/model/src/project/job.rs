@@ -1,13 +1,16 @@
 //! Reads one job into a draft: its kind, its options, and the names that `resolve` will look up.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
+use indexmap::IndexSet;
 use schemars::Schema;
 use serde_json::json;
 
 use super::{
+    defaults::Defaults,
+    env::{Env, Folder},
     json,
-    keys::{OneOrMore, mapping, syntax},
+    keys::{Key, OneOrMore, Syntax, mapping, syntax},
     needs::{self, NeedList, Needs},
     problem::{At, Problems, Read, one_of},
     values::{
@@ -18,13 +21,14 @@ use super::{
 };
 use crate::{
     Job, Kind, Millis, Name, Reads,
+    environment::EnvValue,
     excerpt::quoted,
-    launch::{Binding, Launch, SERVICES},
+    launch::{Binding, Launch, SERVICES, is_script_next, template},
     limits, name,
     runner::LAMBDA_TIME_LIMIT,
 };
 
-const OWN_KINDS: &[&str] = &["run", "external", "message"];
+pub(super) const OWN_KINDS: &[&str] = &["run", "external", "message"];
 const READS: &[(&str, Reads)] = &[("all", Reads::All), ("period", Reads::Period)];
 /// A JSON value takes up to about this many times its length in memory.
 const JSON_GROWTH: usize = 32;
@@ -62,6 +66,10 @@ mapping! {
         reads: ReadsWord,
         /// The program and flags that run the text of `run`. The default is bash -e -o pipefail.
         shell: ShellLine,
+        /// The command's variables: text with {parameters}, or the places of secrets.
+        env: Env,
+        /// Where the command starts, from the project's folder.
+        dir: Folder,
         /// Which of the project's `runners` runs it on a stack. The default is the one named default.
         runner: Identifier,
         /// true: an external job's success counts even before its period has ended.
@@ -108,7 +116,7 @@ syntax!(Names -> Vec<(Name, At)>, OneOrMore::<Identifier>::schema(), |node, what
 });
 
 syntax!(
-    Shards -> Vec<Name>,
+    Shards -> IndexSet<Name>,
     json!({ "type": "array", "items": Identifier::schema(), "minItems": 1 }),
     |node, what, problems| {
         if !matches!(&node.value, Value::List(items) if !items.is_empty()) {
@@ -142,7 +150,11 @@ pub(super) struct JobDraft {
     /// Everything but its inputs and its shard.
     pub job: Job,
     pub needs: Needs,
-    pub shards: Vec<Name>,
+    pub shards: IndexSet<Name>,
+    /// The `{parameters}` in its `env` or its service's settings.
+    pub parameters: Vec<(String, At)>,
+    /// The position of its command, message or settings.
+    pub kind_at: At,
     pub runner: Option<(Name, At)>,
     /// A stated estimate or timeout for which Lambda would not give it the time.
     pub beyond_lambda: Option<(&'static str, Millis, At)>,
@@ -162,12 +174,19 @@ impl JobDraft {
 }
 
 /// A job with mistakes is still returned, so that jobs that need it cause no further mistakes.
-pub(super) fn read(entry: &Entry, siblings: &BTreeSet<&str>, problems: &mut Problems) -> JobDraft {
+pub(super) fn read(
+    entry: &Entry,
+    defaults: &Defaults,
+    siblings: &BTreeSet<&str>,
+    problems: &mut Problems,
+) -> JobDraft {
     let mut draft = JobDraft {
         at: entry.at,
         job: Job::new(declared_name(entry, problems), Kind::Run(String::new())),
         needs: Needs::default(),
-        shards: Vec::new(),
+        shards: IndexSet::new(),
+        parameters: Vec::new(),
+        kind_at: entry.at,
         runner: None,
         beyond_lambda: None,
         uses_at: Vec::new(),
@@ -176,18 +195,17 @@ pub(super) fn read(entry: &Entry, siblings: &BTreeSet<&str>, problems: &mut Prob
     };
     let what = format!("job {}", quoted(&entry.key));
     let hint = "indent its keys below its name, starting with `run: ./script.sh`";
-    if let Err(mistake) = entry.value.entries(&what) {
-        problems.error(mistake.hint(hint));
-        return draft;
-    }
-    let Some(mut keys) = JobKeys::read(&entry.value, &what, entry.at, problems) else {
-        return draft;
-    };
+    let own = entry.value.entries(&what).map_err(|mistake| mistake.hint(hint));
+    let Some(own) = problems.ok(own) else { return draft };
+    let whole = Node::new(entry.value.at, Value::Map(defaults.under(own).into()));
+    let Some(mut keys) = JobKeys::read(&whole, &what, entry.at, problems) else { return draft };
     if let Some((kind, bytes)) = read_kind(&keys, entry, problems) {
         draft.job = Job::new(draft.job.name, kind);
         draft.copy_bytes = bytes;
     }
+    draft.kind_at = keys.run.at.or(keys.message.at).unwrap_or(entry.at);
     draft.needs = keys.needs.value.take().unwrap_or_default();
+    draft.needs.are_default = entry.value.entry("needs").is_none();
     // `needs: null` has no value, unless the pipeline has a job named `null`.
     if let Some(Entry { value, .. }) = entry.value.entry("needs")
         && value.is_null()
@@ -195,7 +213,9 @@ pub(super) fn read(entry: &Entry, siblings: &BTreeSet<&str>, problems: &mut Prob
     {
         draft.needs = needs::read(value, problems);
     }
+    draft.drop_unfit_defaults(&mut keys, &entry.value);
     draft.set_options(&mut keys);
+    draft.set_environment(&mut keys, problems);
     draft.check_options(&keys, &entry.value, problems);
     draft
 }
@@ -237,6 +257,9 @@ fn kind_from(entry: &Entry, keys: &JobKeys, problems: &mut Problems) -> Option<(
     if key == "external" && !matches!(node.value, Value::Map(_)) {
         return keys.external.value.map(|()| (Kind::External { binding: None }, 0));
     }
+    if ["ecs", "batch"].contains(&key) {
+        problems.ok(check_script(node));
+    }
     let (json, bytes) = problems.ok(json::payload(node, key))?;
     let kind = match key {
         "message" => Ok(Kind::Message { body: json.into(), queue: keys.queue.value.clone() }),
@@ -248,6 +271,18 @@ fn kind_from(entry: &Entry, keys: &JobKeys, problems: &mut Problems) -> Option<(
     Some((kind, bytes * JSON_GROWTH))
 }
 
+/// Like the text of `run`, the script of a container's `sh -c` takes no variable.
+fn check_script(settings: &Node) -> Read<()> {
+    let arguments = settings.entry("command").map(|it| it.value.items()).unwrap_or_default();
+    let texts = Vec::from_iter(arguments.iter().map(|it| it.text("").unwrap_or_default()));
+    let is_filled_script =
+        |place: &usize| arguments[*place].template.is_some() && is_script_next(&texts[..*place]);
+    (0..arguments.len()).find(is_filled_script).map_or(Ok(()), |place| {
+        let mistake = arguments[place].at.mistake("a variable would be run as part of this script");
+        Err(mistake.hint("pass it in `environment`, and read that variable in the script"))
+    })
+}
+
 fn command(node: &Node, what: &str, _: &mut Problems) -> Read<String> {
     let text = node.text(what).map_err(|_| {
         node.expected(what, "a shell command").hint(
@@ -257,8 +292,12 @@ fn command(node: &Node, what: &str, _: &mut Problems) -> Read<String> {
     if text.contains('\0') {
         return Err(node.at.mistake("a command cannot hold a NUL character"));
     }
-    json::check_size(text.len(), node.at, "run")?;
+    json::check_size(text.len(), node.at, "`run`")?;
     Ok(text.into())
+}
+
+fn parameters(value: &EnvValue) -> impl Iterator<Item = &str> {
+    template::names(if let EnvValue::Text(text) = value { text.as_str() } else { "" })
 }
 
 fn queue(node: &Node, what: &str, _: &mut Problems) -> Read<String> {
@@ -274,8 +313,67 @@ fn queue(node: &Node, what: &str, _: &mut Problems) -> Read<String> {
     }
 }
 
+/// Forgets a key that the job cannot take, unless it is among the job's `own`.
+fn drop_default<S: Syntax>(key: &mut Key<S>, fits: bool, own: &Node) {
+    if !fits && own.entry(key.name).is_none() {
+        (key.at, key.value) = (None, None);
+    }
+}
+
 impl JobDraft {
+    fn is_bi_import(&self, keys: &JobKeys) -> bool {
+        let always = keys.always.value.unwrap_or_default();
+        matches!(&self.job.kind, Kind::Launch(launch) if launch.is_bi_import())
+            || keys.bi_import.value.unwrap_or(self.needs.all.is_some() && !always)
+    }
+
+    /// A default goes only to the jobs for which [`Self::check_options`] would accept it.
+    fn drop_unfit_defaults(&self, keys: &mut JobKeys, own: &Node) {
+        let is_command = matches!(self.job.kind, Kind::Run(_));
+        let is_started = !self.job.is_external();
+        drop_default(&mut keys.shell, is_command, own);
+        drop_default(&mut keys.runner, is_command, own);
+        drop_default(&mut keys.env, is_command, own);
+        drop_default(&mut keys.dir, is_command, own);
+        drop_default(&mut keys.queue, keys.message.at.is_some(), own);
+        drop_default(&mut keys.early, !is_started, own);
+        drop_default(&mut keys.uses, is_started, own);
+        drop_default(&mut keys.retries, is_started, own);
+        drop_default(&mut keys.retry_delay, is_started, own);
+        drop_default(&mut keys.safe_to_duplicate, is_started, own);
+        // A default must not turn a job that needs `all` into one that runs on partial data.
+        let may_publish = self.is_bi_import(keys) || self.needs.all.is_some();
+        drop_default(&mut keys.always, !may_publish, own);
+        drop_default(&mut keys.bi_import, keys.always.value != Some(true), own);
+        let is_bi_import = self.is_bi_import(keys);
+        drop_default(&mut keys.reads, is_bi_import, own);
+        if let Some(env) = keys.env.value.as_mut().filter(|_| keys.shards.at.is_none()) {
+            let is_own =
+                |name: &str| own.entry("env").is_some_and(|it| it.value.entry(name).is_some());
+            env.retain(|(name, value, _)| {
+                parameters(value).all(|it| it != "shard") || is_own(name)
+            });
+        }
+    }
+
+    fn set_environment(&mut self, keys: &mut JobKeys, problems: &mut Problems) {
+        self.job.dir = keys.dir.value.take();
+        if let Kind::Launch(launch) = &self.job.kind {
+            self.parameters.extend(launch.parameters().into_iter().map(|name| (name, self.at)));
+        }
+        let Some((env, at)) = keys.env.value.take().zip(keys.env.at) else { return };
+        for (_, value, at) in &env {
+            self.parameters.extend(parameters(value).map(|name| (name.into(), *at)));
+        }
+        self.job.env = Arc::new(env.into_iter().map(|(name, value, _)| (name, value)).collect());
+        self.copy_bytes += serde_json::to_string(&self.job.env).map_or(0, |json| json.len());
+        if matches!(self.job.kind, Kind::Run(_)) {
+            problems.ok(json::check_size(self.copy_bytes, at, "`run` with its `env`"));
+        }
+    }
+
     fn set_options(&mut self, keys: &mut JobKeys) {
+        self.job.bi_import = self.is_bi_import(keys);
         let job = &mut self.job;
         job.estimate = keys.estimate.value;
         job.timeout = keys.timeout.value.unwrap_or(job.timeout);
@@ -286,8 +384,6 @@ impl JobDraft {
         job.shell = keys.shell.value.take();
         job.early = keys.early.value.unwrap_or_default();
         job.reads = keys.reads.value.unwrap_or_default();
-        job.bi_import = matches!(&job.kind, Kind::Launch(launch) if launch.is_bi_import())
-            || keys.bi_import.value.unwrap_or(self.needs.all.is_some() && !job.always);
         if let Some(mut uses) = keys.uses.value.take() {
             uses.sort();
             self.uses_at = uses.iter().map(|(_, at)| *at).collect();
@@ -315,10 +411,17 @@ impl JobDraft {
             let hint = "give `optional_until` to the inputs that it can do without";
             problems.error(at.mistake(message).hint(hint));
         }
+        let is_command = matches!(job.kind, Kind::Run(_));
         let misplaced = [
             (keys.queue.at, node.entry("message").is_none(), "only a `message` job has a `queue`"),
-            (keys.shell.at, !matches!(job.kind, Kind::Run(_)), "only a `run` job has a `shell`"),
-            (keys.runner.at, !matches!(job.kind, Kind::Run(_)), "only a `run` job has a `runner`"),
+            (
+                keys.env.at,
+                !is_command,
+                "only a `run` job has `env`; a service's own settings take parameters",
+            ),
+            (keys.dir.at, !is_command, "only a `run` job has a `dir`"),
+            (keys.shell.at, !is_command, "only a `run` job has a `shell`"),
+            (keys.runner.at, !is_command, "only a `run` job has a `runner`"),
             (keys.early.at, job.early && !job.is_external(), "only an external job can be `early`"),
             (keys.reads.at, !job.bi_import, "only a BI import has `reads`; add `bi_import: true`"),
         ];

@@ -4,25 +4,30 @@ use serde_json::{Number, Value as Json};
 
 use super::{
     problem::{At, Mistake, Read},
-    yaml::{Node, Value},
+    yaml::{self, Entry, Node, Value},
 };
-use crate::{launch::SettingError, limits::MAX_PAYLOAD_BYTES};
+use crate::{
+    launch::{SERVICES, SettingError},
+    limits::{MAX_PARAMS_BYTES, MAX_PAYLOAD_BYTES},
+};
 
-/// The node as JSON, and the length of that JSON.
+/// The value of a job's `key` as JSON, and the length of that JSON.
 pub(super) fn payload(node: &Node, key: &str) -> Read<(Json, usize)> {
     // Measured first, so that a huge value is never built.
-    check_size(least_bytes(node), node.at, key)?;
-    let json = convert(node);
+    let what = format!("`{key}`");
+    check_size(least_bytes(node), node.at, &what)?;
+    let is_bare_sql = key == "athena" && matches!(node.value, Value::Scalar { .. });
+    let json = convert_as(node, SERVICES.contains(&key) && !is_bare_sql);
     let bytes = json.to_string().len();
-    check_size(bytes, node.at, key)?;
+    check_size(bytes, node.at, &what)?;
     Ok((json, bytes))
 }
 
-pub(super) fn check_size(bytes: usize, at: At, key: &str) -> Read<()> {
+pub(super) fn check_size(bytes: usize, at: At, what: &str) -> Read<()> {
     if bytes <= MAX_PAYLOAD_BYTES {
         return Ok(());
     }
-    let message = format!("`{key}` exceeds the limit of {} KiB", MAX_PAYLOAD_BYTES >> 10);
+    let message = format!("{what} exceeds the limit of {} KiB", MAX_PAYLOAD_BYTES >> 10);
     Err(at.mistake(message).hint("keep it in a file, and name that file here"))
 }
 
@@ -34,7 +39,18 @@ fn least_bytes(node: &Node) -> usize {
     }
 }
 
-fn convert(node: &Node) -> Json {
+/// A value from the command line, such as `true` or `[a, b]`.
+pub(crate) fn read_inline_json(text: &str) -> Option<Json> {
+    let node = (text.len() <= MAX_PARAMS_BYTES).then(|| yaml::read_one(text, 0))??;
+    (least_bytes(&node) <= MAX_PAYLOAD_BYTES).then(|| convert(&node))
+}
+
+pub(super) fn convert(node: &Node) -> Json {
+    convert_as(node, false)
+}
+
+/// With `has_parameters`, its texts are templates, except for SQL.
+fn convert_as(node: &Node, has_parameters: bool) -> Json {
     match &node.value {
         _ if node.is_null() => Json::Null,
         Value::Scalar { text, plain: true } => match &**text {
@@ -42,9 +58,14 @@ fn convert(node: &Node) -> Json {
             "false" | "False" | "FALSE" => false.into(),
             text => number(text).map_or_else(|| text.into(), Json::Number),
         },
-        Value::Scalar { text, .. } => (**text).into(),
-        Value::List(items) => items.iter().map(convert).collect(),
-        Value::Map(entries) => entries.iter().map(|e| (&*e.key, convert(&e.value))).collect(),
+        Value::Scalar { text, .. } => {
+            node.template.as_deref().filter(|_| has_parameters).unwrap_or(text).into()
+        }
+        Value::List(items) => items.iter().map(|item| convert_as(item, has_parameters)).collect(),
+        Value::Map(entries) => {
+            let below = |it: &Entry| convert_as(&it.value, has_parameters && &*it.key != "sql");
+            entries.iter().map(|entry| (&*entry.key, below(entry))).collect()
+        }
     }
 }
 

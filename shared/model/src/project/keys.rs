@@ -6,7 +6,7 @@
 use std::{borrow::Cow, marker::PhantomData};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde_json::{Value as Json, json};
+use serde_json::{Map, Value as Json, json};
 
 use super::{
     problem::{At, Problems, Read, one_of},
@@ -21,12 +21,17 @@ const OTHER_WORDS: &[(&str, &str)] = &[
     ("cmd", "run"),
     ("command", "run"),
     ("cron", "schedule"),
+    ("cwd", "dir"),
     ("deadline", "by"),
+    ("default_args", "defaults"),
     ("dependencies", "needs"),
     ("depends", "needs"),
     ("depends_on", "needs"),
     ("duration", "estimate"),
+    ("environment", "env"),
+    ("matrix", "shards"),
     ("name", "pipeline"),
+    ("parameters", "params"),
     ("pool", "uses"),
     ("pools", "uses"),
     ("requires", "needs"),
@@ -39,6 +44,11 @@ const OTHER_WORDS: &[(&str, &str)] = &[
     ("tasks", "jobs"),
     ("tz", "timezone"),
     ("upstream", "needs"),
+    ("variables", "vars"),
+    ("workdir", "dir"),
+    ("working-directory", "dir"),
+    ("working_dir", "dir"),
+    ("working_directory", "dir"),
 ];
 
 /// One way to write a value.
@@ -97,7 +107,7 @@ macro_rules! mapping {
             pub(super) const KEYS: &[&str] = &[$(super::keys::key_name(stringify!($key))),*];
 
             /// `None` if the node is not a mapping. A missing key is reported at `at`.
-            fn read(node: &Node, what: &str, at: At, problems: &mut Problems) -> Option<Self> {
+            pub(super) fn read(node: &Node, what: &str, at: At, problems: &mut Problems) -> Option<Self> {
                 problems.ok(node.entries(what))?;
                 let known = [Self::KEYS $(, $more)?];
                 let required = [$(($required, $example)),*];
@@ -134,6 +144,12 @@ impl<S: Syntax> Key<S> {
     }
 }
 
+impl<S: Syntax> Key<OneOrMore<S>> {
+    pub fn items(self) -> impl Iterator<Item = S::Value> {
+        self.value.into_iter().flatten().map(|(item, _)| item)
+    }
+}
+
 impl<S: Syntax> JsonSchema for Key<S> {
     fn schema_name() -> Cow<'static, str> {
         std::any::type_name::<S>().into()
@@ -151,6 +167,41 @@ pub(super) fn nested<T: JsonSchema>() -> Json {
         keys.retain(|key, _| !["$schema", "title"].contains(&key.as_str()));
     }
     schema
+}
+
+/// Lets editors accept `"{vars.NAME}"` in the place of any value below a file's top.
+pub(super) fn allow_variables(schema: &mut Schema) {
+    schema.as_object_mut().into_iter().for_each(allow_variables_below);
+}
+
+fn allow_variables_below(schema: &mut Map<String, Json>) {
+    for (key, below) in schema {
+        let schemas = match (key.as_str(), below) {
+            ("properties", Json::Object(keys)) => keys.values_mut().collect(),
+            ("anyOf", Json::Array(choices)) => choices.iter_mut().collect(),
+            ("items" | "additionalProperties", one) => vec![one],
+            _ => Vec::new(),
+        };
+        schemas.into_iter().filter_map(Json::as_object_mut).for_each(allow_variable);
+    }
+}
+
+fn allow_variable(schema: &mut Map<String, Json>) {
+    const VARIABLE: &str = r"\{vars\.";
+    allow_variables_below(schema);
+    if let Some(words) = schema.remove("enum") {
+        let variable = json!({ "type": "string", "pattern": VARIABLE });
+        schema.insert("anyOf".into(), json!([{ "enum": words }, variable]));
+    } else if let Some(Json::String(pattern)) = schema.get_mut("pattern") {
+        *pattern += &format!("|{VARIABLE}");
+    } else if let Some(kind) = schema.get_mut("type") {
+        let mut kinds = kind.as_array().cloned().unwrap_or_else(|| vec![kind.clone()]);
+        if !kinds.contains(&"string".into()) {
+            kinds.push("string".into());
+            *kind = kinds.into();
+            schema.insert("pattern".into(), VARIABLE.into());
+        }
+    }
 }
 
 pub(super) fn one_or_more(item: Json) -> Json {

@@ -1,18 +1,25 @@
 //! Reads pipeline files into a checked [`Project`].
 //!
-//! Each file becomes a tree with positions (`yaml`), each document a draft (`file`, `pipeline`,
-//! `job`, `needs`, `shared`, `runners`). The drafts are then joined by name (`resolve`), checked (`cycles`, `placements`)
-//! and written out as definitions (`expand`). Every step continues after a mistake, so that all are
-//! reported at once. To add a key, add a field to the `mapping!` in the module that reads it.
+//! Each file becomes a tree with positions (`yaml`), in which variables are filled in (`vars`,
+//! `overrides`). Each document becomes a draft (`file`, `pipeline`, `job`, `defaults`, `env`, `needs`,
+//! `shared`, `runners`). The drafts are then joined by name (`resolve`), checked (`cycles`,
+//! `parameters`, `placements`) and written out as definitions (`expand`). Every step continues after
+//! a mistake, so that all are reported at once. To add a key, add a field to the `mapping!` in the
+//! module that reads it.
 
 mod cycles;
+mod defaults;
 mod diff;
+mod env;
 mod expand;
 mod file;
+mod growth;
 mod job;
 mod json;
 mod keys;
 mod needs;
+mod overrides;
+mod parameters;
 mod pipeline;
 mod placements;
 mod places;
@@ -24,9 +31,12 @@ mod subfolder;
 mod syntax;
 mod timing;
 mod values;
+mod vars;
 mod yaml;
 
 pub use diff::{Action, Change, diff, diff_renamed};
+pub(crate) use json::read_inline_json;
+pub use overrides::Overrides;
 pub use pipeline::PipelineKeys;
 pub use places::{Place, Places};
 pub use problem::Problem;
@@ -58,9 +68,15 @@ pub struct Parsed {
 
 /// Reads a project's files, in the order given. YAML that is meant for other tools is skipped.
 pub fn parse(files: &[SourceFile]) -> Result<Parsed, Vec<Problem>> {
-    let paths: Vec<String> = files.iter().map(|file| file.path.clone()).collect();
+    parse_with(files, &Overrides::default())
+}
+
+/// As [`parse`], with other values for some of the project's `vars`.
+pub fn parse_with(files: &[SourceFile], overrides: &Overrides) -> Result<Parsed, Vec<Problem>> {
+    let own_paths = files.iter().map(|file| file.path.clone());
+    let paths: Vec<String> = own_paths.chain(overrides.sources().map(|it| it.path)).collect();
     let mut problems = Problems::default();
-    let draft = file::read_all(files, &mut problems);
+    let draft = file::read_all(files, overrides, &mut problems);
     let graph = resolve::resolve(&draft, &mut problems);
     cycles::check(&draft, &graph, &mut problems);
     placements::check(&draft, &mut problems);

@@ -5,7 +5,8 @@ use serde_json::json;
 use super::{
     keys::{Syntax, mapping, nested, one_or_more, syntax},
     problem::{At, Problems, Read},
-    values::{SCALAR, TimeOrDuration, checked_name, choice, choice_schema},
+    timing::Deadline,
+    values::{Flag, SCALAR, checked_name, choice, choice_schema},
     yaml::{Node, Value},
 };
 use crate::{Match, Moment, Name, excerpt::quoted, limits::MAX_LOOK_BACK_PERIODS};
@@ -18,9 +19,11 @@ mapping! {
         job: Reference,
         /// Which upstream periods are needed: all that overlap, or the latest that have ended.
         r#match: MatchWord,
-        /// A local time, or a duration from the period's end.
+        /// true: each shard needs only the input's shard of the same name.
+        by_shard: Flag,
+        /// A local time, a duration from the period's end, or a time on a business day.
         /// From then on the job goes ahead without this input, marked degraded.
-        optional_until: TimeOrDuration,
+        optional_until: Deadline,
     }
 }
 
@@ -47,6 +50,8 @@ pub(super) struct Needs {
     /// Where the job says `all`, if it does.
     pub all: Option<At>,
     pub named: Vec<Need>,
+    /// They come from `defaults`, and so may name the job itself.
+    pub are_default: bool,
 }
 
 pub(super) struct Need {
@@ -55,6 +60,7 @@ pub(super) struct Need {
     pub job: Name,
     pub back: u16,
     pub matching: Option<Match>,
+    pub by_shard: bool,
     pub optional_until: Option<Moment>,
 }
 
@@ -81,10 +87,11 @@ fn read_entry(item: &Node, problems: &mut Problems) -> Option<Option<Need>> {
     let matching = keys.r#match.value;
     let optional_until = keys.optional_until.value;
     let need = keys.job.value?;
-    if need.is_none() && (matching.is_some() || optional_until.is_some()) {
-        problems.error(item.at.mistake("`all` takes neither `match` nor `optional_until`"));
+    let by_shard = keys.by_shard.value.unwrap_or_default();
+    if need.is_none() && (matching.is_some() || optional_until.is_some() || by_shard) {
+        problems.error(item.at.mistake("`all` takes no `match`, `by_shard` or `optional_until`"));
     }
-    Some(need.map(|need| Need { matching, optional_until, ..need }))
+    Some(need.map(|need| Need { matching, by_shard, optional_until, ..need }))
 }
 
 /// `job`, `pipeline.job`, and either with `@-n`.
@@ -103,7 +110,9 @@ fn reference(text: &str, at: At) -> Read<Need> {
             "`all` means this run of this pipeline; otherwise name a job that itself needs `all`",
         );
     } else if job.contains('[') {
-        return refuse("name the whole job, which stands for all its shards");
+        return refuse(
+            "name the whole job, which stands for all its shards; `by_shard: true` joins shard to shard",
+        );
     }
     Ok(Need {
         at,
@@ -111,6 +120,7 @@ fn reference(text: &str, at: At) -> Read<Need> {
         job: checked_name(job, at)?,
         back: back.map_or(Ok(0), |back| look_back(back, path, at))?,
         matching: None,
+        by_shard: false,
         optional_until: None,
     })
 }

@@ -2,27 +2,35 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::civil::Date;
+
 use super::{
+    defaults::{DefaultList, Defaults},
+    growth::Growth,
     job::{self, JobDraft, JobKeys, Names},
     keys::{OneOrMore, mapping, nested, syntax},
     needs::Reference,
+    parameters::ParamList,
     problem::{At, Problems, Read},
     shared::{Pools, Shared},
-    timing::{self, Holiday, ScheduleRule, Since, TimeZone, Timing, Weekdays},
-    values::{
-        Description, Duration, Entries, Flag, Identifier, PositiveDuration, ShellLine, Text,
-        TimeOrDuration, Whole, by_name_schema, choice, choice_schema, declared_name,
+    timing::{
+        self, Deadline, Holiday, ScheduleRule, Since, StartAfter, TimeZone, Timing, Weekdays,
     },
+    values::{
+        Description, Duration, Entries, Flag, Identifier, PositiveDuration, ShellLine, Text, Whole,
+        by_name_schema, choice, choice_schema, declared_name,
+    },
+    vars::VarList,
     yaml::{Entry, Node},
 };
-use crate::{Baseline, CatchUp, JobIx, Millis, Name, Shell, excerpt::quoted, limits};
+use crate::{Baseline, CatchUp, JobIx, Millis, Name, Params, Shell, excerpt::quoted, limits};
 
 const CATCH_UPS: &[(&str, CatchUp)] =
     &[("all", CatchUp::All), ("latest", CatchUp::Latest), ("none", CatchUp::None)];
 
 mapping! {
     /// The keys of a pipeline file.
-    #[schemars(title = "Tidegate pipeline")]
+    #[schemars(title = "Tidegate pipeline", transform = super::keys::allow_variables)]
     pub struct PipelineKeys
     requires ["pipeline": "sales", "schedule": "daily", "jobs": "{load: {run: ./load.sh}}"] {
         /// The pipeline's name.
@@ -35,8 +43,10 @@ mapping! {
         weekdays: Weekdays,
         /// Dates that have no periods.
         holidays: OneOrMore<Holiday>,
-        /// A period opens this long after it ends.
-        start_after: Duration,
+        /// A period opens this long after it ends, or at a time on a business day after that.
+        start_after: StartAfter,
+        /// Dates that are not business days, besides weekends and the project's.
+        business_holidays: OneOrMore<Holiday>,
         /// Adds a stable offset below this to start_after, so that pipelines do not start together.
         spread: Duration,
         /// No period starts before this date or time.
@@ -59,6 +69,12 @@ mapping! {
         description: Description,
         /// Pools of slots, by name.
         pools: Pools,
+        /// Values that "{vars.NAME}" stands for, in the whole project.
+        vars: VarList,
+        /// Parameters with their defaults. --param sets them, and "{params.NAME}" stands for one.
+        params: ParamList,
+        /// Keys for every job that can take them, unless it says otherwise.
+        defaults: DefaultList,
         /// The jobs, by name.
         jobs: Jobs,
         /// Deadlines, by name.
@@ -70,8 +86,8 @@ mapping! {
     struct BaselineKeys requires ["jobs": "[bi_import]", "by": "\"06:00\""] {
         /// The jobs that must have succeeded.
         jobs: BaselineJobs,
-        /// The deadline: a local time, or a duration from the period's end.
-        by: TimeOrDuration,
+        /// The deadline: a local time, a duration from the period's end, or a time on a business day.
+        by: Deadline,
         /// The alert time is this long before the deadline.
         margin: Duration,
         /// Higher is served first.
@@ -118,6 +134,8 @@ pub(super) struct PipelineDraft {
     pub manual: bool,
     pub stuck_after: Option<Millis>,
     pub shell: Option<Shell>,
+    pub params: Params,
+    pub business_holidays: BTreeSet<Date>,
     pub owner: Option<Name>,
     pub renamed_from: Vec<(Name, At)>,
     pub jobs: Vec<JobDraft>,
@@ -134,6 +152,7 @@ pub(super) struct PipelineDraft {
 pub(super) fn read(
     document: &Node,
     shared: &mut Shared,
+    growth: &mut Growth,
     problems: &mut Problems,
 ) -> Option<PipelineDraft> {
     let keys = PipelineKeys::read(document, "a pipeline", document.at, problems)?;
@@ -145,8 +164,12 @@ pub(super) fn read(
         let since = keys.since.value.zip(keys.since.at);
         let since = since.and_then(|(text, at)| problems.ok(timing::since(&text, at, &schedule)));
         let offset = timing::offset(&name, keys.spread.value.unwrap_or_default());
-        Timing { schedule, start_after: keys.start_after.value.unwrap_or_default() + offset, since }
+        let (delay, business_start) = keys.start_after.value.unwrap_or_default();
+        Timing { schedule, start_after: delay + offset, business_start, since }
     });
+    // The pipeline's `shell` is nearer than one among the project's defaults.
+    let of_project = shared.defaults.without(keys.shell.at.map_or("", |_| "shell"));
+    let defaults = keys.defaults.value.unwrap_or_default().over(&of_project);
     let mut pipeline = PipelineDraft {
         at: keys.pipeline.at.unwrap_or(document.at),
         name,
@@ -157,18 +180,25 @@ pub(super) fn read(
         manual: keys.manual.value.unwrap_or_default(),
         stuck_after: keys.stuck_after.value,
         shell: keys.shell.value,
+        params: keys.params.value.unwrap_or_default(),
+        business_holidays: keys.business_holidays.items().collect(),
         owner: keys.owner.value,
         renamed_from: keys.renamed_from.value.unwrap_or_default(),
         ..PipelineDraft::default()
     };
-    let within_limit = pipeline.read_jobs(&keys.jobs.value?, problems);
-    problems.ok(within_limit)?;
+    pipeline.read_jobs(&keys.jobs.value?, &defaults, growth, problems)?;
     pipeline.index_earlier_names(problems);
     pipeline.read_baselines(&keys.baselines.value.unwrap_or_default(), problems);
     Some(pipeline)
 }
 
 impl PipelineDraft {
+    /// The index that a written job's shard of this name gets.
+    pub fn shard_index(&self, job: usize, shard: &Name) -> Option<JobIx> {
+        let place = self.jobs[job].shards.get_index_of(shard)?;
+        Some(JobIx::new(self.first_indexes[job] + place))
+    }
+
     /// The indexes that a written job's shards get.
     pub fn indexes(&self, job: usize) -> impl Iterator<Item = JobIx> + use<> {
         let first = self.first_indexes[job];
@@ -188,10 +218,19 @@ impl PipelineDraft {
         Err(mistake.maybe_hint(hint))
     }
 
-    fn read_jobs(&mut self, entries: &[Entry], problems: &mut Problems) -> Read<()> {
+    /// `None` past a limit.
+    fn read_jobs(
+        &mut self,
+        entries: &[Entry],
+        defaults: &Defaults,
+        growth: &mut Growth,
+        problems: &mut Problems,
+    ) -> Option<()> {
+        let added = (!defaults.is_empty()).then(|| defaults.as_node());
         let names: BTreeSet<&str> = entries.iter().map(|entry| &*entry.key).collect();
         for entry in entries {
-            let job = job::read(entry, &names, problems);
+            added.iter().all(|added| growth.copy(added, entry.at, problems)).then_some(())?;
+            let job = job::read(entry, defaults, &names, problems);
             self.by_name.insert(job.job.name.clone(), self.jobs.len());
             self.first_indexes.push(self.job_count);
             self.job_count += job.count();
@@ -201,13 +240,12 @@ impl PipelineDraft {
                 let limit = limits::MAX_JOBS_PER_PIPELINE;
                 let message =
                     format!("pipeline `{name}` exceeds the limit of {limit} jobs, counting shards");
-                return Err(entry
-                    .at
-                    .mistake(message)
-                    .hint("split it into pipelines that need each other"));
+                let hint = "split it into pipelines that need each other";
+                problems.error(entry.at.mistake(message).hint(hint));
+                return None;
             }
         }
-        Ok(())
+        Some(())
     }
 
     fn index_earlier_names(&mut self, problems: &mut Problems) {

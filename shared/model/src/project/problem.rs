@@ -90,17 +90,32 @@ pub(super) type Read<T> = Result<T, Mistake>;
 pub(super) struct Problems {
     errors: BTreeSet<Mistake>,
     warnings: BTreeSet<Mistake>,
+    /// Values that could not be filled in. Whatever else is wrong with them follows from that.
+    silenced: BTreeSet<At>,
     unlisted: usize,
     suggestion_steps: usize,
 }
 
 impl Problems {
     pub fn error(&mut self, mistake: Mistake) {
+        if self.silenced.contains(&mistake.at) {
+            return;
+        }
         if !self.is_full() {
             self.errors.insert(mistake);
         } else if !self.errors.contains(&mistake) {
             self.unlisted += 1;
         }
+    }
+
+    /// Drops further errors at this position. The project must already have one.
+    pub fn silence(&mut self, at: At) {
+        debug_assert!(self.has_errors());
+        self.silenced.insert(at);
+    }
+
+    pub fn silenced_count(&self) -> usize {
+        self.silenced.len()
     }
 
     pub fn warn(&mut self, mistake: Mistake) {

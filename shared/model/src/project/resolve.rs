@@ -9,10 +9,11 @@ use super::{
     file::Draft,
     job::JobDraft,
     needs::Need,
+    parameters,
     pipeline::PipelineDraft,
     problem::{At, Problems, Read},
 };
-use crate::{Kind, Match, Moment, Name, Pool, graph::reachable, limits, words::look_back};
+use crate::{Match, Moment, Name, Pool, graph::reachable, limits, words::look_back};
 
 /// Roughly what a job and an edge take in memory.
 const JOB_BYTES: usize = 512;
@@ -31,6 +32,7 @@ pub(super) struct Edge {
     pub upstream: JobId,
     pub back: u16,
     pub matching: Match,
+    pub by_shard: bool,
     pub optional_until: Option<Moment>,
 }
 
@@ -100,26 +102,17 @@ pub(super) fn resolve(draft: &Draft, problems: &mut Problems) -> Graph {
         if problems.ok(fits).is_none() {
             graph.0[index].fill(Vec::new());
         } else {
-            draft.job_ids(index).for_each(|id| check_parameters(draft, id, &graph[id], problems));
+            for id in draft.job_ids(index) {
+                let inputs = graph[id].iter().map(|Edge { upstream, .. }| {
+                    (&draft.pipelines[upstream.pipeline].name, &draft.job(*upstream).job.name)
+                });
+                let job = draft.job(id);
+                parameters::check(job, &pipeline.name, &pipeline.params, inputs, problems);
+                parameters::warn_of_unfilled(job, &pipeline.params, &draft.vars, problems);
+            }
         }
     }
     graph
-}
-
-/// A launched job's `{inputs.…}` must be among its inputs.
-fn check_parameters(draft: &Draft, id: JobId, edges: &[Edge], problems: &mut Problems) {
-    let written = draft.job(id);
-    let Kind::Launch(launch) = &written.job.kind else { return };
-    let is_input = |pipeline: Option<&str>, job: &str| {
-        let pipeline = pipeline.unwrap_or(&draft.pipelines[id.pipeline].name);
-        // An entry of `needs` that names no job has had its error already.
-        edges.len() < written.needs.named.len()
-            || edges.iter().any(|Edge { upstream, .. }| {
-                draft.job(*upstream).job.name == job
-                    && draft.pipelines[upstream.pipeline].name == pipeline
-            })
-    };
-    problems.ok(written.at.parsed(launch.check_parameters(!written.shards.is_empty(), is_input)));
 }
 
 struct Resolver<'a> {
@@ -142,7 +135,11 @@ impl<'a> Resolver<'a> {
 
     fn edge(&mut self, id: JobId, need: &Need) -> Option<Edge> {
         let upstream = self.find(id.pipeline, need)?;
+        let (job, input) = (self.draft.job(id), self.draft.job(upstream));
         if upstream == id && need.back == 0 {
+            if job.needs.are_default {
+                return None;
+            }
             let mistake = need.at.mistake(format!("job `{}` needs itself", need.job));
             self.problems
                 .error(mistake.hint(format!("for its previous period, write `{}@-1`", need.job)));
@@ -154,11 +151,15 @@ impl<'a> Resolver<'a> {
             let checked = self.check_periods(id.pipeline, upstream.pipeline, need);
             self.problems.ok(checked);
         }
+        if need.by_shard {
+            self.problems.ok(check_partners(job, input, need.at));
+        }
         Some(Edge {
             at: need.at,
             upstream,
             back: need.back,
             matching,
+            by_shard: need.by_shard,
             optional_until: need.optional_until,
         })
     }
@@ -264,6 +265,28 @@ impl<'a> Resolver<'a> {
     }
 }
 
+/// With `by_shard`, both jobs must have the same shards.
+fn check_partners(job: &JobDraft, input: &JobDraft, at: At) -> Read<()> {
+    for (one, other) in [(job, input), (input, job)] {
+        let (name, other_name) = (&one.job.name, &other.job.name);
+        if one.shards.is_empty() {
+            return Err(at.mistake(format!(
+                "`by_shard` joins shard to shard, but `{name}` has no `shards`"
+            )));
+        }
+        if let Some(alone) =
+            one.shards.difference(&other.shards).next().filter(|_| !other.shards.is_empty())
+        {
+            let message =
+                format!("`{name}[{alone}]` has no partner: `{other_name}` has no shard `{alone}`");
+            return Err(at
+                .mistake(message)
+                .hint("give both jobs the same `shards`, such as one variable"));
+        }
+    }
+    Ok(())
+}
+
 /// The jobs that name each job as an input, look-backs aside.
 fn dependants(draft: &Draft, graph: &Graph) -> PerJob<JobId> {
     let mut dependants = PerJob::new(draft);
@@ -306,6 +329,7 @@ fn add_all(
                 upstream,
                 back: 0,
                 matching: Match::Covering,
+                by_shard: false,
                 optional_until: None,
             };
             graph[id].extend(all.iter().map(edge));
@@ -326,17 +350,26 @@ fn add_all(
 
 /// The inputs that each shard of a job gets.
 fn input_count(draft: &Draft, id: JobId, graph: &Graph) -> usize {
-    graph[id].iter().map(|edge| draft.job(edge.upstream).count()).sum()
+    graph[id]
+        .iter()
+        .map(|edge| if edge.by_shard { 1 } else { draft.job(edge.upstream).count() })
+        .sum()
 }
 
-/// An input that is both required and optional is required, which cannot release a job early.
+/// An input that is both required and optional is required, and one that is needed both whole and
+/// by shard is needed whole. Neither can release a job early.
 fn drop_repeats(edges: &mut Vec<Edge>, draft: &Draft, problems: &mut Problems) {
     let input = |edge: &Edge| (edge.upstream, edge.back, edge.matching);
-    edges.sort_by_key(|edge| (input(edge), edge.optional_until.is_some()));
+    edges.sort_by_key(|edge| (input(edge), edge.optional_until.is_some(), edge.by_shard));
     edges.dedup_by(|later, kept| {
-        let is_repeat = input(later) == input(kept);
+        let is_repeat = input(later) == input(kept) && (later.by_shard || !kept.by_shard);
+        let name = &draft.job(kept.upstream).job.name;
+        if is_repeat && later.by_shard != kept.by_shard {
+            let line = kept.at.line;
+            let message = format!("`by_shard` has no effect: line {line} needs all of `{name}`");
+            problems.warn(later.at.mistake(message));
+        }
         if is_repeat && later.optional_until != kept.optional_until {
-            let name = &draft.job(kept.upstream).job.name;
             if kept.optional_until.is_some() {
                 let message = format!("`{name}` is optional until two different times");
                 problems.error(later.at.mistake(message));

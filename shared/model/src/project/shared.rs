@@ -2,15 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::civil::Date;
 use serde_json::json;
 
 use super::{
-    keys::{Key, Syntax, mapping, nested, syntax},
+    defaults::{DefaultList, Defaults},
+    env::HostVariableKeys,
+    keys::{Key, OneOrMore, Syntax, mapping, nested, syntax},
     problem::{At, Problems, Read},
     runners::{RunnerDrafts, RunnerList},
+    timing::Holiday,
     values::{
         Duration, Entries, PositiveDuration, ShellLine, Slots, Text, by_name_schema, declared_name,
     },
+    vars::VarList,
     yaml::{Node, Value},
 };
 use crate::{
@@ -24,8 +29,14 @@ const URL_HINT: &str = "write the URL, or `{env: NAME}` for one in an environmen
 
 mapping! {
     /// The keys of `tidegate.yaml`.
-    #[schemars(title = "Tidegate shared settings")]
+    #[schemars(title = "Tidegate shared settings", transform = super::keys::allow_variables)]
     pub struct SharedKeys requires [] {
+        /// Values that "{vars.NAME}" stands for. --var and --vars override them.
+        vars: VarList,
+        /// Keys for every job that can take them, unless it or its pipeline says otherwise.
+        defaults: DefaultList,
+        /// Dates that are not business days, besides weekends.
+        business_holidays: OneOrMore<Holiday>,
         /// Pools of slots, by name.
         pools: Pools,
         /// Where `run` jobs run on a stack, by name. Without a `default`, that is on workers.
@@ -76,29 +87,13 @@ syntax!(CommandText -> String, Text::schema(), |node, what, _| {
     Ok(text.into())
 });
 
-mapping! {
-    struct VariableKeys requires ["env": "HEARTBEAT_URL"] {
-        /// The environment variable that holds the URL.
-        env: VariableName,
-    }
-}
-
-syntax!(VariableName -> String, Text::schema(), |node, what, _| {
-    let name = node.text(what)?;
-    let is_name = name.starts_with(|c: char| !c.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    let message = format!("{what} must be the name of a variable, with no `$`");
-    if is_name { Ok(name.into()) } else { Err(node.at.mistake(message)) }
-});
-
 syntax!(
     /// `None` after a mistake that has been reported.
     HeartbeatUrl -> Option<Heartbeat>,
-    json!({ "anyOf": [Text::schema(), nested::<VariableKeys>()] }),
+    json!({ "anyOf": [Text::schema(), nested::<HostVariableKeys>()] }),
     |node, what, problems| {
         if matches!(node.value, Value::Map(_)) {
-            let keys = VariableKeys::read(node, what, node.at, problems);
-            return Ok(keys.and_then(|keys| keys.env.value).map(Heartbeat::Env));
+            return Ok(HostVariableKeys::name(node, what, problems).map(Heartbeat::Env));
         }
         let url = node.text(what)?.trim();
         let rest = url.strip_prefix("https://").or_else(|| url.strip_prefix("http://"));
@@ -122,6 +117,8 @@ pub(super) struct Shared {
     pools: BTreeMap<Name, Option<Pool>>,
     pub runners: RunnerDrafts,
     pub shell: Option<Shell>,
+    pub defaults: Defaults,
+    pub business_holidays: BTreeSet<Date>,
     pub settings: Settings,
     on_alert: Option<String>,
     heartbeat: Option<Heartbeat>,
@@ -137,7 +134,9 @@ impl Shared {
         };
         self.add_pools(keys.pools, problems);
         self.runners.add(keys.runners, problems);
-        let Self { shell, settings, on_alert, heartbeat, stated, .. } = self;
+        self.business_holidays.extend(keys.business_holidays.items());
+        let Self { shell, defaults, settings, on_alert, heartbeat, stated, .. } = self;
+        merge(defaults, keys.defaults, stated, problems);
         merge(shell, keys.shell, stated, problems);
         merge(&mut settings.retention, keys.retention, stated, problems);
         merge(&mut settings.redo_window, keys.redo_window, stated, problems);

@@ -1,25 +1,80 @@
-//! Reads the keys that say when a pipeline's periods fall and open.
+//! Reads the keys that say when a pipeline's periods fall and open, and when their deadlines are.
 
 use jiff::civil::{Date, Weekday};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::{
-    keys::{Key, OneOrMore, one_or_more, syntax},
+    keys::{Key, OneOrMore, mapping, nested, one_or_more, syntax},
     problem::{At, Problems, Read},
-    values::Text,
-    yaml::Node,
+    values::{Duration, Text, Whole},
+    yaml::{Node, Value},
 };
 use crate::{
-    Calendar, Instant, Millis, Schedule,
-    calendar::{parse_date, parse_weekday},
+    Calendar, Instant, Millis, Moment, Schedule,
+    calendar::{BusinessTime, parse_date, parse_weekday},
+    limits::MAX_BUSINESS_DAYS,
+    time::parse_time_of_day,
 };
 
 pub(super) struct Timing {
     pub schedule: Schedule,
     pub start_after: Millis,
+    pub business_start: Option<BusinessTime>,
     pub since: Option<Instant>,
 }
+
+mapping! {
+    struct BusinessKeys requires ["business_days": "3"] {
+        /// Which business day after the period's end: 1 is the first.
+        business_days: Whole<1, MAX_BUSINESS_DAYS>,
+        /// The local time on that day. For start_after the default is 00:00.
+        at: TimeOfDay,
+    }
+}
+
+syntax!(TimeOfDay -> Millis, json!({ "type": "string", "examples": ["06:00"] }), |node, what, _| {
+    node.at.parsed(parse_time_of_day(&node.text(what)?.trim().to_ascii_lowercase()))
+});
+
+/// After a mistake, which has then been reported, the result means nothing.
+fn business_time(node: &Node, what: &str, problems: &mut Problems) -> BusinessTime {
+    let keys = BusinessKeys::read(node, what, node.at, problems);
+    let (day, at) = keys.map(|keys| (keys.business_days.value, keys.at.value)).unwrap_or_default();
+    BusinessTime { day: day.unwrap_or(1) as u16, at: at.unwrap_or_default() }
+}
+
+syntax!(
+    StartAfter -> (Millis, Option<BusinessTime>),
+    json!({ "anyOf": [Duration::schema(), nested::<BusinessKeys>()] }),
+    |node, what, problems| match node.value {
+        Value::Map(_) => Ok((Millis::ZERO, Some(business_time(node, what, problems)))),
+        _ => Ok((Duration::read(node, what, problems)?, None)),
+    }
+);
+
+syntax!(
+    Deadline -> Moment,
+    json!({ "anyOf": [{ "type": "string", "examples": ["06:00", "6h"] }, nested::<BusinessKeys>()] }),
+    |node, what, problems| {
+        if matches!(node.value, Value::Map(_)) {
+            let time = business_time(node, what, problems);
+            // Midnight would be a day earlier than "by the third business day" sounds.
+            let mistake = node.at.mistake(format!("{what} needs the time of day"));
+            return match node.entry("at").filter(|entry| !entry.value.is_null()) {
+                Some(_) => Ok(Moment::Business(time)),
+                None => Err(mistake.hint("write, for example, `{business_days: 3, at: \"18:00\"}`")),
+            };
+        }
+        let text = node.text(what)?.trim().to_ascii_lowercase();
+        if text.contains(':') || text.ends_with("am") || text.ends_with("pm") {
+            return TimeOfDay::read(node, what, problems).map(Moment::LocalTime);
+        }
+        Duration::read(node, what, problems).map(Moment::AfterEnd).map_err(|mistake| {
+            mistake.hint("write a local time such as `\"06:00\"`, or a duration from the period's end such as `6h`")
+        })
+    }
+);
 
 syntax!(
     ScheduleRule -> String,
@@ -72,8 +127,7 @@ pub(super) fn schedule(
         schedule = checked(schedule.only_on(&weekdays.value?), at)?;
     }
     if let Some(at) = holidays.at {
-        let dates: Vec<_> = holidays.value?.into_iter().map(|(date, _)| date).collect();
-        schedule = checked(schedule.except_on(&dates), at)?;
+        schedule = checked(schedule.except_on(&Vec::from_iter(holidays.items())), at)?;
     }
     Some(schedule)
 }

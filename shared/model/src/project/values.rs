@@ -10,11 +10,10 @@ use super::{
     yaml::{Entry, Node},
 };
 use crate::{
-    Millis, Moment, Name, Shell,
+    Millis, Name, Shell,
     excerpt::quoted,
     limits::{MAX_NAME_CHARS, MAX_POOL_SLOTS},
     name,
-    time::parse_time_of_day,
 };
 
 /// Editors read `2024` and `true` as a number and a flag; to Tidegate they are text.
@@ -59,20 +58,6 @@ syntax!(PositiveDuration -> Millis, Duration::schema(), |node, what, problems| {
         duration => Ok(duration),
     }
 });
-
-syntax!(
-    TimeOrDuration -> Moment,
-    json!({ "type": "string", "examples": ["06:00", "6h"] }),
-    |node, what, problems| {
-        let text = node.text(what)?.trim().to_ascii_lowercase();
-        if text.contains(':') || text.ends_with("am") || text.ends_with("pm") {
-            return node.at.parsed(parse_time_of_day(&text)).map(Moment::LocalTime);
-        }
-        Duration::read(node, what, problems).map(Moment::AfterEnd).map_err(|mistake| {
-            mistake.hint("write a local time such as `\"06:00\"`, or a duration from the period's end such as `6h`")
-        })
-    }
-);
 
 pub(super) struct Whole<const MIN: u32, const MAX: u32>;
 pub(super) type Slots = Whole<1, MAX_POOL_SLOTS>;

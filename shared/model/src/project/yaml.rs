@@ -19,6 +19,8 @@ use crate::limits::{MAX_ALIASED_BYTES, MAX_FILE_VALUES, MAX_LISTED_PROBLEMS, MAX
 pub(super) struct Node {
     pub at: At,
     pub value: Value,
+    /// For text that holds a variable's value: its spelling for keys that take `{parameters}`.
+    pub template: Option<Rc<str>>,
 }
 
 #[derive(Clone)]
@@ -42,6 +44,20 @@ pub(super) struct Entry {
 
 /// `what` names the value in messages, such as "`retries`" or "a job".
 impl Node {
+    pub fn new(at: At, value: Value) -> Self {
+        Self { at, value, template: None }
+    }
+
+    /// How deep its lists and mappings nest.
+    pub fn levels(&self) -> usize {
+        let below = match &self.value {
+            Value::Scalar { .. } => return 0,
+            Value::List(items) => items.iter().map(Self::levels).max(),
+            Value::Map(entries) => entries.iter().map(|entry| entry.value.levels()).max(),
+        };
+        1 + below.unwrap_or(0)
+    }
+
     pub fn expected(&self, what: &str, wanted: &str) -> Mistake {
         let found = match &self.value {
             Value::Scalar { text, .. } if text.trim().is_empty() => "empty".into(),
@@ -98,6 +114,7 @@ pub(super) struct Tree {
     pub documents: Vec<Node>,
     pub mistakes: Vec<Mistake>,
     pub complete: bool,
+    pub size: Size,
 }
 
 pub(super) fn read(text: &str, file: u32) -> Tree {
@@ -113,14 +130,29 @@ pub(super) fn read(text: &str, file: u32) -> Tree {
         builder.documents.clear();
         builder.mistakes.push(mistake);
     }
-    Tree { documents: builder.documents, mistakes: builder.mistakes, complete }
+    Tree { documents: builder.documents, mistakes: builder.mistakes, complete, size: builder.size }
+}
+
+/// A value from the command line, unless it is not one YAML value.
+pub(super) fn read_one(text: &str, file: u32) -> Option<Node> {
+    let mut tree = read(text, file);
+    tree.documents.pop().filter(|_| tree.documents.is_empty() && tree.mistakes.is_empty())
 }
 
 /// The size of a node with its aliases written out.
 #[derive(Clone, Copy, Default)]
-struct Size {
-    values: usize,
-    bytes: usize,
+pub(super) struct Size {
+    pub values: usize,
+    pub bytes: usize,
+}
+
+impl Size {
+    pub fn exceeded_limit(self) -> Option<String> {
+        if self.values > MAX_FILE_VALUES {
+            return Some(format!("{MAX_FILE_VALUES} keys and values"));
+        }
+        (self.bytes > MAX_ALIASED_BYTES).then(|| format!("{} MiB of text", MAX_ALIASED_BYTES >> 20))
+    }
 }
 
 #[derive(Clone)]
@@ -171,7 +203,7 @@ impl Builder {
                 };
                 let size = Size { values: 1, bytes: text.len() };
                 self.grow(size, 0, at)?;
-                let node = Node { at, value: Value::Scalar { text: text.into(), plain } };
+                let node = Node::new(at, Value::Scalar { text: text.into(), plain });
                 self.add(Anchored { node, size, levels: 0 }, anchor_id);
             }
             Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
@@ -210,15 +242,10 @@ impl Builder {
     fn grow(&mut self, by: Size, levels: usize, at: At) -> Read<()> {
         self.size.values += by.values;
         self.size.bytes += by.bytes;
-        let limit = if self.open.len() + levels > MAX_NESTING_LEVELS {
+        if self.open.len() + levels > MAX_NESTING_LEVELS {
             return Err(too_deep(at));
-        } else if self.size.values > MAX_FILE_VALUES {
-            format!("{MAX_FILE_VALUES} keys and values")
-        } else if self.size.bytes > MAX_ALIASED_BYTES {
-            format!("{} MiB of text", MAX_ALIASED_BYTES >> 20)
-        } else {
-            return Ok(());
-        };
+        }
+        let Some(limit) = self.size.exceeded_limit() else { return Ok(()) };
         let message =
             format!("the file exceeds the limit of {limit}, counting what aliases repeat");
         Err(at.mistake(message))
@@ -230,7 +257,7 @@ impl Builder {
             values: self.size.values - open.size_before.values,
             bytes: self.size.bytes - open.size_before.bytes,
         };
-        let node = Node { at: open.at, value: build(self, open.children) };
+        let node = Node::new(open.at, build(self, open.children));
         self.add(Anchored { node, size, levels: open.levels_below + 1 }, open.anchor);
     }
 
@@ -283,7 +310,7 @@ impl Builder {
             }
             // An absent value has no position of its own.
             let at = if value.plain_text() == Some("") { key.at } else { value.at };
-            let value = Node { at, value: value.value.clone() };
+            let value = Node::new(at, value.value.clone());
             entries
                 .push((Entry { key: text.clone(), at: key.at, value }, *plain && &**text == "<<"));
         }

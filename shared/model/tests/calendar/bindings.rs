@@ -22,6 +22,9 @@ fn report(binding: Value, rule: &str, event: &Value) -> Option<Result<Report, St
         bundles: None,
         jobs: Vec::new(),
         baselines: Vec::new(),
+        business_holidays: Default::default(),
+        business_start: None,
+        params: Default::default(),
     };
     let native = Native::read(event).unwrap();
     let binding = Binding::parse(binding).unwrap();

@@ -83,6 +83,9 @@ fn a_late_start_keeps_the_periods_name_and_moves_its_deadline() {
         bundles: None,
         jobs: vec![Job::new("load", Kind::Run("true".into()))],
         baselines: Vec::new(),
+        business_holidays: Default::default(),
+        business_start: None,
+        params: Default::default(),
     };
     let daily = Calendar::new(pipeline.schedule.clone());
     let first = period(&daily, "2026-06-01");

@@ -19,6 +19,7 @@ fn link(pipeline: &str, job: &str, back: u16) -> Link {
         back,
         matching: Match::Covering,
         optional_until: None,
+        shard: None,
     }
 }
 
@@ -148,7 +149,7 @@ fn edges_that_can_never_be_met_are_refused() {
         ("b", "needs itself"),
         ("up.all", "`all` means this run"),
         ("all@-1", "`all` means this run"),
-        ("{job: all, optional_until: 1h}", "`all` takes neither"),
+        ("{job: all, optional_until: 1h}", "`all` takes no `match`"),
         ("'up.a, b'", "as a list"),
         ("'up.a[eu]'", "whole job"),
         ("b@1", "`b@-1`"),

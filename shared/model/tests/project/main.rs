@@ -1,5 +1,6 @@
 //! Pipeline files, from text to definitions.
 
+mod business_days;
 mod changes;
 mod edges;
 mod files;
@@ -10,6 +11,7 @@ mod manual;
 mod reading;
 mod runners;
 mod services;
+mod variables;
 
 use tidegate_model::{
     Job, Project,

@@ -46,7 +46,7 @@ fn the_schema_has_the_limits_and_descriptions_of_the_parser() {
     let job = &pipeline["properties"]["jobs"]["additionalProperties"];
     assert_eq!(pipeline["required"], json!(["pipeline", "schedule", "jobs"]));
     assert_eq!(job["properties"]["retries"]["maximum"], limits::MAX_RETRIES);
-    assert_eq!(job["properties"]["reads"]["enum"], json!(["all", "period"]));
+    assert_eq!(job["properties"]["reads"]["anyOf"][0]["enum"], json!(["all", "period"]));
     assert_eq!(job["properties"]["glue"]["type"], json!(["object", "string"]));
     for mapping in [&pipeline, job, &schema::of::<SharedKeys>()] {
         assert_eq!(mapping["additionalProperties"], false);

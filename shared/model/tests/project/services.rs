@@ -101,7 +101,7 @@ fn mistakes_name_their_key_and_the_way_out() {
         (
             "batch",
             json!({"queue": "q", "definition": "d", "command": ["sh", "-ec", "cp {inputs.a.output}"]}),
-            "command.2: an input's output would be run",
+            "command.2: an input's output or a pipeline's parameter would be run",
         ),
     ];
     for (service, settings, expected) in cases {
@@ -124,14 +124,19 @@ fn a_secret_written_out_is_refused_and_not_repeated() {
 
 #[test]
 fn a_parameter_that_the_job_could_never_fill_in_is_a_mistake() {
-    let payload = json!({"a": ["{inputs.fx.rates.output}", "{inputs.load.output_id}/{shard}"]});
-    let launch = Launch::parse("lambda", json!({"function": "f", "payload": payload})).unwrap();
-    let hint = |has_shards, lacks: &str| {
-        launch.check_parameters(has_shards, |_, job| job != lacks).err().map(|it| it.hint)
-    };
-    assert_eq!(hint(true, ""), None);
-    assert_eq!(hint(true, "rates").unwrap(), "add `fx.rates` to its `needs`");
-    assert_eq!(hint(false, "").unwrap(), "the job has no `shards`");
+    for job in ["lambda: {function: f, payload: {a: [\"TEXT\"]}}", "run: x, env: {A: \"TEXT\"}"] {
+        let yaml = |text: &str, more: &str| {
+            let jobs = format!("load: {{run: x}}\nj: {{{}{more}}}", job.replace("TEXT", text));
+            crate::pipeline("p", "schedule: daily\nparams: {full: false}", &jobs)
+        };
+        crate::valid(&yaml(
+            "{inputs.load.output_id}/{shard}/{params.full}",
+            ", needs: load, shards: [a]",
+        ));
+        crate::refused(&yaml("{inputs.fx.rates.output}", ""), "add `fx.rates` to its `needs`");
+        crate::refused(&yaml("{shard}", ""), "the job has no `shards`");
+        crate::refused(&yaml("{params.ful}", ""), "did you mean `full`?");
+    }
 }
 
 #[test]

@@ -175,7 +175,10 @@ impl<S: Store> Site<'_, S> {
             td.period { (self.reader.when(&attempt.label.pipeline, attempt.finished_at)) }
             td { @if let Some(waited) = attempt.waited_s { (seconds(waited)) } }
             td { @if let Some(runtime) = attempt.runtime_s { (seconds(runtime)) } }
-            td { @if let Some(message) = &attempt.message { (said(message)) } }
+            td {
+                @if let Some(message) = &attempt.message { (said(message)) }
+                @if !attempt.params.is_empty() { div.detail { bdi { (attempt.params) } } }
+            }
         }
     }
 

@@ -143,8 +143,7 @@ impl<S: Store> Site<'_, S> {
         let unfinished = self.reader.unfinished_runs();
         for pipeline in &self.reader.project().clone().pipelines {
             let name = &pipeline.name;
-            let recent =
-                self.calendar(name)?.last_ended_by(now - WINDOW - pipeline.start_after).start;
+            let recent = self.calendar(name)?.last_ended_by(pipeline.due_until(now - WINDOW)).start;
             let oldest = self.latest_runs(name, LATEST_RUNS).await?.pop();
             let from = oldest.map_or(recent, |run| run.start.min(recent));
             let mut records = self.reader.attempts_from(self.store, name, Some(from)).await?;

@@ -34,7 +34,16 @@ fn night() -> World {
     let run = RunId::new(&"marketing".into(), at("2026-06-10T22:00:00Z"));
     let selection = Selection { run, job: Some("ad_spend".into()) };
     let exclude = vec![JobRef { pipeline: "marketing".into(), job: "bi_import".into() }];
-    world.order(Command::Rerun { selection, only_failed: false, exclude, version: None }, None);
+    world.order(
+        Command::Rerun {
+            selection,
+            only_failed: false,
+            exclude,
+            version: None,
+            params: Default::default(),
+        },
+        None,
+    );
     world.run_until(at("2026-06-15T02:50:00Z"));
     world
 }

@@ -41,6 +41,8 @@ fn backfill(from: &str, to: &str) -> Command {
         to: at(to),
         mode,
         max_runs: 4,
+        job: None,
+        params: Default::default(),
     })
 }
 

@@ -154,6 +154,8 @@ baselines: {morning: {jobs: [report], by: '12:00'}}
         to: at("2026-06-02T00:00"),
         mode: BackfillMode::Missing,
         max_runs: 1,
+        job: None,
+        params: Default::default(),
     }));
     world.start("p 2026-06-01");
     assert_eq!(world.why("p.report 2026-06-01").causes[0].kind, BlockerKind::Queued);
@@ -181,6 +183,8 @@ baselines: {morning: {jobs: [report], by: '12:00'}}
             to: at("2026-06-02T00:00"),
             mode,
             max_runs: 1,
+            job: None,
+            params: Default::default(),
         })
     };
     world.order(backfill(BackfillMode::Missing));

@@ -46,6 +46,8 @@ fn backfill(world: &mut World) {
         to: at("2026-06-02T00:00"),
         mode: BackfillMode::All,
         max_runs: 1,
+        job: None,
+        params: Default::default(),
     }));
 }
 

@@ -91,6 +91,8 @@ fn a_pause_its_catch_up_and_a_backfill_are_no_backlog() {
         to: START + Millis::hours(70),
         mode: BackfillMode::All,
         max_runs: 2,
+        job: None,
+        params: Default::default(),
     }));
     assert_eq!(world.watch(30), []);
     assert!(world.ended >= ended + 30 + 5);

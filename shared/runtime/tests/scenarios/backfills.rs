@@ -31,6 +31,8 @@ pub fn june(last: u32, mode: BackfillMode) -> Command {
         to: at("2026-06-01T00:00") + Millis::days(last.into()),
         mode,
         max_runs: 2,
+        job: None,
+        params: Default::default(),
     })
 }
 
@@ -348,6 +350,7 @@ fn a_refused_command_changes_nothing_but_its_reply() {
         only_failed: false,
         exclude,
         version,
+        params: Default::default(),
     };
     let runs = ["p 2026-06-02", "p 2026-06-09", "p 2026-08-01"].map(|it| world.select(it).run);
     let commands = [

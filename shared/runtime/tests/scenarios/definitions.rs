@@ -91,7 +91,13 @@ fn an_overwritten_earlier_version_is_refused_and_stops_nothing_else() {
     overwrite_pipeline(&world.store);
     world.move_to(world.store.clone());
     let selection = world.select("p 2026-06-01");
-    let rerun = Command::Rerun { selection, only_failed: false, exclude: vec![], version: Some(1) };
+    let rerun = Command::Rerun {
+        selection,
+        only_failed: false,
+        exclude: vec![],
+        version: Some(1),
+        params: Default::default(),
+    };
     for command in [Command::Rollback { version: Some(1) }, rerun] {
         let reply = world.ask(command);
         assert!(!reply.accepted && reply.message.contains("match its hash"), "{reply:?}");

@@ -146,6 +146,8 @@ fn a_backfills_failure_alerts_through_the_live_import_that_it_blocks() {
         to: at("2026-05-02T00:00"),
         mode: BackfillMode::Missing,
         max_runs: 1,
+        job: None,
+        params: Default::default(),
     }));
     world.start("p 2026-06-01");
     world.succeed("p.load 2026-06-01");

@@ -23,7 +23,16 @@ fn backfill(world: &mut World) {
     let to = at("2026-06-04T00:00");
     let name = "june".into();
     let pipeline = "p".into();
-    let spec = BackfillSpec { name, pipeline, from, to, mode: BackfillMode::All, max_runs: 8 };
+    let spec = BackfillSpec {
+        name,
+        pipeline,
+        from,
+        to,
+        mode: BackfillMode::All,
+        max_runs: 8,
+        job: None,
+        params: Default::default(),
+    };
     world.order(Command::Backfill(spec));
 }
 

@@ -116,6 +116,7 @@ impl Case {
                 only_failed: false,
                 exclude: vec![other],
                 version: None,
+                params: Default::default(),
             }),
             8 => {
                 let name = self.backfill(pipeline, DAYS[0], day);
@@ -142,6 +143,8 @@ impl Case {
             to: start(to) + Millis::days(1),
             mode: BackfillMode::Missing,
             max_runs: 8,
+            job: None,
+            params: Default::default(),
         }));
         name
     }
@@ -155,6 +158,7 @@ impl Case {
             only_failed: *only_failed,
             exclude: Vec::new(),
             version: latest.then_some(2),
+            params: Default::default(),
         })
     }
 

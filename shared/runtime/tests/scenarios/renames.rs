@@ -107,6 +107,8 @@ fn a_pause_a_hold_and_a_backfill_go_along() {
         to: at("2026-05-03T00:00"),
         mode: BackfillMode::Missing,
         max_runs: 1,
+        job: None,
+        params: Default::default(),
     }));
     world.apply(&daily(NEW, jobs));
     world.assert_idle();

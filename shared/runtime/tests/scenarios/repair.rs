@@ -98,6 +98,7 @@ fn an_excluded_job_stays_visibly_stale_and_keeps_the_import_shut() {
         only_failed: false,
         exclude,
         version: None,
+        params: Default::default(),
     });
     assert_eq!(world.drain(), ["p.a 2026-06-01", "p.cheap 2026-06-01"]);
     assert_eq!(
@@ -109,6 +110,7 @@ fn an_excluded_job_stays_visibly_stale_and_keeps_the_import_shut() {
         only_failed: true,
         exclude: Vec::new(),
         version: None,
+        params: Default::default(),
     });
     assert_eq!(world.drain(), ["p.dear 2026-06-01", "p.bi 2026-06-01"]);
 }
@@ -123,6 +125,7 @@ fn a_repeated_request_is_carried_out_once() {
         only_failed: false,
         exclude: Vec::new(),
         version: None,
+        params: Default::default(),
     };
     let request = Request {
         id: "same".into(),
@@ -149,6 +152,8 @@ fn backfill(from: &str, to: &str, mode: BackfillMode, max_runs: u32) -> Command 
         to: at(to),
         mode,
         max_runs,
+        job: None,
+        params: Default::default(),
     })
 }
 
@@ -261,8 +266,13 @@ fn a_rerun_and_a_resume_in_one_batch_release_the_job() {
     world.drain();
     world.order(Command::Pause("p".into()));
     let selection = world.select("p 2026-06-01");
-    let rerun =
-        Command::Rerun { selection, only_failed: false, exclude: Vec::new(), version: None };
+    let rerun = Command::Rerun {
+        selection,
+        only_failed: false,
+        exclude: Vec::new(),
+        version: None,
+        params: Default::default(),
+    };
     let batch = [("x", rerun), ("y", Command::Resume("p".into()))].map(|(id, command)| {
         let request = Request { id: id.into(), actor: "ada".into(), reason: None, command };
         tidegate_engine::Envelope::new(request.into(), world.now)

@@ -69,6 +69,8 @@ fn may() -> BackfillSpec {
         to: at("2026-05-11T00:00"),
         mode: BackfillMode::Missing,
         max_runs: 1,
+        job: None,
+        params: Default::default(),
     }
 }
 
@@ -279,7 +281,13 @@ fn what_is_left_stale_is_told_until_it_is_given_up() {
     let import = JobRef { pipeline: "p".into(), job: "bi_import".into() };
     let selection = world.select("p.load 2026-06-01");
     let exclude = vec![import];
-    world.order(Command::Rerun { selection, only_failed: false, exclude, version: None });
+    world.order(Command::Rerun {
+        selection,
+        only_failed: false,
+        exclude,
+        version: None,
+        params: Default::default(),
+    });
     work_until(&mut world, "2026-06-03T16:00");
     world.order(Command::Skip(world.select("p.bi_import 2026-06-01")));
     work_until(&mut world, "2026-06-06T00:00");

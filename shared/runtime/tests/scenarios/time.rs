@@ -254,6 +254,8 @@ fn a_queued_run_that_was_marked_done_holds_up_nothing() {
         to,
         mode,
         max_runs: 1,
+        job: None,
+        params: Default::default(),
     }));
     world.start("p 2026-06-01T01:00");
     world.order(Command::MarkDone(world.select("p 2026-06-01T01:00")));

@@ -23,6 +23,7 @@ fn an_open_run_keeps_its_version_until_a_rerun_picks_another() {
         only_failed: false,
         exclude: Vec::new(),
         version: Some(2),
+        params: Default::default(),
     });
     let fixed = world.succeed("p.b 2026-06-01");
     assert_eq!(

@@ -169,6 +169,7 @@ fn a_preview_crosses_pipelines_and_changes_nothing() {
         only_failed: false,
         exclude: vec![JobRef { pipeline: "sales".into(), job: "costly".into() }],
         version: None,
+        params: Default::default(),
     };
     let mut reader = world.reader();
     let preview = at_once(reader.preview(&world.store, rerun)).unwrap();

@@ -214,6 +214,7 @@ impl World {
             only_failed: false,
             exclude: Vec::new(),
             version: None,
+            params: Default::default(),
         });
     }
 

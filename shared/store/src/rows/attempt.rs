@@ -3,7 +3,7 @@
 //! These are packed by position, so any change to a field needs a new format version.
 
 use serde::{Deserialize, Serialize};
-use tidegate_model::{Instant, Millis, Name};
+use tidegate_model::{Instant, Millis, Name, Params};
 
 use super::records::Outcome;
 use crate::AttemptId;
@@ -57,6 +57,25 @@ pub struct Attempt {
     /// For a stopping attempt: the outcome that BI imports will see, unless an operator has
     /// accepted its work.
     pub cut_short: Option<Outcome>,
+    /// Every parameter of its pipeline.
+    #[serde(with = "as_json")]
+    pub params: Params,
+}
+
+/// The packed form has no way to say what type a value has. No parameters take one byte.
+mod as_json {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+    use tidegate_model::Params;
+
+    pub fn serialize<S: Serializer>(params: &Params, to: S) -> Result<S::Ok, S::Error> {
+        let json = (!params.is_empty()).then(|| serde_json::to_string(params));
+        json.transpose().map_err(ser::Error::custom)?.serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Params, D::Error> {
+        let params = Option::<String>::deserialize(from)?.map(|json| serde_json::from_str(&json));
+        Ok(params.transpose().map_err(de::Error::custom)?.unwrap_or_default())
+    }
 }
 
 impl Attempt {

@@ -108,6 +108,8 @@ pub struct Cell {
     /// For a BI import that has its own inputs and has not begun: whether the last attempt of each
     /// of its sources, in any period, was finished.
     pub sources: Verdict,
+    /// Which of the run's `params` a command has set for its coming attempts, counted from 1.
+    pub params: u32,
 }
 
 impl Cell {
@@ -190,6 +192,7 @@ impl Cell {
             self.links.bad.into(),
             self.failures.into(),
             self.generation.into(),
+            self.params.into(),
         ]
     }
 
@@ -207,6 +210,7 @@ impl Cell {
             recorded: count(6)?,
             failures: count(9)?,
             generation: count(10)?,
+            params: count(11)?,
             stale: flag(0),
             degraded: flag(1),
             has_output: flag(2),
@@ -218,7 +222,7 @@ impl Cell {
     }
 }
 
-const FIELDS: usize = 11;
+const FIELDS: usize = 12;
 /// At about seven bytes a job, a page costs one write unit.
 pub const CELLS_PER_PAGE: usize = 128;
 

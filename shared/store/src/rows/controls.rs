@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use tidegate_model::{Instant, Job, Name, Period, Pool};
+use tidegate_model::{Instant, Job, Name, Params, Period, Pool};
 
 use super::spans::Spans;
 use crate::{JobRef, RunId};
@@ -156,6 +156,11 @@ pub struct BackfillSpec {
     pub mode: BackfillMode,
     /// How many of its runs may be under way at once.
     pub max_runs: u32,
+    /// In a period that has a run, only this job is redone, and what follows from it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<Name>,
+    #[serde(default, skip_serializing_if = "Params::is_empty")]
+    pub params: Params,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tidegate_model::{Alert, Instant, Millis, Name, Status, message::REHEARSED};
+use tidegate_model::{Alert, Instant, Millis, Name, Params, Status, message::REHEARSED};
 
 use crate::RunId;
 
@@ -72,6 +72,8 @@ pub struct AttemptRecord {
     pub uses: Vec<(Name, u32)>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub missing_inputs: Vec<String>,
+    #[serde(default, skip_serializing_if = "Params::is_empty")]
+    pub params: Params,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

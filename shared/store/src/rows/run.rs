@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use tidegate_model::{Instant, Name, Period};
+use tidegate_model::{Instant, Name, Params, Period};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -64,4 +64,7 @@ pub struct Opening {
     /// Alerts about its jobs so far.
     #[serde(default)]
     pub alerts: u32,
+    /// What commands have given with `--param`. Each job's cell says which of these it has, if any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub params: Vec<Params>,
 }

@@ -159,7 +159,13 @@ async fn drive(cloud: &Rc<Cloud>, load: Load) -> Result<Trial, String> {
     }
     cloud.sleep(Millis::seconds(30)).await;
     let selection = Selection { run: load.hours().remove(0), job: None };
-    let rerun = Command::Rerun { selection, only_failed: false, exclude: vec![], version: None };
+    let rerun = Command::Rerun {
+        selection,
+        only_failed: false,
+        exclude: vec![],
+        version: None,
+        params: Default::default(),
+    };
     order(cloud, rerun);
     let later = cloud.clone();
     cloud.spawn(async move {

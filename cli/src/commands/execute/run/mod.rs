@@ -1,26 +1,32 @@
 //! `tidegate run`: some periods of a project, on this machine, as far as they can go.
 
+mod scope;
 mod summary;
 mod warnings;
 
-use std::{path::PathBuf, time::Instant};
+use std::{collections::BTreeSet, path::PathBuf, time::Instant};
 
 use anyhow::{Result, bail};
 use futures::executor::block_on;
-use tidegate_engine::{Command, Releases};
+use tidegate_engine::{Command, Releases, RunScope, Selection};
 use tidegate_host::paging;
-use tidegate_insight::{Reader, view::RunView};
-use tidegate_model::Millis;
+use tidegate_insight::{
+    Reader,
+    view::{JobView, RunView},
+};
+use tidegate_model::{Millis, Name, name::family};
 use tidegate_store::RunId;
 
 use self::summary::Summary;
 use super::{
     host::{Host, HostFlags},
+    job_output::JobOutput,
     progress::Printer,
 };
 use crate::{
-    flags::Slots,
+    flags::{ParamFlags, Slots},
     output::{Exit, Output, note},
+    project::Vars,
     span::Span,
     words::count,
 };
@@ -30,10 +36,23 @@ pub struct Args {
     /// A pipeline file, or a folder of them
     path: PathBuf,
     #[command(flatten)]
+    vars: Vars,
+    #[command(flatten)]
     span: Span,
     /// Also run periods that have not ended; each is run again when it is due
     #[arg(long)]
     early: bool,
+    /// Run only this job and what it still lacks, and nothing after it; may be repeated
+    #[arg(long, value_name = "PIPELINE.JOB")]
+    only: Vec<String>,
+    /// Redo that job even if it has succeeded; what follows from it goes stale
+    #[arg(long, requires = "only")]
+    again: bool,
+    /// Print the jobs' output as it comes, each line after its job's name
+    #[arg(long)]
+    show_output: bool,
+    #[command(flatten)]
+    params: ParamFlags,
     #[command(flatten)]
     slots: Slots,
     #[command(flatten)]
@@ -41,8 +60,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, output: Output) -> Result<Exit> {
-    let loaded = args.slots.load(&args.path)?;
-    let mut host = args.host.open("run", loaded.folder, Printer::new(output))?;
+    let loaded = args.slots.load(&args.path, &args.vars)?;
+    let mut host = args.host.open("run", loaded.folder.clone(), Printer::new(output))?;
     let started = Instant::now();
     // The periods depend on the calendars after the apply, which a wrong span must not cause.
     let mut reader = host.reader()?;
@@ -50,13 +69,11 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     if !reply.accepted {
         bail!(reply.message);
     }
-    let runs = args.span.runs(&reader)?;
-    let views = block_on(reader.view(&host.store, &runs))?;
-    if !args.early {
-        for run in &runs {
-            reader.check_ended(run)?;
-        }
-    }
+    let (scope, wanted) = scope::of(&args, &reader, &host.store)?;
+    let mut runs = Vec::from_iter(scope.runs.keys().cloned());
+    let place =
+        |run: &RunId| reader.project().pipelines.iter().position(|it| it.name == run.pipeline);
+    runs.sort_by_cached_key(|run| (run.start, place(run)));
     host.apply(&loaded.project, false)?;
     host.mark_or_redo_rehearsal()?;
     host.command(if args.early {
@@ -64,13 +81,30 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     } else {
         Command::Run(runs.clone())
     })?;
-    announce(&mut host, &reader, &runs, &views);
-    for warning in warnings::of(&reader, &runs) {
+    let again = if args.again { wanted } else { Vec::new() };
+    let views = block_on(reader.view(&host.store, &runs))?;
+    announce(&mut host, &reader, &scope, &views, &again);
+    for selection in again {
+        let (exclude, params) = Default::default();
+        host.command(Command::Rerun {
+            selection,
+            only_failed: false,
+            exclude,
+            version: None,
+            params,
+        })?;
+    }
+    for warning in warnings::of(&reader, &runs, if args.again { &[] } else { &views }) {
         note(format_args!("warning: {warning}"));
     }
     drop((reader, views));
+    if args.show_output {
+        let dirs = args.host.embedded.folder().runner_dirs(loaded.folder);
+        let pipelines = BTreeSet::from_iter(runs.iter().map(|run| &run.pipeline));
+        host.progress.job_output = Some(JobOutput::new(dirs, runs.len() > pipelines.len()));
+    }
 
-    host.set_releases(Releases::Only(runs.iter().cloned().collect()));
+    host.set_releases(Releases::Only(scope.clone()));
     let interrupted = host.work(None);
     host.progress.end();
     let interrupted = interrupted?;
@@ -79,7 +113,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         host.wind_down(Millis::ZERO)?;
     }
     let elapsed = Millis::from_seconds_f64(started.elapsed().as_secs_f64());
-    let summary = Summary::read(&host, &runs, elapsed, interrupted)?;
+    let summary = Summary::read(&host, &runs, &scope, elapsed, interrupted)?;
     if !interrupted {
         host.finish_paging(paging::TIME_LIMIT);
     }
@@ -88,13 +122,29 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     Ok(if summary.succeeded { Exit::Done } else { Exit::Unfinished })
 }
 
-fn announce(host: &mut Host, reader: &Reader, runs: &[RunId], views: &[RunView]) {
-    let size = |run: &RunId| reader.project().pipeline(&run.pipeline).map_or(0, |it| it.jobs.len());
-    let jobs: usize = runs.iter().map(size).sum();
-    let done = views.iter().flat_map(|view| &view.jobs).filter(|job| job.valid).count();
-    let what = match runs {
+fn announce(
+    host: &mut Host,
+    reader: &Reader,
+    scope: &RunScope,
+    views: &[RunView],
+    again: &[Selection],
+) {
+    let size = |(run, only): (&RunId, &Option<BTreeSet<Name>>)| match only {
+        Some(jobs) => jobs.len(),
+        None => reader.project().pipeline(&run.pipeline).map_or(0, |it| it.jobs.len()),
+    };
+    let jobs: usize = scope.runs.iter().map(size).sum();
+    let is_done = |view: &RunView, job: &JobView| {
+        let names = |it: &Name| *it == job.name || *it == family(&job.name);
+        let is_redone =
+            again.iter().any(|it| it.run == view.id && it.job.as_ref().is_some_and(names));
+        job.valid && scope.has(&view.id, &job.name) && !is_redone
+    };
+    let done: usize =
+        views.iter().map(|it| it.jobs.iter().filter(|job| is_done(it, job)).count()).sum();
+    let what = match Vec::from_iter(scope.runs.keys())[..] {
         [run] => reader.label(run, None).to_string(),
-        _ => count(runs.len(), "period"),
+        _ => count(scope.runs.len(), "period"),
     };
     let earlier = if done > 0 { format!(", {done} done already") } else { String::new() };
     host.progress.say(&format!("Running {what}: {}{earlier}", count(jobs, "job")));

@@ -6,7 +6,7 @@ use anyhow::Result;
 use console::style;
 use futures::executor::block_on;
 use serde::Serialize;
-use tidegate_engine::{Label, Remedy};
+use tidegate_engine::{Label, Remedy, RunScope};
 use tidegate_insight::{
     Reader,
     blockers::Blocker,
@@ -29,11 +29,14 @@ const LAST_LINES: usize = 15;
 
 #[derive(Serialize)]
 pub struct Summary {
-    /// Every job of every period has a valid success.
+    /// Every job that was asked for has a valid success.
     pub succeeded: bool,
     interrupted: bool,
     elapsed_s: f64,
     jobs: Vec<Job>,
+    /// With `--only`: the other jobs of these periods that have no valid success.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    left_out: Option<usize>,
     #[serde(skip)]
     done_now: usize,
 }
@@ -70,18 +73,31 @@ struct Job {
 }
 
 impl Summary {
-    pub fn read(host: &Host, runs: &[RunId], elapsed: Millis, interrupted: bool) -> Result<Self> {
+    pub fn read(
+        host: &Host,
+        runs: &[RunId],
+        scope: &RunScope,
+        elapsed: Millis,
+        interrupted: bool,
+    ) -> Result<Self> {
         let mut reader = host.reader()?.with_target_flags(host.progress.target_flags.clone());
         let views = block_on(reader.view(&host.store, runs))?;
         let ours: BTreeSet<_> = runs.iter().collect();
         let mut jobs = Vec::new();
+        let (mut left_out, mut are_valid) = (0, true);
         for view in &views {
             for job in &view.jobs {
-                jobs.push(block_on(Job::read(host, &mut reader, &ours, view, job))?);
+                if scope.has(&view.id, &job.name) {
+                    are_valid &= job.valid;
+                    jobs.push(block_on(Job::read(host, &mut reader, &ours, view, job))?);
+                } else {
+                    left_out += usize::from(!job.valid);
+                }
             }
         }
         Ok(Self {
-            succeeded: views.len() == runs.len() && views.iter().all(|view| view.succeeded),
+            succeeded: views.len() == runs.len() && are_valid,
+            left_out: Some(left_out).filter(|count| *count > 0),
             interrupted,
             elapsed_s: elapsed.as_seconds_f64(),
             jobs,
@@ -136,7 +152,14 @@ impl Summary {
         }
         let elapsed = seconds(self.elapsed_s);
         if self.succeeded {
-            return format!("{} {text}, in {elapsed}.", style("Done:").green().bold());
+            let left = self
+                .left_out
+                .map(|it| format!(" `run` without --only does the other {}.", count(it, "job")));
+            return format!(
+                "{} {text}, in {elapsed}.{}",
+                style("Done:").green().bold(),
+                left.unwrap_or_default()
+            );
         }
         let word =
             style(if self.interrupted { "Interrupted:" } else { "Unfinished:" }).red().bold();

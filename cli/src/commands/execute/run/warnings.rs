@@ -1,6 +1,8 @@
 //! What a `run` does that its user may not expect.
 
-use tidegate_insight::Reader;
+use std::collections::BTreeMap;
+
+use tidegate_insight::{Reader, view::RunView};
 use tidegate_model::{Calendar, Period};
 use tidegate_store::RunId;
 
@@ -8,8 +10,16 @@ use crate::words::{missing_warning, some_of};
 
 const NAMED: usize = 3;
 
-/// `reader` has the new project.
-pub fn of(reader: &Reader, runs: &[RunId]) -> impl Iterator<Item = String> {
+/// Such a success may be of another target, such as dev, and `run` will not redo it.
+fn has_success_with_other_env(reader: &Reader, view: &RunView) -> bool {
+    let Some(now) = reader.project().pipeline(&view.id.pipeline) else { return false };
+    let envs: BTreeMap<_, _> = now.jobs.iter().map(|job| (&job.name, &job.env)).collect();
+    let mut done = view.jobs.iter().filter(|job| job.valid).map(|job| view.pipeline.job(job.index));
+    done.any(|then| envs.get(&then.name).is_some_and(|env| **env != then.env))
+}
+
+/// `reader` has the new project, and `views` the runs as they were before it.
+pub fn of(reader: &Reader, runs: &[RunId], views: &[RunView]) -> impl Iterator<Item = String> {
     let those = |is: &dyn Fn(&RunId, Period) -> bool| {
         let period =
             |run: &RunId| Some(reader.calendar(&run.pipeline).ok()?.first_ending_after(run.start));
@@ -24,7 +34,13 @@ pub fn of(reader: &Reader, runs: &[RunId]) -> impl Iterator<Item = String> {
             Calendar::new(schedule).starting_at(period.start) != Some(period)
         })
     });
+    let other_env = views.iter().filter(|view| has_success_with_other_env(reader, view));
+    let other_env = other_env.map(|view| reader.label(&view.id, None).to_string()).collect();
     let warnings = [
+        (
+            other_env,
+            "jobs that succeeded with another `env` are not redone; give each target its own --state or --namespace",
+        ),
         (unfinished, "these periods have not ended, and will be run again when they are due"),
         (
             superseded,

@@ -15,14 +15,14 @@ use tidegate_insight::{
     },
 };
 use tidegate_local::now;
-use tidegate_model::{Instant, Millis, Name};
+use tidegate_model::{Instant, Millis, Name, Params};
 use tidegate_store::{Outcome, RunId};
 
 use self::source::Source;
 use super::wait::is_transient;
 use crate::{
     backend::{Backend, Target},
-    output::{Exit, Output, note, printable},
+    output::{Exit, Output, note, printable, shown},
     words::{one_line, prefixed, some_of},
 };
 
@@ -57,6 +57,7 @@ struct Logs {
     /// `None` while it runs.
     outcome: Option<Outcome>,
     message: Option<String>,
+    params: Params,
     /// All that `path` or `log_stream` holds or, with neither, the end that the attempt reported.
     text: String,
     path: Option<PathBuf>,
@@ -135,11 +136,6 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         note(heading(&logs, extent));
     }
     output.finish(&logs, || shown(&logs.text[printed..]))
-}
-
-/// Colours are dropped, and whatever else could drive the terminal is spelled out.
-fn shown(text: &str) -> String {
-    text.lines().map(|line| format!("{}\n", printable(&console::strip_ansi_codes(line)))).collect()
 }
 
 impl Logs {
@@ -229,6 +225,7 @@ impl Subject<'_> {
                     attempt: each.attempt,
                     outcome: Some(each.outcome),
                     message: each.message,
+                    params: each.params,
                     log_url: each.log_url,
                     job_then: each.job,
                     output_id: each.output_id,
@@ -242,6 +239,7 @@ impl Subject<'_> {
             label: label.clone(),
             attempt: each.attempt,
             log_url: each.log_url.clone(),
+            params: each.params.clone(),
             job_then: each.job.clone(),
             output_id: each.output_id.clone(),
             ..Logs::default()
@@ -269,5 +267,6 @@ fn heading(logs: &Logs, extent: &str) -> String {
     let message = prefixed(": ", logs.message.as_deref().map(one_line));
     let link = logs.log_url.as_deref().filter(|_| !extent.is_empty());
     let link = prefixed("\nAll of it: ", link.map(|url| printable(&url.replace('\n', " "))));
-    format!("{}, attempt {}, {outcome}{message}{extent}{link}", logs.label, logs.attempt)
+    let params = one_line(&logs.params.mention());
+    format!("{}, attempt {}{params}, {outcome}{message}{extent}{link}", logs.label, logs.attempt)
 }

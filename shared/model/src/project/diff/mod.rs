@@ -10,11 +10,14 @@ use std::{
 use serde::Serialize;
 
 use crate::{Baseline, Job, Link, Match, Name, Pipeline, Project, excerpt::cut, words::look_back};
-use words::{Values, job_values, listed, moment, pipeline_values, pool, settings, summary, text};
+use words::{
+    Values, env_values, job_values, listed, moment, param_values, pipeline_values, pool, settings,
+    summary, text,
+};
 
 const MAX_SHOWN_BYTES: usize = 120;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     Added,
@@ -24,7 +27,7 @@ pub enum Action {
 }
 
 /// One difference. Its display is one line, which starts with `+`, `-` or `~`.
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Change {
     pub action: Action,
     /// `pipeline`, `job`, `edge`, `baseline`, `pool` or `setting`.
@@ -33,7 +36,7 @@ pub struct Change {
     /// The pipeline, job, baseline, pool or setting; for an edge, the job that needs.
     pub name: Name,
     /// The key of the file whose value changed.
-    pub key: Option<&'static str>,
+    pub key: Option<String>,
     pub from: Option<String>,
     pub to: Option<String>,
 }
@@ -51,7 +54,7 @@ impl fmt::Display for Change {
         match (self.action, from.as_ref().or(to.as_ref())) {
             (Action::Renamed, Some(from)) => write!(f, "~ {what} {name}: renamed from {from}"),
             (Action::Changed, _) => {
-                let key = crate::words::prefixed(" ", self.key);
+                let key = crate::words::prefixed(" ", self.key.as_ref());
                 let [from, to] = [from, to].map(|text| text.unwrap_or_else(|| "(none)".into()));
                 write!(f, "~ {what} {name}:{key} {from} → {to}")
             }
@@ -117,12 +120,20 @@ impl Changes {
         action: Action,
         what: &'static str,
         name: &Name,
-        key: Option<&'static str>,
+        key: Option<&str>,
         from: Option<String>,
         to: Option<String>,
     ) {
         let pipeline = self.pipeline.clone();
-        self.list.push(Change { action, what, pipeline, name: name.clone(), key, from, to });
+        self.list.push(Change {
+            action,
+            what,
+            pipeline,
+            name: name.clone(),
+            key: key.map(Into::into),
+            from,
+            to,
+        });
     }
 
     fn value(&mut self, what: &'static str, name: &Name, from: Option<String>, to: Option<String>) {
@@ -144,11 +155,24 @@ impl Changes {
         }
     }
 
-    fn values(&mut self, what: &'static str, name: &Name, old: Values, new: Values) {
+    fn values<K: Ord + Clone + AsRef<str>>(
+        &mut self,
+        what: &'static str,
+        name: &Name,
+        old: Vec<(K, Option<String>)>,
+        new: Vec<(K, Option<String>)>,
+    ) {
         for (key, from, to) in
             pairs(old, new).filter(|(_, from, to)| from.iter().flatten().ne(to.iter().flatten()))
         {
-            self.push(Action::Changed, what, name, Some(key), from.flatten(), to.flatten());
+            self.push(
+                Action::Changed,
+                what,
+                name,
+                Some(key.as_ref()),
+                from.flatten(),
+                to.flatten(),
+            );
         }
     }
 
@@ -166,6 +190,7 @@ impl Changes {
         }
         let [before, after] = [old, new].map(|side| pipeline_values(side, is_renamed));
         self.values("pipeline", name, before, after);
+        self.values("pipeline", name, param_values(old), param_values(new));
         let old = Version { pipeline: old, renames: Some(renames) };
         let new = Version { pipeline: new, renames: None };
         let jobs = [old, new].map(|side| side.jobs().map(|(name, _)| name).collect());
@@ -200,6 +225,9 @@ impl Changes {
                     self.push(Action::Renamed, "job", name, None, text(&old.name), text(name));
                 }
                 self.values("job", name, job_values(old, is_renamed), job_values(new, is_renamed));
+                if old.env != new.env {
+                    self.values("job", name, env_values(old), env_values(new));
+                }
             }
             (Some(_), None) => {
                 return self.push(Action::Removed, "job", name, None, None, None);
@@ -246,7 +274,8 @@ impl<'a> Version<'a> {
     }
 
     fn link(self, link: &'a Link) -> String {
-        let mut text = self.current(&link.pipeline, &link.job).to_string() + &look_back(link.back);
+        let mut text = link.target(self.current(&link.pipeline, &link.job)).to_string()
+            + &look_back(link.back);
         if link.pipeline != self.pipeline.name {
             text = format!("{}.{text}", link.pipeline);
         }
@@ -281,14 +310,14 @@ fn renames<'a>(old: &'a Pipeline, new: &'a Pipeline) -> BTreeMap<&'a Name, &'a N
 }
 
 /// Every key of either side, in order, with what each side has for it.
-fn pairs<K: Ord + Copy, V>(
+fn pairs<K: Ord + Clone, V>(
     old: impl IntoIterator<Item = (K, V)>,
     new: impl IntoIterator<Item = (K, V)>,
 ) -> impl Iterator<Item = (K, Option<V>, Option<V>)> {
     let mut old = BTreeMap::from_iter(old);
     let mut new = BTreeMap::from_iter(new);
-    let keys: BTreeSet<K> = old.keys().chain(new.keys()).copied().collect();
-    keys.into_iter().map(move |key| (key, old.remove(&key), new.remove(&key)))
+    let keys: BTreeSet<K> = old.keys().chain(new.keys()).cloned().collect();
+    keys.into_iter().map(move |key| (key.clone(), old.remove(&key), new.remove(&key)))
 }
 
 /// The names that both sides have, from the first that has moved. File order matters, because it

@@ -2,7 +2,13 @@
 
 use std::fmt;
 
-use crate::{Calendar, Instant, Job, Kind, Millis, Moment, Pipeline, Pool, Settings, words::count};
+use crate::{
+    Calendar, Job, Kind, Millis, Moment, Pipeline, Pool, Settings,
+    environment::EnvValue,
+    launch::{Secret, SecretStore},
+    time::time_of_day,
+    words::{count, prefixed},
+};
 
 /// A definition's values, by the key that states them in a file.
 pub(super) type Values = Vec<(&'static str, Option<String>)>;
@@ -20,7 +26,8 @@ pub(super) fn pipeline_values(pipeline: &Pipeline, is_renamed: bool) -> Values {
     vec![
         ("schedule", text(&pipeline.schedule)),
         ("holidays", listed(holidays)),
-        ("start_after", text(pipeline.start_after)),
+        ("start_after", Some(start_after(pipeline))),
+        ("business_holidays", listed(&pipeline.business_holidays.0)),
         ("since", pipeline.since.map(|since| calendar.local(since))),
         ("overlap", text(pipeline.overlap)),
         ("catch_up", Some(format!("{:?}", pipeline.catch_up).to_lowercase())),
@@ -31,6 +38,32 @@ pub(super) fn pipeline_values(pipeline: &Pipeline, is_renamed: bool) -> Values {
         ("packages", listed(packages)),
         ("renamed_from", listed(&pipeline.renamed_from).filter(|_| !is_renamed)),
     ]
+}
+
+fn start_after(pipeline: &Pipeline) -> String {
+    match (pipeline.business_start, pipeline.start_after) {
+        (None, delay) => delay.to_string(),
+        (Some(time), Millis::ZERO) => time.to_string(),
+        (Some(time), offset) => format!("{time}, and {offset}"),
+    }
+}
+
+/// Each under a key of its own, such as `params.full_refresh`.
+pub(super) fn param_values(pipeline: &Pipeline) -> Vec<(String, Option<String>)> {
+    pipeline.params.0.iter().map(|(name, value)| (format!("params.{name}"), text(value))).collect()
+}
+
+/// Each under a key of its own, such as `env.BUCKET`.
+pub(super) fn env_values(job: &Job) -> Vec<(String, Option<String>)> {
+    let shown = |value: &EnvValue| match value {
+        EnvValue::Text(text) => format!("{:?}", text.as_str()),
+        EnvValue::Host(name) => format!("{{env: {name}}}"),
+        EnvValue::Stored(Secret { vault, name, key }) => {
+            let store = if *vault == SecretStore::Ssm { "ssm" } else { "secrets_manager" };
+            format!("{{{store}: {name}{}}}", prefixed(", key: ", key.as_ref()))
+        }
+    };
+    job.env.iter().map(|(name, value)| (format!("env.{name}"), Some(shown(value)))).collect()
 }
 
 pub(super) fn job_values(job: &Job, is_renamed: bool) -> Values {
@@ -54,6 +87,7 @@ pub(super) fn job_values(job: &Job, is_renamed: bool) -> Values {
         ("bi_import", text(job.bi_import)),
         ("reads", Some(format!("{:?}", job.reads).to_lowercase())),
         ("shell", listed(&job.shell)),
+        ("dir", job.dir.clone()),
         ("runner", listed(&job.runner)),
         ("early", text(job.early)),
         ("renamed_from", listed(&job.renamed_from).filter(|_| !is_renamed)),
@@ -86,10 +120,8 @@ pub(super) fn pool(pool: &Pool) -> String {
 pub(super) fn moment(moment: Moment) -> String {
     match moment {
         Moment::AfterEnd(delay) => format!("{delay} after the period"),
-        Moment::LocalTime(time) => {
-            let clock = Instant(time.0).timestamp().strftime("%T").to_string();
-            clock.strip_suffix(":00").unwrap_or(&clock).into()
-        }
+        Moment::LocalTime(time) => time_of_day(time),
+        Moment::Business(time) => time.to_string(),
     }
 }
 

@@ -1,0 +1,80 @@
+//! Which jobs of which periods a `run` takes, and with which parameters.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result, ensure};
+use futures::executor::block_on;
+use tidegate_engine::{RunScope, Selection};
+use tidegate_insight::Reader;
+use tidegate_model::{Name, Params, name};
+use tidegate_store::{RunId, Store};
+
+use super::Args;
+use crate::{backend::select, project, span};
+
+/// The scope, and the jobs that `--only` names in each period.
+pub fn of(args: &Args, reader: &Reader, store: &impl Store) -> Result<(RunScope, Vec<Selection>)> {
+    let named = args.only.iter().map(|typed| job(reader, typed)).collect::<Result<Vec<_>>>()?;
+    let runs = args
+        .span
+        .runs(reader, |it| named.is_empty() || named.iter().any(|(name, _)| name == it))?;
+    if !args.early {
+        runs.iter().try_for_each(|run| reader.check_ended(run))?;
+    }
+    let select = |run: &RunId| {
+        let own = named.iter().filter(|(pipeline, _)| *pipeline == run.pipeline);
+        Vec::from_iter(own.map(|(_, job)| Selection { run: run.clone(), job: Some(job.clone()) }))
+    };
+    let wanted: Vec<_> = runs.iter().flat_map(select).collect();
+    let runs: BTreeMap<_, _> = if named.is_empty() {
+        runs.into_iter().map(|run| (run, None)).collect()
+    } else {
+        for (pipeline, _) in &named {
+            ensure!(
+                runs.iter().any(|run| run.pipeline == *pipeline),
+                "no period of {pipeline} lies within that span"
+            );
+        }
+        let may_open = |run: &RunId| args.early || reader.check_ended(run).is_ok();
+        let lacking = block_on(reader.lacking(store, &wanted, args.again, may_open))?;
+        span::check_count(lacking.len())?;
+        lacking.into_iter().map(|(run, jobs)| (run, Some(jobs))).collect()
+    };
+    let pipelines = runs.keys().map(|run| &run.pipeline).collect();
+    let params = params_by_pipeline(reader, pipelines, &args.params.given())?;
+    Ok((RunScope { runs, params }, wanted))
+}
+
+fn job(reader: &Reader, typed: &str) -> Result<(Name, Name)> {
+    let (pipeline, job) = select::split(reader, typed)?;
+    let jobs = &project::pipeline(reader.project(), &pipeline)?.jobs;
+    let job = job.with_context(|| {
+        format!("--only takes a job, such as `{pipeline}.{}`", jobs[0].family())
+    })?;
+    let names = || jobs.iter().flat_map(|it| [it.family(), &it.name]).map(Name::as_str);
+    ensure!(names().any(|it| job == it), name::unknown("job", &job, names()));
+    Ok((pipeline, job))
+}
+
+/// Each pipeline takes those that it declares, and each name must be taken by one.
+fn params_by_pipeline(
+    reader: &Reader,
+    names: BTreeSet<&Name>,
+    given: &Params,
+) -> Result<BTreeMap<Name, Params>> {
+    let mut declared = Params::default();
+    let mut taken = BTreeMap::new();
+    for pipeline in reader.project().pipelines.iter().filter(|it| names.contains(&it.name)) {
+        let mut own = given.clone();
+        own.0.retain(|name, _| pipeline.params.0.contains_key(name));
+        taken.insert(pipeline.name.clone(), pipeline.params.check(&pipeline.name, &own)?);
+        declared.0.extend(pipeline.params.0.clone());
+    }
+    let mut unknown = given.clone();
+    unknown.0.retain(|name, _| !declared.0.contains_key(name));
+    if !unknown.is_empty() {
+        let whose = names.first().filter(|_| names.len() == 1);
+        declared.check(&whose.map_or("this run".into(), |it| Name::clone(it)), &unknown)?;
+    }
+    Ok(taken)
+}

@@ -1,0 +1,1 @@
+vars: {target: prod, retries: 2}
