@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use tidegate_local::now;
 use tidegate_model::{Calendar, Instant, Millis, Params, Project, Schedule, limits::DEFAULT_POOL};
 
-use crate::project::{self, Loaded, Vars};
+use crate::project::{self, Loaded, Vars, assignment};
 
 /// Reasons are stored with the state that every turn reads.
 const MAX_REASON_CHARS: usize = 1_000;
@@ -59,11 +59,6 @@ impl ParamFlags {
                 .collect(),
         )
     }
-}
-
-pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("write NAME=VALUE")?;
-    Ok((name.into(), value.into()))
 }
 
 pub fn reason(text: &str) -> Result<String, String> {

@@ -19,7 +19,10 @@ use tidegate_model::{
     runner::Runners,
 };
 
-pub use self::{files::read_files, vars::Vars};
+pub use self::{
+    files::read_files,
+    vars::{Vars, assignment},
+};
 use crate::output::{note, printable};
 
 /// Further problems take one line each.

@@ -6,7 +6,6 @@ use anyhow::Result;
 use tidegate_model::project::Overrides;
 
 use super::files::read_file;
-use crate::flags::assignment;
 
 #[derive(Clone, Default, clap::Args)]
 pub struct Vars {
@@ -33,4 +32,9 @@ impl Vars {
         let real = |path: &Path| path.canonicalize().ok();
         self.files.iter().filter_map(|file| real(file)).any(|file| Some(file) == real(path))
     }
+}
+
+pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write NAME=VALUE")?;
+    Ok((name.into(), value.into()))
 }

@@ -16,7 +16,7 @@ use crate::{
     launch::{Binding, Launch},
     limits, name,
     paging::Paging,
-    runner::{Bundles, Placement},
+    runner::{Bundles, DEFAULT_RUNNER, Placement},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -297,6 +297,11 @@ impl Job {
     /// Like [`Self::names`], each as dependants use it: without the shard.
     pub fn family_names(&self) -> impl Iterator<Item = &str> + Clone {
         self.names().map(|name| name::family(name))
+    }
+
+    /// Where a `run` job runs on a stack.
+    pub fn runner_name(&self) -> &str {
+        self.runner.as_ref().map_or(DEFAULT_RUNNER, |placement| &placement.name)
     }
 
     pub fn is_external(&self) -> bool {

@@ -100,13 +100,6 @@ impl Placement {
     }
 }
 
-impl crate::Job {
-    /// Where a `run` job runs on a stack.
-    pub fn runner_name(&self) -> &str {
-        self.runner.as_ref().map_or(DEFAULT_RUNNER, |placement| &placement.name)
-    }
-}
-
 impl fmt::Display for Placement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ({})", self.name, format!("{:?}", self.kind).to_lowercase())

@@ -9,7 +9,9 @@ use std::{
 
 use serde_json::json;
 use tempfile::TempDir;
-use tidegate_local::runner::{Finished, LOG_END_BYTES, LOG_START_BYTES, Runner, Stop, sweep_logs};
+use tidegate_local::runner::{
+    Finished, LOG_END_BYTES, LOG_START_BYTES, Runner, Stop, Surroundings, sweep_logs,
+};
 use tidegate_model::{Release, Report, Shell, Status, limits::MAX_LOG_TAIL_BYTES};
 
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -344,4 +346,41 @@ fn work_on_a_thread_is_reported_stopped_and_survived() {
 
     bench.runner.start_thread(release(), |_, _| panic!("a fault in a launch"));
     assert_eq!(bench.finished().report.status, Status::Failed);
+}
+
+#[test]
+fn a_command_starts_only_once_its_secrets_are_read_and_never_after_a_stop() {
+    let mut bench = Bench::new();
+    let env = json!({"PW": {"stored": {"vault": "ssm", "name": "/pw", "key": null}}});
+    let with_secret = || Release { env: serde_json::from_value(env.clone()).unwrap(), ..release() };
+    let start = |bench: &mut Bench| {
+        let (answer, read) = std::sync::mpsc::channel();
+        let command = "echo \"$PW\" | tee -a ran".into();
+        bench.runner.start_after(with_secret(), command, move |_| read.recv().unwrap());
+        assert!(bench.runner.wait(Some(Duration::from_millis(10)), None).is_empty());
+        answer
+    };
+    let secrets = || Ok([("PW".to_owned(), "hunter22".to_owned())].into());
+
+    let answer = start(&mut bench);
+    bench.runner.stop(Stop::Withdrawn, PATIENCE, |_| true);
+    answer.send(secrets()).unwrap();
+    assert_eq!(bench.finished().report.status, Status::Returned);
+
+    start(&mut bench).send(Err("no such secret".into())).unwrap();
+    assert_eq!(bench.finished().report.message.unwrap(), "cannot start: no such secret");
+
+    start(&mut bench).send(secrets()).unwrap();
+    assert_eq!(bench.finished().report.log_tail.unwrap(), "[secret]\n");
+    assert_eq!(bench.line_of("ran"), "hunter22");
+}
+
+#[test]
+fn a_runners_packages_go_before_a_search_path_in_env() {
+    let mut bench = Bench::new();
+    let env = serde_json::from_value(json!({"PYTHONPATH": {"text": "src"}})).unwrap();
+    let with =
+        Surroundings { search_paths: &[("PYTHONPATH", "/packages".into())], ..Default::default() };
+    bench.runner.start_with(Release { env, ..release() }, "echo $PYTHONPATH", &with);
+    assert_eq!(bench.finished().report.log_tail.unwrap(), "/packages:src\n");
 }

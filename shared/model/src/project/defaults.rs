@@ -63,8 +63,14 @@ impl Defaults {
         Self(farther.under(&self.0))
     }
 
+    /// A job's mapping with these defaults.
+    pub fn added_to(&self, job: &Node) -> Node {
+        let with = |own| Node::new(job.at, Value::Map(self.under(own).into()));
+        job.entries("").map_or_else(|_| job.clone(), with)
+    }
+
     /// `own`, and these for the keys that it lacks. So a key with no value switches a default off.
-    pub fn under(&self, own: &[Entry]) -> Vec<Entry> {
+    fn under(&self, own: &[Entry]) -> Vec<Entry> {
         let mut entries = merged(own, &self.0);
         let default_env = self.0.iter().find(|entry| &*entry.key == "env");
         if let Some(Value::Map(farther)) = default_env.map(|entry| &entry.value.value)

@@ -4,11 +4,11 @@ use serde_json::{Number, Value as Json};
 
 use super::{
     problem::{At, Mistake, Read},
-    yaml::{self, Entry, Node, Value},
+    yaml::{Entry, Node, Value},
 };
 use crate::{
     launch::{SERVICES, SettingError},
-    limits::{MAX_PARAMS_BYTES, MAX_PAYLOAD_BYTES},
+    limits::MAX_PAYLOAD_BYTES,
 };
 
 /// The value of a job's `key` as JSON, and the length of that JSON.
@@ -31,18 +31,12 @@ pub(super) fn check_size(bytes: usize, at: At, what: &str) -> Read<()> {
     Err(at.mistake(message).hint("keep it in a file, and name that file here"))
 }
 
-fn least_bytes(node: &Node) -> usize {
+pub(super) fn least_bytes(node: &Node) -> usize {
     1 + match &node.value {
         Value::Scalar { text, .. } => text.len(),
         Value::List(items) => items.iter().map(least_bytes).sum(),
         Value::Map(entries) => entries.iter().map(|e| e.key.len() + least_bytes(&e.value)).sum(),
     }
-}
-
-/// A value from the command line, such as `true` or `[a, b]`.
-pub(crate) fn read_inline_json(text: &str) -> Option<Json> {
-    let node = (text.len() <= MAX_PARAMS_BYTES).then(|| yaml::read_one(text, 0))??;
-    (least_bytes(&node) <= MAX_PAYLOAD_BYTES).then(|| convert(&node))
 }
 
 pub(super) fn convert(node: &Node) -> Json {

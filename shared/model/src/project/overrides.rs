@@ -3,10 +3,9 @@
 use std::mem::discriminant;
 
 use super::{
-    SourceFile,
-    file::text_of,
-    json,
+    SourceFile, json,
     problem::{At, Problems, Read},
+    source::text_of,
     vars::Vars,
     yaml::{self, Node, Value},
 };

@@ -230,7 +230,7 @@ impl PipelineDraft {
         let names: BTreeSet<&str> = entries.iter().map(|entry| &*entry.key).collect();
         for entry in entries {
             added.iter().all(|added| growth.copy(added, entry.at, problems)).then_some(())?;
-            let job = job::read(entry, defaults, &names, problems);
+            let job = job::read(entry, &defaults.added_to(&entry.value), &names, problems);
             self.by_name.insert(job.job.name.clone(), self.jobs.len());
             self.first_indexes.push(self.job_count);
             self.job_count += job.count();

@@ -5,7 +5,8 @@
 
 use super::{
     SourceFile,
-    file::{Role, is_shared_file, role, text_of},
+    file::{Role, is_shared_file, role},
+    source::text_of,
     yaml::{self, Node, Value},
 };
 use crate::name;
