@@ -35,7 +35,13 @@ mod tests {
         let period = || "2026-06-01T13:00+02:00".to_owned();
         let label = || Label { pipeline: pipeline(), job: Some(job()), period: period() };
         vec![
-            Remedy::Rerun { target: label(), only_failed: true, latest: true, yes: true },
+            Remedy::Rerun {
+                target: label(),
+                only_failed: true,
+                latest: true,
+                yes: true,
+                params: tidegate_model::Params([("note".into(), "it's --state x".into())].into()),
+            },
             Remedy::move_to_latest(label()),
             Remedy::Post(label()),
             Remedy::Skip(label()),

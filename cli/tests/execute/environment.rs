@@ -75,12 +75,14 @@ fn assert_nowhere_under(folder: &Path, text: &str) {
 #[test]
 fn a_secret_reaches_its_command_and_nothing_that_is_kept_or_shown() {
     let prints = r#"a: {run: 'printf %s "$PW" > got; printf %s "${PW:0:9}"; sleep 0.2; echo "${PW:9}"; echo "db://$PW" > $TIDEGATE_OUTPUT'}"#;
-    let fails = r#"b: {run: 'echo "$TIDEGATE_INPUTS"; set -x; false "$PW"', needs: a}"#;
-    let sandbox = with_keys("defaults: {env: {PW: {env: THE_PASSWORD}}}", &[prints, fails]);
+    let fails = r#"b: {run: 'echo "$TIDEGATE_INPUTS"; export -p; printf "%q\n" "$PW"; set -x; false "$PW"', needs: a}"#;
+    let uses = "c: {run: NOTE, needs: a, env: {URL: '{inputs.a.output}'}}";
+    let sandbox = with_keys("defaults: {env: {PW: {env: THE_PASSWORD}}}", &[prints, fails, uses]);
     sandbox.write("tidegate.yaml", "on_alert: cat >> alerts");
     let mut command = sandbox.command(&[RUN, &["--show-output"]].concat());
     let outcome = Outcome::from(command.env("THE_PASSWORD", SECRET).output().unwrap()).exits(1);
     assert_eq!(sandbox.read("got"), SECRET);
+    let outcome = outcome.says("that value held a secret and was masked, for URL");
     let outcome = outcome.says("p.a | [secret]\n").says(r#""output":"db://[secret]""#);
     let outcome = outcome.says("a secret in its output was masked").says("+ false '[secret]'");
     assert!(sandbox.read("alerts").contains("false '[secret]'"));
@@ -160,13 +162,32 @@ fn backfill_redoes_one_job_with_its_parameters() {
 
 #[test]
 fn a_success_with_other_variables_is_not_passed_over_in_silence() {
-    let sandbox =
-        with_keys("vars: {retention: dev}", &["a: {run: NOTE, env: {T: '{vars.retention}'}}"]);
-    let run =
-        |more: &[&str]| sandbox.run(&[&["run", ".", "--period", DAY, "--json"], more].concat());
-    run(&[]).success();
-    // As a file of the project, this would be a setting with a mistake.
-    sandbox.write("prod.yaml", "retention: prod");
-    let outcome = run(&["--vars=prod.yaml"]).success().says("succeeded with another `env`");
-    assert_eq!(job(&outcome.json(), "a")["attempts"], 1);
+    for value in ["{vars.retention}", "{params.target}"] {
+        let keys = "vars: {retention: dev}\nparams: {target: '{vars.retention}'}";
+        let sandbox = with_keys(keys, &[&format!("a: {{run: NOTE, env: {{T: '{value}'}}}}")]);
+        let run =
+            |more: &[&str]| sandbox.run(&[&["run", ".", "--period", DAY, "--json"], more].concat());
+        run(&[]).success();
+        run(&["--param=target=x"]).success().says("--param has had no effect");
+        // As a file of the project, this would be a setting with a mistake.
+        sandbox.write("prod.yaml", "retention: prod");
+        let outcome = run(&["--vars=prod.yaml"]).success().says("succeeded with other `env`");
+        assert_eq!(job(&outcome.json(), "a")["attempts"], 1);
+    }
+}
+
+#[test]
+fn after_a_failure_the_suggested_commands_have_its_parameters() {
+    let sandbox = with_keys("params: {full: false, n: 1}", &["a: {run: 'false'}"]);
+    sandbox.write("tidegate.yaml", "on_alert: cat >> alerts");
+    run_with(&sandbox, &["--param=full=true"]).exits(1).says("It had full=true, which");
+    sandbox
+        .run(&["why", "p.a"])
+        .says("tidegate rerun p.a --period 2026-06-01 --param 'full=true'\n");
+    assert!(sandbox.read("alerts").contains(r#""params":{"full":true,"n":1}"#));
+    let plain = run_with(&sandbox, &[]).exits(1).says("with full=false");
+    assert!(
+        !plain.stdout.contains("It had")
+            && !sandbox.run(&["why", "p.a"]).stdout.contains("--param")
+    );
 }

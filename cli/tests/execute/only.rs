@@ -35,12 +35,15 @@ fn only_runs_the_job_and_what_it_lacks_and_again_leaves_what_follows_stale() {
     sandbox.run(&["why", "p.side", "--period", DAY]).says("failed");
     run_with(&sandbox, &["--only=p.c"]).success();
     assert_eq!(lines(&sandbox, "ran"), ["b", "edited", "c"]);
+    run_with(&sandbox, &["--only=p.a", "--only=p.c", "--again"]).success();
+    assert_eq!(lines(&sandbox, "ran")[3..], ["a", "b", "edited", "c"]);
     run_with(&sandbox, &["--only=p.bi"]).exits(1).says("Failed: p.side");
 }
 
 #[test]
 fn a_wrong_name_is_refused_before_anything_is_applied() {
-    let sandbox = project(&CHAIN);
+    let sandbox = project(&[&CHAIN[..], &["file: {external: true}"]].concat());
+    run_with(&sandbox, &["--only=p.file", "--again"]).exits(1).says("is external");
     run_with(&sandbox, &["--only=p.sid"]).exits(1).says("did you mean `side`?");
     run_with(&sandbox, &["--only=p"]).exits(1).says("such as `p.a`");
     run_with(&sandbox, &["--again"]).exits(2);

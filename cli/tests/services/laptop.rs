@@ -39,6 +39,15 @@ fn run_starts_launched_jobs_and_hands_their_outputs_on() {
 }
 
 #[test]
+fn a_launched_job_gets_variables_and_parameters_as_data() {
+    let (sandbox, paths) = project();
+    let yaml = sandbox.read("sales.yaml").replace("{date}", "{vars.v}/{params.p}");
+    sandbox.write("sales.yaml", yaml + "vars: {v: x}\nparams: {p: x}");
+    sandbox.run(&[&RUN[..], &["--var=v=prod", "--param=p=a/{date}"]].concat()).success();
+    assert_eq!(paths.recv().unwrap(), "/export/prod/a%2F%7Bdate%7D");
+}
+
+#[test]
 fn a_rehearsal_calls_nothing() {
     let (sandbox, paths) = project();
     sandbox.run(&[&RUN[..], &["--rehearse"]].concat()).success();

@@ -41,6 +41,7 @@ pub enum Remedy {
         only_failed: bool,
         latest: bool,
         yes: bool,
+        params: Params,
     },
     /// Reports an external job's success.
     Post(Label),
@@ -111,6 +112,7 @@ impl Remedy {
             only_failed: true,
             latest: true,
             yes: false,
+            params: Params::default(),
         }
     }
 
@@ -133,14 +135,15 @@ impl Remedy {
             line(verb, &label.target(), &(option("period", &label.period) + more))
         };
         let words = match self {
-            Self::Rerun { target, only_failed, latest, yes } => {
+            Self::Rerun { target, only_failed, latest, yes, params } => {
                 let switches = [
                     (only_failed, " --only-failed"),
                     (latest, " --version latest"),
                     (yes, " --yes"),
                 ];
                 let switches = switches.into_iter().filter(|(on, _)| **on);
-                on("rerun", target, &switches.map(|(_, switch)| switch).collect::<String>())
+                let switches: String = switches.map(|(_, switch)| switch).collect();
+                on("rerun", target, &(param_options(params) + &switches))
             }
             Self::Post(job) => on("post", job, " --status succeeded"),
             Self::Skip(job) => on("skip", job, ""),
@@ -154,8 +157,10 @@ impl Remedy {
                     BackfillMode::Failed => "failed",
                     BackfillMode::All => "all",
                 };
-                let mut options = option("from", from) + &option("to", to) + &option("mode", mode);
-                options.extend(params.assignments().map(|it| option("param", &it)));
+                let options = option("from", from)
+                    + &option("to", to)
+                    + &option("mode", mode)
+                    + &param_options(params);
                 line(
                     "backfill start",
                     &format!("{pipeline}{}", prefixed(".", job.as_ref())),
@@ -248,6 +253,10 @@ fn line(verb: &str, name: &str, options: &str) -> String {
 
 fn option(name: &str, value: &str) -> String {
     format!(" --{name}{}{}", if value.starts_with('-') { '=' } else { ' ' }, quoted(value))
+}
+
+fn param_options(params: &Params) -> String {
+    params.assignments().map(|it| option("param", &it)).collect()
 }
 
 /// One word for a shell, to which a shard's brackets would be a pattern.

@@ -62,9 +62,9 @@ pub async fn read_for_command(
             Entry::Vacant(new) => {
                 let client =
                     region(secret).map_or_else(|| client.clone(), |it| client.in_region(it));
-                let doing = format!("read the secret {} for {variable}", secret.name);
+                let doing = format!("read the secret {}", secret.name);
                 let reply = client.send_retrying(&request(secret), &doing).await;
-                new.insert(reply.map_err(with_advice)?.json())
+                new.insert(reply.map_err(|error| explain(&error, variable))?.json())
             }
         };
         values.insert(variable.clone(), value_in(reply, secret)?);
@@ -72,10 +72,10 @@ pub async fn read_for_command(
     Ok(values)
 }
 
-fn with_advice(error: tidegate_aws::Error) -> String {
+fn explain(error: &tidegate_aws::Error, variable: &str) -> String {
     let advice = " (`tidegate deploy` allows it for a runner; `tidegate policy --runner NAME` prints \
                   what a worker needs)";
-    format!("{error}{}", if is_denied(&error) { advice } else { "" })
+    format!("for {variable}, {error}{}", if is_denied(error) { advice } else { "" })
 }
 
 impl Attempt {

@@ -1,45 +1,107 @@
 //! Replaces secrets in text, in JSON and in a stream of output.
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde_json::Value;
 
-const MARK: &str = "[secret]";
-const RESERVED_IN_URLS: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+pub(crate) const MARK: &str = "[secret]";
 /// A shorter line of a secret, such as the `}` of a JSON key file, gives nothing away.
 const MIN_LINE_BYTES: usize = 8;
 /// A shorter number equals a secret only by chance.
 const MIN_NUMBER_DIGITS: usize = 4;
 
-/// Every spelling of the secrets that one attempt has been given.
+/// The secrets that one attempt has been given.
 #[derive(Clone, Default)]
 pub struct Mask {
-    spellings: Vec<Vec<u8>>,
+    secrets: Vec<Secret>,
+    /// The places of the secrets that can begin with each byte.
+    by_first_byte: BTreeMap<u8, BTreeSet<usize>>,
+}
+
+/// The ways to write each of its characters. Programs differ in which characters they escape, so
+/// any mix of these counts.
+#[derive(Clone)]
+struct Secret(Vec<Vec<Vec<u8>>>);
+
+/// `c` as it is, and as JSON, a URL, HTML, SQL, a shell or Python's `repr` would write it.
+fn spellings(c: char) -> Vec<Vec<u8>> {
+    let mut all = vec![c.to_string()];
+    if !c.is_ascii_alphanumeric() {
+        let each_byte =
+            |spell: fn(u8) -> String| c.to_string().bytes().map(spell).collect::<String>();
+        let each_unit = |spell: fn(&u16) -> String| {
+            c.encode_utf16(&mut [0; 2]).iter().map(spell).collect::<String>()
+        };
+        let mut escapes = vec![
+            format!("\\{c}"),
+            c.escape_default().to_string(),
+            each_byte(|byte| format!("\\{byte:03o}")),
+            each_byte(|byte| format!("\\x{byte:02x}")),
+            each_unit(|unit| format!("\\u{unit:04x}")),
+            each_unit(|unit| format!("\\u{unit:04X}")),
+        ];
+        // What was escaped is often logged in JSON, and so escaped again.
+        let twice =
+            Vec::from_iter(escapes.iter().map(|it| it.replace('\\', r"\\").replace('"', "\\\"")));
+        escapes.extend(twice);
+        all.extend(escapes);
+        all.extend([
+            each_byte(|byte| format!("%{byte:02X}")),
+            each_byte(|byte| format!("%{byte:02x}")),
+        ]);
+        let own: &[&str] = match c {
+            '\'' => &[r"'\''", r#"'"'"'"#, "''", "&#39;", "&#x27;", "&apos;"],
+            '"' => &["\"\"", "&quot;", "&#34;"],
+            ' ' => &["+"],
+            '&' => &["&amp;"],
+            '<' => &["&lt;"],
+            '>' => &["&gt;"],
+            _ => &[],
+        };
+        all.extend(own.iter().map(|it| it.to_string()));
+    }
+    all.sort();
+    all.dedup();
+    all.into_iter().map(String::into_bytes).collect()
+}
+
+impl Secret {
+    /// Its longest spelling at the start of `bytes`, and whether further bytes could give another.
+    fn at_start_of(&self, bytes: &[u8]) -> (Option<usize>, bool) {
+        let (mut ends, mut may_go_on) = (vec![0], false);
+        for spellings in &self.0 {
+            let mut next = Vec::new();
+            for (end, spelling) in
+                ends.iter().flat_map(|end| spellings.iter().map(move |it| (end, it)))
+            {
+                let rest = &bytes[*end..];
+                next.extend(rest.starts_with(spelling).then_some(end + spelling.len()));
+                may_go_on |= rest.len() < spelling.len() && spelling.starts_with(rest);
+            }
+            next.sort_unstable();
+            next.dedup();
+            ends = next;
+            if ends.is_empty() {
+                break;
+            }
+        }
+        (ends.pop(), may_go_on)
+    }
 }
 
 impl Mask {
-    /// Programs print what they were given as it is, in JSON, in a URL or in a shell's trace.
     pub fn add(&mut self, secret: &str) {
         let secret = secret.trim();
-        let json = Value::from(secret).to_string();
-        let json = &json[1..json.len() - 1];
-        let url = utf8_percent_encode(secret, RESERVED_IN_URLS).to_string();
-        let query = url.replace("%20", "+");
-        let whole = [
-            secret.into(),
-            json.into(),
-            json.replace('/', "\\/"),
-            secret.replace('\'', r"'\''"),
-            url.replace("%2F", "/"),
-            query.replace("%2A", "*").replace('~', "%7E"),
-            query,
-            url,
-        ];
-        let lines = secret.lines().map(str::trim).filter(|line| line.len() >= MIN_LINE_BYTES);
-        let spellings = whole.into_iter().chain(lines.map(Into::into)).filter(|it| !it.is_empty());
-        self.spellings.extend(spellings.map(String::into_bytes));
-        self.spellings.sort();
-        self.spellings.dedup();
+        let lines =
+            secret.lines().map(str::trim).filter(|it| it.len() >= MIN_LINE_BYTES && *it != secret);
+        for text in lines.chain([secret]).filter(|text| !text.is_empty()) {
+            let place = self.secrets.len();
+            let secret = Secret(text.chars().map(spellings).collect());
+            for spelling in &secret.0[0] {
+                self.by_first_byte.entry(spelling[0]).or_default().insert(place);
+            }
+            self.secrets.push(secret);
+        }
     }
 
     pub fn text(&self, text: &str) -> String {
@@ -54,19 +116,20 @@ impl Mask {
                 map.iter().map(|(key, it)| (self.text(key), self.json(it))).collect()
             }
             Value::Number(number) => {
-                let digits = number.to_string().into_bytes();
-                let is_secret =
-                    digits.len() >= MIN_NUMBER_DIGITS && self.spellings.contains(&digits);
+                let digits = number.to_string();
+                let is_secret = digits.len() >= MIN_NUMBER_DIGITS && self.text(&digits) == MARK;
                 if is_secret { MARK.into() } else { json.clone() }
             }
             Value::Null | Value::Bool(_) => json.clone(),
         }
     }
 
-    /// The spellings that begin with `byte`.
-    fn starting_with(&self, byte: u8) -> &[Vec<u8>] {
-        let from = self.spellings.partition_point(|it| it[0] < byte);
-        &self.spellings[from..self.spellings.partition_point(|it| it[0] <= byte)]
+    /// As [`Secret::at_start_of`], over all the secrets.
+    fn at_start_of(&self, bytes: &[u8]) -> (Option<usize>, bool) {
+        let places = bytes.first().and_then(|first| self.by_first_byte.get(first));
+        let each =
+            places.into_iter().flatten().map(|place| self.secrets[*place].at_start_of(bytes));
+        each.fold((None, false), |all, one| (all.0.max(one.0), all.1 || one.1))
     }
 }
 
@@ -82,18 +145,17 @@ pub struct MaskedStream {
 impl MaskedStream {
     /// Takes the next piece, and gives all that is now safe to show.
     pub fn pass(&mut self, mask: &Mask, bytes: &[u8], is_last: bool) -> Vec<u8> {
-        if mask.spellings.is_empty() {
+        if mask.secrets.is_empty() {
             return bytes.into();
         }
         self.held.extend(bytes);
         let mut shown = Vec::with_capacity(self.held.len());
         let mut rest = &self.held[..];
         while let [first, after @ ..] = rest {
-            let spellings = || mask.starting_with(*first).iter();
-            if !is_last && spellings().any(|it| it.len() > rest.len() && it.starts_with(rest)) {
+            let (length, may_go_on) = mask.at_start_of(rest);
+            if may_go_on && !is_last {
                 break;
             }
-            let length = spellings().filter(|it| rest.starts_with(it)).map(Vec::len).max();
             match length {
                 _ if self.covered > 0 => {}
                 Some(_) => shown.extend(MARK.as_bytes()),
@@ -129,8 +191,17 @@ mod tests {
             r#"it'\''s "a/b""#,
             "it%27s%20%22a%2Fb%22",
             "it%27s%20%22a/b%22",
-            "it%27s+%22a%2Fb%22",
+            "it%27s+%22a%2fb%22",
+            r#"it\'s "a/b""#,
+            r#"it's \\\"a/b\\\""#,
+            "it&#39;s &quot;a/b&quot;",
         ] {
+            assert_eq!(mask.text(&format!("<{spelling}>")), "<[secret]>");
+        }
+        let mask = self::mask(&["Zü\\$&🔑"]);
+        for spelling in
+            [r"Z\u00fc\\$\u0026\ud83d\udd11", r"Z\303\274\\$&\360\237\224\221", r"Zü\\\$&🔑"]
+        {
             assert_eq!(mask.text(&format!("<{spelling}>")), "<[secret]>");
         }
     }

@@ -29,6 +29,14 @@ impl Params {
         Self(self.0.iter().map(pick).collect())
     }
 
+    /// Those whose values are not the `defaults`.
+    #[must_use]
+    pub fn beyond(&self, defaults: &Self) -> Self {
+        let mut given = self.clone();
+        given.0.retain(|name, value| defaults.0.get(name).is_some_and(|default| default != value));
+        given
+    }
+
     /// ", with a=1", to end a sentence; nothing if there are none.
     pub fn mention(&self) -> String {
         if self.is_empty() { String::new() } else { format!(", with {self}") }

@@ -23,6 +23,10 @@ fn tighten(schema: &mut Schema) {
     if schema.get("format").is_some_and(|format| format != "date-time") {
         schema.remove("format");
     }
+    // Only the mappings of users' files take `x-` keys. There, a key with no value has a meaning.
+    if schema.get("patternProperties").is_some() {
+        return;
+    }
     // An optional key is left out when it has no value, so it is never null.
     let required = schema.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
     let Some(Value::Object(keys)) = schema.get_mut("properties") else { return };

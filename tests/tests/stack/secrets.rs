@@ -15,6 +15,7 @@ runners:
   default: {lambda: {}}
   heavy: {fargate: {image: 'python:3.13-slim', subnets: [subnet-1]}}
   bare: {lambda: {}}
+  own: {workers: {}}
 ---
 pipeline: p
 schedule: daily
@@ -29,6 +30,7 @@ defaults:
 jobs:
   on_lambda: {run: sh show.sh}
   on_fargate: {run: sh show.sh, runner: heavy}
+  on_worker: {run: 'echo $N $KEY', runner: own, env: {PW: , PORT: , KEY: {env: AWS_ACCESS_KEY_ID}}}
   plain: {run: 'true', runner: bare, env: }
 "#;
 const SHOW: &str = r#"echo "$N $PW ${#PW} $PORT $((PORT + 1)) $TIDEGATE_DATE""#;
@@ -46,6 +48,7 @@ fn secrets_are_read_and_masked_where_the_job_runs() {
     let stack = TestStack::deploy_project(folder, "secrets", "p --var stage=prod");
     succeed(&mut stack.as_root("doctor p --var stage=prod"));
 
+    let _worker = stack.worker("--runner own --bundle");
     stack.run(&format!("start p {DAY} --param n=5"));
     stack.run(&format!("wait p {DAY} --timeout 3m"));
     let printed = |n| format!("{n} [secret] {} [secret] 54321 2026-06-01\n", PASSWORD.len());
@@ -53,6 +56,7 @@ fn secrets_are_read_and_masked_where_the_job_runs() {
         let logs = stack.json(&format!("logs p.{job} {DAY}"));
         assert_eq!((&logs["text"], &logs["params"]), (&json!(printed(5)), &json!({"n": 5})));
     }
+    assert_eq!(stack.json(&format!("logs p.on_worker {DAY}"))["text"], "5 [secret]\n");
     let here = succeed(&mut stack.as_root(&format!("run p {DAY} --var stage=prod --show-output")));
     assert!(here.contains(&format!("p.on_lambda | {}", printed(0))), "{here}");
     assert!(!fs::read_to_string(Emulator::get().log()).unwrap().contains("pa55"));

@@ -11,7 +11,7 @@ use super::Common;
 use crate::{
     backend::{Target, select},
     flags::ParamFlags,
-    output::{Exit, Output, table},
+    output::{Exit, Output, note, table},
     span,
     words::{backfill_line, prefixed},
 };
@@ -110,6 +110,11 @@ fn start(args: &Start, output: Output) -> Result<Exit> {
         Mode::Failed => BackfillMode::Failed,
         Mode::All => BackfillMode::All,
     };
+    if mode == BackfillMode::Missing && args.mode.is_none() && !args.params.given().is_empty() {
+        note(
+            "note: periods that have succeeded will not get these parameters; `--mode all` redoes them",
+        );
+    }
     let spec = BackfillSpec {
         name: name.clone(),
         pipeline,

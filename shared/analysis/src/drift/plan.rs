@@ -29,8 +29,8 @@ enum Trial {
 
 pub struct Planner<'a> {
     analysis: &'a Analysis,
-    /// Pipelines on one cycle share its trials.
-    tried: BTreeMap<Trial, Criticals>,
+    /// By each system's number too. Pipelines on one cycle share its trials.
+    tried: BTreeMap<(Trial, usize), Criticals>,
 }
 
 impl<'a> Planner<'a> {
@@ -41,24 +41,15 @@ impl<'a> Planner<'a> {
     /// The actions, best first, and how many more there would have been.
     pub fn plan(&mut self, place: usize) -> (Vec<Action>, usize) {
         let analysis = self.analysis;
-        let mut systems = analysis.systems_of(place);
-        let Some(system) = systems.next() else { return (Vec::new(), 0) };
-        let critical = &system.criticals[&place];
-        let runner_up = systems.next().and_then(|system| system.criticals.get(&place));
-        let limit = (EDGE_BUDGET / system.layout.edges.len()).clamp(TRIALS.0, TRIALS.1);
+        let Some(critical) = analysis.critical(place) else { return (Vec::new(), 0) };
+        let edges: usize = analysis.systems_of(place).map(|(_, it)| it.layout.edges.len()).sum();
+        let limit = (EDGE_BUDGET / edges).clamp(TRIALS.0, TRIALS.1);
         let (candidates, untried) = candidates(analysis, critical, limit);
-        let network = &analysis.network;
         let before = rules(analysis, critical);
         let mut actions = Vec::new();
         for (trial, arc) in candidates {
-            let criticals = self.tried.entry(trial).or_insert_with(|| match trial {
-                Trial::Remove(rule) => system.without(network, rule, &analysis.costs),
-                Trial::Halve(family) => system.with_costs(network, |node| {
-                    analysis.costs[node as usize]
-                        / if network.family(node) == family { 2 } else { 1 }
-                }),
-            });
-            let after = runner_up.into_iter().chain(criticals.get(&place)).max_by_key(|c| c.lambda);
+            let after = self.critical_after(trial, place);
+            let after = after.as_ref();
             let other = after
                 .filter(|after| after.arcs != critical.arcs && rules(analysis, after) != before);
             let lambda = after.map(|after| after.lambda);
@@ -66,6 +57,27 @@ impl<'a> Planner<'a> {
         }
         actions.sort_by_key(|(lambda, _)| *lambda);
         (actions.into_iter().map(|(_, action)| action).collect(), untried)
+    }
+
+    /// With `by_shard` each shard has a system of its own, and one change reaches them all.
+    fn critical_after(&mut self, trial: Trial, place: usize) -> Option<Critical> {
+        let Analysis { network, costs, .. } = self.analysis;
+        let mut worst: Option<Critical> = None;
+        for (number, system) in self.analysis.systems_of(place) {
+            // They come worst first, and no trial raises λ.
+            let lambda = worst.as_ref().map(|worst| worst.lambda);
+            if system.lambda(place) <= lambda {
+                break;
+            }
+            let criticals = self.tried.entry((trial, number)).or_insert_with(|| match trial {
+                Trial::Remove(rule) => system.without(network, rule, costs),
+                Trial::Halve(family) => system.with_costs(network, |node| {
+                    costs[node as usize] / if network.family(node) == family { 2 } else { 1 }
+                }),
+            });
+            worst = criticals.get(&place).filter(|it| Some(it.lambda) > lambda).cloned().or(worst);
+        }
+        worst
     }
 }
 

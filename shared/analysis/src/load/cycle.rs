@@ -30,6 +30,9 @@ impl Cycle {
             let own = own_cycle(schedule, from)?;
             Some(common * (own.0 / gcd(common.0, own.0))).filter(|common| *common <= LONGEST)
         });
+        // Holidays move an opening that counts business days, so it has no cycle.
+        let mut scheduled = graph.pipelines.iter().filter(|pipeline| !pipeline.manual);
+        let common = common.filter(|_| scheduled.all(|it| it.business_start.is_none()));
         let length = common.unwrap_or(LONGEST);
         let fits = |step: &Millis| length.0 % step.0 == 0 && length.0 / step.0 <= MAX_STEPS;
         let steps = [1, 5, 15, 60, 300].map(Millis::seconds);

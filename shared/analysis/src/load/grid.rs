@@ -2,9 +2,13 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use tidegate_model::{Calendar, Millis, Project};
+use tidegate_model::{Calendar, Millis, Pipeline, Project};
 
-use super::{Collision, cycle::Cycle, profile::Profile};
+use super::{
+    Collision,
+    cycle::Cycle,
+    profile::{Profile, opening_delay},
+};
 use crate::graph::Graph;
 
 const MAX_COLLISIONS: usize = 5;
@@ -32,10 +36,7 @@ impl Grid {
         let mut footprints = vec![BTreeMap::new(); profiles.len()];
         for (place, pipeline) in graph.pipelines.iter().enumerate().filter(|(_, each)| !each.manual)
         {
-            let calendar = Calendar::new(pipeline.schedule.clone());
-            let periods = calendar.overlapping(cycle.from - Millis(1), cycle.from + cycle.length);
-            let ends = periods.map(|period| period.end - cycle.from);
-            let ends: Vec<_> = ends.filter(|end| *end < cycle.length).collect();
+            let ends = period_ends(pipeline, cycle);
             for (&pool, changes) in &profiles[place].changes {
                 let footprint = footprint(changes, &ends, cycle);
                 for &(step, slots) in &footprint {
@@ -104,6 +105,20 @@ impl Grid {
             && starts.windows(2).all(|pair| (pair[1] - pair[0]) * times == steps);
         (times as u32, regular.then(|| Millis(self.cycle.length.0 / times as i64)))
     }
+}
+
+/// Where in the cycle each run's profile is laid down.
+fn period_ends(pipeline: &Pipeline, Cycle { from, length, .. }: Cycle) -> Vec<Millis> {
+    let calendar = Calendar::new(pipeline.schedule.clone());
+    if pipeline.business_start.is_none() {
+        let ends = calendar.overlapping(from - Millis(1), from + length).map(|it| it.end - from);
+        return ends.filter(|end| *end < length).collect();
+    }
+    // Each period has a delay of its own, and the profile already holds that of the first.
+    let delay = opening_delay(pipeline, from);
+    let due = calendar.overlapping(pipeline.due_until(from - Millis(1)), from + length);
+    let opens = due.map(|period| pipeline.opens(period) - from).filter(|opens| *opens < length);
+    opens.map(|opens| Millis((opens - delay).0.rem_euclid(length.0))).collect()
 }
 
 /// The steps at which demand has stopped rising, highest and then earliest first.

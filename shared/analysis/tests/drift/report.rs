@@ -272,3 +272,13 @@ fn a_very_long_cycle_has_its_costliest_jobs_tried() {
     assert_eq!((report.plan.len(), report.plan_untried), (200, 101));
     assert_eq!(plan(&report)[1].0, "Halve j299 to 149.5 s");
 }
+
+#[test]
+fn a_cure_reaches_the_cycle_of_every_shard() {
+    let yaml = |needs| {
+        hourly(&format!("jobs: {{c: {{run: x, shards: [x, y], estimate: 90m, needs: {needs}}}}}"))
+    };
+    let by_shard = plan(&report(&yaml("{job: c@-1, by_shard: true}")));
+    assert_eq!(by_shard, plan(&report(&yaml("c@-1"))));
+    assert!(by_shard.len() == 2 && by_shard.iter().all(|(.., is_enough)| *is_enough));
+}

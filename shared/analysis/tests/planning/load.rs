@@ -76,3 +76,16 @@ fn a_pipeline_does_not_collide_with_the_one_it_waits_for() {
     let after = "---\npipeline: b\nschedule: daily\njobs: {job: {run: x, needs: [a.job]}}\n";
     assert_eq!(load_of(&[pipeline("a", "daily", "1h", ""), after.into()]).pools[0].peak, 1);
 }
+
+#[test]
+fn runs_that_open_on_business_days_are_played_on_those_days() {
+    let opens = |day| format!("start_after: {{business_days: {day}, at: '06:00'}}");
+    let load = load_of(&[
+        pipeline("d", "daily", "1h", &opens(1)),
+        pipeline("m", "monthly", "1h", &opens(3)),
+    ]);
+    // A Monday has three days' runs, and 4 March is the third business day.
+    let pool = &load.pools[0];
+    assert_eq!((pool.peak, load.repeats, load.offsets.len()), (3, false, 0));
+    assert_eq!(pool.collisions[0].first_at, "2026-03-04T06:00Z".parse().unwrap());
+}

@@ -240,8 +240,12 @@ impl Engine {
         let failures = run.cell(ix).failures + 1;
         let by_a_tick = matches!(record.outcome, Outcome::Lost | Outcome::TimedOut);
         if failures > job.retries || record.attempt >= MAX_ATTEMPTS {
+            // For the command that is suggested. A restart of the job drops them.
+            let given = record.params.beyond(&run.outline.params);
+            let params = self.store_params(id, given).unwrap_or(0);
             self.change(id, ix, |cell| {
                 cell.state = State::Failed;
+                cell.params = params;
                 cell.failures = failures;
                 cell.awaits_late_result = by_a_tick;
             });
@@ -289,6 +293,9 @@ impl Engine {
             .with("outcome", record.outcome)
             .with("message", &record.message)
             .with("log_url", &record.log_url);
+        if !record.params.is_empty() {
+            alert = alert.with("params", &record.params);
+        }
         alert.detail = record
             .log_tail
             .as_ref()

@@ -90,7 +90,7 @@ impl Engine {
         }
         if new.generation != old.generation {
             self.reactivate(id);
-            new.params = self.store_params(id).unwrap_or(new.params);
+            new.params = self.store_given_params(id).unwrap_or(new.params);
             if !job.links.is_empty() {
                 self.agenda.recount(id, ix);
             }

@@ -29,15 +29,20 @@ impl Engine {
         (*pipeline == id.pipeline && !params.is_empty()).then_some(params)
     }
 
-    /// Stores [`Self::given_params`] with the run, and returns the number by which cells name them.
-    pub(super) fn store_params(&mut self, id: &RunId) -> Option<u32> {
-        let (params, run) = (self.given_params(id)?, self.state.run(id)?);
+    /// As [`Self::store_params`], for those of the current command.
+    pub(super) fn store_given_params(&mut self, id: &RunId) -> Option<u32> {
+        let params = self.given_params(id)?.clone();
+        self.store_params(id, params)
+    }
+
+    /// Stores them with the run, unless there are none. Returns the number by which cells name them.
+    pub(super) fn store_params(&mut self, id: &RunId, params: Params) -> Option<u32> {
+        let run = self.state.run(id).filter(|_| !params.is_empty())?;
         let numbered = || (1..).zip(&run.opening.params);
-        if let Some((number, _)) = numbered().find(|(_, stored)| *stored == params) {
+        if let Some((number, _)) = numbered().find(|(_, stored)| **stored == params) {
             return Some(number);
         }
         let unused = (1..).find(|number| run.cells().iter().all(|cell| cell.params != *number))?;
-        let params = params.clone();
         self.state.runs.edit_opening(id, |opening| {
             match opening.params.get_mut(unused as usize - 1) {
                 Some(stored) => *stored = params,
@@ -55,14 +60,13 @@ impl Engine {
         }
         let mut jobs = reachable(from, |job| run.outline.dependants(job).iter().copied());
         jobs.retain(|job| run.cell(*job).is_due());
-        let number = self.store_params(id).unwrap_or(0);
+        let number = self.store_given_params(id).unwrap_or(0);
         jobs.into_iter().for_each(|job| self.change(id, job, |cell| cell.params = number));
     }
 
     /// The values of an attempt that is released now.
     pub(super) fn params_of(&self, id: &RunId, run: &Run, job: JobIx) -> Params {
-        let place = (run.cell(job).params as usize).checked_sub(1);
-        let stored = place.and_then(|place| run.opening.params.get(place));
+        let stored = run.given_params(job);
         let of_host = match &self.state.host.releases {
             Releases::Only(scope) => scope.params.get(&id.pipeline),
             _ => None,

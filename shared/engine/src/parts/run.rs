@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use tidegate_analysis::graph::Outline;
-use tidegate_model::{Job, JobIx, Name};
+use tidegate_model::{Job, JobIx, Name, Params};
 use tidegate_store::{Backfill, CELLS_PER_PAGE, Cell, Counter, Opening, Origin, State, Verdict};
 
 /// Counts of a run's cells, kept up to date so that no event has to visit them all.
@@ -49,6 +49,11 @@ impl Run {
 
     pub fn verdict(&self, job: JobIx) -> Verdict {
         self.cell(job).verdict(self.outline.job(job))
+    }
+
+    /// What a command has set for the job's coming attempts or, if it has failed, what it failed with.
+    pub fn given_params(&self, job: JobIx) -> Option<&Params> {
+        self.opening.params.get((self.cell(job).params as usize).checked_sub(1)?)
     }
 
     pub fn is_backfill(&self) -> bool {

@@ -72,7 +72,10 @@ fn rerun(state: &EngineState, id: &RunId, name: &Name) -> Option<Remedy> {
     let is_cancelled = |job: &JobIx| run.cell(*job).state == State::Cancelled;
     let only_failed =
         run.cell(ix).state != State::Skipped && run.outline.dependants(ix).iter().any(is_cancelled);
-    Some(Remedy::Rerun { target, only_failed, latest, yes: false })
+    let version = state.active_outline(&id.pipeline).filter(|_| latest).unwrap_or(&run.outline);
+    let params =
+        run.given_params(ix).map(|given| given.beyond(&version.params)).unwrap_or_default();
+    Some(Remedy::Rerun { target, only_failed, latest, yes: false, params })
 }
 
 /// Whether the active version defines the run's pipeline differently.

@@ -81,8 +81,8 @@ fn alert_remedy(state: &EngineState, kind: BlockerKind, job: &JobRun) -> Option<
         // `post` is safe only if the data is complete. The alert suggests `why` instead, which says
         // so.
         Remedy::Post(_) => None,
-        Remedy::Rerun { target, only_failed, latest, .. } => {
-            Some(Remedy::Rerun { target, only_failed, latest, yes: true })
+        Remedy::Rerun { target, only_failed, latest, params, .. } => {
+            Some(Remedy::Rerun { target, only_failed, latest, yes: true, params })
         }
         other => Some(other),
     }

@@ -26,15 +26,17 @@ impl Reader {
         let mut copy = self.clone();
         let mut taken = BTreeSet::new();
         let mut new = BTreeSet::from_iter(wanted.iter().map(|it| it.run.clone()));
+        let mut reruns = wanted.iter().filter(|_| again).cloned().map(Command::rerun);
         loop {
-            let (reply, _) =
-                copy.suppose(store, Command::RunEarly(Vec::from_iter(new.iter().cloned()))).await?;
-            if !reply.accepted {
-                return Err(QueryError::Refused(reply.message));
+            let open = Command::RunEarly(Vec::from_iter(new.iter().cloned()));
+            for command in [open].into_iter().chain(reruns.by_ref()) {
+                let (reply, _) = copy.suppose(store, command).await?;
+                if !reply.accepted {
+                    return Err(QueryError::Refused(reply.message));
+                }
             }
             taken.append(&mut new);
-            let jobs =
-                copy.session.read(store, |state| walk(state, wanted, again, &may_open)).await?;
+            let jobs = copy.session.read(store, |state| walk(state, wanted, &may_open)).await?;
             new.extend(jobs.keys().filter(|id| !taken.contains(id)).cloned());
             if new.is_empty() {
                 return Ok(jobs);
@@ -47,7 +49,6 @@ impl Reader {
 fn walk(
     state: &mut EngineState,
     wanted: &[Selection],
-    again: bool,
     may_open: impl Fn(&RunId) -> bool,
 ) -> Step<Jobs> {
     state.load_all(&Vec::from_iter(wanted.iter().map(|it| it.run.clone())))?;
@@ -64,7 +65,7 @@ fn walk(
         let Some(outline) = state.run(&id).map(|run| run.outline.clone()) else { continue };
         let job = outline.job(ix);
         let is_new = found.entry(id.clone()).or_default().insert(job.name.clone());
-        if !is_new || !(again || is_lacking(state, &id, ix)) {
+        if !is_new || !is_lacking(state, &id, ix) {
             continue;
         }
         let mut inputs = Vec::from_iter(job.needs.iter().map(|input| (id.clone(), *input)));

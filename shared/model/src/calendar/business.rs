@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{Instant, Millis, ValueError, time::time_of_day};
 
-/// The `day`th time, from a period's end on, that the clock shows `at` on a business day.
+/// A time on the `day`th business day that begins no earlier than a period's end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct BusinessTime {
@@ -37,24 +37,24 @@ pub struct BusinessHolidays(pub BTreeSet<Date>);
 impl BusinessHolidays {
     /// When `time` falls for a period that ends at `end`.
     pub(crate) fn after(&self, end: Instant, time: BusinessTime, schedule: &Schedule) -> Instant {
-        let mut times = self.times(end, 1, time.at, schedule).filter(|at| *at >= end);
-        times.nth(time.day.saturating_sub(1).into()).unwrap_or(LATEST)
+        let mut days = self.days(end, 1, time.at, schedule).filter(|(start, _)| *start >= end);
+        days.nth(time.day.saturating_sub(1).into()).map_or(LATEST, |(_, at)| at)
     }
 
     /// The latest `end` for which [`Self::after`] is no later than `now`.
     pub(crate) fn before(&self, now: Instant, time: BusinessTime, schedule: &Schedule) -> Instant {
-        let mut times = self.times(now, -1, time.at, schedule).filter(|at| *at <= now);
-        times.nth(time.day.saturating_sub(1).into()).unwrap_or(EARLIEST)
+        let mut days = self.days(now, -1, time.at, schedule).filter(|(_, at)| *at <= now);
+        days.nth(time.day.saturating_sub(1).into()).map_or(EARLIEST, |(start, _)| start)
     }
 
-    /// `at` on each business day, going `step` days at a time from the day of `from`.
-    fn times(
+    /// When each business day begins and when it is `at`, going by `step` days from that of `from`.
+    fn days(
         &self,
         from: Instant,
         step: i64,
         at: Millis,
         Schedule { zone, .. }: &Schedule,
-    ) -> impl Iterator<Item = Instant> {
+    ) -> impl Iterator<Item = (Instant, Instant)> {
         let first = zone.wall(from.clamp(EARLIEST, LATEST)).floor(DAY);
         let is_business_day = |day: &WallTime| {
             let date = day.date();
@@ -64,7 +64,7 @@ impl BusinessHolidays {
         iter::successors(Some(first), move |day| Some(*day + DAY * step))
             .take_while(|day| (EARLIEST..=LATEST).contains(&Instant(day.0)))
             .filter(is_business_day)
-            .map(move |day| zone.reaches(day + at))
+            .map(move |day| (zone.reaches(day), zone.reaches(day + at)))
     }
 }
 

@@ -11,6 +11,7 @@ use crate::{
         Json, Launch, Template,
         template::{Input, Piece, param_name, pieces},
     },
+    mask::MARK,
     name::family,
 };
 
@@ -33,6 +34,8 @@ pub enum FillCause {
     NoOutput(Name),
     #[error("the output of `{job}` for {period} was dropped: {why}")]
     Dropped { job: Name, period: String, why: String },
+    #[error("in the output of `{job}` for {period}, that value held a secret and was masked")]
+    Masked { job: Name, period: String },
     #[error("the output of `{job}` for {period} has no `{key}`")]
     MissingKey { job: Name, period: String, key: String },
 }
@@ -96,6 +99,9 @@ impl InputOutput {
         let found = keys.iter().try_fold(&self.output, |value, key| {
             value.get(key).or_else(|| value.get(key.parse::<usize>().ok()?))
         });
+        if found.is_some_and(|value| value.to_string().contains(MARK)) {
+            return Err(FillCause::Masked { job: job.clone(), period: period.clone() });
+        }
         found.cloned().ok_or_else(|| FillCause::MissingKey {
             job: job.clone(),
             period: period.clone(),

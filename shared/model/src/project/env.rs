@@ -84,7 +84,7 @@ fn value(Entry { key, at, value: node }: &Entry, problems: &mut Problems) -> Opt
     let what = format!("`{key}`");
     let text = match &node.value {
         Value::Scalar { text, .. } => node.template.as_ref().unwrap_or(text).to_string(),
-        Value::List(_) => template::escaped(&json::convert(node).to_string()),
+        Value::List(_) => problems.ok(list_text(node, &what))?,
         Value::Map(_) if node.entry("env").is_some() => {
             return HostVariableKeys::name(node, &what, problems).map(EnvValue::Host);
         }
@@ -110,6 +110,17 @@ fn value(Entry { key, at, value: node }: &Entry, problems: &mut Problems) -> Opt
     }
     problems.ok(node.at.parsed(template::check(&text)))?;
     Some(EnvValue::Text(Template(text)))
+}
+
+fn list_text(list: &Node, what: &str) -> Read<String> {
+    let json = json::convert(list).to_string();
+    match template::names(&json).find(|name| template::is_parameter(name)) {
+        Some(name) => Err(list
+            .at
+            .mistake(format!("{what} is a list, in which `{{{name}}}` would not be filled in"))
+            .hint("give that value a variable of its own")),
+        None => Ok(template::escaped(&json)),
+    }
 }
 
 syntax!(Folder -> String, json!({ "type": SCALAR }), |node, what, _| {

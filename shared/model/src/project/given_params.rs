@@ -33,7 +33,7 @@ impl Params {
                 return Err(ParamError::Unknown { pipeline, hint: self.hint(&name), name });
             };
             let typed = match value {
-                Value::String(text) if !default.is_string() => read_inline_json(text),
+                Value::String(text) if !default.is_string() => read_inline_json(text, default),
                 _ => Some(value.clone()),
             };
             let (wanted, is_of_type) = type_of(default);
@@ -57,8 +57,9 @@ impl Params {
 }
 
 /// Reads `true` or `[a, b]` as a pipeline file would. Aliases can make a short text a huge value.
-fn read_inline_json(text: &str) -> Option<Value> {
-    let node = (text.len() <= MAX_PARAMS_BYTES).then(|| yaml::read_one(text, 0))??;
+fn read_inline_json(text: &str, default: &Value) -> Option<Value> {
+    let read = if default.is_array() { yaml::read_list } else { yaml::read_one };
+    let node = (text.len() <= MAX_PARAMS_BYTES).then(|| read(text, 0))??;
     (least_bytes(&node) <= MAX_PAYLOAD_BYTES).then(|| convert(&node))
 }
 
@@ -67,7 +68,7 @@ fn type_of(default: &Value) -> (&'static str, fn(&Value) -> bool) {
         Value::Bool(_) => ("`true` or `false`", Value::is_boolean),
         Value::Number(_) if default.is_f64() => ("a number", Value::is_number),
         Value::Number(_) => ("a whole number", |it| it.is_i64() || it.is_u64()),
-        Value::Array(_) => ("a list such as `[a, b]`", Value::is_array),
+        Value::Array(_) => ("a list such as `a,b` or `[a, b]`", Value::is_array),
         Value::Object(_) => ("a mapping such as `{a: 1}`", Value::is_object),
         Value::String(_) | Value::Null => ("text", Value::is_string),
     }

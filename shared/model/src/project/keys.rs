@@ -196,7 +196,7 @@ fn allow_variable(schema: &mut Map<String, Json>) {
         *pattern += &format!("|{VARIABLE}");
     } else if let Some(kind) = schema.get_mut("type") {
         let mut kinds = kind.as_array().cloned().unwrap_or_else(|| vec![kind.clone()]);
-        if !kinds.contains(&"string".into()) {
+        if !kinds.contains(&"string".into()) && kinds != ["null"] {
             kinds.push("string".into());
             *kind = kinds.into();
             schema.insert("pattern".into(), VARIABLE.into());

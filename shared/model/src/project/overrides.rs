@@ -1,11 +1,13 @@
 //! `--vars FILE` and `--var NAME=VALUE`: values that take the place of a project's own `vars`.
 
-use std::mem::discriminant;
+use serde_json::Value as Json;
 
 use super::{
     SourceFile, json,
+    keys::is_extension,
     problem::{At, Problems, Read},
     source::text_of,
+    values::flag,
     vars::Vars,
     yaml::{self, Node, Value},
 };
@@ -48,10 +50,15 @@ impl Overrides {
 
     /// The names are at the top, or under `vars:` as in `tidegate.yaml`.
     fn apply_document(&self, document: &Node, vars: &mut Vars, problems: &mut Problems) {
-        let list = match document.entries("") {
-            Ok([only]) if &*only.key == "vars" && vars.get("vars").is_none() => &only.value,
-            _ => document,
-        };
+        let wrapped = document.entry("vars").filter(|_| vars.get("vars").is_none());
+        let list = wrapped.map_or(document, |entry| &entry.value);
+        let others =
+            document.entries("").unwrap_or_default().iter().filter(|it| &*it.key != "vars");
+        for other in others.filter(|it| wrapped.is_some() && !is_extension(&it.key)) {
+            let mistake = other.at.mistake("a file of variables holds nothing but `vars`");
+            problems
+                .error(mistake.hint("put this in the project, with a variable for what differs"));
+        }
         let entries = (!list.is_null()).then(|| problems.ok(list.entries("a file of variables")));
         for entry in entries.flatten().unwrap_or_default() {
             if self.declared(&entry.key, entry.at, vars, problems).is_some() {
@@ -67,7 +74,13 @@ impl Overrides {
         vars: &'a Vars,
         problems: &mut Problems,
     ) -> Option<&'a Node> {
-        if vars.get(name).is_none() && !self.may_be_unknown {
+        if let Some((whole, _)) =
+            name.split_once('.').filter(|(whole, _)| vars.get(whole).is_some())
+        {
+            problems.error(
+                at.mistake(format!("variable `{whole}` is replaced whole, and not by its keys")),
+            );
+        } else if vars.get(name).is_none() && !self.may_be_unknown {
             vars.report_unknown(name, at, problems);
         }
         vars.get(name)
@@ -77,38 +90,51 @@ impl Overrides {
 fn documents(file: &SourceFile, index: u32, problems: &mut Problems) -> Vec<Node> {
     let Some(text) = problems.ok(text_of(file, index)) else { return Vec::new() };
     let tree = yaml::read(&text, index);
+    if tree.complete && tree.documents.iter().all(Node::is_null) {
+        let mistake = At::start_of(index).mistake("this file of variables is empty");
+        problems
+            .warn(mistake.hint("the project's own values are used; if that is meant, write `{}`"));
+    }
     tree.mistakes.into_iter().for_each(|mistake| problems.error(mistake));
     tree.documents
 }
 
 /// Text stays text, unless the project's own value is a list, a mapping, a number or a flag.
 fn typed_value(text: &str, declared: &Node, at: At, problems: &mut Problems) -> Read<Node> {
-    let as_yaml = |text: &str, wanted: &str| {
-        let is_alike = |node: &Node| discriminant(&node.value) == discriminant(&declared.value);
-        let mistake = || at.mistake(format!("this variable takes {wanted}"));
-        yaml::read_one(text, at.file).filter(is_alike).ok_or_else(mistake)
-    };
-    match declared.value {
-        Value::List(_) => {
-            let list = if text.trim_start().starts_with('[') { text } else { &format!("[{text}]") };
-            as_yaml(list, "a list, such as `a,b` or `[a, b]`")
+    let takes = |wanted: &str| at.mistake(format!("this variable takes {wanted}"));
+    let scalar = |text: &str, plain| Node::new(at, Value::Scalar { text: text.into(), plain });
+    let list =
+        || yaml::read_list(text, at.file).ok_or_else(|| takes("a list, such as `a,b` or `[a, b]`"));
+    match json::convert(declared) {
+        Json::Array(_) => list(),
+        Json::Null if text.starts_with('[') => list(),
+        Json::Object(_) => {
+            let mapping = yaml::read_one(text, at.file).filter(|node| node.entries("").is_ok());
+            mapping.ok_or_else(|| takes("a mapping, such as `{a: 1}`"))
         }
-        Value::Map(_) => as_yaml(text, "a mapping, such as `{a: 1}`"),
-        Value::Scalar { .. } => {
-            let is_fillable = |name: &&str| is_parameter(name) || name.starts_with("vars.");
-            if let Some(name) = template::names(text).find(is_fillable) {
-                let mistake =
-                    at.mistake(format!("`{{{name}}}` stays as it is in a value of `--var`"));
-                problems
-                    .warn(mistake.hint("to have it filled in, put the value in a `--vars` file"));
+        Json::Bool(_) => {
+            let flag = flag(&scalar(text, true)).ok_or_else(|| takes("`true` or `false`"))?;
+            Ok(scalar(&flag.to_string(), true))
+        }
+        Json::Number(_) if json::convert(&scalar(text, true)).is_number() => Ok(scalar(text, true)),
+        _ => {
+            if let Some(message) = looks_like_more_than_text(text) {
+                problems.warn(
+                    at.mistake(message).hint("to have it read as YAML, put it in a `--vars` file"),
+                );
             }
-            let is_typed = |node: &Node| {
-                let json = json::convert(node);
-                json.is_number() || json.is_boolean()
-            };
-            let scalar = |plain| Node::new(at, Value::Scalar { text: text.into(), plain });
-            let node = scalar(is_typed(declared) && is_typed(&scalar(true)));
-            Ok(Node { template: Some(template::escaped(text).into()), ..node })
+            Ok(Node { template: Some(template::escaped(text).into()), ..scalar(text, false) })
         }
     }
+}
+
+fn looks_like_more_than_text(text: &str) -> Option<String> {
+    if let Some(name) = template::names(text).find(|it| is_parameter(it) || it.starts_with("vars."))
+    {
+        return Some(format!("`{{{name}}}` stays as it is in a value of `--var`"));
+    }
+    let node = yaml::read_one(text, 0)?;
+    let names_secret =
+        ["ssm", "secrets_manager", "env"].iter().any(|key| node.entry(key).is_some());
+    names_secret.then(|| "this value is text, and not the place of a secret".into())
 }

@@ -79,12 +79,11 @@ pub(super) fn warn_of_unfilled(
     vars: &Vars,
     problems: &mut Problems,
 ) {
-    let is_param = |name: &str| param_name(name).is_some_and(|name| params.0.contains_key(name));
-    let is_var =
-        |name: &str| name.strip_prefix("vars.").is_some_and(|name| vars.get(name).is_some());
+    let is_param = |name: &str| param_name(name).is_some() && !params.is_empty();
     let found = match &job.job.kind {
-        Kind::Run(text) => {
-            template::names(text).find(|name| is_param(name) || is_var(name)).map(|name| {
+        Kind::Run(text) => template::names(text)
+            .find(|name| is_param(name) || vars.may_be_meant_by(name))
+            .map(|name| {
                 (
                     name,
                     "command",
@@ -92,8 +91,7 @@ pub(super) fn warn_of_unfilled(
                         "write `env: {{VALUE: \"{{{name}}}\"}}`, and `\"$VALUE\"` in the command"
                     ),
                 )
-            })
-        }
+            }),
         Kind::Message { body, .. } => template::names(body.as_str())
             .find(|name| is_param(name))
             .map(|name| (name, "message", "its consumer finds the value under `params`".into())),

@@ -23,7 +23,10 @@ use super::{
     vars::VarList,
     yaml::{Entry, Node},
 };
-use crate::{Baseline, CatchUp, JobIx, Millis, Name, Params, Shell, excerpt::quoted, limits};
+use crate::{
+    Baseline, CatchUp, JobIx, Millis, Moment, Name, Params, Shell, calendar::BusinessTime,
+    excerpt::quoted, limits,
+};
 
 const CATCH_UPS: &[(&str, CatchUp)] =
     &[("all", CatchUp::All), ("latest", CatchUp::Latest), ("none", CatchUp::None)];
@@ -274,10 +277,29 @@ impl PipelineDraft {
             entries.iter().filter_map(|entry| self.read_baseline(entry, problems)).collect();
     }
 
+    fn business_start(&self) -> Option<BusinessTime> {
+        self.timing.as_ref()?.business_start
+    }
+
     fn read_baseline(&self, entry: &Entry, problems: &mut Problems) -> Option<Baseline> {
         let name = declared_name(entry, problems);
         let what = format!("baseline {}", quoted(&name));
         let keys = BaselineKeys::read(&entry.value, &what, entry.at, problems)?;
+        if let Some((start, (by, at))) = self.business_start().zip(keys.by.value.zip(keys.by.at)) {
+            // A weekend can add two days to the wait.
+            let is_too_soon = match by {
+                Moment::Business(time) => time <= start,
+                Moment::AfterEnd(delay) => {
+                    delay <= Millis::days(i64::from(start.day) + 1) + start.at
+                }
+                Moment::LocalTime(_) => false,
+            };
+            if is_too_soon {
+                let mistake =
+                    at.mistake(format!("{what} can be due before its period opens, at {start}"));
+                problems.warn(mistake.hint("give `by` a later time in `business_days`"));
+            }
+        }
         Some(Baseline {
             name,
             jobs: self.baseline_jobs(&keys.jobs.value?, problems),

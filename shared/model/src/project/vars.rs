@@ -16,7 +16,12 @@ use super::{
     values::{by_name_schema, declared_name},
     yaml::{Entry, Node, Value},
 };
-use crate::{Name, excerpt::quoted, launch::template::word_in_braces, limits::MAX_NESTING_LEVELS};
+use crate::{
+    Name,
+    excerpt::quoted,
+    launch::template::{names, word_in_braces},
+    limits::MAX_NESTING_LEVELS,
+};
 
 const OPENING: &str = "{vars.";
 /// How long a chain of variables that use each other may be.
@@ -84,6 +89,11 @@ impl Vars {
         self.written.get(name)
     }
 
+    /// For a word in braces in a command. A project with no variables means something else by it.
+    pub fn may_be_meant_by(&self, word: &str) -> bool {
+        word.starts_with("vars.") && !self.written.is_empty()
+    }
+
     pub fn set(&mut self, name: &str, value: Node) {
         self.written.insert(name.into(), value);
     }
@@ -100,6 +110,12 @@ impl Vars {
     }
 
     pub fn fill(&mut self, document: &Node, growth: &mut Growth, problems: &mut Problems) -> Node {
+        if let Some(Entry { value: command, .. }) = document.entry("on_alert")
+            && names(command.text("").unwrap_or_default()).any(|word| self.may_be_meant_by(word))
+        {
+            let mistake = command.at.mistake("a variable stays as it is in a command");
+            problems.warn(mistake.hint("`on_alert` has the environment of `run` or `serve`"));
+        }
         let filled = Filler { vars: self, growth, problems }.node(document, Part::Document, 0);
         filled.unwrap_or_else(|| document.clone())
     }

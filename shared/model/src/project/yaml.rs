@@ -139,6 +139,12 @@ pub(super) fn read_one(text: &str, file: u32) -> Option<Node> {
     tree.documents.pop().filter(|_| tree.documents.is_empty() && tree.mistakes.is_empty())
 }
 
+/// `[a, b]`, or `a,b` as the command line spells a list.
+pub(super) fn read_list(text: &str, file: u32) -> Option<Node> {
+    let list = if text.trim_start().starts_with('[') { text } else { &format!("[{text}]") };
+    read_one(list, file).filter(|node| matches!(node.value, Value::List(_)))
+}
+
 /// The size of a node with its aliases written out.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Size {

@@ -76,3 +76,23 @@ fn a_wrong_business_time_is_a_mistake() {
         refused(&pipeline("p", &format!("schedule: monthly\n{keys}"), "a: {run: x}"), words);
     }
 }
+
+#[test]
+fn day_one_is_one_date_whatever_the_time_and_a_deadline_before_the_opening_is_warned_of() {
+    let keys = |by: &str| {
+        format!(
+            "schedule: 0 8 * * *\nstart_after: {{business_days: 1, at: '06:00'}}\nbaselines: {{b: {{jobs: a, by: {by}}}}}"
+        )
+    };
+    let (pipeline, calendar) = read("", &keys("{business_days: 1, at: '12:00'}"));
+    let ends_on_monday = calendar.parse_period("2026-05-31", Instant(0)).unwrap();
+    let due = pipeline.when(pipeline.baselines[0].by, &calendar, ends_on_monday);
+    assert_eq!(pipeline.opens(ends_on_monday).to_string(), "2026-06-02T06:00:00Z");
+    assert_eq!(due.to_string(), "2026-06-02T12:00:00Z");
+    for (by, warnings) in
+        [("{business_days: 1, at: '05:00'}", 1), ("12h", 1), ("'09:00'", 0), ("5d", 0)]
+    {
+        let parsed = crate::parsed(&crate::pipeline("p", &keys(by), "a: {run: x}"));
+        assert_eq!(parsed.warnings.len(), warnings, "{by}");
+    }
+}

@@ -79,8 +79,8 @@ fn the_text_of_a_command_is_never_rewritten() {
             "as part of this script",
         );
     }
-    assert_eq!(warnings.len(), 2);
-    assert!(warnings[0].to_string().contains("`{vars.x}` stays as it is in a command"));
+    assert_eq!(warnings.len(), 3);
+    assert!(warnings[2].to_string().contains("`{vars.x}` stays as it is in a command"));
 }
 
 #[test]
@@ -133,6 +133,19 @@ fn later_overrides_win_and_take_the_type_of_the_projects_value() {
     );
     assert!(problem(&[], &["wrod=x"]).contains("did you mean `word`?"));
     assert!(problem(&[], &["m=x"]).contains("takes a mapping"));
+    assert!(with(&yaml, &["# to do"], &[]).unwrap().warnings[0].message.contains("is empty"));
+    assert!(problem(&[], &["m.k=x"]).contains("`m` is replaced whole"));
+    assert!(problem(&["vars: {s: a}\ndefaults: {}"], &[]).contains("holds nothing but `vars`"));
+    assert!(
+        with(&yaml, &[], &["word={ssm: /pw}"]).unwrap().warnings[0].message.contains("is text")
+    );
+    let required = project("vars: {t: , on: true}", "a: {run: x, shards: '{vars.t}'}");
+    assert_eq!(with(&required, &[], &["t=[x, y]"]).unwrap().project.pipelines[0].jobs.len(), 2);
+    assert!(
+        with(&required, &[], &["t=[x]", "on=flase"]).unwrap_err()[0]
+            .message
+            .contains("`true` or `false`")
+    );
     assert!(problem(&["- a"], &[]).contains("must be a mapping"));
 }
 
@@ -277,6 +290,7 @@ fn env_keeps_text_as_written_and_only_the_place_of_a_secret() {
         ("env: {A: {ssm: 'a b'}}", "cannot contain ' '"),
         ("env: {A: {env: $B}}", "with no `$`"),
         ("env: {A: \"\\0\"}", "NUL"),
+        ("env: {A: ['{date}']}", "would not be filled in"),
         ("env: [A=b]", "must be a mapping"),
         ("dir: /etc", "a path from the project's folder"),
         ("dir: '{date}'", "cannot hold the parameter"),
@@ -301,6 +315,7 @@ fn a_parameter_is_read_as_the_type_of_its_default() {
         ("note", "true", json!("true")),
         ("note", " a: [b", json!(" a: [b")),
         ("ids", "[2, x]", json!([2, "x"])),
+        ("ids", "2,x", json!([2, "x"])),
     ] {
         assert_eq!(check(name, text), Ok(value));
     }
@@ -308,7 +323,7 @@ fn a_parameter_is_read_as_the_type_of_its_default() {
         ("full", "1", "must be `true` or `false`, but is `1`"),
         ("full", "", "must be `true` or `false`"),
         ("n", "1.5", "a whole number"),
-        ("ids", "2", "a list"),
+        ("ids", "[2", "a list"),
         ("ful", "true", "did you mean `full`?"),
         ("note", &"x".repeat(5_000), "4 KiB"),
     ] {
@@ -369,4 +384,16 @@ fn a_change_of_each_new_key_is_listed() {
         "~ job p.a: env.A \"a\" → {ssm: /a}",
     ];
     assert_eq!(Vec::from_iter(changes.iter().map(ToString::to_string)), expected);
+}
+
+#[test]
+fn a_change_far_into_a_long_value_is_shown() {
+    let athena = format!(
+        "a: {{athena: {{sql: 'select {}1', output: 's3://{{vars.b}}/x'}}}}",
+        "é, ".repeat(60)
+    );
+    let [dev, prod] =
+        ["dev", "prod"].map(|it| valid(&project(&format!("vars: {{b: {it}-lake}}"), &athena)));
+    let line = diff(&dev, &prod)[0].to_string();
+    assert!(line.contains("s3://dev-lake/x") && line.contains("s3://prod-lake/x"), "{line}");
 }

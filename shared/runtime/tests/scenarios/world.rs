@@ -208,14 +208,7 @@ impl World {
     }
 
     pub fn rerun(&mut self, job: &str) {
-        let selection = self.select(job);
-        self.order(Command::Rerun {
-            selection,
-            only_failed: false,
-            exclude: Vec::new(),
-            version: None,
-            params: Default::default(),
-        });
+        self.order(Command::rerun(self.select(job)));
     }
 
     pub fn external(&self, job: &str, status: Status) -> Report {

@@ -84,16 +84,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let again = if args.again { wanted } else { Vec::new() };
     let views = block_on(reader.view(&host.store, &runs))?;
     announce(&mut host, &reader, &scope, &views, &again);
-    for selection in again {
-        let (exclude, params) = Default::default();
-        host.command(Command::Rerun {
-            selection,
-            only_failed: false,
-            exclude,
-            version: None,
-            params,
-        })?;
-    }
+    again.into_iter().try_for_each(|selection| host.command(Command::rerun(selection)))?;
     for warning in warnings::of(&reader, &runs, if args.again { &[] } else { &views }) {
         note(format_args!("warning: {warning}"));
     }
@@ -114,6 +105,11 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     }
     let elapsed = Millis::from_seconds_f64(started.elapsed().as_secs_f64());
     let summary = Summary::read(&host, &runs, &scope, elapsed, interrupted)?;
+    if summary.succeeded && host.progress.succeeded == 0 && !args.params.given().is_empty() {
+        note(
+            "warning: --param has had no effect, as everything had succeeded; use --only with --again, or `rerun`",
+        );
+    }
     if !interrupted {
         host.finish_paging(paging::TIME_LIMIT);
     }

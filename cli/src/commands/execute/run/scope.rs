@@ -14,7 +14,8 @@ use crate::{backend::select, project, span};
 
 /// The scope, and the jobs that `--only` names in each period.
 pub fn of(args: &Args, reader: &Reader, store: &impl Store) -> Result<(RunScope, Vec<Selection>)> {
-    let named = args.only.iter().map(|typed| job(reader, typed)).collect::<Result<Vec<_>>>()?;
+    let named =
+        args.only.iter().map(|typed| job(reader, typed, args.again)).collect::<Result<Vec<_>>>()?;
     let runs = args
         .span
         .runs(reader, |it| named.is_empty() || named.iter().any(|(name, _)| name == it))?;
@@ -45,7 +46,7 @@ pub fn of(args: &Args, reader: &Reader, store: &impl Store) -> Result<(RunScope,
     Ok((RunScope { runs, params }, wanted))
 }
 
-fn job(reader: &Reader, typed: &str) -> Result<(Name, Name)> {
+fn job(reader: &Reader, typed: &str, again: bool) -> Result<(Name, Name)> {
     let (pipeline, job) = select::split(reader, typed)?;
     let jobs = &project::pipeline(reader.project(), &pipeline)?.jobs;
     let job = job.with_context(|| {
@@ -53,6 +54,11 @@ fn job(reader: &Reader, typed: &str) -> Result<(Name, Name)> {
     })?;
     let names = || jobs.iter().flat_map(|it| [it.family(), &it.name]).map(Name::as_str);
     ensure!(names().any(|it| job == it), name::unknown("job", &job, names()));
+    let is_external = jobs.iter().any(|it| it.is_external() && it.family() == name::family(&job));
+    ensure!(
+        !(again && is_external),
+        "{typed} is external, so `run` cannot redo it; `tidegate rerun` withdraws its report"
+    );
     Ok((pipeline, job))
 }
 

@@ -12,7 +12,7 @@ use tidegate_insight::{
     blockers::Blocker,
     view::{JobState, JobView, RunView},
 };
-use tidegate_model::Millis;
+use tidegate_model::{Millis, Params};
 use tidegate_store::RunId;
 
 use crate::{
@@ -54,6 +54,9 @@ struct Job {
     log_tail: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     log_url: Option<String>,
+    /// For a job that failed: the parameters that it had other values for than their defaults.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    params: Option<Params>,
     /// For an external job that failed: the command that reports its success.
     #[serde(skip_serializing_if = "Option::is_none")]
     post: Option<String>,
@@ -211,6 +214,7 @@ impl Job {
                 .as_ref()
                 .map(|it| it.message.clone().unwrap_or(it.outcome.describe().into())),
             log_tail: last.as_ref().and_then(|it| Some(last_lines(it.log_tail.as_ref()?, LAST_LINES))),
+            params: last.as_ref().map(|it| it.params.beyond(&view.pipeline.params)).filter(|it| !it.is_empty()),
             log_url: last.and_then(|it| it.log_url),
             waits_for, waits_for_inputs,
             needs_more_periods: blockers.iter().any(|it| {
@@ -229,6 +233,11 @@ impl Job {
         text += &format!(": {}\n", self.message.as_deref().unwrap_or("failed"));
         text.extend(self.log_tail.iter().flat_map(|it| it.lines()).map(|it| format!("  | {it}\n")));
         text.extend(self.log_url.iter().map(|log| format!("  All of its output: {log}\n")));
+        text.extend(
+            self.params.iter().map(|it| {
+                format!("  It had {it}, which the next attempt gets only from --param.\n")
+            }),
+        );
         text.extend(self.post.iter().map(|post| {
             format!(
                 "  It is external, so `run` cannot repeat it. Once it has succeeded: `{post}`\n"

@@ -3,19 +3,28 @@
 use std::collections::BTreeMap;
 
 use tidegate_insight::{Reader, view::RunView};
-use tidegate_model::{Calendar, Period};
+use tidegate_model::{Calendar, Job, Kind, Period};
 use tidegate_store::RunId;
 
 use crate::words::{missing_warning, some_of};
 
 const NAMED: usize = 3;
 
-/// Such a success may be of another target, such as dev, and `run` will not redo it.
-fn has_success_with_other_env(reader: &Reader, view: &RunView) -> bool {
+/// Such a success may be of another target, such as dev, and `run` will not redo it. The text of a
+/// command takes no variable, so an edit of that is left out.
+fn has_success_with_other_values(reader: &Reader, view: &RunView) -> bool {
     let Some(now) = reader.project().pipeline(&view.id.pipeline) else { return false };
-    let envs: BTreeMap<_, _> = now.jobs.iter().map(|job| (&job.name, &job.env)).collect();
+    let has_other_default = |(name, then)| now.params.0.get(name).is_some_and(|it| it != then);
+    let has_other_params = view.pipeline.params.0.iter().any(has_other_default);
+    let jobs: BTreeMap<_, _> = now.jobs.iter().map(|job| (&job.name, job)).collect();
+    let differs = |then: &Job, now: &Job| {
+        let is_command = matches!(then.kind, Kind::Run(_));
+        has_other_params
+            || (&then.env, &then.dir) != (&now.env, &now.dir)
+            || (!is_command && then.kind != now.kind)
+    };
     let mut done = view.jobs.iter().filter(|job| job.valid).map(|job| view.pipeline.job(job.index));
-    done.any(|then| envs.get(&then.name).is_some_and(|env| **env != then.env))
+    done.any(|then| jobs.get(&then.name).is_some_and(|now| differs(then, now)))
 }
 
 /// `reader` has the new project, and `views` the runs as they were before it.
@@ -34,12 +43,12 @@ pub fn of(reader: &Reader, runs: &[RunId], views: &[RunView]) -> impl Iterator<I
             Calendar::new(schedule).starting_at(period.start) != Some(period)
         })
     });
-    let other_env = views.iter().filter(|view| has_success_with_other_env(reader, view));
-    let other_env = other_env.map(|view| reader.label(&view.id, None).to_string()).collect();
+    let other_values = views.iter().filter(|view| has_success_with_other_values(reader, view));
+    let other_values = other_values.map(|view| reader.label(&view.id, None).to_string()).collect();
     let warnings = [
         (
-            other_env,
-            "jobs that succeeded with another `env` are not redone; give each target its own --state or --namespace",
+            other_values,
+            "jobs that succeeded with other `env`, `params` or settings are not redone; give each target its own --state or --namespace",
         ),
         (unfinished, "these periods have not ended, and will be run again when they are due"),
         (

@@ -47,7 +47,13 @@ impl fmt::Display for Change {
             Some(pipeline) if self.what != "pipeline" => format!("{pipeline}.{}", self.name),
             _ => self.name.to_string(),
         };
-        let show = |text: &String| cut(&text.trim_end().replace('\n', "\\n"), MAX_SHOWN_BYTES);
+        let skipped =
+            self.from.as_ref().zip(self.to.as_ref()).map_or(0, |(a, b)| unchanged_start(a, b));
+        let show = |text: &String| {
+            let start = if skipped > 0 { "…" } else { "" };
+            start.to_owned()
+                + &cut(&text[skipped..].trim_end().replace('\n', "\\n"), MAX_SHOWN_BYTES)
+        };
         let [from, to] = [&self.from, &self.to].map(|text| text.as_ref().map(show));
         let what = self.what;
         let sign = if self.action == Action::Added { '+' } else { '-' };
@@ -63,6 +69,13 @@ impl fmt::Display for Change {
             (_, None) => write!(f, "{sign} {what} {name}"),
         }
     }
+}
+
+/// How many bytes to leave out of two long values, so that their first difference is shown.
+fn unchanged_start(old: &str, new: &str) -> usize {
+    let same = old.bytes().zip(new.bytes()).take_while(|(old, new)| old == new).count();
+    let is_hidden = same > MAX_SHOWN_BYTES / 2 && old.len().max(new.len()) > MAX_SHOWN_BYTES;
+    if is_hidden { old.floor_char_boundary(same - MAX_SHOWN_BYTES / 4) } else { 0 }
 }
 
 /// Empty only if the two are equal.

@@ -33,7 +33,7 @@ const READS: &[(&str, Reads)] = &[("all", Reads::All), ("period", Reads::Period)
 const JSON_GROWTH: usize = 32;
 
 mapping! {
-    #[schemars(transform = add_services)]
+    #[schemars(transform = allow_no_value, transform = add_services)]
     pub(super) struct JobKeys requires [] also SERVICES {
         /// A shell command.
         run: Command,
@@ -79,6 +79,19 @@ mapping! {
         shards: Shards,
         /// A note for people. Tidegate ignores it.
         description: Description,
+    }
+}
+
+/// A key with no value switches its default off.
+fn allow_no_value(schema: &mut Schema) {
+    let keys = schema.get_mut("properties").and_then(|keys| keys.as_object_mut());
+    for key in keys.into_iter().flat_map(|keys| keys.values_mut()) {
+        if let Some(choices) = key.get_mut("anyOf").and_then(|it| it.as_array_mut()) {
+            choices.push(json!({ "type": "null" }));
+        } else if let Some(kind) = key.get_mut("type") {
+            let kinds = kind.as_array().cloned().unwrap_or_else(|| vec![kind.clone()]);
+            *kind = kinds.into_iter().chain(["null".into()]).collect();
+        }
     }
 }
 
