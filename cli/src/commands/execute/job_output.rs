@@ -47,13 +47,9 @@ impl JobOutput {
             // Showing a log is never a reason to stop the work.
             log.unfinished.extend(log.file.read_on(has_ended).unwrap_or_default());
             let end = match log.unfinished.rfind('\n') {
-                _ if has_ended
-                    || log.unfinished.len() > MAX_UNFINISHED_BYTES
-                        && !log.unfinished.contains('\n') =>
-                {
-                    log.unfinished.len()
-                }
-                last => last.map_or(0, |at| at + 1),
+                Some(last) if !has_ended => last + 1,
+                None if !has_ended && log.unfinished.len() <= MAX_UNFINISHED_BYTES => 0,
+                _ => log.unfinished.len(),
             };
             let text = shown(log.unfinished.drain(..end).as_str());
             lines.extend(text.lines().map(|line| format!("{} {line}", style(&log.name).dim())));

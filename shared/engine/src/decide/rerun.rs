@@ -87,6 +87,17 @@ impl Engine {
             .iter()
             .filter(|each| !in_this_run(each))
             .try_for_each(|each| self.check_job_exists(each))?;
+        let active = self.state.active_outline(&id.pipeline);
+        let is_only_in_active = |name: &&Name| {
+            !outline.params.0.contains_key(*name)
+                && active.is_some_and(|it| it.params.0.contains_key(*name))
+        };
+        if let Some(name) = params.0.keys().find(is_only_in_active) {
+            return Err(format!(
+                "the run's version has no parameter `{name}`; add `--version latest`"
+            )
+            .into());
+        }
         let params = self.take_params(&id.pipeline, &outline, params)?;
         self.agenda.stale_scope.exclude = exclude.to_vec();
         parts.push(Work::Redo(

@@ -14,7 +14,8 @@ pub(super) fn overrides(
     environment: &BTreeMap<String, Template>,
 ) -> Result<Value, FillError> {
     let command = command.iter().map(|argument| argument.fill(&attempt.release));
-    let mut variables = BTreeMap::new();
+    let mut variables =
+        BTreeMap::from([("TIDEGATE_DATE".to_owned(), attempt.release.date().to_owned())]);
     for (key, value) in attempt.identity().as_object().into_iter().flatten() {
         let value = value.as_str().map_or_else(|| value.to_string(), Into::into);
         variables.insert(format!("TIDEGATE_{}", key.to_uppercase()), value);

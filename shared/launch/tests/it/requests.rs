@@ -19,9 +19,12 @@ fn values_reach_every_service_as_data() {
     assert_eq!(sent("batch", "SubmitJob")["parameters"]["name"], AWKWARD);
     let container = &sent("ecs", "RunTask")["overrides"]["containerOverrides"][0];
     assert_eq!(container["command"], json!(["load", AWKWARD]));
-    for (name, value) in
-        [("DAY", "2026-06-01"), ("TIDEGATE_OUTPUT_ID", "out-1"), ("TIDEGATE_ATTEMPT", "1")]
-    {
+    for (name, value) in [
+        ("DAY", "2026-06-01"),
+        ("TIDEGATE_DATE", "2026-06-01"),
+        ("TIDEGATE_OUTPUT_ID", "out-1"),
+        ("TIDEGATE_ATTEMPT", "1"),
+    ] {
         assert!(
             container["environment"]
                 .as_array()

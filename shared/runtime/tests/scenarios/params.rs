@@ -123,6 +123,9 @@ fn what_cannot_take_effect_is_refused_and_changes_nothing() {
     assert!(refusal(&mut world, command).contains("`true` or `false`"));
     assert!(refusal(&mut world, backfill("nope", Params::default())).contains("no job named"));
     assert!(refusal(&mut world, backfill("b", given("x", "1"))).contains("no parameter named"));
+    world.apply(&PROJECT.replace("{full: false}", "{full: false, new: 1}"));
+    let command = rerun(&world, "p.a", given("new", "2"));
+    assert!(refusal(&mut world, command).contains("add `--version latest`"));
     assert_eq!(world.running(), [""; 0]);
 }
 

@@ -10,11 +10,8 @@ use anyhow::{Result, bail};
 use futures::executor::block_on;
 use tidegate_engine::{Command, Releases, RunScope, Selection};
 use tidegate_host::paging;
-use tidegate_insight::{
-    Reader,
-    view::{JobView, RunView},
-};
-use tidegate_model::{Millis, Name, name::family};
+use tidegate_insight::{Reader, view::RunView};
+use tidegate_model::{Job, Millis, Name};
 use tidegate_store::RunId;
 
 use self::summary::Summary;
@@ -83,9 +80,10 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     })?;
     let again = if args.again { wanted } else { Vec::new() };
     let views = block_on(reader.view(&host.store, &runs))?;
-    announce(&mut host, &reader, &scope, &views, &again);
+    let done = done_already(&views, &scope, &again);
+    announce(&mut host, &reader, &scope, done.len());
     again.into_iter().try_for_each(|selection| host.command(Command::rerun(selection)))?;
-    for warning in warnings::of(&reader, &runs, if args.again { &[] } else { &views }) {
+    for warning in warnings::of(&reader, &runs, &done) {
         note(format_args!("warning: {warning}"));
     }
     drop((reader, views));
@@ -118,26 +116,33 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     Ok(if summary.succeeded { Exit::Done } else { Exit::Unfinished })
 }
 
-fn announce(
-    host: &mut Host,
-    reader: &Reader,
+/// The jobs in scope that have a valid success, and are not to be redone.
+fn done_already<'a>(
+    views: &'a [RunView],
     scope: &RunScope,
-    views: &[RunView],
     again: &[Selection],
-) {
+) -> Vec<(&'a RunView, &'a Job)> {
+    let valid = |view: &'a RunView| {
+        view.jobs
+            .iter()
+            .filter(|job| job.valid)
+            .map(move |job| (view, view.pipeline.job(job.index)))
+    };
+    let stays = |(view, job): &(&RunView, &Job)| {
+        let names = |it: &Name| *it == job.name || it == job.family();
+        let is_redone =
+            again.iter().any(|it| it.run == view.id && it.job.as_ref().is_some_and(names));
+        scope.has(&view.id, &job.name) && !is_redone
+    };
+    views.iter().flat_map(valid).filter(stays).collect()
+}
+
+fn announce(host: &mut Host, reader: &Reader, scope: &RunScope, done: usize) {
     let size = |(run, only): (&RunId, &Option<BTreeSet<Name>>)| match only {
         Some(jobs) => jobs.len(),
         None => reader.project().pipeline(&run.pipeline).map_or(0, |it| it.jobs.len()),
     };
     let jobs: usize = scope.runs.iter().map(size).sum();
-    let is_done = |view: &RunView, job: &JobView| {
-        let names = |it: &Name| *it == job.name || *it == family(&job.name);
-        let is_redone =
-            again.iter().any(|it| it.run == view.id && it.job.as_ref().is_some_and(names));
-        job.valid && scope.has(&view.id, &job.name) && !is_redone
-    };
-    let done: usize =
-        views.iter().map(|it| it.jobs.iter().filter(|job| is_done(it, job)).count()).sum();
     let what = match Vec::from_iter(scope.runs.keys())[..] {
         [run] => reader.label(run, None).to_string(),
         _ => count(scope.runs.len(), "period"),

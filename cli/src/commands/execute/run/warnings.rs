@@ -1,6 +1,6 @@
 //! What a `run` does that its user may not expect.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tidegate_insight::{Reader, view::RunView};
 use tidegate_model::{Calendar, Job, Kind, Period};
@@ -12,23 +12,27 @@ const NAMED: usize = 3;
 
 /// Such a success may be of another target, such as dev, and `run` will not redo it. The text of a
 /// command takes no variable, so an edit of that is left out.
-fn has_success_with_other_values(reader: &Reader, view: &RunView) -> bool {
-    let Some(now) = reader.project().pipeline(&view.id.pipeline) else { return false };
-    let has_other_default = |(name, then)| now.params.0.get(name).is_some_and(|it| it != then);
-    let has_other_params = view.pipeline.params.0.iter().any(has_other_default);
-    let jobs: BTreeMap<_, _> = now.jobs.iter().map(|job| (&job.name, job)).collect();
-    let differs = |then: &Job, now: &Job| {
-        let is_command = matches!(then.kind, Kind::Run(_));
-        has_other_params
-            || (&then.env, &then.dir) != (&now.env, &now.dir)
-            || (!is_command && then.kind != now.kind)
+fn with_other_values<'a>(reader: &Reader, done: &[(&'a RunView, &Job)]) -> BTreeSet<&'a RunId> {
+    let pipelines = reader.project().pipelines.iter();
+    let jobs =
+        pipelines.flat_map(|it| it.jobs.iter().map(move |job| ((&it.name, &job.name), (it, job))));
+    let jobs: BTreeMap<_, _> = jobs.collect();
+    let differs = |(view, then): &&(&RunView, &Job)| {
+        jobs.get(&(&view.id.pipeline, &then.name)).is_some_and(|(pipeline, now)| {
+            !pipeline.params.beyond(&view.pipeline.params).is_empty()
+                || (&then.env, &then.dir) != (&now.env, &now.dir)
+                || (!matches!(then.kind, Kind::Run(_)) && then.kind != now.kind)
+        })
     };
-    let mut done = view.jobs.iter().filter(|job| job.valid).map(|job| view.pipeline.job(job.index));
-    done.any(|then| jobs.get(&then.name).is_some_and(|now| differs(then, now)))
+    done.iter().filter(differs).map(|(view, _)| &view.id).collect()
 }
 
-/// `reader` has the new project, and `views` the runs as they were before it.
-pub fn of(reader: &Reader, runs: &[RunId], views: &[RunView]) -> impl Iterator<Item = String> {
+/// `reader` has the new project, and `done` the jobs that succeeded before it and will not be redone.
+pub fn of(
+    reader: &Reader,
+    runs: &[RunId],
+    done: &[(&RunView, &Job)],
+) -> impl Iterator<Item = String> {
     let those = |is: &dyn Fn(&RunId, Period) -> bool| {
         let period =
             |run: &RunId| Some(reader.calendar(&run.pipeline).ok()?.first_ending_after(run.start));
@@ -43,8 +47,8 @@ pub fn of(reader: &Reader, runs: &[RunId], views: &[RunView]) -> impl Iterator<I
             Calendar::new(schedule).starting_at(period.start) != Some(period)
         })
     });
-    let other_values = views.iter().filter(|view| has_success_with_other_values(reader, view));
-    let other_values = other_values.map(|view| reader.label(&view.id, None).to_string()).collect();
+    let with_other_values = with_other_values(reader, done);
+    let other_values = those(&|run, _| with_other_values.contains(run));
     let warnings = [
         (
             other_values,
