@@ -144,7 +144,7 @@ impl Graph {
                 for (link, number) in job.links.iter().zip(0..) {
                     let Some(&upstream) = places.get(&link.pipeline) else { continue };
                     let outline: &Outline = &pipelines[upstream];
-                    for input in outline.find(&link.target(&link.job)) {
+                    for input in outline.find(&link.target()) {
                         let from = node(upstream, input);
                         edges.push((to, Edge { from, back: link.back, link: Some(number) }));
                     }

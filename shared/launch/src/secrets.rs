@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tidegate_aws::signed::{Request, Service, SignedClient};
 use tidegate_model::{
     environment::{Environment, SecretValues, stored_secrets},
-    launch::{Arn, Secret, SecretStore},
+    launch::{Secret, SecretStore},
 };
 
 use crate::{
@@ -28,10 +28,6 @@ fn request(Secret { vault, name, .. }: &Secret) -> Request {
             Request::target(SECRETS_MANAGER, "secretsmanager.GetSecretValue", &body)
         }
     }
-}
-
-fn region(secret: &Secret) -> Option<&str> {
-    Arn::parse(&secret.name).map(|arn| arn.region)
 }
 
 fn value_in(reply: &Value, Secret { name, key, .. }: &Secret) -> Result<String, String> {
@@ -61,7 +57,7 @@ pub async fn read_for_command(
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
                 let client =
-                    region(secret).map_or_else(|| client.clone(), |it| client.in_region(it));
+                    secret.region().map_or_else(|| client.clone(), |it| client.in_region(it));
                 let doing = format!("read the secret {}", secret.name);
                 let reply = client.send_retrying(&request(secret), &doing).await;
                 new.insert(reply.map_err(|error| explain(&error, variable))?.json())
@@ -80,7 +76,7 @@ fn explain(error: &tidegate_aws::Error, variable: &str) -> String {
 
 impl Attempt {
     pub(crate) async fn secret(&self, secret: &Secret) -> Answer<String> {
-        let client = self.context.client(region(secret).or(self.launch.region.as_deref()));
+        let client = self.context.client(secret.region().or(self.launch.region.as_deref()));
         let doing = format!("read the secret {}", secret.name);
         let value = value_in(&send_once(&client, &request(secret), &doing).await?.json(), secret)?;
         self.hide(&value);

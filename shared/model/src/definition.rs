@@ -399,8 +399,13 @@ impl Link {
         self.shard.is_none() || self.shard.as_ref() == job.shard.as_ref().map(|shard| &shard.value)
     }
 
-    /// The name of the job or the shard that it needs, given one of that job's family names.
-    pub fn target(&self, family: &Name) -> Name {
+    /// The name of the job or the shard that it needs.
+    pub fn target(&self) -> Name {
+        self.target_as(&self.job)
+    }
+
+    /// The same, under another of that job's family names.
+    pub fn target_as(&self, family: &Name) -> Name {
         self.shard.as_ref().map_or_else(|| family.clone(), |shard| name::of_shard(family, shard))
     }
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Name, limits::MAX_PARAMS_BYTES};
+use crate::{Name, limits::MAX_PARAMS_BYTES, words::as_text};
 
 /// Values by name. A declared parameter has the type of its default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -44,7 +44,7 @@ impl Params {
 
     /// Each as `--param` takes it.
     pub fn assignments(&self) -> impl Iterator<Item = String> {
-        self.0.iter().map(|(name, value)| format!("{name}={}", text(value)))
+        self.0.iter().map(|(name, value)| format!("{name}={}", as_text(value)))
     }
 }
 
@@ -52,9 +52,4 @@ impl fmt::Display for Params {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&Vec::from_iter(self.assignments()).join(", "))
     }
-}
-
-/// A value as it is typed, and as a variable holds it.
-pub(crate) fn text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), Into::into)
 }

@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use serde_json::Value;
+
 use crate::{Instant, Millis, excerpt::cut};
 
 const MAX_LINE_BYTES: usize = 400;
@@ -14,6 +16,11 @@ pub fn count<N: TryInto<u64> + Copy + Display>(number: N, noun: &str) -> String 
 /// An optional part of a sentence: `prefix` and the value, or nothing.
 pub fn prefixed(prefix: &str, value: Option<impl Display>) -> String {
     value.map(|value| format!("{prefix}{value}")).unwrap_or_default()
+}
+
+/// A string without its quotes, and any other value as JSON.
+pub fn as_text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), Into::into)
 }
 
 /// `@-2`, or nothing for the same period.

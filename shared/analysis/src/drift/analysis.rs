@@ -69,12 +69,12 @@ impl Analysis {
         self.periods[place]
     }
 
-    pub(super) fn systems_of(&self, place: usize) -> impl Iterator<Item = (usize, &System)> {
-        self.ranked[place].iter().map(|&index| (index, &self.systems.all[index]))
+    pub(super) fn systems_of(&self, place: usize) -> impl Iterator<Item = &System> {
+        self.ranked[place].iter().map(|&index| &self.systems.all[index])
     }
 
     pub(super) fn critical(&self, place: usize) -> Option<&Critical> {
-        self.systems_of(place).next()?.1.criticals.get(&place)
+        self.systems_of(place).next()?.criticals.get(&place)
     }
 
     pub(super) fn lambda(&self, place: usize) -> Option<Ratio> {

@@ -42,7 +42,7 @@ impl<'a> Planner<'a> {
     pub fn plan(&mut self, place: usize) -> (Vec<Action>, usize) {
         let analysis = self.analysis;
         let Some(critical) = analysis.critical(place) else { return (Vec::new(), 0) };
-        let edges: usize = analysis.systems_of(place).map(|(_, it)| it.layout.edges.len()).sum();
+        let edges: usize = analysis.systems_of(place).map(|it| it.layout.edges.len()).sum();
         let limit = (EDGE_BUDGET / edges).clamp(TRIALS.0, TRIALS.1);
         let (candidates, untried) = candidates(analysis, critical, limit);
         let before = rules(analysis, critical);
@@ -61,9 +61,10 @@ impl<'a> Planner<'a> {
 
     /// With `by_shard` each shard has a system of its own, and one change reaches them all.
     fn critical_after(&mut self, trial: Trial, place: usize) -> Option<Critical> {
-        let Analysis { network, costs, .. } = self.analysis;
+        let Analysis { network, costs, systems, ranked, .. } = self.analysis;
         let mut worst: Option<Critical> = None;
-        for (number, system) in self.analysis.systems_of(place) {
+        for &number in &ranked[place] {
+            let system = &systems.all[number];
             // They come worst first, and no trial raises λ.
             let lambda = worst.as_ref().map(|worst| worst.lambda);
             if system.lambda(place) <= lambda {

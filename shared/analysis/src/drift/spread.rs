@@ -46,9 +46,7 @@ pub fn bad_weeks(analysis: &Analysis) -> BTreeMap<usize, BadWeek> {
     }
     let summarise = |(place, mut lambdas): (usize, Vec<Ratio>)| {
         // The largest λ that never varies is a lower bound on every sample.
-        if let Some(constant) =
-            analysis.systems_of(place).map(|(_, system)| system).find(|system| !varies(system))
-        {
+        if let Some(constant) = analysis.systems_of(place).find(|system| !varies(system)) {
             lambdas
                 .iter_mut()
                 .for_each(|lambda| *lambda = constant.criticals[&place].lambda.max(*lambda));

@@ -105,7 +105,7 @@ impl Analysis {
     }
 
     fn guessed(&self, place: usize) -> Vec<String> {
-        let nodes = self.systems_of(place).flat_map(|(_, system)| &system.layout.nodes);
+        let nodes = self.systems_of(place).flat_map(|system| &system.layout.nodes);
         let guessed = nodes.filter(|node| self.is_guess(**node));
         let families: BTreeSet<_> = guessed.map(|node| self.network.family(*node)).collect();
         families.iter().map(|node| self.network.name(*node).seen_from(self.name(place))).collect()
@@ -115,8 +115,7 @@ impl Analysis {
     fn lambda_ignoring(&self, place: usize, ignored: impl Fn(u32) -> bool) -> Option<Ratio> {
         let free = |node| self.network.is_job(node) && ignored(node);
         let cost = |node| if free(node) { 0 } else { self.costs[node as usize] };
-        let solved =
-            self.systems_of(place).map(|(_, system)| system.with_costs(&self.network, cost));
+        let solved = self.systems_of(place).map(|system| system.with_costs(&self.network, cost));
         solved.filter_map(|criticals| Some(criticals.get(&place)?.lambda)).max()
     }
 

@@ -192,9 +192,8 @@ impl Checker<'_> {
     }
 
     pub(super) async fn command_secrets(&mut self, who: &str, env: &Environment) {
-        for (_, Secret { vault, name, .. }) in stored_secrets(env) {
-            let region = Arn::parse(name).map(|arn| arn.region);
-            self.resource(who, region, Question::secret(*vault, name)).await;
+        for (_, secret) in stored_secrets(env) {
+            self.resource(who, secret.region(), Question::secret(secret.vault, &secret.name)).await;
         }
     }
 

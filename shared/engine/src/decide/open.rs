@@ -203,7 +203,7 @@ impl Engine {
         let by_shard =
             links.filter(|it| it.shard.is_some() && it.back > 0 && it.pipeline == *pipeline);
         let families = outline.jobs.iter().map(|job| job.family().clone());
-        for name in families.chain(by_shard.map(|link| link.target(&link.job))) {
+        for name in families.chain(by_shard.map(|link| link.target())) {
             let first = first_runs.entry(name).or_insert(start);
             *first = start.min(*first);
         }

@@ -171,7 +171,7 @@ impl EngineState {
     /// The job that a link names, or its shards, in one version of the upstream.
     pub(crate) fn find_linked(&self, outline: &Outline, link: &Link) -> Vec<JobIx> {
         let names = self.names_of(link);
-        let mut found = names.iter().map(|name| outline.find(&link.target(name)));
+        let mut found = names.iter().map(|name| outline.find(&link.target_as(name)));
         found.find(|jobs| !jobs.is_empty()).unwrap_or_default()
     }
 
@@ -201,7 +201,7 @@ impl EngineState {
             .names_of(link)
             .iter()
             .filter_map(|name| {
-                let own = of_shard.then(|| first_runs.get(&link.target(name))).flatten();
+                let own = of_shard.then(|| first_runs.get(&link.target_as(name))).flatten();
                 own.or(first_runs.get(name)).copied()
             })
             .chain(missed)
@@ -211,7 +211,7 @@ impl EngineState {
     fn evaluate(&self, reader: &RunId, link: &Link, run: RunId, found: Found) -> LinkedInput {
         let mut input = LinkedInput {
             run,
-            job: link.target(&link.job),
+            job: link.target(),
             link: 0,
             found,
             verdict: Verdict::Good,

@@ -2,7 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use tidegate_model::{environment::OWN_VARIABLES, launch::escaped, limits::MAX_PAYLOAD_BYTES};
+use tidegate_model::{
+    environment::{OWN_VARIABLES, is_variable_name},
+    launch::escaped,
+    limits::MAX_PAYLOAD_BYTES,
+};
 
 use super::{
     context::Named,
@@ -87,7 +91,7 @@ impl Template<'_> {
             _ => return Err("its `env` could not be resolved".into()),
         };
         for (name, value) in variables {
-            if shell::variable(name) != *name {
+            if !is_variable_name(name) {
                 return Err("its `env` has a name that a shell cannot set".into());
             }
             if secrets::is_secret_name(name) && !OWN_VARIABLES.contains(&name.as_str()) {
@@ -220,7 +224,7 @@ impl Template<'_> {
             && own.is_none_or(|own| default_text(own).as_ref() == Some(&text))
             && shell::quote(&text) == text
             && name.len() + text.len() <= MAX_PARAMETER_BYTES
-            && shell::variable(name) == name
+            && is_variable_name(name)
             && name != "all"
             && !secrets::is_secret_name(name);
         is_kept.then(|| (name.into(), text))
@@ -229,6 +233,9 @@ impl Template<'_> {
     /// Puts variables in the place of the pasted parameters, each given with its place in `pieces`.
     /// It does not if one may be a secret, or if the shell could read its value as code.
     fn keep_parameters(&mut self, pieces: &mut Vec<Piece>, found: Vec<(usize, (String, String))>) {
+        if found.is_empty() {
+            return;
+        }
         let mut kept = pieces.clone();
         found.iter().for_each(|(place, (name, _))| kept[*place] = parameter_variable(name).1);
         let is_text = |piece: &Piece| matches!(piece, Piece::Text(_));

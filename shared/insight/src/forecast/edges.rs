@@ -57,7 +57,7 @@ impl ScenarioBuilder<'_> {
             let need = until.map_or(need, Need::Until);
             let tasks = match linked.entry((
                 link.pipeline.clone(),
-                link.target(&link.job),
+                link.target(),
                 link.back,
                 link.matching,
             )) {
@@ -195,7 +195,7 @@ impl ScenarioBuilder<'_> {
             Some(placed) => tasks.extend(
                 placed
                     .outline
-                    .find(&link.target(&link.job))
+                    .find(&link.target())
                     .iter()
                     .filter_map(|job| placed.tasks[job.index()]),
             ),
@@ -218,7 +218,7 @@ impl ScenarioBuilder<'_> {
             .state
             .active(&id.pipeline)
             .map_or(period.end, |active| active.outline.opens(period));
-        let job = JobRun { pipeline: id.pipeline.clone(), job: link.target(&link.job), period };
+        let job = JobRun { pipeline: id.pipeline.clone(), job: link.target(), period };
         Task { not_before: opens, ..Task::new(job, Runtime::default()) }
     }
 

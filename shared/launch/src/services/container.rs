@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use tidegate_model::{launch::Template, message::FillError};
+use tidegate_model::{launch::Template, message::FillError, words::as_text};
 
 use crate::{attempt::Attempt, remote::pruned};
 
@@ -17,8 +17,7 @@ pub(super) fn overrides(
     let mut variables =
         BTreeMap::from([("TIDEGATE_DATE".to_owned(), attempt.release.date().to_owned())]);
     for (key, value) in attempt.identity().as_object().into_iter().flatten() {
-        let value = value.as_str().map_or_else(|| value.to_string(), Into::into);
-        variables.insert(format!("TIDEGATE_{}", key.to_uppercase()), value);
+        variables.insert(format!("TIDEGATE_{}", key.to_uppercase()), as_text(value));
     }
     variables.extend(attempt.fill(environment)?);
     let variables = variables.iter().map(|(name, value)| json!({"name": name, "value": value}));

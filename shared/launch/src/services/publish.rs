@@ -2,8 +2,7 @@
 
 use serde_json::json;
 use tidegate_aws::signed;
-use tidegate_model::launch::Publish;
-use tidegate_model::limits::MAX_SUBJECT_CHARS;
+use tidegate_model::{launch::Publish, limits::MAX_SUBJECT_CHARS, words::as_text};
 
 use super::Service;
 use crate::{
@@ -20,7 +19,7 @@ impl Service for Publish {
             message["event"] = "data_ready".into();
             message
         });
-        let message = message.as_str().map_or_else(|| message.to_string(), Into::into);
+        let message = as_text(&message);
         let subject = match &self.subject {
             Some(subject) => subject.fill(release)?,
             None => format!("Data ready: {} {}", release.pipeline, release.period),

@@ -240,8 +240,8 @@ impl Fields {
         if let [(name, Value::Null)] = children.as_slice()
             && template::is_parameter(name)
         {
-            let message = format!("YAML reads a bare {{{name}}} as a mapping");
-            self.refuse(path, message, Some(&format!("write \"{{{name}}}\"")));
+            let error = template::unquoted(name);
+            self.refuse(path, error.message, Some(&error.hint));
         }
         for (key, child) in children {
             self.check_json(&[path, &[&key]].concat(), child);

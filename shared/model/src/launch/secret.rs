@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    SettingError,
+    Arn, SettingError,
     fields::{Fields, Shape},
 };
 
@@ -30,6 +30,11 @@ pub(super) const HINT: &str =
     "store it, and write `{ssm: /its/name}` or `{secrets_manager: its-name}`";
 
 impl Secret {
+    /// Only an ARN states one.
+    pub fn region(&self) -> Option<&str> {
+        Arn::parse(&self.name).map(|arn| arn.region)
+    }
+
     pub(super) fn required(fields: &mut Fields, key: &'static str) -> Self {
         let value = fields.require(key).take(key);
         value.map(|value| Self::read(fields, &[key], value)).unwrap_or_default()

@@ -85,6 +85,14 @@ pub(crate) fn is_parameter(name: &str) -> bool {
     PARAMETERS.contains(&name) || Input::parse(name).is_some() || param_name(name).is_some()
 }
 
+/// The mistake of writing a value `{name}` without quotes.
+pub(crate) fn unquoted(name: &str) -> ValueError {
+    ValueError::new(
+        format!("YAML reads a bare {{{name}}} as a mapping"),
+        format!("write \"{{{name}}}\""),
+    )
+}
+
 /// `full` for `params.full`.
 pub(crate) fn param_name(name: &str) -> Option<&str> {
     name.strip_prefix("params.")

@@ -95,10 +95,9 @@ fn value(Entry { key, at, value: node }: &Entry, problems: &mut Problems) -> Opt
         }
         Value::Map(entries) => {
             let mistake = match &entries[..] {
-                [Entry { key, .. }] if template::is_parameter(key) => node
-                    .at
-                    .mistake(format!("YAML reads a bare {{{key}}} as a mapping"))
-                    .hint(format!("write \"{{{key}}}\"")),
+                [Entry { key, .. }] if template::is_parameter(key) => {
+                    node.at.invalid(template::unquoted(key))
+                }
                 _ => node.expected(&what, "text or the place of a secret").hint(SECRET_HINT),
             };
             problems.error(mistake);

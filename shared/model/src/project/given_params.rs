@@ -11,7 +11,7 @@ use crate::{
     excerpt::quoted,
     limits::{MAX_PARAMS_BYTES, MAX_PAYLOAD_BYTES},
     name::suggest,
-    params::text,
+    words::as_text,
 };
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -39,7 +39,9 @@ impl Params {
             let (wanted, is_of_type) = type_of(default);
             match typed.filter(is_of_type) {
                 Some(typed) => Ok((name, typed)),
-                None => Err(ParamError::WrongType { pipeline, name, wanted, found: text(value) }),
+                None => {
+                    Err(ParamError::WrongType { pipeline, name, wanted, found: as_text(value) })
+                }
             }
         };
         let checked = Self(given.0.iter().map(check_one).collect::<Result<_, _>>()?);

@@ -52,9 +52,13 @@ impl At {
         Mistake { at: self, message: cut(&message.to_string(), MAX_MESSAGE_BYTES), hint: None }
     }
 
+    pub fn invalid(self, error: ValueError) -> Mistake {
+        self.mistake(error.message).hint(error.hint)
+    }
+
     /// The value that was parsed here, or its error as a mistake at this position.
     pub fn parsed<T>(self, result: Result<T, ValueError>) -> Read<T> {
-        result.map_err(|error| self.mistake(error.message).hint(error.hint))
+        result.map_err(|error| self.invalid(error))
     }
 }
 

@@ -19,7 +19,7 @@ use super::{
 use crate::{
     Name,
     excerpt::quoted,
-    launch::template::{names, word_in_braces},
+    launch::template::{names, unquoted, word_in_braces},
     limits::MAX_NESTING_LEVELS,
 };
 
@@ -145,9 +145,7 @@ impl Filler<'_> {
             }
             Value::Map(entries) => match &entries[..] {
                 [Entry { key, value, at }] if key.starts_with("vars.") && value.is_null() => {
-                    let mistake =
-                        node.at.mistake(format!("YAML reads a bare {{{key}}} as a mapping"));
-                    self.problems.error(mistake.hint(format!("write \"{{{key}}}\"")));
+                    self.problems.error(node.at.invalid(unquoted(key)));
                     [node.at, *at].into_iter().for_each(|at| self.problems.silence(at));
                     return None;
                 }

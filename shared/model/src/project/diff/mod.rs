@@ -287,7 +287,7 @@ impl<'a> Version<'a> {
     }
 
     fn link(self, link: &'a Link) -> String {
-        let mut text = link.target(self.current(&link.pipeline, &link.job)).to_string()
+        let mut text = link.target_as(self.current(&link.pipeline, &link.job)).to_string()
             + &look_back(link.back);
         if link.pipeline != self.pipeline.name {
             text = format!("{}.{text}", link.pipeline);
