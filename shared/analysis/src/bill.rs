@@ -5,6 +5,10 @@
 
 use std::ops::{Add, Mul};
 
+use crate::{
+    graph::Graph,
+    volume::{Volume, redone},
+};
 use serde::Serialize;
 use tidegate_model::{
     Job, Kind, Millis, Pipeline, Project,
@@ -247,18 +251,22 @@ impl Line {
 pub fn estimate(
     project: &Project,
     runners: &Runners,
-    cost: impl Fn(&Pipeline, &Job) -> Millis,
+    cost: impl Fn(&Pipeline, &Job) -> Volume,
     deployment: Deployment,
 ) -> Bill {
     let mut work = NONE;
     let mut jobs = 0.0;
+    let mut redone = redone(&Graph::new(project)).into_iter();
     for pipeline in &project.pipelines {
         let runs = MONTH.0 as f64 / pipeline.schedule.mean_period().0.max(1) as f64;
         let attempts = pipeline.jobs.iter().map(|job| {
-            let runtime = cost(pipeline, job);
+            let Volume { cost: runtime, shards } = cost(pipeline, job);
+            let times = f64::from(shards) * f64::from(1 + redone.next().unwrap_or(0));
+            jobs += runs * times;
             let runner = job.runner.as_ref().and_then(|it| runners.get(&it.name));
-            Usage::of_attempt(job, runtime)
-                + runner.map_or(NONE, |it| Usage::of_runner(&it.compute, runtime))
+            (Usage::of_attempt(job, runtime)
+                + runner.map_or(NONE, |it| Usage::of_runner(&it.compute, runtime)))
+                * times
         });
         // The pipeline's history is rewritten after each run, and read by the hourly drift check.
         let history_kb = pipeline.jobs.len() as f64 * 0.2;
@@ -266,7 +274,6 @@ pub fn estimate(
         work = work
             + attempts.fold(RUN + history, Add::add) * runs
             + Usage { read_units: history_kb / 4.0 + 3.0, ..NONE } * 720.0;
-        jobs += runs * pipeline.jobs.len() as f64;
     }
     // Lambda keeps two pollers on each of the two queues that trigger functions.
     let polling =
@@ -307,7 +314,7 @@ mod tests {
         estimate(
             &project,
             &Runners::new(),
-            |_, _| Millis::seconds(5),
+            |_, _| Volume { cost: Millis::seconds(5), shards: 1 },
             Deployment { pollers: 1, on_demand },
         )
     }
@@ -349,7 +356,12 @@ mod tests {
                 tidegate_model::project::SourceFile { path: "p.yaml".into(), bytes: yaml.into() };
             let parsed = tidegate_model::project::parse(&[file]).unwrap();
             let deployment = Deployment { pollers: 0, on_demand: false };
-            estimate(&parsed.project, &parsed.runners, |_, job| job.estimate.unwrap(), deployment)
+            estimate(
+                &parsed.project,
+                &parsed.runners,
+                |_, job| Volume { cost: job.estimate.unwrap(), shards: 1 },
+                deployment,
+            )
         };
         let line =
             |bill: &Bill, item| bill.lines.iter().find(|it| it.item == item).map(|it| it.quantity);

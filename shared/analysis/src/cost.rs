@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use tidegate_model::{
     Instant, Job, Millis, Name,
     limits::{COST_WINDOW, GUESSED_COST},
+    name,
 };
 
 pub use self::{estimate::Estimate, shift::Shift};
@@ -82,7 +83,12 @@ pub struct Series(Vec<Sample>);
 
 impl Series {
     pub fn record(&mut self, at: Instant, value: Millis) {
-        let new = Sample::single(at, value);
+        self.record_mean(at, value, 1);
+    }
+
+    /// The mean of `count` measurements that were made together.
+    pub fn record_mean(&mut self, at: Instant, value: Millis, count: u32) {
+        let new = Sample { count, ..Sample::single(at, value) };
         let place = self.0.partition_point(|sample| sample.minute <= new.minute);
         self.0.insert(place, new);
         self.forget_before(at - COST_WINDOW);
@@ -183,10 +189,22 @@ impl Runtimes {
 
     /// The job's history for writing, taken over from an earlier name if need be.
     pub fn history_mut(&mut self, job: &Job) -> &mut History {
-        if !self.0.contains_key(&job.name) {
-            self.0.insert(job.name.clone(), self.history(job).cloned().unwrap_or_default());
+        let name = job.cost_name();
+        if !self.0.contains_key(name) {
+            self.0.insert(name.clone(), self.history(job).cloned().unwrap_or_default());
         }
-        self.0.entry(job.name.clone()).or_default()
+        self.0.entry(name.clone()).or_default()
+    }
+
+    /// Records how many names a job's list has held.
+    pub fn record_list(&mut self, list_job: &str, at: Instant, length: usize) {
+        let history = self.0.entry(lengths_name(list_job)).or_default();
+        history.successes.record(at, Millis::seconds(length as i64));
+    }
+
+    /// How many shards a placeholder has lately had. It is 1 for any other job, and with no history.
+    pub fn shard_count(&self, job: &Job, now: Instant) -> u32 {
+        shard_count(job, |name| self.0.get(name)?.successes.mean(now))
     }
 
     pub fn cost(&self, job: &Job, now: Instant) -> Cost {
@@ -234,6 +252,11 @@ impl Means {
         self
     }
 
+    /// As [`Runtimes::shard_count`].
+    pub fn shard_count(&self, job: &Job) -> u32 {
+        shard_count(job, |name| Some(self.0.get(name)?.value))
+    }
+
     pub fn cost(&self, job: &Job, now: Instant) -> Cost {
         let window = now - COST_WINDOW..=now + MAX_CLOCK_SKEW;
         match by_any_name(&self.0, job).filter(|mean| window.contains(&mean.at())) {
@@ -244,7 +267,22 @@ impl Means {
 }
 
 fn by_any_name<'a, T>(map: &'a BTreeMap<Name, T>, job: &Job) -> Option<&'a T> {
-    job.names().find_map(|name| map.get(name))
+    match job.fan_out {
+        None => job.names().find_map(|name| map.get(name)),
+        Some(_) => job.family_names().find_map(|name| map.get(name)),
+    }
+}
+
+/// The lengths of a list are kept like runtimes, at a second a name, under a name that no job can
+/// have. So they fade and follow a lasting change as costs do.
+fn lengths_name(list_job: &str) -> Name {
+    name::of_shard(list_job, "")
+}
+
+fn shard_count(job: &Job, mean: impl Fn(&Name) -> Option<Millis>) -> u32 {
+    let list_job = job.list_job().filter(|_| job.is_placeholder());
+    let mean = list_job.and_then(|list_job| mean(&lengths_name(list_job)));
+    mean.map_or(1, |mean| mean.as_seconds_f64().round().max(1.0) as u32)
 }
 
 #[cfg(test)]

@@ -1,14 +1,15 @@
 //! Jobs as dense arrays: one pipeline's [`Outline`], and a whole project's [`Graph`].
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     ops::{Deref, Range},
     sync::Arc,
 };
 
 use tidegate_model::{
-    Job, JobIx, Name, Pipeline, Project,
+    Job, JobIx, Name, Pipeline, Project, fan_out,
     graph::{Lists, Ties, topological_order},
+    name,
 };
 
 /// A pipeline with the look-ups that its definition lacks.
@@ -21,6 +22,10 @@ pub struct Outline {
     imports: Vec<JobIx>,
     /// The jobs that link to each (pipeline, job).
     linked: BTreeMap<Name, BTreeMap<Name, Vec<JobIx>>>,
+    /// The jobs that list shards.
+    list_jobs: BTreeSet<Name>,
+    /// For a run that has shards from lists: its definition, and those lists.
+    fanned_out: Option<(Arc<Outline>, fan_out::Lists)>,
 }
 
 impl Outline {
@@ -40,17 +45,60 @@ impl Outline {
         }
         let imports = pipeline.job_indexes().filter(|ix| pipeline.job(*ix).reads_all_periods());
         let dependants = Lists::new(pipeline.jobs.len(), edges.into_iter());
-        Self { names, dependants, imports: imports.collect(), linked, pipeline }
+        let list_jobs = pipeline.list_jobs().into_iter().cloned().collect();
+        Self {
+            names,
+            dependants,
+            imports: imports.collect(),
+            linked,
+            list_jobs,
+            fanned_out: None,
+            pipeline,
+        }
+    }
+
+    /// A run's outline, given its definition's.
+    pub fn with_shards(self: &Arc<Self>, lists: fan_out::Lists) -> Arc<Self> {
+        let declared = self.declared();
+        if lists.is_empty() {
+            return declared.clone();
+        }
+        let own = Self::new(Arc::new(declared.pipeline.with_shards(&lists)));
+        Arc::new(Self { fanned_out: Some((declared.clone(), lists)), ..own })
+    }
+
+    /// With a placeholder for the shards of each list.
+    pub fn declared(self: &Arc<Self>) -> &Arc<Self> {
+        self.fanned_out.as_ref().map_or(self, |(declared, _)| declared)
+    }
+
+    /// The lists whose shards it has.
+    pub fn lists(&self) -> &fan_out::Lists {
+        static NONE: fan_out::Lists = BTreeMap::new();
+        self.fanned_out.as_ref().map_or(&NONE, |(_, lists)| lists)
+    }
+
+    pub fn lists_shards(&self, job: &str) -> bool {
+        self.list_jobs.contains(job)
+    }
+
+    pub fn list_jobs(&self) -> impl Iterator<Item = &Name> {
+        self.list_jobs.iter()
+    }
+
+    fn places(&self, name: &str) -> Range<u32> {
+        let typed = || self.names.get(&name::of_typed(name));
+        self.names.get(name).or_else(typed).cloned().unwrap_or_default()
     }
 
     /// The job of that name, or all its shards. Earlier names count. Empty if there is none.
     pub fn find(&self, name: &str) -> Vec<JobIx> {
-        self.names.get(name).cloned().unwrap_or_default().map(JobIx).collect()
+        self.places(name).map(JobIx).collect()
     }
 
     /// The first of what [`Self::find`] gives.
     pub fn find_first(&self, name: &str) -> Option<JobIx> {
-        self.names.get(name).map(|jobs| JobIx(jobs.start))
+        self.places(name).next().map(JobIx)
     }
 
     /// The BI imports that read all periods.
@@ -65,7 +113,24 @@ impl Outline {
             let shard = |job: &'_ Job| job.shard.as_ref().map(|shard| shard.value.clone());
             jobs.find(|ix| shard(self.job(*ix)) == shard(job))
         };
-        job.names().map(Name::as_str).chain(job.family_names()).find_map(same)
+        job.names().map(Name::as_str).find_map(same)
+    }
+
+    /// As [`Self::counterpart`], but a placeholder also stands for any shard of its job.
+    pub fn declaration_of(&self, job: &Job) -> Option<JobIx> {
+        let first = || job.family_names().find_map(|name| self.find_first(name));
+        self.counterpart(job).or_else(|| first().filter(|it| self.job(*it).is_placeholder()))
+    }
+
+    /// As [`Self::counterpart`], but a placeholder stands for all shards of its job.
+    pub fn instances_of(&self, job: &Job) -> Vec<JobIx> {
+        let first = job.family_names().find_map(|name| self.find_first(name));
+        match first.map(|first| self.job(first)) {
+            Some(first) if job.is_placeholder() || first.fan_out.is_some() => {
+                self.find(first.family())
+            }
+            _ => Vec::from_iter(self.counterpart(job)),
+        }
     }
 
     pub fn job_names(&self) -> impl Iterator<Item = &str> {

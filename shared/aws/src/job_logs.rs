@@ -32,7 +32,7 @@ pub struct LogStream {
 impl Stack {
     /// `path` is the namespace, the pipeline, the period and the job.
     pub fn log_stream(&self, path: [&str; 4], attempt: u32, output_id: &str) -> LogStream {
-        let path = cut(&path.join("/").replace(':', "_"), 400);
+        let path = cut(&path.join("/").replace([':', '*'], "_"), 400);
         LogStream {
             stack: self.clone(),
             name: format!("{path}/{attempt}-{output_id}"),

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tidegate_model::{Millis, Name, Params, launch::Location, limits::DEFAULT_NAMESPACE};
+use tidegate_model::{
+    Millis, Name, Params, launch::Location, limits::DEFAULT_NAMESPACE, name::family,
+};
 use tidegate_store::{Queues, RunId};
 
 use crate::{Safeguards, TargetFlags};
@@ -84,7 +86,8 @@ pub enum Releases {
 /// What one `tidegate run` works on.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RunScope {
-    /// Each with the names of the only jobs to release, or `None` for all.
+    /// Each with the names of the only jobs to release, or `None` for all. A name without a shard
+    /// stands for all the shards that a list will bring.
     pub runs: BTreeMap<RunId, Option<BTreeSet<Name>>>,
     /// By pipeline, for every attempt that is released. They are not stored with the jobs, so what
     /// is left for later does not get them.
@@ -93,6 +96,8 @@ pub struct RunScope {
 
 impl RunScope {
     pub fn has(&self, run: &RunId, job: &Name) -> bool {
-        self.runs.get(run).is_some_and(|only| only.as_ref().is_none_or(|jobs| jobs.contains(job)))
+        self.runs.get(run).is_some_and(|only| {
+            only.as_ref().is_none_or(|jobs| jobs.contains(job) || jobs.contains(family(job)))
+        })
     }
 }

@@ -42,6 +42,7 @@ pub use state::{
     EngineState, TurnLog,
     audit::Finding,
     clock::ClockProblem,
+    complete::Completeness,
     imports::HeldBy,
     links::{Found, LinkedInput, OptionalWait},
     queue::NotQueued,

@@ -46,6 +46,7 @@ pub enum Remedy {
     /// Reports an external job's success.
     Post(Label),
     Skip(Label),
+    MarkDone(Label),
     Start {
         pipeline: Name,
         period: String,
@@ -147,6 +148,7 @@ impl Remedy {
             }
             Self::Post(job) => on("post", job, " --status succeeded"),
             Self::Skip(job) => on("skip", job, ""),
+            Self::MarkDone(job) => on("mark-done", job, ""),
             Self::Start { pipeline, period: name } => line("start", pipeline, &period(name)),
             Self::Backfill { pipeline, from, to } => {
                 line("backfill start", pipeline, &(option("from", from) + &option("to", to)))

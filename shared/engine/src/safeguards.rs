@@ -38,6 +38,16 @@ pub enum Safeguard {
     StartedSource,
     /// A success that a tick overtook does not count once an input has changed.
     LateResult,
+    /// A success that breaches the job's `expect` is a failure.
+    Expectation,
+    /// A job that has run is run again when its inputs are corrected to empty.
+    CorrectedToEmpty,
+    /// A list job's new result replaces the shards of its old one.
+    NewList,
+    /// The failure of a coalesced attempt is one for every period that it serves.
+    SharedFailure,
+    /// `redo_last` holds `complete_through` only while the redo goes well.
+    FailedRedo,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -252,7 +252,13 @@ impl Grants<'_> {
     }
 
     fn athena(&mut self, athena: &Athena) {
-        let actions = ["GetQueryExecution", "StartQueryExecution", "StopQueryExecution"];
+        let actions = [
+            "GetQueryExecution",
+            "GetQueryResults",
+            "GetQueryRuntimeStatistics",
+            "StartQueryExecution",
+            "StopQueryExecution",
+        ];
         self.allow(
             "athena",
             &actions,

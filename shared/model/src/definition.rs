@@ -1,4 +1,4 @@
-//! A project as the engine sees it: checked, with `all` and shards expanded.
+//! A project as the engine sees it: checked, with `all` and named shards expanded.
 //!
 //! These types are stored as JSON, so a new field needs a default. An unknown field is refused: it
 //! comes from a newer release, and ignoring it would run the job in another way than was asked.
@@ -13,6 +13,8 @@ use crate::{
     Calendar, Instant, Match, Millis, Name, Params, Period, Schedule, Shell,
     calendar::{BusinessHolidays, BusinessTime},
     environment::Environment,
+    expect::Expectations,
+    fan_out::FanOut,
     launch::{Binding, Launch},
     limits, name,
     paging::Paging,
@@ -253,6 +255,20 @@ pub struct Job {
     pub renamed_from: Vec<Name>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub shard: Option<Shard>,
+    /// Its shards are listed at run time.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fan_out: Option<Arc<FanOut>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub expect: Arc<Expectations>,
+    /// For a `run` job: the exit status which says that there was nothing to do.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub empty_on: Option<u8>,
+    /// How many earlier periods are redone with each new one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub redo_last: u16,
+    /// As stated: see [`Self::coalesces`].
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub coalesce: Option<bool>,
 }
 
 impl Job {
@@ -280,6 +296,11 @@ impl Job {
             early: false,
             renamed_from: Vec::new(),
             shard: None,
+            fan_out: None,
+            expect: Arc::default(),
+            empty_on: None,
+            redo_last: 0,
+            coalesce: None,
         }
     }
 
@@ -311,6 +332,17 @@ impl Job {
     /// Whether it is a BI import that Tidegate must keep apart from its sources in every period.
     pub fn reads_all_periods(&self) -> bool {
         self.bi_import && self.reads == Reads::All && !self.is_external()
+    }
+
+    /// Whether one attempt of this BI import serves all of its periods that are ready.
+    pub fn coalesces(&self) -> bool {
+        self.coalesce.unwrap_or(matches!(&self.kind, Kind::Launch(it) if it.is_full_refresh()))
+    }
+
+    /// The name that its runtimes are kept under. Shards from a list share theirs, since their
+    /// names seldom come again.
+    pub fn cost_name(&self) -> &Name {
+        if self.fan_out.is_some() { self.family() } else { &self.name }
     }
 
     /// The inputs in other runs that it cannot go without.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::launch::{Secret, Template};
 
 /// The variables that Tidegate sets for every command, and that `env` therefore cannot.
-pub const OWN_VARIABLES: [&str; 14] = [
+pub const OWN_VARIABLES: [&str; 15] = [
     "TIDEGATE_PIPELINE",
     "TIDEGATE_JOB",
     "TIDEGATE_SHARD",
@@ -15,6 +15,7 @@ pub const OWN_VARIABLES: [&str; 14] = [
     "TIDEGATE_PERIOD_START",
     "TIDEGATE_PERIOD_END",
     "TIDEGATE_DATE",
+    "TIDEGATE_COMPLETE_THROUGH",
     "TIDEGATE_ATTEMPT",
     "TIDEGATE_OUTPUT_ID",
     "TIDEGATE_INPUTS",

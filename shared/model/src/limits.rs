@@ -22,6 +22,14 @@ pub const MAX_BASELINES_PER_PIPELINE: usize = 1_000;
 pub const MAX_BASELINE_PRIORITY: u8 = 8;
 pub const MAX_LOOK_BACK_PERIODS: u16 = 400;
 pub const MAX_RETRIES: u32 = 100;
+pub const MAX_REDO_LAST: u32 = 100;
+pub const MAX_EXPECTED_KEYS: usize = 16;
+/// The names in one list of shards, and the length of each.
+pub const MAX_LISTED_SHARDS: usize = 10_000;
+pub const MAX_SHARD_NAME_BYTES: usize = 2 << 10;
+/// With the shards from its lists.
+pub const MAX_JOBS_PER_RUN: usize = 60_000;
+pub const MAX_EDGES_PER_RUN: usize = 600_000;
 /// How many periods of one upstream an edge may need: a month of minutes.
 pub const MAX_INPUT_PERIODS: usize = 45_000;
 /// A little over a year.
@@ -40,6 +48,10 @@ pub const MAX_PACKAGES_BYTES: u64 = 1 << 30;
 pub const MAX_EVENT_BYTES: usize = 256 << 10;
 /// What an attempt may hand to its dependants, as JSON.
 pub const MAX_OUTPUT_BYTES: usize = 2 << 10;
+/// The output of a `run` job that lists shards.
+pub const MAX_LIST_BYTES: usize = 2 << 20;
+/// A list that fits an event, beside the rest of its report.
+pub const MAX_POSTED_LIST_BYTES: usize = 200 << 10;
 /// The list of inputs that fits a queue message or a variable, which Linux limits to 128 KiB.
 pub const MAX_INPUTS_BYTES: usize = 120 << 10;
 /// Longer `message` texts in events are cut.

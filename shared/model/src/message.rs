@@ -65,6 +65,12 @@ pub struct Release {
     /// The pipeline's parameters, with the values that this attempt has.
     #[serde(default, skip_serializing_if = "Params::is_empty")]
     pub params: Params,
+    /// For a BI import: the time up to which its data is complete once this attempt has succeeded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub complete_through: Option<Instant>,
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub result: WantedResult,
     #[serde(default, skip_serializing_if = "Environment::is_empty")]
     #[schemars(skip)]
     pub env: Arc<Environment>,
@@ -86,6 +92,19 @@ impl Release {
     pub fn date(&self) -> &str {
         self.period.get(..10).unwrap_or_default()
     }
+}
+
+/// What the runner or the launcher must know in order to report a job's result.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct WantedResult {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub empty_on: Option<u8>,
+    /// Its output is a list of shards, and may be larger than others.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lists_shards: bool,
+    /// The keys of its `expect`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub expected_keys: Vec<String>,
 }
 
 /// Where a `run` job runs on a stack, and with which of its version's bundles.

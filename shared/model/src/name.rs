@@ -3,8 +3,9 @@
 use std::{borrow::Borrow, fmt, ops::Deref, sync::Arc};
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
-use crate::limits::MAX_NAME_CHARS;
+use crate::{excerpt::tail, limits::MAX_NAME_CHARS};
 
 /// A name that is cheap to clone. It holds any text; the parsers check what is allowed.
 #[derive(
@@ -96,8 +97,28 @@ pub fn parse(text: &str) -> Result<Name, InvalidName> {
 }
 
 /// `score[eu]`, for the shard `eu` of `score`.
+///
+/// A shard from a list can be any text. One that is long, or that could not be typed or be part of
+/// a stored key, is shown by its end and its hash.
 pub fn of_shard(family: &str, shard: &str) -> Name {
-    format!("{family}[{shard}]").into()
+    const SHOWN_BYTES: usize = 100;
+    let is_unfit = |c: char| c.is_control() || c == '#';
+    if shard.len() <= MAX_NAME_CHARS && !shard.contains(is_unfit) {
+        return format!("{family}[{shard}]").into();
+    }
+    let end = tail(shard, SHOWN_BYTES).replace(is_unfit, "_");
+    format!("{family}[{end}~{}]", short_hash(shard)).into()
+}
+
+/// A job's name, given one that may have a shard's own text in its brackets.
+pub fn of_typed(job: &str) -> Name {
+    let parts = job.strip_suffix(']').and_then(|rest| rest.split_once('['));
+    parts.map_or_else(|| job.into(), |(family, shard)| of_shard(family, shard))
+}
+
+/// Twelve hexadecimal digits that tell texts apart.
+pub fn short_hash(text: &str) -> String {
+    Sha256::digest(text).iter().take(6).map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// `score`, for the shard `score[eu]` and for `score` itself.

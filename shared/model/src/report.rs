@@ -4,7 +4,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Instant, Name, limits::MAX_OUTPUT_BYTES};
+use crate::{
+    Instant, Name,
+    expect::Check,
+    limits::{MAX_OUTPUT_BYTES, MAX_POSTED_LIST_BYTES},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -14,6 +18,25 @@ pub enum Status {
     Failed,
     /// Hands an attempt back unfinished, without spending a retry. It needs a token.
     Returned,
+    /// There was rightly nothing to do.
+    Empty,
+}
+
+impl Status {
+    pub fn is_success(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Empty)
+    }
+}
+
+/// The most that any job may put out in an event. Only the scheduler knows whether the job lists
+/// shards, and so whether a list may be this long.
+pub fn max_posted_bytes(output: &Value) -> usize {
+    if output.is_array() { MAX_POSTED_LIST_BYTES } else { MAX_OUTPUT_BYTES }
+}
+
+/// Why an event with an output of this size is refused.
+pub fn output_too_large(bytes: usize, limit: usize) -> String {
+    format!("`output` is {bytes} bytes, over the limit of {limit}; pass a path instead")
 }
 
 /// The attempt or external job that a report is about.
@@ -68,6 +91,9 @@ pub struct Report {
     /// Why the job's output is not in `output`, although it had one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_dropped: Option<String>,
+    /// Set by workers: `output` was too large for an event, and has been stored with the lease.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub output_stored: bool,
     /// The last lines that the job printed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log_tail: Option<String>,
@@ -77,6 +103,9 @@ pub struct Report {
     /// For a report that the scheduler made of an S3 event. It is never sent.
     #[serde(skip)]
     pub upload: Option<Upload>,
+    /// What the scheduler has found in the output. It is never sent.
+    #[serde(skip)]
+    pub checks: Vec<Check>,
 }
 
 /// One version of an S3 object.
@@ -107,19 +136,32 @@ impl Report {
             revision: None,
             output: None,
             output_dropped: None,
+            output_stored: false,
             log_tail: None,
             log_url: None,
             upload: None,
+            checks: Vec::new(),
         }
     }
 
     /// With the output of a launched job, which has done its work whatever it returns.
     #[must_use]
     pub fn with_service_output(self, output: &Value) -> Self {
-        match output.to_string().len() {
-            _ if output.is_null() => self,
-            0..=MAX_OUTPUT_BYTES => Self { output: Some(output.clone()), ..self },
-            _ => self.without_output(format!("it is over {MAX_OUTPUT_BYTES} bytes")),
+        let output = Some(output.clone()).filter(|output| !output.is_null());
+        let limit = output.as_ref().map_or(0, max_posted_bytes);
+        Self { output, ..self }.with_output_up_to(limit)
+    }
+
+    pub fn output_bytes(&self) -> usize {
+        self.output.as_ref().map_or(0, |output| output.to_string().len())
+    }
+
+    /// Drops a larger output.
+    #[must_use]
+    pub fn with_output_up_to(self, limit_bytes: usize) -> Self {
+        match self.output_bytes() > limit_bytes {
+            true => self.without_output(format!("it is over {limit_bytes} bytes")),
+            false => self,
         }
     }
 

@@ -57,6 +57,7 @@ pub enum Mark {
     SucceededWithoutInputs,
     Degraded,
     Succeeded,
+    Empty,
 }
 
 impl Mark {
@@ -82,9 +83,10 @@ impl Mark {
             JobState::Waiting => Self::Waiting,
             JobState::Ready => Self::Ready,
             JobState::Running => Self::Running,
-            JobState::Succeeded if !valid => Self::SucceededWithoutInputs,
+            JobState::Succeeded | JobState::Empty if !valid => Self::SucceededWithoutInputs,
             JobState::Succeeded if degraded => Self::Degraded,
             JobState::Succeeded => Self::Succeeded,
+            JobState::Empty => Self::Empty,
         }
     }
 
@@ -112,6 +114,7 @@ impl Mark {
             Self::SucceededWithoutInputs => (Tone::Warn, "◐", "succeeded, but its inputs have not"),
             Self::Degraded => (Tone::Warn, "≈", "degraded"),
             Self::Succeeded => (Tone::Good, "✓", "succeeded"),
+            Self::Empty => (Tone::Good, "∅", "empty"),
         }
     }
 

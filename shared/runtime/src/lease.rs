@@ -4,10 +4,11 @@
 //! attempt by writing its record, after which renewals are refused.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tidegate_model::{Instant, Millis, message::InputOutput};
 use tidegate_store::{
-    AttemptRecord, Error, Extension, Lease, Signer, Store, Table, Token, TokenError, keys,
-    read_json_item,
+    AttemptRecord, Error, Extension, LEASE_KEPT_FOR, Lease, Signer, Store, Table, Token,
+    TokenError, Write, chunks, codec, keys, read_json_item,
 };
 
 /// Goes up whenever an older worker would run a released job wrongly. The first had no number.
@@ -29,13 +30,16 @@ pub struct LeaseRequest {
     /// Asks for one of the attempt's `input_pages`, counted from 0, and claims nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input_page: Option<u32>,
+    /// A list of shards that is too large for an event. It is stored if the lease is granted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<Value>,
 }
 
 impl LeaseRequest {
     pub fn new(token: impl Into<String>, holder: impl Into<String>) -> Self {
         let token = token.into();
         let holder = holder.into();
-        Self { token, holder, protocol: WORKER_PROTOCOL, input_page: None }
+        Self { token, holder, protocol: WORKER_PROTOCOL, input_page: None, output: None }
     }
 
     /// For when the lease function cannot be asked. It makes a grant that `expires_at` last a
@@ -149,6 +153,17 @@ impl Leases {
         let expires_at = held_until.max(now + self.length);
         let lease = Lease { holder, claimed_at, expires_at, revoked: false };
         lease.write(store, &key, stored.map(|item| item.version), now).await?;
+        if let Some(output) = &request.output {
+            let items = chunks::split(
+                &keys::stored_output(&output_id),
+                &codec::to_json(output),
+                Some(now + LEASE_KEPT_FOR),
+            );
+            store
+                .write(&Vec::from_iter(items.into_iter().map(Write::Put)))
+                .await
+                .map_err(Error::from)?;
+        }
         let proof = signer.write_proof(&token, expires_at);
         Ok(LeaseReply::Granted {
             proof,

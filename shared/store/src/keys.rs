@@ -169,6 +169,11 @@ pub fn lease(name: &str) -> Key {
     Key::new(LEASES, name)
 }
 
+/// A list of shards that is too large for an event. The lease function stores it for its worker.
+pub fn stored_output(output_id: &str) -> Key {
+    Key::new(LEASES, format!("{output_id}#output"))
+}
+
 pub fn lease_extension(name: &str) -> Key {
     Key::new(LEASE_EXTENSIONS, name)
 }

@@ -111,6 +111,8 @@ mod format_1 {
             log_url: old.log_url,
             cut_short: None,
             params: Default::default(),
+            complete_through: None,
+            serves_others: false,
         };
         page.into_iter().map(|place| place.map(upgrade)).collect()
     }

@@ -108,6 +108,8 @@ impl Cloud {
         // Small transactions make small projects use the journal.
         let items = if random.u8(..4) == 0 { random.usize(3..10) } else { 100 };
         let plan = Plan::new(&mut random);
+        // The others stay plain, as these keys make the rarer races of the rest rarer still.
+        let plan = if seed % 3 == 2 { plan.with_data_keys(&mut random) } else { plan };
         let executor = Rc::new(Executor::new(plan.since));
         Self {
             clock: Clock::new(executor.clone()),

@@ -7,6 +7,7 @@ use tidegate_model::{Alert, Instant, Name, Release, Status, Subject, message::In
 use tidegate_store::HoldTarget;
 
 use crate::clock::Clock;
+use crate::outputs::name_in;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Result {
@@ -134,8 +135,8 @@ impl Facts {
     pub(crate) fn entered_inbox(&mut self, envelope: &Envelope, clock: &Clock) {
         match &envelope.input {
             Input::Report(report) => {
-                let result =
-                    report.output.as_ref().and_then(|output| self.results.get(output.as_str()?));
+                let result = name_in(report.output.as_ref(), report.message.as_deref())
+                    .and_then(|it| self.results.get(it));
                 if let (Subject::Attempt { lease: None, .. }, Status::Succeeded, Some(result)) =
                     (&report.subject, report.status, result.filter(|result| result.entitled))
                 {
@@ -164,7 +165,7 @@ impl Facts {
         for envelope in inputs {
             match &envelope.input {
                 Input::Report(report) if matches!(report.subject, Subject::External { .. }) => {
-                    let output = report.output.as_ref().and_then(|output| output.as_str());
+                    let output = name_in(report.output.as_ref(), report.message.as_deref());
                     let heard = self.heard.entry(output.unwrap_or_default().into()).or_default();
                     let is_start = report.status == Status::Started;
                     let at = if is_start { &mut heard.start } else { &mut heard.end };

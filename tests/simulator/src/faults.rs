@@ -85,7 +85,7 @@ pub enum Sabotage {
 }
 
 impl Sabotage {
-    pub const ALL: [Self; 21] = [
+    pub const ALL: [Self; 26] = [
         Self::RevisionCheck,
         Self::LeaseCheck,
         Self::Resend,
@@ -107,5 +107,10 @@ impl Sabotage {
         Self::Rule(Safeguard::UnfinishedSource),
         Self::Rule(Safeguard::StartedSource),
         Self::Rule(Safeguard::LateResult),
+        Self::Rule(Safeguard::Expectation),
+        Self::Rule(Safeguard::CorrectedToEmpty),
+        Self::Rule(Safeguard::NewList),
+        Self::Rule(Safeguard::SharedFailure),
+        Self::Rule(Safeguard::FailedRedo),
     ];
 }

@@ -9,6 +9,7 @@ use crate::{
     cloud::Cloud,
     events::publish,
     faults::Fault,
+    outputs::with_output,
     project::{JobPlan, Reporting},
     warehouse::{Partition, Write},
 };
@@ -66,6 +67,6 @@ pub(crate) async fn run(cloud: Rc<Cloud>, job: JobPlan, start: Instant) {
         ..report(if finished { Status::Succeeded } else { Status::Failed })
     };
     if finished || job.reporting != Reporting::Marker {
-        publish(&cloud, end.into(), false);
+        publish(&cloud, with_output(&cloud, &job.name, output.clone(), end).into(), false);
     }
 }

@@ -31,9 +31,11 @@ pub(crate) async fn come_to_rest(cloud: &Rc<Cloud>) -> Result<Vec<RunView>, Viol
         }
         let mut reader = cloud.reader()?;
         let live = at_once(reader.live_attempts(store))?;
-        let settled = live
-            .iter()
-            .filter(|each| each.counts && each.released_at + Millis::seconds(20) < cloud.now());
+        let settled = live.iter().filter(|each| {
+            each.counts
+                && each.served_by.is_none()
+                && each.released_at + Millis::seconds(20) < cloud.now()
+        });
         if let Some(attempt) =
             settled.into_iter().find(|each| !cloud.facts.borrow().was_sent(&each.output_id))
         {

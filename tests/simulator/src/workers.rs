@@ -7,7 +7,7 @@ use tidegate_store::LEASE_GRACE;
 
 use crate::{
     clock::MAX_SKEW, cloud::Cloud, events::publish, faults::Fault, leases::Lease,
-    oracle::begin_attempt,
+    oracle::begin_attempt, outputs::with_output,
 };
 
 pub(crate) fn consume(cloud: &Rc<Cloud>, release: Release, delay: Millis) {
@@ -99,10 +99,9 @@ fn report(
 ) {
     let output = cloud.facts.borrow_mut().reported(release, entitled);
     let report = Report {
-        output: Some(output.into()),
         started_at: Some(cloud.now() - cloud.plan.job(&release.job).estimate),
         finished_at: Some(cloud.now()),
         ..Report::new(Subject::Attempt { token: release.token.clone(), lease }, status)
     };
-    publish(cloud, report.into(), true);
+    publish(cloud, with_output(cloud, &release.job, output, report).into(), true);
 }

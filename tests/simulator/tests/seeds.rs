@@ -46,6 +46,11 @@ fn witness(sabotage: Sabotage) -> (u64, &'static str) {
             UnfinishedSource => (6, "reads half of"),
             StartedSource => (56, "reads half of"),
             LateResult => (2110, "stands on a replaced result"),
+            Expectation => (0, "counts with no rows"),
+            CorrectedToEmpty => (0, "its old rows stay"),
+            NewList => (0, "and its list"),
+            SharedFailure => (0, "counts, and its work was"),
+            FailedRedo => (0, "complete_through"),
         },
     }
 }

@@ -24,7 +24,7 @@ pub struct Args {
     /// Answer the released job that carries this token instead
     #[arg(long, conflicts_with_all = ["job", "period", "revision"])]
     token: Option<String>,
-    /// started, succeeded or failed
+    /// started, succeeded, empty or failed
     #[arg(long, value_name = "S")]
     status: String,
     /// Names this delivery of the data; a new one has what follows redone

@@ -39,6 +39,7 @@ pub fn dropped(release: &Release, reason: &str) -> String {
 pub fn reported(release: &Release, report: &Report) -> String {
     let outcome = match report.status {
         Status::Succeeded => Outcome::Succeeded,
+        Status::Empty => Outcome::Empty,
         Status::Failed => Outcome::Failed,
         Status::Started | Status::Returned => Outcome::Returned,
     };
@@ -49,6 +50,9 @@ pub fn reported(release: &Release, report: &Report) -> String {
 pub fn ended(record: &AttemptRecord, period: &str) -> String {
     let name = label(&record.run.pipeline, &record.job, period, record.attempt);
     let mut line = outcome_line(record.outcome, name, record.runtime(), record.message.as_deref());
+    if record.served_by.is_some() {
+        line += ", with another period's attempt";
+    }
     if record.outcome == Outcome::Succeeded && !record.missing_inputs.is_empty() {
         line += &format!(", degraded: without {}", record.missing_inputs.join(", "));
     }
@@ -63,6 +67,7 @@ fn outcome_line(
 ) -> String {
     let (word, colour, message) = match outcome {
         Outcome::Succeeded => ("succeeded", Color::Green, message),
+        Outcome::Empty => ("empty", Color::Green, message),
         Outcome::Failed => ("failed", Color::Red, message),
         _ if outcome.is_failure() => ("failed", Color::Red, message.or(Some(outcome.describe()))),
         _ => ("stopped", Color::Yellow, Some(outcome.describe())),

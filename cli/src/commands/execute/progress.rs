@@ -9,7 +9,7 @@ use tidegate_insight::Reader;
 use tidegate_local::{LockHolder, now};
 use tidegate_model::{Millis, Release};
 use tidegate_runtime::Turn;
-use tidegate_store::{Outcome, RunId};
+use tidegate_store::RunId;
 
 use super::{job_output::JobOutput, lines};
 use crate::output::{
@@ -113,7 +113,8 @@ impl Progress for Printer {
         if !background::is_caught_up() {
             return true;
         }
-        let more = running.len().saturating_sub(MAX_RUNNING_SHOWN);
+        let running_count = running.len();
+        let more = running_count.saturating_sub(MAX_RUNNING_SHOWN);
         let line = |release: &Release| {
             let time = Millis::seconds((now() - release.released_at).0 / 1000);
             format!("\n  {}  {time}", lines::name(release))
@@ -122,6 +123,8 @@ impl Progress for Printer {
         if more > 0 {
             text += &format!("\n  and {more} more");
         }
+        // A list can bring more jobs than were counted.
+        bar.set_length(bar.length().unwrap_or_default().max(self.succeeded + running_count as u64));
         bar.set_position(self.succeeded);
         bar.set_message(text);
         true
@@ -159,7 +162,7 @@ impl Progress for Printer {
                 record,
                 self.period_names.entry(run.clone()).or_insert_with(look_up),
             ));
-            self.succeeded += u64::from(record.outcome == Outcome::Succeeded);
+            self.succeeded += u64::from(record.outcome.is_success());
         }
         // The summary of a `run` lists the failures.
         let alerts = sent.alerts.iter().filter(|alert| self.is_log || alert.kind != "failure");

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
 use tidegate_insight::view::{AttemptRow, CostRow, CostSource};
+use tidegate_model::expect::Check;
 use tidegate_model::name;
 
 use crate::{
@@ -44,8 +45,13 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let mut attempts = Vec::new();
     if let Some(typed) = typed {
         let named = pipeline.jobs.iter().zip(jobs);
-        let (named, costs): (Vec<_>, _) =
-            named.filter(|(job, _)| job.name == typed || *job.family() == typed).unzip();
+        let (named, costs): (Vec<_>, _) = named
+            .filter(|(job, _)| {
+                job.name == typed
+                    || *job.family() == typed
+                    || (job.is_placeholder() && job.name == name::family(&typed))
+            })
+            .unzip();
         jobs = costs;
         match named[..] {
             [] => bail!(name::unknown(
@@ -54,7 +60,10 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
                 pipeline.jobs.iter().map(|job| job.family().as_str())
             )),
             [job] => {
-                attempts = backend.block_on(reader.history(&backend, &name, job, args.last))?
+                attempts = backend.block_on(reader.history(&backend, &name, job, args.last))?;
+                if name::family(&typed) != &*typed && job.is_placeholder() {
+                    attempts.retain(|it| it.label.job == Some(name::of_typed(&typed)));
+                }
             }
             // Shards are compared by their costs, and asked about one at a time.
             _ => {}
@@ -98,9 +107,23 @@ fn attempt_rows(
     when: impl Fn(tidegate_model::Instant) -> String,
 ) -> Vec<Vec<String>> {
     let longest = attempts.iter().filter_map(|each| each.runtime_s).fold(0.001, f64::max);
+    let has_shards = attempts.iter().any(|each| {
+        each.label.job.as_deref().map(name::family) != each.label.job.as_deref()
+            && each.label.job != attempts[0].label.job
+    });
     let row = |each: &AttemptRow| {
         let params = (!each.params.is_empty()).then(|| each.params.to_string());
-        let said = params.into_iter().chain(each.message.clone());
+        let shard = each.label.job.as_ref().filter(|_| has_shards).map(ToString::to_string);
+        let values = each.values.iter().map(Check::summary);
+        let accepted = each.accepted_by_hand.then(|| "accepted by hand".to_owned());
+        let served = each.served_by.as_ref().map(|period| format!("with the attempt of {period}"));
+        let said = shard
+            .into_iter()
+            .chain(values)
+            .chain(accepted)
+            .chain(served)
+            .chain(params)
+            .chain(each.message.clone());
         vec![
             each.label.period.clone(),
             each.attempt.to_string(),

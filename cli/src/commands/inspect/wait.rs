@@ -159,7 +159,7 @@ fn judge(backend: &Backend, reader: &mut Reader, selection: &Selection) -> Resul
     let stuck = |job: &JobView| match job.state {
         JobState::Waiting => job.blocked,
         JobState::Ready | JobState::Running | JobState::Retrying => false,
-        JobState::Succeeded => !job.valid && run.ended,
+        JobState::Succeeded | JobState::Empty => !job.valid && run.ended,
         _ => true,
     };
     Ok(match jobs().all(|job| job.valid) {

@@ -48,10 +48,11 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
 pub fn present(why: &Why, now: Instant) -> String {
     let state = match why.state {
         _ if why.expired => "succeeded, and its run has passed out of retention".into(),
+        Some(JobState::Empty) if why.done => "is empty, which counts as complete".into(),
         _ if why.done => "has succeeded".into(),
         None => "has not opened".into(),
         Some(_) if why.label.job.is_none() => "has not succeeded".into(),
-        Some(JobState::Succeeded) => {
+        Some(JobState::Succeeded | JobState::Empty) => {
             "has succeeded, but does not count until its inputs have".into()
         }
         Some(JobState::Failed) => "has failed".into(),
@@ -68,6 +69,7 @@ pub fn present(why: &Why, now: Instant) -> String {
     if !why.missing_inputs.is_empty() {
         text += &format!("It is degraded: it went without {}.\n", why.missing_inputs.join(", "));
     }
+    text.extend(why.notes.iter().map(|note| printable(&note.replace('\n', " ")) + "\n"));
     for entry in &why.by_hand {
         let actor = entry.actor.clone().unwrap_or_default();
         let by = Attribution { actor, at: entry.at, reason: entry.reason.clone() };
@@ -129,8 +131,11 @@ fn timeline(why: &Why, reader: &Reader) -> String {
 /// Ends with the command to type.
 pub fn advice(why: &Why, backend: &Backend, reader: &Reader) -> String {
     let mut by_lead = Vec::<(&str, Vec<Remedy>)>::new();
-    for cause in &why.causes {
-        let Some(remedy) = cause.remedy.clone().or(cause.once_due.clone()) else { continue };
+    let remedies = why.causes.iter().flat_map(|cause| {
+        let remedy = cause.remedy.clone().or(cause.once_due.clone());
+        remedy.into_iter().chain(cause.acceptance.clone()).map(move |remedy| (cause, remedy))
+    });
+    for (cause, remedy) in remedies {
         let lead = lead(cause.kind, &remedy);
         match by_lead.iter_mut().find(|(known, _)| *known == lead) {
             Some((_, remedies)) if remedies.contains(&remedy) => {}
@@ -166,6 +171,7 @@ pub fn advice(why: &Why, backend: &Backend, reader: &Reader) -> String {
 fn lead(kind: BlockerKind, remedy: &Remedy) -> &'static str {
     match remedy {
         Remedy::Post(_) => "Only if the data is complete and just its report is lacking, type",
+        Remedy::MarkDone(_) => "Only if the data is right as it is, type",
         _ if kind == BlockerKind::NotDue => "Its pipeline is manual. Once it is due, type",
         Remedy::Apply if kind == BlockerKind::NotOpened => "Once its file is back, type",
         Remedy::Skip(_) if kind != BlockerKind::UnfinishedSource => "To give the run up, type",

@@ -121,7 +121,7 @@ fn prepare(
     let active = reader.project().pipeline(&id.pipeline);
     let outdated = match version {
         Some(version) => version != active_version,
-        None => run.as_ref().zip(active).is_some_and(|(run, active)| run.pipeline != *active),
+        None => run.as_ref().zip(active).is_some_and(|(run, active)| run.declared != *active),
     };
     let version = version.or(run.map(|run| run.version)).unwrap_or(active_version);
     let plan =

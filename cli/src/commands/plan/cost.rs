@@ -37,7 +37,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let history = super::history(&args.target, &project)?;
     let now = tidegate_local::now();
     let cost =
-        |pipeline: &Pipeline, job: &Job| super::cost_of(&history, &pipeline.name, job, now).value;
+        |pipeline: &Pipeline, job: &Job| super::volume_of(&history, &pipeline.name, job, now);
     let polled_queues = project.jobs().filter_map(|job| match (&job.kind, &job.runner) {
         (Kind::Run(_), Some(runner)) => (!runner.is_serverless()).then_some(Some(&*runner.name)),
         (Kind::Run(_), None) => Some(Some(DEFAULT_RUNNER)),

@@ -10,7 +10,7 @@ use tidegate_analysis::{
 };
 use tidegate_model::{Instant, Millis, Name};
 
-use super::{cost_of, history, list};
+use super::{history, list};
 use crate::{
     backend::Target,
     flags::Slots,
@@ -42,7 +42,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
 
     let cost = |node| {
         let pipeline = &graph.pipelines[graph.locate(node).0].name;
-        cost_of(&runtimes, pipeline, graph.job(node), now).value
+        super::volume_of(&runtimes, pipeline, graph.job(node), now)
     };
     let midnight = Instant(now.0 - now.0.rem_euclid(Millis::days(1).0));
     let load = load(&project, &graph, &cost, midnight + Millis::days(1));

@@ -13,6 +13,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 use tidegate_analysis::cost::{Cost, Runtimes};
+use tidegate_analysis::volume::Volume;
 use tidegate_insight::{Reader, baselines::Instance};
 use tidegate_model::{Instant, Job, Name, Project, name};
 
@@ -35,6 +36,16 @@ fn history(target: &Target, project: &Project) -> Result<BTreeMap<Name, Runtimes
 
 fn cost_of(history: &BTreeMap<Name, Runtimes>, pipeline: &Name, job: &Job, now: Instant) -> Cost {
     history.get(pipeline).map_or(Cost::stated(job), |runtimes| runtimes.cost(job, now))
+}
+
+fn volume_of(
+    history: &BTreeMap<Name, Runtimes>,
+    pipeline: &Name,
+    job: &Job,
+    now: Instant,
+) -> Volume {
+    let shards = history.get(pipeline).map_or(1, |runtimes| runtimes.shard_count(job, now));
+    Volume { cost: cost_of(history, pipeline, job, now).value, shards }
 }
 
 /// What `PIPELINE`, `PIPELINE.BASELINE` or a bare `BASELINE` names. The default is everything.

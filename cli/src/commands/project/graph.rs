@@ -41,6 +41,9 @@ struct Node {
     pipeline: Name,
     job: Name,
     shards: usize,
+    /// The job that lists its shards at run time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    shards_from: Option<Name>,
     external: bool,
     bi_import: bool,
 }
@@ -106,7 +109,8 @@ fn edges_into(pipeline: &Pipeline, job: &Job) -> Vec<Edge> {
         look_back: 0,
         matching: Match::Covering,
         optional: false,
-        by_shard: by_shard.contains(need.family()),
+        by_shard: by_shard.contains(need.family())
+            || job.fan_out.as_ref().is_some_and(|it| it.by_shard.contains(&need.name)),
         implied: implied.contains(need.family()),
     });
     let linked = |link: &Link| Edge {
@@ -143,6 +147,7 @@ impl Graph {
                         pipeline: pipeline.name.clone(),
                         job: job.family().clone(),
                         shards: shards.len(),
+                        shards_from: job.list_job().cloned(),
                         external: job.is_external(),
                         bi_import: job.bi_import,
                     });
@@ -206,10 +211,10 @@ impl Graph {
 
 impl Node {
     fn label(&self) -> String {
-        if self.shards > 1 {
-            format!("{} ×{}", self.job, self.shards)
-        } else {
-            self.job.to_string()
+        match self.shards {
+            _ if self.shards_from.is_some() => format!("{} ×n", self.job),
+            0 | 1 => self.job.to_string(),
+            shards => format!("{} ×{shards}", self.job),
         }
     }
 

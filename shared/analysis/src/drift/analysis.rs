@@ -10,6 +10,7 @@ use super::{
     solver::{MAX_COST, Ratio},
     system::{Critical, System, Systems},
 };
+use crate::volume::{Shards, redone};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
@@ -25,7 +26,9 @@ pub struct Analysis {
     pub(super) network: Network,
     /// For each job.
     pub(super) timings: Vec<Timing>,
-    /// For each node, in milliseconds.
+    /// For each job: its shards, and how often `redo_last` redoes them for each new period.
+    pub(super) volumes: Vec<(Shards, u16)>,
+    /// For each node: the time that it takes in each period, in milliseconds.
     pub(super) costs: Vec<i64>,
     pub(super) systems: Systems,
     /// For each pipeline, the systems with a cycle through it, largest λ first.
@@ -45,7 +48,12 @@ impl Analysis {
         for pipeline in &project.pipelines {
             timings.extend(pipeline.jobs.iter().map(|job| timing(pipeline, job)));
         }
-        let mut costs: Vec<_> = timings.iter().map(|t| t.value.0.clamp(0, MAX_COST)).collect();
+        let jobs = project.jobs().zip(&timings);
+        let shards = jobs.map(|(job, timing)| Shards::new(job, timing.shards, &project.pools));
+        let volumes: Vec<_> = shards.zip(redone(&network.graph)).collect();
+        let costs = volumes.iter().zip(&timings);
+        let mut costs: Vec<_> =
+            costs.map(|(volume, it)| time_per_period(*volume, it.value)).collect();
         costs.resize(network.nodes(), 0);
         let systems = Systems::find(&network, &costs);
         let mut ranked = vec![Vec::new(); project.pipelines.len()];
@@ -58,7 +66,7 @@ impl Analysis {
         let period = |p: &Pipeline| options.period.unwrap_or_else(|| p.schedule.mean_period());
         let periods = project.pipelines.iter().map(|p| period(p).max(Millis(1))).collect();
         let project = project.clone();
-        Self { project, options, network, timings, costs, systems, ranked, periods }
+        Self { project, options, network, timings, volumes, costs, systems, ranked, periods }
     }
 
     pub(super) fn name(&self, place: usize) -> &Name {
@@ -103,18 +111,20 @@ impl Analysis {
         let mut steps = Vec::<Step>::new();
         let mut seen = BTreeMap::<_, usize>::new();
         for arc in arcs {
+            let (shards, redone) = self.volumes[arc.to as usize];
+            let times = 1 + u32::from(redone);
             match seen.entry((network.rule(arc), network.family(arc.to))) {
-                Entry::Occupied(step) => steps[*step.get()].times += 1,
+                Entry::Occupied(step) => steps[*step.get()].times += times,
                 Entry::Vacant(step) => {
                     step.insert(steps.len());
                     let timing = &self.timings[arc.to as usize];
                     steps.push(Step {
                         job: network.name(arc.to),
-                        duration_s: timing.value.as_seconds_f64(),
+                        duration_s: shards.duration(timing.value).as_seconds_f64(),
                         source: timing.origin,
                         runs: timing.runs,
                         external: network.job(arc.to).is_external(),
-                        times: 1,
+                        times,
                         edge: network.dependency(arc),
                     });
                 }
@@ -128,6 +138,11 @@ impl Analysis {
         let jobs = steps.iter().map(|step| &step.job).filter(|job| seen.insert(*job));
         jobs.map(|job| job.seen_from(self.name(place))).collect()
     }
+}
+
+/// In milliseconds, for a job of which one attempt takes `runtime`.
+pub(super) fn time_per_period((shards, redone): (Shards, u16), runtime: Millis) -> i64 {
+    (shards.duration(runtime) * (1 + i64::from(redone))).0.clamp(0, MAX_COST)
 }
 
 /// A ratio of milliseconds to periods, as seconds per period.

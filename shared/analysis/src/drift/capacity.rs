@@ -27,14 +27,17 @@ impl<'a> Demand<'a> {
             let mut loads = BTreeMap::<_, Load>::new();
             for (node, job) in analysis.network.jobs(place) {
                 let timing = &analysis.timings[node as usize];
+                let (shards, redone) = analysis.volumes[node as usize];
+                let attempts = f64::from(shards.count) * f64::from(1 + redone);
                 for (pool, slots) in &job.uses {
                     let load = loads.entry(pool).or_default();
                     let held = timing.value + timing.lost_to_retries;
-                    load.total += f64::from(*slots) * held.as_seconds_f64();
-                    load.retries += f64::from(*slots) * timing.lost_to_retries.as_seconds_f64();
+                    load.total += attempts * f64::from(*slots) * held.as_seconds_f64();
+                    load.retries +=
+                        attempts * f64::from(*slots) * timing.lost_to_retries.as_seconds_f64();
                     load.widest = load.widest.max(*slots);
                     if analysis.is_guess(node) {
-                        load.guessed += f64::from(*slots) * held.as_seconds_f64();
+                        load.guessed += attempts * f64::from(*slots) * held.as_seconds_f64();
                     }
                 }
             }

@@ -132,7 +132,10 @@ fn action(
             (Change::RemoveEdge { edge }, cure)
         }
         Trial::Halve(_) => {
-            let to_s = seconds(Ratio::whole(analysis.costs[arc.to as usize] / 2));
+            let (shards, _) = analysis.volumes[arc.to as usize];
+            let to_s = seconds(Ratio::whole(
+                shards.duration(analysis.timings[arc.to as usize].value).0 / 2,
+            ));
             let external = network.job(arc.to).is_external();
             let cure = if external { HALVE_EXTERNAL } else { HALVE };
             (Change::HalveJob { job: network.name(arc.to), to_s }, cure)

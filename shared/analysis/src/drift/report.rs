@@ -160,7 +160,8 @@ pub struct Step {
     pub source: Origin,
     pub runs: u32,
     pub external: bool,
-    /// How often one turn of the cycle takes this step: above one only across schedules.
+    /// How often one turn of the cycle takes this step: above one across schedules, and for a job
+    /// that `redo_last` redoes.
     pub times: u32,
     pub edge: Dependency,
 }

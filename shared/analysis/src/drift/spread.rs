@@ -36,7 +36,9 @@ pub fn bad_weeks(analysis: &Analysis) -> BTreeMap<usize, BadWeek> {
         nodes.dedup();
         for sample in 0..count {
             for (node, samples) in nodes.iter().filter_map(|&node| Some((node, spread(node)?))) {
-                costs[node as usize] = samples[random.u64(..samples.len() as u64) as usize].0;
+                let drawn = samples[random.u64(..samples.len() as u64) as usize];
+                costs[node as usize] =
+                    super::analysis::time_per_period(analysis.volumes[node as usize], drawn);
             }
             for (place, drawn) in system.with_costs(&analysis.network, |n| costs[n as usize]) {
                 let all = lambdas.entry(place).or_insert_with(|| vec![Ratio::whole(0); count]);

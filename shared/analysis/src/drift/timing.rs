@@ -38,6 +38,8 @@ pub struct Timing {
     pub lost_to_retries: Millis,
     /// The lasting change that `value` follows.
     pub shift: Option<Shift>,
+    /// For a job whose shards come from a list: how many it has lately had. Otherwise 1.
+    pub shards: u32,
 }
 
 impl Timing {
@@ -49,7 +51,15 @@ impl Timing {
             (None, None) => (GUESSED_COST, Origin::Guess),
         };
         let lost_to_retries = Millis::ZERO;
-        Self { value, origin, runs: 0, samples: Vec::new(), lost_to_retries, shift: None }
+        Self {
+            value,
+            origin,
+            runs: 0,
+            samples: Vec::new(),
+            lost_to_retries,
+            shift: None,
+            shards: 1,
+        }
     }
 
     /// The job's cost as the scheduler knows it, if it has a history.
@@ -65,7 +75,16 @@ impl Timing {
         let lost = (failed - value * failed_runs.into()).max(Millis::ZERO);
         let lost_to_retries = Millis(lost.0 / i64::from((runs + failed_runs).max(1)));
         let samples = history.successes.singles(now);
-        Some(Self { value, origin: Origin::Measured, runs, samples, lost_to_retries, shift })
+        let shards = runtimes.shard_count(job, now);
+        Some(Self {
+            value,
+            origin: Origin::Measured,
+            runs,
+            samples,
+            lost_to_retries,
+            shift,
+            shards,
+        })
     }
 
     /// From single attempts: when each success ended and how long it took, and the failures' total.
@@ -84,7 +103,15 @@ impl Timing {
         };
         let runs = u32::try_from(samples.len()).ok()?;
         let lost_to_retries = Millis(failed.0 / i64::from(runs.max(1)));
-        Some(Self { value, origin: Origin::Measured, runs, samples, lost_to_retries, shift })
+        Some(Self {
+            value,
+            origin: Origin::Measured,
+            runs,
+            samples,
+            lost_to_retries,
+            shift,
+            shards: 1,
+        })
     }
 }
 

@@ -1,5 +1,6 @@
 //! What will happen: the real dispatcher played forward over a flat [`Workload`].
 
+mod extra_work;
 mod factor;
 mod incident;
 mod order;

@@ -139,6 +139,8 @@ pub struct Workload {
     pub held_pools: BTreeSet<Name>,
     /// Starts that still count against a start rate.
     pub recent_starts: Vec<(Name, Instant)>,
+    /// For a task that was split into shards: the gate that ends when they all have.
+    pub stands_for: BTreeMap<TaskIx, TaskIx>,
     tasks: Vec<Task>,
 }
 

@@ -10,6 +10,7 @@ use tidegate_model::{Instant, Millis, Name, Project};
 
 use self::{cycle::Cycle, grid::Grid};
 use crate::graph::{Graph, Node};
+use crate::volume::Volume;
 
 #[derive(Debug)]
 pub struct Load {
@@ -62,7 +63,7 @@ pub struct Offset {
 pub fn load(
     project: &Project,
     graph: &Graph,
-    cost: &dyn Fn(Node) -> Millis,
+    cost: &dyn Fn(Node) -> Volume,
     from: Instant,
 ) -> Load {
     let cycle = Cycle::common(graph, from);

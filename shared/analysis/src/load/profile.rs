@@ -9,6 +9,7 @@ use crate::{
     forecast::{Input, JobRun, Need, Player, Runtime, Task, TaskIx, Workload},
     graph::{Edge, Graph, Node},
     priority::job_priorities,
+    volume::{Shards, Volume, redone},
 };
 
 /// All times count from the period's end.
@@ -24,19 +25,40 @@ pub struct Profile {
 pub fn profiles(
     project: &Project,
     graph: &Graph,
-    cost: &dyn Fn(Node) -> Millis,
+    cost: &dyn Fn(Node) -> Volume,
     delays: &[Millis],
     from: Instant,
 ) -> Vec<Profile> {
     let (workload, tasks) = workload(project, graph, cost, delays);
     let play = Player::new(&workload).typical();
-    let span = |node: Node| {
-        let timing = play[tasks[node.index()]];
-        Some((timing.start? - Instant(0), timing.end? - Instant(0)))
+    let span = |task: TaskIx| Some((play[task].start? - Instant(0), play[task].end? - Instant(0)));
+    let pools: BTreeMap<_, _> = project.pools.keys().map(Name::as_str).zip(0..).collect();
+    let own = |node: Node| {
+        let task = tasks[node.index()];
+        let all_shards = workload.stands_for.get(&task).and_then(|gate| span(*gate));
+        span(task).map(|(start, end)| (start, all_shards.map_or(end, |(_, end)| end)))
     };
-    let pools: BTreeMap<_, _> = project.pools.keys().zip(0..).collect();
     let mut profiles: Vec<_> =
-        (0..graph.pipelines.len()).map(|place| profile(graph, place, &pools, span, from)).collect();
+        (0..graph.pipelines.len()).map(|place| profile(graph, place, own, from)).collect();
+    for (ix, task) in workload.tasks() {
+        let Some((start, end)) = span(ix).filter(|(start, end)| start < end) else { continue };
+        for (pool, slots) in &task.uses {
+            let Some((place, pool)) = pool.split_once(' ') else { continue };
+            let Some((place, pool)) = place.parse::<usize>().ok().zip(pools.get(pool)) else {
+                continue;
+            };
+            let slots = i64::from(*slots);
+            profiles[place]
+                .changes
+                .entry(*pool)
+                .or_default()
+                .extend([(start, slots), (end, -slots)]);
+        }
+    }
+    profiles
+        .iter_mut()
+        .flat_map(|it| it.changes.values_mut())
+        .for_each(|changes| changes.sort_unstable());
     for node in graph.nodes() {
         for edge in graph.inputs(node) {
             let upstream = graph.locate(edge.from).0;
@@ -51,19 +73,21 @@ pub fn profiles(
 fn workload(
     project: &Project,
     graph: &Graph,
-    cost: &dyn Fn(Node) -> Millis,
+    cost: &dyn Fn(Node) -> Volume,
     delays: &[Millis],
 ) -> (Workload, Vec<TaskIx>) {
     let mut workload = Workload::default();
     let period = Period { start: Instant(0), end: Instant(0) };
     let mut tasks = Vec::new();
-    for (node, ranked) in graph.nodes().zip(job_priorities(graph, cost)) {
+    let shards = |node: Node| Shards::new(graph.job(node), cost(node).shards, &project.pools);
+    let priorities = job_priorities(graph, |node| shards(node).duration(cost(node).cost));
+    for (node, ranked) in graph.nodes().zip(priorities) {
         let place = graph.locate(node).0;
         let job = graph.job(node);
         let pipeline = graph.pipelines[place].name.clone();
         let mut task = Task::new(
             JobRun { pipeline, job: job.name.clone(), period },
-            Runtime::fixed(ranked.cost),
+            Runtime::fixed(cost(node).cost),
         );
         task.not_before = Instant(0) + delays[place];
         let latest_start = Instant(0) - ranked.priority;
@@ -75,13 +99,24 @@ fn workload(
         }
         tasks.push(workload.add(task));
     }
+    let first_tasks: Vec<_> = tasks.iter().map(|task| workload[*task].clone()).collect();
+    let redone = workload.add_redone(graph, &redone(graph), |node, _| {
+        let task = first_tasks[node.index()].clone();
+        Task { rank: Rank { backfill: true, ..task.rank }, ..task }
+    });
     let mut tiles = BTreeMap::new();
     for node in graph.nodes() {
         let edges =
             graph.inputs(node).iter().filter(|edge| ends_together(graph, node, edge, &mut tiles));
         let input = |edge: &Edge| Input { task: tasks[edge.from.index()], need: Need::Success };
         workload[tasks[node.index()]].inputs = edges.map(input).collect();
+        let earlier = graph.inputs(node).iter().filter_map(|it| redone.get(&(it.from, it.back)));
+        let inputs = earlier.map(|task| Input { task: *task, need: Need::Success });
+        workload[tasks[node.index()]].inputs.extend(inputs);
     }
+    let all = graph.nodes().zip(tasks.iter().copied());
+    let all = all.chain(redone.iter().map(|((node, _), task)| (*node, *task)));
+    workload.split_into_shards(&all.map(|(node, task)| (task, shards(node))).collect());
     (workload, tasks)
 }
 
@@ -108,22 +143,11 @@ fn ends_together(
 fn profile(
     graph: &Graph,
     place: usize,
-    pools: &BTreeMap<&Name, usize>,
     span: impl Fn(Node) -> Option<(Millis, Millis)>,
     from: Instant,
 ) -> Profile {
     let pipeline = &graph.pipelines[place];
     let span = |job| span(graph.node(place, job));
-    let mut changes = BTreeMap::<usize, Vec<_>>::new();
-    for job in pipeline.job_indexes() {
-        let Some((start, end)) = span(job).filter(|(start, end)| start < end) else { continue };
-        for (pool, slots) in &pipeline.job(job).uses {
-            let Some(pool) = pools.get(pool) else { continue };
-            let slots = i64::from(*slots);
-            changes.entry(*pool).or_default().extend([(start, slots), (end, -slots)]);
-        }
-    }
-    changes.values_mut().for_each(|changes| changes.sort_unstable());
     let calendar = Calendar::new(pipeline.schedule.clone());
     let period = calendar.first_ending_after(from);
     let margins = pipeline.baselines.iter().flat_map(|baseline| {
@@ -135,7 +159,7 @@ fn profile(
     let most_slack =
         pipeline.business_start.map_or(pipeline.schedule.mean_period(), |_| Millis::ZERO);
     Profile {
-        changes,
+        changes: BTreeMap::new(),
         first_start: starts.min().unwrap_or_else(|| opening_delay(pipeline, from)),
         slack: margins.fold(most_slack, Millis::min).max(Millis::ZERO),
     }

@@ -1,4 +1,7 @@
-use tidegate_analysis::load::{Load, load};
+use tidegate_analysis::{
+    load::{Load, load},
+    volume::Volume,
+};
 use tidegate_model::Millis;
 
 use crate::{estimates, project};
@@ -10,7 +13,12 @@ fn pipeline(name: &str, schedule: &str, estimate: &str, more: &str) -> String {
 
 fn load_of(pipelines: &[String]) -> Load {
     let (project, graph) = project(&pipelines.concat());
-    load(&project, &graph, &estimates(&graph), "2026-03-02T00:00Z".parse().unwrap())
+    load(
+        &project,
+        &graph,
+        &|node| Volume { cost: estimates(&graph)(node), shards: 1 },
+        "2026-03-02T00:00Z".parse().unwrap(),
+    )
 }
 
 #[test]

@@ -9,9 +9,6 @@ use super::{
 };
 use crate::{Releases, Step};
 
-/// How many of a pipeline's missed periods may have work ready or running.
-const MAX_BUSY_CATCH_UP_RUNS: usize = 24;
-
 /// What a backfill does with a period.
 #[derive(Clone, Copy, PartialEq)]
 enum Admission {
@@ -63,17 +60,11 @@ impl Engine {
         let Some(span) = progress.missed.iter().next() else {
             return false;
         };
-        let listed = self.state.listed(pipeline);
-        let runs =
-            listed.iter().filter(|id| id.start < span.start).filter_map(|id| self.state.run(id));
-        let busy =
-            runs.filter(|run| run.opening.origin == Origin::CatchUp && run.counts.busy > 0).count();
         if progress.calendar.overlapping(span.start, span.end).next().is_none() {
             self.state.pipelines.edit(pipeline, |progress| progress.missed.remove(span));
             return true;
         }
-        let periods =
-            self.next_periods(pipeline, span, MAX_BUSY_CATCH_UP_RUNS.saturating_sub(busy));
+        let periods = self.next_periods(pipeline, span, self.state.room_in_catch_up(pipeline));
         let Some(last) = periods.last() else { return false };
         self.agenda.admitted += periods.len();
         self.state.pipelines.edit(pipeline, |progress| {
@@ -92,7 +83,7 @@ impl Engine {
         }
         let spec = backfill.spec.clone();
         let span = Period { start: backfill.cursor, end: backfill.spec.to };
-        let room = match (spec.max_runs as usize).saturating_sub(backfill.under_way.len()) {
+        let room = match self.state.room_in_backfill(backfill) {
             0 if self.state.needs_its_later_periods(backfill) => spec.max_runs as usize,
             room => room,
         };

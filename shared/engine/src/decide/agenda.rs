@@ -33,6 +33,13 @@ pub(super) struct Agenda {
     pub imports: BTreeSet<RunId>,
     /// A tick or a command may have changed the current run of any `overlap: false` pipeline.
     pub review_overlap: bool,
+    /// Successes of external jobs whose output has yet to be judged. Earlier periods go first, as
+    /// they are the history of later ones.
+    pub judge: BTreeMap<(RunId, JobIx), Reported>,
+    /// Runs in which a list job has a new result.
+    pub fan_out: BTreeSet<RunId>,
+    /// Jobs that have become ready, and may have nothing to do.
+    pub maybe_empty: BTreeSet<(RunId, JobIx)>,
     /// Stopped and stale attempts, which are over at once if nobody has claimed them.
     pub stopped: BTreeSet<AttemptId>,
     /// Runs whose listing may be out of date.
@@ -61,13 +68,17 @@ pub(super) enum Work {
     Move(RunId, u32, String),
     Redo(RunId, Redo),
     /// Accepts a corrected success, after the jobs that used the old one have become stale.
-    Accept(RunId, JobIx, Box<Reported>),
+    Accept(RunId, Name, Box<Reported>),
     /// Alerts if a correction left jobs stale because they are older than `redo_window`.
     EndCorrection {
         run: RunId,
         what: String,
         revision: Option<String>,
     },
+    /// Applies the `redo_last` of these runs, which have just opened.
+    RedoLast(Vec<RunId>),
+    /// Goes on with the rest of an input, after a part that had a scope of its own.
+    RestoreScope(Box<StaleScope>),
     /// Takes the messages that were set aside, up to this number.
     Replay(u64),
 }
@@ -93,6 +104,8 @@ pub(super) struct StaleScope {
     /// The pipeline of the current command, and what that gave with `--param`.
     pub params: Option<(Name, Params)>,
     pub left_stale: u32,
+    /// True while `redo_last` withdraws results.
+    pub is_late_data: bool,
     /// True during an operator's command, which may turn a blocked BI import back into a waiting
     /// one.
     pub may_unblock: bool,

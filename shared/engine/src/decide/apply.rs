@@ -112,7 +112,8 @@ impl Engine {
             reason: request.reason.clone(),
         };
         self.state.definitions.add_version(version, &mut self.state.rows);
-        self.state.activate(manifest, outlines);
+        self.state.activate(manifest, outlines.clone());
+        outlines.iter().for_each(|outline| self.forget_removed_imports(&outline.name));
     }
 
     pub(super) fn roll_back(

@@ -3,7 +3,9 @@
 //! An attempt keeps its slots, and blocks its job's dependants, until it is known to have stopped.
 
 use tidegate_model::{
-    Alert, Job, JobIx, Millis, Report, Severity, Status, limits,
+    Alert, Job, JobIx, Millis, Report, Severity, Status,
+    expect::Check,
+    limits,
     message::{cut, tail},
 };
 use tidegate_store::{
@@ -12,7 +14,7 @@ use tidegate_store::{
 };
 
 use super::Engine;
-use crate::{Releases, Safeguard, Step, parts::cell::Transitions};
+use crate::{Label, Releases, Remedy, Safeguard, Step, parts::cell::Transitions};
 
 /// Retries wait no longer than this, unless the job's own `retry_delay` does.
 const MAX_BACKOFF: Millis = Millis::minutes(30);
@@ -37,13 +39,14 @@ impl Engine {
         let work = match (outcome, report.map(|report| report.status)) {
             _ if attempt.is_stopping() => attempt.cut_short,
             (Outcome::Stale, Some(Status::Succeeded)) => Some(Outcome::Succeeded),
+            (Outcome::Stale, Some(Status::Empty)) => Some(Outcome::Empty),
             (Outcome::Stale, Some(Status::Failed)) => Some(Outcome::Failed),
             // Without `started_at`, the launcher's service never accepted the job, so it wrote
             // nothing.
             (Outcome::Stale, _) => report.and_then(|it| it.started_at).map(|_| Outcome::Returned),
             _ => Some(outcome),
         };
-        if let Some(work) = work {
+        if let Some(work) = work.filter(|_| attempt.served_by().is_none()) {
             let at = report.and_then(|report| report.finished_at).unwrap_or(self.agenda.cause_at);
             let began = self.state.at_latest_now(attempt.released_at);
             self.note_end(&id.run, &id.job, work, Some(began), at);
@@ -59,6 +62,7 @@ impl Engine {
         report: Option<&Report>,
     ) {
         let Some(attempt) = self.state.attempts.get(id).cloned() else { return };
+        self.end_served(&attempt, outcome, report);
         self.free_slots(id);
         if !attempt.is_stopping() {
             self.record_outcome(&attempt, outcome, report);
@@ -78,7 +82,10 @@ impl Engine {
             attempt.race = Race::Never;
             attempt.cut_short = Some(outcome).filter(|it| *it != Outcome::Outraced);
         });
+        self.stop_served(&attempt, outcome);
         match attempt.consumer {
+            // It is over when the attempt that serves it is.
+            Consumer::Shared { .. } => {}
             // There is no way to reach the user's own consumer.
             Consumer::Queue => self.end_attempt(id, outcome, None),
             // The record that is written below makes the worker's next lease renewal fail, which
@@ -129,7 +136,9 @@ impl Engine {
 
     /// Removes a live attempt, frees its slots, and unblocks the jobs that waited for it to stop.
     pub(super) fn free_slots(&mut self, id: &AttemptId) {
-        let Some(attempt) = self.state.attempts.remove(id) else { return };
+        let Some(attempt) = self.state.attempts.get(id).cloned() else { return };
+        self.end_served(&attempt, Outcome::Returned, None);
+        self.state.attempts.remove(id);
         self.state.slots.vacate(id);
         self.touch(&id.run);
         if attempt.phase != Phase::Valid {
@@ -153,7 +162,8 @@ impl Engine {
         for (id, consumer, phase) in attempts {
             match (consumer, phase) {
                 // A remote job may still be running, so it keeps its slots until its time limit.
-                (Consumer::Queue, _) | (Consumer::Launcher, Phase::Stopping(_)) => {}
+                (Consumer::Queue | Consumer::Shared { .. }, _)
+                | (Consumer::Launcher, Phase::Stopping(_)) => {}
                 // The remote job is still going, and the same token finds it again.
                 (Consumer::Launcher, Phase::Valid | Phase::Stale) => {
                     self.state.attempts.send_again(&id)
@@ -178,9 +188,9 @@ impl Engine {
         self.persist_cell(&id.run, job);
         let others = self.state.attempts.valid(&id.run, &id.job);
         match outcome {
-            Outcome::Succeeded => {
+            Outcome::Succeeded | Outcome::Empty => {
                 others.iter().for_each(|other| self.stop(other, Outcome::Outraced));
-                self.change(&id.run, job, |cell| cell.succeed(id.number, record.has_output()));
+                self.change(&id.run, job, |cell| cell.accept(&record));
             }
             Outcome::Cancelled | Outcome::Outraced | Outcome::Stale => {}
             _ if !others.is_empty() => {}
@@ -203,6 +213,8 @@ impl Engine {
         report: Option<&Report>,
     ) -> AttemptRecord {
         let released_at = self.state.at_latest_now(self.state.released_by_this_clock(attempt));
+        let worker =
+            attempt.served_by().and_then(|by| self.state.attempts.get(&by)).unwrap_or(attempt);
         let record = AttemptRecord {
             run: attempt.id.run.clone(),
             job: attempt.id.job.clone(),
@@ -210,7 +222,7 @@ impl Engine {
             generation: attempt.generation,
             version: attempt.version,
             outcome,
-            output_id: self.state.output_id(attempt),
+            output_id: self.state.output_id(worker),
             ready_at: attempt.ready_at,
             released_at: attempt.released_at,
             started_at: attempt.started_at.or(Some(released_at)),
@@ -225,7 +237,10 @@ impl Engine {
             output: None,
             output_dropped: None,
             log_tail: None,
-            log_url: attempt.log_url.clone(),
+            log_url: worker.log_url.clone(),
+            checks: Vec::new(),
+            accepted_by_hand: false,
+            served_by: attempt.served_by(),
             refused: None,
         };
         match report {
@@ -263,7 +278,7 @@ impl Engine {
         if !job.links.is_empty() {
             self.agenda.recount(id, ix);
         }
-        if record.outcome == Outcome::Lost {
+        if record.outcome == Outcome::Lost && record.served_by.is_none() {
             let summary = format!(
                 "{} lost its worker, and will be retried",
                 self.state.describe(id, &job.name)
@@ -296,25 +311,46 @@ impl Engine {
         if !record.params.is_empty() {
             alert = alert.with("params", &record.params);
         }
-        alert.detail = record
-            .log_tail
-            .as_ref()
-            .map(|text| format!("Its last output:\n{}", tail(text, ALERT_TAIL_BYTES)));
+        let mut detail = Vec::new();
+        if record.is_breach()
+            && self.state.run(&record.run).is_some_and(|it| !it.job(job).expect.is_empty())
+        {
+            alert = alert.with("expectations", &record.checks);
+            detail.extend(record.checks.iter().filter_map(Check::history));
+            let period = self.state.period_name(&record.run);
+            let label = Label {
+                pipeline: record.run.pipeline.clone(),
+                job: Some(record.job.clone()),
+                period,
+            };
+            let accept = self.state.command(&Remedy::MarkDone(label));
+            detail.push(format!("If the data is right as it is, `{accept}` accepts it."));
+        }
+        let output = record.log_tail.as_ref();
+        detail.extend(
+            output.map(|text| format!("Its last output:\n{}", tail(text, ALERT_TAIL_BYTES))),
+        );
+        alert.detail = (!detail.is_empty()).then(|| detail.join("\n"));
         self.alert_or_hold_back(&record.run, job, alert);
     }
 }
 
 /// What a report says of its attempt takes the place of what the scheduler had assumed.
 pub(super) fn with_report(record: AttemptRecord, report: &Report) -> AttemptRecord {
-    let succeeded = record.outcome == Outcome::Succeeded;
+    let succeeded = record.outcome.is_success();
+    // `mark-done` may yet hand on the output of a breach.
+    let is_judged = succeeded || record.outcome == Outcome::Failed;
+    let checks = if is_judged { report.checks.clone() } else { Vec::new() };
+    let keeps_output = succeeded || !checks.is_empty();
     let tail_bytes = if succeeded { SUCCESS_TAIL_BYTES } else { limits::MAX_LOG_TAIL_BYTES };
     let message = report.message.as_ref().map(|text| cut(text, limits::MAX_MESSAGE_BYTES));
     AttemptRecord {
         started_at: report.started_at.or(record.started_at),
         finished_at: report.finished_at.unwrap_or(record.finished_at),
         message: message.or(record.message),
-        output: report.output.clone().filter(|_| succeeded),
-        output_dropped: report.output_dropped.clone().filter(|_| succeeded),
+        output: report.output.clone().filter(|_| keeps_output),
+        checks,
+        output_dropped: report.output_dropped.clone().filter(|_| keeps_output),
         log_tail: report.log_tail.as_ref().map(|text| tail(text, tail_bytes).into()),
         log_url: report.log_url.clone().or(record.log_url),
         ..record

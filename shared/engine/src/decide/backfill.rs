@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{Remedy, Run, Selection, Step};
 
-const MAX_BACKFILL_RUNS: u32 = 500;
+const MAX_BACKFILL_RUNS: u32 = crate::state::batches::MAX_BATCH_RUNS as u32;
 
 impl Engine {
     pub(super) fn start_backfill(

@@ -66,7 +66,7 @@ impl Engine {
     }
 
     fn check_attempt(&mut self, attempt: &Attempt, lease: Option<&Lease>) {
-        if self.pull_back_attempt(attempt) {
+        if attempt.served_by().is_some() || self.pull_back_attempt(attempt) {
             return;
         }
         let at = self.heard_until();
@@ -179,7 +179,8 @@ impl Engine {
         let opens = self.state.host.releases == Releases::All;
         let periods =
             self.state.pipelines.iter().filter_map(|(_, tracked)| tracked.due_at.filter(|_| opens));
-        let attempts = self.state.attempts.iter().flat_map(|attempt| {
+        let released = self.state.attempts.iter().filter(|attempt| attempt.served_by().is_none());
+        let attempts = released.flat_map(|attempt| {
             let leased = self.state.is_leased(attempt);
             let stopping = attempt.is_stopping();
             let limit = (!(leased && stopping)).then(|| self.time_limit(attempt) + delay);

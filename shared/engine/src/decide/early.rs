@@ -55,6 +55,7 @@ impl Engine {
             });
         }
         self.assign_params(id, outline.job_indexes().collect());
+        self.note_completeness_of_run(id);
         self.agenda.recount_runs.insert(id.clone());
         self.agenda.recount_runs.extend(self.waiting_readers(id));
     }

@@ -1,6 +1,7 @@
 //! Deleting old runs that nothing can need any more.
 
-use tidegate_model::{Instant, Millis, Name};
+use tidegate_analysis::usual::earliest_used;
+use tidegate_model::{Instant, Millis, Name, expect::Bounds};
 use tidegate_store::{Listing, RunId, keys};
 
 use super::Engine;
@@ -38,7 +39,7 @@ impl Engine {
     }
 
     /// The earliest period of `pipeline` that is within retention, or that a future run can look
-    /// back to.
+    /// back to, redo, or take a usual value from.
     fn horizon(&self, pipeline: &Name) -> Instant {
         let tracked = &self.state.pipelines[pipeline];
         let mut horizon = tracked
@@ -46,6 +47,16 @@ impl Engine {
             .calendar
             .last_ended_by(self.state.now - self.state.project().settings.retention)
             .end;
+        let calendar = &tracked.progress.calendar;
+        let jobs = self.state.latest_outline(pipeline).map_or(&[][..], |outline| &outline.jobs);
+        let latest = calendar
+            .last_ended_by(tracked.progress.reach.unwrap_or(self.state.now).min(self.state.now));
+        if let Some(redone @ 1..) = jobs.iter().map(|job| job.redo_last).max() {
+            horizon = horizon.min(calendar.back(latest, redone).start);
+        }
+        if jobs.iter().flat_map(|job| job.expect.values()).any(Bounds::is_relative) {
+            horizon = horizon.min(earliest_used(calendar, latest).start);
+        }
         for (name, reader) in self.state.pipelines.iter() {
             let Some(outline) = self.state.latest_outline(name) else { continue };
             let jobs = outline
@@ -86,12 +97,8 @@ impl Engine {
     /// run needs. Returns those, oldest first, and where to continue if it stopped early.
     pub(crate) fn expire(&mut self, periods: &[RunId]) -> Step<(Vec<RunId>, Option<Instant>)> {
         // Only as many are read as fit the bound, by today's size of the pipeline.
-        let size = periods
-            .first()
-            .and_then(|id| self.state.active(&id.pipeline))
-            .map_or(1, |active| active.outline.jobs.len());
-        let (now, later) =
-            periods.split_at(periods.len().min(JOBS_PER_SWEEP.div_ceil(size.max(1))));
+        let size = periods.first().map_or(1, |id| self.state.usual_run_size(&id.pipeline));
+        let (now, later) = periods.split_at(periods.len().min(JOBS_PER_SWEEP.div_ceil(size)));
         self.state.load_all(now)?;
         // Newest first, as a run that failed may be all that still needs the one before it.
         let mut deleted = Vec::new();

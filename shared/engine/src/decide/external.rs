@@ -2,7 +2,8 @@
 
 use tidegate_analysis::graph::Outline;
 use tidegate_model::{
-    Alert, Job, JobIx, Millis, Name, Period, Report, Status, limits::CLOCK_SKEW, name,
+    Alert, Job, JobIx, Millis, Name, Period, Report, Status, expect::value_of, limits::CLOCK_SKEW,
+    name,
 };
 use tidegate_store::{
     AttemptId, AttemptRecord, Cell, LogEntry, Outcome, Reported, RunId, State, Token, Verdict, keys,
@@ -11,8 +12,11 @@ use tidegate_store::{
 use super::{
     Engine,
     agenda::Work,
+    attempts::with_report,
     declined::Declined,
+    reported::result_of,
     reported::{Effect, effect_after, merge_reports, read_report},
+    results::outcome_of,
 };
 use crate::{Remedy, Safeguard, Step, all, parts::cell::Transitions};
 
@@ -41,12 +45,16 @@ impl Engine {
         self.state.load(&id)?;
         self.check_year(&id)?;
         let (job, ix) = self.external_job(&id, job)?;
+        self.check_output_size(&id, &job.name, report)?;
         let key = keys::external(&id, &job.name);
         let old =
             self.state.rows.json::<Reported>(&key)?.filter(|old| old.period_end == period.end);
         let old = old.map(|old| self.without_future_times(old));
         let mut new = read_report(report, period, &self.agenda, old.as_ref());
-        let mut effect = effect_after(&new, old.as_ref(), self.state.host.safeguards);
+        let mut effect = {
+            let differs = old.as_ref().is_some_and(|old| self.is_other_data(&id, &job, &new, old));
+            effect_after(&new, old.as_ref(), differs, self.state.host.safeguards)
+        };
         if let Err(reason) = self.check_period_had_ended(&id, period, &job, &new) {
             // The rejected report still ends its own start, so no BI import waits for that.
             if effect != Effect::Obsolete {
@@ -76,6 +84,11 @@ impl Engine {
             (_, Effect::Obsolete) if is_news => self.log_obsolete(&id, &job.name, &new),
             (_, Effect::Obsolete) => {}
             (Some(_), _) if is_redelivered => {}
+            // A repeat of a success that has failed by its output.
+            (Some(_), _)
+                if !is_news
+                    && new.status == Status::Succeeded
+                    && before.is_some_and(|it| it.state == State::Failed) => {}
             (Some(ix), _) => self.count_report(&id, ix, &new, effect),
             (None, _) => {
                 self.state.runs.note_early_report(&id, self.state.now);
@@ -98,6 +111,15 @@ impl Engine {
             self.note_for_imports(&id, &job, &new);
         }
         Ok(())
+    }
+
+    /// Whether two successes say different things about the data, with or without a revision.
+    fn is_other_data(&self, id: &RunId, job: &Job, new: &Reported, old: &Reported) -> bool {
+        let value =
+            |it: &Reported, key| it.output.as_ref().and_then(|output| value_of(output, key));
+        new.empty != old.empty
+            || job.expect.keys().any(|key| value(new, key) != value(old, key))
+            || (self.state.lists_shards(id, &job.name) && new.output != old.output)
     }
 
     /// A success from before the end of its period cannot have seen all of it.
@@ -133,6 +155,7 @@ impl Engine {
             Status::Started => {
                 return self.note_external_start(id, job, reported.started_at.is_some());
             }
+            Status::Succeeded if reported.empty => Outcome::Empty,
             Status::Succeeded => Outcome::Succeeded,
             _ => Outcome::Failed,
         };
@@ -222,10 +245,24 @@ impl Engine {
         let rerun_at = Some(cell.since_at(opened_at))
             .filter(|at| cell.generation > 0 && *at <= self.state.now + CLOCK_SKEW);
         let predates_rerun = rerun_at.is_some_and(|at| reported.sent_at < at);
+        let name = run.job(job).name.clone();
+        let is_judged = self.state.is_judged(id, run.job(job));
         match (reported.status, cell.state, effect) {
+            _ if cell.is_passed_over() && reported.empty => {}
+            // It has run although its inputs were empty.
+            (status, ..) if cell.is_passed_over() => {
+                let began = reported.activity.map_or(since, |activity| activity.at - opened_at);
+                self.withdraw_success(id, job, began.clamp(Millis::ZERO, since), reported);
+                match status {
+                    Status::Succeeded => {
+                        self.do_next([Work::Accept(id.clone(), name, Box::new(reported.clone()))])
+                    }
+                    _ => self.count_report(id, job, reported, Effect::Corrects),
+                }
+            }
             (_, State::Succeeded, Effect::Corrects) => {
                 self.withdraw_success(id, job, since, reported);
-                self.do_next([Work::Accept(id.clone(), job, Box::new(reported.clone()))]);
+                self.do_next([Work::Accept(id.clone(), name, Box::new(reported.clone()))]);
             }
             (_, State::Succeeded, Effect::Withdraws) if cell.has_result() => {
                 // Date the restart from the job's own start, so that any success after it counts.
@@ -235,12 +272,15 @@ impl Engine {
             }
             (_, State::Succeeded, _) => {}
             _ if predates_rerun && effect != Effect::Corrects => {}
+            (Status::Succeeded, ..) if is_judged => {
+                self.agenda.judge.insert((id.clone(), job), reported.clone());
+            }
             (Status::Succeeded, ..)
             | (
                 Status::Failed,
                 State::Waiting | State::Ready | State::Blocked | State::Running | State::Overdue,
                 _,
-            ) => self.end_external(id, job, reported),
+            ) => self.end_external(id, job, reported, &result_of(reported)),
             (Status::Started, State::Waiting | State::Ready | State::Blocked, _) => {
                 self.change(id, job, |cell| {
                     if cell.state != State::Ready && cell.generation == 0 {
@@ -284,11 +324,37 @@ impl Engine {
         }
     }
 
+    /// Returns whether there was one.
+    pub(super) fn judge_next_report(&mut self) -> Step<bool> {
+        let Some(((id, job), reported)) = self.agenda.judge.first_key_value() else {
+            return Ok(false);
+        };
+        self.accept_external(&id.clone(), *job, &reported.clone())?;
+        self.agenda.judge.pop_first();
+        Ok(true)
+    }
+
+    /// Records a reported success, which its output may turn into a failure.
+    pub(super) fn accept_external(
+        &mut self,
+        id: &RunId,
+        ix: JobIx,
+        reported: &Reported,
+    ) -> Step<()> {
+        let result = self.state.judge(id, ix, result_of(reported))?;
+        self.end_external(id, ix, reported, &result);
+        let job = self.state.run(id).map(|run| run.job(ix).name.clone());
+        if let Some(job) = job.filter(|_| result.status == Status::Failed) {
+            self.note_end(id, &job, Outcome::Failed, reported.started_at, reported.ended_by());
+        }
+        Ok(())
+    }
+
     /// Records a success or a failure.
-    pub(super) fn end_external(&mut self, id: &RunId, ix: JobIx, reported: &Reported) {
+    fn end_external(&mut self, id: &RunId, ix: JobIx, reported: &Reported, result: &Report) {
         let Some(run) = self.state.run(id) else { return };
-        let succeeded = reported.status == Status::Succeeded;
-        let outcome = if succeeded { Outcome::Succeeded } else { Outcome::Failed };
+        let succeeded = result.status.is_success();
+        let outcome = outcome_of(result.status).unwrap_or(Outcome::Failed);
         let cell = run.cell(ix);
         let job = run.job(ix).name.clone();
         let version = run.opening.version;
@@ -312,20 +378,24 @@ impl Engine {
             uses: Vec::new(),
             missing_inputs: Vec::new(),
             params: Default::default(),
-            message: reported.message.clone(),
+            message: None,
             revision: reported.revision.clone(),
-            output: reported.output.clone().filter(|_| succeeded),
+            output: None,
+            checks: Vec::new(),
+            accepted_by_hand: false,
+            served_by: None,
             output_dropped: None,
             log_tail: None,
             log_url: reported.log_url.clone(),
             refused: None,
         };
+        let record = with_report(record, result);
         self.write_record(&record);
         self.change(id, ix, |cell| {
             cell.attempts = record.attempt;
             match outcome {
-                Outcome::Succeeded => cell.succeed(record.attempt, record.output.is_some()),
-                _ => cell.state = State::Failed,
+                Outcome::Failed => cell.state = State::Failed,
+                _ => cell.accept(&record),
             }
         });
         if !succeeded {

@@ -17,7 +17,15 @@ impl Engine {
         began: Option<Instant>,
         at: Instant,
     ) {
+        // An empty result has written nothing, so it repairs no other period's table.
+        if outcome == Outcome::Empty {
+            return self.accept_unfinished(id, job, |it| it.start == id.start);
+        }
         if outcome != Outcome::Succeeded {
+            // No attempt of a shard that its list has lost would ever clear the mark.
+            if self.state.run(id).is_some_and(|run| run.has_dropped_shard(job)) {
+                return;
+            }
             let retrying = self.state.will_be_retried(id, job);
             let old = self.state.sources.unfinished(&id.pipeline, job);
             let new =

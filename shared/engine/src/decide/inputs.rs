@@ -5,7 +5,7 @@
 
 use tidegate_model::{
     JobIx, Kind, Report,
-    limits::MAX_INPUTS_BYTES,
+    limits::{MAX_INPUTS_BYTES, MAX_OUTPUT_BYTES},
     message::{InputOutput, Release},
 };
 use tidegate_store::{Consumer, LEASE_KEPT_FOR, Outcome, Phase, RunId, Write, chunks, codec, keys};
@@ -41,7 +41,10 @@ impl Engine {
         let more = absent.len() - missing.len();
         missing.extend((more > 0).then(|| format!("and {more} more")));
         let job = self.state.run(id).map(|run| run.job(ix));
-        let needs = job.into_iter().flat_map(|job| &job.needs).map(|input| (id, *input));
+        // A shard has its own name, and each would otherwise get a copy of the whole list.
+        let own_list = self.state.run(id).and_then(|run| run.outline.find_first(job?.list_job()?));
+        let needs = job.into_iter().flat_map(|job| &job.needs).filter(|it| Some(**it) != own_list);
+        let needs = needs.map(|input| (id, *input));
         let links = linked_inputs.iter().filter_map(|linked| match linked.found {
             Found::Job(input) if !linked.missing => Some((&linked.run, input)),
             _ => None,
@@ -50,6 +53,15 @@ impl Engine {
         let mut outputs: Vec<_> = outputs.into_iter().flatten().collect();
         for output in &mut outputs {
             output.pipeline = self.state.name_in_version(id, &output.pipeline);
+            // Only a command can be given inputs of any size.
+            if !matches!(job.map(|job| &job.kind), Some(Kind::Run(_)))
+                && output.output.is_array()
+                && output.output.to_string().len() > MAX_OUTPUT_BYTES
+            {
+                output.output = Default::default();
+                output.output_dropped =
+                    Some(format!("it is a list of over {MAX_OUTPUT_BYTES} bytes"));
+            }
         }
         if let Some(Kind::Launch(launch)) = job.map(|job| &job.kind)
             && list_bytes(&outputs) > MAX_INPUTS_BYTES
@@ -64,7 +76,7 @@ impl Engine {
             return Ok(None);
         };
         let job = run.job(ix);
-        Ok(self.state.accepted_record(id, ix)?.map(|record| InputOutput {
+        Ok(self.state.output_record(id, ix)?.map(|record| InputOutput {
             pipeline: id.pipeline.clone(),
             job: job.name.clone(),
             period: run.opening.name.clone(),

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 
 use tidegate_model::{Job, JobIx, Millis};
-use tidegate_store::{Cell, Origin, RunId, State, Verdict};
+use tidegate_store::{Cell, Opening, Origin, RunId, State, Verdict};
 
 use super::Engine;
 use crate::{Run, Safeguard, parts::cell::Transitions};
@@ -30,14 +30,20 @@ impl Engine {
         let Some(outline) = self.state.run_outline(id) else { return };
         let mut shifts = VecDeque::from_iter(self.change_cell(id, job, withdrawn, edit));
         while let Some((input, from, to)) = shifts.pop_front() {
+            let is_complete = to == Verdict::Good
+                || self.state.run(id).is_some_and(|it| it.cell(input).still_complete);
+            let holds = is_complete || !self.state.has(Safeguard::FailedRedo);
             for &dependant in outline.dependants(input) {
-                let shift = |cell: &mut Cell| cell.needs.shift(from, to);
+                let shift = |cell: &mut Cell| {
+                    cell.needs.shift(from, to);
+                    cell.still_complete &= holds;
+                };
                 shifts.extend(self.change_cell(id, dependant, from == Verdict::Good, shift));
             }
         }
     }
 
-    /// Changes one cell. Returns the change in its verdict, if there is one.
+    /// Changes one cell. Returns its old and new verdict, if its dependants must know.
     fn change_cell(
         &mut self,
         id: &RunId,
@@ -48,7 +54,7 @@ impl Engine {
         let run = self.state.run(id)?;
         let outline = run.outline.clone();
         let old = run.cell(ix);
-        let opened_at = run.opening.opened_at;
+        let Opening { opened_at, early, .. } = run.opening;
         let job = outline.job(ix);
         let mut new = old;
         edit(&mut new);
@@ -72,6 +78,8 @@ impl Engine {
         if job.is_external() && new.has_result() && has_inputs {
             new.unchecked |= old.accepted != new.accepted || old.inputs() != Verdict::Good;
         }
+        new.awaits_batch &= new.state == State::Ready;
+        new.still_complete = self.stays_complete(job, &old, &new, withdrawn);
         if new == old {
             return None;
         }
@@ -81,6 +89,9 @@ impl Engine {
         let is_unblocked = old.verdict(job) == Verdict::Bad && new.verdict(job) == Verdict::Pending;
         if is_unblocked || new.generation != old.generation {
             self.hold_behind_backfill(id);
+            if job.coalesces() {
+                self.join_batch(id);
+            }
         }
         if is_unblocked
             && self.state.run(id).is_some_and(Run::is_backfill)
@@ -104,17 +115,37 @@ impl Engine {
         if new.state != old.state && new.is_settled() {
             self.note_settled(id, ix);
         }
+        if old.is_complete(job, early) != new.is_complete(job, early) {
+            self.note_completeness(id, ix);
+        }
+        self.note_if_maybe_empty(id, ix);
         let from = old.verdict(job);
         let to = new.verdict(job);
+        if to == Verdict::Good && from != to && outline.lists_shards(&job.name) {
+            self.agenda.fan_out.insert(id.clone());
+        }
         // Other runs see more than the verdict: look-backs pass over a skipped job, and optional
         // inputs wait for a stale one.
-        let seen = |cell: Cell| (cell.is_skipped(), cell.stale);
+        let seen = |cell: Cell| (cell.is_skipped(), cell.stale, cell.still_complete);
         if from != to || seen(old) != seen(new) {
             // Jobs whose look-back passed over this one ran without it, and are now stale.
             let unskipped = old.state == State::Skipped && new.state != State::Skipped;
             self.note_change(id, ix, unskipped || (from == Verdict::Good && to != Verdict::Good));
         }
-        (from != to).then_some((ix, from, to))
+        (from != to || (old.still_complete && !new.still_complete)).then_some((ix, from, to))
+    }
+
+    /// What [`Cell::still_complete`] must be after a change.
+    fn stays_complete(&self, job: &Job, old: &Cell, new: &Cell, withdrawn: bool) -> bool {
+        let is_late_data = self.agenda.stale_scope.is_late_data;
+        let holds = match new.generation == old.generation {
+            true => new.still_complete && (is_late_data || !withdrawn),
+            false => is_late_data && (old.still_complete || old.verdict(job) == Verdict::Good),
+        };
+        let has_failed = new.verdict(job) == Verdict::Bad || new.needs.bad + new.links.bad > 0;
+        holds
+            && new.verdict(job) != Verdict::Good
+            && !(has_failed && self.state.has(Safeguard::FailedRedo))
     }
 
     /// Whether the job has, or by this change gets, an attempt that does not count and has not ended.
@@ -148,7 +179,9 @@ impl Engine {
             (kept, true) if self.state.is_followed_by_its_backfill(id) => kept.clone(),
             _ => Origin::CatchUp,
         };
+        let redoing = self.agenda.stale_scope.is_late_data;
         self.state.runs.edit_opening(id, |opening| {
+            opening.redoing = redoing;
             opening.origin = origin;
             opening.alerts = 0;
         });

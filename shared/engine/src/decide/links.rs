@@ -35,6 +35,8 @@ impl Engine {
         let links = Counter::of(linked_inputs.iter().map(|linked| linked.verdict));
         self.change_input(id, job, withdrawn.iter().any(used), |cell| {
             cell.links = links;
+            cell.still_complete &=
+                linked_inputs.iter().all(|it| it.verdict == Verdict::Good || it.still_complete);
             if !cell.has_begun() {
                 cell.degraded = linked_inputs.iter().any(|linked| linked.degraded);
             }

@@ -14,20 +14,25 @@ mod audit;
 mod backfill;
 mod backfill_progress;
 mod clock;
+mod coalesce;
 mod commands;
+mod complete;
 mod deadlines;
 mod declined;
 mod early;
+mod empty;
 mod expired;
 pub mod expiry;
 mod external;
 mod failing;
 mod failing_notices;
+mod fan_out;
 mod future_times;
 mod imports;
 mod input_times;
 mod inputs;
 mod jobs;
+mod late_data;
 mod links;
 mod look_backs;
 mod native;
@@ -85,6 +90,7 @@ impl Engine {
                 self.state.reprioritize();
             }
             self.choose_current_runs();
+            self.review_ready_imports()?;
             self.fill_slots();
             if !self.fail_attempts_with_too_many_inputs()? {
                 return Ok(());
@@ -97,6 +103,9 @@ impl Engine {
             self.propagate()?;
             // The next input may read the lists of unfinished runs.
             self.relist();
+            if self.judge_next_report()? {
+                continue;
+            }
             if let Some(work) = self.agenda.work.pop_front() {
                 if let Err(halt) = self.perform(&work, incidents) {
                     self.agenda.work.push_front(work);
@@ -107,7 +116,7 @@ impl Engine {
             self.stop_unsendable();
             self.propagate()?;
             self.relist();
-            if !self.admit()? {
+            if !self.pass_over_empty_jobs()? && !self.admit()? {
                 return Ok(());
             }
         }
@@ -130,7 +139,14 @@ impl Engine {
             Work::Move(id, version, digest) => self.move_run(id, *version, digest),
             Work::Redo(id, redo) => self.redo(id, redo),
             Work::Accept(id, job, reported) => {
-                self.end_external(id, *job, reported);
+                match self.state.run(id).and_then(|run| run.outline.find_first(job)) {
+                    Some(job) => self.accept_external(id, job, reported),
+                    None => Ok(()),
+                }
+            }
+            Work::RedoLast(opened) => self.redo_last(opened),
+            Work::RestoreScope(scope) => {
+                self.agenda.stale_scope = StaleScope::clone(scope);
                 Ok(())
             }
             Work::EndCorrection { run, what, revision } => {
@@ -217,6 +233,15 @@ impl Engine {
                         self.agenda.compare.insert((id, job), gained);
                     }
                 }
+            }
+            // This moves jobs, so no task that names one by its place may be left.
+            if !round.progressed
+                && round.missing.is_empty()
+                && self.agenda.judge.is_empty()
+                && let Some(id) = self.agenda.fan_out.pop_first()
+                && !round.done(self.fan_out(&id))?
+            {
+                self.agenda.fan_out.insert(id);
             }
             if !round.missing.is_empty() {
                 return Err(Halt::Missing(round.missing));

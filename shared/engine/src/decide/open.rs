@@ -4,7 +4,7 @@ use tidegate_analysis::graph::Outline;
 use tidegate_model::{Instant, Millis, Name, Period};
 use tidegate_store::{Cell, Counter, Listing, Opening, Origin, RunId};
 
-use super::{Engine, declined::Declined};
+use super::{Engine, agenda::Work, declined::Declined};
 use crate::{Active, RequestError, Run, Step, all, parts::cell::Transitions};
 
 impl Engine {
@@ -38,6 +38,8 @@ impl Engine {
     /// Opens those of `runs` that are not open yet, all before any of them looks at its inputs.
     pub(super) fn open(&mut self, runs: &[(RunId, Origin)]) -> Step<()> {
         all(runs.iter().map(|(id, _)| self.prepare_to_open(id)))?;
+        let live = runs.iter().filter(|(id, origin)| self.redoes_earlier_periods(id, origin));
+        let live: Vec<_> = live.map(|(id, _)| id.clone()).collect();
         let mut readers = Vec::new();
         for (id, origin) in runs {
             // It was opened by hand before the schedule came to it.
@@ -53,6 +55,7 @@ impl Engine {
             }
         }
         readers.iter().for_each(|(id, reader)| self.alert_if_outdated(reader, id));
+        self.do_next((!live.is_empty()).then_some(Work::RedoLast(live)));
         Ok(())
     }
 
@@ -76,10 +79,13 @@ impl Engine {
 
     fn prepare_to_open(&mut self, id: &RunId) -> Step<()> {
         let Some(active) = self.state.active(&id.pipeline).cloned() else { return Ok(()) };
+        let imports = active.outline.jobs.iter().filter(|job| job.bi_import);
+        let tracked = self.track_imports(imports.map(|job| (&id.pipeline, job)));
         let after_gap = self.last_skipped_with(id).map_or(Ok(()), |last| self.state.load(&last));
         all([
             self.state.load(id),
             after_gap,
+            tracked,
             self.load_first_runs(&id.pipeline, &active.digest, id.start),
         ])?;
         let is_new = self.state.run(id).is_none();
@@ -114,9 +120,15 @@ impl Engine {
             definition: digest,
             early: is_early,
             alerts: 0,
+            lists: Default::default(),
+            has_lost_jobs: false,
+            redoing: false,
+            batch: None,
             params: Vec::from_iter(self.given_params(id).cloned()),
         };
         let params = opening.params.len() as u32;
+        // What its jobs wrote for an earlier run of the period is not on record any more.
+        let has_data = self.state.has_expired(id) || progress.redo.around(id.start).is_some();
         self.state.pipelines.edit(&id.pipeline, |progress| {
             progress.runs.insert(id.start, Listing::Active);
             progress.reach = progress.reach.max(Some(period.end));
@@ -139,6 +151,7 @@ impl Engine {
                 needs: unmet(job.needs.len()),
                 links: unmet(job.links.len()),
                 params,
+                has_data,
                 ..Cell::default()
             };
             cell.settle(job, Millis::ZERO);
@@ -160,6 +173,7 @@ impl Engine {
         self.state.runs.insert_new(id, run);
         self.touch(id);
         self.state.attach(id);
+        self.note_completeness_of_run(id);
         self.agenda.recount_runs.insert(id.clone());
         self.agenda.recount_runs.extend(self.waiting_readers(id));
     }

@@ -2,10 +2,10 @@
 //!
 //! It counts as if it had come first, unless something has since been done about that failure.
 
-use tidegate_model::{JobIx, Report, Status, graph::reachable};
+use tidegate_model::{JobIx, Report, graph::reachable};
 use tidegate_store::{AttemptId, AttemptRecord, Outcome, State, Token, keys};
 
-use super::{Engine, attempts::with_report};
+use super::{Engine, attempts::with_report, results::outcome_of};
 use crate::{Run, Step, parts::cell::Transitions};
 
 impl Engine {
@@ -16,7 +16,7 @@ impl Engine {
         token: &Token,
         proof: Option<&str>,
     ) -> Step<bool> {
-        if report.status != Status::Succeeded {
+        if !report.status.is_success() {
             return Ok(false);
         }
         let id = self.state.names().current_attempt(&token.attempt);
@@ -33,8 +33,11 @@ impl Engine {
             return Ok(false);
         }
         let Some(job) = self.job_left_as_it_failed(&id, &record)? else { return Ok(false) };
+        let report = &self.state.judge(&id.run, job, report.clone())?;
+        let Some(outcome) = outcome_of(report.status).filter(|it| it.is_success()) else {
+            return Ok(false);
+        };
         let finished_at = self.agenda.cause_at.max(record.released_at);
-        let outcome = Outcome::Succeeded;
         let record = AttemptRecord { outcome, finished_at, message: None, refused: None, ..record };
         let record = with_report(record, report);
         self.write_record(&record);
@@ -42,7 +45,7 @@ impl Engine {
         self.note_end(&id.run, &id.job, outcome, Some(began), record.finished_at);
         self.change(&id.run, job, |cell| {
             cell.failures = cell.failures.saturating_sub(1);
-            cell.succeed(id.number, record.has_output());
+            cell.accept(&record);
         });
         // One that timed out is still being asked to stop.
         self.free_slots(&id);

@@ -3,6 +3,7 @@
 use tidegate_analysis::cost::Origin as CostOrigin;
 use tidegate_model::{
     JobIx, Kind, Millis, Release,
+    message::WantedResult,
     message::{Code, Work},
 };
 use tidegate_store::{
@@ -64,7 +65,7 @@ impl Engine {
     }
 
     fn begin_attempt(&mut self, attempt: &AttemptId, ix: JobIx) {
-        let AttemptId { run: ref id, number, .. } = *attempt;
+        let AttemptId { run: ref id, .. } = *attempt;
         let Some(run) = self.state.run(id) else { return };
         debug_assert!(run.may_start(ix), "{attempt:?} is released before its inputs are complete");
         debug_assert!(
@@ -75,7 +76,6 @@ impl Engine {
         let old = run.cell(ix);
         let version = run.opening.version;
         let job = outline.job(ix);
-        let degraded = old.degraded || job.needs.iter().any(|input| run.cell(*input).degraded);
         let ready_at = old.since_at(run.opening.opened_at);
         let params = self.params_of(id, run, ix);
         let others = self.state.attempts.valid(id, &job.name);
@@ -86,6 +86,8 @@ impl Engine {
         let may_race =
             job.safe_to_duplicate && others.is_empty() && cost.origin != CostOrigin::Guess;
 
+        let served = self.periods_to_serve(id, ix);
+        let runs: Vec<_> = served.iter().map(|(run, _)| run).chain([id]).cloned().collect();
         let attempt = Attempt {
             id: attempt.clone(),
             generation: old.generation,
@@ -111,11 +113,30 @@ impl Engine {
             log_url: None,
             cut_short: None,
             params,
+            complete_through: job
+                .bi_import
+                .then(|| self.complete_through_after(&runs, job))
+                .flatten(),
+            serves_others: !served.is_empty(),
         };
+        self.insert_attempt(attempt.clone(), ix);
+        served.iter().for_each(|(run, job)| self.serve(&attempt, run, *job));
+    }
 
+    /// Makes an attempt live, and its job running.
+    pub(super) fn insert_attempt(&mut self, attempt: Attempt, ix: JobIx) {
+        let AttemptId { run: ref id, number, .. } = attempt.id.clone();
+        let Some(run) = self.state.run(id) else { return };
+        let old = run.cell(ix);
+        let degraded =
+            old.degraded || run.job(ix).needs.iter().any(|input| run.cell(*input).degraded);
         self.state.attempts.insert(attempt);
         // The attempt says that the job is running, so its page need not be written.
-        self.put_cell(id, ix, Cell { state: State::Running, attempts: number, degraded, ..old });
+        self.put_cell(
+            id,
+            ix,
+            Cell { state: State::Running, attempts: number, degraded, awaits_batch: false, ..old },
+        );
         self.state.turn.runs.insert(id.clone());
         if degraded != old.degraded {
             self.persist_cell(id, ix);
@@ -158,6 +179,12 @@ impl Engine {
             input_pages: None,
             missing_inputs: Vec::new(),
             params: attempt.params.clone(),
+            complete_through: attempt.complete_through,
+            result: WantedResult {
+                empty_on: job.empty_on,
+                lists_shards: run.outline.lists_shards(&job.name),
+                expected_keys: job.expect.keys().cloned().collect(),
+            },
             env: job.env.clone(),
             dir: job.dir.clone(),
             shell: job.shell.clone(),

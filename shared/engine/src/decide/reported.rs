@@ -53,14 +53,15 @@ pub(super) fn read_report(
     let plausible = |at: Option<Instant>| at.filter(|at| *at <= sent_at + MAX_AHEAD);
     let started_at = plausible(report.started_at);
     let finished_at = plausible(report.finished_at);
-    let succeeded = report.status == Status::Succeeded;
+    let succeeded = report.status.is_success();
     let active_at = match report.status {
         Status::Started => started_at,
         _ => finished_at.or(started_at).filter(|_| !succeeded),
     };
     Reported {
         period_end: period.end,
-        status: report.status,
+        status: if succeeded { Status::Succeeded } else { report.status },
+        empty: report.status == Status::Empty,
         sent_at,
         stamped_ahead,
         pending_start: (report.status == Status::Started).then(|| started_at.unwrap_or(sent_at)),
@@ -77,7 +78,23 @@ pub(super) fn read_report(
     }
 }
 
-pub(super) fn effect_after(new: &Reported, old: Option<&Reported>, rules: Safeguards) -> Effect {
+/// What a stored report says of the job's result.
+pub(super) fn result_of(reported: &Reported) -> Report {
+    let status = if reported.empty { Status::Empty } else { reported.status };
+    Report {
+        message: reported.message.clone(),
+        output: reported.output.clone(),
+        ..Report::for_token("", status)
+    }
+}
+
+/// `differs` if the two say different things about the data, as when only one is `empty`.
+pub(super) fn effect_after(
+    new: &Reported,
+    old: Option<&Reported>,
+    differs: bool,
+    rules: Safeguards,
+) -> Effect {
     let Some(old) = old else {
         return if new.revisions.is_empty() { Effect::Stands } else { Effect::Corrects };
     };
@@ -104,12 +121,17 @@ pub(super) fn effect_after(new: &Reported, old: Option<&Reported>, rules: Safegu
     // The job ran again. Its `started` report may be lost, or still on its way.
     let is_redo = stands && follows_redo && new.started_at > Some(old.ended_by());
     let was_corrected = stands && is_known == Some(true) && new.revision != old.revision;
-    if (was_corrected && !is_redo)
+    let differs = stands && differs;
+    let finished_later =
+        new.finished_at.zip(old.latest_success()).is_some_and(|(new, old)| new > old);
+    let is_overtaken =
+        differs && new.sent_at < old.sent_at && !finished_later && is_known != Some(false);
+    if ((was_corrected || is_overtaken) && !is_redo)
         || (new.finished_before(old) && rules.has(Safeguard::RevisionOrder))
         || old.activity.is_some_and(|activity| follows_redo && is_after(activity, new))
     {
         Effect::Obsolete
-    } else if is_redo || is_known == Some(false) {
+    } else if is_redo || differs || is_known == Some(false) {
         Effect::Corrects
     } else {
         Effect::Stands

@@ -1,21 +1,25 @@
 //! The commands `rerun`, `skip`, `cancel` and `mark-done`.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use tidegate_analysis::graph::Outline;
 use tidegate_model::{
     JobIx, Name, Params,
+    expect::Check,
     graph::reachable,
     name::{self, family},
+    words::{prefixed, some_of},
 };
-use tidegate_store::{JobRef, Manifest, Origin, Outcome, RunId, State};
+use tidegate_store::{AttemptRecord, JobRef, Manifest, Origin, Outcome, RunId, State, keys};
 
 use super::{
     Engine,
     agenda::{Redo, Work},
     declined::Declined,
 };
-use crate::{Remedy, Selection, Step, parts::cell::Transitions};
+use crate::{Remedy, Selection, Step, all, parts::cell::Transitions};
+
+const VALUES_NAMED: usize = 5;
 
 pub(super) fn select(outline: &Outline, job: Option<&Name>) -> Result<Vec<JobIx>, String> {
     let Some(job) = job else { return Ok(outline.job_indexes().collect()) };
@@ -80,7 +84,15 @@ impl Engine {
             outline = self.state.outline(&digest).map_err(refuse)?;
             parts.push(Work::Move(id.clone(), number, digest));
         }
-        select(&outline, selection.job.as_ref())?;
+        // A shard from a list is only in the run, and stays there through a move.
+        let listed = self.state.run(id).zip(selection.job.as_ref()).and_then(|(run, name)| {
+            outline
+                .declaration_of(run.job(run.outline.find_first(name)?))
+                .filter(|it| outline.job(*it).is_placeholder())
+        });
+        if listed.is_none() {
+            select(&outline, selection.job.as_ref())?;
+        }
         let in_this_run =
             |excluded: &&JobRef| outline.jobs.iter().any(|job| excluded.names(&id.pipeline, job));
         exclude
@@ -157,15 +169,19 @@ impl Engine {
             self.state.runs.edit_opening(id, |opening| {
                 opening.origin = origin;
                 opening.behind_backfill = None;
+                opening.redoing = false;
                 opening.alerts = 0;
             });
             self.state.requeue_run(id);
         }
         caused.extend(&jobs);
+        // Whoever names a job that was passed over as empty wants it to run.
+        let is_named = redo.job.is_some() && redo.origin.is_live();
         for job in jobs {
             self.change(id, job, |cell| {
                 // An earlier restart in this loop may have reached it already.
                 if !matches!(cell.state, State::Waiting | State::Ready | State::Blocked) {
+                    cell.has_data |= is_named && cell.is_passed_over();
                     cell.restart(since);
                 }
             });
@@ -207,6 +223,8 @@ impl Engine {
         state: State,
     ) -> Result<String, Declined> {
         let id = &selection.run;
+        let breaches =
+            if state == State::Succeeded { self.breaches_in(selection)? } else { BTreeMap::new() };
         // An unfinished source blocks BI imports even if its job has no state to change: an external
         // job can report a failure before its period opens or after it has ended, and a new version
         // can remove the job.
@@ -263,11 +281,44 @@ impl Engine {
                     state == State::Succeeded || it.start == id.start
                 });
             }
+            let accepted =
+                breaches.get(&job).map(|it| AttemptRecord { accepted_by_hand: true, ..it.clone() });
+            if let Some(record) = &accepted {
+                self.state.rows.put_json(keys::attempt(id, &record.job, record.attempt), record);
+            }
             self.change(id, job, |cell| match state {
-                State::Succeeded => cell.succeed(0, false),
+                State::Succeeded => cell.succeed(0, accepted.is_some_and(|it| it.has_output())),
                 _ => cell.state = state,
             });
         }
-        Ok(format!("{subject} is {done}"))
+        let values = breaches.values().flat_map(|record| &record.checks);
+        let values =
+            values.filter(|it| it.breach.is_some() && it.value.is_some()).map(Check::summary);
+        let values = some_of(Vec::from_iter(values).into_iter(), VALUES_NAMED);
+        Ok(format!(
+            "{subject} is {done}{}",
+            prefixed(", with ", Some(values).filter(|it| !it.is_empty()))
+        ))
+    }
+
+    /// The last attempts of the selected jobs that have failed by their `expect`.
+    fn breaches_in(&mut self, selection: &Selection) -> Step<BTreeMap<JobIx, AttemptRecord>> {
+        let id = &selection.run;
+        if self.state.pipelines.contains(&id.pipeline) {
+            self.state.load(id)?;
+        }
+        let Some(run) = self.state.run(id) else { return Ok(BTreeMap::new()) };
+        let mut jobs = select(&run.outline, selection.job.as_ref()).unwrap_or_default();
+        jobs.retain(|job| {
+            matches!(run.cell(*job).state, State::Failed | State::Retrying)
+                && !run.job(*job).expect.is_empty()
+        });
+        let last =
+            |job: &JobIx| self.state.attempt_record(id, run.job(*job), run.cell(*job).attempts);
+        let records = all(jobs.iter().map(last))?;
+        let breach = |(job, record): (JobIx, Option<AttemptRecord>)| {
+            Some((job, record.filter(AttemptRecord::is_breach)?))
+        };
+        Ok(jobs.into_iter().zip(records).filter_map(breach).collect())
     }
 }

@@ -1,8 +1,11 @@
 //! Reports that carry a token: which are accepted, and which are refused.
 
-use tidegate_model::{Instant, Report, Status};
+use tidegate_model::{
+    Instant, Name, Report, Status, limits::MAX_OUTPUT_BYTES, report::output_too_large,
+};
 use tidegate_store::{
-    Attempt, AttemptRecord, LEASE_GRACE, LogEntry, Outcome, Phase, Refusal, Token, keys,
+    Attempt, AttemptRecord, Consumer, LEASE_GRACE, LogEntry, Outcome, Phase, Refusal, RunId, Token,
+    keys,
 };
 
 use super::{Engine, declined::Declined};
@@ -22,6 +25,7 @@ impl Engine {
             .get(&self.state.names().current_attempt(&token.attempt))
             .filter(|attempt| self.state.token_of(attempt) == token);
         let live = live.cloned();
+        let report = &self.with_usable_output(report, &token)?;
         let has_outcome = live.as_ref().is_none_or(Attempt::is_stopping);
         if has_outcome && self.take_overtaken_success(report, &token, proof)? {
             return Ok(());
@@ -29,25 +33,26 @@ impl Engine {
         let Some(attempt) = live else {
             return Ok(self.take_late_result(report, &token)?);
         };
-        let outcome = match report.status {
-            Status::Started => {
-                self.note_start(&attempt, report);
-                return Ok(());
-            }
-            Status::Succeeded => Outcome::Succeeded,
-            Status::Failed => Outcome::Failed,
-            Status::Returned => Outcome::Returned,
-        };
+        if report.status == Status::Started {
+            self.note_start(&attempt, report);
+            return Ok(());
+        }
         if self.state.is_leased(&attempt)
             && let Some(reason) = self.lease_fault(&token, proof)?
         {
             self.refuse(&token, report, reason);
             return Ok(());
         }
+        // A stale result is judged too, as BI imports must know whether its table is sound.
+        let judged = match self.state.job_of(&attempt.id) {
+            Some(job) => self.state.judge(&attempt.id.run, job, report.clone())?,
+            None => report.clone(),
+        };
+        let outcome = outcome_of(judged.status).unwrap_or(Outcome::Returned);
         match attempt.phase {
-            Phase::Valid => self.end_attempt(&attempt.id, outcome, Some(report)),
+            Phase::Valid => self.end_attempt(&attempt.id, outcome, Some(&judged)),
             Phase::Stale => {
-                self.end_attempt(&attempt.id, Outcome::Stale, Some(report));
+                self.end_attempt(&attempt.id, Outcome::Stale, Some(&judged));
                 self.take_late_result(report, &token)?;
             }
             Phase::Stopping(_) => {
@@ -56,6 +61,39 @@ impl Engine {
             }
         }
         Ok(())
+    }
+
+    /// Fetches a list that the worker has stored, and applies the limit to any other output.
+    fn with_usable_output(&mut self, report: &Report, token: &Token) -> Result<Report, Declined> {
+        let mut report = report.clone();
+        if report.output_stored {
+            let output_id = self.state.head.get().signer.output_id(token);
+            report.output = self.state.rows.json(&keys::stored_output(&output_id))?;
+        }
+        if report.output_bytes() <= MAX_OUTPUT_BYTES {
+            return Ok(report);
+        }
+        let id = self.state.names().current_attempt(&token.attempt);
+        self.state.load(&id.run)?;
+        let consumer = self.state.attempts.get(&id).map(|attempt| attempt.consumer);
+        match self.check_output_size(&id.run, &id.job, &report) {
+            Ok(()) => Ok(report),
+            Err(reason) if consumer == Some(Consumer::Queue) => Err(reason.into()),
+            // A launched job has done its work whatever it returns.
+            Err(_) => Ok(report.with_output_up_to(MAX_OUTPUT_BYTES)),
+        }
+    }
+
+    pub(super) fn check_output_size(
+        &self,
+        id: &RunId,
+        job: &Name,
+        report: &Report,
+    ) -> Result<(), String> {
+        match report.output_bytes() {
+            bytes if bytes <= MAX_OUTPUT_BYTES || self.state.lists_shards(id, job) => Ok(()),
+            bytes => Err(output_too_large(bytes, MAX_OUTPUT_BYTES)),
+        }
     }
 
     fn note_start(&mut self, attempt: &Attempt, report: &Report) {
@@ -108,9 +146,9 @@ impl Engine {
         };
         let expected = match report.status {
             Status::Started => true,
-            Status::Succeeded => record.outcome == Outcome::Succeeded,
+            Status::Succeeded | Status::Empty => record.outcome.is_success() || record.is_breach(),
             Status::Failed | Status::Returned => {
-                !matches!(record.outcome, Outcome::Succeeded | Outcome::Lost)
+                !record.outcome.is_success() && record.outcome != Outcome::Lost
             }
         };
         if !expected && record.refused.is_none() {
@@ -137,5 +175,16 @@ impl Engine {
             body,
             ..LogEntry::new("refused", self.agenda.cause_at, Some(&id.run.pipeline), text)
         });
+    }
+}
+
+/// `None` for a start.
+pub(super) fn outcome_of(status: Status) -> Option<Outcome> {
+    match status {
+        Status::Started => None,
+        Status::Succeeded => Some(Outcome::Succeeded),
+        Status::Empty => Some(Outcome::Empty),
+        Status::Failed => Some(Outcome::Failed),
+        Status::Returned => Some(Outcome::Returned),
     }
 }

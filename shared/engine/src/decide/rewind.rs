@@ -162,6 +162,7 @@ impl Engine {
         // A table that one of its jobs left half written stays so, and must go on blocking imports.
         let sources = self.state.sources.states_of(&id.pipeline);
         let unfinished: Vec<_> = sources.map(|(job, it)| (job.clone(), it.unfinished)).collect();
+        self.withdraw_completeness(id);
         self.delete_period(id);
         for (job, unfinished) in unfinished {
             let unfinished = unfinished.map(|mut it| {

@@ -58,7 +58,7 @@ impl Engine {
             }
             // This also restarts the polls of a job that is running, which went through the queue.
             (Consumer::Launcher, _) => self.state.attempts.send_again(id),
-            (_, Phase::Stale | Phase::Stopping(_)) => {}
+            (_, Phase::Stale | Phase::Stopping(_)) | (Consumer::Shared { .. }, _) => {}
             // Nothing would stop a second consumer from running it beside the first.
             (Consumer::Queue, _) if attempt.started_at.is_some() || self.names_queue(attempt) => {}
             // Its time ran out while no stack could deliver it, which is no failure of the job.

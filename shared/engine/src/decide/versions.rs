@@ -1,12 +1,12 @@
 //! Moving an open run to another version of its pipeline.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use tidegate_analysis::graph::{Graph, Outline};
 use tidegate_model::{Job, JobIx, Millis};
 use tidegate_store::{CELLS_PER_PAGE, Cell, Counter, Opening, Phase, RunId, State, Verdict, keys};
 
-use super::{Engine, agenda::Gained};
+use super::{Engine, agenda::Gained, fan_out::kept_lists};
 use crate::{Run, Safeguard, Safeguards, Step, all, job_named, parts::cell::Transitions};
 
 impl Engine {
@@ -17,7 +17,10 @@ impl Engine {
         if self.state.run(id).is_none_or(|run| run.opening.definition == digest) {
             return Ok(());
         }
-        let outline = self.state.outline(digest)?;
+        let declared = self.state.outline(digest)?;
+        let (lists, sources) =
+            self.state.run(id).map(|run| kept_lists(run, &declared)).unwrap_or_default();
+        let outline = declared.with_shards(lists);
         all([
             self.load_first_runs(&id.pipeline, digest, id.start),
             self.early_reports(id, &outline).map(drop),
@@ -25,14 +28,38 @@ impl Engine {
         ])?;
         let early = self.early_reports(id, &outline)?;
         let added = all(outline.jobs.iter().map(|job| self.cell_of_added_job(id, job)))?;
-        self.record_first_runs(&outline, digest, id.start)?;
+        self.record_first_runs(&declared, digest, id.start)?;
         // The move may give it work again, about which no backfill would alert.
         if self.state.run(id).is_some_and(Run::is_backfill)
             && !self.state.is_followed_by_its_backfill(id)
         {
             self.reactivate(id);
         }
-        let Some(old) = self.state.run(id).cloned() else { return Ok(()) };
+        let Some(old) = self.state.run(id).map(|run| run.opening.clone()) else { return Ok(()) };
+        let opening = Opening {
+            version,
+            definition: digest.into(),
+            lists: sources,
+            has_lost_jobs: true,
+            ..old
+        };
+        let cells = self.rebuild_run(id, opening, outline, added);
+        let unreported = early.into_iter().filter(|(job, _)| cells[job.index()].attempts == 0);
+        self.count_early_reports(id, unreported.collect());
+        self.agenda.fan_out.insert(id.clone());
+        Ok(())
+    }
+
+    /// Gives a run other jobs: those of another version, or the shards of another list. A job that it
+    /// did not have gets its cell from `added`. Returns all the cells.
+    pub(super) fn rebuild_run(
+        &mut self,
+        id: &RunId,
+        mut opening: Opening,
+        outline: Arc<Outline>,
+        added: Vec<Cell>,
+    ) -> Vec<Cell> {
+        let Some(old) = self.state.run(id).cloned() else { return added };
         let moved = Move::new(&old, outline.clone(), self.cause_offset(id));
         let cells = moved.recount(moved.carry_over(added, self.state.host.safeguards));
         // This needs the old definition, from which the message to the launcher is built.
@@ -41,17 +68,22 @@ impl Engine {
         for page in cells.len().div_ceil(CELLS_PER_PAGE)..old.pages() {
             self.state.rows.delete(keys::page(id, page));
         }
-        let opening = Opening { version, definition: digest.into(), ..old.opening.clone() };
+        opening.has_lost_jobs |= moved.lost().any(|job| old.cell(job).attempts > 0);
+        let is_new_list = opening.definition == old.opening.definition;
         self.install(id, Run::new(opening, outline.clone(), cells.clone()));
-        self.follow_move(id, &moved, &cells);
-        let unreported = early.into_iter().filter(|(job, _)| cells[job.index()].attempts == 0);
-        self.count_early_reports(id, unreported.collect());
-        Ok(())
+        self.follow_move(id, &moved, &cells, is_new_list);
+        cells
     }
 
     /// Updates other runs, and the parts of this one that depend on live attempts and sources.
-    fn follow_move(&mut self, id: &RunId, moved: &Move, cells: &[Cell]) {
+    fn follow_move(&mut self, id: &RunId, moved: &Move, cells: &[Cell], is_new_list: bool) {
         let Move { old, outline, .. } = moved;
+        // Nothing can have used a job whose list was lacking, unless someone had marked it done.
+        let unused = old
+            .outline
+            .job_indexes()
+            .filter(|job| is_new_list && old.verdict(*job) != Verdict::Good);
+        let unused: BTreeSet<_> = unused.map(|job| old.job(job).family()).collect();
         let mut added = Vec::new();
         for (ix, cell) in outline.job_indexes().zip(cells) {
             let job = outline.job(ix);
@@ -64,6 +96,7 @@ impl Engine {
                         self.agenda.compare.insert((id.clone(), ix), Some(gained));
                     }
                 }
+                None if unused.contains(job.family()) => self.note_change(id, ix, false),
                 // A new shard: jobs that need all shards ran without it.
                 None if had_family(&old.outline, job) => {
                     self.note_change(id, ix, self.state.has(Safeguard::AddedShard));
@@ -75,12 +108,15 @@ impl Engine {
             }
         }
         // Removing an unsuccessful shard must not make the results that lacked it valid.
-        for lost in old.outline.job_indexes().filter(|job| moved.positions[job.index()].is_none()) {
-            if old.verdict(lost) != Verdict::Good && self.state.has(Safeguard::VoidSuccess) {
-                let others = outline.find(old.job(lost).family());
-                others.into_iter().for_each(|job| self.note_change(id, job, true));
-            }
+        let lacked = moved.lost().filter(|job| old.verdict(*job) != Verdict::Good && !is_new_list);
+        let lacked = lacked.filter(|_| self.state.has(Safeguard::VoidSuccess));
+        for family in BTreeSet::from_iter(lacked.map(|job| old.job(job).family())) {
+            outline.find(family).into_iter().for_each(|job| self.note_change(id, job, true));
         }
+        for lost in moved.lost().map(|job| old.job(job)).filter(|job| job.fan_out.is_some()) {
+            self.accept_unfinished(id, &lost.name, |it| it.start == id.start);
+        }
+        outline.job_indexes().for_each(|job| self.note_if_maybe_empty(id, job));
         self.redo_look_backs(id, &added);
         let stopping = outline.job_indexes().filter(|job| cells[job.index()].stopping);
         let successors =
@@ -93,7 +129,7 @@ impl Engine {
     }
 
     /// If an earlier version of the run had the job, its attempt numbers and generations continue.
-    fn cell_of_added_job(&self, id: &RunId, job: &Job) -> Step<Cell> {
+    pub(super) fn cell_of_added_job(&self, id: &RunId, job: &Job) -> Step<Cell> {
         if self.state.run(id).is_some_and(|run| run.outline.counterpart(job).is_some()) {
             return Ok(Cell::default());
         }
@@ -151,6 +187,11 @@ impl<'a> Move<'a> {
         Self { old, outline, positions, origins, since }
     }
 
+    /// The old jobs that have no place in the new definition.
+    fn lost(&self) -> impl Iterator<Item = JobIx> {
+        self.old.outline.job_indexes().filter(|job| self.positions[job.index()].is_none())
+    }
+
     /// Whether the job that was at `before` needed the one that is now at `input`.
     fn needed(&self, before: JobIx, input: JobIx) -> bool {
         let needs = &self.old.job(before).needs;
@@ -191,7 +232,15 @@ impl<'a> Move<'a> {
             let would_count = !(after.always || after.is_external())
                 || before.is_external() != after.is_external()
                 || self.has_lost_an_input(origin, ix);
+            // Whether it has anything to do must be decided again.
+            let may_have_work = before.is_placeholder() != after.is_placeholder()
+                || (cell.is_passed_over()
+                    && !after.is_placeholder()
+                    && (after.always
+                        || self.gained(origin, ix).is_some()
+                        || self.has_lost_an_input(origin, ix)));
             if (cell.state == State::Running && changed)
+                || (may_have_work && cell.has_begun())
                 || (cell.state == State::Overdue && !after.is_external())
                 || (lacked_input && would_count && rules.has(Safeguard::VoidSuccess))
             {
@@ -199,6 +248,7 @@ impl<'a> Move<'a> {
             }
             cell.unchecked &= after.is_external();
             cell.sources = Verdict::Good;
+            cell.awaits_batch = false;
             cells[ix.index()] = cell;
         }
         cells

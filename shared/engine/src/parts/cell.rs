@@ -1,12 +1,16 @@
 //! The changes of state that one job in one run can make.
 
 use tidegate_model::{Job, Millis};
-use tidegate_store::{Cell, State, Verdict};
+use tidegate_store::{AttemptRecord, Cell, Outcome, State, Verdict};
 
 pub(crate) trait Transitions {
     /// Discards the job's result and failures, so that it runs again as a new generation.
     fn restart(&mut self, since: Millis);
     fn succeed(&mut self, attempt: u32, has_output: bool);
+    /// Succeeds with this attempt's result.
+    fn accept(&mut self, record: &AttemptRecord);
+    /// Makes it empty without an attempt.
+    fn pass_over(&mut self, since: Millis);
     /// Makes a job that has not begun waiting, blocked or ready, as its counters say.
     fn settle(&mut self, job: &Job, since: Millis);
 }
@@ -23,6 +27,9 @@ impl Transitions for Cell {
             degraded: false,
             has_output: false,
             unchecked: false,
+            empty: false,
+            has_data: self.has_data || (self.state == State::Succeeded && !self.empty),
+            still_complete: false,
             awaits_late_result: false,
             // An attempt that is cut off has not yet done what the command asked for.
             params: if self.state == State::Running || self.is_due() { self.params } else { 0 },
@@ -40,8 +47,20 @@ impl Transitions for Cell {
             has_output,
             awaits_late_result: false,
             params: 0,
+            empty: false,
             ..*self
         };
+    }
+
+    fn accept(&mut self, record: &AttemptRecord) {
+        self.succeed(record.attempt, record.has_output());
+        self.empty = record.outcome == Outcome::Empty;
+    }
+
+    fn pass_over(&mut self, since: Millis) {
+        self.succeed(0, false);
+        self.empty = true;
+        self.since = since;
     }
 
     fn settle(&mut self, job: &Job, since: Millis) {
@@ -51,7 +70,7 @@ impl Transitions for Cell {
             (State::Waiting | State::Ready | State::Retrying | State::Blocked, inputs) => {
                 match inputs {
                     Verdict::Pending => State::Waiting,
-                    Verdict::Bad if !job.always => State::Blocked,
+                    Verdict::Bad if !job.always || job.is_placeholder() => State::Blocked,
                     _ => State::Ready,
                 }
             }

@@ -10,7 +10,8 @@ use tidegate_analysis::{
     graph::{Graph, Node},
     priority::{BaselineRef, JobPriority, job_priorities},
 };
-use tidegate_model::{Instant, JobIx, Millis, Name, Period};
+use tidegate_analysis::{graph::Outline, volume::Shards};
+use tidegate_model::{Instant, JobIx, Millis, Name, Period, Pool};
 
 use super::{
     pipelines::{Pipelines, TrackedPipeline},
@@ -19,23 +20,30 @@ use super::{
 
 /// A job's priority, and its position in the project's files.
 type Entry = (JobPriority, u32);
+/// By list job.
+type Lengths = Vec<(Name, usize)>;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Priorities {
     graph: Graph,
+    pools: BTreeMap<Name, Pool>,
     by_node: Vec<JobPriority>,
     /// What `by_node` will be after the next recomputation; `None` until a forecast asks.
     next: Option<Vec<JobPriority>>,
     /// For definitions that are no longer active, by digest.
     earlier: BTreeMap<String, Vec<Entry>>,
+    /// For runs of the active definition whose lists are known, by their digest and those lists' lengths.
+    listed: BTreeMap<(String, Lengths), Vec<Entry>>,
     alert_times: BTreeMap<(Period, BaselineRef), Instant>,
     outdated: bool,
 }
 
 impl Priorities {
-    pub(crate) fn new(graph: Graph) -> Self {
+    pub(crate) fn new(graph: Graph, pools: BTreeMap<Name, Pool>) -> Self {
         Self {
             graph,
+            pools,
+            listed: BTreeMap::new(),
             by_node: Vec::new(),
             next: None,
             earlier: BTreeMap::new(),
@@ -58,7 +66,8 @@ impl Priorities {
     }
 
     pub(crate) fn recompute(&mut self, pipelines: &Pipelines, now: Instant) {
-        self.by_node = compute(&self.graph, pipelines, now);
+        self.by_node = compute(&self.graph, &self.pools, pipelines, now, None);
+        self.listed.clear();
         self.earlier.clear();
         self.alert_times.clear();
         self.outdated = false;
@@ -72,7 +81,45 @@ impl Priorities {
         pipelines: &Pipelines,
         now: Instant,
     ) -> Entry {
+        if run.outline.lists().is_empty() {
+            return self.of_declared(run, job, pipelines, now);
+        }
+        let own = run.job(job);
+        let declared = run.outline.declared().declaration_of(own).unwrap_or(JobIx(0));
         let digest = &run.opening.definition;
+        let tracked = &pipelines[&run.outline.name];
+        let (mut priority, file_order) = match tracked
+            .active
+            .as_ref()
+            .filter(|it| it.digest == *digest)
+        {
+            None => self.of_declared(run, declared, pipelines, now),
+            Some(active) => {
+                let lengths =
+                    run.outline.lists().iter().map(|(job, names)| (job.clone(), names.len()));
+                let entries =
+                    self.listed.entry((digest.clone(), lengths.collect())).or_insert_with(|| {
+                        let all =
+                            compute(&self.graph, &self.pools, pipelines, now, Some(&run.outline));
+                        let nodes = active
+                            .outline
+                            .job_indexes()
+                            .map(|it| self.graph.node(active.position, it));
+                        nodes.map(|node| (all[node.index()].clone(), node.0)).collect()
+                    });
+                entries[declared.index()].clone()
+            }
+        };
+        if own.fan_out.is_some() && !own.is_placeholder() {
+            priority.cost = tracked.means.cost(own, now).value;
+        }
+        (priority, file_order)
+    }
+
+    /// `job` is a place in the run's definition, where a list's shards have one together.
+    fn of_declared(&mut self, run: &Run, job: JobIx, pipelines: &Pipelines, now: Instant) -> Entry {
+        let digest = &run.opening.definition;
+        let outline = run.outline.declared();
         let active = pipelines[&run.outline.name].active.as_ref();
         let of_node = |node: Node| (self.by_node[node.index()].clone(), node.0);
         if let Some(active) = active.filter(|active| active.digest == *digest) {
@@ -82,8 +129,9 @@ impl Priorities {
             // A job that is also in the active version takes that version's priority, which counts
             // other pipelines and baselines. Any other is ranked within its old definition alone.
             let entry = |(job, own): (JobIx, JobPriority)| {
-                let today = active
-                    .and_then(|it| Some((it.position, it.outline.counterpart(run.job(job))?)));
+                let today = active.and_then(|it| {
+                    Some((it.position, it.outline.declaration_of(outline.job(job))?))
+                });
                 match today {
                     Some((position, job)) => of_node(self.graph.node(position, job)),
                     None => (
@@ -92,8 +140,8 @@ impl Priorities {
                     ),
                 }
             };
-            let own = compute(&Graph::of(vec![run.outline.clone()]), pipelines, now);
-            let entries = run.outline.job_indexes().zip(own).map(entry).collect();
+            let own = compute(&Graph::of(vec![outline.clone()]), &self.pools, pipelines, now, None);
+            let entries = outline.job_indexes().zip(own).map(entry).collect();
             self.earlier.insert(digest.clone(), entries);
         }
         self.earlier[digest][job.index()].clone()
@@ -107,7 +155,7 @@ impl Priorities {
         now: Instant,
     ) -> Rank {
         let entry = self.of(run, job, pipelines, now);
-        self.rank_in(run.opening.period, &entry, !run.opening.origin.is_live(), pipelines)
+        self.rank_in(run.opening.period, &entry, run.opening.ranks_as_backfill(), pipelines)
     }
 
     /// The rank and priority that each of a pipeline's jobs will get when `period` opens.
@@ -124,7 +172,9 @@ impl Priorities {
         let is_missed = progress.missed.around(period.start).is_some();
         let rank = |job| {
             let node = self.graph.node(active.position, job);
-            let by_node = self.next.get_or_insert_with(|| compute(&self.graph, pipelines, now));
+            let by_node = self
+                .next
+                .get_or_insert_with(|| compute(&self.graph, &self.pools, pipelines, now, None));
             let entry = (by_node[node.index()].clone(), node.0);
             (self.rank_in(period, &entry, is_missed, pipelines), entry.0.priority)
         };
@@ -155,11 +205,24 @@ impl Priorities {
     }
 }
 
-fn compute(graph: &Graph, pipelines: &Pipelines, now: Instant) -> Vec<JobPriority> {
+/// A placeholder costs what its shards take in their pools: as many as in the run `known`, or else
+/// as it has lately had.
+fn compute(
+    graph: &Graph,
+    pools: &BTreeMap<Name, Pool>,
+    pipelines: &Pipelines,
+    now: Instant,
+    known: Option<&Outline>,
+) -> Vec<JobPriority> {
     let mut costs = Vec::with_capacity(graph.len());
     for outline in &graph.pipelines {
         let means = &pipelines[&outline.name].means;
-        costs.extend(outline.jobs.iter().map(|job| means.cost(job, now).value));
+        let lists = known.filter(|it| it.name == outline.name).map(Outline::lists);
+        costs.extend(outline.jobs.iter().map(|job| {
+            let listed = lists.zip(job.list_job()).and_then(|(lists, from)| lists.get(from));
+            let count = listed.map_or(means.shard_count(job), |names| names.len() as u32);
+            Shards::new(job, count, pools).duration(means.cost(job, now).value)
+        }));
     }
     job_priorities(graph, |node: Node| costs[node.index()])
 }

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use tidegate_analysis::graph::Outline;
-use tidegate_model::{Job, JobIx, Name, Params};
+use tidegate_model::{Job, JobIx, Name, Params, name::family};
 use tidegate_store::{Backfill, CELLS_PER_PAGE, Cell, Counter, Opening, Origin, State, Verdict};
 
 /// Counts of a run's cells, kept up to date so that no event has to visit them all.
@@ -15,6 +15,8 @@ pub struct Counts {
     pub bad: i64,
     /// Ready, running or about to retry.
     pub busy: i64,
+    /// Those of `busy` that are ready BI imports with `coalesce`.
+    pub ready_to_coalesce: i64,
     pub unrecorded: i64,
     /// BI imports that wait only because a source was left unfinished.
     pub held_imports: i64,
@@ -54,6 +56,13 @@ impl Run {
     /// What a command has set for the job's coming attempts or, if it has failed, what it failed with.
     pub fn given_params(&self, job: JobIx) -> Option<&Params> {
         self.opening.params.get((self.cell(job).params as usize).checked_sub(1)?)
+    }
+
+    /// Whether this is the name of a shard that is not, or no longer, on its job's list.
+    pub(crate) fn has_dropped_shard(&self, job: &Name) -> bool {
+        let first = self.outline.find_first(family(job));
+        first.is_some_and(|it| self.job(it).fan_out.is_some())
+            && self.outline.find_first(job).is_none()
     }
 
     pub fn is_backfill(&self) -> bool {
@@ -119,6 +128,8 @@ impl Run {
         self.counts.pending += sign * i64::from(verdict == Verdict::Pending);
         self.counts.bad += sign * i64::from(verdict == Verdict::Bad);
         self.counts.busy += sign * i64::from(cell.is_busy(self.outline.job(job)));
+        self.counts.ready_to_coalesce +=
+            sign * i64::from(cell.state == State::Ready && self.outline.job(job).coalesces());
         self.counts.unrecorded += sign * i64::from(cell.attempts > cell.recorded);
         self.counts.held_imports += sign * i64::from(cell.sources != Verdict::Good);
     }

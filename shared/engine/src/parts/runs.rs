@@ -176,7 +176,8 @@ impl Runs {
             names.update_keys(&mut entry.readers);
             if let Some(run) = &mut entry.run {
                 let outline = definitions.loaded(&run.opening.definition);
-                run.outline = outline.unwrap_or(&run.outline).clone();
+                run.outline =
+                    outline.unwrap_or(&run.outline).with_shards(run.outline.lists().clone());
             }
             self.entries.insert(names.current_run(&id), entry);
         }

@@ -108,7 +108,7 @@ impl EngineState {
     fn jobs_that_require(&self, reader: &Outline, upstream: &Outline, job: JobIx) -> Vec<JobIx> {
         let then = upstream.job(job);
         let active = self.active_outline(&upstream.name);
-        let today = active.and_then(|active| Some(active.job(active.counterpart(then)?)));
+        let today = active.and_then(|active| Some(active.job(active.declaration_of(then)?)));
         let mut found = Vec::new();
         for name in [then].into_iter().chain(today).flat_map(|job| job.family_names()) {
             let linked = reader.linked_to(&upstream.name).and_then(|linked| linked.get(name));

@@ -2,9 +2,7 @@
 
 use serde::Serialize;
 use tidegate_model::{JobIx, Millis, Name};
-use tidegate_store::{
-    AttemptId, AttemptRecord, Cell, Counter, Listing, Outcome, Phase, RunId, State, keys,
-};
+use tidegate_store::{AttemptId, AttemptRecord, Cell, Counter, Listing, Phase, RunId, State, keys};
 
 use super::EngineState;
 use crate::{Step, all, parts::cell::Transitions};
@@ -146,19 +144,18 @@ impl EngineState {
                 cell.attempts = latest.attempt;
                 cell.generation = cell.generation.max(latest.generation);
             }
-            if latest.outcome == Outcome::Succeeded
+            if latest.outcome.is_success()
                 && latest.generation == cell.generation
                 && cell.accepted != latest.attempt
             {
-                cell.succeed(latest.attempt, latest.has_output());
+                cell.accept(&latest);
                 return Ok(Some((
                     format!("attempt {} succeeded, but the job has not", latest.attempt),
                     cell,
                 )));
             }
         }
-        if cell.accepted > 0 && accepted?.is_none_or(|record| record.outcome != Outcome::Succeeded)
-        {
+        if cell.accepted > 0 && accepted?.is_none_or(|record| !record.outcome.is_success()) {
             problem = Some(format!(
                 "its result is from attempt {}, which has no success on record",
                 cell.accepted

@@ -4,7 +4,7 @@
 //! any source's table may be half written.
 
 use tidegate_analysis::{graph::Outline, sources::SourceSet};
-use tidegate_model::{JobIx, Name};
+use tidegate_model::{JobIx, Name, name::family};
 use tidegate_store::{Cell, RunId, SourceState, Started, State, Unfinished, Verdict};
 
 use super::EngineState;
@@ -77,7 +77,15 @@ impl EngineState {
     /// Whether `outline` has the job, under that name or one that the active version says it had.
     fn has_job(&self, outline: &Outline, job: &Name) -> bool {
         let today = self.active_outline(&outline.name);
+        // Each run has shards of its own from a list, and they all write the same tables.
+        let is_listed = |outline: &Outline| {
+            outline
+                .find_first(family(job))
+                .is_some_and(|first| outline.job(first).fan_out.is_some())
+        };
         outline.find_first(job).is_some()
+            || is_listed(outline)
+            || today.is_some_and(|it| is_listed(it))
             || today
                 .and_then(|today| outline.counterpart(today.job(today.find_first(job)?)))
                 .is_some()

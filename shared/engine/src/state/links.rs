@@ -5,7 +5,7 @@
 
 use tidegate_analysis::graph::Outline;
 use tidegate_model::{Instant, Job, JobIx, Link, Name, Period};
-use tidegate_store::{RunId, Verdict};
+use tidegate_store::{FirstRuns, RunId, Verdict, keys};
 
 use super::EngineState;
 use crate::{Safeguard, Step, all};
@@ -38,6 +38,8 @@ pub struct LinkedInput {
     /// The dependant goes ahead without it.
     pub missing: bool,
     pub degraded: bool,
+    /// See [`tidegate_store::Cell::still_complete`].
+    pub still_complete: bool,
     pub optional_until: Option<Instant>,
 }
 
@@ -208,6 +210,13 @@ impl EngineState {
             .min())
     }
 
+    /// The start of the earliest run that has had the job, under any of its names.
+    pub(crate) fn first_run_of(&self, pipeline: &Name, job: &Job) -> Step<Option<Instant>> {
+        let first_runs: FirstRuns =
+            self.rows.json(&keys::first_runs(pipeline))?.unwrap_or_default();
+        Ok(job.family_names().filter_map(|name| first_runs.get(name).copied()).min())
+    }
+
     fn evaluate(&self, reader: &RunId, link: &Link, run: RunId, found: Found) -> LinkedInput {
         let mut input = LinkedInput {
             run,
@@ -217,6 +226,7 @@ impl EngineState {
             verdict: Verdict::Good,
             missing: false,
             degraded: false,
+            still_complete: false,
             optional_until: None,
         };
         let mut under_way = false;
@@ -227,6 +237,7 @@ impl EngineState {
                 let job = run.job(ix);
                 input.job = job.name.clone();
                 input.verdict = run.verdict(ix);
+                input.still_complete = cell.still_complete;
                 // Along a look-back, one degraded period would mark every later one.
                 input.degraded = cell.degraded && link.back == 0;
                 under_way = input.verdict == Verdict::Pending && !job.is_external();
@@ -265,7 +276,7 @@ impl EngineState {
         let mut found = Vec::new();
         for input in inputs {
             let then = upstream.job(input);
-            let now = active.and_then(|active| Some(active.job(active.counterpart(then)?)));
+            let now = active.and_then(|active| Some(active.job(active.declaration_of(then)?)));
             let jobs = [then].into_iter().chain(now);
             let names = jobs.flat_map(Job::family_names);
             let readers = names.filter_map(|name| linked.get(name)).flatten();

@@ -3,10 +3,11 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use tidegate_analysis::graph::{Graph, Outline};
-use tidegate_model::{Instant, Project};
+use tidegate_model::{Instant, Project, fan_out::read_list};
 use tidegate_store::{
-    CELLS_PER_PAGE, Cell, Error, HeadBody, Header, HoldTarget, Key, LivePage, Manifest, Meta,
-    Opening, Phase, PipelineNames, RunId, State, codec, damaged, keys, unpack_cells,
+    AttemptRecord, CELLS_PER_PAGE, Cell, Error, HeadBody, Header, HoldTarget, Key, LivePage,
+    Manifest, Meta, Opening, Phase, PipelineNames, RunId, State, codec, damaged, keys,
+    unpack_cells,
 };
 
 use super::EngineState;
@@ -42,7 +43,8 @@ impl EngineState {
             runs: Default::default(),
             attempts: Default::default(),
             slots: Slots::new(&starts),
-            priorities: Priorities::new(Graph::of(Vec::new())),
+            priorities: Priorities::new(Graph::of(Vec::new()), BTreeMap::new()),
+            seen_ready: Default::default(),
             controls: Default::default(),
             sources: Default::default(),
             failing: Default::default(),
@@ -151,7 +153,7 @@ impl EngineState {
             paging: manifest.paging,
             pipelines,
         });
-        self.priorities = Priorities::new(Graph::of(outlines));
+        self.priorities = Priorities::new(Graph::of(outlines), self.project().pools.clone());
         self.reoccupy(&self.attempts.ids());
         self.reprioritize();
     }
@@ -182,7 +184,15 @@ impl EngineState {
         if !self.pipelines.contains(&id.pipeline) {
             return Err(damaged(&keys::progress(&id.pipeline), "it is missing").into());
         }
-        let outline = self.outline(&opening.definition)?;
+        let declared = self.outline(&opening.definition)?;
+        let lists = all(opening.lists.iter().map(|(job, source)| {
+            let key = keys::attempt(id, &source.job, source.attempt);
+            let output = self.rows.json::<AttemptRecord>(&key)?.and_then(|record| record.output);
+            let names = read_list(output.as_ref())
+                .map_err(|_| damaged(&key, "it lacks the run's list of shards"))?;
+            Ok((job.clone(), names))
+        }))?;
+        let outline = declared.with_shards(lists.into_iter().collect());
         let pages = (0..outline.jobs.len().div_ceil(CELLS_PER_PAGE)).map(|page| {
             let key = keys::page(id, page);
             let cells = self.rows.compact(&key)?.and_then(unpack_cells);
@@ -198,6 +208,7 @@ impl EngineState {
             let cell = &mut cells[job.index()];
             if attempt.id.number > cell.attempts {
                 cell.state = State::Running;
+                cell.awaits_batch = false;
                 cell.attempts = attempt.id.number;
             }
         }

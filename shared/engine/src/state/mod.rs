@@ -8,7 +8,10 @@ pub mod alerts;
 pub mod attempts;
 pub mod audit;
 pub mod backfills;
+pub mod batches;
 pub mod clock;
+pub mod complete;
+pub mod expectations;
 pub mod imports;
 pub mod links;
 pub mod load;
@@ -22,7 +25,7 @@ pub mod sources;
 use std::{collections::BTreeSet, sync::Arc};
 
 use tidegate_analysis::graph::{Graph, Outline};
-use tidegate_model::{Calendar, Instant, Name, Project};
+use tidegate_model::{Calendar, Instant, JobIx, Name, Project};
 use tidegate_store::{AttemptRecord, Controls, Progress, Reply, RunId, Version};
 
 use crate::{
@@ -63,6 +66,8 @@ pub struct EngineState {
     pub(crate) runs: Runs,
     pub(crate) attempts: Attempts,
     pub(crate) slots: Slots,
+    /// Every BI import that is ready, and some that were.
+    pub(crate) seen_ready: BTreeSet<(RunId, JobIx)>,
     pub(crate) priorities: Priorities,
     pub(crate) controls: OperatorControls,
     pub(crate) sources: Sources,
@@ -165,6 +170,16 @@ impl EngineState {
 
     pub(crate) fn has(&self, safeguard: Safeguard) -> bool {
         self.host.safeguards.has(safeguard)
+    }
+
+    /// How many jobs a run of the active definition is expected to have, with the shards from lists.
+    pub fn usual_run_size(&self, pipeline: &str) -> usize {
+        let Some(TrackedPipeline { active: Some(active), means, .. }) =
+            self.pipelines.get(pipeline)
+        else {
+            return 1;
+        };
+        active.outline.jobs.iter().map(|job| means.shard_count(job) as usize).sum::<usize>().max(1)
     }
 
     /// The active definition of a pipeline.

@@ -105,7 +105,7 @@ impl EngineState {
         let Releases::Only(scope) = &self.host.releases else { return false };
         match (scope.runs.get(id), self.run(id)) {
             (Some(Some(jobs)), Some(run)) => {
-                let mut jobs = jobs.iter().filter_map(|name| run.outline.find_first(name));
+                let mut jobs = jobs.iter().flat_map(|name| run.outline.find(name));
                 jobs.all(|job| run.verdict(job) != Verdict::Pending)
             }
             (only, _) => only.is_none(),

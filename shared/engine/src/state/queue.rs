@@ -25,6 +25,8 @@ pub enum NotQueued<'a> {
     /// A BI import waits for an external source that has reported its start.
     StartedSource,
     NotThisHost,
+    /// A BI import waits for more periods of its batch, to serve them all in one attempt.
+    Batch,
 }
 
 impl EngineState {
@@ -76,6 +78,9 @@ impl EngineState {
     /// Puts a job in the dispatcher's queue if it belongs there, and otherwise takes it out.
     pub(crate) fn requeue(&mut self, id: &RunId, job: JobIx) {
         self.slots.dequeue(id, job);
+        if self.is_ready_import(id, job) {
+            self.seen_ready.insert((id.clone(), job));
+        }
         if !self.wants_slot(id, job) || self.why_not_queued(id, job).is_some() {
             return;
         }
@@ -87,11 +92,27 @@ impl EngineState {
         self.slots.enqueue(id, job, &outline.job(job).uses, &access, rank);
     }
 
+    pub(crate) fn ready_imports(&mut self) -> Vec<(RunId, JobIx)> {
+        let mut ready = std::mem::take(&mut self.seen_ready);
+        ready.retain(|(id, job)| self.is_ready_import(id, *job));
+        self.seen_ready = ready;
+        self.seen_ready.iter().cloned().collect()
+    }
+
+    fn is_ready_import(&self, id: &RunId, ix: JobIx) -> bool {
+        let found = self
+            .run(id)
+            .and_then(|run| run.outline.jobs.get(ix.index()).zip(run.cells().get(ix.index())));
+        found.is_some_and(|(job, cell)| {
+            job.bi_import && cell.state == State::Ready && !job.is_external()
+        })
+    }
+
     fn wants_slot(&self, id: &RunId, ix: JobIx) -> bool {
         let Some(run) = self.run(id) else { return false };
         let job = run.job(ix);
         match run.cell(ix).state {
-            State::Ready => !job.is_external(),
+            State::Ready => !job.is_external() && !job.is_placeholder(),
             // For a duplicate of a hanging attempt. The inputs are checked again, as an earlier
             // period that the job looks back to may have opened since.
             State::Running if run.cell(ix).inputs() == Verdict::Good => {
@@ -112,6 +133,15 @@ impl EngineState {
 
     /// Why a ready job is not in the dispatcher's queue, if it is not.
     pub fn why_not_queued(&self, id: &RunId, ix: JobIx) -> Option<NotQueued<'_>> {
+        self.why_not_started(id, ix, true)
+    }
+
+    /// The same, for a period that would only share another's attempt, and so overlap with nothing.
+    pub(crate) fn why_not_served(&self, id: &RunId, ix: JobIx) -> Option<NotQueued<'_>> {
+        self.why_not_started(id, ix, false)
+    }
+
+    fn why_not_started(&self, id: &RunId, ix: JobIx, by_itself: bool) -> Option<NotQueued<'_>> {
         let run = self.run(id)?;
         let job = run.job(ix);
         if let Some(paused) = &self.progress(&id.pipeline)?.paused {
@@ -126,7 +156,7 @@ impl EngineState {
         if let Some(backfill) = self.backfill_ahead(id, ix) {
             return Some(NotQueued::BackfillAhead(backfill));
         }
-        if self.waits_for_current_run(id) {
+        if by_itself && self.waits_for_current_run(id) {
             return Some(NotQueued::PreviousRun);
         }
         // If the attempt's job is no longer in the run's version, any job may have replaced it.
@@ -139,7 +169,9 @@ impl EngineState {
         }
         let elsewhere = self.is_job_out_of_scope(id, ix);
         let unheard = !self.host.messages && matches!(job.kind, Kind::Message { .. });
-        (elsewhere || unheard).then_some(NotQueued::NotThisHost)
+        (elsewhere || unheard)
+            .then_some(NotQueued::NotThisHost)
+            .or(run.cell(ix).awaits_batch.then_some(NotQueued::Batch))
     }
 
     /// Takes a run out of memory, with its timers and queued jobs.

@@ -1,7 +1,9 @@
 //! Reading the records of ended attempts, and the runtimes that come from them.
 
+use std::collections::BTreeMap;
+
 use tidegate_analysis::cost::Runtimes;
-use tidegate_model::{Job, JobIx, Name};
+use tidegate_model::{Instant, Job, JobIx, Millis, Name};
 use tidegate_store::{AttemptRecord, Cell, Outcome, RunId, keys};
 
 use super::EngineState;
@@ -14,6 +16,14 @@ impl EngineState {
             return Ok(None);
         };
         self.attempt_record(id, run.job(ix), run.cell(ix).accepted)
+    }
+
+    /// The record whose output the job hands on: its accepted result, or a breach that `mark-done`
+    /// has accepted.
+    pub fn output_record(&self, id: &RunId, ix: JobIx) -> Step<Option<AttemptRecord>> {
+        let Some(run) = self.run(id).filter(|run| run.cell(ix).has_output) else { return Ok(None) };
+        let Cell { accepted, attempts, .. } = run.cell(ix);
+        self.attempt_record(id, run.job(ix), if accepted > 0 { accepted } else { attempts })
     }
 
     /// The record of an ended attempt, under whichever name the job had then.
@@ -72,11 +82,23 @@ impl EngineState {
         records: &[(JobIx, AttemptRecord)],
     ) {
         let Some(run) = self.run(id) else { return };
+        // The shards from a list share one history, which would be full of a single night's.
+        let mut together = BTreeMap::<_, (JobIx, Vec<(Instant, Millis)>)>::new();
         for (ix, record) in records {
             let job = run.job(*ix);
             let at = record.finished_at.min(self.now);
+            let listed = record.checks.iter().find(|_| run.outline.lists_shards(&job.name));
+            if let Some(length) = listed.and_then(|it| it.value).filter(|length| *length > 0.0) {
+                runtimes.record_list(&job.name, at, length as usize);
+            }
             let history = runtimes.history_mut(job);
             match (record.outcome, record.runtime()) {
+                (outcome, Some(runtime)) if job.fan_out.is_some() => {
+                    if outcome == Outcome::Succeeded || outcome.is_failure() {
+                        let entry = together.entry((job.family(), outcome.is_failure()));
+                        entry.or_insert((*ix, Vec::new())).1.push((at, runtime));
+                    }
+                }
                 (Outcome::Succeeded, Some(runtime)) => history.successes.record(at, runtime),
                 (outcome, Some(runtime)) if outcome.is_failure() => {
                     history.failures.record(at, runtime)
@@ -87,6 +109,17 @@ impl EngineState {
             if job.is_external() && record.outcome == Outcome::Succeeded && usual {
                 history.arrivals.record(at, at - run.opening.period.end);
             }
+        }
+        for ((_, have_failed), (job, attempts)) in together {
+            let history = runtimes.history_mut(run.job(job));
+            let series = if have_failed { &mut history.failures } else { &mut history.successes };
+            let last = attempts.iter().map(|(at, _)| *at).max().unwrap_or(self.now);
+            let total: Millis = attempts.iter().map(|(_, runtime)| *runtime).sum();
+            series.record_mean(
+                last,
+                Millis(total.0 / attempts.len() as i64),
+                attempts.len() as u32,
+            );
         }
     }
 

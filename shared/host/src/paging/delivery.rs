@@ -203,6 +203,8 @@ impl Worker {
             token: String::new(),
             inputs: Vec::new(),
             input_pages: None,
+            complete_through: None,
+            result: Default::default(),
             missing_inputs: Vec::new(),
             shell: self.setup.command.shell.clone(),
             code: Default::default(),

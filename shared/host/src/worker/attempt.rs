@@ -49,7 +49,9 @@ async fn run(shared: &Shared, lease: &Lease<'_>, release: &Release, command: Str
         let _ = loss.set(lease.renew_until_lost().await);
         shared.jobs.withdraw(&release.token, lease.stop_grace());
     });
-    let mut work = pin!(prepare_and_execute(shared, release, command, &loss));
+    let mut work = pin!(async {
+        lease.store_large_output(prepare_and_execute(shared, release, command, &loss).await).await
+    });
     let report = tokio::select! {
         report = &mut work => report,
         () = &mut lost => work.await,

@@ -7,7 +7,7 @@ use std::{sync::Mutex, time::Duration};
 
 use tidegate_aws::random_id;
 use tidegate_local::runner::STOP_GRACE;
-use tidegate_model::{Millis, Release};
+use tidegate_model::{Millis, Release, Report, Status};
 use tidegate_runtime::lease::{LeaseReply, LeaseRequest};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
@@ -15,6 +15,10 @@ use super::{Event, Shared};
 use crate::client::machine_name;
 
 const CLAIM_TRIES: u32 = 6;
+/// About a minute, for a table that is throttled.
+const STORE_TRIES: u32 = 10;
+/// An event also holds the end of the log, and its envelopes escape the whole.
+const MAX_PUBLISHED_OUTPUT_BYTES: usize = 32 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LeaseError {
@@ -85,6 +89,27 @@ impl<'a> Lease<'a> {
 
     fn grant(&self) -> std::sync::MutexGuard<'_, Grant> {
         self.grant.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
+
+    /// Moves a list that would not fit an event to the stack's table. Without that its job fails.
+    pub async fn store_large_output(&self, mut report: Report) -> Report {
+        if report.output_bytes() <= MAX_PUBLISHED_OUTPUT_BYTES {
+            return report;
+        }
+        let request = LeaseRequest { output: report.output.take(), ..self.request.clone() };
+        let mut tries = 1;
+        let error = loop {
+            match ask(self.shared, &request).await {
+                Ok(_) => return Report { output_stored: true, ..report },
+                Err(LeaseError::Aws(_)) if tries < STORE_TRIES => {
+                    sleep(Duration::from_millis(50 << tries)).await
+                }
+                Err(error) => break error,
+            }
+            tries += 1;
+        };
+        let message = Some(format!("its list of shards could not be stored: {error}"));
+        Report { status: Status::Failed, message, ..report }
     }
 
     pub fn proof(&self) -> String {

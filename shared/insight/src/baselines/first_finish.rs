@@ -2,7 +2,7 @@
 
 use tidegate_engine::{EngineState, Run, Step, all};
 use tidegate_model::{Instant, JobIx};
-use tidegate_store::{Outcome, State, Verdict};
+use tidegate_store::{State, Verdict};
 
 use super::{Instance, jobs_of};
 
@@ -44,7 +44,7 @@ impl Instance {
             all((1..=cell.attempts).map(|number| state.attempt_record(&id, job, number)))?;
         // What ran before its period had ended read only part of the data.
         let first = records.into_iter().flatten().find(|record| {
-            record.outcome == Outcome::Succeeded
+            record.outcome.is_success()
                 && (job.is_external() || record.released_at >= self.period.end)
         });
         Ok(first.map(|record| record.finished_at))

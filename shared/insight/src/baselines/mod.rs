@@ -81,6 +81,6 @@ pub(crate) fn jobs_of(state: &EngineState, instance: &Instance) -> Vec<JobIx> {
     let jobs = baseline.into_iter().flat_map(|baseline| &baseline.jobs);
     match Arc::ptr_eq(&active.outline, &own) {
         true => jobs.copied().collect(),
-        false => jobs.filter_map(|job| own.counterpart(active.outline.job(*job))).collect(),
+        false => jobs.flat_map(|job| own.instances_of(active.outline.job(*job))).collect(),
     }
 }

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     PeriodRange,
-    reader::{label_of, local_time, period_ranges},
+    reader::{find_job, label_of, local_time, period_ranges},
     view::{Holder, view_attempt},
 };
 
@@ -41,6 +41,9 @@ pub struct Cause {
     /// For periods of a manual pipeline that are not due yet: what opens them once they are.
     #[serde(skip)]
     pub once_due: Option<Remedy>,
+    /// For a job that has failed by its `expect`: what accepts its output.
+    #[serde(skip)]
+    pub acceptance: Option<Remedy>,
 }
 
 impl Cause {
@@ -62,12 +65,13 @@ impl Cause {
             Blocker::Pool { pool, obstacle: Some(_) } => holders_of(state, pool)?,
             _ => Vec::new(),
         };
-        let log_tail = match kind {
-            BlockerKind::Failed | BlockerKind::Retry => {
-                last_record(state, id, job)?.and_then(|it| it.log_tail)
-            }
+        let record = match kind {
+            BlockerKind::Failed | BlockerKind::Retry => last_record(state, id, job)?,
             _ => None,
         };
+        let has_expectations =
+            find_job(state, id, job).is_some_and(|(run, ix)| !run.job(ix).expect.is_empty());
+        let is_breach = has_expectations && record.as_ref().is_some_and(|it| it.is_breach());
         let is_gone = *kind == BlockerKind::NoSuchJob
             || (*kind == BlockerKind::NotOpened && state.active(&id.pipeline).is_none());
         let expired = roots.iter().any(|root| state.has_expired(&root.run));
@@ -102,7 +106,8 @@ impl Cause {
             text,
             via: Vec::new(),
             holders,
-            log_tail,
+            log_tail: record.and_then(|it| it.log_tail),
+            acceptance: is_breach.then(|| Remedy::MarkDone(label_of(state, id, Some(job)))),
             remedy,
             command: None,
         })

@@ -29,7 +29,7 @@ pub(super) fn blockers_of(state: &mut EngineState, id: &RunId, ix: JobIx) -> Ste
         State::Succeeded if run.verdict(ix) == Verdict::Good => return Ok(Vec::new()),
         State::Waiting | State::Blocked | State::Succeeded => {
             // A clean-up job that has not run waits only for its inputs to end.
-            let needs_success = !job.always || cell.has_begun();
+            let needs_success = !job.always || job.is_placeholder() || cell.has_begun();
             return inputs_that(state, id, ix, |verdict| {
                 verdict == Verdict::Pending || (verdict == Verdict::Bad && needs_success)
             });
@@ -97,6 +97,7 @@ fn ready_blocker(state: &EngineState, id: &RunId, run: &Run, ix: JobIx) -> Optio
             Blocker::Source { run, job, until: Some(detail.times_out) }
         }
         Some(NotQueued::EarlierAttempt) => Blocker::EarlierAttempt,
+        Some(NotQueued::Batch) => Blocker::Coalescing(state.batch_of(run)?),
         Some(NotQueued::NotThisHost) => return None,
         None => match hold_on(state, &id.pipeline, job) {
             Some(hold) => Blocker::Held(hold.clone()),

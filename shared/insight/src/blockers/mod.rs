@@ -11,6 +11,7 @@
 mod cause;
 mod find;
 mod lasting;
+mod notes;
 mod periods;
 mod remedies;
 mod roots;
@@ -23,7 +24,7 @@ use serde::{Deserialize, Serialize};
 use tidegate_analysis::dispatch::Obstacle;
 use tidegate_engine::{EngineState, Remedy};
 use tidegate_model::{Instant, JobIx, Name};
-use tidegate_store::{Attribution, Error, Hold, Outcome, RunId, State, Store};
+use tidegate_store::{Attribution, Batch, Error, Hold, Outcome, RunId, State, Store};
 
 use crate::Reader;
 
@@ -99,6 +100,8 @@ pub enum Blocker {
         run: RunId,
         job: Name,
     },
+    /// A BI import waits for more periods of its batch, so that one attempt serves them all.
+    Coalescing(Batch),
     /// It could go ahead, and no scheduler has acted on that.
     NoScheduler,
     /// It is queued for this pool. With no `obstacle` it could start, and no scheduler has released
@@ -140,6 +143,7 @@ pub enum BlockerKind {
     PreviousRun,
     Source,
     Import,
+    Coalescing,
     Pool,
     EarlierAttempt,
     Running,
@@ -165,6 +169,7 @@ impl Blocker {
             Self::Source { .. } => BlockerKind::Source,
             Self::UnfinishedSource { .. } => BlockerKind::UnfinishedSource,
             Self::Import { .. } => BlockerKind::Import,
+            Self::Coalescing(_) => BlockerKind::Coalescing,
             Self::NoScheduler | Self::Pool { obstacle: None, .. } => BlockerKind::NoScheduler,
             Self::Pool { .. } => BlockerKind::Pool,
             Self::NoWorker => BlockerKind::NoWorker,

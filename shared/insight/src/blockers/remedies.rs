@@ -1,7 +1,7 @@
 //! Chooses the remedy for a root blocker.
 
 use tidegate_engine::{EngineState, Remedy, Run};
-use tidegate_model::{Job, JobIx, Kind, Name};
+use tidegate_model::{Job, JobIx, Kind, Name, name};
 use tidegate_store::{RunId, State};
 
 use super::{
@@ -63,10 +63,13 @@ fn rerun(state: &EngineState, id: &RunId, name: &Name) -> Option<Remedy> {
     let mut target = label_of(state, id, Some(name));
     if let Some(active) = state.active(&id.pipeline).filter(|_| latest) {
         // The job may have been renamed since, or removed.
-        let Some(now) = active.outline.counterpart(run.job(ix)) else {
+        let Some(now) = active.outline.declaration_of(run.job(ix)) else {
             return Some(Remedy::move_to_latest(target));
         };
-        target.job = Some(active.outline.job(now).name.clone());
+        let now = active.outline.job(now);
+        let listed = run.job(ix).shard.as_ref().filter(|_| now.is_placeholder());
+        target.job =
+            Some(listed.map_or(now.name.clone(), |it| name::of_shard(&now.name, &it.value)));
     }
     // A plain rerun would leave cancelled dependants as they are. `--only-failed` passes over skips.
     let is_cancelled = |job: &JobIx| run.cell(*job).state == State::Cancelled;

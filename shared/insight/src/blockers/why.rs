@@ -10,12 +10,13 @@ use tidegate_store::{Error, LogEntry, RunId, Store};
 
 use super::{
     BlockerKind, Cause,
+    notes::notes,
     roots::{Root, Walk},
 };
 use crate::{
     LogFilter, QueryError, Reader,
     timeline::Span,
-    view::{JobRow, JobState},
+    view::{ImportRow, JobRow, JobState},
 };
 
 /// So many causes of each kind are spelled out, and the rest counted.
@@ -37,6 +38,10 @@ pub struct Why {
     pub early: bool,
     /// An earlier result is out of date, and there is no new one yet.
     pub stale: bool,
+    /// Sentences about emptiness, expectations, lists, `redo_last`, shared attempts and completeness.
+    pub notes: Vec<String>,
+    /// The BI imports among the jobs.
+    pub bi_imports: Vec<ImportRow>,
     pub causes: Vec<Cause>,
     /// Causes beyond the ten of each kind that are spelled out.
     pub more: BTreeMap<BlockerKind, usize>,
@@ -110,7 +115,10 @@ impl Reader {
             views.filter(|(_, job)| job.attempts > u32::from(job.state == JobState::Running));
         let have_run: Vec<_> = have_run.map(|(_, job)| job.index).collect();
         let timeline = self.timeline(store, id, &have_run, self.now()).await?;
+        let notes = self.session.read(store, |state| notes(state, id, &jobs)).await?;
         Ok(Why {
+            notes: notes.sentences,
+            bi_imports: notes.imports,
             label: self.label(id, selection.job.as_ref()),
             state: rows.iter().map(|row| row.state).min_by_key(|state| seriousness(*state)),
             early: run.as_ref().is_some_and(|run| run.early),
@@ -170,6 +178,7 @@ fn seriousness(state: JobState) -> u8 {
         JobState::Ready => 3,
         JobState::Waiting => 4,
         JobState::Succeeded => 5,
+        JobState::Empty => 6,
     }
 }
 

@@ -3,7 +3,7 @@
 use tidegate_analysis::{cost, dispatch::Obstacle};
 use tidegate_engine::{EngineState, Step};
 use tidegate_model::{Instant, Name, message::cut, words::prefixed};
-use tidegate_store::{AttemptRecord, Attribution, Hold, HoldTarget, Phase, Progress, RunId};
+use tidegate_store::{AttemptRecord, Attribution, Batch, Hold, HoldTarget, Phase, Progress, RunId};
 
 use super::{Blocker, BlockerKind, find::backfill_ahead_of, remedies::lacks_consumer};
 use crate::{
@@ -49,6 +49,9 @@ pub(super) fn describe(
             format!("reads all periods, and its source {} {}, so its table may be half written; {next}", state.describe(run, job), outcome.describe())
         }
         Blocker::Import { run, job } => format!("waits for the BI import {}, which reads this job's output for all periods", state.describe(run, job)),
+        Blocker::Coalescing(Batch::Backfill(name)) => format!("waits for more periods of the backfill {name}, so that one attempt serves them all"),
+        Blocker::Coalescing(Batch::CatchUp) => "waits for more periods of the catch-up, so that one attempt serves them all".into(),
+        Blocker::Coalescing(Batch::Redo(_)) => "waits for more periods that are being redone, so that one attempt serves them all".into(),
         Blocker::Pool { pool, obstacle: Some(Obstacle::TooSmall) } => format!("needs more slots than the pool {pool} has; make it larger"),
         Blocker::Pool { pool, obstacle: Some(obstacle) } => queued(state, id, name, pool, *obstacle).unwrap_or("waits for a slot".into()),
         Blocker::NoScheduler | Blocker::Pool { .. } => match lacks_consumer(state, id, name) {

@@ -7,6 +7,7 @@
 mod cause;
 mod delay;
 mod edges;
+mod redone;
 mod runtime_stats;
 mod scenario;
 pub mod simulate;
@@ -257,6 +258,18 @@ fn bars(
         })
     };
     let mut bars: Vec<_> = tasks.filter_map(bar).collect();
+    // The shards of a list that is not known yet are several tasks, and one bar.
+    if !scenario.workload.stands_for.is_empty() {
+        bars.sort_by_key(|bar| (bar.job.clone(), bar.start.is_none(), bar.start));
+        bars.dedup_by(|later, first| {
+            let is_same = later.job == first.job;
+            if is_same {
+                first.end = first.end.zip(later.end).map(|(a, b)| a.max(b));
+                first.on_key_path |= later.on_key_path;
+            }
+            is_same
+        });
+    }
     bars.sort_by_key(|bar| (bar.start.is_none(), bar.start));
     bars
 }

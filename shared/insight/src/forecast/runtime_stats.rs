@@ -41,7 +41,7 @@ pub(crate) struct RuntimeStats {
 
 impl RuntimeStats {
     pub(crate) fn of(&self, pipeline: &Name, job: &Job) -> JobStats {
-        let stats = self.pipelines.get(pipeline).and_then(|it| it.jobs.get(&job.name));
+        let stats = self.pipelines.get(pipeline).and_then(|it| it.jobs.get(job.cost_name()));
         stats.copied().unwrap_or_default()
     }
 

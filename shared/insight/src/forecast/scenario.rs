@@ -9,9 +9,10 @@ use std::{
 use tidegate_analysis::{
     forecast::{JobRun, Phase, Runtime, Target, Task, TaskIx, Workload},
     graph::Outline,
+    volume::Shards,
 };
 use tidegate_engine::{EngineState, Step, TrackedPipeline, all};
-use tidegate_model::{Instant, Millis, Name, Period};
+use tidegate_model::{Instant, Job, Millis, Name, Period};
 use tidegate_store::{HoldTarget, Phase as AttemptPhase, RunId};
 
 use super::{runtime_stats::RuntimeStats, tonight::learn_from_tonight};
@@ -63,6 +64,8 @@ pub(super) struct ScenarioBuilder<'a> {
     /// Placed runs whose inputs have not been connected yet.
     pub unconnected: Vec<RunId>,
     pub coming_tasks: usize,
+    /// The tasks that stand for the shards of a list that is not known yet.
+    pub placeholders: BTreeMap<TaskIx, Shards>,
 }
 
 /// Everything that is unfinished, and everything that opens before the last instance is due.
@@ -153,6 +156,7 @@ impl<'a> ScenarioBuilder<'a> {
             placed: BTreeMap::new(),
             unconnected: Vec::new(),
             coming_tasks: 0,
+            placeholders: BTreeMap::new(),
         }
     }
 
@@ -236,14 +240,25 @@ impl<'a> ScenarioBuilder<'a> {
         else {
             return;
         };
-        let tasks = match period_status {
+        let tasks: Vec<_> = match period_status {
             PeriodStatus::Open => {
                 outline.job_indexes().map(|job| self.add_open_job(&id, job)).collect()
             }
             _ => self.add_coming_jobs(&outline, period, period_status),
         };
+        for (job, task) in outline.jobs.iter().zip(&tasks) {
+            task.inspect(|task| self.note_if_placeholder(*task, &outline, job));
+        }
         self.placed.insert(id.clone(), Placed { outline, period, period_status, tasks });
         self.unconnected.push(id);
+    }
+
+    pub(super) fn note_if_placeholder(&mut self, task: TaskIx, outline: &Outline, job: &Job) {
+        let workload = &self.scenario.workload;
+        if job.is_placeholder() && workload[task].phase == Phase::Waiting {
+            let count = self.state.pipelines()[&outline.name].means.shard_count(job);
+            self.placeholders.insert(task, Shards::new(job, count, &workload.pools));
+        }
     }
 
     fn finish(mut self) -> Step<Scenario> {
@@ -252,6 +267,12 @@ impl<'a> ScenarioBuilder<'a> {
             all(runs.iter().map(|id| self.connect(id)))?;
         }
         self.serialize_runs();
+        self.add_redone_periods();
+        let Scenario { workload, targets, .. } = &mut self.scenario;
+        workload.split_into_shards(&self.placeholders);
+        for task in targets.iter_mut().flat_map(|target| &mut target.tasks) {
+            *task = workload.stands_for.get(task).copied().unwrap_or(*task);
+        }
         Ok(self.scenario)
     }
 }

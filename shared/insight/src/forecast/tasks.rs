@@ -65,6 +65,9 @@ impl ScenarioBuilder<'_> {
                 None
             }
             State::Running => {
+                if self.state.attempts().of_job(id, &job.name).any(|it| it.served_by().is_some()) {
+                    task.uses.clear();
+                }
                 let attempts = self.state.attempts().of_job(id, &job.name);
                 let valid = attempts.filter(|attempt| attempt.phase == AttemptPhase::Valid);
                 let began = valid.filter_map(|attempt| self.state.began(attempt)).max();

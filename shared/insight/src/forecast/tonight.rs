@@ -117,7 +117,7 @@ fn begun_jobs(state: &EngineState, stats: &RuntimeStats, workload: &Workload) ->
         for ix in run.outline.job_indexes() {
             let job = run.job(ix);
             let running_since = running.get(&(id.clone(), &job.name)).copied();
-            if running_since.is_none() && !run.cell(ix).has_result() {
+            if running_since.is_none() && (!run.cell(ix).has_result() || run.cell(ix).empty) {
                 continue;
             }
             let Some(usual) = stats.usual_runtime(state, &id.pipeline, job) else { continue };

@@ -196,7 +196,7 @@ impl Reader {
         Ok(records)
     }
 
-    async fn attempts_by_prefix(
+    pub(crate) async fn attempts_by_prefix(
         &mut self,
         store: &impl Store,
         run: &RunId,

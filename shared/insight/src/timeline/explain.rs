@@ -6,7 +6,7 @@ use serde::Serialize;
 use tidegate_analysis::cost::{Estimate, Runtimes};
 use tidegate_engine::{EngineState, all};
 use tidegate_model::{Instant, Job, JobIx, Millis, Name};
-use tidegate_store::{Outcome, RunId, State, Store, Verdict};
+use tidegate_store::{RunId, State, Store, Verdict};
 
 use super::{JobSpans, SpanKind, Timeline, history::JobHistory};
 use crate::{
@@ -42,8 +42,8 @@ pub struct Shares {
 impl Shares {
     fn add(&mut self, job: &JobSpans, usual: Millis) {
         for (place, span) in job.spans.iter().enumerate() {
-            let is_result = place + 1 == job.spans.len()
-                && span.outcome.is_none_or(|it| it == Outcome::Succeeded);
+            let is_result =
+                place + 1 == job.spans.len() && span.outcome.is_none_or(|it| it.is_success());
             match span.kind {
                 SpanKind::Input | SpanKind::Report | SpanKind::Held | SpanKind::Ready => {
                     self.input_s += span.duration_s

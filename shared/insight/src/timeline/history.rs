@@ -103,6 +103,9 @@ impl JobHistory {
 
     /// When a job was marked done is not recorded, so its last known time stands in.
     fn marked_done(&self, by: Instant) -> Option<Instant> {
+        if self.cell.is_passed_over() {
+            return Some(self.cell.since_at(self.opened).min(by));
+        }
         let is_marked = self.cell.state == State::Succeeded && self.cell.accepted == 0;
         is_marked.then(|| self.last_end(by).unwrap_or(self.opened.min(by)))
     }
@@ -216,7 +219,7 @@ impl JobHistory {
 
 impl Attempt {
     fn success(&self) -> Option<Instant> {
-        self.end.filter(|(_, outcome)| *outcome == Outcome::Succeeded).map(|(end, _)| end)
+        self.end.filter(|(_, outcome)| outcome.is_success()).map(|(end, _)| end)
     }
 }
 

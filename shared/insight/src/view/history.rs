@@ -3,7 +3,7 @@
 use serde::Serialize;
 use tidegate_analysis::cost::{Origin, Runtimes, Sample, Shift};
 use tidegate_engine::Label;
-use tidegate_model::{Instant, Job, Millis, Name, Params};
+use tidegate_model::{Instant, Job, Millis, Name, Params, expect::Check};
 use tidegate_store::{AttemptRecord, Error, Outcome, RunId, Store};
 
 use crate::Reader;
@@ -48,6 +48,12 @@ pub struct AttemptRow {
     pub waited_s: Option<f64>,
     pub runtime_s: Option<f64>,
     pub params: Params,
+    /// The values of the keys that it has expectations of, or the length of its list.
+    pub values: Vec<Check>,
+    /// It failed by those, and `mark-done` has accepted them.
+    pub accepted_by_hand: bool,
+    /// The period whose attempt did the work.
+    pub served_by: Option<String>,
     pub message: Option<String>,
 }
 
@@ -101,7 +107,7 @@ impl Reader {
     }
 
     /// A job's ended attempts in the pipeline's newest `runs` runs, oldest period first. Those
-    /// under its earlier names count.
+    /// under its earlier names count, and for a placeholder those of its shards.
     pub async fn history(
         &mut self,
         store: &impl Store,
@@ -113,6 +119,9 @@ impl Reader {
         let mut records = Vec::new();
         for id in ids.iter().rev() {
             records.extend(self.attempts_of(store, id, job).await?);
+            for family in job.family_names().filter(|_| job.is_placeholder()) {
+                records.extend(self.attempts_by_prefix(store, id, &format!("{family}[")).await?);
+            }
         }
         Ok(records.iter().map(|record| self.attempt_row(record)).collect())
     }
@@ -130,6 +139,9 @@ impl Reader {
             waited_s: waited.map(Millis::as_seconds_f64),
             runtime_s: record.runtime().map(Millis::as_seconds_f64),
             params: record.params.clone(),
+            values: record.checks.clone(),
+            accepted_by_hand: record.accepted_by_hand,
+            served_by: record.served_by.as_ref().map(|by| self.period_name(&by.run)),
             message: record.message.clone(),
         }
     }

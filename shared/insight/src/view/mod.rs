@@ -4,6 +4,7 @@ mod audit;
 mod backfills;
 mod bundles;
 mod history;
+mod imports;
 mod lacking;
 mod overview;
 mod preview;
@@ -16,11 +17,12 @@ use tidegate_store::{Error, Reply, Store, Table, codec, keys};
 pub use self::{
     backfills::{BackfillRow, BackfillWait},
     history::{AttemptRow, CostRow, CostSource},
+    imports::ImportRow,
     overview::{HoldRow, Holder, JobRow, Overview, PipelineRow, PoolRow, RunRow, starts_within},
     preview::{Affected, Effect, Preview},
     runs::{JobState, JobView, LiveAttempt, RunView},
 };
-pub(crate) use self::{overview::pool_hold, runs::view_attempt};
+pub(crate) use self::{imports::import_row, overview::pool_hold, runs::view_attempt};
 
 /// The scheduler's answer to a request, once there is one. It costs two reads.
 pub async fn reply(store: &impl Store, request: &str) -> Result<Option<Reply>, Error> {

@@ -8,6 +8,7 @@ use tidegate_model::{Calendar, Instant, Millis, Name, Period};
 use tidegate_store::{Attribution, BackfillState, Error, Hold, HoldTarget, Origin, RunId, Store};
 
 use super::{
+    ImportRow,
     backfills::BackfillRow,
     runs::{JobState, JobView, LiveAttempt, RunView},
 };
@@ -32,6 +33,7 @@ pub struct Overview {
     pub runs: Vec<RunRow>,
     /// In the order of `runs`, then in file order.
     pub jobs: Vec<JobRow>,
+    pub bi_imports: Vec<ImportRow>,
     pub pools: Vec<PoolRow>,
     pub holds: Vec<HoldRow>,
     pub backfills: Vec<BackfillRow>,
@@ -230,7 +232,8 @@ impl Reader {
         let mut runs = self.unfinished_runs();
         let project = self.project().clone();
         for pipeline in &project.pipelines {
-            let share = RECENT_JOBS / project.pipelines.len() / pipeline.jobs.len().max(1);
+            let share =
+                RECENT_JOBS / project.pipelines.len() / self.state().usual_run_size(&pipeline.name);
             let limit = share.clamp(1, RECENT_RUNS);
             runs.extend(self.runs(store, &pipeline.name, (None, None), limit).await?);
         }
@@ -266,8 +269,10 @@ impl Reader {
         let runs = self.view(store, &ids).await?;
         let live = self.live_attempts(store).await?;
         let jobs = self.job_rows(store, &runs).await?;
+        let bi_imports = self.bi_imports(store).await?;
         let state = self.state();
         Ok(Overview {
+            bi_imports,
             now: state.now(),
             version: state.version().number,
             last_tick: state.last_tick(),

@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 use serde::Serialize;
 use tidegate_engine::{EngineState, Label, Step, all};
 use tidegate_model::{Instant, Job, JobIx, Millis, Name, Params, Period, Pipeline};
-use tidegate_store::{Attempt, Error, Origin, Phase, RunId, State, Store, Verdict};
+use tidegate_store::{Attempt, AttemptId, Error, Origin, Phase, RunId, State, Store, Verdict};
 
 use crate::{Reader, reader::label_of};
 
@@ -19,6 +19,8 @@ pub enum JobState {
     Running,
     Retrying,
     Succeeded,
+    /// It counts as a success, and had nothing to do.
+    Empty,
     Failed,
     /// An external job past its timeout.
     Missing,
@@ -46,6 +48,10 @@ pub struct RunView {
     pub version: u32,
     /// The definition that the run has, which may not be the active one.
     pub pipeline: Arc<Pipeline>,
+    /// The same, with one placeholder for the shards from each list.
+    pub declared: Arc<Pipeline>,
+    /// It had ended when `redo_last` last gave it work, which ranks as a backfill's does.
+    pub redoing: bool,
     /// Nothing more will happen without a repair or a late report.
     pub ended: bool,
     /// Every job has a valid success.
@@ -92,6 +98,9 @@ pub struct LiveAttempt {
     pub worker: Option<String>,
     /// False if it went stale or is being stopped.
     pub counts: bool,
+    /// The attempt of another period that does its work.
+    pub served_by: Option<AttemptId>,
+    pub complete_through: Option<Instant>,
     pub params: Params,
     pub output_id: String,
     pub log_url: Option<String>,
@@ -139,6 +148,11 @@ impl Reader {
         self.session.read(store, find).await
     }
 
+    /// How many jobs a run of the pipeline usually has, with the shards from its lists.
+    pub fn usual_run_size(&self, pipeline: &str) -> usize {
+        self.state().usual_run_size(pipeline)
+    }
+
     pub fn period_name(&self, run: &RunId) -> String {
         self.state().period_name(run)
     }
@@ -156,6 +170,8 @@ fn view_run(state: &mut EngineState, id: &RunId) -> Option<RunView> {
         origin: run.opening.origin.clone(),
         early: run.opening.early,
         version: run.opening.version,
+        declared: run.outline.declared().pipeline.clone(),
+        redoing: run.opening.redoing,
         ended: run.has_ended(),
         succeeded: run.has_ended() && run.counts.bad == 0,
         pipeline,
@@ -174,6 +190,7 @@ fn view_job(state: &mut EngineState, id: &RunId, index: JobIx) -> Option<JobView
         State::Ready => JobState::Ready,
         State::Running => JobState::Running,
         State::Retrying => JobState::Retrying,
+        State::Succeeded if cell.empty => JobState::Empty,
         State::Succeeded => JobState::Succeeded,
         State::Failed => JobState::Failed,
         State::Overdue => JobState::Missing,
@@ -190,7 +207,7 @@ fn view_job(state: &mut EngineState, id: &RunId, index: JobIx) -> Option<JobView
         accepted: Some(cell.accepted).filter(|attempt| *attempt > 0),
         valid: run.verdict(index) == Verdict::Good,
         blocked: job_state == JobState::Waiting
-            && !job.always
+            && (!job.always || job.is_placeholder())
             && (cell.needs.bad + cell.links.bad > 0 || cell.sources == Verdict::Bad),
         stale: cell.stale || cell.state == State::Stale,
         degraded: cell.degraded,
@@ -217,6 +234,8 @@ pub(crate) fn view_attempt(state: &EngineState, attempt: &Attempt) -> Step<LiveA
         worker: lease.map(|lease| lease.holder),
         counts: attempt.phase == Phase::Valid,
         params: attempt.params.clone(),
+        served_by: attempt.served_by(),
+        complete_through: attempt.complete_through,
         output_id: state.output_id(attempt),
         log_url: attempt.log_url.clone(),
     })

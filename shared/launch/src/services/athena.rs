@@ -10,6 +10,9 @@ use crate::{
     remote::{Answer, Outcome, Run, Started, failure, items, pruned, text},
 };
 
+/// Athena adds row counts to a query's statistics some time after its end, or never.
+const STATISTICS_WAIT_S: f64 = 120.0;
+
 async fn call(attempt: &Attempt, name: &str, body: Value) -> Answer<Value> {
     let service = signed::Service::new("Athena", "athena");
     attempt.call(service, "AmazonAthena", name, body).await
@@ -23,6 +26,29 @@ fn literal(value: &Value) -> Result<String, String> {
         Value::Null => Err("a value in `parameters` is null".into()),
         _ => literal(&value.to_string().into()),
     }
+}
+
+/// The rows that a query has returned, or that any other statement has written.
+async fn count_rows(attempt: &Attempt, run: &Run, query: &Value) -> Answer<Option<u64>> {
+    let is_write = matches!(
+        text(&query["SubstatementType"]),
+        "INSERT" | "CREATE_TABLE_AS_SELECT" | "MERGE" | "UPDATE" | "DELETE" | "UNLOAD"
+    );
+    // The statistics of a write count the one row in which it returns its count.
+    Ok(if is_write {
+        let body = json!({"QueryExecutionId": run.id, "MaxResults": 1});
+        call(attempt, "GetQueryResults", body).await?["UpdateCount"].as_u64()
+    } else {
+        let reply =
+            call(attempt, "GetQueryRuntimeStatistics", json!({"QueryExecutionId": run.id})).await?;
+        reply["QueryRuntimeStatistics"]["Rows"]["OutputRows"].as_u64()
+    })
+}
+
+/// Whether the query ended so lately that its statistics may yet come.
+fn is_recent(attempt: &Attempt, query: &Value) -> bool {
+    let ended_s = query["Status"]["CompletionDateTime"].as_f64();
+    ended_s.is_some_and(|ended_s| attempt.now.0 as f64 / 1000.0 < ended_s + STATISTICS_WAIT_S)
 }
 
 impl Service for Athena {
@@ -48,7 +74,15 @@ impl Service for Athena {
         Ok(match text(&query["Status"]["State"]) {
             "SUCCEEDED" => {
                 let location = &query["ResultConfiguration"]["OutputLocation"];
-                Some(Ok(pruned(json!({"query_execution_id": run.id, "output_location": location}))))
+                let mut rows = None;
+                if attempt.release.result.expected_keys.iter().any(|key| key == "rows") {
+                    rows = count_rows(attempt, run, query).await?;
+                    if rows.is_none() && is_recent(attempt, query) {
+                        return Ok(None);
+                    }
+                }
+                let output = json!({"query_execution_id": run.id, "output_location": location, "rows": rows});
+                Some(Ok(pruned(output)))
             }
             state @ ("FAILED" | "CANCELLED") => {
                 failure(state, &[&query["Status"]["StateChangeReason"]])

@@ -14,7 +14,7 @@ use rustix::{
 use serde_json::Value;
 use tidegate_model::{
     Release,
-    limits::{MAX_INPUTS_BYTES, MAX_OUTPUT_BYTES},
+    limits::{MAX_INPUTS_BYTES, MAX_LIST_BYTES, MAX_OUTPUT_BYTES},
     shell::LastArgument,
 };
 
@@ -23,11 +23,13 @@ pub struct Files {
     inputs: PathBuf,
     output: PathBuf,
     script: Option<PathBuf>,
+    /// Of the output, as compact JSON.
+    limit_bytes: usize,
 }
 
 impl Files {
     pub fn take_output(&self) -> Result<Option<Value>, String> {
-        take_output(&self.output)
+        take_output(&self.output, self.limit_bytes)
     }
 }
 
@@ -43,6 +45,7 @@ pub fn prepare(release: &Release, text: &str, stem: &Path) -> io::Result<(Comman
     let files = Files {
         inputs: stem.with_extension("inputs.json"),
         output: stem.with_extension("output"),
+        limit_bytes: if release.result.lists_shards { MAX_LIST_BYTES } else { MAX_OUTPUT_BYTES },
         script: (invocation.last == LastArgument::ScriptFile)
             .then(|| stem.with_extension("script")),
     };
@@ -96,7 +99,7 @@ pub fn explain(error: &io::Error, release: &Release, text: &str, work: &Path) ->
 
 /// Reads and deletes what the job wrote to `TIDEGATE_OUTPUT`. Part of it would mislead dependants,
 /// so output that does not fit fails the job.
-fn take_output(path: &Path) -> Result<Option<Value>, String> {
+fn take_output(path: &Path, limit_bytes: usize) -> Result<Option<Value>, String> {
     let unreadable = |error: io::Error| format!("cannot read TIDEGATE_OUTPUT: {error}");
     // Without blocking, in case the job has put a pipe there.
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
@@ -106,17 +109,16 @@ fn take_output(path: &Path) -> Result<Option<Value>, String> {
     };
     let _ = fs::remove_file(path);
     // The limit is on compact JSON, so the file may be longer by its layout.
-    let most_bytes = 16 * MAX_OUTPUT_BYTES;
+    let most_bytes = 16 * limit_bytes;
     let mut bytes = Vec::new();
     file.take(most_bytes as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
-    let too_long =
-        || format!("TIDEGATE_OUTPUT holds more than the {MAX_OUTPUT_BYTES} bytes allowed");
+    let too_long = || format!("TIDEGATE_OUTPUT holds more than the {limit_bytes} bytes allowed");
     if bytes.len() > most_bytes {
         return Err(too_long());
     }
     let text = String::from_utf8(bytes).map_err(|_| "TIDEGATE_OUTPUT is not UTF-8 text")?;
     match parse_output(&text) {
-        Some(output) if output.to_string().len() > MAX_OUTPUT_BYTES => Err(too_long()),
+        Some(output) if output.to_string().len() > limit_bytes => Err(too_long()),
         output => Ok(output),
     }
 }

@@ -40,6 +40,9 @@ impl Variables {
             let rest = values.remove(*name).or_else(|| env::var_os(name));
             values.insert((*name).into(), prepended(folder.clone(), rest));
         }
+        if release.shard.as_ref().is_some_and(|shard| shard.contains('\0')) {
+            return Err("the shard's name holds a NUL character, which a variable cannot".into());
+        }
         values.extend(own(release).map(|(name, value)| (name.into(), value.into())));
         Ok(Self { values, mask })
     }
@@ -54,7 +57,7 @@ fn prepended(folder: PathBuf, rest: Option<OsString>) -> OsString {
 }
 
 /// All are always set, so that a job never sees those of a Tidegate further out.
-fn own(release: &Release) -> [(&'static str, String); 10] {
+fn own(release: &Release) -> [(&'static str, String); 11] {
     [
         ("TIDEGATE_PIPELINE", release.pipeline.to_string()),
         ("TIDEGATE_JOB", release.job.to_string()),
@@ -63,6 +66,10 @@ fn own(release: &Release) -> [(&'static str, String); 10] {
         ("TIDEGATE_PERIOD_START", release.period_start.to_string()),
         ("TIDEGATE_PERIOD_END", release.period_end.to_string()),
         ("TIDEGATE_DATE", release.date().into()),
+        (
+            "TIDEGATE_COMPLETE_THROUGH",
+            release.complete_through.map(|it| it.to_string()).unwrap_or_default(),
+        ),
         ("TIDEGATE_ATTEMPT", release.attempt.to_string()),
         ("TIDEGATE_OUTPUT_ID", release.output_id.clone()),
         ("TIDEGATE_MISSING_INPUTS", release.missing_inputs.join("\n")),

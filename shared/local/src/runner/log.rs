@@ -9,6 +9,7 @@ use std::{
     time::SystemTime,
 };
 
+use tidegate_model::name;
 use tidegate_model::{
     limits::MAX_LOG_TAIL_BYTES,
     mask::{Mask, MaskedStream},
@@ -30,7 +31,11 @@ pub(crate) fn log_path(
     job: &str,
     attempt: u32,
 ) -> PathBuf {
-    let name = format!("{}.{attempt}.log", file_name(job));
+    // Two shards from a list may differ only in what a file's name leaves out.
+    let shard = job.split_once('[').map_or("", |(_, shard)| shard);
+    let is_altered = file_name(shard) != shard;
+    let mark = if is_altered { format!("~{}", name::short_hash(job)) } else { String::new() };
+    let name = format!("{}{mark}.{attempt}.log", file_name(job));
     logs.join(file_name(pipeline)).join(file_name(period)).join(name)
 }
 

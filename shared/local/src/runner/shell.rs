@@ -51,6 +51,8 @@ pub struct Shell {
     pipe: Option<PipeReader>,
     log: Log,
     files: Files,
+    /// The exit status which says that there was nothing to do.
+    empty_on: Option<u8>,
     ending: Option<Ending>,
 }
 
@@ -102,6 +104,7 @@ impl Shell {
             pipe: Some(pipe),
             log: Log::new(dirs.log_of(release), variables.mask),
             files,
+            empty_on: release.result.empty_on,
             ending: None,
         })
     }
@@ -225,13 +228,16 @@ impl Shell {
             self.log.push(format!("[tidegate: {note}]\n").as_bytes());
         }
         let signalled = "its processes were signalled to stop, so its work may be unfinished";
-        let failure = (self.tree.leader.exit().and_then(describe_failure))
+        let exit = self.tree.leader.exit();
+        let is_empty = self
+            .empty_on
+            .is_some_and(|status| exit.and_then(|it| it.code()) == Some(status.into()));
+        let status = if is_empty { Status::Empty } else { Status::Succeeded };
+        let failure = (exit.filter(|_| !is_empty).and_then(describe_failure))
             .or_else(|| self.was_signalled.then(|| signalled.into()))
             .or_else(|| note.clone().filter(|_| matches!(killed, Some(Killed::Busy(_)))));
         let mut report = match failure.map_or(self.files.take_output(), Err) {
-            Ok(output) => {
-                Report { output, message: note, ..Report::for_token(token, Status::Succeeded) }
-            }
+            Ok(output) => Report { output, message: note, ..Report::for_token(token, status) },
             Err(message) => Report::failure(token, message),
         };
         mask_report(&mut report, &self.log.mask);

@@ -184,6 +184,13 @@ impl Calendar {
         (0..n).fold(period, |period, _| self.previous(period))
     }
 
+    /// The period that began `days` before this one did, at the same local time.
+    pub fn days_before(&self, period: Period, days: i64) -> Option<Period> {
+        let same_time = period.start - Millis::days(days);
+        let offset = |at| self.schedule_at(at).zone.offset(at);
+        self.starting_at(same_time + (offset(period.start) - offset(same_time)))
+    }
+
     /// The periods that share some time with `from..to`, oldest first.
     pub fn overlapping(&self, from: Instant, to: Instant) -> impl Iterator<Item = Period> + '_ {
         let first = (from < to).then(|| self.first_ending_after(from)).filter(|p| p.end > from);

@@ -71,6 +71,9 @@ impl Binding {
                 .and_then(|period| confirmed_by_input(period, native, calendar)),
         };
         let is_start = native.status == Status::Started;
+        // Only on request, since an output goes to every dependant, and their inputs have a limit.
+        let is_expected = |it: &crate::Job| it.name == *job && !it.expect.is_empty();
+        let size = native.size.filter(|_| pipeline.jobs.iter().any(is_expected));
         let pipeline = pipeline.name.clone();
         let job = job.clone();
         let subject = match period {
@@ -85,6 +88,7 @@ impl Binding {
             message: native.message.clone(),
             revision: native.revision.clone().filter(|_| native.status == Status::Succeeded),
             upload: native.upload.clone(),
+            output: size.map(|size| serde_json::json!({ "size": size })),
             ..Report::new(subject, native.status)
         }))
     }

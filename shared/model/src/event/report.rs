@@ -11,9 +11,8 @@ use crate::{
     Instant, Millis, Name, Report, Status, Subject,
     calendar::parse_instant,
     excerpt::{cut, quoted, tail},
-    limits::{
-        MAX_LOG_TAIL_BYTES, MAX_MESSAGE_BYTES, MAX_NAME_CHARS, MAX_OUTPUT_BYTES, MAX_REVISION_BYTES,
-    },
+    limits::{MAX_LOG_TAIL_BYTES, MAX_MESSAGE_BYTES, MAX_NAME_CHARS, MAX_REVISION_BYTES},
+    report::{max_posted_bytes, output_too_large},
 };
 
 /// For tokens, leases and links.
@@ -66,9 +65,11 @@ fn report(object: &Object) -> Result<Report, String> {
         revision,
         output: object.get("output")?.map(output).transpose()?,
         output_dropped: object.get("output_dropped")?.map(note),
+        output_stored: object.get("output_stored")?.is_some_and(|json| json.get() == "true"),
         log_tail: object.get("log_tail")?.map(|json| tail(&prose(json), MAX_LOG_TAIL_BYTES).into()),
         log_url: log_url.filter(|url| url.len() <= MAX_REFERENCE_BYTES),
         upload: None,
+        checks: Vec::new(),
     })
 }
 
@@ -99,7 +100,7 @@ fn subject(object: &Object) -> Result<Subject, String> {
 }
 
 fn status(object: &Object, subject: &Subject) -> Result<Status, String> {
-    const CHOICES: &str = "use `started`, `succeeded` or `failed`";
+    const CHOICES: &str = "use `started`, `succeeded`, `empty` or `failed`";
     let typed = field(object, "status", MAX_NAME_CHARS)?;
     let typed = typed.ok_or_else(|| format!("`status` is missing; {CHOICES}"))?;
     match object::letters(&typed).collect::<String>().as_str() {
@@ -108,6 +109,7 @@ fn status(object: &Object, subject: &Subject) -> Result<Status, String> {
         | "completed" => Ok(Status::Succeeded),
         "failed" | "fail" | "failure" | "error" | "errored" | "crashed" | "timeout"
         | "timedout" | "aborted" | "killed" | "cancelled" | "canceled" => Ok(Status::Failed),
+        "empty" => Ok(Status::Empty),
         "returned" if matches!(subject, Subject::Attempt { .. }) => Ok(Status::Returned),
         _ => Err(format!("{} is not a known `status`; {CHOICES}", quoted(&typed))),
     }
@@ -151,10 +153,6 @@ fn prose(json: &RawValue) -> String {
 
 fn output(json: &RawValue) -> Result<Value, String> {
     let value = object::value(json).map_err(|cause| format!("in `output`, {cause}"))?;
-    match value.to_string().len() {
-        0..=MAX_OUTPUT_BYTES => Ok(value),
-        bytes => Err(format!(
-            "`output` is {bytes} bytes, over the limit of {MAX_OUTPUT_BYTES}; pass a path instead"
-        )),
-    }
+    let (bytes, limit) = (value.to_string().len(), max_posted_bytes(&value));
+    if bytes > limit { Err(output_too_large(bytes, limit)) } else { Ok(value) }
 }

@@ -114,6 +114,27 @@ impl Launch {
         template::parameters(&settings).into_iter().map(Into::into).collect()
     }
 
+    /// Whether it reloads a whole dataset, whichever period it is started for.
+    pub fn is_full_refresh(&self) -> bool {
+        match &*self.target {
+            Target::QuickSight(quicksight) => !quicksight.incremental,
+            other => matches!(other, Target::PowerBi(_) | Target::Tableau(_)),
+        }
+    }
+
+    /// Whether a container's `sh -c` script takes this parameter.
+    pub(crate) fn has_in_script(&self, parameter: &str) -> bool {
+        let (Target::Ecs(Ecs { command, .. }) | Target::Batch(Batch { command, .. })) =
+            &*self.target
+        else {
+            return false;
+        };
+        let texts = Vec::from_iter(command.iter().map(Template::as_str));
+        (0..texts.len()).any(|at| {
+            is_script_next(&texts[..at]) && template::names(texts[at]).any(|it| it == parameter)
+        })
+    }
+
     pub fn is_bi_import(&self) -> bool {
         matches!(self.service(), "quicksight" | "power_bi" | "tableau" | "publish")
     }

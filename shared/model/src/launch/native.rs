@@ -41,6 +41,8 @@ pub struct Native {
     /// The object's key, for S3.
     pub key: Option<String>,
     pub upload: Option<Upload>,
+    /// The object's size in bytes, for S3.
+    pub size: Option<u64>,
     pub status: Status,
     pub at: Instant,
     /// When the run was asked for, where the event says.
@@ -113,6 +115,7 @@ impl Native {
             at,
             key: None,
             upload: None,
+            size: None,
             began: None,
             revision: None,
             message: None,
@@ -250,6 +253,7 @@ fn object(detail: &Value, key: &str, at: Instant) -> Result<Native, Ignored> {
     Ok(Native {
         upload: sequencer.map(|sequencer| Upload { key: key.clone(), sequencer }),
         key: Some(key),
+        size: detail["object"]["size"].as_u64(),
         revision: marks.iter().find_map(|mark| revision(&detail["object"][mark])),
         ..Native::new(Source::S3, text(&detail["bucket"], "name")?, Status::Succeeded, at)
     })

@@ -19,6 +19,7 @@ const PARAMETERS: &[&str] = &[
     "hour",
     "attempt",
     "output_id",
+    "complete_through",
 ];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -140,6 +140,9 @@ fn value(name: &str, release: &Release) -> Result<Value, FillCause> {
         "day" => local(8, 10),
         "hour" => local(11, 13),
         "attempt" => release.attempt.into(),
+        "complete_through" => {
+            release.complete_through.ok_or(FillCause::Unknown)?.to_string().into()
+        }
         "output_id" => release.output_id.as_str().into(),
         _ => match param_name(name) {
             Some(param) => release.params.0.get(param).cloned().ok_or(FillCause::Unknown)?,

@@ -8,8 +8,7 @@ use super::{
     resolve::{Edge, Graph, JobId},
 };
 use crate::{
-    Job, Kind, Link, Moment, Name, Pipeline, Project, calendar::BusinessHolidays,
-    definition::Shard, name,
+    Job, Kind, Link, Moment, Pipeline, Project, calendar::BusinessHolidays, fan_out::FanOut,
 };
 
 pub(super) fn expand(draft: &Draft, graph: &Graph, paths: Vec<String>) -> (Project, Places) {
@@ -74,16 +73,19 @@ fn jobs_of(draft: &Draft, id: JobId, edges: &[Edge]) -> Vec<(Job, JobPlaces)> {
         job.shell = job.shell.or(pipeline.shell.clone()).or(draft.shared.shell.clone());
         job.runner = draft.shared.runners.placement(written.runner.as_ref().map(|(name, _)| name));
     }
+    job.fan_out = written.list.as_ref().map(|list| {
+        let joined = edges.iter().filter(|edge| edge.by_shard);
+        let by_shard = joined.map(|edge| draft.job(edge.upstream).job.name.clone()).collect();
+        Arc::new(FanOut { from: list.job.clone(), by_shard })
+    });
     if written.shards.is_empty() {
         return vec![with_inputs(job, draft, id, edges)];
     }
-    let shard = |value: &Name| Job {
-        name: name::of_shard(&job.name, value),
-        renamed_from: job.renamed_from.iter().map(|old| name::of_shard(old, value)).collect(),
-        shard: Some(Shard { of: job.name.clone(), value: value.clone() }),
-        ..job.clone()
-    };
-    written.shards.iter().map(|value| with_inputs(shard(value), draft, id, edges)).collect()
+    written
+        .shards
+        .iter()
+        .map(|value| with_inputs(job.shard_named(value), draft, id, edges))
+        .collect()
 }
 
 fn with_inputs(mut job: Job, draft: &Draft, id: JobId, edges: &[Edge]) -> (Job, JobPlaces) {

@@ -2,8 +2,8 @@
 //!
 //! Each file becomes a tree with positions (`yaml`), in which variables are filled in (`vars`,
 //! `overrides`). Each document becomes a draft (`file`, `pipeline`, `job`, `defaults`, `env`, `needs`,
-//! `shared`, `runners`). The drafts are then joined by name (`resolve`), checked (`cycles`,
-//! `parameters`, `placements`) and written out as definitions (`expand`). Every step continues after
+//! `shards`, `expectations`, `shared`, `runners`). The drafts are then joined by name (`resolve`), checked (`cycles`,
+//! `parameters`, `placements`, `late_data`) and written out as definitions (`expand`). Every step continues after
 //! a mistake, so that all are reported at once. To add a key, add a field to the `mapping!` in the
 //! module that reads it.
 
@@ -12,12 +12,14 @@ mod defaults;
 mod diff;
 mod env;
 mod expand;
+mod expectations;
 mod file;
 mod given_params;
 mod growth;
 mod job;
 mod json;
 mod keys;
+mod late_data;
 mod needs;
 mod overrides;
 mod parameters;
@@ -27,6 +29,7 @@ mod places;
 mod problem;
 mod resolve;
 mod runners;
+mod shards;
 mod shared;
 mod source;
 mod subfolder;
@@ -82,6 +85,7 @@ pub fn parse_with(files: &[SourceFile], overrides: &Overrides) -> Result<Parsed,
     let graph = resolve::resolve(&draft, &mut problems);
     cycles::check(&draft, &graph, &mut problems);
     placements::check(&draft, &mut problems);
+    late_data::check(&draft, &graph, &mut problems);
     let warnings = problems.finish(&paths)?;
     let (project, places) = expand::expand(&draft, &graph, paths);
     let runners = draft.shared.runners.all();

@@ -64,7 +64,10 @@ pub(super) fn check<'a>(
                     format!("declare `{param}` in the `params` of `{own_pipeline}`")
                 })
             }
-            _ if name == "shard" && job.shards.is_empty() => "the job has no `shards`".into(),
+            _ if name == "shard" && !job.is_sharded() => "the job has no `shards`".into(),
+            _ if name == "complete_through" && !job.job.bi_import => {
+                "only a BI import has it; add `bi_import: true`".into()
+            }
             _ => continue,
         };
         let message = format!("job `{}` has no value for `{{{name}}}`", job.job.name);

@@ -12,6 +12,7 @@ use super::{
     parameters,
     pipeline::PipelineDraft,
     problem::{At, Problems, Read},
+    shards,
 };
 use crate::{Match, Moment, Name, Pool, graph::reachable, limits, words::look_back};
 
@@ -47,7 +48,7 @@ impl Edge {
 pub(super) struct PerJob<T>(Vec<Vec<Vec<T>>>);
 
 impl<T: Clone> PerJob<T> {
-    fn new(draft: &Draft) -> Self {
+    pub fn new(draft: &Draft) -> Self {
         Self(draft.pipelines.iter().map(|each| vec![Vec::new(); each.jobs.len()]).collect())
     }
 }
@@ -90,6 +91,7 @@ pub(super) fn resolve(draft: &Draft, problems: &mut Problems) -> Graph {
     for id in draft.all_job_ids() {
         let job = draft.job(id);
         graph[id] = job.needs.named.iter().filter_map(|need| resolver.edge(id, need)).collect();
+        graph[id].extend(job.list.as_ref().and_then(|list| resolver.edge_to_list(id, list)));
         resolver.check_uses(job, &pools);
     }
     let dependants = dependants(draft, &graph);
@@ -152,7 +154,9 @@ impl<'a> Resolver<'a> {
             self.problems.ok(checked);
         }
         if need.by_shard {
-            self.problems.ok(check_partners(job, input, need.at));
+            let is_in_run =
+                upstream.pipeline == id.pipeline && need.back == 0 && need.optional_until.is_none();
+            self.problems.ok(shards::check_partners(job, input, is_in_run, need.at));
         }
         Some(Edge {
             at: need.at,
@@ -162,6 +166,14 @@ impl<'a> Resolver<'a> {
             by_shard: need.by_shard,
             optional_until: need.optional_until,
         })
+    }
+
+    fn edge_to_list(&mut self, id: JobId, list: &Need) -> Option<Edge> {
+        let upstream = self.find(id.pipeline, list)?;
+        let [job, listing] = [id, upstream].map(|id| self.draft.job(id));
+        let is_in_run = upstream.pipeline == id.pipeline;
+        self.problems.ok(shards::check_list(job, listing, is_in_run, list.at))?;
+        self.edge(id, list)
     }
 
     fn find(&mut self, own: usize, need: &Need) -> Option<JobId> {
@@ -263,28 +275,6 @@ impl<'a> Resolver<'a> {
             }
         }
     }
-}
-
-/// With `by_shard`, both jobs must have the same shards.
-fn check_partners(job: &JobDraft, input: &JobDraft, at: At) -> Read<()> {
-    for (one, other) in [(job, input), (input, job)] {
-        let (name, other_name) = (&one.job.name, &other.job.name);
-        if one.shards.is_empty() {
-            return Err(at.mistake(format!(
-                "`by_shard` joins shard to shard, but `{name}` has no `shards`"
-            )));
-        }
-        if let Some(alone) =
-            one.shards.difference(&other.shards).next().filter(|_| !other.shards.is_empty())
-        {
-            let message =
-                format!("`{name}[{alone}]` has no partner: `{other_name}` has no shard `{alone}`");
-            return Err(at
-                .mistake(message)
-                .hint("give both jobs the same `shards`, such as one variable"));
-        }
-    }
-    Ok(())
 }
 
 /// The jobs that name each job as an input, look-backs aside.

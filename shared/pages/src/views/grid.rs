@@ -47,7 +47,7 @@ impl<S: Store> Site<'_, S> {
     pub(super) async fn grid(&mut self, page: &Page) -> Result<Markup> {
         let name = &page.pipeline;
         let calendar = self.calendar(&page.pipeline)?;
-        let jobs = self.reader.project().pipeline(name).map_or(1, |each| each.jobs.len().max(1));
+        let jobs = self.reader.usual_run_size(name);
         let columns = (MAX_CELLS_READ / jobs).clamp(MIN_COLUMNS, MAX_COLUMNS);
         let until = self.named_run(page)?.map(|run| run.start + Millis::seconds(1));
         let mut ids = self.reader.runs(self.store, name, (None, until), columns + 1).await?;

@@ -34,7 +34,7 @@ pub fn sign(outcome: Outcome) -> Option<&'static str> {
 
 pub fn tone(outcome: Outcome) -> Tone {
     match outcome {
-        Outcome::Succeeded => Tone::Good,
+        outcome if outcome.is_success() => Tone::Good,
         outcome if outcome.is_failure() => Tone::Bad,
         _ => Tone::Idle,
     }
@@ -95,8 +95,8 @@ impl<S: Store> Site<'_, S> {
             return Ok(self.reader.history(self.store, pipeline, job, MAX_RUNS).await?);
         }
         if !self.attempts.contains_key(pipeline) {
-            let jobs = self.reader.project().pipeline(pipeline).map_or(1, |each| each.jobs.len());
-            let runs = (REPORT_ATTEMPTS / jobs.max(1)).clamp(2, MAX_RUNS);
+            let jobs = self.reader.usual_run_size(pipeline);
+            let runs = (REPORT_ATTEMPTS / jobs).clamp(2, MAX_RUNS);
             let from = self.latest_runs(pipeline, runs).await?.pop().map(|run| run.start);
             let records = self.reader.attempts_from(self.store, pipeline, from).await?;
             self.attempts.insert(pipeline.clone(), records);
@@ -109,7 +109,7 @@ impl<S: Store> Site<'_, S> {
     async fn runtimes(&mut self, pipeline: &Name, job: &Job) -> Result<Markup> {
         let attempts = self.history(pipeline, job).await?;
         let costs = self.reader.costs(self.store, pipeline).await?;
-        let cost = costs.iter().find(|cost| cost.job == job.name);
+        let cost = costs.iter().find(|cost| cost.job == *job.cost_name());
         let rows = attempts.iter().rev().take(ATTEMPTS_LISTED).map(|each| self.attempt_row(each));
         let columns = ["Period", "Attempt", "Outcome", "Ended", "Waited", "Ran", "Message"];
         Ok(html! {

@@ -16,6 +16,7 @@ impl<S: Store> Site<'_, S> {
     pub(super) fn causes(&self, why: &Why) -> Markup {
         let more: usize = why.more.values().sum();
         html! {
+            @for note in &why.notes { p.note { (note) } }
             @if !why.missing_inputs.is_empty() {
                 p.banner.warn { "It went without " (why.missing_inputs.join(", ")) "." }
             }
@@ -40,6 +41,7 @@ impl<S: Store> Site<'_, S> {
                 pre { (tidegate_model::words::last_lines(tail, TAIL_LINES)) }
             }
             @if let Some(remedy) = &cause.remedy { p { (self.command(remedy)) } }
+            @if let Some(remedy) = &cause.acceptance { p { "If the data is right as it is: " (self.command(remedy)) } }
         }
     }
 }

@@ -7,6 +7,7 @@ use tidegate_model::{Instant, Millis, Name, Params};
 
 use super::records::Outcome;
 use crate::AttemptId;
+use crate::RunId;
 
 /// Who starts the job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,6 +15,11 @@ pub enum Consumer {
     Worker,
     Queue,
     Launcher,
+    /// Nobody: this attempt of the same BI import, in the period at `start`, serves this period too.
+    Shared {
+        start: Instant,
+        number: u32,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,6 +66,10 @@ pub struct Attempt {
     /// Every parameter of its pipeline.
     #[serde(with = "as_json")]
     pub params: Params,
+    /// For a BI import: the value that it is about to reach.
+    pub complete_through: Option<Instant>,
+    /// Other periods share it: see [`Consumer::Shared`].
+    pub serves_others: bool,
 }
 
 /// The packed form has no way to say what type a value has. No parameters take one byte.
@@ -79,6 +89,12 @@ mod as_json {
 }
 
 impl Attempt {
+    /// The attempt of another period that does this one's work.
+    pub fn served_by(&self) -> Option<AttemptId> {
+        let Consumer::Shared { start, number } = self.consumer else { return None };
+        Some(AttemptId { run: RunId::new(&self.id.run.pipeline, start), number, ..self.id.clone() })
+    }
+
     pub fn is_stopping(&self) -> bool {
         matches!(self.phase, Phase::Stopping(_))
     }

@@ -81,7 +81,8 @@ impl Counter {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Cell {
     pub state: State,
-    /// When the wait began or, while retrying, when it ends. Counted from the run's opening.
+    /// When the wait began; while retrying, when it ends; or when the job was passed over. Counted
+    /// from the run's opening.
     pub since: Millis,
     pub needs: Counter,
     pub links: Counter,
@@ -110,6 +111,16 @@ pub struct Cell {
     pub sources: Verdict,
     /// Which of the run's `params` a command has set for its coming attempts, counted from 1.
     pub params: u32,
+    /// It has succeeded with nothing to do, whether or not it ran.
+    pub empty: bool,
+    /// An earlier generation may have written rows for this period, or someone has asked for it to
+    /// run. So it runs even if its inputs are empty.
+    pub has_data: bool,
+    /// Only `redo_last` has withdrawn its result, and nothing has gone wrong with that redo. So its
+    /// period still counts towards `complete_through`.
+    pub still_complete: bool,
+    /// A ready BI import that waits for more periods of its batch.
+    pub awaits_batch: bool,
 }
 
 impl Cell {
@@ -151,6 +162,21 @@ impl Cell {
         self.state == State::Succeeded && self.accepted > 0
     }
 
+    pub fn is_marked_done(&self) -> bool {
+        self.state == State::Succeeded && self.accepted == 0 && !self.empty
+    }
+
+    /// Whether it is empty without having run.
+    pub fn is_passed_over(&self) -> bool {
+        self.empty && self.accepted == 0
+    }
+
+    /// Whether it counts towards `complete_through`. A success in an early run does not.
+    pub fn is_complete(&self, job: &Job, is_early: bool) -> bool {
+        self.is_skipped()
+            || (!is_early && (self.still_complete || self.verdict(job) == Verdict::Good))
+    }
+
     /// Whether it has succeeded, or someone has decided that it need not.
     pub fn is_settled(&self) -> bool {
         matches!(self.state, State::Succeeded | State::Skipped | State::Cancelled)
@@ -178,8 +204,17 @@ impl Cell {
         let state = STATES.iter().position(|state| *state == self.state).unwrap_or(0) as u64;
         let sources = VERDICTS.iter().position(|verdict| *verdict == self.sources).unwrap_or(0);
         let flags = [self.stale, self.degraded, self.has_output, self.stopping, self.unchecked];
-        let high = sources as u64 | u64::from(self.awaits_late_result) << 2;
-        let flags = flags.iter().rev().fold(high, |bits, flag| bits << 1 | u64::from(*flag));
+        let higher = [
+            self.awaits_late_result,
+            self.empty,
+            self.has_data,
+            self.still_complete,
+            self.awaits_batch,
+        ];
+        let bits = |above: u64, flags: [bool; 5]| {
+            flags.iter().rev().fold(above, |bits, flag| bits << 1 | u64::from(*flag))
+        };
+        let flags = bits(sources as u64 | bits(0, higher) << 2, flags);
         [
             state | flags << 4,
             self.since.0.max(0).unsigned_abs(),
@@ -218,6 +253,10 @@ impl Cell {
             unchecked: flag(4),
             sources: *VERDICTS.get((fields[0] >> 9 & 0b11) as usize)?,
             awaits_late_result: flag(7),
+            empty: flag(8),
+            has_data: flag(9),
+            still_complete: flag(10),
+            awaits_batch: flag(11),
         })
     }
 }

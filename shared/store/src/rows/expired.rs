@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use tidegate_model::{Calendar, Instant, Name, Period};
 
-use super::spans::Spans;
+use super::spans::{Spans, with_gap_before};
 
 /// It grows with the pipeline's jobs and with the gaps between its successes, but not with its runs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,9 +68,4 @@ impl Expired {
     pub fn remove(&mut self, calendar: &Calendar, period: Period) {
         self.periods.remove(with_gap_before(calendar, period));
     }
-}
-
-/// So that the days which a schedule leaves out do not split the spans.
-fn with_gap_before(calendar: &Calendar, period: Period) -> Period {
-    Period { start: calendar.previous(period).end.min(period.start), end: period.end }
 }

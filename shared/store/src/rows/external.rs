@@ -9,7 +9,10 @@ use tidegate_model::{Instant, Status, report::Upload};
 pub struct Reported {
     /// After a cut-over another period may start at the same instant.
     pub period_end: Instant,
+    /// Never `Empty`, which is a success with `empty`.
     pub status: Status,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub empty: bool,
     pub sent_at: Instant,
     /// The message's own timestamp, if that was ahead of the scheduler's clock.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -12,6 +12,7 @@ pub mod expired;
 pub mod external;
 pub mod failing;
 pub mod head;
+pub mod imported;
 pub mod progress;
 pub mod queues;
 pub mod records;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use tidegate_model::{Calendar, Instant, Name, Period};
 
-use super::{controls::Attribution, expired::Expired, spans::Spans};
+use super::{controls::Attribution, expired::Expired, imported::Imported, spans::Spans};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
@@ -54,6 +54,9 @@ pub struct Progress {
     /// Set while the active version lacks the pipeline. One that was retired in format 1 has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub absence: Option<Absence>,
+    /// By the family name of each BI import.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub imports: BTreeMap<Name, Imported>,
 }
 
 impl Progress {
@@ -78,6 +81,7 @@ impl Progress {
             firsts_cover: None,
             look_backs: BTreeSet::new(),
             absence: None,
+            imports: BTreeMap::new(),
         }
     }
 

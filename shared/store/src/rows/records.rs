@@ -2,8 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tidegate_model::{Alert, Instant, Millis, Name, Params, Status, message::REHEARSED};
+use tidegate_model::{
+    Alert, Instant, Millis, Name, Params, Status, expect::Check, message::REHEARSED,
+};
 
+use crate::AttemptId;
 use crate::RunId;
 
 /// The log outlives a short retention, as it is all that is kept of a rejected event.
@@ -26,9 +29,15 @@ pub enum Outcome {
     Stale,
     /// Another attempt finished first.
     Outraced,
+    /// Accepted like a success: there was nothing to do.
+    Empty,
 }
 
 impl Outcome {
+    pub fn is_success(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Empty)
+    }
+
     /// Whether it spends a retry.
     pub fn is_failure(self) -> bool {
         matches!(self, Self::Failed | Self::TimedOut | Self::Lost)
@@ -37,6 +46,7 @@ impl Outcome {
     pub fn describe(self) -> &'static str {
         match self {
             Self::Succeeded => "succeeded",
+            Self::Empty => "was empty",
             Self::Failed => "failed",
             Self::TimedOut => "timed out",
             Self::Lost => "lost its worker",
@@ -87,6 +97,15 @@ pub struct AttemptRecord {
     pub log_tail: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log_url: Option<String>,
+    /// How its output compared with the job's expectations.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<Check>,
+    /// It failed by its checks, and `mark-done` has accepted its output.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub accepted_by_hand: bool,
+    /// The attempt of another period that did the work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub served_by: Option<AttemptId>,
     /// The first result for this attempt that was not accepted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refused: Option<Refusal>,
@@ -94,8 +113,17 @@ pub struct AttemptRecord {
 
 impl AttemptRecord {
     pub fn runtime(&self) -> Option<Millis> {
-        let start = self.started_at.filter(|_| !self.is_rehearsed())?;
+        let start = self.started_at.filter(|_| !self.is_rehearsed() && self.served_by.is_none())?;
         Some(self.finished_at - start).filter(|runtime| runtime.0 >= 0)
+    }
+
+    pub fn is_accepted(&self) -> bool {
+        self.outcome.is_success() || self.accepted_by_hand
+    }
+
+    /// Whether it reported success, and failed by its output.
+    pub fn is_breach(&self) -> bool {
+        self.outcome == Outcome::Failed && !self.checks.is_empty()
     }
 
     /// Whether it had an output, even one that was dropped for its size.

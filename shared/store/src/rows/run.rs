@@ -67,4 +67,40 @@ pub struct Opening {
     /// What commands have given with `--param`. Each job's cell says which of these it has, if any.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub params: Vec<Params>,
+    /// Where the names of its shards are recorded, by list job.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub lists: BTreeMap<Name, ListSource>,
+    /// It has had other jobs or shards than it has now, whose attempts may be on record.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_lost_jobs: bool,
+    /// It had ended when `redo_last` last gave it work.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub redoing: bool,
+    /// What last gave work to a BI import of it that is coalesced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batch: Option<Batch>,
+}
+
+impl Opening {
+    /// Whether its jobs go after all live work.
+    pub fn ranks_as_backfill(&self) -> bool {
+        !self.origin.is_live() || self.redoing
+    }
+}
+
+/// An attempt of the same run, under the name that its job had then.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ListSource {
+    pub job: Name,
+    pub attempt: u32,
+}
+
+/// Periods that have work for one reason.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Batch {
+    Backfill(Name),
+    CatchUp,
+    /// Caused by the rerun, correction or `redo_last` of this time.
+    Redo(Instant),
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use tidegate_model::{Instant, Period};
+use tidegate_model::{Calendar, Instant, Period};
 
 /// Stretches of time that do not overlap, by start.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,4 +40,9 @@ impl Spans {
             self.0.extend((end > span.end).then_some((span.end, end)));
         }
     }
+}
+
+/// So that the days which a schedule leaves out do not split the spans.
+pub(super) fn with_gap_before(calendar: &Calendar, period: Period) -> Period {
+    Period { start: calendar.previous(period).end.min(period.start), end: period.end }
 }

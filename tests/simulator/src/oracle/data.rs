@@ -14,7 +14,7 @@ use crate::{
 
 /// A run of an external job is known by the output that it reports.
 fn write_of<'a>(warehouse: &'a Warehouse, result: &AttemptRecord) -> Check<&'a Write> {
-    let external = || warehouse.write_of(result.output.as_ref()?.as_str()?);
+    let external = || warehouse.write_of(super::name_of(result)?);
     let write = warehouse.write_of(&result.output_id).or_else(external);
     let finished = write.filter(|write| write.finished);
     finished.ok_or_else(|| format!("guarantee 1: {result:?} counts, and its work was {write:?}"))
@@ -33,7 +33,7 @@ impl Oracle {
                 } else {
                     let held = warehouse.read(&write.partition);
                     let is_held = held.is_some_and(|held| held.output_id == write.output_id);
-                    ensure(is_held || write.swaps, || {
+                    ensure(is_held || write.swaps || result.served_by.is_some(), || {
                         format!("guarantee 1: {write:?} counts, and its table holds {held:?}")
                     })?;
                     let saw_period =
@@ -42,7 +42,9 @@ impl Oracle {
                         format!("guarantee 1: {write:?} counts, and began within its period")
                     })?;
                 }
-                self.check_given(cloud, result)?;
+                if result.served_by.is_none() {
+                    self.check_given(cloud, result)?;
+                }
                 self.check_built_on_inputs(cloud, &warehouse, run, write)?;
             }
         }

@@ -82,8 +82,20 @@ impl Oracle {
     /// Its run has expired, or it is a shard that the import's version of the job does not have.
     fn is_forgotten(&self, import: &LiveAttempt, write: &Write) -> bool {
         let Partition { run, job, .. } = &write.partition;
+        if self.runs.get(run).is_some_and(|it| {
+            it.pipeline.jobs.iter().any(|it| it.name == *job && it.fan_out.is_some())
+        }) && self.runs[&import.run]
+            .declared
+            .jobs
+            .iter()
+            .any(|it| it.name == family(job) && it.is_placeholder())
+            && !self.unlisted.contains(&(run.clone(), job.clone()))
+        {
+            return self.expired.get(run).is_some_and(|at| *at >= write.began);
+        }
         let lacks = |id| self.runs.get(id).is_some_and(|run| super::job(run, job).is_none());
         self.expired.get(run).is_some_and(|at| *at >= write.began)
+            || self.unlisted.contains(&(run.clone(), job.clone()))
             || (run.pipeline == import.run.pipeline && lacks(&import.run))
     }
 }

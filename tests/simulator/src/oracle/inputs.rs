@@ -3,7 +3,7 @@
 
 use tidegate_insight::view::{JobState, JobView, LiveAttempt, RunView};
 use tidegate_model::name::family;
-use tidegate_store::{AttemptRecord, Origin, Outcome, RunId};
+use tidegate_store::{AttemptRecord, Origin, RunId};
 
 use super::{Check, Oracle, ensure, job};
 use crate::{cloud::Cloud, project::JobPlan};
@@ -39,7 +39,14 @@ impl Oracle {
                     inputs.push(input(None));
                     continue;
                 };
-                let shards = view.jobs.iter().filter(|job| family(&job.name) == plan.name);
+                let is_partner = |job: &&JobView| {
+                    !need.by_shard || job.name.ends_with(&name[family(name).len()..])
+                };
+                let shards = view
+                    .jobs
+                    .iter()
+                    .filter(|job| family(&job.name) == plan.name)
+                    .filter(is_partner);
                 if looks_back && shards.clone().all(|job| job.state == JobState::Skipped) {
                     starts.push(start - plan.period());
                 } else {
@@ -53,8 +60,7 @@ impl Oracle {
     /// A job that was marked done has none.
     pub(super) fn accepted_result(&self, run: &RunView, job: &JobView) -> Option<&AttemptRecord> {
         let record = self.record(&run.id, &job.name, job.accepted?)?;
-        (record.outcome == Outcome::Succeeded && record.generation == job.generation)
-            .then_some(record)
+        (record.outcome.is_success() && record.generation == job.generation).then_some(record)
     }
 
     pub(super) fn check_release(&self, cloud: &Cloud, attempt: &LiveAttempt) -> Check {
@@ -66,8 +72,8 @@ impl Oracle {
                     !matches!(job.state, JobState::Ready | JobState::Running | JobState::Retrying)
                 }
                 Some((run, job)) => {
-                    let is_marked_done = job.state == JobState::Succeeded && job.accepted.is_none();
-                    job.valid && (is_marked_done || self.accepted_result(run, job).is_some())
+                    let has_no_attempt = job.accepted.is_none();
+                    job.valid && (has_no_attempt || self.accepted_result(run, job).is_some())
                 }
                 None if self.expired_successes.contains(&input.run) => true,
                 None => self.may_go_without(cloud, run, plan, &input),
@@ -77,13 +83,20 @@ impl Oracle {
             ensure(met, || {
                 format!("guarantee 1: {attempt:?} was released without {name} of {id:?}")
             })?;
-            let writing = self.live.iter().find(|it| it.run == *id && family(&it.job) == name);
+            let is_it = |job: &str| match input.found {
+                Some((run, found)) if super::job(run, job).is_some() => found.name == job,
+                _ => family(job) == name,
+            };
+            let writing = self.live.iter().find(|it| it.run == *id && is_it(&it.job));
             ensure(writing.is_none(), || {
                 format!("guarantee 1: {attempt:?} was released while its input is out: {writing:?}")
             })?;
         }
         let beside = |other: &&LiveAttempt| {
-            other.run.pipeline == attempt.run.pipeline && other.run != attempt.run
+            other.run.pipeline == attempt.run.pipeline
+                && other.run != attempt.run
+                && other.served_by.is_none()
+                && attempt.served_by.is_none()
         };
         let other = self.live.iter().find(beside);
         ensure(cloud.plan.pipelines[plan.pipeline].overlap || other.is_none(), || {
@@ -130,7 +143,15 @@ impl Oracle {
             let needs = own.job(&result.job).needs.iter();
             let is_needed = needs.into_iter().any(|it| own.jobs[it.job].name == family(&input.job));
             let Some(job) = job(upstream, &input.job).filter(|_| is_needed) else { continue };
-            let accepted = self.accepted_result(upstream, job).map(|record| &record.output_id);
+            // `mark-done` hands on the output of a breach.
+            let by_hand = || {
+                self.record(&upstream.id, &job.name, job.attempts)
+                    .filter(|_| job.valid && job.accepted.is_none())
+            };
+            let accepted = self
+                .accepted_result(upstream, job)
+                .or_else(by_hand)
+                .map(|record| &record.output_id);
             ensure(accepted == Some(&input.output_id), || {
                 format!("guarantee 1: {result:?} stands on a replaced result: {input:?}")
             })?;

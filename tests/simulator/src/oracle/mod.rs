@@ -1,6 +1,7 @@
 //! The guarantees, checked against every committed state.
 
 mod data;
+mod gate;
 mod imports;
 mod inputs;
 mod launches;
@@ -44,6 +45,8 @@ pub(crate) struct Oracle {
     records: BTreeMap<(RunId, Name), Vec<AttemptRecord>>,
     /// The real time at which a run was last deleted.
     expired: BTreeMap<RunId, Instant>,
+    /// Shards that their run's list has lacked at some time.
+    unlisted: BTreeSet<(RunId, Name)>,
     /// The runs that had succeeded when they were last deleted.
     expired_successes: BTreeSet<RunId>,
 }
@@ -78,6 +81,9 @@ impl Oracle {
             changed.extend(
                 run.jobs.iter().filter(differs).map(|job| (run.id.clone(), job.name.clone())),
             );
+            let old = self.runs.get(&run.id).into_iter().flat_map(|old| &old.pipeline.jobs);
+            let gone = old.filter(|it| it.fan_out.is_some() && job(&run, &it.name).is_none());
+            self.unlisted.extend(Vec::from_iter(gone.map(|it| (run.id.clone(), it.name.clone()))));
             self.runs.insert(run.id.clone(), run);
         }
         for (run, job) in changed {
@@ -106,6 +112,7 @@ impl Oracle {
         if cloud.one_in(10) {
             audit(cloud, &mut reader, store)?;
         }
+        self.check_gate(cloud, &mut reader)?;
         self.check_results(cloud, false)
     }
 
@@ -176,9 +183,9 @@ impl Oracle {
         for gone in
             before.iter().filter(|old| !self.live.iter().any(|new| new.output_id == old.output_id))
         {
-            let recorded = self
-                .record(&gone.run, &gone.job, gone.attempt)
-                .is_some_and(|record| record.output_id == gone.output_id);
+            let recorded = self.record(&gone.run, &gone.job, gone.attempt).is_some_and(|record| {
+                record.output_id == gone.output_id || gone.served_by.is_some()
+            });
             ensure(recorded || self.expired.contains_key(&gone.run), || {
                 format!("guarantee 3: {gone:?} gave up its slots with no outcome")
             })?;
@@ -205,9 +212,12 @@ impl Oracle {
     /// Guarantee 4, and that no slot lies idle.
     fn check_order(&self, cloud: &Cloud, reader: &mut Reader, released: &[LiveAttempt]) -> Check {
         let rank = |run: &RunView, job: &JobView| {
-            let latest_start =
-                if job.baseline_priority == 0 { run.period.end - job.priority } else { Instant(0) };
-            (!run.origin.is_live(), Reverse(job.baseline_priority), latest_start)
+            let latest_start = if job.baseline_priority == 0 && !cloud.plan.has_lists() {
+                run.period.end - job.priority
+            } else {
+                Instant(0)
+            };
+            (!run.origin.is_live() || run.redoing, Reverse(job.baseline_priority), latest_start)
         };
         for run in self.unfinished.iter().map(|id| &self.runs[id]) {
             for ready in run.jobs.iter().filter(|job| job.state == JobState::Ready) {
@@ -223,7 +233,7 @@ impl Oracle {
                         .iter()
                         .all(|uses| attempt.uses.contains(uses))
                 };
-                for attempt in released.iter().filter(fits) {
+                for attempt in released.iter().filter(|it| it.served_by.is_none()).filter(fits) {
                     let other = &self.runs[&attempt.run];
                     let fair = job(other, &attempt.job)
                         .is_some_and(|job| rank(other, job) <= rank(run, ready));
@@ -248,34 +258,38 @@ impl Oracle {
     ) -> Check {
         let facts = cloud.facts.borrow();
         for old in self.records.get(&key).into_iter().flatten() {
-            let kept = records
-                .iter()
-                .any(|new| AttemptRecord { refused: old.refused.clone(), ..new.clone() } == *old);
+            let kept = records.iter().any(|new| {
+                AttemptRecord {
+                    refused: old.refused.clone(),
+                    accepted_by_hand: old.accepted_by_hand,
+                    ..new.clone()
+                } == *old
+            });
             let was_overtaken = matches!(old.outcome, Outcome::Lost | Outcome::TimedOut)
                 && records
                     .iter()
-                    .any(|new| new.output_id == old.output_id && new.outcome == Outcome::Succeeded);
+                    .any(|new| new.output_id == old.output_id && new.outcome.is_success());
             ensure(kept || was_overtaken, || {
                 format!("guarantee 5: an outcome was rewritten: {old:?}")
             })?;
         }
         let mut generations = BTreeSet::new();
         for record in &records {
-            let on_time = facts
-                .succeeded_at
-                .get(&record.output_id)
-                .is_some_and(|at| *at + cloud.clock.uncertainty() < record.finished_at);
+            let on_time = record.served_by.is_none()
+                && facts
+                    .succeeded_at
+                    .get(&record.output_id)
+                    .is_some_and(|at| *at + cloud.clock.uncertainty() < record.finished_at);
             ensure(!(on_time && record.outcome == Outcome::TimedOut), || {
                 format!("guarantee 2: a success was lost: {record:?}")
             })?;
-            if record.outcome != Outcome::Succeeded {
+            if !record.outcome.is_success() {
                 continue;
             }
             ensure(generations.insert(record.generation), || {
                 format!("guarantee 5: a second result was accepted: {record:?}")
             })?;
-            let result =
-                record.output.as_ref().and_then(|output| facts.results.get(output.as_str()?));
+            let result = name_of(record).and_then(|name| facts.results.get(name));
             let entitled = result
                 .is_some_and(|result| result.entitled && result.output_id == record.output_id);
             let external = !self.committed.contains(&record.output_id);
@@ -302,9 +316,8 @@ impl Oracle {
             "guarantee 5: an attempt was sent and never committed".into()
         })?;
         for ((run, name), records) in self.records.iter().filter(|_| cloud.plan.commands == 0) {
-            let successes = records.iter().filter(|record| record.outcome == Outcome::Succeeded);
-            let outputs: Vec<_> =
-                successes.map(|record| record.output.as_ref().map(ToString::to_string)).collect();
+            let successes = records.iter().filter(|record| record.outcome.is_success());
+            let outputs: Vec<_> = successes.map(name_of).collect();
             ensure(BTreeSet::from_iter(&outputs).len() == outputs.len(), || {
                 format!("guarantee 2: a report of {name} of {run:?} counted twice: {outputs:?}")
             })?;
@@ -330,6 +343,11 @@ pub(crate) fn audit(cloud: &Cloud, reader: &mut Reader, store: &MemoryStore) -> 
     let runs = all_runs(reader, store)?;
     let findings = read(reader.audit(store, &runs))?;
     ensure(findings.is_empty(), || format!("the audit finds {findings:?}"))
+}
+
+/// Of the report that a result came from.
+fn name_of(record: &AttemptRecord) -> Option<&str> {
+    crate::outputs::name_in(record.output.as_ref(), record.message.as_deref())
 }
 
 fn job<'a>(run: &'a RunView, name: &str) -> Option<&'a JobView> {

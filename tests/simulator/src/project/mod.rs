@@ -1,5 +1,6 @@
 //! A project in two versions, and what its edges mean, worked out with none of the engine's code.
 
+mod data;
 mod random;
 mod yaml;
 
@@ -45,6 +46,7 @@ pub(crate) struct Need {
     pub job: usize,
     pub back: i64,
     pub optional: bool,
+    pub by_shard: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -62,6 +64,7 @@ pub(crate) struct JobPlan {
     pub reporting: Reporting,
     pub estimate: Millis,
     pub timeout: Millis,
+    pub data: data::DataPlan,
     shards: usize,
     /// The keys that only a job which Tidegate releases can have.
     options: String,
@@ -100,6 +103,8 @@ pub(crate) struct Plan {
     pub outage: Option<Outage>,
     /// How many commands the operator gives while things go wrong.
     pub commands: usize,
+    /// Its jobs have the keys of [`data::DataPlan`].
+    pub looks_at_data: bool,
     zone: &'static str,
     starts_per_second: Option<u32>,
 }
@@ -118,6 +123,11 @@ impl Plan {
     pub(crate) fn is_always_external(&self, name: &str) -> bool {
         let jobs = self.versions.iter().filter_map(|version| version.find(name));
         jobs.into_iter().all(|job| job.kind == Kind::External)
+    }
+
+    /// Priorities then follow the lengths of recent lists, and so depend on when they are read.
+    pub(crate) fn has_lists(&self) -> bool {
+        self.versions[1].jobs.iter().any(|job| job.data.shards_from.is_some())
     }
 
     pub(crate) fn limits_starts(&self) -> bool {

@@ -51,6 +51,7 @@ impl Plan {
             retention: one_in(random, 8).then(|| Millis::seconds(random.i64(60..150))),
             outage: one_in(random, 10).then(|| pick(random, &[Outage::NoTicks, Outage::Paused])),
             commands: if one_in(random, 4) { 0 } else { random.usize(1..9) },
+            looks_at_data: false,
             zone,
             starts_per_second: one_in(random, 6).then_some(1),
         }
@@ -69,9 +70,19 @@ impl JobPlan {
         let mut needs = Vec::new();
         for (input, home) in homes[..linkable].iter().enumerate() {
             if input < job && random.u8(..5) < 2 {
-                needs.push(Need { job: input, back: 0, optional: own && one_in(random, 8) });
+                needs.push(Need {
+                    job: input,
+                    back: 0,
+                    optional: own && one_in(random, 8),
+                    by_shard: false,
+                });
             } else if *home == pipeline && one_in(random, 8) {
-                needs.push(Need { job: input, back: random.i64(1..=2), optional: false });
+                needs.push(Need {
+                    job: input,
+                    back: random.i64(1..=2),
+                    optional: false,
+                    by_shard: false,
+                });
             }
         }
         let follows = own && !needs.is_empty();
@@ -98,6 +109,7 @@ impl JobPlan {
             estimate: Millis::seconds(random.i64(1..15)),
             timeout: Millis::seconds(random.i64(60..150)),
             shards: if own && one_in(random, 8) { 3 } else { 0 },
+            data: Default::default(),
             options: format!("uses: {uses}, retries: {retries}, retry_delay: {delay}s"),
         }
     }

@@ -45,7 +45,7 @@ impl Version {
             let matching = if upstream.pipeline > job.pipeline { ", match: latest" } else { "" };
             let optional = if need.optional { ", optional_until: 45s" } else { "" };
             let name = format!("{}.{}{back}", upstream.pipeline_name(), upstream.name);
-            format!("{{job: '{name}'{matching}{optional}}}")
+            format!("{{job: '{name}'{matching}{optional}, by_shard: {}}}", need.by_shard)
         };
         let needs: Vec<_> = job.needs.iter().map(need).collect();
         let mut keys = vec![
@@ -67,6 +67,13 @@ impl Version {
             Reads::All => "bi_import: true".into(),
             Reads::Period => "bi_import: true, reads: period".into(),
         }));
+        let data = &job.data;
+        keys.extend(data.expects.then(|| "expect: {rows: {min: 1, min_of_usual: 50%}}".into()));
+        keys.extend(
+            data.shards_from.map(|list| format!("shards: {{from: {}}}", self.jobs[list].name)),
+        );
+        keys.extend((data.redo_last > 0).then(|| format!("redo_last: {}", data.redo_last)));
+        keys.extend(data.coalesce.then(|| "coalesce: true".into()));
         let shards = ["x", "y", "z"][..job.shards].join(", ");
         keys.extend((job.shards > 0).then(|| format!("shards: [{shards}]")));
         format!("  {}: {{{}}}\n", job.name, keys.join(", "))

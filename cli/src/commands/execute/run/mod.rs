@@ -66,18 +66,19 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     if !reply.accepted {
         bail!(reply.message);
     }
-    let (scope, wanted) = scope::of(&args, &reader, &host.store)?;
+    let (mut scope, wanted) = scope::of(&args, &reader, &host.store)?;
     let mut runs = Vec::from_iter(scope.runs.keys().cloned());
     let place =
         |run: &RunId| reader.project().pipelines.iter().position(|it| it.name == run.pipeline);
     runs.sort_by_cached_key(|run| (run.start, place(run)));
     host.apply(&loaded.project, false)?;
     host.mark_or_redo_rehearsal()?;
-    host.command(if args.early {
-        Command::RunEarly(runs.clone())
-    } else {
-        Command::Run(runs.clone())
-    })?;
+    let open =
+        if args.early { Command::RunEarly(runs.clone()) } else { Command::Run(runs.clone()) };
+    if args.only.is_empty() {
+        scope::add_redone(&mut scope, &reader, &host.store, open.clone())?;
+    }
+    host.command(open)?;
     let again = if args.again { wanted } else { Vec::new() };
     let views = block_on(reader.view(&host.store, &runs))?;
     let done = done_already(&views, &scope, &again);
@@ -102,6 +103,8 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
         host.wind_down(Millis::ZERO)?;
     }
     let elapsed = Millis::from_seconds_f64(started.elapsed().as_secs_f64());
+    let redone = scope.runs.iter().filter(|(_, only)| args.only.is_empty() && only.is_some());
+    runs.splice(..0, redone.map(|(run, _)| run.clone()));
     let summary = Summary::read(&host, &runs, &scope, elapsed, interrupted)?;
     if summary.succeeded && host.progress.succeeded == 0 && !args.params.given().is_empty() {
         note(

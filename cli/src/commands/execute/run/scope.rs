@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
 use futures::executor::block_on;
-use tidegate_engine::{RunScope, Selection};
+use tidegate_engine::{Command, RunScope, Selection};
 use tidegate_insight::Reader;
 use tidegate_model::{Name, Params, name};
 use tidegate_store::{RunId, Store};
@@ -83,4 +83,32 @@ fn params_by_pipeline(
         declared.check(&whose.map_or("this run".into(), |it| Name::clone(it)), &unknown)?;
     }
     Ok(taken)
+}
+
+/// Adds the jobs of earlier periods that `redo_last` redoes when `open` is carried out.
+pub fn add_redone(
+    scope: &mut RunScope,
+    reader: &Reader,
+    store: &impl Store,
+    open: Command,
+) -> Result<()> {
+    if reader.project().jobs().all(|job| job.redo_last == 0) {
+        return Ok(());
+    }
+    let mut copy = reader.clone();
+    let (_, mut changed) = block_on(copy.suppose(store, open))?;
+    changed.retain(|run| !scope.runs.contains_key(run));
+    let before = block_on(reader.clone().view(store, &changed))?;
+    let after = block_on(copy.view(store, &changed))?;
+    let pairs = before.iter().zip(&after).filter(|(before, after)| before.id == after.id);
+    for (before, after) in pairs {
+        let jobs = before.jobs.iter().zip(&after.jobs);
+        let redone = jobs
+            .filter(|(old, new)| new.generation > old.generation || (old.blocked && !new.blocked));
+        let names = BTreeSet::from_iter(redone.map(|(_, job)| Name::from(name::family(&job.name))));
+        if !names.is_empty() {
+            scope.runs.insert(after.id.clone(), Some(names));
+        }
+    }
+    Ok(())
 }

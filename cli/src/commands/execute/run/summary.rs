@@ -57,6 +57,9 @@ struct Job {
     /// For a job that failed: the parameters that it had other values for than their defaults.
     #[serde(skip_serializing_if = "Option::is_none")]
     params: Option<Params>,
+    /// For a job that failed by its `expect`: the command that accepts its output.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    accept: Option<String>,
     /// For an external job that failed: the command that reports its success.
     #[serde(skip_serializing_if = "Option::is_none")]
     post: Option<String>,
@@ -126,7 +129,9 @@ impl Summary {
 
     /// Causes and BI imports first, as the list may be cut.
     fn waiting(&self) -> Option<String> {
-        let is_left = |job: &&Job| !matches!(job.state, JobState::Succeeded | JobState::Failed);
+        let is_left = |job: &&Job| {
+            !matches!(job.state, JobState::Succeeded | JobState::Empty | JobState::Failed)
+        };
         let mut left: Vec<_> = self.jobs.iter().filter(is_left).collect();
         left.sort_by_key(|job| (job.follows, !job.bi_import));
         let mut text: String = left.iter().take(MAX_WAITING_SHOWN).map(|job| job.wait()).collect();
@@ -140,14 +145,16 @@ impl Summary {
     fn verdict(&self) -> String {
         let with = |state| self.jobs.iter().filter(|job| job.state == state).count();
         let succeeded = with(JobState::Succeeded);
+        let empty = with(JobState::Empty);
         let failed = with(JobState::Failed);
         let mut text = format!("{succeeded} of {} succeeded", count(self.jobs.len(), "job"));
         let degraded = self.jobs.iter().filter(|job| job.degraded).count();
         for (number, what) in [
             (succeeded.saturating_sub(self.done_now), "of them earlier"),
             (degraded, "degraded"),
+            (empty, "empty"),
             (failed, "failed"),
-            (self.jobs.len() - succeeded - failed, "not done"),
+            (self.jobs.len() - succeeded - empty - failed, "not done"),
         ] {
             if number > 0 {
                 text += &format!(", {number} {what}");
@@ -204,8 +211,11 @@ impl Job {
         let label = reader.label(&view.id, Some(&job.name));
         let must_report =
             job.state == JobState::Failed && view.pipeline.job(job.index).is_external();
+        let is_breach = !view.pipeline.job(job.index).expect.is_empty()
+            && last.as_ref().is_some_and(|it| it.is_breach());
         Ok(Self {
-            post: must_report.then(|| reader.command(&Remedy::Post(label.clone()))),
+            accept: is_breach.then(|| reader.command(&Remedy::MarkDone(label.clone()))),
+ post: must_report.then(|| reader.command(&Remedy::Post(label.clone()))),
             label,
             state: job.state,
             attempts: job.attempts,
@@ -237,6 +247,9 @@ impl Job {
             self.params.iter().map(|it| {
                 format!("  It had {it}, which the next attempt gets only from --param.\n")
             }),
+        );
+        text.extend(
+            self.accept.iter().map(|it| format!("  If the data is right as it is: `{it}`\n")),
         );
         text.extend(self.post.iter().map(|post| {
             format!(

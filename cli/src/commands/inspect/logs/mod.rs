@@ -218,23 +218,27 @@ impl Subject<'_> {
         let label = reader.label(run, Some(job));
         let mut live = backend.block_on(reader.live_attempts(*backend))?;
         live.retain(|each| each.run == *run && each.job == *job);
-        let ended =
-            backend.block_on(reader.attempts(*backend, run, Some(job)))?.into_iter().map(|each| {
-                Logs {
-                    label: label.clone(),
-                    attempt: each.attempt,
-                    outcome: Some(each.outcome),
-                    message: each.message,
-                    params: each.params,
-                    log_url: each.log_url,
-                    job_then: each.job,
-                    output_id: each.output_id,
-                    has_ended: live.iter().all(|live| live.attempt != each.attempt),
-                    finished_at: each.finished_at,
-                    reported_end: each.log_tail.unwrap_or_default(),
-                    ..Logs::default()
-                }
-            });
+        let ended = backend.block_on(reader.attempts(*backend, run, Some(job)))?;
+        let served = ended
+            .iter()
+            .map(|it| (it.attempt, &it.served_by))
+            .chain(live.iter().map(|it| (it.attempt, &it.served_by)));
+        let served: Vec<_> =
+            served.filter_map(|(number, by)| Some((number, by.clone()?))).collect();
+        let ended = ended.into_iter().map(|each| Logs {
+            label: label.clone(),
+            attempt: each.attempt,
+            outcome: Some(each.outcome),
+            message: each.message,
+            params: each.params,
+            log_url: each.log_url,
+            job_then: each.job,
+            output_id: each.output_id,
+            has_ended: live.iter().all(|live| live.attempt != each.attempt),
+            finished_at: each.finished_at,
+            reported_end: each.log_tail.unwrap_or_default(),
+            ..Logs::default()
+        });
         let running = live.iter().map(|each| Logs {
             label: label.clone(),
             attempt: each.attempt,
@@ -256,6 +260,11 @@ impl Subject<'_> {
             return Ok(Err(anyhow::anyhow!("{label} has had no attempt; `{why}` says why")));
         };
         let number = number.unwrap_or(latest);
+        if let Some((_, by)) = served.into_iter().find(|(own, _)| *own == number) {
+            *run = by.run;
+            note(format_args!("{label} shares the attempt of {}", reader.period_name(run)));
+            return self.find(Some(by.number));
+        }
         let found = attempts.into_iter().rfind(|each| each.attempt == number);
         Ok(found
             .with_context(|| format!("{label} has no attempt {number}; its latest is {latest}")))

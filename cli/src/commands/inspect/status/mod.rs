@@ -110,6 +110,7 @@ fn read(args: &Args, backend: &Backend) -> Result<Status> {
     runs.retain(|run| wanted(&run.pipeline));
     let mut overview = backend.block_on(reader.overview(backend, &runs))?;
     overview.pipelines.retain(|row| wanted(&row.pipeline));
+    overview.bi_imports.retain(|row| wanted(&row.pipeline));
     overview.backfills.retain(|row| wanted(&row.pipeline));
     let mut baselines = baselines::read(backend, &mut reader)?;
     baselines.retain(|row| wanted(&row.baseline.pipeline));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use tidegate_insight::view::{Holder, JobRow, JobState, Overview, PoolRow, RunRow};
-use tidegate_model::Name;
+use tidegate_model::{Name, name::family};
 use tidegate_store::Origin;
 
 use crate::words::{backfill_line, one_line, prefixed, relative, section, signed, some_of};
@@ -62,7 +62,9 @@ fn describe(job: &JobRow) -> String {
     let state = match job.state {
         JobState::Waiting if job.blocked => "blocked".into(),
         JobState::Stale => "will not be redone by itself".into(),
-        JobState::Succeeded if !job.valid => "succeeded, but its inputs have not".into(),
+        JobState::Succeeded | JobState::Empty if !job.valid => {
+            "succeeded, but its inputs have not".into()
+        }
         JobState::Succeeded if job.marked_done => "marked done".into(),
         state => state.to_string(),
     };
@@ -98,7 +100,12 @@ fn imports(overview: &Overview) -> Vec<Vec<String>> {
         let not_done: Vec<_> =
             periods[1..].iter().filter(|job| !job.valid).map(|job| job.period.clone()).collect();
         let last_good = periods.iter().find(|job| job.valid).filter(|_| !newest.valid);
+        let import = overview
+            .bi_imports
+            .iter()
+            .find(|it| it.pipeline == newest.pipeline && it.job == family(&newest.job));
         let notes = [
+            import.filter(|it| it.last_complete_period.is_some()).map(|it| it.extent()),
             last_good.map(|job| format!("last succeeded for {}", job.period)),
             (!not_done.is_empty())
                 .then(|| format!("not done for {}", some_of(not_done.into_iter(), NAMES))),

@@ -11,9 +11,7 @@ use tidegate_analysis::{
 };
 use tidegate_engine::{EngineState, Step, all};
 use tidegate_model::{Instant, Job, Millis, Name, Pipeline};
-use tidegate_store::{
-    Error, Listing, Opening, Origin, Outcome, RunId, Scan, State, Store, Verdict, keys,
-};
+use tidegate_store::{Error, Listing, Opening, Origin, RunId, Scan, State, Store, Verdict, keys};
 
 use super::measured::openings;
 use crate::Reader;
@@ -115,9 +113,12 @@ struct Times {
 
 fn times_of(state: &EngineState, id: &RunId, job: &Job) -> Step<Times> {
     let mut times = Times { is_pending: is_open(state, id), ..Times::default() };
+    let mut job = job;
     if let Some((run, ix)) =
-        state.run(id).and_then(|run| Some((run, run.outline.counterpart(job)?)))
+        state.run(id).and_then(|run| Some((run, run.outline.instances_of(job).pop()?)))
     {
+        // The last shard stands for a list's.
+        job = if job.is_placeholder() { run.job(ix) } else { job };
         times.is_pending = run.verdict(ix) == Verdict::Pending;
         if run.cell(ix).attempts == 0 {
             return Ok(times);
@@ -126,7 +127,7 @@ fn times_of(state: &EngineState, id: &RunId, job: &Job) -> Step<Times> {
     for number in 1.. {
         let Some(record) = state.attempt_record(id, job, number)? else { break };
         times.started = times.started.or(record.started_at);
-        if record.outcome == Outcome::Succeeded {
+        if record.outcome.is_success() {
             times.ended = Some(record.finished_at);
             break;
         }

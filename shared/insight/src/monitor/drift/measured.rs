@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tidegate_analysis::drift::{Report, Statistic, Timing};
 use tidegate_engine::{EngineState, all};
-use tidegate_model::{Instant, Job, Millis, Name, Pipeline, Project};
+use tidegate_model::{Instant, Job, Millis, Name, Pipeline, Project, name::family};
 use tidegate_store::{
     AttemptRecord, Error, Header, Opening, Origin, Outcome, RunId, Scan, Store, keys,
 };
@@ -43,12 +43,15 @@ impl Measured {
     ) -> Result<Self, Error> {
         let mut measured = Self::default();
         for pipeline in &project.pipelines {
-            let jobs = attempts_since(reader, store, &pipeline.name, since).await?;
+            let jobs = attempts_since(reader, store, pipeline, since).await?;
+            let runtimes = reader.runtimes(store, &pipeline.name).await?;
             measured.add(pipeline, |job| {
                 let known = job.names().filter_map(|name| jobs.get(name));
                 let successes: Vec<_> =
                     known.clone().flat_map(|job| job.successes.clone()).collect();
-                Timing::of_attempts(&successes, known.map(|job| job.failed).sum(), statistic)
+                let timing =
+                    Timing::of_attempts(&successes, known.map(|job| job.failed).sum(), statistic)?;
+                Some(Timing { shards: runtimes.shard_count(job, reader.now()), ..timing })
             });
         }
         Ok(measured)
@@ -78,9 +81,12 @@ struct Attempts {
 async fn attempts_since(
     reader: &mut Reader,
     store: &impl Store,
-    pipeline: &str,
+    definition: &Pipeline,
     since: Instant,
 ) -> Result<BTreeMap<Name, Attempts>, Error> {
+    let pipeline = &definition.name;
+    let listed = definition.jobs.iter().filter(|job| job.is_placeholder());
+    let listed: Vec<_> = listed.flat_map(Job::names).collect();
     // Attempts are stored by period, and a backfill runs old periods today.
     let runs = openings(reader, store, Scan::partition(keys::runs(pipeline))).await?;
     let stretches = runs.split(|run| run.opened_at < since);
@@ -90,7 +96,8 @@ async fn attempts_since(
         let scan = Scan { from: Some(first.period.start.to_string()), ..to };
         for record in reader.json_values::<AttemptRecord>(store, scan).await? {
             let Some(runtime) = record.runtime() else { continue };
-            let job = jobs.entry(record.job).or_default();
+            let whole = listed.iter().find(|name| ***name == family(&record.job));
+            let job = jobs.entry(whole.map_or(record.job, |name| Name::clone(name))).or_default();
             if record.outcome == Outcome::Succeeded {
                 job.successes.push((record.finished_at, runtime));
             } else if record.outcome.is_failure() {

@@ -90,6 +90,12 @@ pub(super) fn job_values(job: &Job, is_renamed: bool) -> Values {
         ("dir", job.dir.clone()),
         ("runner", listed(&job.runner)),
         ("early", text(job.early)),
+        ("shards", job.list_job().map(|list| format!("from {list}"))),
+        ("by_shard", listed(job.fan_out.iter().flat_map(|it| &it.by_shard))),
+        ("expect", listed(job.expect.iter().map(|(key, bounds)| format!("{key}: {bounds}")))),
+        ("empty_on", listed(job.empty_on)),
+        ("redo_last", text(job.redo_last)),
+        ("coalesce", listed(job.coalesce)),
         ("renamed_from", listed(&job.renamed_from).filter(|_| !is_renamed)),
     ]);
     values

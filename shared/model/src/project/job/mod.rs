@@ -10,10 +10,12 @@ use serde_json::json;
 
 use super::{
     env::{Env, Folder},
+    expectations::Expect,
     json,
     keys::{OneOrMore, mapping, syntax},
-    needs::{self, NeedList, Needs},
+    needs::{self, Need, NeedList, Needs},
     problem::{At, Problems, Read, one_of},
+    shards::ShardList,
     values::{
         Description, Duration, Flag, Identifier, PositiveDuration, SCALAR, ShellLine, Slots, Text,
         Whole, by_name_schema, checked_name, choice, choice_schema, declared_name, flag,
@@ -75,8 +77,16 @@ mapping! {
         early: Flag,
         /// Earlier names, whose history the job keeps.
         renamed_from: Names,
-        /// Splits the job into one for each name.
-        shards: Shards,
+        /// Splits the job into one for each name: in this list, or in the output of the job `from`.
+        shards: ShardList,
+        /// Bounds on the numbers in the job's JSON output, by key. A breach fails the job.
+        expect: Expect,
+        /// The exit status with which the command says that there was nothing to do.
+        empty_on: Whole<1, 255>,
+        /// With each new period, redo this many earlier ones, and what follows from them.
+        redo_last: Whole<0, { limits::MAX_REDO_LAST }>,
+        /// true: one attempt of a BI import serves all of its periods that are ready.
+        coalesce: Flag,
         /// A note for people. Tidegate ignores it.
         description: Description,
     }
@@ -128,18 +138,6 @@ syntax!(Names -> Vec<(Name, At)>, OneOrMore::<Identifier>::schema(), |node, what
 });
 
 syntax!(
-    Shards -> IndexSet<Name>,
-    json!({ "type": "array", "items": Identifier::schema(), "minItems": 1 }),
-    |node, what, problems| {
-        if !matches!(&node.value, Value::List(items) if !items.is_empty()) {
-            let hint = "write, for example, `shards: [eu, us]` or `shards: [0, 1, 2]`";
-            return Err(node.at.mistake("`shards` must list at least one name").hint(hint));
-        }
-        Ok(Names::read(node, what, problems)?.into_iter().map(|(name, _)| name).collect())
-    }
-);
-
-syntax!(
     /// A mapping of pools to slots, or the names of pools to take one slot in.
     Uses -> Vec<((Name, u32), At)>,
     json!({ "anyOf": [by_name_schema(Slots::schema()), Names::schema()] }),
@@ -163,6 +161,9 @@ pub(super) struct JobDraft {
     pub job: Job,
     pub needs: Needs,
     pub shards: IndexSet<Name>,
+    /// The job that lists its shards at run time.
+    pub list: Option<Need>,
+    pub redo_last_at: Option<At>,
     /// The `{parameters}` in its `env` or its service's settings.
     pub parameters: Vec<(String, At)>,
     /// The position of its command, message or settings.
@@ -179,7 +180,11 @@ pub(super) struct JobDraft {
 }
 
 impl JobDraft {
-    /// How many jobs this becomes.
+    pub fn is_sharded(&self) -> bool {
+        !self.shards.is_empty() || self.list.is_some()
+    }
+
+    /// How many jobs this becomes in the definition.
     pub fn count(&self) -> usize {
         self.shards.len().max(1)
     }
@@ -197,6 +202,8 @@ pub(super) fn read(
         job: Job::new(declared_name(entry, problems), Kind::Run(String::new())),
         needs: Needs::default(),
         shards: IndexSet::new(),
+        list: None,
+        redo_last_at: None,
         parameters: Vec::new(),
         kind_at: entry.at,
         runner: None,

@@ -7,6 +7,7 @@ use crate::{
     Kind,
     environment::EnvValue,
     launch::template,
+    project::shards::Shards,
     project::{
         json,
         keys::{Key, Syntax},
@@ -38,6 +39,10 @@ impl JobDraft {
         drop_default(&mut keys.runner, is_command, own);
         drop_default(&mut keys.env, is_command, own);
         drop_default(&mut keys.dir, is_command, own);
+        drop_default(&mut keys.empty_on, is_command, own);
+        drop_default(&mut keys.redo_last, is_started, own);
+        let is_own_list = matches!(&keys.shards.value, Some(Some(Shards::From(list))) if list.job == self.job.name);
+        drop_default(&mut keys.shards, !is_own_list, own);
         drop_default(&mut keys.queue, keys.message.at.is_some(), own);
         drop_default(&mut keys.early, !is_started, own);
         drop_default(&mut keys.uses, is_started, own);
@@ -50,6 +55,7 @@ impl JobDraft {
         drop_default(&mut keys.bi_import, keys.always.value != Some(true), own);
         let is_bi_import = self.is_bi_import(keys);
         drop_default(&mut keys.reads, is_bi_import, own);
+        drop_default(&mut keys.coalesce, is_bi_import && is_started, own);
         if let Some(env) = keys.env.value.as_mut().filter(|_| keys.shards.at.is_none()) {
             let is_own =
                 |name: &str| own.entry("env").is_some_and(|it| it.value.entry(name).is_some());
@@ -87,6 +93,11 @@ impl JobDraft {
         job.shell = keys.shell.value.take();
         job.early = keys.early.value.unwrap_or_default();
         job.reads = keys.reads.value.unwrap_or_default();
+        job.expect = Arc::new(keys.expect.value.take().unwrap_or_default());
+        job.empty_on = keys.empty_on.value.map(|status| status as u8);
+        job.redo_last = keys.redo_last.value.unwrap_or_default() as u16;
+        job.coalesce = keys.coalesce.value;
+        self.redo_last_at = keys.redo_last.at;
         if let Some(mut uses) = keys.uses.value.take() {
             uses.sort();
             self.uses_at = uses.iter().map(|(_, at)| *at).collect();
@@ -103,7 +114,11 @@ impl JobDraft {
             [("estimate", estimate, keys.estimate.at), ("timeout", timeout, keys.timeout.at)]
                 .into_iter()
                 .find_map(|(key, time, at)| Some((key, time?, at?)));
-        self.shards = keys.shards.value.take().unwrap_or_default();
+        match keys.shards.value.take().flatten() {
+            Some(Shards::Named(names)) => self.shards = names,
+            Some(Shards::From(list)) => self.list = Some(list),
+            None => {}
+        }
     }
 
     /// Reports options that do not go with the job's kind, or with each other.
@@ -115,6 +130,8 @@ impl JobDraft {
             problems.error(at.mistake(message).hint(hint));
         }
         let is_command = matches!(job.kind, Kind::Run(_));
+        let takes_name_as_script = self.list.is_some()
+            && matches!(&job.kind, Kind::Launch(launch) if launch.has_in_script("shard"));
         let misplaced = [
             (keys.queue.at, node.entry("message").is_none(), "only a `message` job has a `queue`"),
             (
@@ -123,6 +140,21 @@ impl JobDraft {
                 "only a `run` job has `env`; a service's own settings take parameters",
             ),
             (keys.dir.at, !is_command, "only a `run` job has a `dir`"),
+            (
+                keys.empty_on.at,
+                !is_command,
+                "only a `run` job has `empty_on`; others post the status `empty`",
+            ),
+            (
+                keys.coalesce.at,
+                job.coalesces() && !job.bi_import,
+                "only a BI import has `coalesce`; add `bi_import: true`",
+            ),
+            (
+                keys.shards.at,
+                takes_name_as_script,
+                "a name from the list would be run as part of the script in `command`; pass `{shard}` in `environment`",
+            ),
             (keys.shell.at, !is_command, "only a `run` job has a `shell`"),
             (keys.runner.at, !is_command, "only a `run` job has a `runner`"),
             (keys.early.at, job.early && !job.is_external(), "only an external job can be `early`"),
@@ -138,6 +170,8 @@ impl JobDraft {
         }
         let stated = [
             ("uses", !std::mem::take(&mut job.uses).is_empty(), "takes no slot"),
+            ("redo_last", job.redo_last > 0, "cannot be redone by Tidegate"),
+            ("coalesce", job.coalesces(), "is not started by Tidegate"),
             ("retries", job.retries > 0, "is not retried by Tidegate"),
             ("safe_to_duplicate", job.safe_to_duplicate, "is not started by Tidegate"),
         ];

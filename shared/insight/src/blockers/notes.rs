@@ -1,0 +1,106 @@
+//! What `why` says besides what a job waits for: why it is empty, how its output compared, where
+//! its shards come from, what is redoing it, and how far a BI import is complete.
+
+use tidegate_engine::{EngineState, Run, Step, all};
+use tidegate_model::{
+    JobIx,
+    expect::Check,
+    words::{count, some_of},
+};
+use tidegate_store::{Outcome, RunId, State};
+
+use crate::view::{ImportRow, import_row};
+
+/// Of a whole run, only so many jobs are looked at.
+const JOBS_NOTED: usize = 8;
+const NAMED: usize = 4;
+
+#[derive(Default)]
+pub(super) struct Notes {
+    pub sentences: Vec<String>,
+    pub imports: Vec<ImportRow>,
+}
+
+pub(super) fn notes(state: &mut EngineState, id: &RunId, jobs: &[JobIx]) -> Step<Notes> {
+    let Some(outline) = crate::reader::outline_of(state, id) else { return Ok(Notes::default()) };
+    let mut families = jobs.to_vec();
+    families.dedup_by_key(|job| outline.job(*job).family());
+    let imports = families.iter().map(|job| outline.job(*job)).filter(|job| job.bi_import);
+    let imports = all(imports.take(JOBS_NOTED).map(|job| import_row(state, &id.pipeline, job)))?;
+    let mut sentences = Vec::new();
+    if let Some(run) = state.run(id) {
+        let is_redone = |job: &JobIx| run.cell(*job).still_complete;
+        if jobs.iter().any(is_redone) {
+            sentences.push("`redo_last` is redoing it for late data; until that fails, its period counts as complete.".into());
+        }
+        let listed = families.iter().filter_map(|job| about_shards(run, *job));
+        sentences.extend(listed.take(JOBS_NOTED));
+        let has_news = |job: &&JobIx| {
+            let (job, cell) = (run.job(**job), run.cell(**job));
+            cell.empty || (cell.attempts > 0 && (!job.expect.is_empty() || job.coalesces()))
+        };
+        let noted = jobs.iter().filter(has_news).filter(|job| !run.job(**job).is_placeholder());
+        sentences.extend(
+            all(noted.take(JOBS_NOTED).map(|job| about_result(state, id, run, *job)))?.concat(),
+        );
+    }
+    sentences.extend(imports.iter().map(ImportRow::sentence));
+    Ok(Notes { sentences, imports })
+}
+
+fn about_shards(run: &Run, ix: JobIx) -> Option<String> {
+    let job = run.job(ix);
+    let (family, list) = (job.family(), job.list_job()?);
+    Some(match run.outline.lists().get(list) {
+        Some(names) => {
+            format!("{family} has {}, from the list of {list}.", count(names.len(), "shard"))
+        }
+        None if run.cell(ix).empty => format!("{family} is empty, as {list} has listed nothing."),
+        None => format!("{family} gets a shard for each name that {list} lists."),
+    })
+}
+
+fn about_result(state: &EngineState, id: &RunId, run: &Run, ix: JobIx) -> Step<Vec<String>> {
+    let (job, cell) = (run.job(ix), run.cell(ix));
+    let name = &job.name;
+    if cell.is_passed_over() {
+        let needs = job.needs.iter().map(|input| run.job(*input).family().to_string());
+        let mut inputs = Vec::from_iter(
+            needs.chain(job.links.iter().map(|it| format!("{}.{}", it.pipeline, it.job))),
+        );
+        inputs.dedup();
+        return Ok(vec![format!(
+            "{name} did not run, as its inputs are all empty: {}.",
+            some_of(inputs.into_iter(), NAMED)
+        )]);
+    }
+    if let Some(by) = state.attempts().of_job(id, name).find_map(|attempt| attempt.served_by()) {
+        return Ok(vec![format!("{name} shares the attempt of {}.", state.period_name(&by.run))]);
+    }
+    let is_current = matches!(cell.state, State::Succeeded | State::Failed | State::Retrying);
+    let record = state.attempt_record(
+        id,
+        job,
+        if cell.accepted > 0 { cell.accepted } else { cell.attempts },
+    )?;
+    let Some(record) = record.filter(|it| is_current && it.generation == cell.generation) else {
+        return Ok(Vec::new());
+    };
+    let mut sentences = Vec::new();
+    if let Some(by) = &record.served_by {
+        sentences.push(format!("{name} shared the attempt of {}.", state.period_name(&by.run)));
+    }
+    if record.outcome == Outcome::Empty {
+        sentences.push(format!("{name} has reported that there was nothing to do."));
+    } else if !record.checks.is_empty() && !job.expect.is_empty() {
+        let values = Vec::from_iter(record.checks.iter().map(Check::summary)).join(", ");
+        let verdict = match (record.is_breach(), record.accepted_by_hand) {
+            (false, _) => "has met its expectations",
+            (true, false) => "has not met its expectations",
+            (true, true) => "has not met its expectations, and was accepted by hand",
+        };
+        sentences.push(format!("{name} {verdict}: {values}."));
+        sentences.extend(record.checks.iter().filter_map(Check::history));
+    }
+    Ok(sentences)
+}
