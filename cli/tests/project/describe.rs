@@ -81,6 +81,7 @@ fn example(schema: &Value, variant: usize) -> Value {
         _ if schema["enum"].is_array() => schema["enum"][0].clone(),
         _ if schema["const"].is_string() => schema["const"].clone(),
         _ if schema["format"] == "date-time" => json!("2026-06-01T00:00:00Z"),
+        Some("boolean") => json!(true),
         Some("integer") => json!(1),
         Some("number") => json!(1.5),
         Some("array") => json!([example(&schema["items"], 0)]),

@@ -132,3 +132,29 @@ fn its_close_publishes_the_month_with_the_parameters_of_the_run() {
     let preview = sandbox.run(&["apply", ".", "--vars=prod.yaml", "--dry-run"]);
     preview.says("~ job sales.load[40 shards]: env.WAREHOUSE \"../out/dev\" → \"../out/prod\"\n");
 }
+
+#[test]
+fn the_vendors_file_is_cut_short_and_every_job_exits_with_0_but_the_dashboard_is_not_refreshed() {
+    let sandbox = example("examples/vendor", &[".", "jobs"]);
+    let night = |day: &str| sandbox.run(&["run", ".", "--period", day]);
+    sandbox.run(&["run", ".", "--from", "2026-06-01", "--to", "2026-06-08"]).success();
+    let before = sandbox.read("out/dashboard.txt");
+    assert!(before.starts_with("Complete through 2026-06-09T00:00:00Z\n"), "{before}");
+    assert!(!before.contains("2026-06-07"), "the shops are closed on Sunday");
+
+    night("2026-06-09").exits(1).says("below 50% of the usual").says("mark-done vendor.merge");
+    assert_eq!(sandbox.read("out/dashboard.txt"), before);
+    let status = sandbox.json(&["status"]);
+    assert_eq!(status["bi_imports"][0]["complete_through"], "2026-06-09T00:00:00Z");
+
+    let again = ["rerun", "vendor.download", "--period=2026-06-09", "--param=resent=true", "--yes"];
+    sandbox.run(&again).success();
+    night("2026-06-09").success();
+    assert!(sandbox.read("out/dashboard.txt").ends_with("2026-06-09 1090 orders\n"));
+
+    // Without the one line, nothing fails, and the dashboard shows a tenth of the orders.
+    let sandbox = example("examples/vendor", &[".", "jobs"]);
+    sandbox.write("vendor.yaml", sandbox.read("vendor.yaml").replace("expect:", "x-expect:"));
+    sandbox.run(&["run", ".", "--period", "2026-06-09"]).success();
+    assert!(sandbox.read("out/dashboard.txt").ends_with("2026-06-09 109 orders\n"));
+}

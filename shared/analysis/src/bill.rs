@@ -5,14 +5,15 @@
 
 use std::ops::{Add, Mul};
 
-use crate::{
-    graph::Graph,
-    volume::{Volume, redone},
-};
 use serde::Serialize;
 use tidegate_model::{
     Job, Kind, Millis, Pipeline, Project,
     runner::{Compute, LAMBDA_TIME_LIMIT, Runners},
+};
+
+use crate::{
+    graph::Graph,
+    volume::{Volume, redone},
 };
 
 const MONTH: Millis = Millis::days(30);

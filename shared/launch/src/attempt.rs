@@ -41,17 +41,17 @@ impl Attempt {
     pub(crate) fn identity(&self) -> Value {
         let release = &self.release;
         let mut identity = pruned(json!({
-                   "pipeline": release.pipeline,
-                   "job": release.job,
-                   "shard": release.shard,
-                   "period": release.period,
-                   "period_start": release.period_start,
-                   "period_end": release.period_end,
-                   "complete_through": release.complete_through,
-        "attempt": release.attempt,
-                   "output_id": release.output_id,
-                   "missing_inputs": release.missing_inputs,
-               }));
+            "pipeline": release.pipeline,
+            "job": release.job,
+            "shard": release.shard,
+            "period": release.period,
+            "period_start": release.period_start,
+            "period_end": release.period_end,
+            "complete_through": release.complete_through,
+            "attempt": release.attempt,
+            "output_id": release.output_id,
+            "missing_inputs": release.missing_inputs,
+        }));
         // An empty value of a parameter is still a value.
         if !release.params.is_empty() {
             identity["params"] = json!(release.params);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 use tidegate_aws::signed::partition;
 use tidegate_model::{
-    Kind, Project,
+    Job, Kind, Project,
     environment::stored_secrets,
     launch::{Arn, Athena, Ecs, Header, Launch, Redshift, Secret, SecretStore, Target, Warehouse},
     paging::{Heartbeat, Paging},
@@ -52,17 +52,13 @@ pub struct Permissions {
 impl Permissions {
     pub fn of(project: &Project, location: Location) -> Self {
         let mut permissions = Self::of_paging(&project.paging);
-        for job in project.jobs() {
-            if let Kind::Launch(launch) = &job.kind {
-                permissions.add(launch, location);
-            }
-        }
+        project.jobs().for_each(|job| permissions.add(job, location));
         permissions
     }
 
-    pub fn of_launch(launch: &Launch, location: Location) -> Self {
+    pub fn of_job(job: &Job, location: Location) -> Self {
         let mut permissions = Self::default();
-        permissions.add(launch, location);
+        permissions.add(job, location);
         permissions
     }
 
@@ -83,9 +79,10 @@ impl Permissions {
         permissions
     }
 
-    fn add(&mut self, launch: &Launch, location: Location) {
+    fn add(&mut self, job: &Job, location: Location) {
+        let Kind::Launch(launch) = &job.kind else { return };
         let elsewhere = launch.region.as_deref().map(|it| Location::new(it, location.account));
-        Grants { permissions: self, location: elsewhere.unwrap_or(location) }.launch(launch);
+        Grants { permissions: self, location: elsewhere.unwrap_or(location) }.launch(launch, job);
     }
 
     fn add_host(&mut self, url: &str) {
@@ -141,7 +138,7 @@ impl Grants<'_> {
         self.location.arn(service, kind, name) + if has_revision { "" } else { ":*" }
     }
 
-    fn launch(&mut self, launch: &Launch) {
+    fn launch(&mut self, launch: &Launch, job: &Job) {
         match &*launch.target {
             Target::Lambda(lambda) => {
                 let actions =
@@ -177,7 +174,7 @@ impl Grants<'_> {
                 self.allow("states", &["StartExecution"], &[&arn]);
                 self.allow("states", &["DescribeExecution", "StopExecution"], &[&executions]);
             }
-            Target::Athena(athena) => self.athena(athena),
+            Target::Athena(athena) => self.athena(athena, job.expect.contains_key("rows")),
             Target::Redshift(redshift) => self.redshift(redshift),
             Target::Http(http) => {
                 self.permissions.add_host(http.origin());
@@ -251,19 +248,13 @@ impl Grants<'_> {
         }
     }
 
-    fn athena(&mut self, athena: &Athena) {
-        let actions = [
-            "GetQueryExecution",
-            "GetQueryResults",
-            "GetQueryRuntimeStatistics",
-            "StartQueryExecution",
-            "StopQueryExecution",
-        ];
-        self.allow(
-            "athena",
-            &actions,
-            &[&self.location.arn("athena", "workgroup/", &athena.workgroup)],
-        );
+    fn athena(&mut self, athena: &Athena, counts_rows: bool) {
+        let workgroup = self.location.arn("athena", "workgroup/", &athena.workgroup);
+        let actions = ["GetQueryExecution", "StartQueryExecution", "StopQueryExecution"];
+        self.allow("athena", &actions, &[&workgroup]);
+        if counts_rows {
+            self.allow("athena", &["GetQueryResults", "GetQueryRuntimeStatistics"], &[&workgroup]);
+        }
         if let Some(catalog) = &athena.catalog {
             self.allow(
                 "athena",

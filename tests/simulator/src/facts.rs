@@ -6,8 +6,7 @@ use tidegate_engine::{Command, Envelope, Input, Selection};
 use tidegate_model::{Alert, Instant, Name, Release, Status, Subject, message::InputOutput};
 use tidegate_store::HoldTarget;
 
-use crate::clock::Clock;
-use crate::outputs::name_in;
+use crate::{clock::Clock, outputs::name_in};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Result {

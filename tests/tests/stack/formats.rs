@@ -52,6 +52,8 @@ fn assert_goes_on(stack: &TestStack, place: &str, out: Option<Release>) {
         jobs.iter().map(|job| job["state"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
     };
     assert_eq!(states(1), ["succeeded"; 3]);
+    let imports = &stack.json(&format!("status {place}"))["bi_imports"];
+    assert_eq!(imports[0]["complete_through"], "2026-06-01T22:00:00Z");
     assert_eq!(stack.json(&format!("doctor {place}"))["runs_checked"], 2);
     match out {
         Some(out) => {

@@ -3,8 +3,7 @@
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
 use tidegate_insight::view::{AttemptRow, CostRow, CostSource};
-use tidegate_model::expect::Check;
-use tidegate_model::name;
+use tidegate_model::{expect::Check, name};
 
 use crate::{
     backend::{Target, select},

@@ -12,8 +12,10 @@ mod what_if;
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
-use tidegate_analysis::cost::{Cost, Runtimes};
-use tidegate_analysis::volume::Volume;
+use tidegate_analysis::{
+    cost::{Cost, Runtimes},
+    volume::Volume,
+};
 use tidegate_insight::{Reader, baselines::Instance};
 use tidegate_model::{Instant, Job, Name, Project, name};
 

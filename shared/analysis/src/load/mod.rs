@@ -9,8 +9,10 @@ mod profile;
 use tidegate_model::{Instant, Millis, Name, Project};
 
 use self::{cycle::Cycle, grid::Grid};
-use crate::graph::{Graph, Node};
-use crate::volume::Volume;
+use crate::{
+    graph::{Graph, Node},
+    volume::Volume,
+};
 
 #[derive(Debug)]
 pub struct Load {

@@ -97,3 +97,23 @@ fn runs_that_open_on_business_days_are_played_on_those_days() {
     assert_eq!((pool.peak, load.repeats, load.offsets.len()), (3, false, 0));
     assert_eq!(pool.collisions[0].first_at, "2026-03-04T06:00Z".parse().unwrap());
 }
+
+#[test]
+fn redone_periods_and_listed_shards_count_in_a_pools_mean() {
+    let mean = |keys: &str, shards| {
+        let jobs =
+            format!("list: {{external: true}}, a: {{run: x, {keys}}}, b: {{run: x, needs: a}}");
+        let (project, graph) =
+            project(&format!("{{pipeline: p, schedule: hourly, jobs: {{{jobs}}}}}"));
+        let volume = |node| Volume {
+            cost: Millis::minutes(1),
+            shards: if graph.job(node).is_placeholder() { shards } else { 1 },
+        };
+        (load(&project, &graph, &volume, "2026-03-02T00:00Z".parse().unwrap()).pools[0].mean * 60.0)
+            .round()
+    };
+    assert_eq!(
+        [mean("", 1), mean("redo_last: 3", 1), mean("shards: {from: list}", 40)],
+        [2.0, 8.0, 41.0]
+    );
+}

@@ -6,6 +6,7 @@ mod load;
 mod outlook;
 mod play;
 mod priority;
+mod usual;
 
 use tidegate_analysis::{
     cost::Cost,

@@ -18,7 +18,7 @@ use tidegate_launch::{
     policy::{Location, Permissions},
 };
 use tidegate_model::{
-    Kind, Project,
+    Job, Kind, Project,
     launch::{Arn, Launch, Target},
     runner::Runners,
 };
@@ -83,7 +83,7 @@ pub async fn project(
         for job in &pipeline.jobs {
             let who = format!("{}.{}", pipeline.name, job.family());
             match &job.kind {
-                Kind::Launch(launch) => checker.launch(&who, launch, launcher.as_ref()).await,
+                Kind::Launch(launch) => checker.launch(&who, job, launch, launcher.as_ref()).await,
                 Kind::External { binding: Some(binding) } => checker.binding(&who, binding).await,
                 _ => checker.command_secrets(&who, &job.env).await,
             }
@@ -140,9 +140,15 @@ impl Checker<'_> {
         Some(Principal { name, role, hosts: Hosts::listed(hosts.unwrap_or_default()) })
     }
 
-    async fn launch(&mut self, who: &str, launch: &Launch, launcher: Option<&Principal>) {
+    async fn launch(
+        &mut self,
+        who: &str,
+        job: &Job,
+        launch: &Launch,
+        launcher: Option<&Principal>,
+    ) {
         self.launched_resources(who, launch).await;
-        let permissions = Permissions::of_launch(launch, self.own);
+        let permissions = Permissions::of_job(job, self.own);
         self.hosts(who, launcher, &permissions);
         self.all_allowed(who, launcher, &permissions).await;
         if let Target::Lambda(lambda) = &*launch.target {

@@ -14,8 +14,7 @@ use super::{
     agenda::Work,
     attempts::with_report,
     declined::Declined,
-    reported::result_of,
-    reported::{Effect, effect_after, merge_reports, read_report},
+    reported::{Effect, effect_after, merge_reports, read_report, result_of},
     results::outcome_of,
 };
 use crate::{Remedy, Safeguard, Step, all, parts::cell::Transitions};

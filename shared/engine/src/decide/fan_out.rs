@@ -24,6 +24,7 @@ impl Engine {
         let source = |job| run.opening.lists.get(&run.job(job).name).map(|it| it.attempt);
         let wanted = |cell: Cell| Some(cell.accepted).filter(|it| *it > 0 && !cell.empty);
         jobs.retain(|job| source(*job) != wanted(run.cell(*job)));
+        jobs.retain(|job| source(*job).is_none() || self.state.has(Safeguard::NewList));
         let records = all(jobs.iter().map(|job| self.state.accepted_record(id, *job)))?;
         // One list at a time, as the size of the run with each depends on the others.
         for (job, record) in jobs.into_iter().zip(records) {
@@ -55,20 +56,16 @@ impl Engine {
         let Some(run) = self.state.run(id) else { return Ok(()) };
         let mut lists = run.outline.lists().clone();
         let mut opening = run.opening.clone();
-        let old = lists.remove(&job);
+        let is_same = lists.remove(&job).as_ref() == Some(&names);
         opening.lists.remove(&job);
-        let is_same = old.as_ref() == Some(&names);
+
         if let Some(record) = record.filter(|_| !names.is_empty()) {
             opening
                 .lists
                 .insert(job.clone(), ListSource { job: record.job, attempt: record.attempt });
             lists.insert(job, names);
         }
-        if is_same
-            || (old.is_some()
-                && opening.lists.len() == run.opening.lists.len()
-                && !self.state.has(Safeguard::NewList))
-        {
+        if is_same {
             self.state.runs.edit_opening(id, |stored| *stored = opening);
             return Ok(());
         }

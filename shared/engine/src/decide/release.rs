@@ -3,8 +3,7 @@
 use tidegate_analysis::cost::Origin as CostOrigin;
 use tidegate_model::{
     JobIx, Kind, Millis, Release,
-    message::WantedResult,
-    message::{Code, Work},
+    message::{Code, WantedResult, Work},
 };
 use tidegate_store::{
     Attempt, AttemptId, Cell, Consumer, Outcome, Outgoing, Phase, Race, RunId, State, Write,

@@ -7,10 +7,10 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use tidegate_analysis::{
     dispatch::Rank,
-    graph::{Graph, Node},
+    graph::{Graph, Node, Outline},
     priority::{BaselineRef, JobPriority, job_priorities},
+    volume::Shards,
 };
-use tidegate_analysis::{graph::Outline, volume::Shards};
 use tidegate_model::{Instant, JobIx, Millis, Name, Period, Pool};
 
 use super::{

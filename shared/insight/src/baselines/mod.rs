@@ -13,13 +13,12 @@ use tidegate_engine::EngineState;
 use tidegate_model::{JobIx, Name, Period};
 use tidegate_store::{Error, Scan, Store};
 
-use crate::{Reader, reader::outline_of};
-
 pub use self::instance::{Event, EventKind, Instance};
 pub(crate) use self::{
     instance::Alerting,
     watch_list::{PauseDigest, WatchList, WatchLists},
 };
+use crate::{Reader, reader::outline_of};
 
 impl Reader {
     /// A pipeline's instances that are over, newest first: at most `limit`.

@@ -26,8 +26,6 @@ use tidegate_engine::{EngineState, Remedy};
 use tidegate_model::{Instant, JobIx, Name};
 use tidegate_store::{Attribution, Batch, Error, Hold, Outcome, RunId, State, Store};
 
-use crate::Reader;
-
 pub use self::{cause::Cause, unopened::UnopenedInput, why::Why};
 pub(crate) use self::{
     find::why_unopened,
@@ -36,6 +34,7 @@ pub(crate) use self::{
     remedies::remedy,
     standstill::{Standstill, standstills},
 };
+use crate::Reader;
 
 /// One thing that stands directly between a job and its success.
 #[derive(Clone, Debug, PartialEq)]

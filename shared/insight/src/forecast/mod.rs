@@ -26,18 +26,17 @@ use tidegate_engine::{EngineState, Step, all};
 use tidegate_model::{Instant, Name, name};
 use tidegate_store::{Error, JobRef, Store, Verdict};
 
-use crate::{
-    Reader,
-    baselines::{Instance, WatchLists, instances_of, jobs_of, next_period, watched_pipelines},
-    blockers::BlockerKind,
-};
-
 pub use self::cause::AtFault;
 pub(crate) use self::{
     cause::{ask_why, at_fault, name_of},
     delay::{Delay, find_delays},
     runtime_stats::RuntimeStats,
     scenario::{PeriodStatus, Scenario, build_scenario, status_of_period},
+};
+use crate::{
+    Reader,
+    baselines::{Instance, WatchLists, instances_of, jobs_of, next_period, watched_pipelines},
+    blockers::BlockerKind,
 };
 
 /// Changes to try in a forecast. Priorities stay as they are, since they come from past runtimes.

@@ -50,6 +50,7 @@ fn every_request_and_reply_fits_botocores_models() {
     requests::a_stopped_task_is_a_success_only_by_its_exit_code();
     requests::a_task_that_was_not_placed_or_has_vanished_fails();
     requests::an_execution_whose_name_is_taken_is_followed();
+    requests::athena_counts_rows_only_for_a_job_that_expects_them();
     requests::a_function_with_a_destination_is_not_waited_for();
     requests::a_function_without_one_is_waited_for_only_if_it_is_short();
     requests::publish_announces_the_period_and_what_it_lacks();
@@ -59,7 +60,7 @@ fn every_request_and_reply_fits_botocores_models() {
     laptop::a_job_is_followed_to_its_end_through_a_lost_reply();
     let mut exchanges = AWS_EXCHANGES.lock().unwrap().clone();
     let operations: BTreeSet<_> = exchanges.iter().map(|it| it.call.operation.clone()).collect();
-    assert_eq!(operations.len(), 33, "{operations:?}");
+    assert_eq!(operations.len(), 35, "{operations:?}");
 
     // One request and one reply that are wrong show that the checker can object.
     let spoil = |operation: &str| {
@@ -109,4 +110,17 @@ fn the_policy_allows_what_the_launcher_calls_and_only_what_the_service_then_need
         });
         assert_eq!(allowed, actions_used(kind), "{kind}");
     }
+}
+
+#[test]
+fn only_a_job_that_expects_rows_lets_the_launcher_read_athenas_results() {
+    let may_count = |more: &str| {
+        let yaml =
+            format!("{{pipeline: p, schedule: daily, jobs: {{a: {{athena: select 1, {more}}}}}}}");
+        let project = project::parse_str(&yaml).unwrap();
+        let policy =
+            Permissions::of(&project, Location::new("eu-west-1", ACCOUNT)).policy().to_string();
+        ["athena:GetQueryResults", "athena:GetQueryRuntimeStatistics"].map(|it| policy.contains(it))
+    };
+    assert_eq!([may_count(""), may_count("expect: {rows: {min: 1}}")], [[false; 2], [true; 2]]);
 }

@@ -210,3 +210,28 @@ pub fn publish_announces_the_period_and_what_it_lacks() {
     rig.start();
     rig.fails("NotFound: No topic");
 }
+
+#[test]
+pub fn athena_counts_rows_only_for_a_job_that_expects_them() {
+    let statistics = |rows: Value| Reply::ok(json!({"QueryRuntimeStatistics": {"Rows": rows}}));
+    let query = |kind: &str, expected: &[&str], replies: Vec<(&'static str, Reply)>| {
+        let mut rig = Rig::new("athena");
+        rig.release.result.expected_keys = expected.iter().map(|it| (*it).into()).collect();
+        let ended_s = rig.release.released_at.0 as f64 / 1000.0;
+        let status = json!({"State": "SUCCEEDED", "CompletionDateTime": ended_s});
+        let ended = json!({"QueryExecution": {"SubstatementType": kind, "Status": status}});
+        (0..100).for_each(|_| rig.remote.reply_once("GetQueryExecution", Reply::ok(ended.clone())));
+        replies.into_iter().for_each(|(operation, reply)| rig.remote.reply_once(operation, reply));
+        rig.start();
+        rig.succeeds()["rows"].clone()
+    };
+    let written = || vec![("GetQueryResults", Reply::ok(json!({"UpdateCount": 1200})))];
+    assert_eq!(query("INSERT", &["rows"], written()), 1200);
+    assert_eq!(query("INSERT", &[], written()), Value::Null);
+    let read = |rows| ("GetQueryRuntimeStatistics", statistics(rows));
+    assert_eq!(
+        query("SELECT", &["rows"], vec![read(json!({})), read(json!({"OutputRows": 7}))]),
+        7
+    );
+    assert_eq!(query("SELECT", &["rows"], vec![read(json!({})); 100]), Value::Null);
+}

@@ -9,10 +9,10 @@ use std::{
     time::SystemTime,
 };
 
-use tidegate_model::name;
 use tidegate_model::{
     limits::MAX_LOG_TAIL_BYTES,
     mask::{Mask, MaskedStream},
+    name,
 };
 
 /// How much of the start of an attempt's output its file holds.

@@ -16,11 +16,10 @@ mod zone;
 
 use std::iter;
 
-use serde::{Deserialize, Serialize};
-
 pub use business::{BusinessHolidays, BusinessTime};
 pub use naming::PeriodError;
 pub use schedule::{Schedule, parse_weekday};
+use serde::{Deserialize, Serialize};
 pub use typed::parse_date;
 pub(crate) use typed::parse_instant;
 

@@ -13,6 +13,8 @@ pub(crate) mod template;
 
 use std::fmt;
 
+pub(crate) use compute::is_script_next;
+use fields::Fields;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -26,8 +28,6 @@ pub use self::{
     sql::{Athena, Redshift, Warehouse},
     template::{Json, Template, escaped},
 };
-pub(crate) use compute::is_script_next;
-use fields::Fields;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -45,11 +45,11 @@ pub use overrides::Overrides;
 pub use pipeline::PipelineKeys;
 pub use places::{Place, Places};
 pub use problem::Problem;
+use problem::Problems;
 pub use shared::SharedKeys;
 pub use subfolder::{Resemblance, resemblance};
 
 use crate::{Project, runner::Runners};
-use problem::Problems;
 
 /// The names of the file that holds what pipelines share.
 pub const SHARED_FILE_NAMES: [&str; 2] = ["tidegate.yaml", "tidegate.yml"];

@@ -2,6 +2,7 @@
 
 mod business_days;
 mod changes;
+mod data;
 mod edges;
 mod files;
 mod fuzz;

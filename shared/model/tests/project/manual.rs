@@ -48,8 +48,8 @@ fn the_schema_has_the_limits_and_descriptions_of_the_parser() {
     assert_eq!(job["properties"]["retries"]["maximum"], limits::MAX_RETRIES);
     assert_eq!(job["properties"]["reads"]["anyOf"][0]["enum"], json!(["all", "period"]));
     assert_eq!(job["properties"]["glue"]["type"], json!(["object", "string"]));
-    assert_eq!(job["properties"]["shards"]["type"], json!(["array", "null", "string"]));
-    assert_eq!(job["properties"]["shards"]["pattern"], r"\{vars\.");
+    assert_eq!(job["properties"]["shards"]["anyOf"][0]["type"], json!(["array", "string"]));
+    assert_eq!(job["properties"]["shards"]["anyOf"][0]["pattern"], r"\{vars\.");
     for mapping in [&pipeline, job, &schema::of::<SharedKeys>()] {
         assert_eq!(mapping["additionalProperties"], false);
         assert!(mapping["patternProperties"]["^x-"].is_object());

@@ -1,6 +1,7 @@
 //! Baselines, forecasts and `simulate`, on the real engine with a clock that the test moves.
 
 mod alerts;
+mod extra_work;
 mod forecasts;
 mod reruns;
 mod simulate;

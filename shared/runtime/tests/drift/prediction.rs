@@ -78,3 +78,18 @@ fn an_optional_input_bounds_the_delay() {
     assert_eq!(world.delays_s("features", "build").last(), Some(&1200.0));
     assert_eq!(predict(&world)[0].drift_per_run_s, 0.0);
 }
+
+#[test]
+fn redo_last_counts_in_lambda() {
+    let with = |estimate: &str| {
+        let job = format!("{{run: x, estimate: {estimate}, needs: sum@-1, redo_last: 2}}");
+        World::new(&format!("{AMPLE}{{pipeline: p, schedule: hourly, jobs: {{sum: {job}}}}}"))
+    };
+    for (estimate, lambda_s, keeps_up) in [("19m", 3420.0, true), ("35m", 6300.0, false)] {
+        let mut world = with(estimate);
+        assert_eq!(predict(&world)[0].lambda_s, Some(lambda_s));
+        world.pass(Millis::hours(48) + Millis::minutes(58));
+        let newest = world.starts.iter().map(|(_, release)| release.period_end).max().unwrap();
+        assert_eq!(world.now - newest < Millis::hours(1), keeps_up, "{estimate}");
+    }
+}

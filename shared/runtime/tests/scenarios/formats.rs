@@ -16,13 +16,13 @@ use crate::{
 };
 
 /// Where an item has its row's first byte: after the count of further items, or the head's version.
-const MARK: usize = 2;
+pub const MARK: usize = 2;
 
 fn items(world: &World) -> Vec<Item> {
     at_once(world.store.dump()).unwrap()
 }
 
-fn put(world: &World, item: Item) {
+pub fn put(world: &World, item: Item) {
     at_once(world.store.write(&[Write::Put(item)])).unwrap();
 }
 
@@ -143,7 +143,7 @@ fn definitions_from_a_newer_release_are_not_applied() {
         name
     };
     let mut newer = json!(project.pipelines[0]);
-    newer["jobs"][0]["expect"] = json!({"rows": 1});
+    newer["jobs"][0]["from_the_future"] = json!({"rows": 1});
     let (name, rows) = definition_rows(&project);
     let key = keys::definition(&name);
     let mut manifest: Value = codec::from_json(&key, &rows[&key]).unwrap();
@@ -151,7 +151,10 @@ fn definitions_from_a_newer_release_are_not_applied() {
     let manifest = store(&manifest);
     world.move_to(world.store.clone());
     let reply = world.ask(Command::Apply { manifest, open_periods: true });
-    assert!(!reply.accepted && reply.message.contains("unknown field `expect`"), "{reply:?}");
+    assert!(
+        !reply.accepted && reply.message.contains("unknown field `from_the_future`"),
+        "{reply:?}"
+    );
 }
 
 #[test]

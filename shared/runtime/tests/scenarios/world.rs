@@ -263,6 +263,21 @@ impl World {
         self.finish(job, Status::Succeeded)
     }
 
+    #[track_caller]
+    pub fn succeed_with(&mut self, job: &str, output: serde_json::Value) -> Release {
+        let release = self.take(job);
+        self.send(Report {
+            output: Some(output),
+            ..Report::for_token(&release.token, Status::Succeeded)
+        });
+        release
+    }
+
+    /// The last complete period of the project's first BI import.
+    pub fn complete_through(&self) -> Option<String> {
+        at_once(self.reader().bi_imports(&self.store)).unwrap().remove(0).last_complete_period
+    }
+
     /// Lets everything that is or gets released succeed. Returns those jobs, in order.
     pub fn drain(&mut self) -> Vec<String> {
         let mut done = Vec::new();

@@ -6,8 +6,7 @@ use serde::{Deserialize, Serialize};
 use tidegate_model::{Instant, Millis, Name, Params};
 
 use super::records::Outcome;
-use crate::AttemptId;
-use crate::RunId;
+use crate::{AttemptId, RunId};
 
 /// Who starts the job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

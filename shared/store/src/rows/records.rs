@@ -6,8 +6,7 @@ use tidegate_model::{
     Alert, Instant, Millis, Name, Params, Status, expect::Check, message::REHEARSED,
 };
 
-use crate::AttemptId;
-use crate::RunId;
+use crate::{AttemptId, RunId};
 
 /// The log outlives a short retention, as it is all that is kept of a rejected event.
 const MIN_LOG_RETENTION: Millis = Millis::days(30);

@@ -4,9 +4,9 @@ use tidegate_insight::view::LiveAttempt;
 use tidegate_model::{Instant, Release, limits::CLOCK_SKEW, name::family};
 
 use super::{Check, Oracle, ensure};
-use crate::facts::Facts;
 use crate::{
     cloud::Cloud,
+    facts::Facts,
     project::Reporting,
     warehouse::{Partition, Warehouse, Write, WriteId},
 };

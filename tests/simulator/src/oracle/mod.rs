@@ -22,14 +22,13 @@ use tidegate_store::{
     memory::{MemoryStore, at_once},
 };
 
-use crate::facts::Out;
+pub(crate) use self::{imports::begin_attempt, launches::check_launch};
 use crate::{
     Sabotage,
     cloud::Cloud,
+    facts::Out,
     project::{Kind, PIPELINES},
 };
-
-pub(crate) use self::{imports::begin_attempt, launches::check_launch};
 
 type Check<T = ()> = Result<T, String>;
 
@@ -219,13 +218,21 @@ impl Oracle {
             };
             (!run.origin.is_live() || run.redoing, Reverse(job.baseline_priority), latest_start)
         };
+        // The scheduler's ranks, which decide who reserves a slot, may be older than the reader's.
+        let is_wide = |run: &RunView, job: &JobView| {
+            job.state == JobState::Ready
+                && run.pipeline.job(job.index).uses.iter().map(|it| it.1).sum::<u32>() > 1
+        };
+        let may_be_reserved = cloud.plan.has_lists()
+            && self.runs.values().any(|run| run.jobs.iter().any(|job| is_wide(run, job)));
         for run in self.unfinished.iter().map(|id| &self.runs[id]) {
             for ready in run.jobs.iter().filter(|job| job.state == JobState::Ready) {
                 let blockers = read(reader.blockers(&cloud.disk.truth, &run.id, ready.index))?;
                 let [Blocker::Pool { obstacle, .. }] = blockers[..] else { continue };
-                ensure(obstacle.is_some() || cloud.plan.limits_starts(), || {
-                    format!("guarantee 3: {} of {:?} fits, and waits", ready.name, run.id)
-                })?;
+                ensure(
+                    obstacle.is_some() || may_be_reserved || cloud.plan.limits_starts(),
+                    || format!("guarantee 3: {} of {:?} fits, and waits", ready.name, run.id),
+                )?;
                 let fits = |attempt: &&LiveAttempt| {
                     run.pipeline
                         .job(ready.index)

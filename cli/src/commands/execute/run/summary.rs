@@ -215,7 +215,7 @@ impl Job {
             && last.as_ref().is_some_and(|it| it.is_breach());
         Ok(Self {
             accept: is_breach.then(|| reader.command(&Remedy::MarkDone(label.clone()))),
- post: must_report.then(|| reader.command(&Remedy::Post(label.clone()))),
+            post: must_report.then(|| reader.command(&Remedy::Post(label.clone()))),
             label,
             state: job.state,
             attempts: job.attempts,

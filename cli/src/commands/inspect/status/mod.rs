@@ -15,13 +15,12 @@ use tidegate_insight::{
 use tidegate_model::{Millis, Name};
 use tidegate_store::RunId;
 
+pub use self::prose::holder_line;
 use crate::{
     backend::{Backend, Target, select},
     output::{self, Exit, Output},
     words::relative,
 };
-
-pub use self::prose::holder_line;
 
 const WATCH_FOLDER_EVERY: Duration = Duration::from_secs(1);
 /// Each look at a stack is billed.

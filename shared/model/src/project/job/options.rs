@@ -7,11 +7,11 @@ use crate::{
     Kind,
     environment::EnvValue,
     launch::template,
-    project::shards::Shards,
     project::{
         json,
         keys::{Key, Syntax},
         problem::Problems,
+        shards::Shards,
         yaml::Node,
     },
     runner::LAMBDA_TIME_LIMIT,
