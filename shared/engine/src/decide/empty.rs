@@ -1,6 +1,6 @@
 //! Makes a job empty without running it, when there is nothing for it to do.
 
-use tidegate_model::JobIx;
+use tidegate_model::{Job, JobIx};
 use tidegate_store::{Cell, RunId, State};
 
 use super::Engine;
@@ -38,7 +38,10 @@ impl Engine {
                 || (has_inputs
                     && !has_run
                     && !job.always
-                    && job.needs.iter().all(|input| brings_nothing(run.cell(*input), run, ix))
+                    && job.needs.iter().all(|input| {
+                        only_names(run.job(*input), job)
+                            || brings_nothing(run.cell(*input), run, ix)
+                    })
                     && job.links.iter().all(|link| link.back == 0)))
     }
 
@@ -70,4 +73,9 @@ impl Engine {
 /// refresh, so it must run if that input has lost them since.
 fn brings_nothing(input: Cell, run: &Run, job: JobIx) -> bool {
     input.empty && !(input.has_data && run.job(job).reads_all_periods())
+}
+
+/// A shard that is joined to others of its list gets its data from those, and not from the list.
+fn only_names(input: &Job, job: &Job) -> bool {
+    job.fan_out.as_ref().is_some_and(|it| it.from == input.name && !it.by_shard.is_empty())
 }

@@ -64,7 +64,8 @@ fn about_result(state: &EngineState, id: &RunId, run: &Run, ix: JobIx) -> Step<V
     let (job, cell) = (run.job(ix), run.cell(ix));
     let name = &job.name;
     if cell.is_passed_over() {
-        let needs = job.needs.iter().map(|input| run.job(*input).family().to_string());
+        let needs = job.needs.iter().filter(|input| run.cell(**input).empty);
+        let needs = needs.map(|input| run.job(*input).family().to_string());
         let mut inputs = Vec::from_iter(
             needs.chain(job.links.iter().map(|it| format!("{}.{}", it.pipeline, it.job))),
         );

@@ -219,3 +219,15 @@ jobs:
     let first = world.take("p.list 2026-06-02");
     assert_eq!(first.priority_s, 51.0 * 60.0);
 }
+
+#[test]
+fn an_empty_shard_makes_only_its_own_chain_empty() {
+    let mut world = listed(FILES, json!(["a", "b"]));
+    world.finish("p.get[a] 2026-06-01", Status::Empty);
+    assert_eq!(world.drain(), of_the_day(["get[b]", "load[b]", "bi"]));
+
+    let with_rates = FILES.replace("retries: 1}", "needs: rates}\n  rates: {external: true}");
+    let mut world = listed(&with_rates, json!(["a"]));
+    world.post("p.rates 2026-06-01", Status::Empty);
+    assert_eq!(world.drain(), of_the_day(["get[a]", "load[a]", "bi"]));
+}

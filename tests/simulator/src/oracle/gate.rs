@@ -92,10 +92,12 @@ impl Oracle {
         let may_be =
             !plan.always && !plan.needs.is_empty() && plan.needs.iter().all(|it| it.back == 0);
         ensure(may_be, || format!("{}, which it never may be", what()))?;
+        let joined = plan.data.shards_from.filter(|_| plan.needs.iter().any(|it| it.by_shard));
+        let list = joined.map(|it| &cloud.plan.version_of(run).jobs[it].name);
         for input in self
             .required(cloud, run, &job.name)
             .iter()
-            .filter(|it| !self.expired.contains_key(&it.run))
+            .filter(|it| !self.expired.contains_key(&it.run) && Some(&it.plan.name) != list)
         {
             let is_empty =
                 input.found.is_some_and(|(_, it)| it.valid && it.state == JobState::Empty);
