@@ -5,7 +5,9 @@
 use tidegate_model::{Calendar, Millis, Period, expect::Bounds};
 
 /// With fewer values there is no usual one.
-pub const MIN_VALUES: usize = 5;
+const MIN_VALUES: usize = 5;
+/// The fewest whose median one wrong value cannot decide.
+const MIN_COMPARABLE: usize = 3;
 const MAX_VALUES: usize = 7;
 /// How far back comparable periods are looked for, in days or weeks.
 const MAX_CYCLES: usize = 4 * MAX_VALUES;
@@ -61,17 +63,17 @@ impl<E, F: FnMut(&[Period]) -> Result<Vec<Option<f64>>, E>> Earlier<'_, F> {
         let comparable = days.filter_map(|days| Some((days, calendar.days_before(period, days)?)));
         let comparable = self.latest(comparable)?;
         let last = recent.first_chunk::<LEVEL_VALUES>();
-        let values = if comparable.len() >= MIN_VALUES {
+        let values = if recent.len().max(comparable.len()) < MIN_VALUES {
+            Vec::new()
+        } else if comparable.len() >= MIN_COMPARABLE {
             self.at_todays_level(&comparable, last, bounds)?
-        } else if recent.len() >= MIN_VALUES {
+        } else {
             let scaled = |(_, then): &(Period, f64)| {
                 then * last
                     .and_then(|it| change(it.map(|(_, now)| now / then), bounds))
                     .unwrap_or(1.0)
             };
             recent.iter().map(scaled).collect()
-        } else {
-            Vec::new()
         };
         Ok(Usual { value: median(values), recent })
     }

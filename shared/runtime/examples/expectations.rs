@@ -29,8 +29,8 @@ const WEEK: [f64; 7] = [1.0, 1.05, 1.0, 0.95, 0.9, 0.55, 0.35];
 const GROWTH_PER_YEAR: f64 = 1.6;
 const NOISE: f64 = 0.1;
 const SHORT_ONE_IN: u32 = 20;
-/// Until each weekday has five values, a day is compared with all days.
-const FIRST_DAYS: i64 = 35;
+/// Until each weekday has three values, a day is compared with all days.
+const FIRST_DAYS: i64 = 21;
 const YEARS: i64 = 2;
 
 #[derive(Default)]
@@ -41,7 +41,7 @@ struct Counts {
 }
 
 fn main() -> Result<ExitCode> {
-    let histories: u64 = std::env::args().nth(1).map_or(Ok(100), |it| it.parse()).context(USAGE)?;
+    let histories: u64 = std::env::args().nth(1).map_or(Ok(50), |it| it.parse()).context(USAGE)?;
     ensure!(histories > 0, USAGE);
     let uniform: fn(&mut Rng) -> f64 = |random| 2.0 * random.f64() - 1.0;
     let normal =
@@ -61,7 +61,7 @@ fn main() -> Result<ExitCode> {
             later.caught, later.short
         );
         println!(
-            "  The five weeks before each history: {} of {} caught, {:.1} false stops in each",
+            "  The three weeks before each history: {} of {} caught, {:.1} false stops in each",
             first.caught,
             first.short,
             f64::from(first.stopped) / histories as f64

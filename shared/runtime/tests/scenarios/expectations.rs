@@ -94,16 +94,16 @@ fn a_key_that_is_missing_or_no_number_is_a_breach() {
 }
 
 #[test]
-fn a_day_is_compared_with_its_weekday_once_there_are_five() {
+fn a_day_is_compared_with_its_weekday_once_there_are_three() {
     let mut world = world();
-    for number in 0..35 {
+    for number in 0..21 {
         // A Sunday passes against the weekdays, but only just.
         assert!(load(&mut world, &day(number), if number % 7 == 6 { 550 } else { 1000 }));
     }
-    assert_eq!(usual(&world, &day(34)), Some(1000.0));
-    assert!(load(&mut world, &day(41), 300));
-    assert_eq!(usual(&world, &day(41)), Some(550.0));
-    assert!(!load(&mut world, &day(42), 300));
+    assert_eq!(usual(&world, &day(20)), Some(1000.0));
+    assert!(load(&mut world, &day(27), 300));
+    assert_eq!(usual(&world, &day(27)), Some(550.0));
+    assert!(!load(&mut world, &day(28), 300));
 }
 
 #[test]
