@@ -20,7 +20,10 @@ fn a_breach_is_shown_by_why_and_history_and_mark_done_hands_the_output_on() {
     sandbox.run(&["mark-done", "p.load", "--period", DAY]).success();
     sandbox.run(RUN).success();
     assert_eq!(sandbox.read("shown"), "90\n");
-    sandbox.run(&["history", "p.load"]).says("rows 90 (usual 1000)").says("accepted by hand");
+    sandbox
+        .run(&["history", "p.load"])
+        .says("rows 1000\n")
+        .says("accepted by hand; rows is 90, below");
 }
 
 #[test]
@@ -102,4 +105,20 @@ fn run_redoes_the_last_periods_and_one_refresh_serves_them() {
     assert_eq!(sandbox.read("refreshed"), "2026-06-02T00:00:00Z\n");
     sandbox.run(&["history", "p.bi"]).says("with the attempt of");
     sandbox.run(&["logs", "p.bi", "--period=2026-05-30"]).success().says("shares the attempt of");
+}
+
+#[test]
+fn run_finishes_a_redo_that_was_left_and_a_repeat_retries_one_that_failed() {
+    let sandbox = project(&[
+        "load: {run: 'echo $TIDEGATE_DATE >> loaded; test ! -e $TIDEGATE_DATE', redo_last: 1}",
+    ]);
+    sandbox.run(&["run", "p.yaml", "--period=2026-05-31"]).success();
+    sandbox.run(&["start", "p", "--period", DAY]).success();
+    sandbox.write("2026-05-31", "");
+    sandbox.run(RUN).exits(1).says("p.load 2026-05-31");
+    sandbox.run(RUN).exits(1);
+    std::fs::remove_file(sandbox.path().join("2026-05-31")).unwrap();
+    sandbox.run(RUN).success();
+    sandbox.run(RUN).success();
+    assert_eq!(sandbox.read("loaded").matches("2026-05-31").count(), 4);
 }

@@ -147,10 +147,18 @@ fn the_vendors_file_is_cut_short_and_every_job_exits_with_0_but_the_dashboard_is
     let status = sandbox.json(&["status"]);
     assert_eq!(status["bi_imports"][0]["complete_through"], "2026-06-09T00:00:00Z");
 
+    // The next night's refresh is told that the data is complete only up to the short day.
+    night("2026-06-10").success();
+    assert_eq!(sandbox.read("out/dashboard.txt"), before);
+
     let again = ["rerun", "vendor.download", "--period=2026-06-09", "--param=resent=true", "--yes"];
     sandbox.run(&again).success();
     night("2026-06-09").success();
-    assert!(sandbox.read("out/dashboard.txt").ends_with("2026-06-09 1090 orders\n"));
+    assert!(
+        sandbox
+            .read("out/dashboard.txt")
+            .ends_with("2026-06-09 1090 orders\n2026-06-10 1100 orders\n")
+    );
 
     // Without the one line, nothing fails, and the dashboard shows a tenth of the orders.
     let sandbox = example("examples/vendor", &[".", "jobs"]);

@@ -117,3 +117,25 @@ fn the_command_does_not_run_without_its_period() {
         assert_eq!(outcome.exits(1).says("the command was not run").says(reason).stdout, "");
     }
 }
+
+#[test]
+fn it_posts_the_commands_output_and_can_report_an_empty_period() {
+    let sandbox = applied();
+    sandbox
+        .write("project/sales.yaml", PIPELINE.replace("true}", "true, expect: {rows: {min: 5}}}"));
+    sandbox.run(&["apply", "project"]).success();
+    sandbox.run(&exec(&["--period=2026-06-01", "--empty-on=99"], "exit 99")).exits(99);
+    run_june(&sandbox, 0);
+    assert!(!sandbox.exists("project/loads"));
+    for (rows, code) in [(4, 1), (5, 0)] {
+        sandbox
+            .run(&exec(&JUNE, &format!("echo '{{\"rows\": {rows}}}' > $TIDEGATE_OUTPUT")))
+            .success();
+        run_june(&sandbox, code);
+    }
+    sandbox
+        .run(&exec(&JUNE, "seq 9999 > $TIDEGATE_OUTPUT"))
+        .exits(1)
+        .says("over the limit of 2048");
+    run_june(&sandbox, 1);
+}

@@ -41,15 +41,13 @@ fn cycle_days(calendar: &Calendar) -> Option<i64> {
     }
 }
 
-/// The earliest period that the usual value of `period` comes from, when none is without a value.
+/// The earliest period that the usual value of `period` may come from.
 pub fn earliest_used(calendar: &Calendar, period: Period) -> Period {
-    match cycle_days(calendar) {
-        Some(days) => {
-            let earliest = calendar.back(period, LEVEL_VALUES as u16).start;
-            calendar.last_ended_by(earliest - Millis::days(days * MAX_VALUES as i64))
-        }
-        None => calendar.back(period, MAX_VALUES as u16),
-    }
+    let compared = calendar.back(period, LEVEL_VALUES as u16).start;
+    let comparable = cycle_days(calendar)
+        .map(|days| calendar.last_ended_by(compared - Millis::days(days * MAX_CYCLES as i64)));
+    let recent = calendar.back(period, MAX_PERIODS as u16);
+    comparable.map_or(recent, |comparable| comparable.min(recent))
 }
 
 impl<E, F: FnMut(&[Period]) -> Result<Vec<Option<f64>>, E>> Earlier<'_, F> {

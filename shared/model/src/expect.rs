@@ -71,6 +71,16 @@ impl Bounds {
         Some(format!("{side} {}% of the usual {}", number(percent), number(usual)))
     }
 
+    /// Whether `value` lies between a breach that someone has `accepted` and the values that pass.
+    pub fn is_no_worse(&self, value: f64, accepted: f64, usual: Option<f64>) -> bool {
+        let passing = [usual, self.min, self.max]
+            .into_iter()
+            .flatten()
+            .find(|it| self.breach(*it, usual).is_none());
+        let passing = passing.unwrap_or(accepted);
+        (accepted.min(passing)..=accepted.max(passing)).contains(&value)
+    }
+
     pub fn check(&self, key: &str, output: Option<&Value>, usual: Option<f64>) -> Check {
         let found = output.and_then(|output| find(output, key));
         let value = found.and_then(as_number);

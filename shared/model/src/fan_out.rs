@@ -36,7 +36,7 @@ pub struct FanOut {
 pub fn read_list(output: Option<&Value>) -> Result<Vec<Name>, String> {
     let Some(Value::Array(items)) = output else {
         let what = output.map_or("it had no output".into(), |output| {
-            format!("its output is {}", quoted(&crate::words::as_text(output)))
+            format!("its output is {}", quoted(&output.to_string()))
         });
         return Err(format!(
             "it must put out a JSON list of names, such as [\"a.csv\"] or [], but {what}"
@@ -47,8 +47,13 @@ pub fn read_list(output: Option<&Value>) -> Result<Vec<Name>, String> {
     for (item, place) in items.iter().zip(1..) {
         let text: Name = match item {
             Value::String(text) => text.as_str().into(),
-            Value::Number(number) => number.to_string().into(),
-            _ => return Err(format!("item {place} of its list is not text or a number")),
+            // Any other number may have been rounded on its way here.
+            Value::Number(number) if !number.is_f64() => number.to_string().into(),
+            _ => {
+                return Err(format!(
+                    "item {place} of its list is not text or a whole number of 64 bits"
+                ));
+            }
         };
         if text.is_empty() {
             return Err(format!("item {place} of its list is empty text, which names nothing"));

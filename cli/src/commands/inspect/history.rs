@@ -12,6 +12,8 @@ use crate::{
 };
 
 const JOB_ROWS: usize = 50;
+/// Of the attempts of shards from a list. JSON has them all.
+const SHARD_ROWS: usize = 200;
 const BAR_WIDTH: f64 = 20.0;
 
 #[derive(clap::Args)]
@@ -42,6 +44,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     })?;
     let mut jobs = backend.block_on(reader.costs(&backend, &name))?;
     let mut attempts = Vec::new();
+    let mut most = usize::MAX;
     if let Some(typed) = typed {
         let named = pipeline.jobs.iter().zip(jobs);
         let (named, costs): (Vec<_>, _) = named
@@ -59,6 +62,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
                 pipeline.jobs.iter().map(|job| job.family().as_str())
             )),
             [job] => {
+                most = if job.is_placeholder() { SHARD_ROWS } else { most };
                 attempts = backend.block_on(reader.history(&backend, &name, job, args.last))?;
                 if name::family(&typed) != &*typed && job.is_placeholder() {
                     attempts.retain(|it| it.label.job == Some(name::of_typed(&typed)));
@@ -76,7 +80,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
             Some(vec![row.runtime_change?.describe(&row.job, |at| reader.when(&name, at))])
         });
         let changes = section("Lasting changes", changes.collect::<Vec<_>>(), JOB_ROWS);
-        (costs + &changes + &section("Attempts", attempts, usize::MAX)).trim_end().into()
+        (costs + &changes + &section("Attempts", attempts, most)).trim_end().into()
     })
 }
 
@@ -113,7 +117,7 @@ fn attempt_rows(
     let row = |each: &AttemptRow| {
         let params = (!each.params.is_empty()).then(|| each.params.to_string());
         let shard = each.label.job.as_ref().filter(|_| has_shards).map(ToString::to_string);
-        let values = each.values.iter().map(Check::summary);
+        let values = each.values.iter().filter(|it| it.breach.is_none()).map(Check::summary);
         let accepted = each.accepted_by_hand.then(|| "accepted by hand".to_owned());
         let served = each.served_by.as_ref().map(|period| format!("with the attempt of {period}"));
         let said = shard

@@ -5,19 +5,24 @@ use std::{
     ffi::OsString,
     io,
     os::unix::process::ExitStatusExt,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
 };
 
 use anyhow::{Context, Result, anyhow, bail};
 use rustix::process::{Pid, Signal, kill_process};
-use serde_json::json;
+use serde_json::{Value, json};
 use signal_hook::{
     consts::{SIGCHLD, SIGINT, SIGTERM},
     iterator::Signals,
 };
-use tidegate_local::now;
-use tidegate_model::{Calendar, Instant, Name, Pipeline, Report, Status, Subject, name::unknown};
+use tidegate_local::{now, runner::take_output};
+use tidegate_model::{
+    Calendar, Instant, Name, Pipeline, Report, Status, Subject,
+    limits::MAX_POSTED_LIST_BYTES,
+    name::unknown,
+    report::{max_posted_bytes, output_too_large},
+};
 
 use crate::{
     backend::{Backend, Target},
@@ -34,6 +39,9 @@ pub struct Args {
     /// The period whose data the command makes [default: the latest that has opened]
     #[arg(long, value_name = "P")]
     period: Option<String>,
+    /// The exit status with which the command says that there was nothing to do
+    #[arg(long, value_name = "STATUS", value_parser = clap::value_parser!(u8).range(1..))]
+    empty_on: Option<u8>,
     /// Read the schedule from these files, for someone who may post but not read the state
     #[arg(long, value_name = "PATH")]
     project: Option<PathBuf>,
@@ -56,16 +64,28 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let backend = args.target.open();
     let (period, mistake) = period(&args, &backend, began).context("the command was not run")?;
     let mut poster = Poster { args: &args, began, backend, period, mistake };
-    if let Err(error) = poster.post(Status::Started, None) {
+    if let Err(error) = poster.post(Status::Started, Ok(None)) {
         print_error("warning: the start was not posted", &error);
     }
-    let (code, failure) = execute(&args, &poster.period, output).unwrap_or_else(|error| {
-        let why = format!("cannot run {}: {error}", args.command[0].to_string_lossy());
-        note(format_args!("error: {}", printable(&why)));
-        (if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }, Some(why))
-    });
-    let status = if failure.is_some() { Status::Failed } else { Status::Succeeded };
-    let posted = poster.post(status, failure);
+    let folder = tempfile::tempdir()
+        .inspect_err(|error| note(format_args!("warning: no TIDEGATE_OUTPUT: {error}")));
+    let file = folder.as_ref().ok().map(|folder| folder.path().join("output"));
+    let (code, failure) =
+        execute(&args, &poster.period, file.as_deref(), output).unwrap_or_else(|error| {
+            let why = format!("cannot run {}: {error}", args.command[0].to_string_lossy());
+            note(format_args!("error: {}", printable(&why)));
+            (if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }, Some(why))
+        });
+    let result = match failure {
+        Some(failure) => Err(failure),
+        None => file.map_or(Ok(None), |file| read_output(&file)),
+    };
+    let status = match result {
+        Err(_) => Status::Failed,
+        Ok(_) if code == 0 => Status::Succeeded,
+        Ok(_) => Status::Empty,
+    };
+    let posted = poster.post(status, result);
     if let Err(error) = &posted {
         print_error("error: the result was not posted", error);
     }
@@ -82,17 +102,34 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     })
 }
 
+/// Only the scheduler knows whether the job lists shards, and so may have a long list.
+fn read_output(file: &Path) -> Result<Option<Value>, String> {
+    let output = take_output(file, MAX_POSTED_LIST_BYTES).and_then(|output| {
+        let sizes = output.as_ref().map(|it| (it.to_string().len(), max_posted_bytes(it)));
+        sizes
+            .filter(|(bytes, limit)| bytes > limit)
+            .map_or(Ok(output), |(bytes, limit)| Err(output_too_large(bytes, limit)))
+    });
+    output.inspect_err(|why| note(format_args!("error: {why}")))
+}
+
 fn print_error(what: &str, error: &anyhow::Error) {
     note(format_args!("{what}: {}", printable(&format!("{error:#}"))));
 }
 
 /// The status that a shell would give, and the reason if the command did not succeed.
-fn execute(args: &Args, period: &str, output: Output) -> io::Result<(u8, Option<String>)> {
+fn execute(
+    args: &Args,
+    period: &str,
+    file: Option<&Path>,
+    output: Output,
+) -> io::Result<(u8, Option<String>)> {
     let mut signals = Signals::new([SIGCHLD, SIGINT, SIGTERM])?;
     let mut child = Command::new(&args.command[0])
         .args(&args.command[1..])
         .envs([("TIDEGATE_PIPELINE", &*args.job.0), ("TIDEGATE_JOB", &*args.job.1)])
         .env("TIDEGATE_PERIOD", period)
+        .envs(file.map(|file| ("TIDEGATE_OUTPUT", file)))
         .stdout(if output.json { io::stderr().into() } else { Stdio::inherit() })
         .spawn()?;
     let mut was_interrupted = false;
@@ -108,7 +145,8 @@ fn execute(args: &Args, period: &str, output: Output) -> io::Result<(u8, Option<
         }
     };
     let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1);
-    let failure = match status.success() {
+    let is_empty = args.empty_on.is_some_and(|it| status.code() == Some(it.into()));
+    let failure = match status.success() || is_empty {
         // A program that is told to stop often exits with 0, halfway through its work.
         true => was_interrupted.then(|| "it was interrupted".into()),
         false => Some(format!("it ended with {status}")),
@@ -128,7 +166,8 @@ struct Poster<'a> {
 }
 
 impl Poster<'_> {
-    fn post(&mut self, status: Status, message: Option<String>) -> Result<()> {
+    /// `result` is the command's output, or why it has failed.
+    fn post(&mut self, status: Status, result: Result<Option<Value>, String>) -> Result<()> {
         if let Some(mistake) = &self.mistake {
             bail!("{mistake}");
         }
@@ -141,9 +180,10 @@ impl Poster<'_> {
         let report = Report {
             started_at: Some(self.began),
             finished_at,
-            message,
+            message: result.clone().err(),
+            output: result.unwrap_or_default(),
             // Running the command again for a period replaces that period's data.
-            revision: (status == Status::Succeeded).then(|| self.began.to_string()),
+            revision: status.is_success().then(|| self.began.to_string()),
             ..Report::new(Subject::External { pipeline, job, period: self.period.clone() }, status)
         };
         backend.post(report).map(drop)

@@ -187,6 +187,12 @@ impl Engine {
         // The page may not yet show the attempt's number, which must never be used again.
         self.persist_cell(&id.run, job);
         let others = self.state.attempts.valid(&id.run, &id.job);
+        // A redo that has broken off may have left its period half written.
+        let is_cut_short =
+            outcome.is_failure() || (outcome == Outcome::Returned && record.served_by.is_none());
+        if is_cut_short && self.state.has(Safeguard::FailedRedo) {
+            self.change(&id.run, job, |cell| cell.still_complete = false);
+        }
         match outcome {
             Outcome::Succeeded | Outcome::Empty => {
                 others.iter().for_each(|other| self.stop(other, Outcome::Outraced));

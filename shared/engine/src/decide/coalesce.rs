@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use tidegate_model::{JobIx, Report, message::Code};
+use tidegate_model::{Job, JobIx, Report, message::Code};
 use tidegate_store::{
     Attempt, AttemptId, Batch, Cell, Consumer, Outcome, Phase, Race, RunId, State,
 };
@@ -51,14 +51,17 @@ impl Engine {
         Ok(())
     }
 
-    /// An import that has work again belongs to the batch of whatever gave it that.
+    /// A run with a coalesced import belongs to the batch of whatever last gave it work.
     pub(super) fn join_batch(&mut self, id: &RunId) {
         let backfill = self.agenda.stale_scope.backfill.as_ref();
         let batch = Some(
             backfill
                 .map_or(Batch::Redo(self.agenda.cause_at), |it| Batch::Backfill(it.name.clone())),
         );
-        if self.state.run(id).is_some_and(|run| run.opening.batch != batch) {
+        let joins = |run: &Run| {
+            run.opening.batch != batch && run.outline.declared().jobs.iter().any(Job::coalesces)
+        };
+        if self.state.run(id).is_some_and(joins) {
             self.state.runs.edit_opening(id, |opening| opening.batch = batch);
         }
     }

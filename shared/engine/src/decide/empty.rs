@@ -22,7 +22,14 @@ impl Engine {
         self.agenda.maybe_empty.clear();
         for ((id, job), _) in jobs.iter().zip(&verdicts).filter(|(_, is_empty)| **is_empty) {
             let since = self.cause_offset(id);
-            self.change(id, *job, |cell| cell.pass_over(since));
+            // A BI import further on may have shown the rows that an input has lost.
+            let had_data = self.state.run(id).is_some_and(|run| {
+                run.job(*job).needs.iter().any(|it| run.cell(*it).empty && run.cell(*it).has_data)
+            });
+            self.change(id, *job, |cell| {
+                cell.pass_over(since);
+                cell.has_data |= had_data;
+            });
         }
         Ok(verdicts.contains(&true))
     }

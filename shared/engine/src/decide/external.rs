@@ -2,7 +2,9 @@
 
 use tidegate_analysis::graph::Outline;
 use tidegate_model::{
-    Alert, Job, JobIx, Millis, Name, Period, Report, Status, expect::value_of, limits::CLOCK_SKEW,
+    Alert, Job, JobIx, Millis, Name, Period, Report, Status,
+    expect::{Bounds, value_of},
+    limits::CLOCK_SKEW,
     name,
 };
 use tidegate_store::{
@@ -159,6 +161,20 @@ impl Engine {
             _ => Outcome::Failed,
         };
         self.note_external_end(id, &job.name);
+        let cell =
+            self.state.run(id).and_then(|run| Some(run.cell(run.outline.find_first(&job.name)?)));
+        let awaits_verdict = outcome == Outcome::Succeeded
+            && !job.expect.is_empty()
+            && cell.is_none_or(|cell| cell.state != State::Succeeded);
+        // It repairs nothing before its verdict, which needs a run. Only `min` and `max` can be known.
+        let is_breach = |(key, bounds): (&String, &Bounds)| {
+            bounds.check(key, reported.output.as_ref(), None).breach.is_some()
+        };
+        let outcome = match awaits_verdict {
+            false => outcome,
+            true if cell.is_none() && job.expect.iter().any(is_breach) => Outcome::Failed,
+            true => return,
+        };
         self.note_end(id, &job.name, outcome, reported.started_at, reported.ended_by());
     }
 
@@ -342,9 +358,11 @@ impl Engine {
     ) -> Step<()> {
         let result = self.state.judge(id, ix, result_of(reported))?;
         self.end_external(id, ix, reported, &result);
-        let job = self.state.run(id).map(|run| run.job(ix).name.clone());
-        if let Some(job) = job.filter(|_| result.status == Status::Failed) {
-            self.note_end(id, &job, Outcome::Failed, reported.started_at, reported.ended_by());
+        let job = self.state.run(id).map(|run| run.job(ix));
+        let job = job.filter(|job| result.status == Status::Failed || !job.expect.is_empty());
+        if let Some((job, outcome)) = job.map(|job| job.name.clone()).zip(outcome_of(result.status))
+        {
+            self.note_end(id, &job, outcome, reported.started_at, reported.ended_by());
         }
         Ok(())
     }

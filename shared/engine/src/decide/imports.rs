@@ -19,7 +19,7 @@ impl Engine {
     ) {
         // An empty result has written nothing, so it repairs no other period's table.
         if outcome == Outcome::Empty {
-            return self.accept_unfinished(id, job, |it| it.start == id.start);
+            return self.accept_unfinished(id, job, |it| it.start == id.start && !it.spans_periods);
         }
         if outcome != Outcome::Succeeded {
             // No attempt of a shard that its list has lost would ever clear the mark.
@@ -28,10 +28,20 @@ impl Engine {
             }
             let retrying = self.state.will_be_retried(id, job);
             let old = self.state.sources.unfinished(&id.pipeline, job);
-            let new =
-                Unfinished { start: id.start, outcome, began, at, retrying, covers_another: false };
+            let spans_periods = old.is_some_and(|old| old.spans_periods || old.start != id.start);
+            let new = Unfinished {
+                start: id.start,
+                outcome,
+                began,
+                at,
+                retrying,
+                covers_another: false,
+                spans_periods,
+            };
             let unfinished = match old.filter(|old| old.start != id.start) {
-                Some(old) if old.at > at => Unfinished { covers_another: true, ..old },
+                Some(old) if old.at > at => {
+                    Unfinished { covers_another: true, spans_periods, ..old }
+                }
                 Some(old) => {
                     Unfinished { covers_another: Some(old.at + CLOCK_SKEW) > began, ..new }
                 }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use tidegate_model::JobIx;
-use tidegate_store::{Batch, Cell, Origin, RunId, State};
+use tidegate_model::{Job, JobIx};
+use tidegate_store::{Cell, Origin, RunId, State};
 
 use super::{
     Engine,
@@ -33,6 +33,21 @@ impl Engine {
             && outline.jobs.iter().any(|job| job.redo_last > 0)
     }
 
+    /// A redo takes the active version's fixes, unless that would give its period other jobs or
+    /// inputs, which might never come.
+    fn move_to_same_graph(&self, id: &RunId) -> Option<Work> {
+        let (run, active) = self.state.run(id).zip(self.state.active(&id.pipeline))?;
+        let (old, new) = (&run.outline.declared().jobs, &active.outline.jobs);
+        let is_alike = |(old, new): (&Job, &Job)| {
+            (&old.name, &old.needs, &old.links, &old.fan_out, old.always, old.is_external())
+                == (&new.name, &new.needs, &new.links, &new.fan_out, new.always, new.is_external())
+        };
+        (run.opening.definition != active.digest
+            && old.len() == new.len()
+            && old.iter().zip(new).all(is_alike))
+        .then(|| Work::Move(id.clone(), self.state.version().number, active.digest.clone()))
+    }
+
     /// All at once, so that what follows from several of these jobs is redone once.
     pub(super) fn redo_last(&mut self, opened: &[RunId]) -> Step<()> {
         let mut wanted = Vec::new();
@@ -58,6 +73,12 @@ impl Engine {
         if redone.is_empty() {
             return Ok(());
         }
+        let runs = BTreeSet::from_iter(redone.iter().map(|(id, _)| id));
+        let moves = Vec::from_iter(runs.into_iter().filter_map(|id| self.move_to_same_graph(id)));
+        if !moves.is_empty() {
+            self.do_next(moves.into_iter().chain([Work::RedoLast(opened.into())]));
+            return Ok(());
+        }
         let scope = StaleScope { is_late_data: true, ..StaleScope::default() };
         let outer = std::mem::replace(&mut self.agenda.stale_scope, scope);
         self.do_next([Work::RestoreScope(Box::new(outer))]);
@@ -71,16 +92,7 @@ impl Engine {
             });
         }
         // The redone periods of a BI import may then wait for the new one, and share its attempt.
-        let batch = Some(Batch::Redo(self.agenda.cause_at));
-        for id in opened {
-            if self
-                .state
-                .run(id)
-                .is_some_and(|run| run.outline.jobs.iter().any(|job| job.coalesces()))
-            {
-                self.state.runs.edit_opening(id, |opening| opening.batch.clone_from(&batch));
-            }
-        }
+        opened.iter().for_each(|id| self.join_batch(id));
         Ok(())
     }
 }

@@ -52,6 +52,9 @@ impl Engine {
             {
                 readers.extend(self.readers_of_expired(id).into_iter().map(|it| (id, it)));
                 self.open_one(id, period, origin, active)?;
+                if *origin == Origin::Request && runs.len() > 1 {
+                    self.join_batch(id);
+                }
             }
         }
         readers.iter().for_each(|(id, reader)| self.alert_if_outdated(reader, id));

@@ -141,6 +141,8 @@ impl Engine {
         let is_for_this_host = self.agenda.stale_scope.is_for_this_host;
         // Parameters also go to the selected jobs that are due anyway.
         let mut caused = if self.given_params(id).is_some() { jobs.clone() } else { Vec::new() };
+        let mut doubted = jobs.clone();
+        doubted.retain(|&job| !redo.only_failed && run.cell(job).still_complete && !excluded(job));
         jobs.retain(|&job| {
             let named = redo.job.is_some() && !redo.only_failed;
             let due = match run.cell(job).state {
@@ -169,7 +171,7 @@ impl Engine {
             self.state.runs.edit_opening(id, |opening| {
                 opening.origin = origin;
                 opening.behind_backfill = None;
-                opening.redoing = false;
+                opening.redoing &= is_for_this_host;
                 opening.alerts = 0;
             });
             self.state.requeue_run(id);
@@ -186,6 +188,10 @@ impl Engine {
                 }
             });
         }
+        // They are due anyway, but their old results no longer count.
+        doubted
+            .into_iter()
+            .for_each(|job| self.change(id, job, |cell| cell.still_complete = false));
         self.assign_params(id, caused);
         Ok(())
     }

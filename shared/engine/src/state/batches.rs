@@ -31,8 +31,10 @@ impl EngineState {
 
     /// `None` for a live period that the import has yet to publish, which never waits.
     pub(crate) fn batch_to_wait_for(&self, run: &Run, job: JobIx) -> Option<Batch> {
-        let may_wait =
-            !run.opening.origin.is_live() || run.opening.redoing || run.cell(job).has_data;
+        // Of a span that `run` has opened, only the newest period is live.
+        let reach = self.pipelines[&run.outline.name].progress.reach;
+        let is_old = run.opening.origin == Origin::Request && reach > Some(run.opening.period.end);
+        let may_wait = run.opening.ranks_as_backfill() || is_old || run.cell(job).has_data;
         self.batch_of(run).filter(|_| may_wait && run.job(job).coalesces())
     }
 

@@ -6,7 +6,7 @@
 use std::iter::successors;
 
 use tidegate_model::{Instant, Job, Name, Period};
-use tidegate_store::{Header, Imported, Progress, RunId, keys};
+use tidegate_store::{Header, Imported, Opening, RunId, keys};
 
 use super::EngineState;
 use crate::{Run, Step, all};
@@ -71,14 +71,23 @@ impl EngineState {
         let calendar = progress.calendar.clone();
         let newest =
             successors(Some(calendar.last_ended_by(reach)), |it| Some(calendar.previous(*it)));
-        let periods: Vec<_> =
+        let mut periods: Vec<_> =
             newest.take_while(|it| it.start >= first).take(PERIODS_READ).collect();
+        let ids = periods.iter().map(|it| RunId::new(pipeline, it.start));
+        let openings = all(ids.map(|id| self.opening_of(&id)))?;
+        let has_import = |opening: &Option<Opening>| {
+            let Some(opening) = opening else { return Ok(true) };
+            let outline = self.outline(&opening.definition)?;
+            Ok(job.family_names().any(|name| outline.find_first(name).is_some()))
+        };
+        // An import that a version had removed begins anew.
+        let lacking =
+            all(openings.iter().map(has_import))?.iter().position(|has_import| !has_import);
+        let first = lacking.map_or(first, |place| periods[place].end);
+        periods.truncate(lacking.unwrap_or(usize::MAX));
         let mut listed = self.listed(pipeline);
         listed.retain(|id| id.start >= first);
-        let loaded = self.load_all(&listed).map(|()| None);
-        let states =
-            periods.iter().map(|it| self.is_period_complete(&RunId::new(pipeline, it.start), job));
-        let states = all(states.chain([loaded]))?;
+        self.load_all(&listed)?;
 
         let mut imported = Imported::default();
         let unread = listed.first().zip(periods.last());
@@ -91,7 +100,13 @@ impl EngineState {
                 .iter()
                 .for_each(|it| imported.complete.remove(it));
         }
-        let known = periods.into_iter().zip(states).filter_map(|(period, it)| Some((period, it?)));
+        // A run that is not listed has succeeded.
+        let expired = &self.pipelines[pipeline].progress.expired;
+        let known =
+            periods.into_iter().zip(openings).filter_map(|(period, opening)| match opening {
+                Some(opening) => Some((period, !opening.early)),
+                None => expired.contains(period.start).then_some((period, true)),
+            });
         let listed = listed.iter().filter_map(|id| self.run(id));
         for (period, is_complete) in
             known.chain(listed.map(|it| (it.opening.period, it.is_complete(job))))
@@ -101,17 +116,10 @@ impl EngineState {
         Ok(imported)
     }
 
-    /// `None` for a period with no run. One that is listed must be in memory.
-    fn is_period_complete(&self, id: &RunId, job: &Job) -> Step<Option<bool>> {
-        let Progress { runs, expired, .. } = &self.pipelines[&id.pipeline].progress;
-        let opening = match self.runs.entry(id) {
+    fn opening_of(&self, id: &RunId) -> Step<Option<Opening>> {
+        Ok(match self.runs.entry(id) {
             Some(entry) => entry.header().opening,
             None => self.rows.json::<Header>(&keys::run(id))?.and_then(|header| header.opening),
-        };
-        Ok(match opening {
-            Some(_) if runs.contains_key(&id.start) => self.run(id).map(|run| run.is_complete(job)),
-            Some(opening) => Some(!opening.early),
-            None => expired.contains(id.start).then_some(true),
         })
     }
 }

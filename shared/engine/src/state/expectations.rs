@@ -8,7 +8,7 @@ use tidegate_model::{
     fan_out::read_list,
     message::REHEARSED,
 };
-use tidegate_store::{Outcome, RunId};
+use tidegate_store::{AttemptRecord, Outcome, RunId};
 
 use super::EngineState;
 use crate::{Run, Safeguard, Step, all};
@@ -21,7 +21,7 @@ const PERIODS_FOR_LISTED_SHARD: u16 = 56;
 
 impl EngineState {
     /// Whether the job's output decides if a success counts.
-    pub(crate) fn is_judged(&self, id: &RunId, job: &Job) -> bool {
+    pub fn is_judged(&self, id: &RunId, job: &Job) -> bool {
         !job.expect.is_empty() || self.lists_shards(id, &job.name)
     }
 
@@ -72,6 +72,13 @@ impl EngineState {
         }
         let Usual { value, recent } = self.usual(run, job, key, bounds)?;
         let mut check = bounds.check(key, output, value);
+        if let Some(now) = check.value.filter(|_| check.breach.is_some()) {
+            let records = self
+                .accepted_records(&RunId::new(&run.outline.name, run.opening.period.start), job)?;
+            let by_hand = records.iter().filter(|it| it.accepted_by_hand);
+            let mut accepted = by_hand.filter_map(|it| expect::value_of(it.output.as_ref()?, key));
+            check.breach.take_if(|_| accepted.any(|then| bounds.is_no_worse(now, then, value)));
+        }
         let calendar = &self.pipelines[&run.outline.name].progress.calendar;
         let shown = recent.into_iter().take(RECENT_SHOWN).rev().filter(|_| check.breach.is_some());
         check.recent =
@@ -99,21 +106,25 @@ impl EngineState {
     /// From the last result that was accepted in the period, even if that is being redone. So no
     /// run has to be loaded, and a verdict does not depend on how far a redo has come.
     fn accepted_value(&self, id: &RunId, job: &Job, key: &str) -> Step<Option<f64>> {
-        let mut value = None;
+        let record =
+            self.accepted_records(id, job)?.pop().filter(|it| it.outcome != Outcome::Empty);
+        Ok(record.and_then(|record| expect::value_of(&record.output?, key)))
+    }
+
+    /// Of all generations, oldest first.
+    fn accepted_records(&self, id: &RunId, job: &Job) -> Step<Vec<AttemptRecord>> {
+        let mut records = Vec::new();
         for first in (1..).step_by(2) {
-            let records =
-                all([first, first + 1].map(|number| self.attempt_record(id, job, number)))?;
-            for record in
-                records.iter().flatten().filter(|it| it.is_accepted() && !it.is_rehearsed())
-            {
-                let output = record.output.as_ref().filter(|_| record.outcome != Outcome::Empty);
-                value = output.and_then(|output| expect::value_of(output, key));
-            }
-            if records[1].is_none() {
+            let pair = all([first, first + 1].map(|number| self.attempt_record(id, job, number)))?;
+            let is_last = pair[1].is_none();
+            records.extend(
+                pair.into_iter().flatten().filter(|it| it.is_accepted() && !it.is_rehearsed()),
+            );
+            if is_last {
                 break;
             }
         }
-        Ok(value)
+        Ok(records)
     }
 }
 

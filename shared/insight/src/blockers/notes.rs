@@ -7,7 +7,7 @@ use tidegate_model::{
     expect::Check,
     words::{count, some_of},
 };
-use tidegate_store::{Outcome, RunId, State};
+use tidegate_store::{Cell, Outcome, RunId, State};
 
 use crate::view::{ImportRow, import_row};
 
@@ -45,6 +45,13 @@ pub(super) fn notes(state: &mut EngineState, id: &RunId, jobs: &[JobIx]) -> Step
         );
     }
     sentences.extend(imports.iter().map(ImportRow::sentence));
+    let is_gap = imports.iter().any(|it| it.first_incomplete_period == Some(state.period_name(id)));
+    if is_gap && state.run(id).is_some_and(|run| run.cells().iter().any(Cell::is_skipped)) {
+        sentences.push(
+            "It moves past this period only once the import, or the whole run, is skipped too."
+                .into(),
+        );
+    }
     Ok(Notes { sentences, imports })
 }
 

@@ -21,9 +21,11 @@ pub(crate) fn remedy(
     let outline = outline_of(state, id)?;
     let ix = outline.find_first(name);
     let job = ix.map(|ix| outline.job(ix));
+    // A report without its output would fail.
+    let post = job.is_none_or(|job| !state.is_judged(id, job)).then(|| Remedy::Post(label.clone()));
     Some(match kind {
-        BlockerKind::Missing | BlockerKind::Report => Remedy::Post(label),
-        BlockerKind::Failed if job?.is_external() => Remedy::Post(label),
+        BlockerKind::Missing | BlockerKind::Report => post?,
+        BlockerKind::Failed if job?.is_external() => post?,
         BlockerKind::Failed
         | BlockerKind::Stale
         | BlockerKind::Cancelled

@@ -74,7 +74,12 @@ impl Reader {
     ) -> Result<(), Error> {
         let occupants = self.occupants(store, jobs, commands).await?;
         for job in jobs {
-            let Some(definition) = definition(self.state(), job) else { continue };
+            // A coalesced import has waited for its batch, whoever had the slots.
+            let is_batch =
+                self.state().run(&job.run).is_some_and(|run| run.opening.ranks_as_backfill());
+            let definition =
+                definition(self.state(), job).filter(|it| !(is_batch && it.coalesces()));
+            let Some(definition) = definition else { continue };
             for span in job.spans.iter_mut().filter(|span| is_unexplained(span)) {
                 blame_pool(self.state(), span, definition, &occupants);
             }

@@ -71,6 +71,8 @@ pub struct JobView {
     pub accepted: Option<u32>,
     /// Its success counts for what needs it. That of a clean-up after a failure does not.
     pub valid: bool,
+    /// `redo_last` is redoing it, and its period still counts as complete.
+    pub redoing: bool,
     /// An input has ended without success.
     pub blocked: bool,
     /// An earlier result is out of date, and there is no new one yet.
@@ -206,6 +208,7 @@ fn view_job(state: &mut EngineState, id: &RunId, index: JobIx) -> Option<JobView
         generation: cell.generation,
         accepted: Some(cell.accepted).filter(|attempt| *attempt > 0),
         valid: run.verdict(index) == Verdict::Good,
+        redoing: cell.still_complete,
         blocked: job_state == JobState::Waiting
             && (!job.always || job.is_placeholder())
             && (cell.needs.bad + cell.links.bad > 0 || cell.sources == Verdict::Bad),

@@ -99,7 +99,7 @@ pub fn explain(error: &io::Error, release: &Release, text: &str, work: &Path) ->
 
 /// Reads and deletes what the job wrote to `TIDEGATE_OUTPUT`. Part of it would mislead dependants,
 /// so output that does not fit fails the job.
-fn take_output(path: &Path, limit_bytes: usize) -> Result<Option<Value>, String> {
+pub fn take_output(path: &Path, limit_bytes: usize) -> Result<Option<Value>, String> {
     let unreadable = |error: io::Error| format!("cannot read TIDEGATE_OUTPUT: {error}");
     // Without blocking, in case the job has put a pipe there.
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;

@@ -44,7 +44,7 @@ use self::{
     watchdog::{Watchdog, was_told_to_stop},
 };
 pub use self::{
-    command::parse_output,
+    command::{parse_output, take_output},
     log::{LOG_END_BYTES, LOG_START_BYTES, LogReader, sweep_logs},
 };
 use crate::HostLock;

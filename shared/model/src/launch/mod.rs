@@ -122,7 +122,8 @@ impl Launch {
         }
     }
 
-    /// Whether a container's `sh -c` script takes this parameter.
+    /// Whether a container's script takes this parameter. Any argument of several words may be one, as
+    /// for `psql -c`.
     pub(crate) fn has_in_script(&self, parameter: &str) -> bool {
         let (Target::Ecs(Ecs { command, .. }) | Target::Batch(Batch { command, .. })) =
             &*self.target
@@ -131,7 +132,8 @@ impl Launch {
         };
         let texts = Vec::from_iter(command.iter().map(Template::as_str));
         (0..texts.len()).any(|at| {
-            is_script_next(&texts[..at]) && template::names(texts[at]).any(|it| it == parameter)
+            (is_script_next(&texts[..at]) || texts[at].contains(char::is_whitespace))
+                && template::names(texts[at]).any(|it| it == parameter)
         })
     }
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 use tidegate_model::expect::Bounds;
 
-use crate::{daily, job, needs, pipeline, refused, valid};
+use crate::{daily, job, needs, parsed, pipeline, refused, valid};
 
 #[test]
 fn bounds_are_read_as_they_are_commonly_written() {
@@ -64,6 +64,10 @@ fn a_key_is_refused_where_it_could_not_work() {
         (format!("a: {{run: x, {from}}}"), "list"),
         (format!("a: {{external: true, {from}}}\nlist: {{run: x}}"), "an external job cannot"),
         (format!("a: {{{ecs}, {from}}}\nlist: {{run: x}}"), "would be run as part of the script"),
+        (
+            format!("a: {{{}, {from}}}\nlist: {{run: x}}", ecs.replace("[sh,", "[psql,")),
+            "part of the script",
+        ),
         (format!("a: {{run: x, {from}}}\nlist: {{run: x, shards: [x]}}"), "has no one list"),
         (format!("a: {{run: x, {from}}}\nlist: {{run: x, needs: a}}"), "need each other"),
         ("a: {run: x, shards: {from: a@-1}}".to_owned(), "of the same run"),
@@ -107,4 +111,11 @@ fn a_default_goes_only_to_the_jobs_that_can_take_it() {
         ["file", "a", "bi"].map(keys),
         [(None, 0, false), (Some(99), 2, false), (None, 2, true)]
     );
+}
+
+#[test]
+fn coalescing_an_import_that_reads_one_period_is_warned_of() {
+    let warnings =
+        parsed(&daily("bi: {run: x, bi_import: true, reads: period, coalesce: true}")).warnings;
+    assert!(warnings[0].message.contains("may import only that one"), "{warnings:?}");
 }

@@ -143,3 +143,13 @@ fn a_redo_takes_one_refresh_besides_the_live_periods() {
         assert_eq!(world.complete_through().unwrap(), format!("2026-06-0{}", day - 1));
     }
 }
+
+#[test]
+fn a_span_that_run_opens_is_a_batch() {
+    let mut world = World::new("2026-07-01T00:00", &format!("pools: {{default: 1}}\n---{SALES}"));
+    world.order(Command::Run(
+        (1..=9).map(|day| world.select(&format!("p 2026-06-0{day}")).run).collect(),
+    ));
+    world.drain();
+    assert_eq!((refreshes(&world), world.complete_through().unwrap()), (1, "2026-06-09".into()));
+}

@@ -113,3 +113,23 @@ fn state_that_has_no_record_of_it_gets_one_from_its_runs() {
     world.succeed("p.load 2026-06-03");
     assert_eq!(world.succeed("p.bi 2026-06-03").complete_through, Some(at("2026-06-05T00:00")));
 }
+
+#[test]
+fn an_import_that_was_removed_begins_anew_and_claims_no_period_that_it_lacked() {
+    let mut world = World::new("2026-06-10T00:00", SALES);
+    import(&mut world, 1);
+    world.apply(&SALES.replace("  bi:", "  #"));
+    world.start("p 2026-06-02");
+    world.drain();
+    world.apply(SALES);
+    assert_eq!(world.complete_through(), None);
+    assert_eq!(import(&mut world, 3), "2026-06-04T00:00:00Z");
+}
+
+#[test]
+fn why_says_that_skipping_an_input_does_not_give_the_period_up() {
+    let mut world = World::new("2026-06-10T00:00", SALES);
+    world.start("p 2026-06-01");
+    world.order(Command::Skip(world.select("p.load 2026-06-01")));
+    assert!(world.why("p.bi 2026-06-01").notes[1].contains("or the whole run, is skipped too"));
+}

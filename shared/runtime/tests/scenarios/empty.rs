@@ -143,3 +143,32 @@ fn it_does_not_repair_a_table_that_another_period_left_unfinished() {
     assert_eq!(world.drain(), ["p.b 2026-06-01", "p.b 2026-06-02"]);
     assert!(world.job("p.bi 2026-06-02").blocked);
 }
+
+#[test]
+fn an_empty_retry_does_not_forgive_an_earlier_periods_failure() {
+    let mut world = world(
+        "{pipeline: p, schedule: daily, manual: true, jobs: {
+      a: {message: 1}, b: {message: 1}, bi: {message: 1, needs: all}}}",
+    );
+    world.finish("p.a 2026-06-01", Status::Failed);
+    world.start("p 2026-06-02");
+    world.finish("p.a 2026-06-02", Status::Failed);
+    world.rerun("p.a 2026-06-02");
+    world.finish("p.a 2026-06-02", Status::Empty);
+    world.drain();
+    assert!(world.job("p.bi 2026-06-02").blocked);
+}
+
+#[test]
+fn rows_of_a_failed_attempt_that_another_refresh_has_shown_are_taken_off_again() {
+    let mut world = world(
+        "{pipeline: p, schedule: daily, manual: true, jobs: {
+      a: {message: 1}, b: {message: 1, needs: a}, bi: {message: 1, needs: b, bi_import: true}}}",
+    );
+    world.finish("p.a 2026-06-01", Status::Failed);
+    world.start("p 2026-06-02");
+    assert_eq!(world.drain().len(), 3);
+    world.rerun("p.a 2026-06-01");
+    world.finish("p.a 2026-06-01", Status::Empty);
+    assert_eq!(world.drain(), ["p.bi 2026-06-01"]);
+}

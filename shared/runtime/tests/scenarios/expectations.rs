@@ -207,12 +207,42 @@ fn an_external_job_is_judged_and_another_value_is_a_correction() {
 fn retention_keeps_the_periods_that_the_usual_value_comes_from() {
     let yaml = project("daily", &format!("message: 1, {BOUNDS}")).replace("manual: true,", "");
     let mut world = World::new("2026-06-01T12:00", &format!("retention: 2d\n---\n{yaml}"));
-    for number in 0..90 {
+    for number in 0..220 {
         world.tick(&format!("{}T00:00", day(number + 1)));
         let rows = if number % 7 == 6 { 600 } else { 1000 };
         world.succeed_with(&format!("p.load {}", day(number)), json!({ "rows": rows }));
         assert_eq!(world.drain().len(), 1);
     }
     assert_eq!(usual(&world, &day(83)), Some(600.0));
-    assert!((49..60).contains(&world.periods("p").len()), "{:?}", world.periods("p"));
+    assert!((196..205).contains(&world.periods("p").len()), "{:?}", world.periods("p"));
+}
+
+#[test]
+fn a_redo_of_an_accepted_period_passes_unless_it_is_worse() {
+    let mut world = world();
+    (0..7).for_each(|number| assert!(load(&mut world, &day(number), 1000)));
+    assert!(!load(&mut world, &day(7), 200));
+    accept(&mut world, &day(7));
+    world.drain();
+    for (rows, passes) in [(200, true), (230, true), (199, false), (9000, false)] {
+        world.rerun("p.load 2026-06-08");
+        world.succeed_with("p.load 2026-06-08", json!({ "rows": rows }));
+        assert_eq!(world.drain().len(), usize::from(passes), "{rows}");
+    }
+}
+
+#[test]
+fn a_report_for_a_period_that_has_not_opened_repairs_nothing_until_it_is_judged() {
+    let yaml = project("daily", &format!("external: true, {BOUNDS}")).replace("period", "all");
+    let mut world = World::new("2026-12-01T00:00", &yaml);
+    ["p 2026-06-01", "p 2026-06-02"].iter().for_each(|run| world.start(run));
+    for (day, rows) in [(2, 0), (3, 0), (4, 5)] {
+        world.now = world.now + Millis::minutes(1);
+        let report = world.external(&format!("p.load 2026-06-0{day}"), Status::Succeeded);
+        world.send(Report { output: Some(json!({ "rows": rows })), ..report });
+    }
+    world.order(Command::Skip(world.select("p 2026-06-02")));
+    assert!(world.why("p.load 2026-06-01").causes[0].remedy.is_none(), "a bare `post` would fail");
+    world.start("p 2026-06-04");
+    assert_eq!(world.drain(), ["p.bi 2026-06-04"]);
 }

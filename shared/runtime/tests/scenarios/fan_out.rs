@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use tidegate_engine::Command;
 use tidegate_insight::view::JobState;
 use tidegate_model::{Millis, Report, Status, limits::MAX_LISTED_SHARDS};
+use tidegate_store::{HoldTarget, JobRef};
 
 use crate::world::World;
 
@@ -71,7 +72,8 @@ fn what_is_no_usable_list_fails_the_list_job() {
     let cases = [
         (json!({"files": []}), "must put out a JSON list"),
         (json!("a.csv"), "must put out a JSON list"),
-        (json!(["a", null]), "item 2 of its list is not text or a number"),
+        (json!(["a", null]), "item 2 of its list is not text"),
+        (json!([1.1]), "or a whole number"),
         (json!([""]), "item 1 of its list is empty text"),
         (json!(["x".repeat(2049)]), "over the limit of 2048 bytes"),
         (Value::from_iter(0..=MAX_LISTED_SHARDS), "over the limit of 10000 names"),
@@ -230,4 +232,12 @@ fn an_empty_shard_makes_only_its_own_chain_empty() {
     let mut world = listed(&with_rates, json!(["a"]));
     world.post("p.rates 2026-06-01", Status::Empty);
     assert_eq!(world.drain(), of_the_day(["get[a]", "load[a]", "bi"]));
+}
+
+#[test]
+fn one_shard_can_be_held() {
+    let mut world = listed(FILES, json!(["a.csv", "b.csv"]));
+    let job = JobRef { pipeline: "p".into(), job: "load[a.csv]".into() };
+    world.order(Command::Hold { target: HoldTarget::Job(job), until: None });
+    assert_eq!(world.drain(), of_the_day(["get[a.csv]", "get[b.csv]", "load[b.csv]"]));
 }

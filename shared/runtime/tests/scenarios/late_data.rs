@@ -128,3 +128,30 @@ fn late_data_fills_a_period_that_was_empty() {
     world.tick("2026-06-03T00:00");
     assert_eq!(days_of(&world.drain(), "p.bi"), [1, 2]);
 }
+
+#[test]
+fn a_redo_that_breaks_off_or_is_rerun_no_longer_counts_as_complete() {
+    let yaml = "{pipeline: p, schedule: daily, jobs: {a: {message: 1, redo_last: 2, retries: 1}, bi: {message: 1, needs: all}}}";
+    for status in [Status::Failed, Status::Returned] {
+        let mut world = after(yaml, 3);
+        world.tick("2026-06-05T00:00");
+        world.finish("p.a 2026-06-03", status);
+        assert_eq!(world.complete_through().unwrap(), "2026-06-02");
+        world.rerun("p.bi 2026-06-02");
+        assert_eq!(world.complete_through().unwrap(), "2026-06-01");
+    }
+}
+
+#[test]
+fn a_redo_takes_the_active_version_unless_that_has_other_jobs_or_inputs() {
+    let yaml = "{pipeline: p, schedule: daily, jobs: {a: {message: old, redo_last: 1}}}";
+    let fixed = yaml.replace("old", "new");
+    let with_a_file = fixed.replace("}}}", "}, file: {external: true}}}");
+    for (next, version) in [(fixed, 2), (with_a_file, 1)] {
+        let mut world = after(yaml, 1);
+        world.apply(&next);
+        world.tick("2026-06-03T00:00");
+        assert_eq!(world.succeed("p.a 2026-06-01").version, version);
+        assert!(world.run("p 2026-06-01").unwrap().succeeded);
+    }
+}

@@ -32,6 +32,9 @@ pub struct Unfinished {
     /// It also stands for an unfinished attempt of another period that ran beside it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub covers_another: bool,
+    /// It also stands for one of another period, whenever that ran.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub spans_periods: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

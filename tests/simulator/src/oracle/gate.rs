@@ -9,7 +9,7 @@ use tidegate_insight::{
     view::{ImportRow, JobState, JobView, RunView},
 };
 use tidegate_model::{Instant, name::family};
-use tidegate_store::{Outcome, RunId};
+use tidegate_store::{Origin, Outcome, RunId};
 
 use super::{Check, Oracle, ensure, read};
 use crate::{cloud::Cloud, project::JobPlan};
@@ -28,6 +28,12 @@ impl Oracle {
                 if job.state == JobState::Ready
                     && job.generation == 0
                     && run.origin.is_live()
+                    && (run.origin == Origin::Schedule
+                        || !self
+                            .runs
+                            .keys()
+                            .chain(self.expired.keys())
+                            .any(|it| it.pipeline == run.id.pipeline && it.start > run.id.start))
                     && !run.redoing
                     && !self.expired.contains_key(&run.id)
                 {
@@ -45,7 +51,10 @@ impl Oracle {
     fn check_rows(&self, run: &RunView, job: &JobView, plan: &JobPlan) -> Check {
         let result = self.accepted_result(run, job).filter(|it| it.outcome == Outcome::Succeeded);
         let rows = result.and_then(|it| it.output.as_ref()?.get("rows")?.as_i64());
-        ensure(!plan.data.expects || rows != Some(0), || {
+        let mut records =
+            self.records.get(&(run.id.clone(), job.name.clone())).into_iter().flatten();
+        let was_accepted = records.any(|it| it.accepted_by_hand);
+        ensure(!plan.data.expects || rows != Some(0) || was_accepted, || {
             format!("expect: {result:?} counts with no rows")
         })
     }

@@ -73,12 +73,13 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     runs.sort_by_cached_key(|run| (run.start, place(run)));
     host.apply(&loaded.project, false)?;
     host.mark_or_redo_rehearsal()?;
-    let open =
-        if args.early { Command::RunEarly(runs.clone()) } else { Command::Run(runs.clone()) };
-    if args.only.is_empty() {
-        scope::add_redone(&mut scope, &reader, &host.store, open.clone())?;
+    let open = |runs| if args.early { Command::RunEarly(runs) } else { Command::Run(runs) };
+    let mut opened = runs.clone();
+    if args.only.is_empty() && loaded.project.jobs().any(|job| job.redo_last > 0) {
+        opened.extend(scope::add_unfinished_redos(&mut scope, &reader, &host.store)?);
+        scope::add_redone(&mut scope, &reader, &host.store, open(opened.clone()))?;
     }
-    host.command(open)?;
+    host.command(open(opened))?;
     let again = if args.again { wanted } else { Vec::new() };
     let views = block_on(reader.view(&host.store, &runs))?;
     let done = done_already(&views, &scope, &again);
@@ -105,7 +106,8 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
     let elapsed = Millis::from_seconds_f64(started.elapsed().as_secs_f64());
     let redone = scope.runs.iter().filter(|(_, only)| args.only.is_empty() && only.is_some());
     runs.splice(..0, redone.map(|(run, _)| run.clone()));
-    let summary = Summary::read(&host, &runs, &scope, elapsed, interrupted)?;
+    let mut summary = Summary::read(&host, &runs, &scope, elapsed, interrupted)?;
+    summary.left_out.take_if(|_| args.only.is_empty());
     if summary.succeeded && host.progress.succeeded == 0 && !args.params.given().is_empty() {
         note(
             "warning: --param has had no effect, as everything had succeeded; use --only with --again, or `rerun`",

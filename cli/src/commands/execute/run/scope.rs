@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, ensure};
 use futures::executor::block_on;
 use tidegate_engine::{Command, RunScope, Selection};
-use tidegate_insight::Reader;
+use tidegate_insight::{Reader, view::JobState};
 use tidegate_model::{Name, Params, name};
 use tidegate_store::{RunId, Store};
 
@@ -85,6 +85,35 @@ fn params_by_pipeline(
     Ok(taken)
 }
 
+/// Adds what an earlier `redo_last` has left to do. Returns the runs in which that has failed, if
+/// this `run` is a repeat, and so should try them again.
+pub fn add_unfinished_redos(
+    scope: &mut RunScope,
+    reader: &Reader,
+    store: &impl Store,
+) -> Result<Vec<RunId>> {
+    let mut reader = reader.clone();
+    let wanted = Vec::from_iter(scope.runs.keys().cloned());
+    let is_repeat = block_on(reader.view(store, &wanted))?.len() == wanted.len();
+    let newest = wanted.iter().map(|run| run.start).max();
+    let mut earlier = reader.unfinished_runs();
+    earlier.retain(|run| Some(run.start) <= newest && !scope.runs.contains_key(run));
+    let mut retried = Vec::new();
+    for run in block_on(reader.view(store, &earlier))? {
+        let is_redo = run.redoing || run.jobs.iter().any(|job| job.redoing);
+        let retries = is_repeat && run.jobs.iter().any(|job| job.state == JobState::Failed);
+        if is_redo && (retries || !run.ended) {
+            let left = run.jobs.iter().filter(|job| !job.valid);
+            scope.runs.insert(
+                run.id.clone(),
+                Some(left.map(|job| name::family(&job.name).into()).collect()),
+            );
+            retried.extend(retries.then_some(run.id));
+        }
+    }
+    Ok(retried)
+}
+
 /// Adds the jobs of earlier periods that `redo_last` redoes when `open` is carried out.
 pub fn add_redone(
     scope: &mut RunScope,
@@ -92,12 +121,9 @@ pub fn add_redone(
     store: &impl Store,
     open: Command,
 ) -> Result<()> {
-    if reader.project().jobs().all(|job| job.redo_last == 0) {
-        return Ok(());
-    }
     let mut copy = reader.clone();
     let (_, mut changed) = block_on(copy.suppose(store, open))?;
-    changed.retain(|run| !scope.runs.contains_key(run));
+    changed.retain(|run| scope.runs.get(run).is_none_or(Option::is_some));
     let before = block_on(reader.clone().view(store, &changed))?;
     let after = block_on(copy.view(store, &changed))?;
     let pairs = before.iter().zip(&after).filter(|(before, after)| before.id == after.id);
@@ -107,7 +133,7 @@ pub fn add_redone(
             .filter(|(old, new)| new.generation > old.generation || (old.blocked && !new.blocked));
         let names = BTreeSet::from_iter(redone.map(|(_, job)| Name::from(name::family(&job.name))));
         if !names.is_empty() {
-            scope.runs.insert(after.id.clone(), Some(names));
+            scope.runs.entry(after.id.clone()).or_default().get_or_insert_default().extend(names);
         }
     }
     Ok(())

@@ -36,7 +36,7 @@ pub struct Summary {
     jobs: Vec<Job>,
     /// With `--only`: the other jobs of these periods that have no valid success.
     #[serde(skip_serializing_if = "Option::is_none")]
-    left_out: Option<usize>,
+    pub left_out: Option<usize>,
     #[serde(skip)]
     done_now: usize,
 }
@@ -209,8 +209,10 @@ impl Job {
         }
         let is_ours = |it: &Blocker| matches!(it, Blocker::Input { run, .. } if ours.contains(run));
         let label = reader.label(&view.id, Some(&job.name));
-        let must_report =
-            job.state == JobState::Failed && view.pipeline.job(job.index).is_external();
+        let must_report = job.state == JobState::Failed
+            && view.pipeline.job(job.index).is_external()
+            && view.pipeline.job(job.index).expect.is_empty()
+            && !view.pipeline.list_jobs().contains(&job.name);
         let is_breach = !view.pipeline.job(job.index).expect.is_empty()
             && last.as_ref().is_some_and(|it| it.is_breach());
         Ok(Self {

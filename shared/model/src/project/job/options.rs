@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{JobDraft, JobKeys};
 use crate::{
-    Kind,
+    Kind, Reads,
     environment::EnvValue,
     launch::template,
     project::{
@@ -128,6 +128,14 @@ impl JobDraft {
             let message = "a BI import cannot be `always`: it would show partial data";
             let hint = "give `optional_until` to the inputs that it can do without";
             problems.error(at.mistake(message).hint(hint));
+        }
+        if let Some(at) = keys.coalesce.at.filter(|_| job.coalesces() && job.reads == Reads::Period)
+        {
+            let message = "with `coalesce`, an attempt is given one period and counts for several; with `reads: period` it may import only that one";
+            problems.warn(
+                at.mistake(message)
+                    .hint("remove `coalesce`, unless the import reloads all periods"),
+            );
         }
         let is_command = matches!(job.kind, Kind::Run(_));
         let takes_name_as_script = self.list.is_some()
