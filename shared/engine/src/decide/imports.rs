@@ -17,6 +17,7 @@ impl Engine {
         began: Option<Instant>,
         at: Instant,
     ) {
+        self.note_rows_left(id, job, outcome);
         // An empty result has written nothing, so it repairs no other period's table.
         if outcome == Outcome::Empty {
             return self.accept_unfinished(id, job, |it| it.start == id.start && !it.spans_periods);
@@ -56,6 +57,21 @@ impl Engine {
         };
         self.accept_unfinished(id, job, |it| {
             it.start == id.start || (began_later(it) && it.at <= at + CLOCK_SKEW)
+        });
+    }
+
+    /// Once an unfinished attempt has ceased to block imports, one of them may have shown its rows.
+    fn note_rows_left(&mut self, id: &RunId, job: &Name, outcome: Outcome) {
+        let found = self.state.run(id).and_then(|run| {
+            let ix = job_named(&run.outline, job)?;
+            Some((ix, run.cell(ix)))
+        });
+        let broke_off = !outcome.is_success();
+        let Some((ix, _)) = found.filter(|(_, cell)| cell.broke_off || broke_off) else { return };
+        let has_blocked = self.state.is_unfinished_in(id, job);
+        self.change(id, ix, |cell| {
+            cell.has_data |= cell.broke_off && !has_blocked;
+            cell.broke_off = broke_off;
         });
     }
 

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use tidegate_model::{Job, JobIx, Millis};
 use tidegate_store::{Cell, Opening, Origin, RunId, State, Verdict};
 
-use super::Engine;
+use super::{Engine, agenda::StaleScope};
 use crate::{Run, Safeguard, parts::cell::Transitions};
 
 impl Engine {
@@ -179,9 +179,10 @@ impl Engine {
             (kept, true) if self.state.is_followed_by_its_backfill(id) => kept.clone(),
             _ => Origin::CatchUp,
         };
-        let redoing = self.agenda.stale_scope.is_late_data;
+        let StaleScope { is_late_data, is_for_this_host, .. } = self.agenda.stale_scope;
         self.state.runs.edit_opening(id, |opening| {
-            opening.redoing = redoing;
+            // A repeated `run` finds by this the redo that it is to try again.
+            opening.redoing = is_late_data || (opening.redoing && is_for_this_host);
             opening.origin = origin;
             opening.alerts = 0;
         });

@@ -28,11 +28,7 @@ impl Transitions for Cell {
             has_output: false,
             unchecked: false,
             empty: false,
-            has_data: self.has_data
-                || (!self.empty
-                    && (self.state == State::Succeeded
-                        || (self.attempts > 0 && self.has_begun())
-                        || self.failures > 0)),
+            has_data: self.has_data || (self.state == State::Succeeded && !self.empty),
             still_complete: false,
             awaits_late_result: false,
             // An attempt that is cut off has not yet done what the command asked for.
@@ -57,8 +53,6 @@ impl Transitions for Cell {
     }
 
     fn accept(&mut self, record: &AttemptRecord) {
-        // An attempt that failed may have written rows.
-        self.has_data |= self.failures > 0 || self.state == State::Failed;
         self.succeed(record.attempt, record.has_output());
         self.empty = record.outcome == Outcome::Empty;
     }

@@ -121,6 +121,8 @@ pub struct Cell {
     pub still_complete: bool,
     /// A ready BI import that waits for more periods of its batch.
     pub awaits_batch: bool,
+    /// Its last attempt to end did not finish its work.
+    pub broke_off: bool,
 }
 
 impl Cell {
@@ -210,11 +212,12 @@ impl Cell {
             self.has_data,
             self.still_complete,
             self.awaits_batch,
+            self.broke_off,
         ];
-        let bits = |above: u64, flags: [bool; 5]| {
+        let bits = |above: u64, flags: &[bool]| {
             flags.iter().rev().fold(above, |bits, flag| bits << 1 | u64::from(*flag))
         };
-        let flags = bits(sources as u64 | bits(0, higher) << 2, flags);
+        let flags = bits(sources as u64 | bits(0, &higher) << 2, &flags);
         [
             state | flags << 4,
             self.since.0.max(0).unsigned_abs(),
@@ -257,6 +260,7 @@ impl Cell {
             has_data: flag(9),
             still_complete: flag(10),
             awaits_batch: flag(11),
+            broke_off: flag(12),
         })
     }
 }
