@@ -86,6 +86,10 @@ impl Bounds {
         let value = found.and_then(as_number);
         let breach = match (output, found, value) {
             (None, ..) => Some(format!("`{key}` is expected, but the job had no output")),
+            (Some(other), ..) if !other.is_object() => Some(format!(
+                "`{key}` is expected, but the output is not a JSON object: {}",
+                cut(&other.to_string(), MAX_QUOTED_BYTES)
+            )),
             (_, None, _) => Some(format!("`{key}` is expected, but the output has no such key")),
             (_, Some(other), None) => Some(format!(
                 "`{key}` is {}, which is not a number",

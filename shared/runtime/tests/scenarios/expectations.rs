@@ -77,7 +77,7 @@ fn a_key_that_is_missing_or_no_number_is_a_breach() {
         (json!({"count": 5}), Some("the output has no such key")),
         (json!({"rows": null}), Some("not a number")),
         (json!({"rows": "NaN"}), Some("not a number")),
-        (json!("rows: 5"), Some("the output has no such key")),
+        (json!("rows: 5"), Some("not a JSON object: \"rows: 5\"")),
         (json!({"rows": " 12\n"}), None),
     ];
     for (number, (output, breach)) in (0..).zip(cases) {
