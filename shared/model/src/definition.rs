@@ -14,7 +14,6 @@ use crate::{
     calendar::{BusinessHolidays, BusinessTime},
     environment::Environment,
     expect::Expectations,
-    fan_out::FanOut,
     launch::{Binding, Launch},
     limits, name,
     paging::Paging,
@@ -359,6 +358,17 @@ pub enum Reads {
     All,
     /// Only its own period, or inputs that are swapped in whole.
     Period,
+}
+
+/// Where the shards of a job come from at run time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FanOut {
+    /// The job of the same run that lists the names. It is among the `needs`.
+    pub from: Name,
+    /// The `needs` that are joined shard to shard. They have the same list.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub by_shard: Vec<Name>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

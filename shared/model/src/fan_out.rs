@@ -5,7 +5,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
@@ -21,16 +20,6 @@ use crate::{
 
 /// The names that each list job has put out. No list is empty.
 pub type Lists = BTreeMap<Name, Vec<Name>>;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct FanOut {
-    /// The job of the same run that lists the names. It is among the `needs`.
-    pub from: Name,
-    /// The `needs` that are joined shard to shard. They have the same list.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub by_shard: Vec<Name>,
-}
 
 /// The names in a list job's output, each once and in their order.
 pub fn read_list(output: Option<&Value>) -> Result<Vec<Name>, String> {

@@ -14,7 +14,6 @@ use fastrand::Rng;
 use serde_json::json;
 use tidegate_engine::Command;
 use tidegate_model::Millis;
-
 use world::{World, at};
 
 const USAGE: &str = "usage: expectations [HISTORIES], a whole number from 1";

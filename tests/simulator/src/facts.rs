@@ -6,7 +6,7 @@ use tidegate_engine::{Command, Envelope, Input, Selection};
 use tidegate_model::{Alert, Instant, Name, Release, Status, Subject, message::InputOutput};
 use tidegate_store::HoldTarget;
 
-use crate::{clock::Clock, outputs::name_in};
+use crate::clock::Clock;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Result {
@@ -189,5 +189,16 @@ impl Ending {
                 .as_ref()
                 .is_none_or(|named| *named == job || *named == tidegate_model::name::family(job))
             && self.done_by.is_none_or(|done| done >= at)
+    }
+}
+
+/// The name that tells a report from every other.
+pub(crate) fn name_in<'a>(
+    output: Option<&'a serde_json::Value>,
+    message: Option<&'a str>,
+) -> Option<&'a str> {
+    match output? {
+        serde_json::Value::Array(_) => message,
+        other => other.get("name").unwrap_or(other).as_str(),
     }
 }

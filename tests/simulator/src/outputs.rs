@@ -1,6 +1,6 @@
 //! What a job says that it has found: how many rows, which files, or nothing at all.
 
-use serde_json::{Value, json};
+use serde_json::json;
 use tidegate_model::{Report, Status};
 
 use crate::cloud::Cloud;
@@ -8,7 +8,7 @@ use crate::cloud::Cloud;
 /// The second could not be part of a stored key as it is.
 const FILES: [&str; 3] = ["a.csv", "in/b #1\n", "c]"];
 
-/// Gives a report its output. `name` is unique to the report, and is found again by [`name_in`].
+/// Gives a report its output. `name` is unique to the report, and is found again by `facts::name_in`.
 pub(crate) fn with_output(cloud: &Cloud, job: &str, name: String, mut report: Report) -> Report {
     let data = &cloud.plan.job(job).data;
     let is_odd =
@@ -27,11 +27,4 @@ pub(crate) fn with_output(cloud: &Cloud, job: &str, name: String, mut report: Re
         report.status = Status::Empty;
     }
     report
-}
-
-pub(crate) fn name_in<'a>(output: Option<&'a Value>, message: Option<&'a str>) -> Option<&'a str> {
-    match output? {
-        Value::Array(_) => message,
-        other => other.get("name").unwrap_or(other).as_str(),
-    }
 }

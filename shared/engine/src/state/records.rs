@@ -93,11 +93,12 @@ impl EngineState {
             }
             let history = runtimes.history_mut(job);
             match (record.outcome, record.runtime()) {
-                (outcome, Some(runtime)) if job.fan_out.is_some() => {
-                    if outcome == Outcome::Succeeded || outcome.is_failure() {
-                        let entry = together.entry((job.family(), outcome.is_failure()));
-                        entry.or_insert((*ix, Vec::new())).1.push((at, runtime));
-                    }
+                (outcome, Some(runtime))
+                    if job.fan_out.is_some()
+                        && (outcome == Outcome::Succeeded || outcome.is_failure()) =>
+                {
+                    let entry = together.entry((job.family(), outcome.is_failure()));
+                    entry.or_insert((*ix, Vec::new())).1.push((at, runtime));
                 }
                 (Outcome::Succeeded, Some(runtime)) => history.successes.record(at, runtime),
                 (outcome, Some(runtime)) if outcome.is_failure() => {

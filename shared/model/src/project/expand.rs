@@ -8,7 +8,7 @@ use super::{
     resolve::{Edge, Graph, JobId},
 };
 use crate::{
-    Job, Kind, Link, Moment, Pipeline, Project, calendar::BusinessHolidays, fan_out::FanOut,
+    Job, Kind, Link, Moment, Pipeline, Project, calendar::BusinessHolidays, definition::FanOut,
 };
 
 pub(super) fn expand(draft: &Draft, graph: &Graph, paths: Vec<String>) -> (Project, Places) {

@@ -67,7 +67,7 @@ macro_rules! syntax {
         $(#[$doc])*
         pub(super) struct $name;
 
-        impl super::keys::Syntax for $name {
+        impl $crate::project::keys::Syntax for $name {
             type Value = $value;
 
             fn schema() -> serde_json::Value {
@@ -98,13 +98,13 @@ macro_rules! mapping {
         #[allow(dead_code, reason = "some keys, such as `description`, are only for people")]
         $(#[$meta])*
         $vis struct $name {
-            $($(#[$doc])* $key: super::keys::Key<$syntax>,)*
+            $($(#[$doc])* $key: $crate::project::keys::Key<$syntax>,)*
             #[schemars(skip)]
             has_unknown_key: bool,
         }
 
         impl $name {
-            pub(super) const KEYS: &[&str] = &[$(super::keys::key_name(stringify!($key))),*];
+            pub(super) const KEYS: &[&str] = &[$($crate::project::keys::key_name(stringify!($key))),*];
 
             /// `None` if the node is not a mapping. A missing key is reported at `at`.
             pub(super) fn read(node: &Node, what: &str, at: At, problems: &mut Problems) -> Option<Self> {
@@ -112,8 +112,8 @@ macro_rules! mapping {
                 let known = [Self::KEYS $(, $more)?];
                 let required = [$(($required, $example)),*];
                 Some(Self {
-                    has_unknown_key: super::keys::check(node, what, at, &known, &required, problems),
-                    $($key: super::keys::Key::read(node, stringify!($key), problems),)*
+                    has_unknown_key: $crate::project::keys::check(node, what, at, &known, &required, problems),
+                    $($key: $crate::project::keys::Key::read(node, stringify!($key), problems),)*
                 })
             }
         }

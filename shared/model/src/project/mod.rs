@@ -2,7 +2,7 @@
 //!
 //! Each file becomes a tree with positions (`yaml`), in which variables are filled in (`vars`,
 //! `overrides`). Each document becomes a draft (`file`, `pipeline`, `job`, `defaults`, `env`, `needs`,
-//! `shards`, `expectations`, `shared`, `runners`). The drafts are then joined by name (`resolve`), checked (`cycles`,
+//! `expectations`, `shared`, `runners`). The drafts are then joined by name (`resolve`), checked (`cycles`,
 //! `parameters`, `placements`, `late_data`) and written out as definitions (`expand`). Every step continues after
 //! a mistake, so that all are reported at once. To add a key, add a field to the `mapping!` in the
 //! module that reads it.
@@ -29,7 +29,6 @@ mod places;
 mod problem;
 mod resolve;
 mod runners;
-mod shards;
 mod shared;
 mod source;
 mod subfolder;

@@ -7,12 +7,11 @@ use std::{
 
 use super::{
     file::Draft,
-    job::JobDraft,
+    job::{JobDraft, shards},
     needs::Need,
     parameters,
     pipeline::PipelineDraft,
     problem::{At, Problems, Read},
-    shards,
 };
 use crate::{Match, Moment, Name, Pool, graph::reachable, limits, words::look_back};
 

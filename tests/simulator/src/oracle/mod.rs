@@ -354,7 +354,7 @@ pub(crate) fn audit(cloud: &Cloud, reader: &mut Reader, store: &MemoryStore) -> 
 
 /// Of the report that a result came from.
 fn name_of(record: &AttemptRecord) -> Option<&str> {
-    crate::outputs::name_in(record.output.as_ref(), record.message.as_deref())
+    crate::facts::name_in(record.output.as_ref(), record.message.as_deref())
 }
 
 fn job<'a>(run: &'a RunView, name: &str) -> Option<&'a JobView> {

@@ -1,6 +1,7 @@
 //! Reads one job into a draft: its kind, its options, and the names that `resolve` will look up.
 
 mod options;
+pub(super) mod shards;
 
 use std::collections::BTreeSet;
 
@@ -8,6 +9,7 @@ use indexmap::IndexSet;
 use schemars::Schema;
 use serde_json::json;
 
+use self::shards::ShardList;
 use super::{
     env::{Env, Folder},
     expectations::Expect,
@@ -15,7 +17,6 @@ use super::{
     keys::{OneOrMore, mapping, syntax},
     needs::{self, Need, NeedList, Needs},
     problem::{At, Problems, Read, one_of},
-    shards::ShardList,
     values::{
         Description, Duration, Flag, Identifier, PositiveDuration, SCALAR, ShellLine, Slots, Text,
         Whole, by_name_schema, checked_name, choice, choice_schema, declared_name, flag,

@@ -8,10 +8,10 @@ use crate::{
     environment::EnvValue,
     launch::template,
     project::{
+        job::shards::Shards,
         json,
         keys::{Key, Syntax},
         problem::Problems,
-        shards::Shards,
         yaml::Node,
     },
     runner::LAMBDA_TIME_LIMIT,

@@ -3,17 +3,19 @@
 use indexmap::IndexSet;
 use serde_json::json;
 
-use super::{
-    job::{JobDraft, Names},
-    keys::{mapping, nested, syntax},
-    needs::{Need, Reference},
-    problem::{At, Problems, Read},
-    values::Identifier,
-    yaml::{Node, Value},
+use super::{JobDraft, Names};
+use crate::{
+    Name,
+    project::{
+        keys::{mapping, nested, syntax},
+        needs::{Need, Reference},
+        problem::{At, Problems, Read},
+        values::Identifier,
+        yaml::{Node, Value},
+    },
 };
-use crate::Name;
 
-pub(super) enum Shards {
+pub(in crate::project) enum Shards {
     Named(IndexSet<Name>),
     /// The job that lists them at run time.
     From(Need),
@@ -54,7 +56,12 @@ syntax!(
 );
 
 /// `list` is the job that `job` takes its shards from.
-pub(super) fn check_list(job: &JobDraft, list: &JobDraft, is_in_run: bool, at: At) -> Read<()> {
+pub(in crate::project) fn check_list(
+    job: &JobDraft,
+    list: &JobDraft,
+    is_in_run: bool,
+    at: At,
+) -> Read<()> {
     let name = &list.job.name;
     let (message, hint) = if !is_in_run {
         let hint = "add a job to this pipeline that needs it, and puts the list out again";
@@ -79,7 +86,7 @@ pub(super) fn check_list(job: &JobDraft, list: &JobDraft, is_in_run: bool, at: A
 }
 
 /// With `by_shard`, both jobs must have the same shards.
-pub(super) fn check_partners(
+pub(in crate::project) fn check_partners(
     job: &JobDraft,
     input: &JobDraft,
     is_in_run: bool,
