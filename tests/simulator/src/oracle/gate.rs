@@ -24,9 +24,12 @@ impl Oracle {
                 if job.state == JobState::Empty && job.accepted.is_none() {
                     self.check_passed_over(cloud, run, job, plan)?;
                 }
-                // Its first result is what people are waiting for.
+                // Its first result is what people are waiting for. A new shard of a second list is a redo.
+                let list =
+                    run.pipeline.job(job.index).list_job().and_then(|it| super::job(run, it));
                 if job.state == JobState::Ready
                     && job.generation == 0
+                    && list.is_none_or(|list| list.generation == 0)
                     && run.origin.is_live()
                     && (run.origin == Origin::Schedule
                         || !self
