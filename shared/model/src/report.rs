@@ -30,8 +30,14 @@ impl Status {
 
 /// The most that any job may put out in an event. Only the scheduler knows whether the job lists
 /// shards, and so whether a list may be this long.
-pub fn max_posted_bytes(output: &Value) -> usize {
+fn max_posted_bytes(output: &Value) -> usize {
     if output.is_array() { MAX_POSTED_LIST_BYTES } else { MAX_OUTPUT_BYTES }
+}
+
+/// Refuses an output that no event may hold.
+pub fn check_posted_size(output: &Value) -> Result<(), String> {
+    let (bytes, limit) = (output.to_string().len(), max_posted_bytes(output));
+    if bytes > limit { Err(output_too_large(bytes, limit)) } else { Ok(()) }
 }
 
 /// Why an event with an output of this size is refused.

@@ -18,10 +18,8 @@ use signal_hook::{
 };
 use tidegate_local::{now, runner::take_output};
 use tidegate_model::{
-    Calendar, Instant, Name, Pipeline, Report, Status, Subject,
-    limits::MAX_POSTED_LIST_BYTES,
-    name::unknown,
-    report::{max_posted_bytes, output_too_large},
+    Calendar, Instant, Name, Pipeline, Report, Status, Subject, limits::MAX_POSTED_LIST_BYTES,
+    name::unknown, report::check_posted_size,
 };
 
 use crate::{
@@ -104,12 +102,8 @@ pub fn run(args: Args, output: Output) -> Result<Exit> {
 
 /// Only the scheduler knows whether the job lists shards, and so may have a long list.
 fn read_output(file: &Path) -> Result<Option<Value>, String> {
-    let output = take_output(file, MAX_POSTED_LIST_BYTES).and_then(|output| {
-        let sizes = output.as_ref().map(|it| (it.to_string().len(), max_posted_bytes(it)));
-        sizes
-            .filter(|(bytes, limit)| bytes > limit)
-            .map_or(Ok(output), |(bytes, limit)| Err(output_too_large(bytes, limit)))
-    });
+    let output = take_output(file, MAX_POSTED_LIST_BYTES)
+        .and_then(|output| output.iter().try_for_each(check_posted_size).map(|()| output));
     output.inspect_err(|why| note(format_args!("error: {why}")))
 }
 

@@ -52,10 +52,8 @@ impl Engine {
             self.state.rows.json::<Reported>(&key)?.filter(|old| old.period_end == period.end);
         let old = old.map(|old| self.without_future_times(old));
         let mut new = read_report(report, period, &self.agenda, old.as_ref());
-        let mut effect = {
-            let differs = old.as_ref().is_some_and(|old| self.is_other_data(&id, &job, &new, old));
-            effect_after(&new, old.as_ref(), differs, self.state.host.safeguards)
-        };
+        let differs = old.as_ref().is_some_and(|old| self.is_other_data(&id, &job, &new, old));
+        let mut effect = effect_after(&new, old.as_ref(), differs, self.state.host.safeguards);
         if let Err(reason) = self.check_period_had_ended(&id, period, &job, &new) {
             // The rejected report still ends its own start, so no BI import waits for that.
             if effect != Effect::Obsolete {

@@ -14,7 +14,7 @@ use super::EngineState;
 use crate::{Run, Safeguard, Step, all};
 
 /// The key under which a list's length is recorded.
-pub(crate) const LIST_KEY: &str = "names";
+const LIST_KEY: &str = "names";
 const RECENT_SHOWN: usize = 5;
 /// Most names from a list never come again, so a longer search would seldom find anything.
 const PERIODS_FOR_LISTED_SHARD: u16 = 56;

@@ -12,7 +12,7 @@ use crate::{
     calendar::parse_instant,
     excerpt::{cut, quoted, tail},
     limits::{MAX_LOG_TAIL_BYTES, MAX_MESSAGE_BYTES, MAX_NAME_CHARS, MAX_REVISION_BYTES},
-    report::{max_posted_bytes, output_too_large},
+    report::check_posted_size,
 };
 
 /// For tokens, leases and links.
@@ -153,6 +153,5 @@ fn prose(json: &RawValue) -> String {
 
 fn output(json: &RawValue) -> Result<Value, String> {
     let value = object::value(json).map_err(|cause| format!("in `output`, {cause}"))?;
-    let (bytes, limit) = (value.to_string().len(), max_posted_bytes(&value));
-    if bytes > limit { Err(output_too_large(bytes, limit)) } else { Ok(value) }
+    check_posted_size(&value).map(|()| value)
 }
