@@ -30,13 +30,17 @@ fn a_small_object_stops_the_import_until_it_is_accepted_and_an_empty_day_needs_n
         })
     };
     (2..=7).for_each(|day| _ = stack.run(&format!("start sales --period 2026-06-0{day}")));
+    // The uploads may arrive in several turns, each of which would release an import of its own.
+    stack.run("hold sales.bi_import");
     consumer.publish(&Value::from_iter((1..=5).map(|day| upload(day, 5000))));
-    let mut told = Value::Null;
-    while told != "2026-06-06T00:00:00Z" {
-        let import = consumer.take();
-        consumer.report(&import, "succeeded");
-        told = import["complete_through"].clone();
-    }
+    (1..=5).for_each(|day| {
+        _ = stack.wait_for(&format!("--period 2026-06-0{day}"), "bi_import", "ready")
+    });
+    stack.run("unhold sales.bi_import");
+    let import = consumer.take();
+    let told = import["complete_through"].clone();
+    assert_eq!(told, "2026-06-06T00:00:00Z");
+    consumer.report(&import, "succeeded");
     stack.wait_for("--period 2026-06-05", "bi_import", "succeeded");
 
     consumer.publish(&upload(6, 400));

@@ -1,8 +1,10 @@
 //! The forecast counts work that no open run has yet: redone periods, and shards from a list.
 
 use serde_json::json;
+use tidegate_analysis::drift::{Analysis, Options, Timing};
 use tidegate_insight::forecast::WhatIf;
-use tidegate_model::{Instant, Millis};
+use tidegate_model::{Instant, Millis, project::parse_str};
+use tidegate_store::memory::at_once;
 
 use crate::{World, embedded, world::at};
 
@@ -40,4 +42,18 @@ fn shards_are_as_many_as_recent_lists_had() {
 fn a_job_that_looks_back_waits_for_the_periods_that_are_redone() {
     let jobs = "sum: {run: x, needs: sum@-1, redo_last: 3}";
     assert_eq!(forecast_and_outcome(4, jobs), [at("2026-06-06T00:40"); 2]);
+}
+
+#[test]
+fn lambda_counts_the_shards_of_recent_lists() {
+    let yaml = "pools: {default: 2}\n---\n{pipeline: p, schedule: daily, jobs: {
+      list: {run: x, needs: get@-1}, get: {run: x, shards: {from: list}}}}";
+    let mut world = embedded("2026-06-01T12:00", yaml);
+    (2..=5).for_each(|day| _ = night(&mut world, &format!("2026-06-0{day}T00:00")));
+    let runtimes = at_once(world.reader().runtimes(&world.store, &"p".into())).unwrap();
+    let analysis = Analysis::new(&parse_str(yaml).unwrap(), Options::default(), |_, job| {
+        Timing::recent(job, &runtimes, world.now).unwrap()
+    });
+    // The list, and then six shards in three rounds.
+    assert_eq!(analysis.report()[0].lambda_s, Some(40.0 * 60.0));
 }

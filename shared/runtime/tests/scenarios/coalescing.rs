@@ -57,8 +57,17 @@ fn a_backfill_takes_one_refresh_that_reaches_its_end() {
 
 #[test]
 fn it_is_the_default_for_full_refreshes_only() {
+    let id = "3f2b8c1e-5a47-4d09-b6e3-7c1d92a0f458";
+    let power_bi = format!(
+        "power_bi: {{workspace: {id}, dataset: {id}, tenant: {id}, client_id: {id}, client_secret: {{ssm: /s}}}}"
+    );
+    let tableau = format!(
+        "tableau: {{server: 'https://bi.example', datasource: {id}, token_name: t, token_secret: {{ssm: /s}}}}"
+    );
     for (import, expected) in [
         ("quicksight: sales", 1),
+        (&power_bi, 1),
+        (&tableau, 1),
         ("quicksight: sales, coalesce: false", 9),
         ("quicksight: {dataset: sales, incremental: true}", 9),
         ("message: 1", 9),

@@ -133,3 +133,16 @@ fn why_says_that_skipping_an_input_does_not_give_the_period_up() {
     world.order(Command::Skip(world.select("p.load 2026-06-01")));
     assert!(world.why("p.bi 2026-06-01").notes[1].contains("or the whole run, is skipped too"));
 }
+
+#[test]
+fn an_import_is_not_told_of_one_that_runs_beside_it_and_may_yet_fail() {
+    let mut world = World::new("2026-06-10T00:00", SALES);
+    for day in ["2026-06-01", "2026-06-02"] {
+        world.start(&format!("p {day}"));
+        world.succeed(&format!("p.load {day}"));
+    }
+    let told = Vec::from_iter(world.out.iter().map(|it| it.complete_through));
+    assert_eq!(told, ["2026-06-02T00:00", "2026-06-01T00:00"].map(|it| Some(at(it))));
+    world.drain();
+    assert_eq!(world.complete_through().unwrap(), "2026-06-02");
+}

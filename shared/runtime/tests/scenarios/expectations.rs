@@ -246,3 +246,12 @@ fn a_report_for_a_period_that_has_not_opened_repairs_nothing_until_it_is_judged(
     world.start("p 2026-06-04");
     assert_eq!(world.drain(), ["p.bi 2026-06-04"]);
 }
+
+#[test]
+fn the_rows_that_a_launched_job_reports_are_judged() {
+    for kind in ["redshift: {sql: x, database: d, workgroup: w}", "athena: x", "quicksight: d"] {
+        let mut world =
+            World::new("2026-12-01T00:00", &project("daily", &format!("{kind}, {BOUNDS}")));
+        assert_eq!([0, 1].map(|rows| load(&mut world, &day(rows), rows)), [false, true], "{kind}");
+    }
+}
