@@ -104,6 +104,11 @@ impl Outline {
         self.places(name).next().map(JobIx)
     }
 
+    /// The job or its first shard in this version, given its definition in another.
+    pub fn first_of_family(&self, job: &Job) -> Option<JobIx> {
+        job.family_names().find_map(|name| self.find_first(name))
+    }
+
     /// The BI imports that read all periods.
     pub fn imports(&self) -> &[JobIx] {
         &self.imports
@@ -121,13 +126,13 @@ impl Outline {
 
     /// As [`Self::counterpart`], but a placeholder also stands for any shard of its job.
     pub fn declaration_of(&self, job: &Job) -> Option<JobIx> {
-        let first = || job.family_names().find_map(|name| self.find_first(name));
-        self.counterpart(job).or_else(|| first().filter(|it| self.job(*it).is_placeholder()))
+        let placeholder = || self.first_of_family(job).filter(|it| self.job(*it).is_placeholder());
+        self.counterpart(job).or_else(placeholder)
     }
 
     /// As [`Self::counterpart`], but a placeholder stands for all shards of its job.
     pub fn instances_of(&self, job: &Job) -> Vec<JobIx> {
-        let first = job.family_names().find_map(|name| self.find_first(name));
+        let first = self.first_of_family(job);
         match first.map(|first| self.job(first)) {
             Some(first) if job.is_placeholder() || first.fan_out.is_some() => {
                 self.find(first.family())

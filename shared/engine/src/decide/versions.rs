@@ -99,7 +99,7 @@ impl Engine {
                 }
                 None if unused.contains(job.family()) => self.note_change(id, ix, false),
                 // A new shard: jobs that need all shards ran without it.
-                None if had_family(&old.outline, job) => {
+                None if old.outline.first_of_family(job).is_some() => {
                     self.note_change(id, ix, self.state.has(Safeguard::AddedShard));
                 }
                 // An earlier version of the run had this job, and jobs that used its result must
@@ -161,10 +161,6 @@ impl Engine {
             self.make_stale(attempt);
         }
     }
-}
-
-fn had_family(outline: &Outline, job: &Job) -> bool {
-    job.family_names().any(|name| outline.find_first(name).is_some())
 }
 
 /// A run, and the definition that it moves to.

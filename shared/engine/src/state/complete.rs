@@ -77,8 +77,7 @@ impl EngineState {
         let openings = all(ids.map(|id| self.opening_of(&id)))?;
         let has_import = |opening: &Option<Opening>| {
             let Some(opening) = opening else { return Ok(true) };
-            let outline = self.outline(&opening.definition)?;
-            Ok(job.family_names().any(|name| outline.find_first(name).is_some()))
+            Ok(self.outline(&opening.definition)?.first_of_family(job).is_some())
         };
         // An import that a version had removed begins anew.
         let lacking =
@@ -89,10 +88,8 @@ impl EngineState {
         listed.retain(|id| id.start >= first);
         self.load_all(&listed)?;
         // An older run that has the import and has not finished it is a gap all the same.
-        let is_gap = |run: &Run| {
-            job.family_names().any(|name| run.outline.find_first(name).is_some())
-                && !run.is_complete(job)
-        };
+        let is_gap =
+            |run: &Run| run.outline.first_of_family(job).is_some() && !run.is_complete(job);
         listed.retain(|id| id.start >= anew || self.run(id).is_some_and(is_gap));
 
         let mut imported = Imported::default();
@@ -133,7 +130,7 @@ impl EngineState {
 impl Run {
     /// Whether the import, with all its shards, counts towards `complete_through` in this run.
     pub(crate) fn is_complete(&self, import: &Job) -> bool {
-        let first = import.family_names().find_map(|name| self.outline.find_first(name));
+        let first = self.outline.first_of_family(import);
         let shards = first.map(|first| self.outline.find(self.job(first).family()));
         shards.is_some_and(|shards| {
             shards.into_iter().all(|it| self.cell(it).is_complete(self.job(it), self.opening.early))
