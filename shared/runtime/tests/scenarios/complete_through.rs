@@ -138,6 +138,17 @@ fn an_import_that_begins_anew_does_not_pass_an_older_run_in_which_it_has_failed(
     world.apply(SALES);
     assert_eq!(import(&mut world, 3), "2026-06-01T00:00:00Z");
     assert_eq!(world.complete_through(), None);
+
+    world.rerun("p.bi 2026-06-01");
+    world.drain();
+    assert_eq!(
+        world.why("p.bi 2026-06-03").notes,
+        ["The BI import bi is complete through 2026-06-01, and lacks 2026-06-02."]
+    );
+    let (selection, (exclude, params)) = (world.select("p 2026-06-02"), Default::default());
+    world.order(Command::Rerun { selection, only_failed: true, exclude, version: Some(3), params });
+    world.drain();
+    assert_eq!(world.complete_through().unwrap(), "2026-06-03");
 }
 
 #[test]
