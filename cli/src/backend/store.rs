@@ -23,6 +23,10 @@ impl Store for Backend {
         either!(self, store => Box::pin(store.get(keys)).await)
     }
 
+    async fn settle(&self, key: &Key) -> Result<(), StoreError> {
+        either!(self, store => Box::pin(store.settle(key)).await)
+    }
+
     async fn scan(&self, scan: &Scan) -> Result<Vec<Item>, StoreError> {
         either!(self, store => Box::pin(store.scan(scan)).await)
     }

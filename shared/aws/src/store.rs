@@ -142,6 +142,16 @@ impl Requests for DynamoRequests {
         Ok((found.into_iter().flatten().collect(), left.into_iter().flatten().collect()))
     }
 
+    /// Unlike a plain read, a transactional one is cancelled while a transaction holds its item. It
+    /// needs only the permission for `GetItem`.
+    async fn is_settled(&self, key: &Key) -> Result<bool, RequestError> {
+        let get = json!({"TableName": self.table, "Key": self.layout.key(key)});
+        match self.read("TransactGetItems", &json!({"TransactItems": [{"Get": get}]})).await {
+            Err(error) if error.is("TransactionConflict") => Ok(false),
+            reply => Ok(reply.map(|_| true)?),
+        }
+    }
+
     async fn page(
         &self,
         scan: Option<&Scan>,

@@ -370,7 +370,9 @@ async fn check_if_damaged<T>(
     store: &impl Store,
 ) -> Result<T, Error> {
     if let Err(Error::Damaged(_)) = result {
-        table.check_settled(store).await?;
+        // A transaction's deletions can be seen before its head.
+        store.settle(&keys::head()).await?;
+        table.check(store).await?;
     }
     result
 }

@@ -150,6 +150,8 @@ async fn consistent_items(store: &impl Store, now: Instant) -> Result<Vec<Item>,
     let before = Table::settled(store, now).await?;
     let mut items: BTreeMap<Key, Item> =
         by_partition(store).await?.into_iter().map(|item| (item.key.clone(), item)).collect();
+    // The dump may lack what a transaction has deleted whose head is not visible yet.
+    store.settle(&keys::head()).await?;
     let mut after = Table::settled(store, now).await?;
     let mut writes = Vec::new();
     if after.revision() != before.revision() {
@@ -170,7 +172,7 @@ async fn consistent_items(store: &impl Store, now: Instant) -> Result<Vec<Item>,
             Write::Delete(key) => items.remove(&key),
         };
     }
-    // The dump may have seen part of a commit whose head was not visible yet.
+    // The definitions were read last, and may be of a later commit.
     let stamped = |item: &&Item| {
         !LEFT_BEHIND.contains(&&*item.key.partition) && item.key.partition != keys::DRIFT
     };

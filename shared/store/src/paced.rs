@@ -57,6 +57,9 @@ pub trait Requests {
     /// The items that were found, and the keys that were not looked at. No key appears twice.
     async fn get(&self, keys: &[Key]) -> Result<(Vec<Item>, Vec<Key>), RequestError>;
 
+    /// Whether no transaction that includes the item is being applied.
+    async fn is_settled(&self, key: &Key) -> Result<bool, RequestError>;
+
     /// A page of `scan`, or with none of the whole namespace, and where the next one begins.
     /// `limit` takes the place of the scan's own.
     async fn page(
@@ -173,6 +176,13 @@ impl<R: Requests> Store for Paced<R> {
             self.finish_batch(batch, read).await?;
         }
         Ok(keys.iter().map(|key| found.get(key).cloned()).collect())
+    }
+
+    async fn settle(&self, key: &Key) -> Result<(), StoreError> {
+        let unsettled = async |_: &[()]| {
+            Ok(if self.requests.is_settled(key).await? { Vec::new() } else { vec![()] })
+        };
+        self.finish_batch(&[()], unsettled).await
     }
 
     async fn scan(&self, scan: &Scan) -> Result<Vec<Item>, StoreError> {

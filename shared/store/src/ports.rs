@@ -157,6 +157,12 @@ pub trait Store {
     /// One answer per key, in order. Any number of keys, repeats allowed.
     async fn get(&self, keys: &[Key]) -> Result<Vec<Option<Item>>, StoreError>;
 
+    /// Returns once the item shows every transaction of which another item has been read. A store
+    /// whose transactions appear all at once has nothing to wait for.
+    async fn settle(&self, _key: &Key) -> Result<(), StoreError> {
+        Ok(())
+    }
+
     async fn scan(&self, scan: &Scan) -> Result<Vec<Item>, StoreError>;
 
     /// Every item of the namespace, in no stated order.

@@ -43,6 +43,10 @@ impl Disk {
         }
     }
 
+    pub(crate) fn is_lagging(&self, key: &Key, now: Instant) -> bool {
+        self.lagging.borrow().get(key).is_some_and(|(until, _)| *until > now)
+    }
+
     pub(crate) fn visible(&self, key: &Key, now: Instant) -> Option<Item> {
         self.lagging.borrow_mut().retain(|_, (until, _)| *until > now);
         let old = self.lagging.borrow().get(key).map(|(_, old)| old.clone());

@@ -102,6 +102,16 @@ impl Requests for Connection {
         Ok((found, left))
     }
 
+    async fn is_settled(&self, key: &Key) -> Result<bool, RequestError> {
+        self.request().await?;
+        if !self.admits(TableCapacity::admits_a_read) {
+            return Err(RequestError::Throttled);
+        }
+        let disk = &self.cloud.disk;
+        self.charge_read(2 * disk.stored(key).as_ref().map_or(0, Item::stored_bytes));
+        Ok(!disk.is_lagging(key, self.cloud.clock.real()))
+    }
+
     async fn page(
         &self,
         scan: Option<&Scan>,
@@ -203,7 +213,7 @@ fn land(cloud: &Cloud, transaction: &Transaction) -> (Commit, Instant) {
     let now = cloud.clock.real();
     let guard = &transaction.guard;
     let keys = || transaction.writes.iter().map(Write::key).chain([&guard.key]);
-    if keys().any(|key| disk.lagging.borrow().get(key).is_some_and(|(until, _)| *until > now)) {
+    if keys().any(|key| disk.is_lagging(key, now)) {
         return (Commit::Unknown(StoreError("transaction conflict".into())), now);
     }
     let is_head = guard.key.partition == "head";

@@ -79,6 +79,14 @@ fn only_a_failed_guard_refuses_a_commit() {
 }
 
 #[test]
+fn an_item_is_settled_once_no_transaction_holds_it() {
+    let conflict = Some((400, r#"{"CancellationReasons": [{"Code": "TransactionConflict"}]}"#));
+    let (stack, seen) = scripted(&[conflict, conflict, Some((200, r#"{"Responses": [{}]}"#))]);
+    assert_eq!(block_on(stack.store("default").settle(&Key::new("a", "b"))), Ok(()));
+    assert_eq!(seen.try_iter().count(), 3);
+}
+
+#[test]
 fn a_reply_that_is_not_dynamodbs_is_not_taken_for_a_missing_item() {
     let (stack, _seen) = scripted(&[Some((200, "<html>Sign in</html>")), Some((200, ""))]);
     for _ in 0..2 {
@@ -118,7 +126,7 @@ fn every_request_fits_botocores_models() {
     succeed(&mut proxy.cli(&stack, Role::Admin, restore));
     let calls = proxy.json_calls();
     let operations = "GetItem BatchGetItem Query Scan PutItem BatchWriteItem TransactWriteItems \
-        SendMessageBatch ReceiveMessage DeleteMessage GetQueueAttributes";
+        TransactGetItems SendMessageBatch ReceiveMessage DeleteMessage GetQueueAttributes";
     for operation in operations.split(' ') {
         assert!(calls.iter().any(|it| it["call"]["operation"] == operation), "no {operation}");
     }

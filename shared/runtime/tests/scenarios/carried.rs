@@ -6,7 +6,7 @@ use tidegate_engine::{Envelope, Host, Input, Releases};
 use tidegate_model::{Report, Status};
 use tidegate_runtime::{Scheduler, Snapshot};
 use tidegate_store::{
-    Commit, Error, Store, StoreError, Table, Transaction, Write, keys,
+    Commit, Store, StoreError, Table, Transaction, keys,
     memory::{MemoryOutbox, at_once},
 };
 
@@ -84,24 +84,4 @@ fn a_record_that_a_late_write_brings_back_does_not_hold_up_the_next_writer() {
     at_once(table.commit(store, body, [(record.guard.key.clone(), None)].into(), now)).unwrap();
     assert_eq!(at_once(store.commit(record)), Commit::Applied);
     at_once(Table::open(store, now, false)).unwrap();
-}
-
-#[test]
-fn a_row_that_a_transaction_under_way_has_deleted_is_not_taken_for_damage() {
-    let mut world = world(CHAIN);
-    world.start("p 2026-06-01");
-    world.start("p 2026-06-02");
-    let items = at_once(world.store.dump()).unwrap();
-    let page = items.into_iter().find(|item| item.key.partition == "page#p").unwrap();
-    at_once(world.store.write(&[Write::Delete(page.key)])).unwrap();
-    let before = at_once(world.store.dump()).unwrap();
-    let error = |commit: &dyn Fn(&Transaction) -> Commit| {
-        let store = Intercepted(&world.store, commit);
-        let mut scheduler = Scheduler::new(Host::passive([7; 32]));
-        at_once(scheduler.turn(&store, &MemoryOutbox::default(), &[], world.now)).unwrap_err()
-    };
-    assert_eq!(error(&|_| Commit::Refused), Error::Moved);
-    let alone = error(&|transaction| at_once(world.store.commit(transaction)));
-    assert!(matches!(alone, Error::Damaged(_)), "{alone}");
-    assert_eq!(at_once(world.store.dump()).unwrap(), before);
 }

@@ -26,6 +26,7 @@ mod failures;
 mod fan_in;
 mod fan_out;
 mod formats;
+mod half_applied;
 mod imports;
 mod incidents;
 mod inputs;

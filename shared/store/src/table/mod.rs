@@ -12,10 +12,10 @@ use std::collections::BTreeMap;
 
 use tidegate_model::{Instant, Millis};
 
-use self::carried::{Versions, is_billed};
+use self::carried::Versions;
 use crate::{
-    Commit, Error, FORMAT_VERSION, HeadBody, Item, Key, Scan, Store, Transaction, Write, codec,
-    damaged, keys, rows::head::Head,
+    Error, FORMAT_VERSION, HeadBody, Item, Key, Scan, Store, Write, codec, damaged, keys,
+    rows::head::Head,
 };
 
 /// A transaction this old is fully visible, and its items may have begun to expire.
@@ -115,24 +115,6 @@ impl Table {
     pub async fn check(&self, store: &impl Store) -> Result<(), Error> {
         let stored = store.get(&[keys::head()]).await?.pop().flatten();
         if stored.map(|head| head.version) == self.revision { Ok(()) } else { Err(Error::Moved) }
-    }
-
-    /// As [`Self::check`], but also fails while another writer's transaction is being applied. Its
-    /// deletions can be seen before its head, and only a write to the head waits for it.
-    pub async fn check_settled(&self, store: &impl Store) -> Result<(), Error> {
-        let head = store.get(&[keys::head()]).await?.pop().flatten();
-        if head.as_ref().map(|head| head.version) != self.revision {
-            return Err(Error::Moved);
-        }
-        let Some(guard) = head.filter(|_| !self.tolerant && is_billed(store)) else {
-            return Ok(());
-        };
-        let unchanged = Transaction { guard, expected: self.revision, writes: Vec::new() };
-        match store.commit(&unchanged).await {
-            Commit::Applied => Ok(()),
-            Commit::Refused => Err(Error::Moved),
-            Commit::Unknown(error) => Err(error.into()),
-        }
     }
 
     pub async fn get_one(
