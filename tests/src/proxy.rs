@@ -171,6 +171,8 @@ fn serve(stream: &TcpStream, shared: &Mutex<Shared>) -> io::Result<()> {
             let [throttle, cancel, drop_reply] =
                 [(); 3].map(|()| shared.random.u32(..1000) < shared.faults_per_mille);
             let throttle = throttle && action.starts_with("dynamodb:");
+            // Transactions are so few that chance alone often cancels none.
+            let cancel = cancel || shared.faults_per_mille > 0 && shared.counts.cancelled == 0;
             let cancel = cancel && !throttle && action == "dynamodb:TransactWriteItems";
             // A lost receipt only makes a job wait for the queue's visibility timeout.
             let drop_reply = drop_reply && !throttle && !cancel && action != "sqs:ReceiveMessage";
