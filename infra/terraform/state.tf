@@ -168,6 +168,7 @@ resource "aws_s3_bucket_server_side_encryption_configuration" "bundles" {
 }
 
 resource "aws_s3_bucket_lifecycle_configuration" "bundles" {
+  # checkov:skip=CKV_AWS_300:Tidegate writes each object in one request, so no multipart upload is left unfinished.
   bucket = aws_s3_bucket.bundles.id
 
   rule {
