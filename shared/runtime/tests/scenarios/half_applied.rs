@@ -77,7 +77,9 @@ fn a_scheduler_does_not_take_the_missing_row_for_damage() {
         at_once(scheduler.turn(&store, &MemoryOutbox::default(), &[], world.now)).map(drop)
     };
     assert_eq!(turn(&world.store), Ok(()));
+    let before = at_once(partial.dump()).unwrap();
     assert!(matches!(turn(&partial), Err(Error::Damaged(_))));
+    assert_eq!(at_once(partial.dump()).unwrap(), before);
 }
 
 #[test]
